@@ -1,0 +1,7 @@
+//! pillard compiles SaltStack pillar and serves it over HTTP, never stale.
+//!
+//! The product is the `pillard` command. This library is its inside, open to the tests and the
+//! benchmarks, and not a stable interface. `docs/architecture.md` has the map and the invariants.
+
+pub mod pattern;
+pub mod value;

@@ -1,0 +1,137 @@
+//! Python's `re`, by rewriting a pattern where fancy-regex would read it differently.
+
+use std::fmt::Write;
+use std::sync::{Arc, LazyLock};
+
+pub use fancy_regex::Captures;
+use moka::sync::Cache;
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub struct Flags {
+    pub ignore_case: bool,
+    pub multiline: bool,
+    /// `re.match` rather than `re.search`.
+    pub anchored: bool,
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum RegexError {
+    #[error("invalid regular expression: {0}")]
+    Invalid(String),
+    #[error("the regular expression backtracks too much; simplify it")]
+    TooCostly,
+}
+
+#[derive(Clone)]
+pub struct Regex(Arc<fancy_regex::Regex>);
+
+impl Regex {
+    pub fn new(pattern: &str, flags: Flags) -> Result<Self, RegexError> {
+        type Compiled = Cache<(String, Flags), Result<Regex, RegexError>>;
+        static COMPILED: LazyLock<Compiled> = LazyLock::new(|| Cache::new(4096));
+        COMPILED.get_with((pattern.to_owned(), flags), || {
+            match fancy_regex::Regex::new(&translate(pattern, flags)) {
+                Ok(regex) => Ok(Self(Arc::new(regex))),
+                Err(error) => Err(RegexError::Invalid(error.to_string())),
+            }
+        })
+    }
+
+    /// `re.match(pattern, text)`, as targets use it.
+    pub fn matches_start(pattern: &str, text: &str) -> Result<bool, RegexError> {
+        let regex = Self::new(pattern, Flags { anchored: true, ..Flags::default() })?;
+        regex.0.is_match(text).map_err(|_| RegexError::TooCostly)
+    }
+
+    /// The first match that starts at or after the byte offset `from`.
+    pub fn search<'t>(&self, text: &'t str, from: usize) -> Result<Option<Captures<'t, str>>, RegexError> {
+        self.0.captures_from_pos(text, from).map_err(|_| RegexError::TooCostly)
+    }
+
+    pub fn group_index(&self, name: &str) -> Option<usize> {
+        self.0.capture_names().position(|group| group == Some(name))
+    }
+}
+
+fn translate(pattern: &str, flags: Flags) -> String {
+    let inline = pattern.strip_prefix("(?").and_then(|rest| rest.split_once(')'));
+    let (inline, body) =
+        inline.filter(|(letters, _)| letters.chars().all(|c| "imsxu".contains(c))).unwrap_or(("", pattern));
+    let multiline = flags.multiline || inline.contains('m');
+    let mut out = String::new();
+    for (letter, is_set) in [('i', flags.ignore_case), ('m', multiline), ('s', false), ('x', false)] {
+        if is_set || inline.contains(letter) {
+            _ = write!(out, "(?{letter})");
+        }
+    }
+    out.push_str(if flags.anchored { r"\A(?:" } else { "(?:" });
+    let mut chars = body.chars();
+    // The length of `out` just after the `[` or `[^` of the class that is open.
+    let mut class_start = None;
+    while let Some(c) = chars.next() {
+        match (c, class_start) {
+            ('\\', _) => translate_escape(&mut chars, class_start.is_some(), &mut out),
+            ('[', None) => {
+                let negated = chars.as_str().starts_with('^') && chars.next().is_some();
+                out.push_str(if negated { "[^" } else { "[" });
+                class_start = Some(out.len());
+            }
+            (']', Some(start)) if out.len() > start => {
+                out.push(']');
+                class_start = None;
+            }
+            ('[' | ']' | '&' | '~' | ' ' | '#', Some(_)) => _ = write!(out, "\\x{:02x}", c as u32),
+            ('$', None) if !multiline => out.push_str(r"(?=\n?\z)"),
+            _ => out.push(c),
+        }
+    }
+    // In verbose mode the pattern may end inside a comment.
+    out.push_str(if inline.contains('x') { "\n)" } else { ")" });
+    out
+}
+
+fn translate_escape(chars: &mut std::str::Chars, in_class: bool, out: &mut String) {
+    let rest = chars.as_str();
+    let octal_len = rest.bytes().take(3).take_while(|byte| matches!(byte, b'0'..=b'7')).count();
+    if octal_len == 3 || octal_len > 0 && (in_class || rest.starts_with('0')) {
+        _ = write!(out, "\\x{{{:x}}}", u32::from_str_radix(&rest[..octal_len], 8).unwrap_or_default());
+        *chars = rest[octal_len..].chars();
+        return;
+    }
+    match chars.next() {
+        Some('Z') => out.push_str(r"\z"),
+        Some('s') => out.push_str(if in_class { r"\s\x1c-\x1f" } else { r"[\s\x1c-\x1f]" }),
+        Some('S') if !in_class => out.push_str(r"[^\s\x1c-\x1f]"),
+        Some(c) if c.is_ascii_alphanumeric() => _ = write!(out, "\\{c}"),
+        Some(c) => _ = write!(out, "\\x{{{:x}}}", c as u32),
+        // A last backslash is an error in Python. Keep it one.
+        None => out.push('('),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn patterns_mean_what_they_do_in_python() {
+        let matching = [
+            (r"a$", "a\n"),
+            (r"\<a\>", "<a>"),
+            (r"[[a]", "["),
+            (r"[a&&b]", "&"),
+            (r"\101", "A"),
+            (r"(?i)a|b", "B"),
+            (r"(a)\1", "aa"),
+        ];
+        for (pattern, text) in matching {
+            assert!(Regex::matches_start(pattern, text).unwrap(), "{pattern} should match {text:?}");
+        }
+        for (pattern, text) in [(r"a\Z", "a\n"), ("b", "ab"), ("x|b", "ab")] {
+            assert!(!Regex::matches_start(pattern, text).unwrap(), "{pattern} should not match {text:?}");
+        }
+        for invalid in ["(", "a\\", "*a"] {
+            assert!(Regex::matches_start(invalid, "a").is_err(), "{invalid}");
+        }
+    }
+}

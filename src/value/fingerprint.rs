@@ -1,0 +1,68 @@
+//! Short stand-ins for anything that has to be compared later without being kept.
+
+use std::fmt;
+use std::hash::{Hash, Hasher};
+
+use super::Value;
+
+/// 128 bits of BLAKE3, so equal fingerprints mean equal inputs even if a minion chose them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Fingerprint([u8; 16]);
+
+impl Fingerprint {
+    pub fn of(input: impl Hash) -> Self {
+        let mut collected = Collector(Vec::with_capacity(128));
+        input.hash(&mut collected);
+        Self::of_bytes(&collected.0)
+    }
+
+    pub fn of_bytes(bytes: &[u8]) -> Self {
+        let mut head = [0; 16];
+        head.copy_from_slice(&blake3::hash(bytes).as_bytes()[..16]);
+        Self(head)
+    }
+}
+
+impl fmt::Display for Fingerprint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&hex::encode(self.0))
+    }
+}
+
+struct Collector(Vec<u8>);
+
+impl Hasher for Collector {
+    fn write(&mut self, bytes: &[u8]) {
+        self.0.extend_from_slice(bytes);
+    }
+
+    fn finish(&self) -> u64 {
+        unreachable!("only `Fingerprint::of` holds a collector, and it hashes the bytes itself")
+    }
+}
+
+/// Hashes a whole tree with its types and key order, as [`Value::is_identical`] compares it.
+pub struct Exactly<'a>(pub &'a Value);
+
+impl Hash for Exactly<'_> {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        std::mem::discriminant(self.0).hash(state);
+        match self.0 {
+            Value::Null => {}
+            Value::Bool(flag) => flag.hash(state),
+            Value::Int(number) => number.hash(state),
+            Value::BigInt(number) => number.hash(state),
+            Value::Float(number) => number.to_bits().hash(state),
+            Value::Str(text) => text.hash(state),
+            Value::Bytes(bytes) => bytes.hash(state),
+            Value::List(list) => {
+                list.items.len().hash(state);
+                list.items.iter().for_each(|item| Exactly(item).hash(state));
+            }
+            Value::Map(map) => {
+                map.len().hash(state);
+                map.iter().for_each(|(key, value)| (Exactly(key), Exactly(value)).hash(state));
+            }
+        }
+    }
+}

@@ -1,0 +1,52 @@
+//! Salt's `a:b:0` look-ups.
+
+use super::{Value, python, yaml};
+
+/// Follows `key` down from `root`, one step between each two delimiters.
+pub fn find<'a>(root: &'a Value, key: &str, delimiter: &str) -> Option<&'a Value> {
+    key.split(delimiter).try_fold(root, step)
+}
+
+/// One step of a look-up.
+pub fn step<'a>(parent: &'a Value, name: &str) -> Option<&'a Value> {
+    match parent {
+        Value::Map(map) => map.field(name).or_else(|| map.get(&typed_key(name)?)),
+        Value::List(list) => {
+            let key = list_key(name);
+            let embedded = list.items.iter().find_map(|item| item.as_map()?.get(&key));
+            embedded.or_else(|| list.items.get(position(&key, list.items.len())?))
+        }
+        _ => None,
+    }
+}
+
+/// What a step stands for in a list: an index if it can be one.
+pub fn list_key(name: &str) -> Value {
+    python::parse_int(name, 10).unwrap_or_else(|| name.into())
+}
+
+/// Where an index points in a list of `len` items. A negative one counts from the end.
+pub fn position(index: &Value, len: usize) -> Option<usize> {
+    let Value::Int(index) = *index else { return None };
+    usize::try_from(if index < 0 { index + len as i64 } else { index }).ok().filter(|&at| at < len)
+}
+
+/// The key other than text that a step may also mean, such as `443` or `true`.
+pub fn typed_key(name: &str) -> Option<Value> {
+    if name == "None" {
+        return Some(Value::Null);
+    }
+    let trimmed = name.trim();
+    let is_grouped_number = name.contains('_') && trimmed.chars().all(|c| c == '_' || c.is_ascii_digit());
+    if matches!(trimmed, "" | "---" | "...") || is_grouped_number || name.contains(['\t', '\r', '\n']) {
+        return None;
+    }
+    let is_word = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+    let typed = if is_word { yaml::resolve_plain(name).ok()? } else { yaml::load(name, &|_| None).ok()? };
+    match typed {
+        Value::List(_) | Value::Map(_) | Value::Bytes(_) => None,
+        Value::Str(_) | Value::Null if name.contains('#') || name == "!" => None,
+        Value::Str(text) if text == name || name == "|" => None,
+        typed => Some(typed),
+    }
+}

@@ -1,0 +1,154 @@
+//! An ordered mapping that remembers where each key was set.
+
+use std::fmt;
+use std::hash::{Hash, Hasher};
+use std::num::NonZeroU64;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use indexmap::{Equivalent, IndexMap};
+
+use super::Value;
+
+#[derive(Clone, Debug, Default)]
+pub struct Map {
+    pub(super) entries: IndexMap<Value, Entry, foldhash::fast::RandomState>,
+    /// Tagged `!aggregate` in a yamlex file.
+    pub(super) aggregate: bool,
+    /// Shared by all the places of one YAML anchor, which are one object in Salt.
+    pub(super) twin: Option<TwinId>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Entry {
+    pub value: Value,
+    pub origin: Option<Origin>,
+}
+
+/// A line of a source file: the template's own, not that of the text it rendered.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Origin {
+    pub file: Arc<FileName>,
+    pub line: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct FileName {
+    /// The root that holds the file, or nothing for a file that stands alone.
+    pub source: String,
+    /// The path below that root.
+    pub path: String,
+}
+
+impl FileName {
+    pub fn standalone(path: &std::path::Path) -> Arc<Self> {
+        Arc::new(Self { source: String::new(), path: path.display().to_string() })
+    }
+
+    pub fn line(self: &Arc<Self>, line: u32) -> Origin {
+        Origin { file: self.clone(), line }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct TwinId(NonZeroU64);
+
+impl TwinId {
+    pub(super) fn fresh() -> Self {
+        static ISSUED: AtomicU64 = AtomicU64::new(0);
+        Self(NonZeroU64::MIN.saturating_add(ISSUED.fetch_add(1, Ordering::Relaxed)))
+    }
+}
+
+impl Map {
+    pub fn len(&self) -> usize {
+        self.entries.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.entries.is_empty()
+    }
+
+    pub fn get(&self, key: &Value) -> Option<&Value> {
+        self.entries.get(key).map(|entry| &entry.value)
+    }
+
+    /// The value under a key that is text.
+    pub fn field(&self, name: &str) -> Option<&Value> {
+        self.entry(name).map(|entry| &entry.value)
+    }
+
+    pub fn entry(&self, name: &str) -> Option<&Entry> {
+        self.entries.get(&TextKey(name))
+    }
+
+    /// A key that is already there keeps its place.
+    pub fn insert(&mut self, key: impl Into<Value>, value: Value) {
+        self.insert_entry(key.into(), Entry { value, origin: None });
+    }
+
+    pub fn insert_entry(&mut self, key: Value, entry: Entry) {
+        self.entries.insert(key, entry);
+    }
+
+    pub fn remove(&mut self, name: &str) -> Option<Entry> {
+        self.entries.shift_remove(&TextKey(name))
+    }
+
+    /// Python's `dict.update`: replaces top-level keys whole.
+    pub fn update(&mut self, other: &Map) {
+        self.entries.extend(other.entries().map(|(key, entry)| (key.clone(), entry.clone())));
+    }
+
+    pub fn keys(&self) -> impl Iterator<Item = &Value> {
+        self.entries.keys()
+    }
+
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = (&Value, &Value)> {
+        self.entries.iter().map(|(key, entry)| (key, &entry.value))
+    }
+
+    pub fn entries(&self) -> impl Iterator<Item = (&Value, &Entry)> {
+        self.entries.iter()
+    }
+
+    /// See [`Value::is_identical`].
+    pub fn is_identical(&self, other: &Map) -> bool {
+        self.len() == other.len()
+            && self.iter().zip(other.iter()).all(|(a, b)| a.0.is_identical(b.0) && a.1.is_identical(b.1))
+    }
+}
+
+impl<K: Into<Value>> FromIterator<(K, Value)> for Map {
+    fn from_iter<I: IntoIterator<Item = (K, Value)>>(pairs: I) -> Self {
+        let entries = pairs.into_iter().map(|(key, value)| (key.into(), Entry { value, origin: None }));
+        Self { entries: entries.collect(), ..Self::default() }
+    }
+}
+
+/// Finds a text key without building a `Value`.
+struct TextKey<'a>(&'a str);
+
+impl Hash for TextKey<'_> {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.0.hash(state);
+    }
+}
+
+impl Equivalent<Value> for TextKey<'_> {
+    fn equivalent(&self, key: &Value) -> bool {
+        key.as_str() == Some(self.0)
+    }
+}
+
+impl fmt::Display for FileName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", std::path::Path::new(&self.source).join(&self.path).display())
+    }
+}
+
+impl fmt::Display for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.file, self.line)
+    }
+}

@@ -1,0 +1,279 @@
+//! The ordered, shared data tree that pillars, grains and options are made of.
+//!
+//! Lists and maps sit behind an `Arc` and are copied on write, so thousands of minions can share
+//! the subtrees that one render produced. Equality is Python's, because Salt's is.
+
+mod diagnostic;
+mod fingerprint;
+pub mod json;
+pub mod lookup;
+mod map;
+pub mod merge;
+pub mod msgpack;
+pub mod python;
+pub mod toml;
+pub mod yaml;
+
+use std::cmp::Ordering;
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+
+use num_bigint::BigInt;
+use num_traits::{FromPrimitive, ToPrimitive};
+pub use smol_str::SmolStr as Text;
+
+pub use diagnostic::Diagnostic;
+pub use fingerprint::{Exactly, Fingerprint};
+pub use map::{Entry, FileName, Map, Origin};
+
+/// How deeply lists and maps may nest. Every reader enforces it, so walks may simply recurse.
+pub const MAX_DEPTH: usize = 200;
+
+/// The most digits in an integer. Python refuses to read or print more.
+pub const MAX_DIGITS: usize = 4300;
+
+#[derive(Clone, Debug, Default)]
+pub enum Value {
+    #[default]
+    Null,
+    Bool(bool),
+    Int(i64),
+    /// Only ever an integer that does not fit `Int`.
+    BigInt(Arc<BigInt>),
+    Float(f64),
+    Str(Text),
+    Bytes(Arc<[u8]>),
+    List(Arc<List>),
+    Map(Arc<Map>),
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct List {
+    pub items: Vec<Value>,
+    /// Tagged `!aggregate` in a yamlex file.
+    pub aggregate: bool,
+}
+
+/// Text that is not the YAML, JSON or TOML it should be.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("line {line}: {cause}")]
+pub struct ParseError {
+    pub line: u32,
+    pub cause: String,
+}
+
+impl ParseError {
+    fn new(line: u32, cause: impl Into<String>) -> Self {
+        Self { line, cause: cause.into() }
+    }
+
+    fn too_deep(line: u32) -> Self {
+        Self::new(line, format!("lists and mappings nest more than {MAX_DEPTH} deep; flatten the data"))
+    }
+}
+
+/// Tells a reader where a line of its text came from. `&|_| None` keeps no origins.
+pub type Locate<'a> = &'a dyn Fn(u32) -> Option<Origin>;
+
+/// The line, counted from 1, that holds the byte at `offset`.
+pub fn line_at(text: &[u8], offset: usize) -> u32 {
+    text[..offset.min(text.len())].iter().filter(|&&byte| byte == b'\n').count() as u32 + 1
+}
+
+/// A file's text as an editor shows it: without a byte order mark, and with plain line ends.
+pub fn decode_text(bytes: &[u8]) -> Result<String, ParseError> {
+    let text = str::from_utf8(bytes).map_err(|error| {
+        ParseError::new(line_at(bytes, error.valid_up_to()), "this is not UTF-8 text; save the file as UTF-8")
+    })?;
+    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
+}
+
+impl Value {
+    pub fn empty_map() -> Self {
+        Map::default().into()
+    }
+
+    pub fn as_str(&self) -> Option<&str> {
+        if let Self::Str(text) = self { Some(text) } else { None }
+    }
+
+    pub fn as_map(&self) -> Option<&Arc<Map>> {
+        if let Self::Map(map) = self { Some(map) } else { None }
+    }
+
+    pub fn as_list(&self) -> Option<&[Value]> {
+        if let Self::List(list) = self { Some(&list.items) } else { None }
+    }
+
+    /// Where a list or map lives, if more than one place holds it.
+    pub fn shared_address(&self) -> Option<usize> {
+        match self {
+            Self::List(list) if Arc::strong_count(list) > 1 => Some(Arc::as_ptr(list).addr()),
+            Self::Map(map) if Arc::strong_count(map) > 1 => Some(Arc::as_ptr(map).addr()),
+            _ => None,
+        }
+    }
+
+    pub fn is_truthy(&self) -> bool {
+        match self {
+            Self::Null => false,
+            Self::Bool(flag) => *flag,
+            Self::Int(number) => *number != 0,
+            Self::BigInt(_) => true,
+            Self::Float(number) => *number != 0.0,
+            Self::Str(text) => !text.is_empty(),
+            Self::Bytes(bytes) => !bytes.is_empty(),
+            Self::List(list) => !list.items.is_empty(),
+            Self::Map(map) => !map.is_empty(),
+        }
+    }
+
+    /// What to call this kind of value in a message, without showing the value.
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Self::Null => "null",
+            Self::Bool(_) => "a boolean",
+            Self::Int(_) | Self::BigInt(_) | Self::Float(_) => "a number",
+            Self::Str(_) => "text",
+            Self::Bytes(_) => "binary data",
+            Self::List(_) => "a list",
+            Self::Map(_) => "a mapping",
+        }
+    }
+
+    /// Stricter than `==`: types and key order count, so no template can tell the two apart.
+    pub fn is_identical(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Float(a), Self::Float(b)) => a.to_bits() == b.to_bits(),
+            (Self::List(a), Self::List(b)) => {
+                Arc::ptr_eq(a, b)
+                    || a.items.len() == b.items.len()
+                        && a.items.iter().zip(&b.items).all(|(a, b)| a.is_identical(b))
+            }
+            (Self::Map(a), Self::Map(b)) => Arc::ptr_eq(a, b) || a.is_identical(b),
+            _ => std::mem::discriminant(self) == std::mem::discriminant(other) && self == other,
+        }
+    }
+
+    /// Python's order of two scalars, or `None` where Python has none.
+    pub fn compare_scalars(&self, other: &Self) -> Option<Ordering> {
+        match (self, other) {
+            (Self::Str(a), Self::Str(b)) => Some(a.cmp(b)),
+            (Self::Int(a), Self::Int(b)) => Some(a.cmp(b)),
+            (Self::Bytes(a), Self::Bytes(b)) => Some(a.cmp(b)),
+            (Self::Float(a), Self::Float(b)) => a.partial_cmp(b),
+            (Self::Float(_), _) => other.compare_scalars(self).map(Ordering::reverse),
+            (_, Self::Float(float)) => {
+                let integer = self.as_integer()?;
+                match BigInt::from_f64(float.floor()) {
+                    Some(floor) if float.fract() != 0.0 => Some(integer.cmp(&floor).then(Ordering::Less)),
+                    Some(floor) => Some(integer.cmp(&floor)),
+                    None => 0.0.partial_cmp(float),
+                }
+            }
+            _ => Some(self.as_integer()?.cmp(&other.as_integer()?)),
+        }
+    }
+
+    fn as_integer(&self) -> Option<BigInt> {
+        match self {
+            Self::Bool(flag) => Some(u8::from(*flag).into()),
+            Self::Int(number) => Some((*number).into()),
+            Self::BigInt(number) => Some((**number).clone()),
+            _ => None,
+        }
+    }
+}
+
+impl PartialEq for Value {
+    fn eq(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Str(a), Self::Str(b)) => a == b,
+            (Self::Str(_), _) | (_, Self::Str(_)) => false,
+            (Self::Null, Self::Null) => true,
+            // PyYAML has one NaN object, which Python's containers find by identity.
+            (Self::Float(a), Self::Float(b)) => a == b || a.is_nan() && b.is_nan(),
+            (Self::List(a), Self::List(b)) => a.items == b.items,
+            (Self::Map(a), Self::Map(b)) => {
+                a.len() == b.len() && a.iter().all(|(key, value)| b.get(key) == Some(value))
+            }
+            _ => self.compare_scalars(other) == Some(Ordering::Equal),
+        }
+    }
+}
+
+impl Eq for Value {}
+
+impl Hash for Value {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        // Numbers hash as floats, since `1`, `1.0` and `true` are one key.
+        let number = match self {
+            Self::Null => return,
+            Self::Str(text) => return text.as_str().hash(state),
+            Self::Bytes(bytes) => return bytes.hash(state),
+            Self::List(list) => return list.items.len().hash(state),
+            Self::Map(map) => return map.len().hash(state),
+            Self::Bool(flag) => f64::from(u8::from(*flag)),
+            Self::Int(number) => *number as f64,
+            Self::BigInt(number) => number.to_f64().unwrap_or(f64::INFINITY),
+            Self::Float(number) if number.is_nan() => f64::NAN,
+            Self::Float(number) => *number + 0.0,
+        };
+        number.to_bits().hash(state);
+    }
+}
+
+impl From<&str> for Value {
+    fn from(text: &str) -> Self {
+        Self::Str(text.into())
+    }
+}
+
+impl From<BigInt> for Value {
+    fn from(number: BigInt) -> Self {
+        number.to_i64().map_or_else(|| Self::BigInt(Arc::new(number)), Self::Int)
+    }
+}
+
+impl From<Vec<Value>> for Value {
+    fn from(items: Vec<Value>) -> Self {
+        Self::List(Arc::new(List { items, aggregate: false }))
+    }
+}
+
+impl From<Map> for Value {
+    fn from(map: Map) -> Self {
+        Self::Map(Arc::new(map))
+    }
+}
+
+#[cfg(test)]
+pub(crate) fn parsed(text: &str) -> Value {
+    yaml::load(text, &|_| None).unwrap()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn equal_values_need_not_be_identical() {
+        for (a, b) in [("1", "1.0"), ("1", "true"), ("0.0", "-0.0"), ("{a: 1, b: 2}", "{b: 2, a: 1}")] {
+            assert_eq!(parsed(a), parsed(b));
+            assert!(!parsed(a).is_identical(&parsed(b)), "{a} and {b}");
+        }
+    }
+
+    #[test]
+    fn integers_and_floats_compare_exactly() {
+        assert_ne!(parsed("9007199254740993"), parsed("9007199254740992.0"));
+        assert_eq!(parsed("2").compare_scalars(&parsed("2.5")), Some(Ordering::Less));
+        assert_eq!(parsed("-.inf").compare_scalars(&parsed("2")), Some(Ordering::Less));
+    }
+
+    #[test]
+    fn text_is_decoded_as_an_editor_shows_it() {
+        assert_eq!(decode_text(b"\xef\xbb\xbfa\r\nb\r").unwrap(), "a\nb\n");
+        assert_eq!(decode_text(b"a\ncaf\xe9\n").unwrap_err().line, 2);
+    }
+}

@@ -1,0 +1,53 @@
+//! TOML in, for the `toml` renderer.
+
+use ::toml::Spanned;
+use ::toml::de::{DeTable, DeValue};
+
+use super::{Entry, Locate, Map, ParseError, Value, line_at, python};
+
+pub fn load(text: &str, locate: Locate) -> Result<Value, ParseError> {
+    let table = DeTable::parse(text).map_err(|error| {
+        let line = line_at(text.as_bytes(), error.span().map_or(0, |span| span.start));
+        ParseError::new(line, format!("invalid TOML: {}", error.message()))
+    })?;
+    Reader { line_ends: text.match_indices('\n').map(|(at, _)| at).collect(), locate }.table(table.get_ref())
+}
+
+struct Reader<'a> {
+    line_ends: Vec<usize>,
+    locate: Locate<'a>,
+}
+
+impl Reader<'_> {
+    fn line<T>(&self, item: &Spanned<T>) -> u32 {
+        self.line_ends.partition_point(|&end| end < item.span().start) as u32 + 1
+    }
+
+    fn table(&self, table: &DeTable) -> Result<Value, ParseError> {
+        let mut map = Map::default();
+        for (key, value) in table {
+            let entry = Entry { value: self.value(value)?, origin: (self.locate)(self.line(key)) };
+            map.insert_entry(key.get_ref().as_ref().into(), entry);
+        }
+        Ok(map.into())
+    }
+
+    fn value(&self, value: &Spanned<DeValue>) -> Result<Value, ParseError> {
+        let refused = |cause| ParseError::new(self.line(value), cause);
+        match value.get_ref() {
+            DeValue::String(text) => Ok(text.as_ref().into()),
+            DeValue::Boolean(flag) => Ok(Value::Bool(*flag)),
+            DeValue::Integer(number) => {
+                python::parse_int(number.as_str(), number.radix()).ok_or_else(|| refused("invalid integer"))
+            }
+            DeValue::Float(number) => {
+                python::parse_float(number.as_str()).map(Value::Float).ok_or_else(|| refused("invalid float"))
+            }
+            DeValue::Datetime(_) => Err(refused("pillard does not support TOML dates and times; quote it")),
+            DeValue::Array(items) => {
+                items.iter().map(|item| self.value(item)).collect::<Result<Vec<_>, _>>().map(Value::from)
+            }
+            DeValue::Table(table) => self.table(table),
+        }
+    }
+}

@@ -1,0 +1,155 @@
+//! What a YAML 1.1 scalar means, with Salt's changes: `0644` is decimal, and dates stay text.
+
+use std::sync::LazyLock;
+
+use base64::Engine;
+use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
+use num_bigint::BigInt;
+use regex::Regex;
+
+use crate::value::python::{float_repr, parse_float, parse_int};
+use crate::value::{MAX_DIGITS, Value};
+
+fn whole(pattern: &str) -> Regex {
+    Regex::new(&format!("(?x)^(?:{pattern})$")).expect("the pattern is fixed")
+}
+
+static INTEGER: LazyLock<Regex> = LazyLock::new(|| {
+    whole("[-+]? (?: 0b[01_]+ | 0x[0-9a-fA-F_]+ | 0[0-7_]* | [1-9][0-9_]* (?::[0-5]?[0-9])* )")
+});
+static FLOAT: LazyLock<Regex> = LazyLock::new(|| {
+    whole(
+        r"(?: [-+]?[0-9][0-9_]*\.[0-9_]* | \.[0-9][0-9_]* ) (?:[eE][-+][0-9]+)?
+        | [-+]?[0-9][0-9_]* (?::[0-5]?[0-9])+ \.[0-9_]*
+        | [-+]?\.(?:inf|Inf|INF) | \.(?:nan|NaN|NAN)",
+    )
+});
+static TIMESTAMP: LazyLock<Regex> = LazyLock::new(|| {
+    whole(
+        r"[0-9]{4}-[0-9]{2}-[0-9]{2}
+        | [0-9]{4}-[0-9]{1,2}-[0-9]{1,2} (?:[Tt]|[\ \t]+) [0-9]{1,2}:[0-9]{2}:[0-9]{2} (?:\.[0-9]*)?
+          (?:[\ \t]* (?:Z|[-+][0-9]{1,2}(?::[0-9]{2})?))?",
+    )
+});
+
+/// The type that an unquoted scalar's spelling gives it, named as in its tag.
+pub(super) fn implied_type(text: &str) -> &'static str {
+    match text {
+        "" | "~" | "null" | "Null" | "NULL" => "null",
+        "yes" | "Yes" | "YES" | "true" | "True" | "TRUE" | "on" | "On" | "ON" => "bool",
+        "no" | "No" | "NO" | "false" | "False" | "FALSE" | "off" | "Off" | "OFF" => "bool",
+        "<<" => "merge",
+        "=" => "value",
+        _ if !text.starts_with(|c: char| c.is_ascii_digit() || matches!(c, '-' | '+' | '.')) => "str",
+        _ if !text.starts_with('0') && text.bytes().all(|byte| byte.is_ascii_digit()) => "int",
+        _ if INTEGER.is_match(text) => "int",
+        _ if FLOAT.is_match(text) => "float",
+        _ => "str",
+    }
+}
+
+/// Whether text must be quoted to be read back as text, by any YAML 1.1 reader.
+pub(super) fn needs_quotes(text: &str) -> bool {
+    implied_type(text) != "str" || TIMESTAMP.is_match(text)
+}
+
+/// The value of an unquoted scalar.
+pub fn resolve_plain(text: &str) -> Result<Value, String> {
+    construct(implied_type(text), text)
+}
+
+/// The value of a scalar whose type is known, from its tag or its spelling.
+pub(super) fn construct(type_name: &str, text: &str) -> Result<Value, String> {
+    let value = match type_name {
+        "str" | "python/unicode" | "timestamp" => Some(text.into()),
+        "null" => Some(Value::Null),
+        "bool" => match text.to_lowercase().as_str() {
+            "yes" | "true" | "on" => Some(Value::Bool(true)),
+            "no" | "false" | "off" => Some(Value::Bool(false)),
+            _ => None,
+        },
+        "int" => integer(text),
+        "float" => float(text).map(Value::Float),
+        "binary" => binary(text),
+        "merge" | "value" => return Err(format!("a lone {text} has a meaning in YAML; quote it")),
+        _ => {
+            return Err(format!(
+                "the tag {} is not supported; remove it or quote the value",
+                shown_tag(type_name)
+            ));
+        }
+    };
+    value.ok_or_else(|| format!("this is not a valid !!{type_name}; correct it, or quote it to make it text"))
+}
+
+pub(super) fn shown_tag(type_name: &str) -> String {
+    if type_name.starts_with('!') { type_name.into() } else { format!("!!{type_name}") }
+}
+
+/// Salt drops leading zeros, so that a file mode keeps its digits. A sign still makes it octal.
+pub(super) fn without_leading_zeros(text: &str) -> &str {
+    match text.trim_start_matches('0') {
+        _ if text.starts_with("0b") || text.starts_with("0x") => text,
+        "" if !text.is_empty() => "0",
+        rest => rest,
+    }
+}
+
+fn integer(text: &str) -> Option<Value> {
+    if text.len() > MAX_DIGITS {
+        return None;
+    }
+    let text = without_leading_zeros(text).replace('_', "");
+    let unsigned = text.trim_start_matches(['-', '+']);
+    match unsigned.as_bytes() {
+        [b'0', b'b' | b'x', ..] => parse_int(&text, 0),
+        [b'0', ..] => parse_int(&text, 8),
+        _ if unsigned.contains(':') => {
+            let add_place = |sum: BigInt, place: &str| Some(sum * 60 + place.parse::<BigInt>().ok()?);
+            let sum = unsigned.split(':').try_fold(BigInt::ZERO, add_place)?;
+            Some(if text.starts_with('-') { -sum } else { sum }.into())
+        }
+        _ => parse_int(&text, 10),
+    }
+}
+
+fn float(text: &str) -> Option<f64> {
+    let text = text.replace('_', "").to_lowercase();
+    let magnitude = match text.strip_prefix(['-', '+']).unwrap_or(&text) {
+        ".inf" => f64::INFINITY,
+        ".nan" => f64::NAN,
+        // Summed from the smallest place up, to round as Salt does.
+        places => places
+            .rsplit(':')
+            .zip(0..)
+            .map(|(place, at)| Some(parse_float(place)? * 60f64.powi(at)))
+            .sum::<Option<_>>()?,
+    };
+    Some(if text.starts_with('-') { -magnitude } else { magnitude })
+}
+
+fn binary(text: &str) -> Option<Value> {
+    const FORGIVING: GeneralPurpose = GeneralPurpose::new(
+        &base64::alphabet::STANDARD,
+        GeneralPurposeConfig::new()
+            .with_decode_padding_mode(DecodePaddingMode::Indifferent)
+            .with_decode_allow_trailing_bits(true),
+    );
+    let digits: String = text.chars().filter(|&c| c.is_alphanumeric() || c == '+' || c == '/').collect();
+    FORGIVING.decode(digits).ok().map(|bytes| Value::Bytes(bytes.into()))
+}
+
+/// How YAML spells null, a boolean or a number. Other values have no plain form.
+pub fn plain_text(value: &Value) -> Option<String> {
+    Some(match value {
+        Value::Null => "null".into(),
+        Value::Bool(flag) => flag.to_string(),
+        Value::Int(_) | Value::BigInt(_) => value.to_string(),
+        Value::Float(number) => match float_repr(*number) {
+            text if !number.is_finite() => text.replace("inf", ".inf").replace("nan", ".nan"),
+            text if text.contains('.') => text,
+            text => text.replace('e', ".0e"),
+        },
+        _ => return None,
+    })
+}
