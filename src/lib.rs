@@ -3,5 +3,6 @@
 //! The product is the `pillard` command. This library is its inside, open to the tests and the
 //! benchmarks, and not a stable interface. `docs/architecture.md` has the map and the invariants.
 
+pub mod config;
 pub mod pattern;
 pub mod value;

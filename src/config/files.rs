@@ -1,0 +1,104 @@
+//! Gathers a master configuration from its file, `master.d` and `include`.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::keys::Keys;
+use crate::pattern::glob;
+use crate::value::merge::{Strategy, merge};
+use crate::value::{Diagnostic, FileName, Map, Value, decode_text, yaml};
+
+/// Where configuration comes from. The server's disk remembers what was asked, and watches it.
+pub trait Disk {
+    /// `None` if there is no such file.
+    fn read(&mut self, path: &Path) -> Result<Option<Arc<[u8]>>, Diagnostic>;
+    /// The names in a folder, sorted; none if there is no such folder.
+    fn list(&mut self, folder: &Path) -> Result<Vec<String>, Diagnostic>;
+}
+
+pub(super) fn read_with_includes(path: &Path, disk: &mut impl Disk) -> Result<Map, Diagnostic> {
+    let missing = || {
+        let cause =
+            "there is no such file; give --config a Salt master configuration, or --root a pillar folder";
+        Diagnostic::in_file(&FileName::standalone(path), cause)
+    };
+    let mut options = read_one(path, disk)?.ok_or_else(missing)?;
+    let keys = Keys::new(&options);
+    let drop_ins = match options.field("default_include") {
+        Some(_) => keys.names("default_include")?,
+        None => vec!["master.d/*.conf".into()],
+    };
+    for patterns in [drop_ins, keys.names("include")?] {
+        options.update(&*read_included(&patterns, &mut vec![path.to_owned()], disk)?);
+    }
+    Ok(options)
+}
+
+/// Included files merge deeply among themselves. `chain` ends with the file that includes them.
+fn read_included(
+    patterns: &[String],
+    chain: &mut Vec<PathBuf>,
+    disk: &mut impl Disk,
+) -> Result<Arc<Map>, Diagnostic> {
+    const MAX_CHAIN: usize = 16;
+    let including = chain.last().cloned().unwrap_or_default();
+    let mut merged = Arc::default();
+    for pattern in patterns {
+        for path in expand_glob(&resolve(including.parent().unwrap_or(&including), pattern), disk)? {
+            if chain.contains(&path) || chain.len() == MAX_CHAIN {
+                let cause = format!("`include` leads back to {} in a circle; remove it", path.display());
+                return Err(Diagnostic::in_file(&FileName::standalone(&including), cause));
+            }
+            let Some(mut options) = read_one(&path, disk)? else { continue };
+            chain.push(path);
+            options.update(&*read_included(&Keys::new(&options).names("include")?, chain, disk)?);
+            chain.pop();
+            merge(&mut merged, &options, Strategy::Recurse { join_lists: true });
+        }
+    }
+    Ok(merged)
+}
+
+fn read_one(path: &Path, disk: &mut impl Disk) -> Result<Option<Map>, Diagnostic> {
+    let Some(bytes) = disk.read(path)? else { return Ok(None) };
+    let name = FileName::standalone(path);
+    let loaded = decode_text(&bytes).and_then(|text| yaml::load(&text, &|line| Some(name.line(line))));
+    match loaded.map_err(|error| error.in_file(&name))? {
+        Value::Null => Ok(Some(Map::default())),
+        Value::Map(options) => Ok(Some(Arc::unwrap_or_clone(options))),
+        other => Err(Diagnostic::in_file(
+            &name,
+            format!("the file holds {}; write `option: value` lines", other.kind()),
+        )),
+    }
+}
+
+/// A path from a configuration file in `folder`.
+pub(super) fn resolve(folder: &Path, path: &str) -> PathBuf {
+    let joined = match (path.strip_prefix("~/"), std::env::home_dir()) {
+        (Some(below), Some(home)) => home.join(below),
+        _ => folder.join(path),
+    };
+    joined.components().collect()
+}
+
+/// The paths that match, in order. A path without wildcards stands for itself.
+pub fn expand_glob(pattern: &Path, disk: &mut impl Disk) -> Result<Vec<PathBuf>, Diagnostic> {
+    let mut found = vec![PathBuf::new()];
+    let mut past_wildcard = false;
+    for step in pattern {
+        let step = step.to_string_lossy();
+        past_wildcard |= glob::is_glob(&step);
+        if !past_wildcard || step == ".." {
+            found.iter_mut().for_each(|path| path.push(&*step));
+            continue;
+        }
+        let is_match = |name: &String| {
+            *name == step || glob::matches(&step, name) && (step.starts_with('.') || !name.starts_with('.'))
+        };
+        for folder in std::mem::take(&mut found) {
+            found.extend(disk.list(&folder)?.into_iter().filter(is_match).map(|name| folder.join(name)));
+        }
+    }
+    Ok(found)
+}

@@ -1,0 +1,66 @@
+//! Typed access to configuration keys, with errors that name the key's file and line.
+
+use std::sync::Arc;
+
+use crate::value::{Diagnostic, Map, Value};
+
+/// A key that is absent or null has its type's empty value.
+#[derive(Clone, Copy)]
+pub(super) struct Keys<'a>(&'a Map);
+
+impl<'a> Keys<'a> {
+    pub fn new(map: &'a Map) -> Self {
+        Self(map)
+    }
+
+    pub fn get(self, key: &str) -> &'a Value {
+        self.0.field(key).unwrap_or(&Value::Null)
+    }
+
+    pub fn error(self, key: &str, complaint: &str) -> Diagnostic {
+        Diagnostic::at(
+            self.0.entry(key).and_then(|entry| entry.origin.as_ref()),
+            format!("`{key}` {complaint}"),
+        )
+    }
+
+    pub fn wrong_type(self, key: &str, expected: &str) -> Diagnostic {
+        self.error(key, &format!("holds {}; make it {expected}", self.get(key).kind()))
+    }
+
+    /// Salt takes any value here, by Python's idea of truth.
+    pub fn is_on(self, key: &str) -> bool {
+        self.get(key).is_truthy()
+    }
+
+    pub fn text(self, key: &str) -> Result<Option<String>, Diagnostic> {
+        match self.get(key) {
+            Value::Null => Ok(None),
+            Value::Str(text) if text.is_empty() => Ok(None),
+            text @ (Value::Str(_) | Value::Int(_) | Value::Float(_)) => Ok(Some(text.to_string())),
+            _ => Err(self.wrong_type(key, "text")),
+        }
+    }
+
+    /// One name, or a list of them.
+    pub fn names(self, key: &str) -> Result<Vec<String>, Diagnostic> {
+        names(self.get(key)).ok_or_else(|| self.wrong_type(key, "a list of text"))
+    }
+
+    pub fn mapping(self, key: &str) -> Result<Arc<Map>, Diagnostic> {
+        match self.get(key) {
+            Value::Map(map) => Ok(map.clone()),
+            empty if !empty.is_truthy() => Ok(Arc::default()),
+            _ => Err(self.wrong_type(key, "a mapping")),
+        }
+    }
+}
+
+pub(super) fn names(value: &Value) -> Option<Vec<String>> {
+    let name = |item: &Value| matches!(item, Value::Str(_) | Value::Int(_)).then(|| item.to_string());
+    match value {
+        Value::List(list) => list.items.iter().map(name).collect(),
+        empty if !empty.is_truthy() => Some(Vec::new()),
+        one => Some(vec![name(one)?]),
+    }
+}

@@ -1,0 +1,66 @@
+//! The master configuration: Salt's keys, which an edit changes at once, and pillard's own.
+
+mod files;
+mod keys;
+mod service;
+mod settings;
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, LazyLock};
+
+pub use files::{Disk, expand_glob};
+pub use service::{Listen, ServiceConfig};
+pub use settings::{ExtPillar, Settings};
+
+use crate::value::{Diagnostic, Map, Value, json};
+
+/// What pillard was pointed at. Paths are absolute.
+#[derive(Clone, Debug)]
+pub enum Site {
+    MasterConfig(PathBuf),
+    /// One `base` root, and Salt's defaults for the rest.
+    Root(PathBuf),
+}
+
+#[derive(Debug)]
+pub struct Config {
+    pub settings: Settings,
+    /// What templates see as `opts`: the configuration over Salt's defaults, without pillard's keys.
+    pub options: Arc<Map>,
+    /// The `pillard:` section, which counts only at start.
+    own_section: Option<crate::value::Entry>,
+    folder: PathBuf,
+}
+
+static SALT_DEFAULTS: LazyLock<Arc<Map>> = LazyLock::new(|| {
+    let defaults = json::load(include_str!("salt_defaults.json"), &|_| None);
+    defaults.ok().and_then(|value| value.as_map().cloned()).expect("the file is a JSON object")
+});
+
+impl Config {
+    pub fn load(site: &Site, disk: &mut impl Disk) -> Result<Self, Diagnostic> {
+        let (mut written, folder) = match site {
+            Site::MasterConfig(path) => (files::read_with_includes(path, disk)?, path.parent()),
+            Site::Root(root) => {
+                let roots = Map::from_iter([("base", vec![Value::from(&*root.to_string_lossy())].into())]);
+                (Map::from_iter([("pillar_roots", roots.into())]), None)
+            }
+        };
+        let folder = folder.unwrap_or(Path::new("/")).to_owned();
+        let own_section = written.remove("pillard");
+        let mut options = (**SALT_DEFAULTS).clone();
+        options.update(&written);
+        let settings = Settings::read(&options, &written, &folder)?;
+        Ok(Self { settings, options: Arc::new(options), own_section, folder })
+    }
+
+    /// pillard's own keys, with `PILLARD_*` variables over those in the file.
+    pub fn service(&self, variable: impl Fn(&str) -> Option<String>) -> Result<ServiceConfig, Diagnostic> {
+        ServiceConfig::read(self.own_section.as_ref(), &self.folder, variable)
+    }
+
+    /// Whether the `pillard:` sections differ, which takes a restart to apply.
+    pub fn differs_in_own_keys(&self, other: &Self) -> bool {
+        self.own_section.as_ref().map(|own| &own.value) != other.own_section.as_ref().map(|own| &own.value)
+    }
+}

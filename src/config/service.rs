@@ -1,0 +1,174 @@
+//! pillard's own keys, under `pillard:` or in `PILLARD_*` variables.
+
+use std::fmt;
+use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+use std::time::Duration;
+
+use super::files::resolve;
+use super::keys::Keys;
+use crate::value::{Diagnostic, Entry, Map, Value, yaml};
+
+#[derive(Clone, Debug)]
+pub struct ServiceConfig {
+    pub listen: Listen,
+    pub cache_dir: Option<PathBuf>,
+    pub inventory: Option<PathBuf>,
+    pub inventory_complete: bool,
+    pub trusted_grains: Vec<String>,
+    pub multiline_grains: Vec<String>,
+    pub required_grains: Vec<String>,
+    pub volatile_ttl: Duration,
+    /// Empty means loopback's names.
+    pub allowed_hosts: Vec<String>,
+}
+
+#[derive(Clone, Copy)]
+enum Kind {
+    Text,
+    Path,
+    Flag,
+    Names,
+    /// Reserved for a feature that this release lacks. Ignoring it could leave secrets open.
+    Unsupported,
+}
+
+const KEYS: &[(&str, Kind)] = &[
+    ("listen", Kind::Text),
+    ("cache_dir", Kind::Path),
+    ("inventory", Kind::Path),
+    ("inventory_complete", Kind::Flag),
+    ("trusted_grains", Kind::Names),
+    ("multiline_grains", Kind::Names),
+    ("required_grains", Kind::Names),
+    ("volatile_ttl", Kind::Text),
+    ("allowed_hosts", Kind::Names),
+    ("auth", Kind::Text),
+    ("minion_envs", Kind::Unsupported),
+    ("webhook_secret", Kind::Unsupported),
+    ("webhook_secret_file", Kind::Unsupported),
+    ("git_verify", Kind::Unsupported),
+    ("git_max_staleness", Kind::Unsupported),
+    ("token_secret", Kind::Unsupported),
+    ("token_secret_file", Kind::Unsupported),
+    ("minion_keys", Kind::Unsupported),
+    ("tls_cert", Kind::Unsupported),
+    ("tls_key", Kind::Unsupported),
+    ("valkey", Kind::Unsupported),
+    ("valkey_file", Kind::Unsupported),
+    ("python", Kind::Unsupported),
+];
+
+impl ServiceConfig {
+    pub(super) fn read(
+        section: Option<&Entry>,
+        folder: &Path,
+        variable: impl Fn(&str) -> Option<String>,
+    ) -> Result<Self, Diagnostic> {
+        let mut own = match section.map(|entry| (&entry.value, entry.origin.as_ref())) {
+            None | Some((Value::Null, _)) => Map::default(),
+            Some((Value::Map(map), _)) => (**map).clone(),
+            Some((_, origin)) => {
+                return Err(Diagnostic::at(origin, "`pillard` is not a mapping; indent its keys below it"));
+            }
+        };
+        for &(key, kind) in KEYS {
+            let name = format!("PILLARD_{}", key.to_uppercase());
+            if let Some(text) = variable(&name).filter(|text| !text.is_empty()) {
+                let value =
+                    from_variable(&text, kind).map_err(|cause| Diagnostic::new(format!("{name} {cause}")))?;
+                own.insert(key, value);
+            }
+        }
+        let keys = Keys::new(&own);
+        own.keys().try_for_each(|key| check(keys, &key.to_string()))?;
+        if keys.text("auth")?.is_some_and(|auth| auth != "none") {
+            return Err(keys.error("auth", "can only be `none`; remove it"));
+        }
+        let path = |key| Ok::<_, Diagnostic>(keys.text(key)?.map(|path| resolve(folder, &path)));
+        Ok(Self {
+            listen: match keys.text("listen")?.map(|address| address.parse()) {
+                None => Listen::Tcp((Ipv4Addr::LOCALHOST, 8476).into()),
+                Some(Ok(Listen::Unix(socket))) => Listen::Unix(folder.join(socket)),
+                Some(parsed) => {
+                    parsed.map_err(|cause: String| keys.error("listen", &format!("is wrong: {cause}")))?
+                }
+            },
+            cache_dir: path("cache_dir")?,
+            inventory: path("inventory")?,
+            inventory_complete: keys.is_on("inventory_complete"),
+            trusted_grains: keys.names("trusted_grains")?,
+            multiline_grains: keys.names("multiline_grains")?,
+            required_grains: keys.names("required_grains")?,
+            volatile_ttl: humantime::parse_duration(keys.text("volatile_ttl")?.as_deref().unwrap_or("0s"))
+                .map_err(|_| {
+                    keys.error("volatile_ttl", "is not a duration; write it with a unit, as in `30s` or `5m`")
+                })?,
+            allowed_hosts: keys.names("allowed_hosts")?,
+        })
+    }
+}
+
+const UNSUPPORTED: &str = "is not supported by this release of pillard; remove it";
+
+fn check(keys: Keys, key: &str) -> Result<(), Diagnostic> {
+    match KEYS.iter().find(|(name, _)| *name == key) {
+        Some((_, Kind::Unsupported)) => Err(keys.error(key, UNSUPPORTED)),
+        Some((_, Kind::Flag)) if !matches!(keys.get(key), Value::Bool(_)) => {
+            Err(keys.wrong_type(key, "true or false"))
+        }
+        Some(_) => Ok(()),
+        None => {
+            let known = KEYS.iter().filter(|(_, kind)| !matches!(kind, Kind::Unsupported));
+            let known: Vec<_> = known.map(|(name, _)| *name).collect();
+            Err(keys.error(key, &format!("is not one of pillard's keys; they are {}", known.join(", "))))
+        }
+    }
+}
+
+fn from_variable(text: &str, kind: Kind) -> Result<Value, String> {
+    match kind {
+        Kind::Unsupported => Err(UNSUPPORTED.into()),
+        Kind::Text => Ok(text.into()),
+        Kind::Path => match std::path::absolute(text) {
+            Ok(path) => Ok((*path.to_string_lossy()).into()),
+            Err(error) => Err(format!("is not a usable path: {error}")),
+        },
+        Kind::Flag => match yaml::resolve_plain(text) {
+            Ok(flag @ (Value::Bool(_) | Value::Int(0 | 1))) => Ok(Value::Bool(flag.is_truthy())),
+            _ => Err("is neither true nor false; set it to one of them".into()),
+        },
+        Kind::Names if text.starts_with('[') => yaml::load(text, &|_| None).map_err(|error| error.cause),
+        Kind::Names => Ok(text.split(',').map(|name| name.trim().into()).collect::<Vec<_>>().into()),
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Listen {
+    Tcp(SocketAddr),
+    Unix(PathBuf),
+}
+
+impl FromStr for Listen {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        if let Some(path) = text.strip_prefix("unix:") {
+            return Ok(Self::Unix(path.into()));
+        }
+        let address = text.to_socket_addrs().ok().and_then(|found| found.min_by_key(SocketAddr::is_ipv6));
+        address
+            .map(Self::Tcp)
+            .ok_or_else(|| format!("{text:?} is not an address; write `127.0.0.1:8476` or `unix:PATH`"))
+    }
+}
+
+impl fmt::Display for Listen {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Tcp(address) => write!(f, "http://{address}"),
+            Self::Unix(path) => write!(f, "unix:{}", path.display()),
+        }
+    }
+}

@@ -1,0 +1,194 @@
+//! The options of Salt's that decide how a pillar compiles.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+
+use super::files::resolve;
+use super::keys::{Keys, names};
+use crate::pattern::glob;
+use crate::pattern::regex::{Flags, Regex};
+use crate::value::merge::Strategy;
+use crate::value::{Diagnostic, Exactly, Fingerprint, Map, Origin, Value};
+
+#[derive(Debug)]
+pub struct Settings {
+    /// Each environment's roots as written, so with globs and `__env__` still in them.
+    pub roots: IndexMap<String, Vec<PathBuf>>,
+    pub has_default_roots: bool,
+    pub top_file: String,
+    pub renderer: String,
+    pub renderer_whitelist: Vec<String>,
+    pub renderer_blacklist: Vec<String>,
+    pub strategy: Strategy,
+    /// The strategy `none`: environments do not merge.
+    pub reads_one_top_file: bool,
+    pub merge_lists: bool,
+    pub includes_override_sls: bool,
+    pub pillarenv: Option<String>,
+    pub saltenv: Option<String>,
+    pub pillarenv_from_saltenv: bool,
+    pub env_order: Vec<String>,
+    pub nodegroups: Arc<Map>,
+    pub ext_pillars: Vec<ExtPillar>,
+    pub ext_pillar_first: bool,
+    pub raise_on_missing: bool,
+    pub allow_undefined: bool,
+    pub top_jinja_options: Arc<Map>,
+    pub sls_jinja_options: Arc<Map>,
+    ignored_globs: Vec<String>,
+    ignored_patterns: Vec<String>,
+    /// Options that would change the pillar in a way that pillard does not support.
+    pub unsupported: Vec<Diagnostic>,
+    /// Changes with the settings above, and with no other option.
+    pub fingerprint: Fingerprint,
+}
+
+#[derive(Debug)]
+pub struct ExtPillar {
+    pub name: String,
+    pub argument: Value,
+    pub origin: Option<Origin>,
+}
+
+impl Settings {
+    /// `options` is `written` over Salt's defaults.
+    pub(super) fn read(options: &Map, written: &Map, folder: &Path) -> Result<Self, Diagnostic> {
+        let keys = Keys::new(options);
+        let renderer = keys.text("renderer")?.unwrap_or_else(|| "jinja|yaml".into());
+        let strategy_name = keys.text("pillar_source_merging_strategy")?.unwrap_or_else(|| "smart".into());
+        let merge_lists = keys.is_on("pillar_merge_lists");
+        let top_file = keys.text("state_top")?.unwrap_or_else(|| "top.sls".into());
+        let relevant: Vec<_> =
+            options.entries().filter(|(key, _)| key.as_str().is_some_and(affects_compiles)).collect();
+        let relevant: Vec<_> =
+            relevant.into_iter().map(|(key, entry)| (Exactly(key), Exactly(&entry.value))).collect();
+        Ok(Self {
+            roots: roots(keys, folder)?,
+            has_default_roots: written.field("pillar_roots").is_none(),
+            top_file: top_file.trim_start_matches("salt://").trim_start_matches('/').into(),
+            strategy: strategy(&strategy_name, &renderer, merge_lists),
+            reads_one_top_file: strategy_name == "none",
+            renderer,
+            renderer_whitelist: keys.names("renderer_whitelist")?,
+            renderer_blacklist: keys.names("renderer_blacklist")?,
+            merge_lists,
+            includes_override_sls: keys.is_on("pillar_includes_override_sls"),
+            pillarenv: keys.text("pillarenv")?,
+            saltenv: keys.text("saltenv")?,
+            pillarenv_from_saltenv: keys.is_on("pillarenv_from_saltenv"),
+            env_order: keys.names("env_order")?,
+            nodegroups: nodegroups(keys)?,
+            ext_pillars: ext_pillars(keys)?,
+            ext_pillar_first: keys.is_on("ext_pillar_first"),
+            raise_on_missing: keys.is_on("pillar_raise_on_missing"),
+            allow_undefined: keys.is_on("allow_undefined"),
+            top_jinja_options: jinja_options(keys, "jinja_env"),
+            sls_jinja_options: jinja_options(keys, "jinja_sls_env"),
+            ignored_globs: keys.names("file_ignore_glob")?,
+            ignored_patterns: keys.names("file_ignore_regex")?,
+            unsupported: unsupported(keys),
+            fingerprint: Fingerprint::of(relevant),
+        })
+    }
+
+    /// Whether `file_ignore_glob` or `file_ignore_regex` hides a folder of this name from SLS globs.
+    pub fn ignores_folder(&self, name: &str) -> bool {
+        let is_found = |pattern: &String| {
+            Regex::new(pattern, Flags::default())
+                .and_then(|regex| regex.search(name, 0))
+                .is_ok_and(|found| found.is_some())
+        };
+        self.ignored_globs.iter().any(|pattern| glob::matches(pattern, name))
+            || self.ignored_patterns.iter().any(is_found)
+    }
+}
+
+/// Errs on the wide side: a key named here without need only costs a recompile when it is edited.
+fn affects_compiles(key: &str) -> bool {
+    ["pillar", "jinja", "renderer", "file_ignore"].iter().any(|word| key.contains(word))
+        || ["state_top", "saltenv", "env_order", "nodegroups", "allow_undefined", "use_yamlloader_old"]
+            .contains(&key)
+}
+
+fn unsupported(keys: Keys) -> Vec<Diagnostic> {
+    let complaint = "is set, and pillard does not support it; remove it, or leave this site to Salt";
+    let set = ["decrypt_pillar", "pillar_opts", "pillar", "use_yamlloader_old"]
+        .into_iter()
+        .filter(|key| keys.is_on(key));
+    set.map(|key| keys.error(key, complaint)).collect()
+}
+
+fn roots(keys: Keys, folder: &Path) -> Result<IndexMap<String, Vec<PathBuf>>, Diagnostic> {
+    let mut roots = IndexMap::new();
+    for (env, entry) in keys.mapping("pillar_roots")?.entries() {
+        let Some(paths) = entry.value.as_list().and_then(|_| names(&entry.value)) else {
+            let cause =
+                format!("the roots of `{env}` are not a list of folders; write `{env}: [/srv/pillar]`");
+            return Err(Diagnostic::at(entry.origin.as_ref(), cause));
+        };
+        roots.insert(env.to_string(), paths.iter().map(|path| resolve(folder, path)).collect());
+    }
+    Ok(roots)
+}
+
+fn strategy(name: &str, renderer: &str, join_lists: bool) -> Strategy {
+    let is_yamlex = renderer.rsplit('|').next() == Some("yamlex") || renderer.starts_with("yamlex_");
+    match name {
+        "smart" if is_yamlex => Strategy::Aggregate,
+        "smart" | "recurse" => Strategy::Recurse { join_lists },
+        "aggregate" => Strategy::Aggregate,
+        "overwrite" => Strategy::Overwrite,
+        "list" => Strategy::List,
+        _ => Strategy::Recurse { join_lists: false },
+    }
+}
+
+/// A mapping, or a list of mappings.
+fn nodegroups(keys: Keys) -> Result<Arc<Map>, Diagnostic> {
+    let Some(items) = keys.get("nodegroups").as_list() else { return keys.mapping("nodegroups") };
+    let mut groups = Map::default();
+    for item in items {
+        groups.update(item.as_map().ok_or_else(|| keys.wrong_type("nodegroups", "a mapping"))?);
+    }
+    Ok(Arc::new(groups))
+}
+
+fn ext_pillars(keys: Keys) -> Result<Vec<ExtPillar>, Diagnostic> {
+    let malformed = || keys.error("ext_pillar", "is not a list of mappings; write `- cmd_yaml: COMMAND`");
+    let entries =
+        if keys.is_on("ext_pillar") { keys.get("ext_pillar").as_list().ok_or_else(malformed)? } else { &[] };
+    let excluded = keys.names("exclude_ext_pillar")?;
+    let mut ext_pillars = Vec::new();
+    for entry in entries {
+        let entry = entry.as_map().ok_or_else(malformed)?;
+        let (name, argument) = entry.entries().next().ok_or_else(malformed)?;
+        if entry.len() > 1 {
+            let cause =
+                "this `ext_pillar` entry names several, and Salt keeps only the last; give each its own `-`";
+            return Err(Diagnostic::at(argument.origin.as_ref(), cause));
+        }
+        let name = name.to_string();
+        // The entry `pillard` is how a master that shares this file asks pillard.
+        if name != "pillard" && !excluded.contains(&name) {
+            ext_pillars.push(ExtPillar {
+                name,
+                argument: argument.value.clone(),
+                origin: argument.origin.clone(),
+            });
+        }
+    }
+    Ok(ext_pillars)
+}
+
+fn jinja_options(keys: Keys, key: &str) -> Arc<Map> {
+    let mut options = keys.get(key).as_map().cloned().unwrap_or_default();
+    for (old_key, option) in [("jinja_trim_blocks", "trim_blocks"), ("jinja_lstrip_blocks", "lstrip_blocks")]
+    {
+        if keys.is_on(old_key) {
+            Arc::make_mut(&mut options).insert(option, Value::Bool(true));
+        }
+    }
+    options
+}
