@@ -5,4 +5,5 @@
 
 pub mod config;
 pub mod pattern;
+pub mod source;
 pub mod value;

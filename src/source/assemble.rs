@@ -1,0 +1,262 @@
+//! Makes snapshots from the mirror, and decides from the configuration what is mirrored.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+use std::time::Instant;
+
+use foldhash::HashMap;
+use indexmap::{IndexMap, IndexSet};
+
+use super::inventory::Inventory;
+use super::mirror::{Extent, Mirror, Subject, Vigilance};
+use super::snapshot::{ANY_ENV, Root, Snapshot};
+use super::tree::{File, Node, Tree};
+use super::{RETRY, SETTLE_LIMIT, View};
+use crate::config::{Config, Disk, ServiceConfig, Settings, Site, expand_glob};
+use crate::value::{Diagnostic, FileName, Fingerprint};
+
+/// How many environments of `__env__` roots stay mirrored. The one first asked for goes first.
+const MAX_ASKED_ENVS: usize = 1024;
+
+pub struct Assembler {
+    site: Site,
+    pub service: ServiceConfig,
+    pub mirror: Mirror,
+    /// The configuration at start, whose `pillard:` section stays in force.
+    first_config: Arc<Config>,
+    /// What the configuration was last read from, and why that failed if it did.
+    config_inputs: Inputs,
+    config_error: Option<Diagnostic>,
+    /// The last inventory that was rejected, so that it is parsed once.
+    inventory_error: Option<(Fingerprint, Diagnostic)>,
+    asked_envs: IndexSet<String>,
+    snapshot: Arc<Snapshot>,
+    /// The mirror's version when the snapshot was made.
+    assembled_at: Option<u64>,
+}
+
+type Inputs = HashMap<Subject, Arc<Tree>>;
+
+impl Assembler {
+    /// Fails if the configuration or the inventory is broken, since there is no last good one yet.
+    pub fn start(
+        site: Site,
+        vigilance: Vigilance,
+        adjust: impl FnOnce(&mut ServiceConfig),
+    ) -> Result<Self, Diagnostic> {
+        let mut mirror = Mirror::new(vigilance);
+        let (config, config_inputs) = once_settled(&mut mirror, |disk| Config::load(&site, disk))?;
+        let config = Arc::new(config);
+        let mut service = config.service(|name| std::env::var(name).ok())?;
+        adjust(&mut service);
+        let inventory = match &service.inventory {
+            Some(path) => Inventory::parse(&*once_settled(&mut mirror, |disk| disk.inventory_file(path))?.0)?,
+            None => Inventory::default(),
+        };
+        let snapshot = Snapshot {
+            generation: 0,
+            config: config.clone(),
+            inventory: Arc::new(inventory),
+            roots: IndexMap::new(),
+            rejected: Vec::new(),
+            revision: OnceLock::new(),
+        };
+        Ok(Self {
+            site,
+            service,
+            mirror,
+            first_config: config,
+            config_inputs,
+            config_error: None,
+            inventory_error: None,
+            asked_envs: IndexSet::new(),
+            snapshot: Arc::new(snapshot),
+            assembled_at: None,
+        })
+    }
+
+    /// The disk as it is now, with the roots of the wanted environment if `__env__` gives it some.
+    pub fn catch_up(&mut self, wanted_env: impl Fn(&Settings) -> Option<String>) -> View {
+        self.mirror.catch_up();
+        // Reading a newly named file catches up again, which may outdate what was assembled so far.
+        for _ in 0..8 {
+            if let Some(env) =
+                wanted_env(&self.snapshot.config.settings).filter(|env| self.snapshot.lacks(env))
+            {
+                self.ask_for(env);
+            }
+            if self.assembled_at == Some(self.mirror.version()) {
+                break;
+            }
+            self.assembled_at = Some(self.mirror.version());
+            self.assemble();
+        }
+        View { snapshot: self.snapshot.clone(), unsettled: self.mirror.unsettled().iter().cloned().collect() }
+    }
+
+    fn ask_for(&mut self, env: String) {
+        if self.asked_envs.insert(env) && self.asked_envs.len() > MAX_ASKED_ENVS {
+            self.asked_envs.shift_remove_index(0);
+        }
+        self.assembled_at = None;
+    }
+
+    fn assemble(&mut self) {
+        let config = self.current_config();
+        let mut disk = RecordingDisk { mirror: &mut self.mirror, inputs: Inputs::default() };
+        let roots = roots(&config, &self.asked_envs, &mut disk);
+        let inventory_file = self.service.inventory.as_ref().map(|path| disk.inventory_file(path));
+        let inputs = disk.inputs;
+        self.mirror
+            .retain(|subject| inputs.contains_key(subject) || self.config_inputs.contains_key(subject));
+
+        let mut rejected = Vec::from_iter(self.config_error.clone());
+        if config.differs_in_own_keys(&self.first_config) {
+            rejected.push(Diagnostic::new(
+                "the `pillard:` section was edited, and is read only at start; restart pillard to apply it",
+            ));
+        }
+        let parsed = inventory_file.map(|file| self.current_inventory(&*file?)).transpose();
+        let inventory = parsed
+            .map_err(|error| rejected.push(error))
+            .ok()
+            .flatten()
+            .unwrap_or_else(|| self.snapshot.inventory.clone());
+
+        let old = &self.snapshot;
+        let is_same = Arc::ptr_eq(&config, &old.config) && Arc::ptr_eq(&inventory, &old.inventory);
+        if !(is_same && roots == old.roots && rejected == old.rejected) {
+            let generation = old.generation + 1;
+            self.snapshot = Arc::new(Snapshot {
+                generation,
+                config,
+                inventory,
+                roots,
+                rejected,
+                revision: OnceLock::new(),
+            });
+        }
+    }
+
+    /// The configuration on disk, or else the last good one.
+    fn current_config(&mut self) -> Arc<Config> {
+        if self.config_inputs.iter().all(|(subject, tree)| Arc::ptr_eq(tree, &self.mirror.tree(subject))) {
+            return self.snapshot.config.clone();
+        }
+        let mut disk = RecordingDisk { mirror: &mut self.mirror, inputs: Inputs::default() };
+        let loaded = Config::load(&self.site, &mut disk);
+        self.config_inputs = disk.inputs;
+        self.config_error = loaded.as_ref().err().cloned();
+        loaded.map_or_else(|_| self.snapshot.config.clone(), Arc::new)
+    }
+
+    fn current_inventory(&mut self, file: &File) -> Result<Arc<Inventory>, Diagnostic> {
+        match &self.inventory_error {
+            _ if self.snapshot.inventory.fingerprint == Some(file.fingerprint) => {
+                Ok(self.snapshot.inventory.clone())
+            }
+            Some((rejected, error)) if *rejected == file.fingerprint => Err(error.clone()),
+            _ => Inventory::parse(file)
+                .map(Arc::new)
+                .inspect_err(|error| self.inventory_error = Some((file.fingerprint, error.clone()))),
+        }
+    }
+}
+
+fn roots(
+    config: &Config,
+    asked_envs: &IndexSet<String>,
+    disk: &mut RecordingDisk,
+) -> IndexMap<String, Vec<Root>> {
+    let configured = &config.settings.roots;
+    let mut roots = IndexMap::new();
+    for (env, patterns) in configured {
+        let names_env =
+            env == ANY_ENV && patterns.iter().any(|path| path.to_string_lossy().contains(ANY_ENV));
+        if !names_env {
+            roots.insert(env.clone(), disk.roots(patterns.iter().cloned()));
+            continue;
+        }
+        for env in asked_envs.iter().filter(|env| !configured.contains_key(*env)) {
+            let patterns = patterns.iter().map(|path| path.to_string_lossy().replace(ANY_ENV, env).into());
+            roots.insert(env.clone(), disk.roots(patterns));
+        }
+    }
+    roots
+}
+
+/// Repeats `read` until none of the files that it reads is in the middle of being saved.
+fn once_settled<T>(
+    mirror: &mut Mirror,
+    read: impl Fn(&mut RecordingDisk) -> Result<T, Diagnostic>,
+) -> Result<(T, Inputs), Diagnostic> {
+    let started = Instant::now();
+    loop {
+        let mut disk = RecordingDisk { mirror, inputs: Inputs::default() };
+        let result = read(&mut disk);
+        let inputs = disk.inputs;
+        match mirror.unsettled().iter().find(|place| inputs.contains_key(&place.subject)) {
+            None => return result.map(|value| (value, inputs)),
+            Some(place) if started.elapsed() > SETTLE_LIMIT => return Err(super::still_being_saved(place)),
+            Some(_) => std::thread::sleep(RETRY),
+        }
+        mirror.catch_up();
+    }
+}
+
+/// The mirror as a disk that remembers what was read from it.
+struct RecordingDisk<'a> {
+    mirror: &'a mut Mirror,
+    inputs: Inputs,
+}
+
+impl RecordingDisk<'_> {
+    fn tree(&mut self, path: &Path, extent: Extent) -> Arc<Tree> {
+        let subject = Subject { path: path.to_owned(), extent };
+        let tree = self.mirror.tree(&subject);
+        self.inputs.insert(subject, tree.clone());
+        tree
+    }
+
+    fn inventory_file(&mut self, path: &Path) -> Result<Arc<File>, Diagnostic> {
+        let missing = || {
+            Diagnostic::in_file(
+                &FileName::standalone(path),
+                "there is no such file; create it, or correct `inventory`",
+            )
+        };
+        self.tree(path, Extent::File).file("")?.cloned().ok_or_else(missing)
+    }
+
+    fn roots(&mut self, patterns: impl Iterator<Item = PathBuf>) -> Vec<Root> {
+        let mut roots = Vec::new();
+        for pattern in patterns {
+            // A glob that finds nothing stays as a root that does not exist, which `/status` can name.
+            let paths = expand_glob(&pattern, self)
+                .ok()
+                .filter(|paths| !paths.is_empty())
+                .unwrap_or_else(|| vec![pattern]);
+            for path in paths {
+                let tree = self.tree(&path, Extent::Tree);
+                let polled_because =
+                    self.mirror.why_polled(&Subject { path: path.clone(), extent: Extent::Tree });
+                roots.push(Root { path, tree, polled_because: polled_because.map(str::to_owned) });
+            }
+        }
+        roots
+    }
+}
+
+impl Disk for RecordingDisk<'_> {
+    fn read(&mut self, path: &Path) -> Result<Option<Arc<[u8]>>, Diagnostic> {
+        Ok(self.tree(path, Extent::File).file("")?.map(|file| file.bytes.clone()))
+    }
+
+    fn list(&mut self, folder: &Path) -> Result<Vec<String>, Diagnostic> {
+        let tree = self.tree(folder, Extent::Listing);
+        match tree.top() {
+            Some(Node::Unreadable(error)) => Err((**error).clone()),
+            _ => Ok(tree.nodes.keys().filter(|name| !name.is_empty()).cloned().collect()),
+        }
+    }
+}

@@ -1,0 +1,52 @@
+//! Tells whether git is in the middle of changing a work tree.
+//!
+//! A checkout replaces files one by one, and only `index.lock` shows that the tree is mixed.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use foldhash::{HashMap, HashSet};
+
+use super::Place;
+use super::change::Change;
+
+/// A lock with no file changed for this long is held for something else, such as a commit message.
+const IDLE: Duration = Duration::from_secs(3);
+
+/// A lock this old was left by a git that crashed.
+const STALE: Duration = Duration::from_secs(60);
+
+/// The changed places that belong to a checkout still under way.
+pub fn in_progress(changes: &BTreeMap<Place, Change>) -> HashSet<Place> {
+    let mut is_locked: HashMap<PathBuf, bool> = HashMap::default();
+    let mut by_work_tree: HashMap<PathBuf, Vec<(&Place, &Change)>> = HashMap::default();
+    for (place, change) in changes {
+        let path = place.full_path();
+        let resolved = [path.canonicalize(), place.subject.path.canonicalize()];
+        let mut folders = resolved.iter().flatten().chain([&path]).flat_map(|path| path.ancestors());
+        let locked =
+            folders.find(|&folder| *is_locked.entry(folder.into()).or_insert_with(|| has_live_lock(folder)));
+        if let Some(work_tree) = locked {
+            by_work_tree.entry(work_tree.into()).or_default().push((place, change));
+        }
+    }
+    let active = by_work_tree
+        .into_values()
+        .filter(|changes| changes.iter().any(|(_, change)| change.last_seen.elapsed() < IDLE));
+    active.flatten().map(|(place, _)| place.clone()).collect()
+}
+
+fn has_live_lock(folder: &Path) -> bool {
+    let mut git_folder = folder.join(".git");
+    // In a linked work tree or a submodule, `.git` is a file that names the real folder.
+    if git_folder.is_file()
+        && let Ok(text) = fs::read_to_string(&git_folder)
+        && let Some(named) = text.strip_prefix("gitdir:")
+    {
+        git_folder = folder.join(named.trim());
+    }
+    let locked_at = fs::metadata(git_folder.join("index.lock")).and_then(|lock| lock.modified());
+    locked_at.is_ok_and(|time| time.elapsed().unwrap_or_default() < STALE)
+}

@@ -1,0 +1,251 @@
+//! Keeps copies of files and folders in memory, in step with the disk.
+//!
+//! An event only marks a place as changed. Catching up reads the marked places again, and then looks
+//! at the queue once more: what changed meanwhile may have been read in mid-save, so it is thrown
+//! away. A place that cannot be brought up to date yet keeps its old nodes and is *unsettled*.
+
+mod change;
+mod checkout;
+mod lease;
+mod place;
+mod poll;
+mod read;
+mod scan;
+mod watch;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::os::fd::OwnedFd;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use self::change::{Change, Event, GRACE};
+pub use self::place::{Extent, Place, Subject};
+use self::poll::Poller;
+use self::scan::{Findings, Scanner};
+use self::watch::Watcher;
+use super::tree::{Nodes, Tree, is_within};
+
+/// How the mirror learns of changes.
+pub enum Vigilance {
+    /// It does not: each subject is read once, as it is.
+    ReadOnce,
+    Watch,
+    /// By comparing metadata, for this reason.
+    Poll(String),
+}
+
+pub struct Mirror {
+    vigilance: Vigilance,
+    watcher: Option<Watcher>,
+    copies: HashMap<Arc<Subject>, Copy>,
+    changes: BTreeMap<Place, Change>,
+    unsettled: BTreeSet<Place>,
+    /// Grows whenever a copy changes.
+    version: u64,
+}
+
+#[derive(Default)]
+struct Copy {
+    tree: Arc<Tree>,
+    poller: Option<Poller>,
+}
+
+/// The events that came while a scan ran.
+type LateEvents = BTreeMap<Place, Vec<Event>>;
+
+impl Mirror {
+    pub fn new(vigilance: Vigilance) -> Self {
+        let (vigilance, watcher) = match vigilance {
+            Vigilance::Watch => match Watcher::new() {
+                Ok(watcher) => (Vigilance::Watch, Some(watcher)),
+                Err(error) => (Vigilance::Poll(format!("inotify is not available: {error}")), None),
+            },
+            other => (other, None),
+        };
+        let (copies, changes, unsettled) = Default::default();
+        Self { vigilance, watcher, copies, changes, unsettled, version: 0 }
+    }
+
+    /// The copy of `subject`, which is kept up to date from now on.
+    pub fn tree(&mut self, subject: &Subject) -> Arc<Tree> {
+        if !self.copies.contains_key(subject) {
+            let subject = Arc::new(subject.clone());
+            let poller = if let Vigilance::Poll(reason) = &self.vigilance {
+                Some(Poller::new(reason.clone()))
+            } else {
+                None
+            };
+            self.copies.insert(subject.clone(), Copy { poller, ..Copy::default() });
+            self.note(Place::top(subject), Event::Unknown);
+            self.catch_up();
+        }
+        self.copies[subject].tree.clone()
+    }
+
+    /// Stops mirroring the subjects that are no longer wanted.
+    pub fn retain(&mut self, is_wanted: impl Fn(&Subject) -> bool) {
+        for (subject, _) in self.copies.extract_if(|subject, _| !is_wanted(subject)) {
+            if let Some(watcher) = &mut self.watcher {
+                let ids = watcher.detach(&Place::top(subject));
+                watcher.release(ids);
+            }
+        }
+        self.changes.retain(|place, _| is_wanted(&place.subject));
+        self.unsettled.retain(|place| is_wanted(&place.subject));
+    }
+
+    pub fn version(&self) -> u64 {
+        self.version
+    }
+
+    /// The places whose copies are known to be behind the disk as it was when `catch_up` began.
+    pub fn unsettled(&self) -> &BTreeSet<Place> {
+        &self.unsettled
+    }
+
+    /// Whether an empty queue of events proves that the copies are up to date.
+    pub fn is_at_rest(&self) -> bool {
+        self.changes.is_empty() && self.copies.values().all(|copy| copy.poller.is_none())
+    }
+
+    pub fn event_queue(&self) -> Option<Arc<OwnedFd>> {
+        self.watcher.as_ref().map(Watcher::descriptor)
+    }
+
+    pub fn why_polled(&self, subject: &Subject) -> Option<&str> {
+        Some(&self.copies.get(subject)?.poller.as_ref()?.reason)
+    }
+
+    pub fn catch_up(&mut self) {
+        for (place, event) in self.drain().into_iter().chain(self.poll()) {
+            self.note(place, event);
+        }
+        let is_vigilant = !matches!(self.vigilance, Vigilance::ReadOnce);
+        self.unsettled = if is_vigilant {
+            checkout::in_progress(&self.changes).into_iter().collect()
+        } else {
+            BTreeSet::new()
+        };
+        let is_due = |place: &Place| self.changes.contains_key(place) && !self.unsettled.contains(place);
+        let outermost = self
+            .changes
+            .keys()
+            .filter(|place| is_due(place) && !place.ancestors().any(|above| is_due(&above)));
+        let mut scanner = Scanner::new(self.watcher.as_mut(), is_vigilant.then_some(&self.changes));
+        let scans: Vec<_> = outermost.map(|place| (place.clone(), scanner.scan(place))).collect();
+        if scans.is_empty() {
+            return;
+        }
+        let mut late = LateEvents::new();
+        for (place, event) in self.drain() {
+            late.entry(place).or_default().push(event);
+        }
+        for (place, findings) in scans {
+            self.adopt(&place, findings, &late);
+        }
+        for (place, events) in late {
+            // A checkout may have ended just before its lock was looked for, with these still queued.
+            if events.iter().any(|event| event.is_structural()) {
+                self.unsettled.insert(place.clone());
+            }
+            events.into_iter().for_each(|event| self.note(place.clone(), event));
+        }
+    }
+
+    /// Takes what a scan of `place` found, except where that cannot be trusted yet.
+    fn adopt(&mut self, place: &Place, mut findings: Findings, late: &LateEvents) {
+        let Some(copy) = self.copies.get_mut(&place.subject) else { return };
+        if let Some(reason) = findings.unwatchable.take() {
+            copy.poller.get_or_insert_with(|| Poller::new(reason));
+        }
+        if place.ancestors().any(|above| late.contains_key(&above)) {
+            self.unsettled.insert(place.clone());
+            return;
+        }
+        let old = copy.tree.clone();
+        let mut doubtful: BTreeSet<Place> = place.and_below(late).into_iter().collect();
+        doubtful.retain(|at| {
+            !findings.whole.contains(&at.path) || late[at].iter().any(|event| event.is_structural())
+        });
+        for at in place.and_below(&self.changes) {
+            let has_vanished = old.nodes.contains_key(&at.path) && !findings.nodes.contains_key(&at.path);
+            let may_come_back = has_vanished && self.changes[&at].last_seen.elapsed() < GRACE;
+            if self.unsettled.contains(&at) || may_come_back && !findings.being_written.contains(&at) {
+                doubtful.insert(at);
+            }
+        }
+        self.unsettled.extend(doubtful.iter().cloned());
+        let mut postponed = doubtful;
+        postponed.extend(findings.being_written);
+        let is_postponed =
+            |at: &Place| postponed.contains(at) || at.ancestors().any(|above| postponed.contains(&above));
+        for at in place.and_below(&self.changes).into_iter().filter(|at| !is_postponed(at)) {
+            self.changes.remove(&at);
+        }
+        for at in &postponed {
+            // A file met in a scan of its folder has no events of its own. If it is new, it was never finished.
+            let is_new = old.top().is_some() && !old.nodes.contains_key(&at.path);
+            let change = self
+                .changes
+                .entry(at.clone())
+                .or_insert(Change { is_overdue: !is_new, ..Change::new(Event::Unknown) });
+            if change.is_worth_waiting_for() {
+                self.unsettled.insert(at.clone());
+            }
+        }
+        let keeps_old = |path: &str| !postponed.is_empty() && is_postponed(&place.with_path(path));
+        if let Some(nodes) = replace_below(&old.nodes, &place.path, findings.nodes, keeps_old) {
+            copy.tree = Arc::new(Tree::new(nodes));
+            self.version += 1;
+        }
+    }
+
+    fn note(&mut self, place: Place, event: Event) {
+        self.changes
+            .entry(place)
+            .and_modify(|change| change.note(event))
+            .or_insert_with(|| Change::new(event));
+    }
+
+    fn drain(&self) -> Vec<(Place, Event)> {
+        let everything =
+            |_| self.copies.keys().map(|subject| (Place::top(subject.clone()), Event::Unknown)).collect();
+        self.watcher.as_ref().map_or_else(Vec::new, |watcher| watcher.drain().unwrap_or_else(everything))
+    }
+
+    fn poll(&mut self) -> Vec<(Place, Event)> {
+        let mut events = Vec::new();
+        for (subject, Copy { tree, poller }) in &mut self.copies {
+            let changes = poller.iter_mut().flat_map(|poller| poller.poll(&subject.path, &tree.nodes));
+            events.extend(changes.map(|(path, event)| (Place { subject: subject.clone(), path }, event)));
+        }
+        events
+    }
+}
+
+/// `nodes` with `found` in place of all that is at or below `top`; `None` if that changes nothing.
+fn replace_below(
+    nodes: &Nodes,
+    top: &str,
+    found: BTreeMap<String, super::tree::Node>,
+    keeps_old: impl Fn(&str) -> bool,
+) -> Option<Nodes> {
+    let mut replaced = nodes.clone();
+    let mut is_changed = false;
+    let candidates =
+        nodes.range(top.to_owned()..).map(|(path, _)| path).take_while(|path| path.starts_with(top));
+    for gone in
+        candidates.filter(|path| is_within(path, top) && !found.contains_key(*path) && !keeps_old(path))
+    {
+        replaced.remove(gone);
+        is_changed = true;
+    }
+    for (path, node) in
+        found.into_iter().filter(|(path, node)| nodes.get(path) != Some(node) && !keeps_old(path))
+    {
+        replaced.insert(path, node);
+        is_changed = true;
+    }
+    is_changed.then_some(replaced)
+}

@@ -1,0 +1,216 @@
+//! Reads a place and all below it from the disk, watching each thing before it is read.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::{fs, mem};
+
+use foldhash::{HashMap, HashSet};
+
+use super::change::{Change, Event};
+use super::read::{self, Content};
+use super::watch::{Role, Watcher};
+use super::{Extent, Place};
+use crate::source::tree::{File, Node};
+use crate::value::{Diagnostic, FileName};
+
+const MAX_ENTRIES: usize = 1_000_000;
+const MAX_FOLDER_DEPTH: usize = 100;
+const MAX_LINKS: usize = 40;
+
+#[derive(Default)]
+pub struct Findings {
+    pub nodes: BTreeMap<String, Node>,
+    pub being_written: Vec<Place>,
+    /// Files that no write could have torn.
+    pub whole: HashSet<String>,
+    /// Why changes to what was found could go unnoticed.
+    pub unwatchable: Option<String>,
+}
+
+pub struct Scanner<'a> {
+    watcher: Option<&'a mut Watcher>,
+    /// `None` reads files as they are, writers or not.
+    changes: Option<&'a BTreeMap<Place, Change>>,
+    /// Each link is read once, so that all the files behind a swapped link come from one side of it.
+    links: HashMap<PathBuf, Option<PathBuf>>,
+    open_folders: Vec<PathBuf>,
+    findings: Findings,
+}
+
+impl<'a> Scanner<'a> {
+    pub fn new(watcher: Option<&'a mut Watcher>, changes: Option<&'a BTreeMap<Place, Change>>) -> Self {
+        Self {
+            watcher,
+            changes,
+            links: HashMap::default(),
+            open_folders: Vec::new(),
+            findings: Findings::default(),
+        }
+    }
+
+    pub fn scan(&mut self, place: &Place) -> Findings {
+        let detached = self.watcher.as_mut().map(|watcher| watcher.detach(place));
+        let path = place.full_path();
+        let resolved = match (path.parent(), path.file_name()) {
+            // The way to the parent is the parent's to watch.
+            (Some(parent), Some(name)) if !place.path.is_empty() => {
+                self.follow(PathBuf::new(), parent, None).and_then(|folder| {
+                    self.open_folders = vec![folder.clone()];
+                    self.follow(folder, Path::new(name), Some(place))
+                })
+            }
+            _ => self.follow(PathBuf::new(), &path, Some(place)),
+        };
+        self.visit(place, resolved);
+        self.open_folders.clear();
+        if let Some((watcher, ids)) = self.watcher.as_mut().zip(detached) {
+            watcher.release(ids);
+        }
+        if self.findings.nodes.len() > MAX_ENTRIES {
+            let error = io::Error::other("it holds more than a million files");
+            self.findings.nodes = BTreeMap::from([(place.path.clone(), unreadable(place, &error))]);
+        }
+        mem::take(&mut self.findings)
+    }
+
+    fn visit(&mut self, place: &Place, resolved: io::Result<PathBuf>) {
+        let node = match resolved.and_then(|path| self.read(place, &path)) {
+            Ok(Some(node)) => node,
+            Ok(None) => return,
+            Err(error) if is_absence(&error) => return,
+            Err(error) => unreadable(place, &error),
+        };
+        self.findings.nodes.insert(place.path.clone(), node);
+    }
+
+    fn read(&mut self, place: &Place, path: &Path) -> io::Result<Option<Node>> {
+        let (kind, extent) = (fs::metadata(path)?.file_type(), place.subject.extent);
+        match extent {
+            Extent::File if kind.is_dir() => Ok(Some(Node::Folder)),
+            Extent::Listing if !place.path.is_empty() => Ok(Some(Node::Other)),
+            _ if kind.is_dir() => self.read_folder(place, path).map(|()| Some(Node::Folder)),
+            Extent::File | Extent::Tree if kind.is_file() => self.read_file(place, path),
+            _ => Ok(Some(Node::Other)),
+        }
+    }
+
+    fn read_folder(&mut self, place: &Place, path: &Path) -> io::Result<()> {
+        let leads_back_up = self.open_folders.iter().any(|open| open.starts_with(path));
+        if leads_back_up || self.findings.nodes.len() > MAX_ENTRIES {
+            return Ok(());
+        }
+        if place.path.matches('/').count() >= MAX_FOLDER_DEPTH {
+            return Err(io::Error::other("folders nest more than 100 deep"));
+        }
+        self.watch(path, Role::Folder, place);
+        let entries = fs::read_dir(path)?.collect::<io::Result<Vec<_>>>()?;
+        self.open_folders.push(path.to_owned());
+        for entry in entries {
+            let name = entry.file_name();
+            let Some(child) = place.child(&name) else { continue };
+            let resolved = match entry.file_type() {
+                Ok(kind) if !kind.is_symlink() => Ok(entry.path()),
+                _ => self.follow(path.to_owned(), Path::new(&name), Some(&child)),
+            };
+            self.visit(&child, resolved);
+        }
+        self.open_folders.pop();
+        Ok(())
+    }
+
+    fn read_file(&mut self, place: &Place, path: &Path) -> io::Result<Option<Node>> {
+        self.watch(path, Role::File, place);
+        // An inventory of 100,000 minions is far larger than any SLS file.
+        let limit = if place.subject.extent == Extent::File { 1 << 30 } else { 64 << 20 };
+        let content = match self.changes {
+            Some(changes) => {
+                read::read_finished(path, limit, changes.get(place).unwrap_or(&Change::new(Event::Unknown)))?
+            }
+            None => read::read_plainly(path, limit)?,
+        };
+        let bytes = match content {
+            Content::BeingWritten => {
+                self.findings.being_written.push(place.clone());
+                return Ok(None);
+            }
+            Content::Whole(bytes) => {
+                self.findings.whole.insert(place.path.clone());
+                bytes
+            }
+            Content::Tentative(bytes) => bytes,
+        };
+        Ok(Some(Node::File(Arc::new(File::new(file_name(place), bytes)))))
+    }
+
+    /// Resolves `route` from the folder `at`, and watches each step for `place`.
+    fn follow(&mut self, mut at: PathBuf, route: &Path, place: Option<&Place>) -> io::Result<PathBuf> {
+        let mut ahead: Vec<OsString> = route.iter().rev().map(Into::into).collect();
+        let mut links_followed = 0;
+        while let Some(step) = ahead.pop() {
+            match step.to_str() {
+                Some("/") => at = step.into(),
+                Some(".") => {}
+                Some("..") => _ = at.pop(),
+                _ => {
+                    let next = at.join(&step);
+                    if let Some(place) = place {
+                        self.watch(
+                            &at,
+                            if ahead.is_empty() { Role::LastStep(step) } else { Role::Step(step) },
+                            place,
+                        );
+                    }
+                    match self.link_target(&next)? {
+                        Some(_) if links_followed == MAX_LINKS => return Err(ErrorKind::NotFound.into()),
+                        Some(target) => {
+                            links_followed += 1;
+                            ahead.extend(target.iter().rev().map(Into::into));
+                        }
+                        None => at = next,
+                    }
+                }
+            }
+        }
+        Ok(at)
+    }
+
+    fn link_target(&mut self, path: &Path) -> io::Result<Option<PathBuf>> {
+        if let Some(known) = self.links.get(path) {
+            return Ok(known.clone());
+        }
+        let target = match fs::read_link(path) {
+            Err(error) if error.kind() == ErrorKind::InvalidInput => None,
+            target => Some(target?),
+        };
+        self.links.insert(path.to_owned(), target.clone());
+        Ok(target)
+    }
+
+    fn watch(&mut self, path: &Path, role: Role, place: &Place) {
+        if let Some(Err(reason)) = self.watcher.as_mut().map(|watcher| watcher.watch(path, role, place)) {
+            self.findings.unwatchable = Some(reason);
+        }
+    }
+}
+
+fn is_absence(error: &io::Error) -> bool {
+    matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory)
+}
+
+fn file_name(place: &Place) -> Arc<FileName> {
+    if place.path.is_empty() {
+        return FileName::standalone(&place.subject.path);
+    }
+    Arc::new(FileName { source: place.subject.path.display().to_string(), path: place.path.clone() })
+}
+
+fn unreadable(place: &Place, error: &io::Error) -> Node {
+    let cure = if error.kind() == ErrorKind::PermissionDenied { "; let pillard's user read it" } else { "" };
+    Node::Unreadable(Arc::new(Diagnostic::in_file(
+        &file_name(place),
+        format!("cannot be read: {error}{cure}"),
+    )))
+}

@@ -1,0 +1,186 @@
+//! The inotify descriptor, and which places each of its watches stands for.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::io;
+use std::mem::MaybeUninit;
+use std::os::fd::OwnedFd;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::sync::Arc;
+
+use foldhash::HashSet;
+use rustix::fs::StatFs;
+use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
+use rustix::io::Errno;
+
+use super::Place;
+use super::change::Event;
+
+/// Why a place cares about a watched file or folder.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Role {
+    /// It is the place's file. Only this watch sees a write through another hard link.
+    File,
+    /// It is the place's folder.
+    Folder,
+    /// This name in it is the last step of the way to the place.
+    LastStep(OsString),
+    /// This name in it is an earlier step: a parent folder, or a link to one.
+    Step(OsString),
+}
+
+type Interest = (i32, Role);
+
+pub struct Watcher {
+    descriptor: Arc<OwnedFd>,
+    places: BTreeMap<Interest, HashSet<Place>>,
+    interests: BTreeMap<Place, Vec<Interest>>,
+}
+
+/// The kernel's queue overflowed.
+pub struct EventsLost;
+
+impl Watcher {
+    pub fn new() -> io::Result<Self> {
+        let descriptor = Arc::new(inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK)?);
+        Ok(Self { descriptor, places: BTreeMap::new(), interests: BTreeMap::new() })
+    }
+
+    pub fn descriptor(&self) -> Arc<OwnedFd> {
+        self.descriptor.clone()
+    }
+
+    /// Fails, with the reason, if changes at `path` could go unnoticed.
+    pub fn watch(&mut self, path: &Path, role: Role, place: &Place) -> Result<(), String> {
+        let names = WatchFlags::CREATE | WatchFlags::DELETE | WatchFlags::MOVE | WatchFlags::EXCL_UNLINK;
+        let writes = WatchFlags::MODIFY | WatchFlags::CLOSE_WRITE;
+        let events = match role {
+            Role::File => writes,
+            Role::Folder | Role::LastStep(_) => names | writes,
+            Role::Step(_) => names,
+        };
+        let is_remote = role != Role::File && is_remote(rustix::fs::statfs(path));
+        match inotify::add_watch(&self.descriptor, path, events | WatchFlags::ATTRIB | WatchFlags::MASK_ADD) {
+            Ok(id) => {
+                self.places.entry((id, role.clone())).or_default().insert(place.clone());
+                self.interests.entry(place.clone()).or_default().push((id, role));
+            }
+            // The watch on the folder above reports when these change.
+            Err(Errno::NOENT | Errno::NOTDIR) => {}
+            Err(Errno::ACCESS) if matches!(role, Role::File | Role::Folder) => {}
+            Err(Errno::NOSPC) => return Err("the limit fs.inotify.max_user_watches is reached".into()),
+            Err(error) => return Err(format!("{} cannot be watched: {error}", path.display())),
+        }
+        if is_remote {
+            Err(format!("{} is on a network or FUSE file system", path.display()))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Forgets why `place` and those below it watch what they do, before they are scanned again.
+    /// The watches stay, so that no event is lost, until the result is given to [`Self::release`].
+    pub fn detach(&mut self, place: &Place) -> Vec<i32> {
+        let mut ids = Vec::new();
+        for below in place.and_below(&self.interests) {
+            for interest in self.interests.remove(&below).unwrap_or_default() {
+                ids.push(interest.0);
+                if self
+                    .places
+                    .get_mut(&interest)
+                    .is_some_and(|places| places.remove(&below) && places.is_empty())
+                {
+                    self.places.remove(&interest);
+                }
+            }
+        }
+        ids
+    }
+
+    /// Ends those of these watches that no place needs.
+    pub fn release(&mut self, ids: Vec<i32>) {
+        for id in ids {
+            if self.interests_in(id).next().is_none() {
+                // The kernel has already ended the watch of a deleted file.
+                _ = inotify::remove_watch(&self.descriptor, id);
+            }
+        }
+    }
+
+    /// Empties the kernel's queue.
+    pub fn drain(&self) -> Result<Vec<(Place, Event)>, EventsLost> {
+        // Past this, a writer is outrunning the reader, and scanning again is the cheaper way.
+        const MAX_EVENTS: usize = 1 << 18;
+        let mut buffer = [MaybeUninit::uninit(); 16 << 10];
+        let mut reader = inotify::Reader::new(&self.descriptor, &mut buffer);
+        let mut events = Vec::new();
+        for _ in 0..MAX_EVENTS {
+            match reader.next() {
+                Ok(raw) if raw.events().contains(ReadFlags::QUEUE_OVERFLOW) => break,
+                Ok(raw) => {
+                    let name = raw.file_name().map(|name| OsStr::from_bytes(name.to_bytes()));
+                    self.interpret(raw.wd(), raw.events(), name, &mut events);
+                }
+                Err(Errno::AGAIN) => return Ok(events),
+                Err(Errno::INTR) => {}
+                Err(_) => break,
+            }
+        }
+        Err(EventsLost)
+    }
+
+    fn interpret(&self, id: i32, flags: ReadFlags, name: Option<&OsStr>, events: &mut Vec<(Place, Event)>) {
+        let event = classify(flags);
+        let places = |role| self.places.get(&(id, role)).into_iter().flatten();
+        match name {
+            Some(name) => {
+                let children = places(Role::Folder).filter_map(|folder| folder.child(name));
+                events.extend(
+                    children.chain(places(Role::LastStep(name.into())).cloned()).map(|place| (place, event)),
+                );
+                if !flags.intersects(ReadFlags::MODIFY | ReadFlags::CLOSE_WRITE) {
+                    events
+                        .extend(places(Role::Step(name.into())).map(|place| (place.clone(), Event::Unknown)));
+                }
+            }
+            None if flags.contains(ReadFlags::UNMOUNT) => {
+                events.extend(self.interests_in(id).flatten().map(|place| (place.clone(), Event::Unknown)));
+            }
+            None => events.extend(places(Role::File).map(|place| (place.clone(), event))),
+        }
+    }
+
+    fn interests_in(&self, id: i32) -> impl Iterator<Item = &HashSet<Place>> {
+        let from_first = self.places.range((id, Role::File)..);
+        from_first.take_while(move |((watch, _), _)| *watch == id).map(|(_, places)| places)
+    }
+}
+
+fn classify(flags: ReadFlags) -> Event {
+    match flags {
+        _ if flags.intersects(ReadFlags::DELETE | ReadFlags::MOVED_FROM) => Event::Removed,
+        _ if flags.contains(ReadFlags::ISDIR) => Event::Unknown,
+        _ if flags.contains(ReadFlags::CREATE) => Event::Created,
+        _ if flags.contains(ReadFlags::MODIFY) => Event::Written,
+        _ if flags.intersects(ReadFlags::CLOSE_WRITE | ReadFlags::MOVED_TO) => Event::Finished,
+        _ => Event::Touched,
+    }
+}
+
+/// Whether files here can change without this kernel's knowledge.
+pub fn is_remote(file_system: rustix::io::Result<StatFs>) -> bool {
+    const NFS: u32 = 0x6969;
+    const FUSE: u32 = 0x6573_5546;
+    const CIFS: u32 = 0xff53_4d42;
+    const SMB2: u32 = 0xfe53_4d42;
+    const CEPH: u32 = 0x00c3_6400;
+    const PLAN9: u32 = 0x0102_1997;
+    const AFS: u32 = 0x5346_414f;
+    const GFS2: u32 = 0x0116_1970;
+    const OCFS2: u32 = 0x7461_636f;
+    const LUSTRE: u32 = 0x0bd0_0bd0;
+    const VIRTUALBOX: u32 = 0x786f_4256;
+    let remote = [NFS, FUSE, CIFS, SMB2, CEPH, PLAN9, AFS, GFS2, OCFS2, LUSTRE, VIRTUALBOX];
+    file_system.is_ok_and(|found| remote.contains(&(found.f_type as u32)))
+}

@@ -1,0 +1,134 @@
+//! Turns the disk into immutable snapshots, and holds the read barrier.
+//!
+//! The barrier is what makes an answer fresh: before a read takes a snapshot, every change that the
+//! kernel has queued is in that snapshot. When nothing changed, it costs one `ioctl`.
+
+mod assemble;
+mod inventory;
+mod mirror;
+mod snapshot;
+mod tree;
+
+use std::os::fd::OwnedFd;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::time::Duration;
+
+use arc_swap::ArcSwap;
+use parking_lot::{Condvar, Mutex};
+use rustix::event::{PollFd, PollFlags, Timespec};
+
+use self::assemble::Assembler;
+pub use self::inventory::{Inventory, read_mapping};
+pub use self::mirror::{Extent, Place, Vigilance};
+pub use self::snapshot::{ANY_ENV, Root, Snapshot};
+pub use self::tree::{File, is_within};
+use crate::config::{ServiceConfig, Settings, Site};
+use crate::value::{Diagnostic, FileName};
+
+/// The longest that a read waits for a save or a checkout to end.
+pub const SETTLE_LIMIT: Duration = Duration::from_secs(10);
+
+/// How often a read that waits looks again. The end of a checkout sends no event.
+pub const RETRY: Duration = Duration::from_millis(2);
+
+pub struct Source {
+    assembler: Mutex<Assembler>,
+    event_queue: Option<Arc<OwnedFd>>,
+    /// False from before events are taken off the queue until their snapshot is published.
+    is_at_rest: AtomicBool,
+    latest: ArcSwap<Snapshot>,
+    published: (Mutex<()>, Condvar),
+    service: Arc<ServiceConfig>,
+}
+
+/// A snapshot, and the places where it is known to be behind because a save is under way.
+pub struct View {
+    pub snapshot: Arc<Snapshot>,
+    pub unsettled: Vec<Place>,
+}
+
+impl Source {
+    /// `adjust` applies the command line to pillard's own keys.
+    pub fn open(
+        site: Site,
+        vigilance: Vigilance,
+        adjust: impl FnOnce(&mut ServiceConfig),
+    ) -> Result<Self, Diagnostic> {
+        let mut assembler = Assembler::start(site, vigilance, adjust)?;
+        Ok(Self {
+            latest: ArcSwap::new(assembler.catch_up(|_| None).snapshot),
+            event_queue: assembler.mirror.event_queue(),
+            is_at_rest: AtomicBool::new(assembler.mirror.is_at_rest()),
+            published: Default::default(),
+            service: Arc::new(assembler.service.clone()),
+            assembler: Mutex::new(assembler),
+        })
+    }
+
+    pub fn service(&self) -> &Arc<ServiceConfig> {
+        &self.service
+    }
+
+    /// The barrier's fast path, which never blocks: the snapshot, if nothing has changed since.
+    pub fn if_unchanged(&self) -> Option<Arc<Snapshot>> {
+        // In this order: an event that has left the queue has already cleared the flag.
+        let is_queue_empty = rustix::io::ioctl_fionread(self.event_queue.as_ref()?) == Ok(0);
+        (is_queue_empty && self.is_at_rest.load(SeqCst)).then(|| self.latest.load_full())
+    }
+
+    /// The barrier: a view with every change made before this call. If `wanted_env` names an
+    /// environment that `__env__` gives roots, the view has those too.
+    pub fn current(&self, wanted_env: impl Fn(&Settings) -> Option<String>) -> View {
+        let is_enough = |snapshot: &Arc<Snapshot>| {
+            !wanted_env(&snapshot.config.settings).is_some_and(|env| snapshot.lacks(&env))
+        };
+        if let Some(snapshot) = self.if_unchanged().filter(is_enough) {
+            return View { snapshot, unsettled: Vec::new() };
+        }
+        let mut assembler = self.assembler.lock();
+        self.is_at_rest.store(false, SeqCst);
+        let view = assembler.catch_up(wanted_env);
+        let previous = self.latest.swap(view.snapshot.clone());
+        self.is_at_rest.store(assembler.mirror.is_at_rest(), SeqCst);
+        if previous.generation != view.snapshot.generation {
+            let _waiters_are_asleep = self.published.0.lock();
+            self.published.1.notify_all();
+        }
+        view
+    }
+
+    /// The last snapshot made, with no barrier. Good for background work, and never for an answer.
+    pub fn latest(&self) -> Arc<Snapshot> {
+        self.latest.load_full()
+    }
+
+    /// Applies changes as they come, so that reads seldom have to. Returns within a second.
+    pub fn follow_changes(&self) {
+        let timeout = Timespec { tv_sec: 0, tv_nsec: 250_000_000 };
+        let mut queue: Vec<_> =
+            self.event_queue.iter().map(|queue| PollFd::new(queue, PollFlags::IN)).collect();
+        // An interrupted wait only looks early.
+        _ = rustix::event::poll(&mut queue, Some(&timeout));
+        self.current(|_| None);
+    }
+
+    /// The latest snapshot once it is not of that `generation`, unless `timeout` passes first.
+    pub fn wait_for_other_than(&self, generation: Option<u64>, timeout: Duration) -> Option<Arc<Snapshot>> {
+        let (lock, condition) = &self.published;
+        condition.wait_while_for(
+            &mut lock.lock(),
+            |()| Some(self.latest.load().generation) == generation,
+            timeout,
+        );
+        Some(self.latest()).filter(|snapshot| Some(snapshot.generation) != generation)
+    }
+}
+
+pub fn still_being_saved(place: &Place) -> Diagnostic {
+    let cause = format!(
+        "still being saved after {} s; let the writer or the checkout finish",
+        SETTLE_LIMIT.as_secs()
+    );
+    Diagnostic::in_file(&FileName::standalone(&place.full_path()), cause)
+}

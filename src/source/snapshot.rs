@@ -1,0 +1,104 @@
+//! Everything that a compile may read, as it was at one moment.
+
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
+
+use indexmap::IndexMap;
+
+use super::inventory::Inventory;
+use super::tree::{File, Node, Tree, may_hold_sls};
+use crate::config::Config;
+use crate::pattern::glob;
+use crate::value::{Diagnostic, Exactly, Fingerprint, Text, Value};
+
+/// The entry of `pillar_roots` that serves any environment, and the word that its paths put it in.
+pub const ANY_ENV: &str = "__env__";
+
+#[derive(Debug)]
+pub struct Snapshot {
+    /// Counts this process's snapshots, so a later one has a greater number.
+    pub generation: u64,
+    pub config: Arc<Config>,
+    pub inventory: Arc<Inventory>,
+    /// The configured environments, and those that were asked for through `__env__`.
+    pub roots: IndexMap<String, Vec<Root>>,
+    /// Why the configuration or inventory on disk is not the one in force.
+    pub rejected: Vec<Diagnostic>,
+    pub(super) revision: OnceLock<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Root {
+    pub path: PathBuf,
+    pub tree: Arc<Tree>,
+    /// Why each read compares this root's metadata.
+    pub polled_because: Option<String>,
+}
+
+impl Root {
+    pub fn exists(&self) -> bool {
+        matches!(self.tree.top(), Some(Node::Folder))
+    }
+}
+
+impl PartialEq for Root {
+    fn eq(&self, other: &Self) -> bool {
+        self.path == other.path
+            && Arc::ptr_eq(&self.tree, &other.tree)
+            && self.polled_because == other.polled_because
+    }
+}
+
+impl Snapshot {
+    /// Names the content, so it is equal across restarts.
+    pub fn revision(&self) -> &str {
+        self.revision.get_or_init(|| {
+            let trees: Vec<_> = self.roots.values().flatten().map(|root| root.tree.fingerprint()).collect();
+            let options = Value::Map(self.config.options.clone());
+            Fingerprint::of((Exactly(&options), self.inventory.fingerprint, trees)).to_string()
+        })
+    }
+
+    pub fn roots_of(&self, env: &str) -> &[Root] {
+        self.roots.get(env).or_else(|| self.roots.get(ANY_ENV)).map_or(&[], Vec::as_slice)
+    }
+
+    /// Whether `env` has roots of its own through `__env__` that this snapshot has not read.
+    pub fn lacks(&self, env: &str) -> bool {
+        !self.roots.contains_key(env)
+            && !self.roots.contains_key(ANY_ENV)
+            && self.config.settings.roots.contains_key(ANY_ENV)
+    }
+
+    /// The file in the first root that has it.
+    pub fn file(&self, env: &str, path: &str) -> Result<Option<&Arc<File>>, Diagnostic> {
+        self.roots_of(env).iter().find_map(|root| root.tree.file(path).transpose()).transpose()
+    }
+
+    /// The dotted names of the SLS files that match, sorted.
+    pub fn sls_names(&self, env: &str, pattern: &str) -> Result<Vec<Text>, Diagnostic> {
+        let prefix = glob::literal_prefix(pattern);
+        let is_listed = |folder: &str| {
+            folder.is_empty() || !folder.split('/').any(|name| self.config.settings.ignores_folder(name))
+        };
+        let mut names = Vec::new();
+        for root in self.roots_of(env) {
+            if glob::is_glob(pattern)
+                && let Some((_, error)) = root
+                    .tree
+                    .unreadable()
+                    .find(|(path, _)| *path != "lost+found" && may_hold_sls(path, pattern))
+            {
+                return Err(error.clone());
+            }
+            let matching = root
+                .tree
+                .sls_files(prefix)
+                .filter(|file| glob::matches(pattern, &file.name) && is_listed(&file.folder));
+            names.extend(matching.map(|file| file.name.clone()));
+        }
+        names.sort();
+        names.dedup();
+        Ok(names)
+    }
+}

@@ -1,0 +1,152 @@
+//! An immutable copy of a file or folder.
+
+use std::fmt;
+use std::sync::{Arc, OnceLock};
+
+use imbl::OrdMap;
+
+use crate::pattern::glob;
+use crate::value::{Diagnostic, FileName, Fingerprint, Text};
+
+pub struct File {
+    pub name: Arc<FileName>,
+    pub bytes: Arc<[u8]>,
+    /// Of the name and the bytes.
+    pub fingerprint: Fingerprint,
+}
+
+impl File {
+    pub fn new(name: Arc<FileName>, bytes: Vec<u8>) -> Self {
+        let fingerprint = Fingerprint::of((&name, Fingerprint::of_bytes(&bytes)));
+        Self { name, bytes: bytes.into(), fingerprint }
+    }
+}
+
+// The bytes are secrets.
+impl fmt::Debug for File {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.name.fmt(f)
+    }
+}
+
+impl PartialEq for File {
+    fn eq(&self, other: &Self) -> bool {
+        self.fingerprint == other.fingerprint
+    }
+}
+
+impl std::hash::Hash for File {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        self.fingerprint.hash(state);
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Hash)]
+pub enum Node {
+    File(Arc<File>),
+    Folder,
+    /// Something whose content is of no use, such as a socket.
+    Other,
+    Unreadable(Arc<Diagnostic>),
+}
+
+/// Nodes by their path below the top, which is itself at the empty path.
+pub type Nodes = OrdMap<String, Node>;
+
+/// Whether `path` is `folder` or lies below it.
+pub fn is_within(path: &str, folder: &str) -> bool {
+    path.strip_prefix(folder)
+        .is_some_and(|rest| folder.is_empty() || rest.is_empty() || rest.starts_with('/'))
+}
+
+/// `path`, and then each folder above it up to the top.
+pub fn self_and_ancestors(path: &str) -> impl Iterator<Item = &str> {
+    std::iter::successors(Some(path), |path| {
+        (!path.is_empty()).then(|| path.rsplit_once('/').map_or("", |(parent, _)| parent))
+    })
+}
+
+/// Whether `path` could be an SLS file whose name matches `pattern`, or a folder above one.
+pub fn may_hold_sls(path: &str, pattern: &str) -> bool {
+    if let Some(file) = SlsFile::at(path) {
+        return glob::matches(pattern, &file.name);
+    }
+    let (folder, prefix) = (path.replace('/', ".") + ".", glob::literal_prefix(pattern));
+    // No SLS name leads through a folder with a dot in its own.
+    let is_on_the_way =
+        folder.starts_with(prefix) && glob::is_glob(pattern) || format!("{prefix}.").starts_with(&folder);
+    path.is_empty() || !path.contains('.') && is_on_the_way
+}
+
+#[derive(Debug, Default)]
+pub struct Tree {
+    pub(super) nodes: Nodes,
+    sls_files: OnceLock<Vec<SlsFile>>,
+    fingerprint: OnceLock<Fingerprint>,
+}
+
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct SlsFile {
+    /// `a.b`, for `a/b.sls` or `a/b/init.sls`.
+    pub name: Text,
+    pub folder: Text,
+}
+
+impl Tree {
+    pub(super) fn new(nodes: Nodes) -> Self {
+        Self { nodes, ..Self::default() }
+    }
+
+    /// The node at the top, if the file or folder exists.
+    pub fn top(&self) -> Option<&Node> {
+        self.nodes.get("")
+    }
+
+    /// A file below an unreadable folder is an error, since nobody can say that it is absent.
+    pub fn file(&self, path: &str) -> Result<Option<&Arc<File>>, Diagnostic> {
+        match self_and_ancestors(path).find_map(|at| Some((at, self.nodes.get(at)?))) {
+            Some((_, Node::Unreadable(error))) => Err((**error).clone()),
+            Some((at, Node::File(file))) if at == path => Ok(Some(file)),
+            _ => Ok(None),
+        }
+    }
+
+    /// The SLS files whose names begin with `prefix`, sorted by name.
+    pub fn sls_files<'a>(&'a self, prefix: &'a str) -> impl Iterator<Item = &'a SlsFile> {
+        let all = self.sls_files.get_or_init(|| {
+            let files = self.nodes.iter().filter(|(_, node)| !matches!(node, Node::Folder));
+            let mut files: Vec<_> = files.filter_map(|(path, _)| SlsFile::at(path)).collect();
+            files.sort();
+            files
+        });
+        let first = all.partition_point(|file| file.name.as_str() < prefix);
+        all[first..].iter().take_while(move |file| file.name.starts_with(prefix))
+    }
+
+    /// Whatever could not be read, with its path.
+    pub fn unreadable(&self) -> impl Iterator<Item = (&str, &Diagnostic)> {
+        self.nodes.iter().filter_map(|(path, node)| match node {
+            Node::Unreadable(error) => Some((path.as_str(), &**error)),
+            _ => None,
+        })
+    }
+
+    pub fn file_count(&self) -> usize {
+        self.nodes.values().filter(|node| matches!(node, Node::File(_))).count()
+    }
+
+    pub fn fingerprint(&self) -> Fingerprint {
+        let is_content = |node: &&Node| matches!(node, Node::File(_) | Node::Unreadable(_));
+        *self
+            .fingerprint
+            .get_or_init(|| Fingerprint::of(self.nodes.values().filter(is_content).collect::<Vec<_>>()))
+    }
+}
+
+impl SlsFile {
+    fn at(path: &str) -> Option<Self> {
+        let stem = path.strip_suffix("/init.sls").or_else(|| path.strip_suffix(".sls"))?;
+        let folder = path.rsplit_once('/').map_or("", |(folder, _)| folder);
+        Some(Self { name: stem.replace('/', ".").into(), folder: folder.into() })
+    }
+}
