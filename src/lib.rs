@@ -4,6 +4,8 @@
 //! benchmarks, and not a stable interface. `docs/architecture.md` has the map and the invariants.
 
 pub mod config;
+pub mod inputs;
 pub mod pattern;
 pub mod source;
+pub mod target;
 pub mod value;

@@ -1,0 +1,80 @@
+//! What is known of one minion's grains, and how far it may be trusted.
+
+use std::sync::Arc;
+
+use crate::config::ServiceConfig;
+use crate::value::{Map, Text, Value};
+
+#[derive(Clone)]
+pub struct Grains {
+    pub id: Text,
+    /// From the inventory. These win, key by key.
+    pub declared: Option<Arc<Map>>,
+    pub reported: Option<Arc<Map>>,
+    pub policy: Arc<ServiceConfig>,
+}
+
+/// A grain that the minion may have, but has not reported.
+pub struct Unknown;
+
+impl Grains {
+    pub fn get(&self, name: &str) -> Result<Option<Value>, Unknown> {
+        if name == "id" {
+            return Ok(Some(Value::Str(self.id.clone())));
+        }
+        match self.declared(name).or_else(|| self.reported(name)) {
+            None if !self.is_complete() && !self.is_trusted(name) => Err(Unknown),
+            found => Ok(found.cloned()),
+        }
+    }
+
+    /// The grains in force, as far as they are known.
+    pub fn known(&self) -> Map {
+        let mut all = Map::from_iter([("id", Value::Null)]);
+        let reported = self.reported.iter().flat_map(|grains| grains.iter());
+        for (name, value) in
+            reported.filter(|(name, _)| !name.as_str().is_some_and(|name| self.is_trusted(name)))
+        {
+            all.insert(name.clone(), value.clone());
+        }
+        self.declared.iter().for_each(|declared| all.update(declared));
+        all.insert("id", Value::Str(self.id.clone()));
+        all
+    }
+
+    pub fn is_complete(&self) -> bool {
+        self.reported.is_some() || self.policy.inventory_complete && self.declared.is_some()
+    }
+
+    /// Whether the grain is the minion's own word and could add lines, such as an `include`, to a file.
+    pub fn is_unsafe_to_print(&self, name: &str) -> bool {
+        self.reported(name).is_some_and(has_line_break)
+            && name != "id"
+            && self.declared(name).is_none()
+            && !self.policy.multiline_grains.iter().any(|allowed| allowed == name)
+    }
+
+    fn declared(&self, name: &str) -> Option<&Value> {
+        self.declared.as_ref()?.field(name)
+    }
+
+    fn reported(&self, name: &str) -> Option<&Value> {
+        self.reported.as_ref()?.field(name).filter(|_| !self.is_trusted(name))
+    }
+
+    fn is_trusted(&self, name: &str) -> bool {
+        self.policy.trusted_grains.iter().any(|trusted| trusted == name)
+    }
+}
+
+/// The characters that end a line in YAML 1.1.
+pub const LINE_BREAKS: [char; 5] = ['\n', '\r', '\u{85}', '\u{2028}', '\u{2029}'];
+
+fn has_line_break(value: &Value) -> bool {
+    match value {
+        Value::Str(text) => text.contains(LINE_BREAKS),
+        Value::List(list) => list.items.iter().any(has_line_break),
+        Value::Map(map) => map.iter().any(|(key, value)| has_line_break(key) || has_line_break(value)),
+        _ => false,
+    }
+}

@@ -1,0 +1,218 @@
+//! The one door from a compile to the world.
+//!
+//! Each read is a [`Question`], noted with a fingerprint of its answer. A result holds for as long as
+//! its questions get the same answers, whether it is one file's render or a minion's whole pillar.
+
+mod command;
+mod environment;
+mod grains;
+mod question;
+
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+
+pub use self::environment::{Environments, InvalidEnvironment};
+pub use self::grains::{Grains, LINE_BREAKS};
+use self::question::Answer;
+pub use self::question::{Data, Question, Record, World};
+use crate::config::Settings;
+use crate::source::File;
+use crate::value::{Diagnostic, Fingerprint, Map, Text, Value};
+
+/// Stands in the list of unknown grains when a template reads them all.
+pub const ALL_GRAINS: &str = "*";
+
+pub struct Inputs {
+    world: World,
+    state: RefCell<State>,
+}
+
+pub type Reads = IndexMap<Question, Fingerprint, foldhash::fast::RandomState>;
+
+#[derive(Default)]
+struct State {
+    of_compile: Reads,
+    /// While a file renders.
+    of_render: Option<Reads>,
+    /// Indexed by [`Data`].
+    written: [Overlay; 3],
+    unknown_grains: BTreeSet<Text>,
+    is_volatile: bool,
+}
+
+/// What the compile has put over the world's data. The pillar is all overlay.
+#[derive(Default)]
+struct Overlay {
+    keys: Arc<Map>,
+    hides_the_rest: bool,
+}
+
+impl Inputs {
+    pub fn new(world: World) -> Self {
+        let mut state = State::default();
+        state.written[Data::Pillar as usize].hides_the_rest = true;
+        Self { world, state: RefCell::new(state) }
+    }
+
+    pub fn id(&self) -> &str {
+        &self.world.grains.id
+    }
+
+    /// Every result depends on these, so reading them is not noted.
+    pub fn settings(&self) -> &Settings {
+        &self.world.snapshot.config.settings
+    }
+
+    pub fn environments(&self) -> &Environments {
+        &self.world.environments
+    }
+
+    pub fn file(&self, env: &str, path: &str) -> Result<Option<Arc<File>>, Diagnostic> {
+        match self.ask(Question::File { env: env.into(), path: path.into() }).0? {
+            Answer::File(file) => Ok(Some(file)),
+            _ => Ok(None),
+        }
+    }
+
+    /// The dotted names of the SLS files that match a glob, sorted.
+    pub fn sls_names(&self, env: &str, pattern: &str) -> Result<Vec<Text>, Diagnostic> {
+        match self.ask(Question::SlsNames { env: env.into(), pattern: pattern.into() }).0? {
+            Answer::Names(names) => Ok(names),
+            _ => Ok(Vec::new()),
+        }
+    }
+
+    /// One top-level key, for a template.
+    pub fn key(&self, data: Data, name: &str) -> Result<Option<Value>, Diagnostic> {
+        match self.ask(Question::Key(data, name.into())).0? {
+            Answer::Unprintable(grain, _) => Err(unprintable(&grain)),
+            answer => Ok(answer.into_value()),
+        }
+    }
+
+    /// All the keys, for a template.
+    pub fn whole(&self, data: Data) -> Result<Arc<Map>, Diagnostic> {
+        match self.ask(Question::Whole(data)).0? {
+            Answer::Unprintable(grain, _) => Err(unprintable(&grain)),
+            answer => Ok(answer.into_value().and_then(|all| all.as_map().cloned()).unwrap_or_default()),
+        }
+    }
+
+    /// One top-level key, or all of them, for a matcher. It prints nothing, so line breaks are harmless.
+    pub fn for_matching(&self, data: Data, name: Option<&str>) -> Option<Value> {
+        let question = name.map_or(Question::Whole(data), |name| Question::Key(data, name.into()));
+        self.ask(question).0.ok()?.into_value()
+    }
+
+    /// Makes later reads see `keys`, alone or over the rest. The render that writes is not shared.
+    pub fn write(&self, data: Data, keys: Arc<Map>, hides_the_rest: bool) {
+        let mut state = self.state.borrow_mut();
+        state.of_render = None;
+        let overlay = &mut state.written[data as usize];
+        if hides_the_rest {
+            *overlay = Overlay { keys, hides_the_rest };
+        } else {
+            Arc::make_mut(&mut overlay.keys).update(&keys);
+        }
+    }
+
+    /// Runs a command. Nothing can watch what it reads, so the result is volatile.
+    pub fn run_shell(&self, script: &str) -> Result<Vec<u8>, String> {
+        let mut state = self.state.borrow_mut();
+        (state.is_volatile, state.of_render) = (true, None);
+        command::run_shell(script)
+    }
+
+    /// Asks again what an earlier render asked, as if this compile had.
+    pub fn replay(&self, question: &Question) -> Fingerprint {
+        self.ask(question.clone()).1
+    }
+
+    /// Runs `render`, and gives what it read, unless it did something that a replay would not repeat.
+    pub fn recording<T>(&self, render: impl FnOnce() -> T) -> (T, Option<Reads>) {
+        self.state.borrow_mut().of_render = Some(Reads::default());
+        let result = render();
+        (result, self.state.borrow_mut().of_render.take())
+    }
+
+    /// What the compile has read so far.
+    pub fn record(&self) -> Record {
+        let state = self.state.borrow();
+        Record {
+            settings: self.settings().fingerprint,
+            reads: state.of_compile.iter().map(|(question, answer)| (question.clone(), *answer)).collect(),
+            unknown_grains: state.unknown_grains.iter().cloned().collect(),
+            is_volatile: state.is_volatile,
+        }
+    }
+
+    fn ask(&self, question: Question) -> (Result<Answer, Diagnostic>, Fingerprint) {
+        let mut state = self.state.borrow_mut();
+        let answer = state.written_answer(&question).map(Ok);
+        let (answer, fingerprint) = match answer {
+            Some(answer) => with_fingerprint(answer),
+            None => {
+                let (answer, fingerprint) = with_fingerprint(self.world.answer(&question));
+                state.of_compile.insert(question.clone(), fingerprint);
+                state.note_unknown_grains(&question, &answer);
+                state.overlaid(&question, answer, fingerprint)
+            }
+        };
+        if let Some(reads) = &mut state.of_render {
+            reads.insert(question, fingerprint);
+        }
+        (answer, fingerprint)
+    }
+}
+
+impl State {
+    /// The answer, if what was written decides it alone.
+    fn written_answer(&self, question: &Question) -> Option<Answer> {
+        let (Question::Key(data, _) | Question::Whole(data)) = question else { return None };
+        let Overlay { keys, hides_the_rest } = &self.written[*data as usize];
+        let found = match question {
+            Question::Key(_, name) => keys.field(name).cloned(),
+            _ => hides_the_rest.then(|| Value::Map(keys.clone())),
+        };
+        found.map(Answer::Value).or(hides_the_rest.then_some(Answer::Absent))
+    }
+
+    fn overlaid(
+        &self,
+        question: &Question,
+        mut answer: Result<Answer, Diagnostic>,
+        fingerprint: Fingerprint,
+    ) -> (Result<Answer, Diagnostic>, Fingerprint) {
+        if let (Question::Whole(data), Ok(Answer::Value(Value::Map(all)) | Answer::Partial(Value::Map(all)))) =
+            (question, &mut answer)
+            && !self.written[*data as usize].keys.is_empty()
+        {
+            Arc::make_mut(all).update(&self.written[*data as usize].keys);
+            return with_fingerprint(answer);
+        }
+        (answer, fingerprint)
+    }
+
+    fn note_unknown_grains(&mut self, question: &Question, answer: &Result<Answer, Diagnostic>) {
+        match (question, answer) {
+            (Question::Key(_, name), Ok(Answer::Unknown)) => _ = self.unknown_grains.insert(name.clone()),
+            (_, Ok(Answer::Partial(_))) => _ = self.unknown_grains.insert(ALL_GRAINS.into()),
+            _ => {}
+        }
+    }
+}
+
+fn with_fingerprint(answer: Result<Answer, Diagnostic>) -> (Result<Answer, Diagnostic>, Fingerprint) {
+    let fingerprint = Fingerprint::of(&answer);
+    (answer, fingerprint)
+}
+
+fn unprintable(grain: &str) -> Diagnostic {
+    Diagnostic::new(format!(
+        "the reported grain {grain:?} holds a line break, which could add lines to this file; if that is \
+         intended, name it in `multiline_grains`"
+    ))
+}

@@ -1,0 +1,126 @@
+//! Salt's matchers, which decide whether a target in a top file means a given minion.
+
+mod compound;
+mod network;
+mod nodegroup;
+mod subdict;
+
+use self::network::Network;
+use self::subdict::{Comparison, SubdictPattern};
+use crate::inputs::{Data, Inputs};
+use crate::pattern::glob;
+use crate::pattern::regex::{Flags, Regex};
+use crate::value::{Map, Text};
+
+/// A parsed target.
+pub struct Target {
+    expression: Expression,
+    /// Mistakes that Salt passes over in silence, by matching nobody.
+    pub mistakes: Vec<String>,
+}
+
+enum Expression {
+    Nobody,
+    Glob(Text),
+    Regex(Regex),
+    List(Text),
+    Network(Network),
+    Subdict(SubdictPattern),
+    Not(Box<Expression>),
+    All(Vec<Expression>),
+    Any(Vec<Expression>),
+}
+
+impl Target {
+    /// `matcher` is what a top file says after `match:`. Fails where Salt does, or pillard cannot follow.
+    pub fn parse(text: &str, matcher: &str, nodegroups: &Map) -> Result<Self, String> {
+        let mut parser = Parser { nodegroups, mistakes: Vec::new() };
+        let expression = parser.single(matcher, text, ":")?;
+        Ok(Self { expression, mistakes: parser.mistakes })
+    }
+
+    pub fn matches(&self, minion: &Inputs) -> Result<bool, String> {
+        self.expression.matches(minion)
+    }
+
+    pub fn reads_pillar(&self) -> bool {
+        self.expression.reads_pillar()
+    }
+}
+
+struct Parser<'a> {
+    nodegroups: &'a Map,
+    mistakes: Vec<String>,
+}
+
+impl Parser<'_> {
+    fn single(&mut self, matcher: &str, text: &str, delimiter: &str) -> Result<Expression, String> {
+        let subdict = |data, comparison| {
+            SubdictPattern::new(data, text, delimiter, comparison).map(Expression::Subdict)
+        };
+        let parsed = match matcher {
+            "compound" => return self.compound(text.split_whitespace().map(Text::from).collect()),
+            "nodegroup" => return self.nodegroup_words(text).and_then(|words| self.nodegroup(words)),
+            "pcre" => {
+                let regex = Regex::new(text, Flags { anchored: true, ..Flags::default() });
+                return regex.map(Expression::Regex).map_err(|error| error.to_string());
+            }
+            "glob" => Ok(Expression::Glob(text.into())),
+            "list" => Ok(Expression::List(text.into())),
+            "ipcidr" => Network::parse(text).map(Expression::Network),
+            "grain" => subdict(Data::Grains, Comparison::Glob),
+            "grain_pcre" => subdict(Data::Grains, Comparison::Regex),
+            "pillar" => subdict(Data::Pillar, Comparison::Glob),
+            "pillar_pcre" => subdict(Data::Pillar, Comparison::Regex),
+            "pillar_exact" => subdict(Data::Pillar, Comparison::Exact),
+            _ => {
+                return Err(format!(
+                    "pillard has no matcher `{matcher}`; use compound, glob, pcre, list, grain, grain_pcre, \
+                     pillar, pillar_pcre, pillar_exact, ipcidr or nodegroup"
+                ));
+            }
+        };
+        Ok(parsed.unwrap_or_else(|mistake| self.nobody(mistake)))
+    }
+
+    fn nodegroup(&mut self, words: Vec<Text>) -> Result<Expression, String> {
+        if words.is_empty() { Ok(Expression::Nobody) } else { self.compound(words) }
+    }
+
+    fn nobody(&mut self, mistake: String) -> Expression {
+        self.mistakes.push(mistake);
+        Expression::Nobody
+    }
+}
+
+impl Expression {
+    /// Stops as soon as the outcome is known, so that a grain which cannot matter is not an input.
+    fn matches(&self, minion: &Inputs) -> Result<bool, String> {
+        let finds = |parts: &[Self], wanted: bool| {
+            let decisive =
+                parts.iter().map(|part| part.matches(minion)).find(|outcome| *outcome != Ok(!wanted));
+            decisive.unwrap_or(Ok(!wanted))
+        };
+        let id = minion.id();
+        Ok(match self {
+            Self::Nobody => false,
+            Self::Glob(pattern) => glob::matches(pattern, id),
+            Self::Regex(regex) => regex.search(id, 0).map_err(|error| error.to_string())?.is_some(),
+            Self::List(ids) => format!(",{ids},").contains(&format!(",{id},")),
+            Self::Network(network) => network.matches(minion)?,
+            Self::Subdict(pattern) => pattern.matches(minion),
+            Self::Not(inner) => !inner.matches(minion)?,
+            Self::All(parts) => finds(parts, false)?,
+            Self::Any(parts) => finds(parts, true)?,
+        })
+    }
+
+    fn reads_pillar(&self) -> bool {
+        match self {
+            Self::Subdict(pattern) => pattern.data == Data::Pillar,
+            Self::Not(inner) => inner.reads_pillar(),
+            Self::All(parts) | Self::Any(parts) => parts.iter().any(Self::reads_pillar),
+            _ => false,
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! Grain and pillar targets such as `os:Debian`, where any delimiter may be the one before the value.
+
+use crate::inputs::{Data, Inputs};
+use crate::pattern::glob;
+use crate::pattern::regex::Regex;
+use crate::value::{Map, Text, Value, lookup};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Comparison {
+    Glob,
+    Regex,
+    Exact,
+}
+
+pub(super) struct SubdictPattern {
+    pub data: Data,
+    text: Text,
+    delimiter: Text,
+    comparison: Comparison,
+}
+
+impl SubdictPattern {
+    pub fn new(data: Data, text: &str, delimiter: &str, comparison: Comparison) -> Result<Self, String> {
+        if !text.contains(delimiter) {
+            return Err(format!("`{text}` has no value to compare; write it as `name{delimiter}value`"));
+        }
+        let is_valid = |(_, pattern): (&str, &str)| Regex::matches_start(&pattern.to_lowercase(), "").is_ok();
+        if comparison == Comparison::Regex && !splits(text, delimiter).any(is_valid) {
+            return Err(format!("`{text}` does not end in a valid regular expression; correct it"));
+        }
+        Ok(Self { data, text: text.into(), delimiter: delimiter.into(), comparison })
+    }
+
+    pub fn matches(&self, minion: &Inputs) -> bool {
+        // Only the first step's key is read, so that the other grains are not inputs.
+        let first = self.text.split(self.delimiter.as_str()).next().unwrap_or_default();
+        let data = if first == "*" || lookup::typed_key(first).is_some() {
+            minion.for_matching(self.data, None)
+        } else {
+            minion.for_matching(self.data, Some(first)).map(|value| Map::from_iter([(first, value)]).into())
+        };
+        data.is_some_and(|data| self.comparison.in_tree(&data, &self.text, &self.delimiter))
+    }
+}
+
+/// Each way to split a target into a key and a pattern, longest key first.
+fn splits<'a>(text: &'a str, delimiter: &'a str) -> impl Iterator<Item = (&'a str, &'a str)> {
+    text.rmatch_indices(delimiter).map(move |(at, _)| (&text[..at], &text[at + delimiter.len()..]))
+}
+
+impl Comparison {
+    fn in_tree(self, data: &Value, text: &str, delimiter: &str) -> bool {
+        splits(text, delimiter).any(|(key, pattern)| {
+            let (found, pattern) =
+                if key == "*" { (Some(data), text) } else { (lookup::find(data, key, delimiter), pattern) };
+            match found {
+                None => false,
+                Some(found @ Value::Map(map)) => !map.is_empty() && self.in_mapping(found, pattern),
+                Some(Value::List(list)) => list
+                    .items
+                    .iter()
+                    .any(|item| self.in_mapping(item, pattern) || self.accepts(item, pattern)),
+                Some(scalar) => self.accepts(scalar, pattern),
+            }
+        })
+    }
+
+    /// A mapping matches by a key's name, by a path below it, or after `*:` by any value at any depth.
+    fn in_mapping(self, mapping: &Value, pattern: &str) -> bool {
+        let Value::Map(map) = mapping else { return false };
+        let after_wildcard = pattern.strip_prefix("*:");
+        let pattern = after_wildcard.unwrap_or(pattern);
+        let in_value = |(_, value): (&Value, &Value)| match value {
+            Value::Map(_) => self.in_mapping(value, pattern),
+            Value::List(list) => list.items.iter().any(|item| self.accepts(item, pattern)),
+            scalar => self.accepts(scalar, pattern),
+        };
+        pattern == "*"
+            || map.field(pattern).is_some()
+            || map.keys().any(|key| self.accepts(key, pattern))
+            || self.in_tree(mapping, pattern, ":")
+            || after_wildcard.is_some() && map.iter().any(in_value)
+    }
+
+    fn accepts(self, value: &Value, pattern: &str) -> bool {
+        let (text, pattern) = (value.to_string().to_lowercase(), pattern.to_lowercase());
+        match self {
+            Self::Glob => glob::matches(&pattern, &text),
+            Self::Regex => Regex::matches_start(&pattern, &text).unwrap_or(false),
+            Self::Exact => text == pattern,
+        }
+    }
+}
