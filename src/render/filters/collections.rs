@@ -1,0 +1,176 @@
+//! Filters on lists and dicts as wholes.
+
+use std::cmp::Ordering;
+
+use super::Filter;
+use crate::render::functions::traverse;
+use crate::render::python::{
+    Args, Obj, Optional, Result, SeqKind, ViewKind, access, budget, compare, error, fail,
+};
+
+pub(super) fn find(name: &str) -> Option<Filter> {
+    Some(match name {
+        "default" | "d" => |value, args| {
+            let ([], [default, covers_false]) = args.bind_keeping_none([], ["default_value", "boolean"])?;
+            let is_missing = value.is_undefined() || covers_false.flag_or(false)? && !value.is_truthy()?;
+            Ok(if is_missing { default.unwrap_or("".into()) } else { value })
+        },
+        "attr" => |value, args| {
+            let name = args.one("name")?;
+            let found = access::own_attribute(value.defined()?, name.expect_str()?)?;
+            Ok(found.unwrap_or_else(|| Obj::undefined(format!("{} has no such attribute", value.kind()))))
+        },
+        "length" | "count" => |value, args| args.none().and_then(|()| value.length()).map(Obj::from),
+        "list" => |value, args| args.none().and_then(|()| Obj::list(value.to_vec()?)),
+        "items" => |value, args| {
+            args.none()?;
+            Obj::generator(if value.is_undefined() {
+                Vec::new()
+            } else {
+                Obj::View(ViewKind::Items, value.expect_dict()?.clone()).to_vec()?
+            })
+        },
+        "first" => {
+            |value, args| args.none().and_then(|()| Ok(or_undefined(value.iterate()?.next().transpose()?)))
+        }
+        "last" => |value, args| {
+            args.none().and_then(|()| value.length()).and_then(|_| Ok(or_undefined(value.to_vec()?.pop())))
+        },
+        "reverse" => |value, args| {
+            args.none()?;
+            match value.as_str() {
+                Some(text) => value.text_like(text.chars().rev().collect::<String>()),
+                None if value.as_seq(SeqKind::Generator).is_some() => {
+                    Obj::list(value.to_vec()?.into_iter().rev().collect())
+                }
+                None => Obj::generator(value.to_vec()?.into_iter().rev().collect()),
+            }
+        },
+        "min" => |value, args| extreme(&value, args, Ordering::Less),
+        "max" => |value, args| extreme(&value, args, Ordering::Greater),
+        "batch" => batch,
+        "slice" => slice,
+        "zip" => zip,
+        "unique" => {
+            |value, args| args.none().and_then(|()| set_or_list(value.to_vec()?, value.is_hashable()))
+        }
+        "union" => |value, args| combine(&value, args, |_, _| true),
+        "intersect" => |value, args| combine(&value, args, |in_first, in_second| in_first && in_second),
+        "difference" => |value, args| combine(&value, args, |_, in_second| !in_second),
+        "symmetric_difference" => {
+            |value, args| combine(&value, args, |in_first, in_second| in_first != in_second)
+        }
+        "flatten" => |value, args| {
+            let ([], [levels, keeps_nulls]) = args.bind([], ["levels", "preserve_nulls"])?;
+            let mut flat = Vec::new();
+            flatten(&value, levels.int_or(i64::MAX)?, keeps_nulls.flag_or(false)?, &mut flat)?;
+            Obj::list(flat)
+        },
+        "sequence" => |value, args| {
+            let is_collection = [SeqKind::List, SeqKind::Tuple, SeqKind::Set]
+                .iter()
+                .any(|&kind| value.as_seq(kind).is_some());
+            args.none().and_then(|()| {
+                if is_collection || matches!(value, Obj::Dict(_)) {
+                    Ok(value)
+                } else {
+                    Obj::list(vec![value])
+                }
+            })
+        },
+        "is_list" => |value, args| args.none().map(|()| value.as_seq(SeqKind::List).is_some().into()),
+        "is_iter" => |value, args| args.none().and_then(|()| Ok(is_nested(value.usable()?).into())),
+        "substring_in_list" => |value, args| {
+            let found = args.one("list_to_search")?.iterate()?.map(|item| compare::contains(&item?, &value));
+            Ok(found.into_iter().find(|found| !matches!(found, Ok(false))).unwrap_or(Ok(false))?.into())
+        },
+        "traverse" => |value, args| {
+            let ([key], [default, delimiter]) = args.bind(["key"], ["default", "delimiter"])?;
+            Ok(traverse(&value, &key, delimiter.str_or(":")?)?.or(default).unwrap_or_default())
+        },
+        _ => return None,
+    })
+}
+
+fn or_undefined(item: Option<Obj>) -> Obj {
+    item.unwrap_or_else(|| Obj::undefined("the list is empty".into()))
+}
+
+fn extreme(value: &Obj, args: Args, wanted: Ordering) -> Result<Obj> {
+    args.none()?;
+    let mut items = value.iterate()?;
+    let first = items.next().ok_or_else(|| error!("the list is empty"))??;
+    items.try_fold(first, |best, item| {
+        item.and_then(|item| Ok(if compare::order(&item, &best)? == Some(wanted) { item } else { best }))
+    })
+}
+
+fn positive_count(count: &Obj) -> Result<usize> {
+    match usize::try_from(count.expect_int()?) {
+        Ok(count @ 1..) => budget::make_items(count).map(|()| count),
+        _ => fail!("the count must be at least 1"),
+    }
+}
+
+fn batch(value: Obj, args: Args) -> Result<Obj> {
+    let ([size], [fill]) = args.bind(["linecount"], ["fill_with"])?;
+    let size = positive_count(&size)?;
+    let filled =
+        |batch: &[Obj]| Obj::list(batch.iter().chain(fill.iter().cycle()).take(size).cloned().collect());
+    Obj::generator(value.to_vec()?.chunks(size).map(filled).collect::<Result<_>>()?)
+}
+
+fn slice(value: Obj, args: Args) -> Result<Obj> {
+    let ([count], [fill]) = args.bind(["slices"], ["fill_with"])?;
+    let (count, mut items) = (positive_count(&count)?, value.to_vec()?.into_iter());
+    let (size, longer) = (items.len() / count, items.len() % count);
+    let column = |nth| {
+        let own = items.by_ref().take(size + usize::from(nth < longer));
+        Obj::list(own.chain(fill.clone().filter(|_| nth >= longer)).collect())
+    };
+    Obj::generator((0..count).map(column).collect::<Result<_>>()?)
+}
+
+fn zip(value: Obj, args: Args) -> Result<Obj> {
+    let mut columns = [value]
+        .into_iter()
+        .chain(args.all_positional()?)
+        .map(|column| column.iterate())
+        .collect::<Result<Vec<_>>>()?;
+    let rows =
+        std::iter::from_fn(|| columns.iter_mut().map(Iterator::next).collect::<Option<Result<Vec<_>>>>());
+    Obj::generator(rows.map(|row| Obj::tuple(row?)).collect::<Result<_>>()?)
+}
+
+/// Salt's set filters keep lists as lists, and make sets of whatever could be a key.
+fn set_or_list(items: Vec<Obj>, is_set: bool) -> Result<Obj> {
+    Obj::seq(if is_set { SeqKind::Set } else { SeqKind::List }, compare::without_repeats(items)?)
+}
+
+/// Those items of both lists that `keeps`, which is told whether each list has the item.
+fn combine(first: &Obj, args: Args, keeps: fn(bool, bool) -> bool) -> Result<Obj> {
+    let second = args.one("lst2")?;
+    let (first_items, second_items) = (first.to_vec()?, second.to_vec()?);
+    let (in_first, in_second) = (compare::Members::of(&first_items), compare::Members::of(&second_items));
+    let mut kept = Vec::new();
+    for item in first_items.into_iter().chain(second_items) {
+        kept.extend(keeps(in_first.has(&item)?, in_second.has(&item)?).then_some(item));
+    }
+    set_or_list(kept, first.is_hashable() && second.is_hashable())
+}
+
+fn is_nested(value: &Obj) -> bool {
+    value.is_iterable() && value.as_str().is_none()
+}
+
+fn flatten(value: &Obj, levels: i64, keeps_nulls: bool, flat: &mut Vec<Obj>) -> Result<()> {
+    for item in value.to_vec()? {
+        if is_nested(item.usable()?) && levels > 0 {
+            budget::descend(|| flatten(&item, levels - 1, keeps_nulls, flat))?;
+        } else if keeps_nulls || !item.is_none() && !matches!(item.as_str(), Some("None" | "null")) {
+            budget::check_items(flat.len())?;
+            flat.push(item);
+        }
+    }
+    Ok(())
+}

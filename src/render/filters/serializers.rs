@@ -1,0 +1,133 @@
+//! Filters between data and YAML or JSON.
+
+use std::fmt::Write;
+
+use super::Filter;
+use crate::render::jinja::Module;
+use crate::render::python::{Args, Obj, Optional, Result, budget, error, fail, print};
+use crate::value::json::{self, Style};
+use crate::value::yaml::{self, Layout};
+use crate::value::{Diagnostic, Locate, ParseError, Value};
+
+pub(super) fn find(name: &str) -> Option<Filter> {
+    Some(match name {
+        "json" => |value, args| {
+            let ([], [sort_keys, indent]) = args.bind_keeping_none([], ["sort_keys", "indent"])?;
+            Obj::markup(to_json(
+                &value,
+                indent,
+                None,
+                Style { sort_keys: sort_keys.flag_or(true)?, ..Style::PYTHON },
+            )?)
+        },
+        "tojson" => tojson,
+        "yaml" => |value, args| {
+            let flow = match args.bind_keeping_none([], ["flow_style"])?.1 {
+                [Some(Obj::None)] => None,
+                [flow] => Some(flow.flag_or(true)?),
+            };
+            let text = yaml::dump(&value.freeze_sorted()?, Layout { flow, anchors: true });
+            Obj::markup(text.trim().strip_suffix("\n...").unwrap_or(text.trim()))
+        },
+        "yaml_dquote" => {
+            |value, args| args.none().and_then(|()| Obj::text(double_quoted(&print::text(&value)?)))
+        }
+        "yaml_squote" => {
+            |value, args| args.none().and_then(|()| Obj::text(single_quoted(&print::text(&value)?)))
+        }
+        "yaml_encode" => |value, args| {
+            args.none()?;
+            let encoded = value.as_str().map(double_quoted).or_else(|| yaml::plain_text(&value.scalar()?));
+            Obj::text(encoded.ok_or_else(|| value.unexpected("text, a number, a boolean or None"))?)
+        },
+        "load_yaml" => |value, args| load(&value, args, yaml::load),
+        "load_json" => |value, args| load(&value, args, json::load),
+        "load_text" => |value, args| {
+            args.none()?;
+            value
+                .defined()?
+                .downcast::<Module>()
+                .map_or(Ok(value.clone()), |module| Obj::text(&module.output.text))
+        },
+        _ => return None,
+    })
+}
+
+fn tojson(value: Obj, args: Args) -> Result<Obj> {
+    let ([], [indent, sort_keys, ascii_only, separators]) =
+        args.bind([], ["indent", "sort_keys", "ensure_ascii", "separators"])?;
+    let style = Style {
+        sort_keys: sort_keys.flag_or(false)?,
+        ascii_only: ascii_only.flag_or(true)?,
+        ..Style::PYTHON
+    };
+    let text = to_json(&value, indent, separators, style)?;
+    Obj::text(
+        ['<', '>', '&', '\''].iter().fold(text, |text, &c| text.replace(c, &format!("\\u{:04x}", c as u32))),
+    )
+}
+
+fn to_json(value: &Obj, indent: Option<Obj>, separators: Option<Obj>, style: Style) -> Result<String> {
+    const MAX_SPACING: usize = 64;
+    let indent = match indent {
+        None | Some(Obj::None) => None,
+        Some(Obj::Str(text)) => Some(text.to_string()),
+        Some(width) => Some(" ".repeat(width.expect_int()?.clamp(0, 1 + MAX_SPACING as i64) as usize)),
+    };
+    let separators = separators.map(|pair| pair.to_vec()).transpose()?;
+    let (item_separator, key_separator) = match separators.as_deref() {
+        None => (if indent.is_some() { "," } else { ", " }, ": "),
+        Some([item, key]) => (item.expect_str()?, key.expect_str()?),
+        Some(_) => fail!("`separators` must be a pair"),
+    };
+    if [indent.as_deref().unwrap_or_default(), item_separator, key_separator]
+        .iter()
+        .any(|text| text.len() > MAX_SPACING)
+    {
+        fail!("an indent or a separator has at most {MAX_SPACING} characters");
+    }
+    Ok(json::dump(
+        &value.freeze()?,
+        Style { item_separator, key_separator, indent: indent.as_deref(), ..style },
+    )?)
+}
+
+fn load(value: &Obj, args: Args, parse: fn(&str, Locate) -> Result<Value, ParseError>) -> Result<Obj> {
+    args.none()?;
+    let imported = value.downcast::<Module>().map(|module| &module.output);
+    let text = imported.map_or_else(|| value.expect_str(), |output| Ok(&output.text))?;
+    budget::spend(text.len() / 2)?;
+    Obj::thaw(&parse(text, &|_| None).map_err(|error| match imported {
+        Some(output) => Box::new(Diagnostic::at(output.origin(error.line).as_ref(), error.cause)),
+        None => error!("line {} of the text: {}", error.line, error.cause),
+    })?)
+}
+
+/// As PyYAML's own emitter writes it, which escapes all but printable ASCII.
+fn double_quoted(text: &str) -> String {
+    const NAMED: &str = "\0\x07\x08\t\n\x0b\x0c\r\x1b\"\\\u{85}\u{a0}\u{2028}\u{2029}";
+    let mut out = String::from('"');
+    for c in text.chars() {
+        let name = NAMED.chars().zip("0abtnvfre\"\\N_LP".chars()).find(|(named, _)| *named == c);
+        _ = match (name, c as u32) {
+            (Some((_, name)), _) => write!(out, "\\{name}"),
+            (_, 0x20..=0x7e) => write!(out, "{c}"),
+            (_, code @ ..=0xff) => write!(out, "\\x{code:02X}"),
+            (_, code @ ..=0xffff) => write!(out, "\\u{code:04X}"),
+            (_, code) => write!(out, "\\U{code:08X}"),
+        };
+    }
+    out + "\""
+}
+
+/// A single newline would be read as a blank, so each run of them gets one more.
+fn single_quoted(text: &str) -> String {
+    let mut out = String::from('\'');
+    for c in text.chars() {
+        if c == '\'' || c == '\n' && !out.ends_with('\n') {
+            out.push(c);
+        }
+        out.push(c);
+    }
+    out + "'"
+}

@@ -1,0 +1,138 @@
+//! Look-ups and merges on a template's own values, which several functions share.
+
+use std::rc::Rc;
+
+use crate::pattern::glob;
+use crate::render::python::{Args, Dict, Obj, Result, SeqKind, access, budget, compare, fail, print};
+use crate::value::lookup;
+
+/// `value::lookup::find`, but giving the very object, so that a change to it shows in `root`.
+pub fn traverse(root: &Obj, key: &Obj, delimiter: &str) -> Result<Option<Obj>> {
+    let steps = match key.defined()?.as_str() {
+        Some(_) if delimiter.is_empty() => fail!("the delimiter is empty"),
+        Some(path) => path.split(delimiter).map(Obj::from).collect(),
+        None if key.as_int().is_some() => vec![key.clone()],
+        None => key.to_vec()?,
+    };
+    let mut found = root.clone();
+    for name in steps {
+        let Some(next) = step(found.defined()?, &name)? else { return Ok(None) };
+        found = next;
+    }
+    Ok(Some(found))
+}
+
+fn step(parent: &Obj, name: &Obj) -> Result<Option<Obj>> {
+    if parent.as_seq(SeqKind::List).is_some() {
+        let key = name.as_str().map_or(Ok(name.clone()), |name| Obj::thaw(&lookup::list_key(name)))?;
+        for item in parent.to_vec()? {
+            if let Obj::Dict(dict) = item
+                && let Some(embedded) = dict.get(&key)?
+            {
+                return Ok(Some(embedded));
+            }
+        }
+        return access::own_item(parent, &key);
+    }
+    match (access::own_item(parent, name)?, name.as_str().and_then(lookup::typed_key)) {
+        (None, Some(typed)) if matches!(parent, Obj::Dict(_)) => {
+            access::own_item(parent, &Obj::thaw(&typed)?)
+        }
+        (found, _) => Ok(found),
+    }
+}
+
+pub fn deep_copy(value: &Obj) -> Result<Obj> {
+    budget::descend(|| match value {
+        Obj::Seq(seq) if seq.kind != SeqKind::Generator => {
+            Obj::seq(seq.kind, value.to_vec()?.iter().map(deep_copy).collect::<Result<_>>()?)
+        }
+        Obj::Dict(dict) => {
+            let pairs = dict.pairs()?.into_iter().map(|(key, value)| Ok((key, deep_copy(&value)?)));
+            Dict::from_pairs(pairs.collect::<Result<Vec<_>>>()?).map(Obj::Dict)
+        }
+        _ => Ok(value.clone()),
+    })
+}
+
+/// Merges `later` into `earlier` at every depth, in place.
+pub fn update(earlier: &Rc<Dict>, later: &Dict, joins_lists: bool) -> Result<()> {
+    for (key, value) in later.pairs()? {
+        match (earlier.get(&key)?, &value) {
+            (Some(Obj::Dict(inner)), Obj::Dict(over)) => {
+                budget::descend(|| update(&inner, over, joins_lists))?
+            }
+            (Some(held), _) if joins_lists && is_list(&held) && is_list(&value) => {
+                earlier.insert(key, joined(&held, &value)?)?
+            }
+            _ => earlier.insert(key, value)?,
+        }
+    }
+    Ok(())
+}
+
+pub fn is_list(value: &Obj) -> bool {
+    value.as_seq(SeqKind::List).is_some()
+}
+
+/// A copy of `list`, with those items of `more` that it lacks.
+pub fn joined(list: &Obj, more: &Obj) -> Result<Obj> {
+    let mut items = deep_copy(list)?.to_vec()?;
+    let known = compare::Members::of(&items);
+    for item in more.to_vec()? {
+        items.extend((!known.has(&item)?).then_some(item));
+    }
+    Obj::list(items)
+}
+
+/// Picks the entry of a table whose key, a glob, matches what `source` holds at a path.
+/// `path_name` is what that parameter is called, and `default_path` its default.
+pub fn filter_by(source: &Rc<Dict>, path_name: &str, default_path: Option<&str>, args: Args) -> Result<Obj> {
+    let ([table], [path, merge, default, base]) =
+        args.bind_keeping_none(["lookup_dict"], [path_name, "merge", "default", "base"])?;
+    let Some(path) = path.or(default_path.map(Obj::from)) else {
+        fail!("the argument `{path_name}` is missing")
+    };
+    let table = table.expect_dict()?;
+    let values = match traverse(&Obj::Dict(source.clone()), &path, ":")? {
+        Some(list) if is_list(&list) => list.to_vec()?,
+        found => Vec::from_iter(found),
+    };
+    let mut chosen = first_match(table, &values)?;
+    if chosen.is_none() {
+        chosen = table.get(&default.unwrap_or("default".into()))?.unwrap_or_default();
+    }
+    if let Some(base) =
+        base.filter(|base| !base.is_none()).map(|base| table.get(&base)).transpose()?.flatten()
+    {
+        if chosen.is_none() {
+            chosen = base;
+        } else if let Obj::Dict(copy) = deep_copy(&base)? {
+            update(&copy, chosen.expect_dict()?, false)?;
+            chosen = Obj::Dict(copy);
+        }
+    }
+    match merge {
+        Some(merge) if merge.is_truthy()? && chosen.is_none() => merge.expect_dict().cloned().map(Obj::Dict),
+        Some(merge) if merge.is_truthy()? => {
+            update(chosen.expect_dict()?, deep_copy(&merge)?.expect_dict()?, false).map(|()| chosen)
+        }
+        _ => Ok(chosen),
+    }
+}
+
+fn first_match(table: &Dict, values: &[Obj]) -> Result<Obj> {
+    let entries = table
+        .pairs()?
+        .into_iter()
+        .map(|(key, entry)| Ok((print::text(&key)?, entry)))
+        .collect::<Result<Vec<_>>>()?;
+    for value in values {
+        let text = print::text(value)?;
+        match entries.iter().find(|(pattern, _)| glob::matches(pattern, &text)) {
+            Some((_, entry)) if !entry.is_none() => return Ok(entry.clone()),
+            _ => {}
+        }
+    }
+    Ok(Obj::None)
+}

@@ -1,0 +1,124 @@
+//! Evaluates expressions.
+
+use std::cmp::Ordering;
+
+use super::Frame;
+use super::ast::{CallArgs, Comparison, Expr, ExprKind, FilterCall};
+use crate::render::python::methods::{in_call, text};
+use crate::render::python::{Args, Dict, Obj, Result, access, budget, compare, operators, print};
+use crate::render::{filters, globals, predicates};
+
+impl Frame {
+    pub(super) fn evaluate(&self, expression: &Expr) -> Result<Obj> {
+        let value =
+            budget::spend(1).and_then(|()| budget::with_stack(|| self.evaluate_kind(&expression.kind)));
+        value.map_err(self.place(expression.line))
+    }
+
+    pub(super) fn is_true(&self, condition: &Expr) -> Result<bool> {
+        self.evaluate(condition)?.is_truthy().map_err(self.place(condition.line))
+    }
+
+    fn evaluate_kind(&self, kind: &ExprKind) -> Result<Obj> {
+        match kind {
+            ExprKind::Constant(value) => Obj::thaw(value),
+            ExprKind::Name(name) => Ok(self.look_up(name)),
+            ExprKind::List(items) => Obj::list(self.evaluate_all(items)?),
+            ExprKind::Tuple(items) => Obj::tuple(self.evaluate_all(items)?),
+            ExprKind::Dict(pairs) => {
+                let pairs = pairs.iter().map(|(key, value)| Ok((self.evaluate(key)?, self.evaluate(value)?)));
+                Dict::from_pairs(pairs.collect::<Result<Vec<_>>>()?).map(Obj::Dict)
+            }
+            ExprKind::Attribute(value, name) => access::attribute(&self.evaluate(value)?, name),
+            ExprKind::Item(value, key) => access::item(&self.evaluate(value)?, &self.evaluate(key)?),
+            ExprKind::Slice(value, [start, stop, step]) => {
+                let bound =
+                    |bound: &Option<Expr>| bound.as_ref().map_or(Ok(Obj::None), |bound| self.evaluate(bound));
+                access::slice(&self.evaluate(value)?, &[bound(start)?, bound(stop)?, bound(step)?])
+            }
+            ExprKind::Call(callee, args) => self.evaluate(callee)?.call(self.arguments(args)?),
+            ExprKind::Filter(value, call) => self.apply(call, self.evaluate(value)?),
+            ExprKind::Test { value, name, predicate, args } => {
+                let predicate = predicate.ok_or_else(|| predicates::missing(name))?;
+                predicate(&self.evaluate(value)?, self.arguments(args)?)
+                    .map(Obj::Bool)
+                    .map_err(|error| in_call(name, error))
+            }
+            ExprKind::Not(value) => Ok(Obj::Bool(!self.is_true(value)?)),
+            ExprKind::Negative(value) => operators::negate(&self.evaluate(value)?),
+            ExprKind::Positive(value) => operators::negate(&operators::negate(&self.evaluate(value)?)?),
+            ExprKind::Arithmetic(operator, a, b) => operator.apply(&self.evaluate(a)?, &self.evaluate(b)?),
+            ExprKind::Concat(parts) => text::join("", self.evaluate_all(parts)?.iter().map(print::text)),
+            ExprKind::Compare(first, rest) => self.compare(first, rest).map(Obj::Bool),
+            ExprKind::And(a, b) => {
+                self.evaluate(a).and_then(|a| if a.is_truthy()? { self.evaluate(b) } else { Ok(a) })
+            }
+            ExprKind::Or(a, b) => {
+                self.evaluate(a).and_then(|a| if a.is_truthy()? { Ok(a) } else { self.evaluate(b) })
+            }
+            ExprKind::Conditional { value, condition, otherwise } => match otherwise {
+                _ if self.is_true(condition)? => self.evaluate(value),
+                Some(otherwise) => self.evaluate(otherwise),
+                None => Ok(Obj::lenient_undefined("an inline `if` was false and has no `else`")),
+            },
+        }
+    }
+
+    fn evaluate_all(&self, expressions: &[Expr]) -> Result<Vec<Obj>> {
+        expressions.iter().map(|expression| self.evaluate(expression)).collect()
+    }
+
+    fn look_up(&self, name: &str) -> Obj {
+        let found = self
+            .scope
+            .get(name)
+            .or_else(|| if name == "self" { Some(self.blocks()) } else { globals::find(name) });
+        found.unwrap_or_else(|| Obj::undefined(format!("`{name}` is undefined")))
+    }
+
+    pub(super) fn apply(&self, call: &FilterCall, value: Obj) -> Result<Obj> {
+        let filter = call.filter.ok_or_else(|| filters::missing(&call.name))?;
+        filters::apply(&call.name, filter, value, self.arguments(&call.args)?)
+    }
+
+    pub(super) fn arguments(&self, written: &CallArgs) -> Result<Args> {
+        let mut args = Args::of(self.evaluate_all(&written.positional)?);
+        if let Some(items) = &written.spread {
+            args.positional.extend(self.evaluate(items)?.to_vec()?);
+        }
+        for (name, value) in &written.named {
+            args.named.push((name.clone(), self.evaluate(value)?));
+        }
+        if let Some(pairs) = &written.spread_named {
+            for (name, value) in self.evaluate(pairs)?.expect_dict()?.pairs()? {
+                args.named.push((name.expect_str()?.into(), value));
+            }
+        }
+        Ok(args)
+    }
+
+    fn compare(&self, first: &Expr, rest: &[(Comparison, Expr)]) -> Result<bool> {
+        let mut left = self.evaluate(first)?;
+        for (comparison, right) in rest {
+            let right = self.evaluate(right)?;
+            let is_ordered = |test: fn(Ordering) -> bool| {
+                compare::order(&left, &right).map(|order| order.is_some_and(test))
+            };
+            let holds = match comparison {
+                Comparison::Equal => compare::is_equal(&left, &right)?,
+                Comparison::NotEqual => !compare::is_equal(&left, &right)?,
+                Comparison::Less => is_ordered(Ordering::is_lt)?,
+                Comparison::LessOrEqual => is_ordered(Ordering::is_le)?,
+                Comparison::Greater => is_ordered(Ordering::is_gt)?,
+                Comparison::GreaterOrEqual => is_ordered(Ordering::is_ge)?,
+                Comparison::In => compare::contains(&right, &left)?,
+                Comparison::NotIn => !compare::contains(&right, &left)?,
+            };
+            if !holds {
+                return Ok(false);
+            }
+            left = right;
+        }
+        Ok(true)
+    }
+}

@@ -1,0 +1,209 @@
+//! `import` and `include`: finds templates in the pillar roots the way Salt's loader does.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+use std::sync::{Arc, LazyLock};
+
+use foldhash::HashMap;
+use moka::sync::Cache;
+
+use super::ast::{Imported, Template};
+use super::scope::Scope;
+use super::syntax::{Headless, Syntax};
+use super::{Frame, Output, parse};
+use crate::render::context::Context;
+use crate::render::python::budget::{self, Cyclic};
+use crate::render::python::{Error, Obj, Object, Result, error, print};
+use crate::value::{FileName, Fingerprint, Text, decode_text};
+
+/// Parses each text once for all minions.
+pub fn parse_cached(source: &Headless, file: &Arc<FileName>, syntax: &Syntax) -> Result<Arc<Template>> {
+    const MAX_SOURCE_BYTES: u64 = 32 << 20;
+    static PARSED: LazyLock<Cache<Fingerprint, (Arc<Template>, u32)>> = LazyLock::new(|| {
+        Cache::builder().max_capacity(MAX_SOURCE_BYTES).weigher(|_, (_, bytes)| *bytes).build()
+    });
+    let key = Fingerprint::of((
+        Fingerprint::of_bytes(source.text.as_bytes()),
+        source.removed_line,
+        file,
+        syntax.fingerprint,
+    ));
+    if let Some((template, _)) = PARSED.get(&key) {
+        return Ok(template);
+    }
+    let template = Arc::new(parse::parse(source, file, syntax)?);
+    PARSED.insert(key, (template.clone(), 256 + source.text.len() as u32));
+    Ok(template)
+}
+
+/// What all the templates of one SLS file share.
+pub struct Loader {
+    context: Rc<Context>,
+    syntax: Syntax,
+    globals: Rc<Scope>,
+    /// By name as it was written, so `./x` stays the file that it first meant.
+    templates: RefCell<HashMap<Text, Arc<Template>>>,
+    modules: RefCell<HashMap<Text, Rc<Module>>>,
+}
+
+impl Loader {
+    pub fn new(context: Rc<Context>, syntax: Syntax) -> Result<Rc<Self>> {
+        let globals = Rc::<Scope>::default();
+        context.variables()?.into_iter().for_each(|(name, value)| globals.set(&name, value));
+        let loader = Rc::new(Self {
+            context,
+            syntax,
+            globals,
+            templates: RefCell::default(),
+            modules: RefCell::default(),
+        });
+        budget::clear_at_end(&loader);
+        Ok(loader)
+    }
+
+    /// The variables that every template starts with, as they are now.
+    pub fn globals(&self) -> Rc<Scope> {
+        self.globals.flattened()
+    }
+
+    pub fn require(&self, name: &str) -> Result<Arc<Template>> {
+        self.find(name)?.ok_or_else(|| self.not_found(name))
+    }
+
+    fn find(&self, name: &str) -> Result<Option<Arc<Template>>> {
+        if let Some(known) = self.templates.borrow().get(name) {
+            return Ok(Some(known.clone()));
+        }
+        let Some(path) = self.locate(name)? else { return Ok(None) };
+        let Some(file) = self.context.inputs.file(&self.context.env, &path)? else { return Ok(None) };
+        budget::spend(file.bytes.len() / 16)?;
+        let text = decode_text(&file.bytes).map_err(|error| error.in_file(&file.name))?;
+        let template =
+            parse_cached(&Headless { text: text.into(), removed_line: None }, &file.name, &self.syntax)?;
+        self.templates.borrow_mut().insert(name.into(), template.clone());
+        Ok(Some(template))
+    }
+
+    /// The path below the roots. As in Salt, each look-up moves `tpldir`, which `./` starts from.
+    fn locate(&self, name: &str) -> Result<Option<String>> {
+        let is_relative = matches!(name.split('/').next(), Some("." | ".."));
+        let folder = match self.globals.get("tpldir") {
+            Some(current) if is_relative => print::text(&current)?,
+            _ => name.rsplit_once('/').map_or("", |(folder, _)| folder).into(),
+        };
+        let path = normalized(&if is_relative { format!("{folder}/{name}") } else { name.to_owned() });
+        if path.is_some() || !is_relative {
+            self.globals.set("tplfile", name.into());
+            self.globals.set("tpldir", if folder.is_empty() { "." } else { &folder }.into());
+            self.globals.set("tpldot", folder.replace('/', ".").as_str().into());
+        }
+        Ok(path)
+    }
+
+    fn not_found(&self, name: &str) -> Error {
+        error!(
+            "no root of the environment `{}` has the template {name:?}; give its path from a root, or from here with `./`",
+            self.context.env
+        )
+    }
+
+    /// Runs the template. Without a context of its own, it runs once for the whole SLS file.
+    fn module(self: &Rc<Self>, name: &str, context: Option<&Scope>) -> Result<Rc<Module>> {
+        let template = self.require(name)?;
+        if let Some(known) = self.modules.borrow().get(name).filter(|_| context.is_none()) {
+            return Ok(known.clone());
+        }
+        let mut output = Output::with_origins();
+        let variables =
+            Frame::run(self, template, &context.unwrap_or(&self.globals).flattened(), &mut output)?;
+        let module = Rc::new(Module { variables, output });
+        if context.is_none() {
+            self.modules.borrow_mut().insert(name.into(), module.clone());
+        }
+        Ok(module)
+    }
+}
+
+impl Cyclic for Loader {
+    fn clear(&self) {
+        drop(self.modules.take());
+    }
+}
+
+/// Without `.` and `..`, unless it is absolute or climbs out of the root.
+fn normalized(path: &str) -> Option<String> {
+    let mut steps = Vec::new();
+    for step in path.split('/').filter(|step| !matches!(*step, "" | ".")) {
+        if step == ".." { _ = steps.pop()? } else { steps.push(step) }
+    }
+    (!path.starts_with('/')).then(|| steps.join("/"))
+}
+
+impl Frame {
+    /// `names` is one name, or several of which the first that exists is taken.
+    pub(super) fn include(
+        &self,
+        names: &Obj,
+        ignore_missing: bool,
+        with_context: bool,
+        output: &mut Output,
+    ) -> Result<()> {
+        let loader = &self.run.loader;
+        let names = if names.as_str().is_some() { vec![names.clone()] } else { names.defined()?.to_vec()? };
+        for name in names.iter().filter(|name| !name.is_undefined()) {
+            let Some(template) = loader.find(name.expect_str()?)? else { continue };
+            if with_context {
+                return Frame::run(loader, template, &self.scope, output).map(drop);
+            }
+            return output.write_text(
+                &loader.module(name.expect_str()?, None)?.output.text,
+                &template.file,
+                1,
+            );
+        }
+        if ignore_missing {
+            Ok(())
+        } else {
+            Err(loader.not_found(names.first().and_then(Obj::as_str).unwrap_or_default()))
+        }
+    }
+
+    pub(super) fn import(&self, name: &Obj, with_context: bool, imported: &Imported) -> Result<()> {
+        let name = name.expect_str()?;
+        let module = self.run.loader.module(name, with_context.then_some(&self.scope))?;
+        match imported {
+            Imported::Module(alias) => self.scope.set_imported(alias, Obj::Object(module)),
+            Imported::Loaded(alias, filter) => {
+                self.scope.set(alias, self.apply(filter, Obj::Object(module))?)
+            }
+            Imported::Names(names) => {
+                for (exported, alias) in names {
+                    let missing = || Obj::undefined(format!("{name:?} does not define `{exported}`"));
+                    self.scope
+                        .set_imported(alias, module.variables.exported(exported).unwrap_or_else(missing));
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// An imported template: what it set, and what it printed.
+pub struct Module {
+    variables: Rc<Scope>,
+    pub output: Output,
+}
+
+impl Object for Module {
+    fn kind(&self) -> &'static str {
+        "an imported template"
+    }
+
+    fn attribute(self: Rc<Self>, name: &str) -> Result<Option<Obj>> {
+        Ok(self.variables.exported(name))
+    }
+
+    fn text(&self) -> Result<Text> {
+        Ok(self.output.text.as_str().into())
+    }
+}

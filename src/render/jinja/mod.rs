@@ -1,0 +1,103 @@
+//! Salt's Jinja dialect.
+//!
+//! minijinja splits a template into tokens. Its own values cannot change in place and its imports
+//! always see the importer, so the tokens are parsed and run here, on the values of `render::python`.
+
+mod ast;
+mod evaluate;
+mod execute;
+mod inheritance;
+mod lexer;
+mod loader;
+mod loops;
+mod macros;
+mod output;
+mod parse;
+mod scope;
+mod syntax;
+
+use std::cell::RefCell;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use self::ast::Template;
+use self::inheritance::Inheritance;
+use self::loader::Loader;
+pub use self::loader::Module;
+pub use self::output::Output;
+use self::scope::Scope;
+use self::syntax::Syntax;
+use super::context::Context;
+use super::python::{Error, Result, budget};
+use crate::value::{Diagnostic, FileName, Map};
+
+/// Renders the text of a top file or an SLS file.
+pub fn render(text: &str, file: &Arc<FileName>, options: &Map, context: &Rc<Context>) -> Result<Output> {
+    let (syntax, source) = Syntax::of_file(text, options)?;
+    let template = loader::parse_cached(&source, file, &syntax)?;
+    let loader = Loader::new(context.clone(), syntax)?;
+    let mut output = Output::with_origins();
+    Frame::run(&loader, template, &loader.globals(), &mut output)?;
+    // Jinja drops a file's last newline, and Salt puts it back.
+    if text.ends_with('\n') {
+        output.text.push('\n');
+    }
+    Ok(output)
+}
+
+/// Where a statement runs.
+#[derive(Clone)]
+struct Frame {
+    run: Rc<Run>,
+    scope: Rc<Scope>,
+}
+
+/// One run of one template.
+struct Run {
+    loader: Rc<Loader>,
+    file: Arc<FileName>,
+    /// The variables at the top level, which blocks see and importers get.
+    top: Rc<Scope>,
+    /// Shared with the templates that this one extends.
+    inheritance: Rc<RefCell<Inheritance>>,
+}
+
+impl Frame {
+    /// Runs a template and those that it extends, and gives the variables that they set.
+    fn run(
+        loader: &Rc<Loader>,
+        template: Arc<Template>,
+        outer: &Rc<Scope>,
+        output: &mut Output,
+    ) -> Result<Rc<Scope>> {
+        let (top, inheritance) = (outer.inner(), Rc::new(RefCell::new(Inheritance::of(&template))));
+        let mut next = Some(template);
+        while let Some(template) = next {
+            let run = Run {
+                loader: loader.clone(),
+                file: template.file.clone(),
+                top: top.clone(),
+                inheritance: inheritance.clone(),
+            };
+            let frame = Self { run: Rc::new(run), scope: top.clone() };
+            budget::descend(|| frame.execute_top_level(&template.body, output))?;
+            next = inheritance.borrow_mut().take_parent();
+        }
+        Ok(top)
+    }
+
+    fn inner(&self) -> Self {
+        Self { run: self.run.clone(), scope: self.scope.inner() }
+    }
+
+    /// A copy that a value may hold on to, although the scope may come to hold that value.
+    fn captured(&self) -> Self {
+        self.scope.clear_at_end();
+        self.clone()
+    }
+
+    /// Gives an error this line, unless it has one from further in.
+    fn place(&self, line: u32) -> impl FnOnce(Error) -> Error {
+        move |error| Box::new(Diagnostic::or_at(*error, Some(&self.run.file.line(line))))
+    }
+}

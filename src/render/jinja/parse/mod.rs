@@ -1,0 +1,153 @@
+//! Parses Jinja2's grammar, with Salt's tags. This file has the token stream; its siblings the rules.
+
+mod expression;
+mod statement;
+
+use std::sync::Arc;
+
+use super::ast::{Block, SpecialNames, Template};
+use super::lexer::{Token, tokenize};
+use super::syntax::{Headless, Syntax};
+use crate::render::python::budget;
+use crate::value::{Diagnostic, FileName, ParseError, Text};
+
+/// How deeply tags, brackets and chains of operators may nest. Jinja2 gives up well before this.
+const MAX_NESTING: usize = 1000;
+
+type Result<T> = std::result::Result<T, ParseError>;
+
+pub fn parse(
+    source: &Headless,
+    file: &Arc<FileName>,
+    syntax: &Syntax,
+) -> std::result::Result<Template, Diagnostic> {
+    let parsed = tokenize(source, &syntax.config).and_then(|tokens| {
+        let mut parser = Parser { tokens, ..Parser::default() };
+        let (body, _) = parser.statements(None, &[])?;
+        match parser.unknown_names.into_iter().next() {
+            Some(unknown) => Err(unknown),
+            None => Ok(Template { file: file.clone(), body, blocks: parser.blocks }),
+        }
+    });
+    parsed.map_err(|error| error.in_file(file))
+}
+
+#[derive(Default)]
+struct Parser<'s> {
+    tokens: Vec<(Token<'s>, u32)>,
+    at: usize,
+    nesting: usize,
+    blocks: Vec<Arc<Block>>,
+    /// Which of them the macro being parsed has named so far.
+    special_names: SpecialNames,
+    is_in_loop: bool,
+    /// Directly inside an `if`, where Jinja2 lets an unknown filter pass until it is reached.
+    is_conditional: bool,
+    unknown_names: Vec<ParseError>,
+}
+
+impl<'s> Parser<'s> {
+    fn peek(&self) -> &Token<'s> {
+        self.peek_at(0)
+    }
+
+    fn peek_at(&self, ahead: usize) -> &Token<'s> {
+        self.tokens.get(self.at + ahead).map_or(&Token::End, |(token, _)| token)
+    }
+
+    fn line(&self) -> u32 {
+        self.tokens.get(self.at).or(self.tokens.last()).map_or(1, |(_, line)| *line)
+    }
+
+    fn advance(&mut self) -> Token<'s> {
+        let token = self.peek().clone();
+        self.at += 1;
+        token
+    }
+
+    fn is_at(&self, word: &str) -> bool {
+        self.is_ahead(0, word)
+    }
+
+    /// `word` is a name or a symbol.
+    fn is_ahead(&self, ahead: usize, word: &str) -> bool {
+        matches!(self.peek_at(ahead), Token::Name(found) | Token::Symbol(found) if *found == word)
+    }
+
+    fn take(&mut self, word: &str) -> bool {
+        self.take_all(&[word])
+    }
+
+    fn take_all(&mut self, words: &[&str]) -> bool {
+        let is_found = words.iter().enumerate().all(|(ahead, word)| self.is_ahead(ahead, word));
+        self.at += if is_found { words.len() } else { 0 };
+        is_found
+    }
+
+    fn expect(&mut self, word: &str) -> Result<()> {
+        if self.take(word) { Ok(()) } else { Err(self.expected(&format!("`{word}`"))) }
+    }
+
+    fn expect_token(&mut self, token: &Token, description: &str) -> Result<()> {
+        if self.peek() != token {
+            return Err(self.expected(description));
+        }
+        self.at += 1;
+        Ok(())
+    }
+
+    fn name(&mut self) -> Result<Text> {
+        let &Token::Name(name) = self.peek() else { return Err(self.expected("a name")) };
+        self.at += 1;
+        Ok(name.into())
+    }
+
+    /// Items with commas between them, and perhaps after them, up to `close`.
+    fn comma_separated<T>(
+        &mut self,
+        close: &str,
+        mut item: impl FnMut(&mut Self) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        let mut items = Vec::new();
+        while !self.take(close) {
+            items.push(item(self)?);
+            if !self.is_at(close) && !self.take(",") {
+                return Err(self.expected(&format!("`,` or `{close}`")));
+            }
+        }
+        Ok(items)
+    }
+
+    /// Runs a rule one level deeper. Whatever [`Parser::deepen`] adds inside it ends with it.
+    fn nested<T>(&mut self, rule: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        let outer = self.nesting;
+        self.deepen()?;
+        let parsed = budget::with_stack(|| rule(self));
+        self.nesting = outer;
+        parsed
+    }
+
+    fn deepen(&mut self) -> Result<()> {
+        self.nesting += 1;
+        if self.nesting > MAX_NESTING {
+            Err(self.error("this nests or chains more than 1,000 deep; split it up"))
+        } else {
+            Ok(())
+        }
+    }
+
+    fn error(&self, cause: &str) -> ParseError {
+        ParseError { line: self.line(), cause: format!("invalid Jinja: {cause}") }
+    }
+
+    fn expected(&self, wanted: &str) -> ParseError {
+        let found = match self.peek() {
+            Token::Name(word) | Token::Symbol(word) => &format!("`{word}`"),
+            Token::Literal(value) => value.kind(),
+            Token::VariableEnd | Token::BlockEnd => "the end of the tag",
+            Token::End => "the end of the file",
+            Token::Text(_) | Token::VariableStart | Token::BlockStart => "text",
+        };
+        self.error(&format!("expected {wanted}, but found {found}"))
+    }
+}

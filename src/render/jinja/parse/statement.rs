@@ -1,0 +1,327 @@
+//! Tags.
+
+use std::mem::replace;
+use std::sync::Arc;
+
+use super::{Parser, Result};
+use crate::render::filters;
+use crate::render::jinja::ast::{
+    Block, CallArgs, Expr, ExprKind, FilterCall, For, Imported, Macro, SpecialNames, Stmt, StmtKind, Target,
+};
+use crate::render::jinja::lexer::Token;
+use crate::value::{ParseError, Text, Value};
+
+/// A tag that has a body, for the error if it is never closed.
+#[derive(Clone, Copy)]
+pub(super) struct Opener<'s> {
+    tag: &'s str,
+    line: u32,
+}
+
+impl<'s> Parser<'s> {
+    /// Statements up to one of the tags `ends`, whose name is taken and returned.
+    pub(super) fn statements(
+        &mut self,
+        opener: Option<Opener>,
+        ends: &[&str],
+    ) -> Result<(Vec<Stmt>, &'s str)> {
+        let unclosed = |opener: Opener| {
+            format!("`{}` on line {} needs its `{}`", opener.tag, opener.line, ends[ends.len() - 1])
+        };
+        let mut body = Vec::new();
+        loop {
+            let line = self.line();
+            let kind = match (self.advance(), opener) {
+                (Token::Text(text), _) => StmtKind::Text(text.into()),
+                (Token::VariableStart, _) => {
+                    let value = self.bare_tuple(Self::expression)?;
+                    self.expect_token(&Token::VariableEnd, "the end of the expression")?;
+                    StmtKind::Print(value)
+                }
+                (Token::BlockStart, _) => {
+                    let &Token::Name(tag) = self.peek() else {
+                        return Err(self.expected("the name of a tag"));
+                    };
+                    self.advance();
+                    if ends.contains(&tag) {
+                        return Ok((body, tag));
+                    }
+                    let Some(kind) = self.nested(|parser| parser.tag(Opener { tag, line }))? else {
+                        let hint = opener
+                            .filter(|_| tag.starts_with('e'))
+                            .map_or_else(|| "check its spelling".into(), unclosed);
+                        return Err(
+                            self.error(&format!("the tag `{tag}` is unknown or out of place; {hint}"))
+                        );
+                    };
+                    self.expect_token(&Token::BlockEnd, "the end of the tag")?;
+                    kind
+                }
+                (_, None) => return Ok((body, "")),
+                (_, Some(opener)) => {
+                    return Err(ParseError { line: opener.line, ..self.error(&unclosed(opener)) });
+                }
+            };
+            body.push(Stmt { line, kind });
+        }
+    }
+
+    fn tag(&mut self, opener: Opener<'s>) -> Result<Option<StmtKind>> {
+        let is_conditional = match opener.tag {
+            "if" => true,
+            "for" | "macro" | "call" | "with" | "filter" | "block" => false,
+            _ => self.is_conditional,
+        };
+        let was_conditional = replace(&mut self.is_conditional, is_conditional);
+        let kind = match opener.tag {
+            "if" => self.conditional(opener)?,
+            "for" => self.for_loop(opener)?,
+            "break" if self.is_in_loop => StmtKind::Break,
+            "continue" if self.is_in_loop => StmtKind::Continue,
+            "set" => self.assignment(opener)?,
+            "do" => StmtKind::Do(self.bare_tuple(Self::expression)?),
+            "print" => StmtKind::Print(self.expression()?),
+            "with" => self.with(opener)?,
+            "filter" => {
+                let filters = [self.filter_call()?].into_iter().chain(self.more_filters()?).collect();
+                StmtKind::Capture { target: None, filters, body: self.body(opener, "endfilter")? }
+            }
+            "macro" => {
+                let (name, parameters) = (self.name()?, self.parameters()?);
+                StmtKind::Macro(self.macro_body(opener, name, parameters, "endmacro")?)
+            }
+            "call" => self.call_block(opener)?,
+            "include" => {
+                let (template, ignore_missing) = (self.expression()?, self.take_all(&["ignore", "missing"]));
+                StmtKind::Include { template, ignore_missing, with_context: self.context().unwrap_or(true) }
+            }
+            "import" | "import_yaml" | "import_json" | "import_text" => self.import(opener.tag)?,
+            "from" => self.import_names()?,
+            "extends" => StmtKind::Extends(self.expression()?),
+            "block" => self.block(opener)?,
+            "load_yaml" | "load_json" | "load_text" => {
+                self.expect("as")?;
+                let target = Some(self.target()?);
+                StmtKind::Capture {
+                    target,
+                    filters: vec![plain_filter(opener.tag)],
+                    body: self.body(opener, "endload")?,
+                }
+            }
+            "profile" => {
+                self.expect("as")?;
+                self.expression()?;
+                StmtKind::Group(self.body(opener, "endprofile")?)
+            }
+            "autoescape" => match *self.expression()?.kind {
+                ExprKind::Constant(Value::Bool(false)) => {
+                    StmtKind::With(Vec::new(), self.body(opener, "endautoescape")?)
+                }
+                _ => {
+                    return Err(ParseError {
+                        line: opener.line,
+                        cause: "pillard does not support `autoescape`; use `| e`".into(),
+                    });
+                }
+            },
+            _ => return Ok(None),
+        };
+        self.is_conditional = was_conditional;
+        Ok(Some(kind))
+    }
+
+    fn body(&mut self, opener: Opener, end: &str) -> Result<Vec<Stmt>> {
+        self.body_until(opener, &[end]).map(|(body, _)| body)
+    }
+
+    fn body_until(&mut self, opener: Opener, ends: &[&str]) -> Result<(Vec<Stmt>, &'s str)> {
+        self.take(":");
+        self.expect_token(&Token::BlockEnd, "the end of the tag")?;
+        self.statements(Some(opener), ends)
+    }
+
+    fn conditional(&mut self, opener: Opener) -> Result<StmtKind> {
+        let mut branches = Vec::new();
+        loop {
+            let condition = self.bare_tuple(Self::disjunction)?;
+            let (body, end) = self.body_until(opener, &["elif", "else", "endif"])?;
+            branches.push((condition, body));
+            match end {
+                "elif" => {}
+                "else" => return Ok(StmtKind::If { branches, otherwise: self.body(opener, "endif")? }),
+                _ => return Ok(StmtKind::If { branches, otherwise: Vec::new() }),
+            }
+        }
+    }
+
+    fn for_loop(&mut self, opener: Opener) -> Result<StmtKind> {
+        let target = self.target()?;
+        self.expect("in")?;
+        let iterable = self.bare_tuple(Self::disjunction)?;
+        let condition = self.take("if").then(|| self.expression()).transpose()?;
+        let is_recursive = self.take("recursive");
+        let was_in_loop = replace(&mut self.is_in_loop, true);
+        let (body, end) = self.body_until(opener, &["else", "endfor"])?;
+        self.is_in_loop = was_in_loop;
+        let otherwise = if end == "else" { self.body(opener, "endfor")? } else { Vec::new() };
+        Ok(StmtKind::For(Arc::new(For { target, iterable, condition, is_recursive, body, otherwise })))
+    }
+
+    fn assignment(&mut self, opener: Opener) -> Result<StmtKind> {
+        let target = self.target()?;
+        if self.take("=") {
+            return Ok(StmtKind::Set(target, self.bare_tuple(Self::expression)?));
+        }
+        if self.is_at("[") {
+            return Err(self.error("`set` cannot assign to an item; write `{% do d.update({key: value}) %}`"));
+        }
+        Ok(StmtKind::Capture {
+            target: Some(target),
+            filters: self.more_filters()?,
+            body: self.body(opener, "endset")?,
+        })
+    }
+
+    fn more_filters(&mut self) -> Result<Vec<FilterCall>> {
+        std::iter::from_fn(|| self.take("|").then(|| self.filter_call())).collect()
+    }
+
+    fn target(&mut self) -> Result<Target> {
+        let first = self.single_target()?;
+        if !self.is_at(",") {
+            return Ok(first);
+        }
+        let mut targets = vec![first];
+        while self.take(",") && !self.is_at(")") && !self.is_at("in") {
+            targets.push(self.single_target()?);
+        }
+        Ok(Target::Unpack(targets))
+    }
+
+    fn single_target(&mut self) -> Result<Target> {
+        if self.take("(") {
+            let inner = self.nested(Self::target)?;
+            return self.expect(")").map(|()| inner);
+        }
+        if matches!(self.peek(), Token::Name("true" | "false" | "none" | "True" | "False" | "None")) {
+            return Err(self.expected("a name to assign to"));
+        }
+        let name = self.name()?;
+        Ok(if self.take(".") { Target::Namespace(name, self.name()?) } else { Target::Name(name) })
+    }
+
+    fn with(&mut self, opener: Opener) -> Result<StmtKind> {
+        let mut bindings = Vec::new();
+        while self.peek() != &Token::BlockEnd && (bindings.is_empty() || self.take(",")) {
+            let target = self.target()?;
+            self.expect("=")?;
+            bindings.push((target, self.expression()?));
+        }
+        Ok(StmtKind::With(bindings, self.body(opener, "endwith")?))
+    }
+
+    fn parameters(&mut self) -> Result<Vec<(Text, Option<Expr>)>> {
+        self.expect("(")?;
+        let parameters = self.comma_separated(")", |parser| {
+            Ok((parser.name()?, parser.take("=").then(|| parser.expression()).transpose()?))
+        })?;
+        if !parameters.is_sorted_by_key(|(_, default)| default.is_some()) {
+            return Err(self.error("a parameter without a default follows one with a default; reorder them"));
+        }
+        Ok(parameters)
+    }
+
+    fn macro_body(
+        &mut self,
+        opener: Opener,
+        name: Text,
+        parameters: Vec<(Text, Option<Expr>)>,
+        end: &str,
+    ) -> Result<Arc<Macro>> {
+        let (outer, was_in_loop) =
+            (std::mem::take(&mut self.special_names), replace(&mut self.is_in_loop, false));
+        let body = self.body(opener, end)?;
+        let inner = self.special_names;
+        self.is_in_loop = was_in_loop;
+        self.special_names = SpecialNames {
+            varargs: outer.varargs || inner.varargs,
+            kwargs: outer.kwargs || inner.kwargs,
+            caller: outer.caller || inner.caller,
+        };
+        let is_free = |name: &str| parameters.iter().all(|(parameter, _)| parameter != name);
+        let uses = SpecialNames {
+            varargs: inner.varargs && is_free("varargs"),
+            kwargs: inner.kwargs && is_free("kwargs"),
+            caller: inner.caller && is_free("caller"),
+        };
+        Ok(Arc::new(Macro { name, parameters, uses, body }))
+    }
+
+    fn call_block(&mut self, opener: Opener) -> Result<StmtKind> {
+        let parameters = if self.is_at("(") { self.parameters()? } else { Vec::new() };
+        let ExprKind::Call(callee, args) = *self.expression()?.kind else {
+            return Err(self.error("`call` needs a call; write `{% call name() %}`"));
+        };
+        Ok(StmtKind::CallBlock {
+            callee,
+            args,
+            caller: self.macro_body(opener, "caller".into(), parameters, "endcall")?,
+        })
+    }
+
+    fn context(&mut self) -> Option<bool> {
+        [("with", true), ("without", false)]
+            .into_iter()
+            .find(|(word, _)| self.take_all(&[word, "context"]))
+            .map(|(_, has)| has)
+    }
+
+    fn import(&mut self, tag: &str) -> Result<StmtKind> {
+        let template = self.expression()?;
+        self.expect("as")?;
+        let name = self.name()?;
+        let imported = match tag.strip_prefix("import_") {
+            Some(format) => Imported::Loaded(name, plain_filter(&format!("load_{format}"))),
+            None => Imported::Module(name),
+        };
+        Ok(StmtKind::Import { template, with_context: self.context().unwrap_or(false), imported })
+    }
+
+    fn import_names(&mut self) -> Result<StmtKind> {
+        let template = self.expression()?;
+        self.expect("import")?;
+        let mut names = Vec::new();
+        let with_context = loop {
+            if let Some(with_context) = self.context() {
+                break with_context;
+            }
+            let name = self.name()?;
+            if name.starts_with('_') {
+                return Err(self.error("a name that begins with `_` cannot be imported; rename it"));
+            }
+            names.push((name.clone(), if self.take("as") { self.name()? } else { name }));
+            if !self.take(",") {
+                break self.context().unwrap_or(false);
+            }
+        };
+        Ok(StmtKind::Import { template, with_context, imported: Imported::Names(names) })
+    }
+
+    fn block(&mut self, opener: Opener) -> Result<StmtKind> {
+        let (name, is_scoped, is_required) = (self.name()?, self.take("scoped"), self.take("required"));
+        let was_in_loop = replace(&mut self.is_in_loop, false);
+        let body = self.body(opener, "endblock")?;
+        self.is_in_loop = was_in_loop;
+        self.take(&name);
+        if self.blocks.iter().any(|block| block.name == name) {
+            return Err(self.error(&format!("the block `{name}` is defined twice; rename one")));
+        }
+        let block = Arc::new(Block { name, is_scoped, is_required, body });
+        self.blocks.push(block.clone());
+        Ok(StmtKind::Block(block))
+    }
+}
+
+fn plain_filter(name: &str) -> FilterCall {
+    FilterCall { name: name.into(), filter: filters::find(name), args: CallArgs::default() }
+}

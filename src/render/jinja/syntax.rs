@@ -1,0 +1,70 @@
+//! Jinja's syntax options, from `jinja_sls_env`, `jinja_env` and a file's `#jinja2:` header.
+
+use std::borrow::Cow;
+
+use minijinja::syntax::SyntaxConfig;
+
+use crate::value::{Diagnostic, Exactly, Fingerprint, Map, Value, json};
+
+pub struct Syntax {
+    pub config: SyntaxConfig,
+    pub fingerprint: Fingerprint,
+}
+
+/// A file's text without its header.
+pub struct Headless<'a> {
+    pub text: Cow<'a, str>,
+    /// The line that was taken out, after which the others have moved up.
+    pub removed_line: Option<u32>,
+}
+
+impl Syntax {
+    pub fn of_file<'a>(text: &'a str, configured: &Map) -> Result<(Self, Headless<'a>), Diagnostic> {
+        let (header, headless) =
+            split_header(text).unwrap_or((Value::Null, Headless { text: text.into(), removed_line: None }));
+        let options = configured.iter().chain(header.as_map().into_iter().flat_map(|header| header.iter()));
+        let options: Map = options
+            .map(|(name, value)| (Value::Str(name.to_string().to_lowercase().into()), value.clone()))
+            .collect();
+        Ok((Self::new(options)?, headless))
+    }
+
+    fn new(options: Map) -> Result<Self, Diagnostic> {
+        let text =
+            |name, default: &str| options.field(name).and_then(Value::as_str).unwrap_or(default).to_owned();
+        let is_on = |name| options.field(name).is_some_and(Value::is_truthy);
+        if text("newline_sequence", "\n") != "\n" {
+            return Err(Diagnostic::new(
+                "pillard does not support Jinja's option `newline_sequence`; remove it",
+            ));
+        }
+        let mut builder = SyntaxConfig::builder();
+        builder
+            .block_delimiters(text("block_start_string", "{%"), text("block_end_string", "%}"))
+            .variable_delimiters(text("variable_start_string", "{{"), text("variable_end_string", "}}"))
+            .comment_delimiters(text("comment_start_string", "{#"), text("comment_end_string", "#}"))
+            .line_statement_prefix(text("line_statement_prefix", ""))
+            .line_comment_prefix(text("line_comment_prefix", ""))
+            .trim_blocks(is_on("trim_blocks"))
+            .lstrip_blocks(is_on("lstrip_blocks"))
+            .keep_trailing_newline(is_on("keep_trailing_newline"));
+        let config = builder
+            .build()
+            .map_err(|_| Diagnostic::new("Jinja's delimiters are empty or clash; make each one distinct"))?;
+        Ok(Self { config, fingerprint: Fingerprint::of(Exactly(&options.into())) })
+    }
+}
+
+/// The header is the first line, or the one after a shebang. One that is not a JSON object is a comment.
+fn split_header(text: &str) -> Option<(Value, Headless<'_>)> {
+    let has_shebang = text.starts_with("#!") && !text.starts_with("#!/");
+    let (before, rest) = text.split_at(if has_shebang { text.find('\n')? + 1 } else { 0 });
+    let (line, after) = rest.split_once('\n').unwrap_or((rest, ""));
+    let options = json::load(line.strip_prefix("#jinja2:")?, &|_| None)
+        .ok()
+        .filter(|options| options.as_map().is_some())?;
+    Some((
+        options,
+        Headless { text: [before, after].concat().into(), removed_line: Some(1 + u32::from(has_shebang)) },
+    ))
+}

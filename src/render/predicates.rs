@@ -1,0 +1,89 @@
+//! Jinja's tests, as in `x is defined`. To add one, add an arm to [`find`].
+
+use std::cmp::Ordering;
+
+use super::filters::{self, regex};
+use super::python::methods::text::has_only_case;
+use super::python::operators::Operator;
+use super::python::{Args, Error, Obj, Result, SeqKind, compare, error, print};
+
+pub type Predicate = fn(&Obj, Args) -> Result<bool>;
+
+pub fn find(name: &str) -> Option<Predicate> {
+    Some(match name {
+        "defined" => |value, args| plain(args, !value.is_undefined()),
+        "undefined" => |value, args| plain(args, value.is_undefined()),
+        "none" => |value, args| plain(args, value.is_none()),
+        "boolean" => |value, args| plain(args, matches!(value, Obj::Bool(_))),
+        "true" => |value, args| plain(args, matches!(value, Obj::Bool(true))),
+        "false" => |value, args| plain(args, matches!(value, Obj::Bool(false))),
+        "integer" => |value, args| plain(args, matches!(value, Obj::Int(_) | Obj::BigInt(_))),
+        "float" => |value, args| plain(args, matches!(value, Obj::Float(_))),
+        "number" => |value, args| plain(args, value.as_float().is_some()),
+        "string" => |value, args| plain(args, value.as_str().is_some()),
+        "escaped" => |value, args| plain(args, matches!(value, Obj::Markup(_))),
+        "mapping" => |value, args| plain(args, matches!(value, Obj::Dict(_))),
+        "list" => |value, args| plain(args, value.as_seq(SeqKind::List).is_some()),
+        "iterable" => |value, args| plain(args, value.usable()?.is_iterable()),
+        "sequence" => |value, args| plain(args, is_sequence(value)),
+        "callable" => |value, args| {
+            plain(args, value.is_undefined() || matches!(value, Obj::Object(it) if it.is_callable()))
+        },
+        "lower" => |value, args| plain(args, has_only_case(&print::text(value)?, char::is_lowercase)),
+        "upper" => |value, args| plain(args, has_only_case(&print::text(value)?, char::is_uppercase)),
+        "filter" => |value, args| {
+            plain(
+                args,
+                value
+                    .as_str()
+                    .is_some_and(|name| filters::find(name).is_some() || filters::exists_in_salt(name)),
+            )
+        },
+        "test" => |value, args| plain(args, value.as_str().and_then(find).is_some()),
+        "odd" => |value, args| plain(args, leaves(value, &Obj::Int(2), 1)?),
+        "even" => |value, args| plain(args, leaves(value, &Obj::Int(2), 0)?),
+        "divisibleby" => |value, args| leaves(value, &args.one("num")?, 0),
+        "sameas" => |value, args| Ok(is_same(value, &args.one("other")?)),
+        "in" => |value, args| compare::contains(&args.one("seq")?, value),
+        "==" | "eq" | "equalto" => |value, args| compare::is_equal(value, &args.one("other")?),
+        "!=" | "ne" => |value, args| Ok(!compare::is_equal(value, &args.one("other")?)?),
+        "<" | "lt" | "lessthan" => |value, args| is_ordered(value, args, Ordering::is_lt),
+        "<=" | "le" => |value, args| is_ordered(value, args, Ordering::is_le),
+        ">" | "gt" | "greaterthan" => |value, args| is_ordered(value, args, Ordering::is_gt),
+        ">=" | "ge" => |value, args| is_ordered(value, args, Ordering::is_ge),
+        "match" => |value, args| Ok(!regex::groups(value, args, true)?.is_none()),
+        _ => return None,
+    })
+}
+
+pub fn missing(name: &str) -> Error {
+    error!("there is no test `{name}`, in Salt either; check its spelling")
+}
+
+fn plain(args: Args, outcome: bool) -> Result<bool> {
+    args.none().map(|()| outcome)
+}
+
+/// Whether it has both a length and items.
+fn is_sequence(value: &Obj) -> bool {
+    match value {
+        Obj::Seq(seq) => seq.kind.is_indexable(),
+        Obj::View(..) => false,
+        _ => value.usable().is_ok_and(Obj::is_iterable),
+    }
+}
+
+fn leaves(value: &Obj, divisor: &Obj, remainder: i64) -> Result<bool> {
+    compare::is_equal(&Operator::Modulo.apply(value, divisor)?, &Obj::Int(remainder))
+}
+
+fn is_same(a: &Obj, b: &Obj) -> bool {
+    match a.scalar().zip(b.scalar()) {
+        Some((a, b)) => a.is_identical(&b),
+        None => a.address().is_some() && a.address() == b.address(),
+    }
+}
+
+fn is_ordered(value: &Obj, args: Args, test: fn(Ordering) -> bool) -> Result<bool> {
+    Ok(compare::order(value, &args.one("other")?)?.is_some_and(test))
+}

@@ -1,0 +1,92 @@
+//! `value.name`, `value[key]` and slices, as Jinja's sandbox allows them.
+
+use super::{Obj, Result, SeqKind, budget, fail, methods, print};
+use crate::value::{Value, lookup};
+
+/// `value.name`: an attribute first, then a key.
+pub fn attribute(value: &Obj, name: &str) -> Result<Obj> {
+    let found = match own_attribute(value.defined()?, name)? {
+        None => own_item(value, &name.into())?,
+        found => found,
+    };
+    found.map_or_else(|| missing(value, &name.into()), Ok)
+}
+
+/// `value[key]`: a key first, then an attribute.
+pub fn item(value: &Obj, key: &Obj) -> Result<Obj> {
+    let found = match (own_item(value.defined()?, key)?, key.as_str()) {
+        (None, Some(name)) => own_attribute(value, name)?,
+        (found, _) => found,
+    };
+    found.map_or_else(|| missing(value, key), Ok)
+}
+
+pub fn own_attribute(value: &Obj, name: &str) -> Result<Option<Obj>> {
+    Ok(match (value, name) {
+        (Obj::Object(object), _) => object.clone().attribute(name)?.filter(|_| !name.starts_with('_')),
+        (Obj::Seq(seq), "grouper" | "list") if seq.kind == SeqKind::Group => {
+            seq.get(usize::from(name == "list"))
+        }
+        _ => methods::bound(value, name),
+    })
+}
+
+pub fn own_item(value: &Obj, key: &Obj) -> Result<Option<Obj>> {
+    let position = |len| lookup::position(&Value::Int(key.as_int()?), len);
+    Ok(match value {
+        Obj::Dict(dict) if key.is_hashable() => dict.get(key)?,
+        Obj::Seq(seq) if seq.kind.is_indexable() => position(seq.len()).and_then(|at| seq.get(at)),
+        Obj::Bytes(bytes) => position(bytes.len()).map(|at| Obj::Int(bytes[at].into())),
+        Obj::Str(text) | Obj::Markup(text) => {
+            let found = position(value.length()?).and_then(|at| text.chars().nth(at));
+            found.map(|c| value.text_like(c.encode_utf8(&mut [0; 4]))).transpose()?
+        }
+        _ => None,
+    })
+}
+
+fn missing(value: &Obj, key: &Obj) -> Result<Obj> {
+    let noun = match value {
+        Obj::Dict(_) => "key",
+        _ if key.as_str().is_some() => "attribute",
+        _ => "item",
+    };
+    Ok(Obj::undefined(format!("{} has no {noun} {}", value.kind(), print::repr(key)?)))
+}
+
+/// `value[start:stop:step]`, where None leaves a bound out.
+pub fn slice(value: &Obj, bounds: &[Obj; 3]) -> Result<Obj> {
+    match value {
+        Obj::Str(text) | Obj::Markup(text) => {
+            budget::spend(text.len() / 16)?;
+            let chars: Vec<char> = text.chars().collect();
+            value.text_like(positions(chars.len(), bounds)?.map(|at| chars[at]).collect::<String>())
+        }
+        Obj::Bytes(bytes) => Ok(Obj::Bytes(positions(bytes.len(), bounds)?.map(|at| bytes[at]).collect())),
+        Obj::Seq(seq) if seq.kind.is_indexable() => {
+            let kind = if seq.kind.family() == SeqKind::Tuple { SeqKind::Tuple } else { SeqKind::List };
+            Obj::seq(kind, positions(seq.len(), bounds)?.filter_map(|at| seq.get(at)).collect())
+        }
+        _ => Err(value.unexpected("text or a list to slice")),
+    }
+}
+
+fn positions(len: usize, [start, stop, step]: &[Obj; 3]) -> Result<impl Iterator<Item = usize>> {
+    let len = len as i64;
+    let step = if step.is_none() { 1 } else { step.expect_int()? };
+    if step == 0 {
+        fail!("a slice's step cannot be zero");
+    }
+    let (lowest, highest) = if step > 0 { (0, len) } else { (-1, len - 1) };
+    let bound = |given: &Obj, default| match given {
+        Obj::None => Ok(default),
+        _ => given.expect_int().map(|at| if at < 0 { at + len } else { at }.clamp(lowest, highest)),
+    };
+    let (first, end) = if step > 0 {
+        (bound(start, lowest)?, bound(stop, highest)?)
+    } else {
+        (bound(start, highest)?, bound(stop, lowest)?)
+    };
+    let steps = std::iter::successors(Some(first), move |at| at.checked_add(step));
+    Ok(steps.take_while(move |&at| if step > 0 { at < end } else { at > end }).map(|at| at as usize))
+}

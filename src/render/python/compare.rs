@@ -1,0 +1,169 @@
+//! Equality, order and `in`.
+
+use std::cmp::Ordering;
+
+use foldhash::HashSet;
+
+use super::{Obj, Result, SeqKind, ViewKind, budget, fail};
+use crate::value::Value;
+
+pub fn is_equal(a: &Obj, b: &Obj) -> Result<bool> {
+    budget::spend(1)?;
+    match (a.usable()?, b.usable()?) {
+        (Obj::Str(a) | Obj::Markup(a), Obj::Str(b) | Obj::Markup(b)) => {
+            budget::spend(a.len() / 256).map(|()| a == b)
+        }
+        (Obj::Undefined(_), Obj::Undefined(_)) => Ok(true),
+        (Obj::Float(a), Obj::Float(b)) => Ok(a == b),
+        _ if is_set_like(a) && is_set_like(b) => {
+            Ok(a.length()? == b.length()? && all(a.to_vec()?, |item| contains(b, &item))?)
+        }
+        (Obj::Seq(x), Obj::Seq(y)) if x.kind.family() == y.kind.family() && x.kind != SeqKind::Generator => {
+            budget::descend(|| {
+                Ok(x.len() == y.len()
+                    && all(x.items().iter().zip(y.items().iter()), |(a, b)| is_same_item(a, b))?)
+            })
+        }
+        (Obj::Dict(x), Obj::Dict(y)) => budget::descend(|| {
+            let is_in_other = |(key, value): (Obj, Obj)| {
+                y.get(&key)?.map_or(Ok(false), |other| is_same_item(&value, &other))
+            };
+            Ok(x.len()? == y.len()? && all(x.pairs()?, is_in_other)?)
+        }),
+        _ => Ok(match (a.scalar(), b.scalar()) {
+            (Some(a), Some(b)) => a == b,
+            _ => a.address().is_some() && a.address() == b.address(),
+        }),
+    }
+}
+
+/// How containers compare their items: by identity first.
+pub fn is_same_item(a: &Obj, b: &Obj) -> Result<bool> {
+    Ok(a.address().is_some() && a.address() == b.address() || is_equal(a, b)?)
+}
+
+fn is_set_like(value: &Obj) -> bool {
+    matches!(value, Obj::View(ViewKind::Keys | ViewKind::Items, _)) || value.as_seq(SeqKind::Set).is_some()
+}
+
+fn all<T>(items: impl IntoIterator<Item = T>, mut test: impl FnMut(T) -> Result<bool>) -> Result<bool> {
+    for item in items {
+        if !test(item)? {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}
+
+/// `None` where a NaN makes every comparison false.
+pub fn order(a: &Obj, b: &Obj) -> Result<Option<Ordering>> {
+    budget::spend(1)?;
+    if let (Obj::Seq(x), Obj::Seq(y)) = (a.defined()?, b.defined()?)
+        && x.kind.family() == y.kind.family()
+        && matches!(x.kind.family(), SeqKind::List | SeqKind::Tuple)
+    {
+        return budget::descend(|| {
+            for (a, b) in x.items().iter().zip(y.items().iter()) {
+                if !is_same_item(a, b)? {
+                    return order(a, b);
+                }
+            }
+            Ok(Some(x.len().cmp(&y.len())))
+        });
+    }
+    match a.scalar().zip(b.scalar()).and_then(|(a, b)| a.compare_scalars(&b)) {
+        None if a.as_float().is_none() || b.as_float().is_none() => {
+            fail!("{} and {} have no order; convert one, as with `| int` or `| string`", a.kind(), b.kind())
+        }
+        ordering => Ok(ordering),
+    }
+}
+
+/// Sorts `items` by `key`, keeping equal ones in their order even in reverse.
+pub fn sorted(items: Vec<Obj>, reverse: bool, key: impl Fn(&Obj) -> Result<Obj>) -> Result<Vec<Obj>> {
+    let keyed = items.into_iter().map(|item| Ok((key(&item)?, item))).collect::<Result<Vec<_>>>()?;
+    let wanted = if reverse { Ordering::Greater } else { Ordering::Less };
+    let sorted = merge_sort(keyed, &|a, b| Ok(order(&a.0, &b.0)? == Some(wanted)))?;
+    Ok(sorted.into_iter().map(|(_, item)| item).collect())
+}
+
+/// The standard sorts cannot stop at an error, and panic on an order that is not total, as NaN's is.
+fn merge_sort<T>(mut items: Vec<T>, comes_first: &impl Fn(&T, &T) -> Result<bool>) -> Result<Vec<T>> {
+    if items.len() < 2 {
+        return Ok(items);
+    }
+    let mut merged = Vec::with_capacity(items.len());
+    let mut right = merge_sort(items.split_off(items.len() / 2), comes_first)?.into_iter().peekable();
+    let mut left = merge_sort(items, comes_first)?.into_iter().peekable();
+    while let (Some(a), Some(b)) = (left.peek(), right.peek()) {
+        merged.extend(if comes_first(b, a)? { right.next() } else { left.next() });
+    }
+    merged.extend(left.chain(right));
+    Ok(merged)
+}
+
+pub fn contains(container: &Obj, item: &Obj) -> Result<bool> {
+    match (container.usable()?, item) {
+        (Obj::Str(text) | Obj::Markup(text), _) => {
+            budget::spend(text.len() / 64)?;
+            Ok(text.contains(item.expect_str()?))
+        }
+        (Obj::Bytes(bytes), Obj::Bytes(part)) => {
+            Ok(part.is_empty() || bytes.windows(part.len()).any(|window| window == &**part))
+        }
+        (Obj::Dict(dict) | Obj::View(ViewKind::Keys, dict), _) => Ok(dict.get(item)?.is_some()),
+        (Obj::Object(object), _) => object.clone().contains(item),
+        _ if container.is_iterable() => Ok(position(container, item)?.is_some()),
+        _ => fail!("`in` cannot look inside {}; give it text, a list or a dict", container.kind()),
+    }
+}
+
+pub fn position(container: &Obj, item: &Obj) -> Result<Option<usize>> {
+    for (at, candidate) in container.iterate()?.enumerate() {
+        if is_same_item(&candidate?, item)? {
+            return Ok(Some(at));
+        }
+    }
+    Ok(None)
+}
+
+/// The first of each set of equal items, in order.
+pub fn without_repeats(items: Vec<Obj>) -> Result<Vec<Obj>> {
+    let (mut seen, mut kept) = (Members::default(), Vec::new());
+    for item in items {
+        if !seen.has(&item)? {
+            seen.add(&item);
+            kept.push(item);
+        }
+    }
+    Ok(kept)
+}
+
+/// Answers `in` at once for scalars, which most lists hold, and by a search for the rest.
+#[derive(Default)]
+pub struct Members {
+    scalars: HashSet<Value>,
+    others: Vec<Obj>,
+}
+
+impl Members {
+    pub fn of(items: &[Obj]) -> Self {
+        let mut members = Self::default();
+        items.iter().for_each(|item| members.add(item));
+        members
+    }
+
+    pub fn has(&self, item: &Obj) -> Result<bool> {
+        match item.usable()?.scalar() {
+            Some(scalar) => Ok(self.scalars.contains(&scalar)),
+            None => Ok(!all(&self.others, |other| Ok(!is_same_item(other, item)?))?),
+        }
+    }
+
+    fn add(&mut self, item: &Obj) {
+        match item.scalar() {
+            Some(scalar) => _ = self.scalars.insert(scalar),
+            None => self.others.push(item.clone()),
+        }
+    }
+}
