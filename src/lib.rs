@@ -6,6 +6,7 @@
 pub mod config;
 pub mod inputs;
 pub mod pattern;
+pub mod pillar;
 pub mod render;
 pub mod source;
 pub mod target;

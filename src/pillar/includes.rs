@@ -1,0 +1,191 @@
+//! An SLS file's `include`, with Salt's quirks.
+
+use std::sync::Arc;
+
+use super::Compilation;
+use super::sls::Pass;
+use crate::source::File;
+use crate::value::merge::{Strategy, nest};
+use crate::value::{Diagnostic, Entry, Map, Origin, Text, Value};
+
+const MAX_INCLUDE_DEPTH: usize = 200;
+
+/// Salt passes `defaults` as keywords, beside these of its own.
+const RESERVED: [&str; 7] = ["salt", "grains", "pillar", "opts", "proxy", "saltenv", "sls"];
+
+/// One item of the list.
+struct Include<'a> {
+    name: &'a str,
+    /// `None` for a bare name.
+    options: Option<Options<'a>>,
+    origin: Option<&'a Origin>,
+}
+
+struct Options<'a> {
+    defaults: Option<Arc<Map>>,
+    key: Option<&'a str>,
+}
+
+impl Compilation<'_> {
+    /// Merges the files that `includer` lists under `include` with its `own` keys.
+    pub(super) fn with_includes(
+        &mut self,
+        pass: &mut Pass,
+        own: Arc<Map>,
+        include: &Entry,
+        includer: (&str, &File),
+        inherited: Option<&Arc<Map>>,
+    ) -> Result<Arc<Map>, Diagnostic> {
+        let refused = |cause: &str| Diagnostic::at(include.origin.as_ref(), cause);
+        let items = include
+            .value
+            .as_list()
+            .ok_or_else(|| refused("`include` is not a list; put `- ` before each name, or remove it"))?;
+        if pass.depth == MAX_INCLUDE_DEPTH {
+            return Err(refused("includes nest more than 200 files deep; flatten them"));
+        }
+        pass.depth += 1;
+        let mut parts = Vec::new();
+        let mut previous: Option<Option<Arc<Map>>> = None;
+        for item in items {
+            let include = Include::read(item, include.origin.as_ref())?;
+            match (&include.options, &previous) {
+                (Some(options), _) => previous = Some(options.defaults.clone()),
+                (None, Some(Some(_))) => self.warn(
+                    &include,
+                    "inherits the `defaults` of the entry before it, as in Salt; put it first",
+                ),
+                (None, _) => {}
+            }
+            let defaults = previous.as_ref().map_or(inherited, Option::as_ref);
+            for name in self.resolve(pass.env, &include, includer)? {
+                parts.extend(self.included(pass, &include, &name, defaults)?);
+            }
+        }
+        pass.depth -= 1;
+        parts.insert(if self.settings.includes_override_sls { 0 } else { parts.len() }, own);
+        Ok(self.merge_parts(pass, parts))
+    }
+
+    /// Salt looks a name up twice, without its leading dots and then as resolved, and merges both finds.
+    fn resolve(
+        &mut self,
+        env: &str,
+        include: &Include,
+        (includer, file): (&str, &File),
+    ) -> Result<Vec<Text>, Diagnostic> {
+        let package = if file.name.path.ends_with("/init.sls") {
+            Some(includer)
+        } else {
+            includer.rsplit_once('.').map(|(package, _)| package)
+        };
+        let resolved = match (include.name.strip_prefix('.'), package) {
+            (Some(relative), Some(package)) => format!("{package}.{relative}"),
+            (relative, _) => relative.unwrap_or(include.name).to_owned(),
+        };
+        let from_root = include.name.trim_start_matches('.').replace('/', ".");
+        let mut names = self.inputs.sls_names(env, &from_root)?;
+        if include.name.starts_with('.') && package.is_some() && !names.is_empty() {
+            self.warn(
+                include,
+                &format!("also brings in `{}` from the root, as in Salt; write it as `{resolved}`", names[0]),
+            );
+        }
+        names.extend(self.inputs.sls_names(env, &resolved)?);
+        Ok(if names.is_empty() { vec![resolved.into()] } else { names })
+    }
+
+    fn included(
+        &mut self,
+        pass: &mut Pass,
+        include: &Include,
+        name: &Text,
+        defaults: Option<&Arc<Map>>,
+    ) -> Result<Option<Arc<Map>>, Diagnostic> {
+        let data = match pass.rendered.get(name) {
+            Some(earlier) => {
+                let is_same = |given: &Arc<Map>| {
+                    earlier.defaults.as_ref().is_some_and(|first| first.is_identical(given))
+                };
+                if include.options.is_some() && !defaults.is_none_or(is_same) {
+                    self.warn(include, "was rendered before, so these `defaults` are ignored, as in Salt; use a macro instead");
+                }
+                earlier.data.clone()
+            }
+            None => self.render_sls(pass, name, defaults, include.origin)?,
+        };
+        let key = include.options.as_ref().and_then(|options| options.key);
+        match key {
+            _ if data.is_empty() => Ok(None),
+            None => Ok(Some(data)),
+            Some(key) => {
+                nest(data, &key.split(':').collect::<Vec<_>>(), include.origin).map(Some).ok_or_else(|| {
+                    Diagnostic::at(include.origin, "this `key` nests the data more than 200 deep; shorten it")
+                })
+            }
+        }
+    }
+
+    fn merge_parts(&mut self, pass: &mut Pass, parts: Vec<Arc<Map>>) -> Arc<Map> {
+        let mut parts = parts.into_iter();
+        let mut merged = parts.next().unwrap_or_default();
+        for part in parts {
+            if self.settings.strategy == Strategy::Overwrite {
+                // Salt overwrites the first part in place, and a later include of that file sees it.
+                for stored in pass.rendered.values_mut().filter(|stored| Arc::ptr_eq(&stored.data, &merged)) {
+                    let shared = part.entries().filter(|(key, _)| merged.get(key).is_some());
+                    shared.for_each(|(key, entry)| {
+                        Arc::make_mut(&mut stored.data).insert_entry(key.clone(), entry.clone())
+                    });
+                }
+            }
+            self.merge(&mut merged, &part);
+        }
+        merged
+    }
+
+    fn warn(&mut self, include: &Include, complaint: &str) {
+        self.warnings
+            .insert(Diagnostic::at(include.origin, format!("the include `{}` {complaint}", include.name)));
+    }
+}
+
+impl<'a> Include<'a> {
+    fn read(item: &'a Value, list_origin: Option<&'a Origin>) -> Result<Self, Diagnostic> {
+        match (item, item.as_map().and_then(|map| map.entries().next())) {
+            (Value::Str(name), _) => Ok(Self { name, options: None, origin: list_origin }),
+            (_, Some((Value::Str(name), Entry { value: Value::Map(options), origin }))) => {
+                let options =
+                    Options::read(options).map_err(|cause| Diagnostic::at(origin.as_ref(), cause))?;
+                Ok(Self { name, options: Some(options), origin: origin.as_ref() })
+            }
+            _ => Err(Diagnostic::at(
+                list_origin,
+                "an include is neither a name nor `name: {defaults: ..., key: ...}`; correct it",
+            )),
+        }
+    }
+}
+
+impl<'a> Options<'a> {
+    fn read(options: &'a Map) -> Result<Self, String> {
+        let given = |name| options.field(name).filter(|value| value.is_truthy());
+        let key = given("key").map(|key| key.as_str().ok_or("`key` is not text; quote it")).transpose()?;
+        let defaults = given("defaults")
+            .map(|defaults| defaults.as_map().ok_or("`defaults` is not a mapping; write `name: value`"));
+        let mut defaults = defaults.transpose()?.cloned();
+        if let Some(variables) = defaults.as_mut().map(Arc::make_mut) {
+            if let Some(name) =
+                variables.keys().find(|name| name.as_str().is_none_or(|name| RESERVED.contains(&name)))
+            {
+                return Err(format!("`{name}` cannot be a name in `defaults`; rename it"));
+            }
+            // Salt drops `env`, an old name for `saltenv`, and spreads `context` out.
+            variables.remove("env");
+            if let Some(Entry { value: Value::Map(context), .. }) = variables.remove("context") {
+                variables.update(&context);
+            }
+        }
+        Ok(Self { defaults, key })
+    }
+}

@@ -1,0 +1,128 @@
+//! Renders the SLS files that the top file gave a minion, and merges them in order.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use super::Compilation;
+use super::top::{Assigned, Top};
+use crate::pattern::glob;
+use crate::render::Job;
+use crate::source::File;
+use crate::value::{Diagnostic, Map, Origin, Text, Value};
+
+/// The work on one environment's files.
+pub(super) struct Pass<'a> {
+    pub env: &'a str,
+    top: &'a Top,
+    /// An `include` of one of these merges its data again, and does not render it.
+    pub rendered: HashMap<Text, Rendered>,
+    /// How many files are in the middle of their includes.
+    pub depth: usize,
+}
+
+pub(super) struct Rendered {
+    /// The file's own keys, without those of its includes.
+    pub data: Arc<Map>,
+    pub defaults: Option<Arc<Map>>,
+}
+
+impl Compilation<'_> {
+    pub(super) fn merge_sls_files(&mut self, assigned: &Assigned, top: &Top) -> Result<Arc<Map>, Diagnostic> {
+        let mut pillar = Arc::default();
+        for (env, patterns) in assigned {
+            let mut pass = Pass { env, top, rendered: HashMap::default(), depth: 0 };
+            for (pattern, origin) in patterns {
+                if env != "base" && !self.inputs.environments().has_roots(env, self.settings) {
+                    let cause = format!(
+                        "the environment `{env}` has no roots; add it to `pillar_roots`, or remove it from the top file"
+                    );
+                    return Err(Diagnostic::at(origin.as_ref(), cause));
+                }
+                let matching =
+                    if glob::is_glob(pattern) { self.inputs.sls_names(env, pattern)? } else { Vec::new() };
+                for name in if matching.is_empty() { std::slice::from_ref(pattern) } else { &matching } {
+                    let data = self.render_sls(&mut pass, name, None, origin.as_ref())?;
+                    self.merge(&mut pillar, &data);
+                }
+            }
+        }
+        Ok(pillar)
+    }
+
+    /// A file's data with that of its includes. `named_at` is the line that asks for it.
+    pub(super) fn render_sls(
+        &mut self,
+        pass: &mut Pass,
+        name: &Text,
+        defaults: Option<&Arc<Map>>,
+        named_at: Option<&Origin>,
+    ) -> Result<Arc<Map>, Diagnostic> {
+        let Some(file) = self.find_sls(pass.env, name)? else {
+            return self.excuse_missing(pass, name, named_at).map(|()| Arc::default());
+        };
+        let mut data = match self
+            .renderer
+            .render(self.inputs, &Job { file: &file, env: pass.env, sls: name, defaults })?
+        {
+            Value::Map(data) => data,
+            empty if !empty.is_truthy() => Arc::default(),
+            other => {
+                let cause =
+                    format!("the file renders to {}; make it a mapping of `key: value` lines", other.kind());
+                return Err(Diagnostic::at(Some(&file.name.line(1)), cause));
+            }
+        };
+        let include =
+            data.entry("include").is_some().then(|| Arc::make_mut(&mut data).remove("include")).flatten();
+        pass.rendered.insert(name.clone(), Rendered { data: data.clone(), defaults: defaults.cloned() });
+        match include {
+            Some(include) => self.with_includes(pass, data, &include, (name, &file), defaults),
+            None => Ok(data),
+        }
+    }
+
+    /// `a.b` is `a/b.sls` in any root, or else `a/b/init.sls`. No name can spell `..`.
+    pub(super) fn find_sls(&self, env: &str, name: &str) -> Result<Option<Arc<File>>, Diagnostic> {
+        let path = sls_path(name);
+        match self.inputs.file(env, &format!("{path}.sls"))? {
+            None => self.inputs.file(env, &format!("{}/init.sls", path.trim_end_matches('/'))),
+            found => Ok(found),
+        }
+    }
+
+    fn excuse_missing(
+        &mut self,
+        pass: &Pass,
+        name: &str,
+        named_at: Option<&Origin>,
+    ) -> Result<(), Diagnostic> {
+        let (env, path) = (pass.env, sls_path(name));
+        if pass.top.is_optional(env, name) {
+            return Ok(());
+        }
+        if !self.inputs.environments().has_roots(env, self.settings)
+            || self.settings.roots.get(env).is_some_and(Vec::is_empty)
+        {
+            let cause = format!(
+                "`{name}` is skipped, as in Salt, because the environment `{env}` has no roots; add it to `pillar_roots`"
+            );
+            self.warnings.insert(Diagnostic::at(named_at, cause));
+            return Ok(());
+        }
+        let cause = format!(
+            "no root of the environment `{env}` has the SLS `{name}`; create {path}.sls or {path}/init.sls, or remove it here"
+        );
+        Err(Diagnostic::at(named_at, cause))
+    }
+}
+
+fn sls_path(name: &str) -> String {
+    let mut path = String::with_capacity(name.len());
+    for c in name.chars().map(|c| if c == '.' { '/' } else { c }) {
+        if c != '/' || !path.ends_with('/') {
+            path.push(c);
+        }
+    }
+    path
+}

@@ -1,0 +1,229 @@
+//! Reads the top files, and finds the SLS names that they give a minion.
+
+use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
+use indexmap::IndexMap;
+
+use super::Compilation;
+use crate::render::Job;
+use crate::source::File;
+use crate::target::Target;
+use crate::value::python::parse_int;
+use crate::value::{Diagnostic, Entry, Map, Origin, Text, Value};
+
+/// All the top files, joined.
+#[derive(Default)]
+pub(super) struct Top {
+    environments: IndexMap<Text, IndexMap<Value, Assignment, foldhash::fast::RandomState>>,
+    /// By environment. `ignore_missing` under one target excuses a name under all.
+    optional: HashMap<Text, HashSet<Text>>,
+}
+
+/// What stands under one target.
+struct Assignment {
+    matcher: Text,
+    order: i64,
+    names: Vec<Text>,
+    /// A mistake that matters only to the minions that match.
+    defect: Option<&'static str>,
+    origin: Option<Origin>,
+}
+
+/// For each environment, each SLS name or glob and the target that first gave it.
+pub(super) type Assigned = IndexMap<Text, IndexMap<Text, Option<Origin>>>;
+
+impl Top {
+    pub fn is_optional(&self, env: &str, name: &str) -> bool {
+        self.optional.get(env).is_some_and(|names| names.contains(name))
+    }
+}
+
+impl Compilation<'_> {
+    pub(super) fn read_top(&mut self) -> Result<Top, Diagnostic> {
+        let mut top = Top::default();
+        let envs = self.inputs.environments().with_top_files(self.settings);
+        let mut found_one = false;
+        for &env in &envs {
+            let Some(file) = self.inputs.file(env, &self.settings.top_file)? else { continue };
+            found_one = true;
+            let sections = self.render_top_file(&file, env)?;
+            self.add_sections(&mut top, &sections)?;
+            if let Some(include) = sections.entry("include") {
+                self.add_included(&mut top, include, env)?;
+            }
+        }
+        if !found_one && self.settings.ext_pillars.is_empty() {
+            let env = self.inputs.environments().dynamic(self.settings);
+            let cause = format!(
+                "there is no `{}` for the environment `{env}`, so no SLS file applies; add one",
+                self.settings.top_file
+            );
+            self.warnings.insert(Diagnostic::new(cause));
+        }
+        Ok(top)
+    }
+
+    pub(super) fn match_top(&mut self, top: &Top) -> Result<Assigned, Diagnostic> {
+        let pillarenv = self.inputs.environments().pillarenv(self.settings);
+        let mut assigned = Assigned::new();
+        for (env, targets) in
+            top.environments.iter().filter(|(env, _)| pillarenv.is_none_or(|only| only == *env))
+        {
+            let mut targets: Vec<_> = targets.iter().collect();
+            targets.sort_by_key(|(_, assignment)| assignment.order);
+            for (target, assignment) in targets {
+                if self.is_meant(target, assignment)? {
+                    let names = assigned.entry(env.clone()).or_default();
+                    assignment.names.iter().for_each(|name| {
+                        _ = names.entry(name.clone()).or_insert_with(|| assignment.origin.clone())
+                    });
+                }
+            }
+        }
+        let rank =
+            |env: &Text| self.settings.env_order.iter().position(|named| named == env).unwrap_or(usize::MAX);
+        assigned.sort_by(|a, _, b, _| rank(a).cmp(&rank(b)));
+        Ok(assigned)
+    }
+
+    fn is_meant(&mut self, target: &Value, assignment: &Assignment) -> Result<bool, Diagnostic> {
+        let at_target = |cause: String| Diagnostic::at(assignment.origin.as_ref(), cause);
+        let Some(text) = target.as_str() else {
+            self.warnings.insert(at_target(format!(
+                "YAML reads this target as {}, which matches nobody; quote it",
+                target.kind()
+            )));
+            return Ok(false);
+        };
+        let target =
+            Target::parse(text, &assignment.matcher, &self.settings.nodegroups).map_err(at_target)?;
+        self.warnings.extend(
+            target
+                .mistakes
+                .iter()
+                .map(|mistake| at_target(format!("this target may match nobody: {mistake}"))),
+        );
+        match (target.matches(self.inputs).map_err(at_target)?, assignment.defect) {
+            (true, Some(defect)) => Err(at_target(defect.into())),
+            (is_meant, _) => Ok(is_meant),
+        }
+    }
+
+    fn render_top_file(&self, file: &File, env: &str) -> Result<Arc<Map>, Diagnostic> {
+        match self.renderer.render(self.inputs, &Job { file, env, sls: "", defaults: None })? {
+            Value::Map(sections) => Ok(sections),
+            other => Err(Diagnostic::in_file(
+                &file.name,
+                format!("the top file holds {}; begin it with `base:`", other.kind()),
+            )),
+        }
+    }
+
+    /// One level only: an included top file's own `include` is ignored.
+    fn add_included(&mut self, top: &mut Top, include: &Entry, env: &str) -> Result<(), Diagnostic> {
+        let at_include = |cause: String| Diagnostic::at(include.origin.as_ref(), cause);
+        let names = include
+            .value
+            .as_list()
+            .and_then(|names| names.iter().map(Value::as_str).collect::<Option<indexmap::IndexSet<_>>>());
+        for name in names
+            .ok_or_else(|| at_include("`include` is not a list of names; put `- ` before each".into()))?
+        {
+            match self.find_sls(env, name)? {
+                Some(file) => self.add_sections(top, &*self.render_top_file(&file, env)?)?,
+                None => _ = self.warnings.insert(at_include(format!(
+                    "the top file `{name}` does not exist, so it adds nothing; create it or remove it here"
+                ))),
+            }
+        }
+        Ok(())
+    }
+
+    fn add_sections(&mut self, top: &mut Top, sections: &Map) -> Result<(), Diagnostic> {
+        for (env, section) in sections.entries().filter(|(env, _)| env.as_str() != Some("include")) {
+            let env = Text::from(env.to_string());
+            let targets = match &section.value {
+                Value::Map(targets) => targets,
+                empty @ (Value::List(_) | Value::Str(_)) if !empty.is_truthy() => continue,
+                other => {
+                    let cause = format!(
+                        "the environment `{env}` holds {}; give it targets such as `'*':`, or remove it",
+                        other.kind()
+                    );
+                    return Err(Diagnostic::at(section.origin.as_ref(), cause));
+                }
+            };
+            for (target, entry) in targets.entries() {
+                let (assignment, is_optional) =
+                    Assignment::read(entry).map_err(|cause| Diagnostic::at(entry.origin.as_ref(), cause))?;
+                if is_optional {
+                    top.optional.entry(env.clone()).or_default().extend(assignment.names.iter().cloned());
+                }
+                let names = assignment.names.clone();
+                let replaced =
+                    top.environments.entry(env.clone()).or_default().insert(target.clone(), assignment);
+                if let Some(lost) =
+                    replaced.filter(|earlier| earlier.names.iter().any(|name| !names.contains(name)))
+                {
+                    let place =
+                        lost.origin.map_or_else(|| "an earlier top file".into(), |origin| origin.to_string());
+                    let cause = format!(
+                        "the target `{target}` replaces its list at {place}, as in Salt; keep it in one top file"
+                    );
+                    self.warnings.insert(Diagnostic::at(entry.origin.as_ref(), cause));
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Assignment {
+    /// Also says whether it has `ignore_missing`.
+    fn read(entry: &Entry) -> Result<(Self, bool), String> {
+        const NOT_A_LIST: &str = "this target has no list of SLS names; put `- name` below it";
+        let mut assignment = Self {
+            matcher: "compound".into(),
+            order: 0,
+            names: Vec::new(),
+            defect: None,
+            origin: entry.origin.clone(),
+        };
+        // Salt loops over whatever it finds: a mapping's keys, or the letters of a text.
+        let items: Vec<&Value> = match &entry.value {
+            Value::List(list) => list.items.iter().collect(),
+            Value::Map(map) => map.keys().collect(),
+            Value::Str(text) if text.is_empty() => Vec::new(),
+            name @ Value::Str(text) => {
+                assignment.defect = text.chars().nth(1).map(|_| NOT_A_LIST);
+                vec![name]
+            }
+            _ => return Err(NOT_A_LIST.into()),
+        };
+        let mut is_optional = false;
+        for item in items {
+            match item {
+                Value::Str(name) => assignment.names.push(name.clone()),
+                Value::Map(options) => {
+                    is_optional |= options.field("ignore_missing").is_some_and(Value::is_truthy);
+                    assignment.matcher =
+                        options.field("match").map_or(assignment.matcher, |name| name.to_string().into());
+                    assignment.order = options.field("order").map_or(Ok(assignment.order), order)?;
+                }
+                _ => {}
+            }
+        }
+        Ok((assignment, is_optional))
+    }
+}
+
+fn order(value: &Value) -> Result<i64, String> {
+    match value {
+        Value::Int(order) => Ok(*order),
+        Value::Bool(flag) => Ok(i64::from(*flag)),
+        Value::Float(order) => Ok(*order as i64),
+        Value::Str(text) => parse_int(text, 10).as_ref().map_or(Ok(0), order),
+        other => Err(format!("`order` is {}; make it a small whole number", other.kind())),
+    }
+}
