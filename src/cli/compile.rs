@@ -1,0 +1,199 @@
+//! `pillard compile`
+
+use std::io::{self, ErrorKind, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use clap::builder::NonEmptyStringValueParser;
+use indexmap::IndexSet;
+use rayon::prelude::*;
+
+use super::site::SiteArgs;
+use super::{Refused, say};
+use crate::inputs::{Environments, Grains, World};
+use crate::pillar::{self, check_environments, site_warnings};
+use crate::render::Renderer;
+use crate::source::{File, Snapshot, Source, Vigilance, read_mapping};
+use crate::value::json::{self, Style};
+use crate::value::yaml::{self, Layout};
+use crate::value::{Diagnostic, FileName, Map, Text, Value, lookup};
+
+/// Print a minion's pillar, as Salt would compile it
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  pillard compile --config /etc/salt/master --grains web1.json web1\n  \
+    pillard compile --root /srv/pillar --key users:deploy --output yaml web1\n  pillard compile --all > pillars.jsonl")]
+pub struct Args {
+    #[command(flatten)]
+    site: SiteArgs,
+
+    /// The minion's id
+    #[arg(required_unless_present = "all")]
+    id: Option<String>,
+
+    /// Compile every minion of the inventory, and print {"id": ..., "pillar": ...} for each
+    #[arg(long, conflicts_with_all = ["id", "grains"])]
+    all: bool,
+
+    /// A YAML or JSON file of the minion's grains, in place of the inventory's
+    #[arg(long, value_name = "FILE")]
+    grains: Option<PathBuf>,
+
+    /// Read this environment alone
+    #[arg(long, value_name = "ENV", value_parser = environment)]
+    pillarenv: Option<String>,
+
+    /// The minion's saltenv
+    #[arg(long, value_name = "ENV", value_parser = environment)]
+    saltenv: Option<String>,
+
+    /// Print this value alone, as in users:deploy:groups:0
+    #[arg(long)]
+    key: Option<String>,
+
+    /// What stands between the steps of --key
+    #[arg(long, default_value = ":", value_parser = NonEmptyStringValueParser::new())]
+    delimiter: String,
+
+    /// The format to print
+    #[arg(long, short, value_enum, default_value = "json")]
+    output: Output,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Output {
+    Json,
+    Yaml,
+}
+
+fn environment(name: &str) -> Result<String, crate::inputs::InvalidEnvironment> {
+    Environments::new(Some(name), None).map(|_| name.to_owned())
+}
+
+pub fn run(args: &Args) -> Result<(), Refused> {
+    let environments = Environments::new(args.pillarenv.as_deref(), args.saltenv.as_deref())?;
+    let source = Source::open(args.site.site()?, Vigilance::ReadOnce, |service| {
+        _ = service.inventory.take_if(|_| args.grains.is_some())
+    })?;
+    let snapshot = source.current(|settings| Some(environments.dynamic(settings).to_owned())).snapshot;
+    let minions = minions(args, &snapshot)?;
+    let world = |(id, declared): &(Text, Option<Arc<Map>>)| {
+        let grains = Grains {
+            id: id.clone(),
+            declared: declared.clone(),
+            reported: None,
+            policy: source.service().clone(),
+        };
+        World { snapshot: snapshot.clone(), grains, environments: environments.clone() }
+    };
+    minions.first().map(world).as_ref().map_or(Ok(()), check_environments)?;
+
+    let renderer = Renderer::default();
+    let mut report = Report { warnings: site_warnings(&snapshot).into_iter().collect(), ..Report::default() };
+    // Batches keep the output in order without holding all of it.
+    for batch in minions.chunks(512) {
+        let results: Vec<_> = match batch {
+            [only] => vec![compile_one(args, &world(only), &renderer)],
+            _ => batch.par_iter().map(|minion| compile_one(args, &world(minion), &renderer)).collect(),
+        };
+        let text: String = batch
+            .iter()
+            .zip(results)
+            .filter_map(|((id, _), result)| report.note(args.all.then_some(id), result))
+            .collect();
+        match io::stdout().write_all(text.as_bytes()) {
+            Err(error) if error.kind() == ErrorKind::BrokenPipe => break,
+            written => written.map_err(|error| format!("cannot write to standard output: {error}"))?,
+        }
+    }
+    report.finish()
+}
+
+/// Each id to compile, and its declared grains.
+fn minions(args: &Args, snapshot: &Snapshot) -> Result<Vec<(Text, Option<Arc<Map>>)>, Diagnostic> {
+    let inventory = &snapshot.inventory;
+    match (&args.id, &args.grains) {
+        (Some(id), Some(path)) => Ok(vec![(id.into(), Some(read_grains(path)?))]),
+        (Some(id), None) => Ok(vec![(id.into(), inventory.minions.get(id.as_str()).cloned())]),
+        (None, _) if inventory.fingerprint.is_none() => Err(Diagnostic::new(
+            "--all needs an inventory; set `inventory` under `pillard:` in the configuration, or PILLARD_INVENTORY",
+        )),
+        (None, _) => {
+            Ok(inventory.minions.iter().map(|(id, grains)| (id.clone(), Some(grains.clone()))).collect())
+        }
+    }
+}
+
+fn read_grains(path: &Path) -> Result<Arc<Map>, Diagnostic> {
+    let name = FileName::standalone(path);
+    let bytes = std::fs::read(path)
+        .map_err(|error| Diagnostic::in_file(&name, format!("cannot be read: {error}; check --grains")))?;
+    read_mapping(&File::new(name, bytes), "`grain: value`")
+}
+
+struct Outcome {
+    text: Result<String, Diagnostic>,
+    warnings: Vec<Diagnostic>,
+    unknown_grains: Vec<Text>,
+}
+
+fn compile_one(args: &Args, world: &World, renderer: &Renderer) -> Outcome {
+    let compiled = pillar::compile(world, renderer);
+    let text = compiled.pillar.and_then(|pillar| {
+        let missing = |key| {
+            Diagnostic::new(format!("the pillar has no key {key:?}; leave --key out to see what it has"))
+        };
+        let value = args.key.as_ref().map_or(Ok(&pillar), |key| {
+            lookup::find(&pillar, key, &args.delimiter).ok_or_else(|| missing(key))
+        })?;
+        let labelled = || {
+            Value::from(Map::from_iter([
+                ("id", Value::Str(world.grains.id.clone())),
+                ("pillar", value.clone()),
+            ]))
+        };
+        let as_yaml = |value| yaml::dump(value, Layout { flow: Some(false), anchors: false });
+        Ok(match (args.output, args.all) {
+            (Output::Json, false) => json::dump(value, Style::FOR_PEOPLE)? + "\n",
+            (Output::Json, true) => json::dump(&labelled(), Style::SERVED)? + "\n",
+            (Output::Yaml, false) => as_yaml(value),
+            (Output::Yaml, true) => format!("---\n{}", as_yaml(&labelled())),
+        })
+    });
+    Outcome { text, warnings: compiled.warnings, unknown_grains: compiled.record.unknown_grains }
+}
+
+/// The messages of a run, with each warning said once.
+#[derive(Default)]
+struct Report {
+    warnings: IndexSet<Diagnostic>,
+    unknown_grains: IndexSet<Text>,
+    has_failed: bool,
+}
+
+impl Report {
+    /// Gives the text to print, or says why there is none.
+    fn note(&mut self, id: Option<&Text>, outcome: Outcome) -> Option<String> {
+        self.warnings.extend(outcome.warnings);
+        self.unknown_grains.extend(outcome.unknown_grains);
+        let said = outcome.text.map_err(|error| {
+            self.warnings.shift_remove(&error);
+            say("error", id.map_or_else(|| error.to_string(), |id| format!("{id}: {error}")));
+        });
+        self.has_failed |= said.is_err();
+        said.ok()
+    }
+
+    fn finish(self) -> Result<(), Refused> {
+        self.warnings.iter().for_each(|warning| say("warning", warning));
+        if !self.unknown_grains.is_empty() {
+            let names = Vec::from_iter(self.unknown_grains).join(", ");
+            say(
+                "warning",
+                format!(
+                    "grains that were not given count as absent: {names}; add them to --grains or the inventory"
+                ),
+            );
+        }
+        if self.has_failed { Err(Refused) } else { Ok(()) }
+    }
+}

@@ -1,0 +1,49 @@
+//! The command line. Data goes to standard output and messages to standard error.
+
+mod compile;
+mod serve;
+mod site;
+
+use std::fmt::Display;
+use std::io::Write;
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// Compiles SaltStack pillar and serves it over HTTP, never stale.
+///
+/// Exit status: 0 done, 1 refused, 2 wrong usage.
+#[derive(Parser)]
+#[command(name = "pillard", version)]
+enum Command {
+    Serve(serve::Args),
+    Compile(compile::Args),
+}
+
+/// The command did not do its job, and has said why.
+struct Refused;
+
+pub fn run() -> ExitCode {
+    let outcome = match Command::parse() {
+        Command::Serve(args) => serve::run(args),
+        Command::Compile(args) => compile::run(&args),
+    };
+    outcome.map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+}
+
+impl<E: Display> From<E> for Refused {
+    fn from(error: E) -> Self {
+        say("error", error);
+        Self
+    }
+}
+
+/// One line. It may quote a file or a grain, which must not be able to steer the terminal.
+fn say(level: &str, message: impl Display) {
+    let mut line = String::new();
+    for c in message.to_string().chars() {
+        if c.is_control() { line.extend(c.escape_default()) } else { line.push(c) }
+    }
+    // With standard error closed, there is nowhere to say so.
+    _ = writeln!(std::io::stderr(), "{level}: {line}");
+}

@@ -1,0 +1,41 @@
+//! The options that say where the pillar is.
+
+use std::io;
+use std::path::{Path, PathBuf, absolute};
+
+use clap::CommandFactory;
+use clap::error::ErrorKind;
+
+use crate::config::Site;
+
+const SALT_MASTER_CONFIG: &str = "/etc/salt/master";
+
+#[derive(clap::Args)]
+#[group(multiple = false)]
+pub struct SiteArgs {
+    /// A Salt master configuration; its master.d/*.conf and `include` are read too [default: /etc/salt/master]
+    #[arg(long, short, value_name = "FILE")]
+    config: Option<PathBuf>,
+
+    /// A pillar folder, as the one root of the environment `base`
+    #[arg(long, value_name = "DIR")]
+    root: Option<PathBuf>,
+}
+
+impl SiteArgs {
+    pub fn site(&self) -> io::Result<Site> {
+        // Links stay as they are, since one may be swapped later.
+        let tidy = |path| absolute(path).map(|path| path.components().collect());
+        match (&self.config, &self.root) {
+            (Some(config), _) => tidy(config).map(Site::MasterConfig),
+            (_, Some(root)) => tidy(root).map(Site::Root),
+            _ if Path::new(SALT_MASTER_CONFIG).exists() => Ok(Site::MasterConfig(SALT_MASTER_CONFIG.into())),
+            _ => {
+                let message = format!(
+                    "there is no {SALT_MASTER_CONFIG}; say where the pillar is with --config FILE or --root DIR"
+                );
+                super::Command::command().error(ErrorKind::MissingRequiredArgument, message).exit()
+            }
+        }
+    }
+}

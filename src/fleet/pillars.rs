@@ -1,0 +1,160 @@
+//! Compiled pillars, each kept for as long as what it read stays the same.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+
+use arc_swap::ArcSwapOption;
+use moka::sync::Cache;
+use parking_lot::Mutex;
+
+use super::MinionId;
+use super::reports::Digest;
+use crate::inputs::{Environments, Record, World};
+use crate::pillar::{self, Refusal};
+use crate::render::Renderer;
+use crate::value::{Diagnostic, Fingerprint, Value};
+
+const MAX_PILLARS: u64 = 250_000;
+
+/// A minion has a pillar for each way of asking.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Variant {
+    pub id: MinionId,
+    pub environments: Environments,
+    /// `None` for the latest report, whichever that is.
+    pub older_report: Option<Digest>,
+}
+
+/// The result of one compile.
+pub struct Pillar {
+    pub data: Result<Value, Refusal>,
+    pub warnings: Vec<Diagnostic>,
+    /// Hashes of the whole document in each format, worked out when first asked for.
+    pub etags: [OnceLock<Fingerprint>; 2],
+    pub record: Record,
+    started: Instant,
+}
+
+/// The snapshot and the report that a pillar was last found to hold for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Moment {
+    pub generation: u64,
+    pub report: Option<Digest>,
+}
+
+#[derive(Default)]
+struct Slot {
+    checked: ArcSwapOption<(Moment, Arc<Pillar>)>,
+    /// Makes those who want the same compile wait for one.
+    compiling: Mutex<()>,
+}
+
+pub struct Pillars {
+    slots: Cache<Variant, Arc<Slot>, foldhash::fast::RandomState>,
+    volatile_ttl: Duration,
+    pub renderer: Renderer,
+    compiles: AtomicU64,
+    /// Keeps a mistake that 10,000 minions share to one line of the log.
+    recently_logged: Cache<Fingerprint, ()>,
+}
+
+impl Pillars {
+    pub fn new(volatile_ttl: Duration) -> Self {
+        let slots =
+            Cache::builder().max_capacity(MAX_PILLARS).eviction_policy(moka::policy::EvictionPolicy::lru());
+        Self {
+            slots: slots.build_with_hasher(Default::default()),
+            volatile_ttl,
+            renderer: Renderer::default(),
+            compiles: AtomicU64::new(0),
+            recently_logged: Cache::builder()
+                .max_capacity(10_000)
+                .time_to_live(Duration::from_secs(600))
+                .build(),
+        }
+    }
+
+    /// The pillar, if it is known to hold at `moment` without looking at anything.
+    pub fn if_checked(&self, variant: &Variant, moment: Moment) -> Option<Arc<Pillar>> {
+        let (checked_at, pillar) = self.last(variant)?;
+        (checked_at == moment && !self.has_expired(&pillar)).then_some(pillar)
+    }
+
+    /// The pillar last compiled, whether or not it still holds.
+    pub fn last(&self, variant: &Variant) -> Option<(Moment, Arc<Pillar>)> {
+        self.slots.get(variant)?.checked.load().as_deref().cloned()
+    }
+
+    /// The pillar in `world`: the last one if it still holds, or else a new one.
+    pub fn get(&self, variant: &Variant, world: &World, moment: Moment) -> Arc<Pillar> {
+        let slot = self.slots.get_with_by_ref(variant, Arc::default);
+        // A volatile result that cannot be reused is not worth waiting for.
+        let can_be_shared = !self.volatile_ttl.is_zero()
+            || !slot.checked.load().as_ref().is_some_and(|last| last.1.record.is_volatile);
+        let _turn = can_be_shared.then(|| slot.compiling.lock());
+        let last = slot.checked.load_full();
+        let pillar = match last.as_deref() {
+            Some((checked_at, pillar))
+                if !self.has_expired(pillar) && (*checked_at == moment || pillar.record.holds_in(world)) =>
+            {
+                pillar.clone()
+            }
+            _ => Arc::new(self.compile(world)),
+        };
+        if last.is_none_or(|last| last.0.generation <= moment.generation) {
+            slot.checked.store(Some(Arc::new((moment, pillar.clone()))));
+        }
+        pillar
+    }
+
+    pub fn variants(&self) -> impl Iterator<Item = Variant> {
+        self.slots.iter().map(|(variant, _)| (*variant).clone())
+    }
+
+    pub fn forget(&self, variant: &Variant) {
+        self.slots.invalidate(variant);
+    }
+
+    pub fn compiles(&self) -> u64 {
+        self.compiles.load(Relaxed)
+    }
+
+    fn has_expired(&self, pillar: &Pillar) -> bool {
+        // A command that failed is tried again at once, so that its fix shows on the next read.
+        pillar.record.is_volatile && (pillar.data.is_err() || pillar.started.elapsed() >= self.volatile_ttl)
+    }
+
+    fn compile(&self, world: &World) -> Pillar {
+        self.compiles.fetch_add(1, Relaxed);
+        let started = Instant::now();
+        let compiled = pillar::compile(world, &self.renderer);
+        let data = match compiled.pillar {
+            _ if !compiled.record.unknown_grains.is_empty() => {
+                Err(Refusal::GrainsRequired(compiled.record.unknown_grains.clone()))
+            }
+            result => result
+                .inspect_err(|error| self.log("a pillar does not compile", error, world))
+                .map_err(Refusal::CompileFailed),
+        };
+        compiled
+            .warnings
+            .iter()
+            .for_each(|warning| self.log("a pillar compiles with a warning", warning, world));
+        Pillar {
+            data,
+            warnings: compiled.warnings,
+            etags: Default::default(),
+            record: compiled.record,
+            started,
+        }
+    }
+
+    /// The cause can quote values, so only the place is logged.
+    fn log(&self, event: &str, diagnostic: &Diagnostic, world: &World) {
+        let place = diagnostic.place();
+        if self.recently_logged.entry(Fingerprint::of((event, &place))).or_insert(()).is_fresh() {
+            tracing::warn!(minion = world.grains.id.as_str(), place, "{event}; /status has the cause");
+        }
+    }
+}

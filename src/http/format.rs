@@ -1,0 +1,58 @@
+//! The formats of a body, and choosing one by `Accept`.
+
+use axum::http::HeaderMap;
+use axum::http::header::ACCEPT;
+
+use super::problem::{Code, Problem};
+use crate::value::json::{self, Style};
+use crate::value::{Value, msgpack};
+
+#[derive(Clone, Copy)]
+pub enum Format {
+    Json,
+    MessagePack,
+}
+
+impl Format {
+    /// MessagePack if it is named and nothing else is preferred to it. JSON otherwise.
+    pub fn accepted(headers: &HeaderMap) -> Self {
+        let (mut json, mut wildcard, mut messagepack) = (None, 0.0, 0.0);
+        for range in
+            headers.get_all(ACCEPT).iter().flat_map(|line| line.to_str()).flat_map(|line| line.split(','))
+        {
+            let mut parts = range.split(';').map(str::trim);
+            let media_type = parts.next().unwrap_or_default().to_ascii_lowercase();
+            let quality = parts.find_map(|part| part.strip_prefix("q=")?.parse().ok()).unwrap_or(1.0_f32);
+            match media_type.as_str() {
+                "application/msgpack" | "application/x-msgpack" | "application/vnd.msgpack" => {
+                    messagepack = quality.max(messagepack)
+                }
+                "application/json" => json = Some(quality),
+                "*/*" | "application/*" => wildcard = quality,
+                _ => {}
+            }
+        }
+        if messagepack > 0.0 && messagepack >= json.unwrap_or(wildcard) {
+            Self::MessagePack
+        } else {
+            Self::Json
+        }
+    }
+
+    pub fn media_type(self) -> &'static str {
+        match self {
+            Self::Json => "application/json",
+            Self::MessagePack => "application/msgpack",
+        }
+    }
+
+    pub fn encode(self, value: &Value) -> Result<Vec<u8>, Problem> {
+        match self {
+            Self::Json => match json::dump(value, Style::SERVED) {
+                Ok(text) => Ok((text + "\n").into_bytes()),
+                Err(loss) => Err(Problem::placed(Code::CompileFailed, &loss)),
+            },
+            Self::MessagePack => Ok(msgpack::dump(value)),
+        }
+    }
+}
