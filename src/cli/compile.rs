@@ -76,7 +76,7 @@ pub fn run(args: &Args) -> Result<(), Refused> {
     })?;
     let snapshot = source.current(|settings| Some(environments.dynamic(settings).to_owned())).snapshot;
     let minions = minions(args, &snapshot)?;
-    let world = |(id, declared): &(Text, Option<Arc<Map>>)| {
+    let world = |(id, declared): &Minion| {
         let grains = Grains {
             id: id.clone(),
             declared: declared.clone(),
@@ -108,8 +108,10 @@ pub fn run(args: &Args) -> Result<(), Refused> {
     report.finish()
 }
 
-/// Each id to compile, and its declared grains.
-fn minions(args: &Args, snapshot: &Snapshot) -> Result<Vec<(Text, Option<Arc<Map>>)>, Diagnostic> {
+/// An id, and its declared grains.
+type Minion = (Text, Option<Arc<Map>>);
+
+fn minions(args: &Args, snapshot: &Snapshot) -> Result<Vec<Minion>, Diagnostic> {
     let inventory = &snapshot.inventory;
     match (&args.id, &args.grains) {
         (Some(id), Some(path)) => Ok(vec![(id.into(), Some(read_grains(path)?))]),

@@ -68,6 +68,11 @@ impl Fleet {
         &self.source
     }
 
+    /// How many pillars have been compiled since the start.
+    pub fn compiles(&self) -> u64 {
+        self.pillars.compiles()
+    }
+
     /// What [`Fleet::read`] would give, if that takes no waiting and no compiling.
     pub fn read_if_ready(&self, request: &Request) -> Option<Reading> {
         let snapshot = self.source.if_unchanged()?;

@@ -75,7 +75,7 @@ impl Fleet {
             }
         }
         warned.into_iter().for_each(|(warning, _)| *warnings.entry(warning).or_default() += 1);
-        let (compiles, renders) = (self.pillars.compiles(), self.pillars.renderer.renders());
+        let (compiles, renders) = (self.compiles(), self.pillars.renderer.renders());
         Survey {
             known_minions: self.known_ids(&snapshot).len(),
             snapshot,

@@ -7,6 +7,7 @@ mod command;
 mod environment;
 mod grains;
 mod question;
+mod written;
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
@@ -18,6 +19,7 @@ pub use self::environment::{Environments, InvalidEnvironment};
 pub use self::grains::{Grains, LINE_BREAKS};
 use self::question::Answer;
 pub use self::question::{Data, Question, Record, World};
+use self::written::Written;
 use crate::config::Settings;
 use crate::source::File;
 use crate::value::{Diagnostic, Fingerprint, Map, Text, Value};
@@ -37,24 +39,14 @@ struct State {
     of_compile: Reads,
     /// While a file renders.
     of_render: Option<Reads>,
-    /// Indexed by [`Data`].
-    written: [Overlay; 3],
+    written: Written,
     unknown_grains: BTreeSet<Text>,
     is_volatile: bool,
 }
 
-/// What the compile has put over the world's data. The pillar is all overlay.
-#[derive(Default)]
-struct Overlay {
-    keys: Arc<Map>,
-    hides_the_rest: bool,
-}
-
 impl Inputs {
     pub fn new(world: World) -> Self {
-        let mut state = State::default();
-        state.written[Data::Pillar as usize].hides_the_rest = true;
-        Self { world, state: RefCell::new(state) }
+        Self { world, state: RefCell::default() }
     }
 
     pub fn id(&self) -> &str {
@@ -111,12 +103,7 @@ impl Inputs {
     pub fn write(&self, data: Data, keys: Arc<Map>, hides_the_rest: bool) {
         let mut state = self.state.borrow_mut();
         state.of_render = None;
-        let overlay = &mut state.written[data as usize];
-        if hides_the_rest {
-            *overlay = Overlay { keys, hides_the_rest };
-        } else {
-            Arc::make_mut(&mut overlay.keys).update(&keys);
-        }
+        state.written.write(data, keys, hides_the_rest);
     }
 
     /// Runs a command. Nothing can watch what it reads, so the result is volatile.
@@ -151,57 +138,25 @@ impl Inputs {
 
     fn ask(&self, question: Question) -> (Result<Answer, Diagnostic>, Fingerprint) {
         let mut state = self.state.borrow_mut();
-        let answer = state.written_answer(&question).map(Ok);
-        let (answer, fingerprint) = match answer {
-            Some(answer) => with_fingerprint(answer),
+        let (answer, fingerprint) = match state.written.answer(&question) {
+            Some(answer) => with_fingerprint(Ok(answer)),
             None => {
-                let (answer, fingerprint) = with_fingerprint(self.world.answer(&question));
+                let (mut answer, fingerprint) = with_fingerprint(self.world.answer(&question));
                 state.of_compile.insert(question.clone(), fingerprint);
-                state.note_unknown_grains(&question, &answer);
-                state.overlaid(&question, answer, fingerprint)
+                state.unknown_grains.extend(match (&question, &answer) {
+                    (Question::Key(_, name), Ok(Answer::Unknown)) => Some(name.clone()),
+                    (_, Ok(Answer::Partial(_))) => Some(ALL_GRAINS.into()),
+                    _ => None,
+                });
+                let is_amended = answer.as_mut().is_ok_and(|answer| state.written.amend(&question, answer));
+                if is_amended { with_fingerprint(answer) } else { (answer, fingerprint) }
             }
         };
+        answer.iter().for_each(|answer| state.written.note_given(&question, answer));
         if let Some(reads) = &mut state.of_render {
             reads.insert(question, fingerprint);
         }
         (answer, fingerprint)
-    }
-}
-
-impl State {
-    /// The answer, if what was written decides it alone.
-    fn written_answer(&self, question: &Question) -> Option<Answer> {
-        let (Question::Key(data, _) | Question::Whole(data)) = question else { return None };
-        let Overlay { keys, hides_the_rest } = &self.written[*data as usize];
-        let found = match question {
-            Question::Key(_, name) => keys.field(name).cloned(),
-            _ => hides_the_rest.then(|| Value::Map(keys.clone())),
-        };
-        found.map(Answer::Value).or(hides_the_rest.then_some(Answer::Absent))
-    }
-
-    fn overlaid(
-        &self,
-        question: &Question,
-        mut answer: Result<Answer, Diagnostic>,
-        fingerprint: Fingerprint,
-    ) -> (Result<Answer, Diagnostic>, Fingerprint) {
-        if let (Question::Whole(data), Ok(Answer::Value(Value::Map(all)) | Answer::Partial(Value::Map(all)))) =
-            (question, &mut answer)
-            && !self.written[*data as usize].keys.is_empty()
-        {
-            Arc::make_mut(all).update(&self.written[*data as usize].keys);
-            return with_fingerprint(answer);
-        }
-        (answer, fingerprint)
-    }
-
-    fn note_unknown_grains(&mut self, question: &Question, answer: &Result<Answer, Diagnostic>) {
-        match (question, answer) {
-            (Question::Key(_, name), Ok(Answer::Unknown)) => _ = self.unknown_grains.insert(name.clone()),
-            (_, Ok(Answer::Partial(_))) => _ = self.unknown_grains.insert(ALL_GRAINS.into()),
-            _ => {}
-        }
     }
 }
 

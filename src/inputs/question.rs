@@ -12,6 +12,8 @@ use crate::value::{Diagnostic, Exactly, Fingerprint, Map, Text, Value};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Data {
     Grains,
+    /// What `salt['grains.get']` sees: the grains, until Salt gives its functions a copy of their own.
+    FunctionGrains,
     Options,
     Pillar,
 }
@@ -28,7 +30,7 @@ impl Question {
     /// Whether no two minions get the same answer.
     pub fn is_personal(&self) -> bool {
         match self {
-            Self::Key(Data::Grains | Data::Options, name) => name == "id" || name == "minion_id",
+            Self::Key(data, name) => *data != Data::Pillar && (name == "id" || name == "minion_id"),
             Self::Whole(data) => *data != Data::Pillar,
             _ => false,
         }
@@ -98,13 +100,13 @@ impl World {
                 self.snapshot.file(env, path)?.cloned().map_or(Answer::Absent, Answer::File)
             }
             Question::SlsNames { env, pattern } => Answer::Names(self.snapshot.sls_names(env, pattern)?),
-            Question::Key(Data::Grains, name) => match self.grains.get(name) {
+            Question::Key(Data::Grains | Data::FunctionGrains, name) => match self.grains.get(name) {
                 Ok(Some(value)) if self.grains.is_unsafe_to_print(name) => {
                     Answer::Unprintable(name.clone(), value)
                 }
                 known => known.map_or(Answer::Unknown, found),
             },
-            Question::Whole(Data::Grains) => self.all_grains(),
+            Question::Whole(Data::Grains | Data::FunctionGrains) => self.all_grains(),
             Question::Key(Data::Options, name) => {
                 found(self.own_options().field(name).or(self.snapshot.config.options.field(name)).cloned())
             }

@@ -12,7 +12,8 @@ use crate::value::{Map, Text, Value};
 pub struct Context {
     pub inputs: Rc<Inputs>,
     pub env: Text,
-    pub grains: Rc<Dict>,
+    grains: Rc<Dict>,
+    function_grains: Rc<Dict>,
     pub pillar: Rc<Dict>,
     options: Rc<Dict>,
     own_variables: Map,
@@ -32,13 +33,22 @@ impl Backing for Recorded {
 
 impl Context {
     pub(super) fn new(inputs: &Rc<Inputs>, job: &Job) -> Rc<Self> {
-        let [grains, pillar, options] = [Data::Grains, Data::Pillar, Data::Options]
-            .map(|data| Dict::backed_by(Recorded(inputs.clone(), data)));
+        let [grains, function_grains, pillar, options] =
+            [Data::Grains, Data::FunctionGrains, Data::Pillar, Data::Options]
+                .map(|data| Dict::backed_by(Recorded(inputs.clone(), data)));
         options.preload("grains", Obj::Dict(grains.clone()));
         let mut own_variables = Map::from_iter([("saltenv", job.env.into()), ("sls", job.sls.into())]);
         job.defaults.iter().for_each(|defaults| own_variables.update(defaults));
         own_variables.update(&path_variables(job));
-        Rc::new(Self { inputs: inputs.clone(), env: job.env.into(), grains, pillar, options, own_variables })
+        Rc::new(Self {
+            inputs: inputs.clone(),
+            env: job.env.into(),
+            grains,
+            function_grains,
+            pillar,
+            options,
+            own_variables,
+        })
     }
 
     pub(super) fn variables(self: &Rc<Self>) -> Result<Vec<(Text, Obj)>> {
@@ -54,29 +64,32 @@ impl Context {
         shared.into_iter().map(|(name, value)| Ok((name.into(), value))).chain(own).collect()
     }
 
+    /// The grains as `salt[...]` functions see them.
+    pub fn function_grains(&self) -> Result<&Rc<Dict>> {
+        self.keep_changes_of(Data::Grains, &self.grains).map(|()| &self.function_grains)
+    }
+
     /// Passes on what the template changed in place, so that the files after it see it, as in Salt.
     pub(super) fn keep_changes(&self) -> Result<()> {
-        for (data, dict) in
-            [(Data::Grains, &self.grains), (Data::Pillar, &self.pillar), (Data::Options, &self.options)]
-        {
-            let mut now = Map::default();
-            for (key, value) in dict
-                .pairs_read()
-                .into_iter()
-                .filter(|(key, _)| data != Data::Options || key.as_str() != Some("grains"))
-            {
-                now.insert(key.freeze()?, value.freeze()?);
-            }
-            let mut is_changed = !dict.is_partial() && !now.is_identical(&*self.inputs.whole(data)?);
-            for (key, value) in now.iter().filter(|_| dict.is_partial()) {
-                is_changed |= !self
-                    .inputs
-                    .key(data, &key.to_string())?
-                    .is_some_and(|before| before.is_identical(value));
-            }
-            if is_changed {
-                self.inputs.write(data, Arc::new(now), !dict.is_partial());
-            }
+        self.keep_changes_of(Data::Grains, &self.grains)?;
+        self.keep_changes_of(Data::FunctionGrains, &self.function_grains)?;
+        self.keep_changes_of(Data::Pillar, &self.pillar)?;
+        self.keep_changes_of(Data::Options, &self.options)
+    }
+
+    fn keep_changes_of(&self, data: Data, dict: &Dict) -> Result<()> {
+        let is_own = |(key, _): &(Obj, Obj)| data != Data::Options || key.as_str() != Some("grains");
+        let mut now = Map::default();
+        for (key, value) in dict.pairs_read().into_iter().filter(is_own) {
+            now.insert(key.freeze()?, value.freeze()?);
+        }
+        let mut is_changed = !dict.is_partial() && !now.is_identical(&*self.inputs.whole(data)?);
+        for (key, value) in now.iter().filter(|_| dict.is_partial()) {
+            let before = self.inputs.key(data, &key.to_string())?;
+            is_changed |= !before.is_some_and(|before| before.is_identical(value));
+        }
+        if is_changed {
+            self.inputs.write(data, Arc::new(now), !dict.is_partial());
         }
         Ok(())
     }

@@ -50,7 +50,7 @@ impl Assembler {
         let mut service = config.service(|name| std::env::var(name).ok())?;
         adjust(&mut service);
         let inventory = match &service.inventory {
-            Some(path) => Inventory::parse(&*once_settled(&mut mirror, |disk| disk.inventory_file(path))?.0)?,
+            Some(path) => Inventory::parse(&once_settled(&mut mirror, |disk| disk.inventory_file(path))?.0)?,
             None => Inventory::default(),
         };
         let snapshot = Snapshot {

@@ -22,7 +22,10 @@ impl Inventory {
                 (Value::Str(id), Value::Map(grains)) => minions.insert(id.clone(), grains.clone()),
                 (Value::Str(id), Value::Null) => minions.insert(id.clone(), Arc::default()),
                 (Value::Str(id), other) => {
-                    return refused(format!("the grains of {id:?} are {}; make them a mapping", other.kind()));
+                    return refused(format!(
+                        "the grains of {id:?} are {}; make them a mapping",
+                        other.kind()
+                    ));
                 }
                 (other, _) => {
                     return refused(format!("YAML reads this minion id as {}; quote it", other.kind()));

@@ -66,7 +66,9 @@ impl Dict {
             (Some(_), None) => Ok(self.entries()?.get(&key).cloned()),
             (Some(backing), Some(name)) => {
                 let value = backing.key(name)?.as_ref().map(Obj::thaw).transpose()?;
-                self.entries.borrow_mut().extend(value.clone().map(|value| (key, value)));
+                // Only what can change in place has to be the same object the next time.
+                let changeable = value.clone().filter(|value| value.address().is_some());
+                self.entries.borrow_mut().extend(changeable.map(|value| (key, value)));
                 Ok(value)
             }
         }
@@ -109,7 +111,7 @@ impl Dict {
         Ok(self.pairs_read())
     }
 
-    /// The pairs fetched so far, which are all of them unless [`Dict::is_partial`].
+    /// All the pairs or, while [`Dict::is_partial`], those whose lists and dicts have been fetched.
     pub fn pairs_read(&self) -> Vec<(Obj, Obj)> {
         self.entries.borrow().iter().map(|(key, value)| (key.0.clone(), value.clone())).collect()
     }

@@ -5,7 +5,9 @@ use std::rc::Rc;
 use crate::render::python::budget::Cyclic;
 use crate::render::python::{Args, Dict, Obj, Result, ViewKind, error, fail, print};
 
-pub(super) fn method(name: &str) -> Option<fn(&Rc<Dict>, Args) -> Result<Obj>> {
+type Method = fn(&Rc<Dict>, Args) -> Result<Obj>;
+
+pub(super) fn method(name: &str) -> Option<Method> {
     Some(match name {
         "keys" => |dict, args| args.none().map(|()| Obj::View(ViewKind::Keys, dict.clone())),
         "values" => |dict, args| args.none().map(|()| Obj::View(ViewKind::Values, dict.clone())),

@@ -48,7 +48,9 @@ pub fn in_call(callee: &str, error: super::Error) -> super::Error {
     if error.file.is_some() { error } else { error!("in `{callee}`: {}", error.cause) }
 }
 
-fn bytes_method(name: &str) -> Option<fn(&[u8], Args) -> Result<Obj>> {
+type BytesMethod = fn(&[u8], Args) -> Result<Obj>;
+
+fn bytes_method(name: &str) -> Option<BytesMethod> {
     Some(match name {
         "hex" => |bytes, args| args.none().and_then(|()| Obj::text(hex::encode(bytes))),
         "decode" => |bytes, args| {

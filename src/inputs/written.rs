@@ -1,0 +1,82 @@
+//! What one compile has put over the world's data. In Salt, a template that changes `grains`, `opts`
+//! or `pillar` in place changes it for the files after it.
+
+use std::sync::Arc;
+
+use super::question::{Answer, Data, Question};
+use crate::value::{Map, Value};
+
+pub(super) struct Written {
+    grains: Overlay,
+    /// `None` while functions still share the variable's grains.
+    function_grains: Option<Overlay>,
+    options: Overlay,
+    pillar: Overlay,
+}
+
+#[derive(Clone, Default)]
+struct Overlay {
+    keys: Arc<Map>,
+    hides_the_rest: bool,
+}
+
+impl Default for Written {
+    fn default() -> Self {
+        let pillar = Overlay { hides_the_rest: true, ..Overlay::default() };
+        Self { grains: Overlay::default(), function_grains: None, options: Overlay::default(), pillar }
+    }
+}
+
+impl Written {
+    pub fn write(&mut self, data: Data, keys: Arc<Map>, hides_the_rest: bool) {
+        let overlay = self.overlay(data);
+        if hides_the_rest {
+            *overlay = Overlay { keys, hides_the_rest };
+        } else {
+            Arc::make_mut(&mut overlay.keys).update(&keys);
+        }
+    }
+
+    /// The answer, if what was written decides it alone.
+    pub fn answer(&mut self, question: &Question) -> Option<Answer> {
+        let (Question::Key(data, _) | Question::Whole(data)) = question else { return None };
+        let Overlay { keys, hides_the_rest } = self.overlay(*data);
+        let found = match question {
+            Question::Key(_, name) => keys.field(name).cloned(),
+            _ => hides_the_rest.then(|| Value::Map(keys.clone())),
+        };
+        found.map(Answer::Value).or(hides_the_rest.then_some(Answer::Absent))
+    }
+
+    /// Puts the written keys into the world's answer, and says whether there were any.
+    pub fn amend(&mut self, question: &Question, answer: &mut Answer) -> bool {
+        let (Question::Whole(data), Answer::Value(Value::Map(all)) | Answer::Partial(Value::Map(all))) =
+            (question, answer)
+        else {
+            return false;
+        };
+        let keys = &self.overlay(*data).keys;
+        if !keys.is_empty() {
+            Arc::make_mut(all).update(keys);
+        }
+        !keys.is_empty()
+    }
+
+    /// Salt copies the grains for its functions when they are first given one that could be changed.
+    pub fn note_given(&mut self, question: &Question, answer: &Answer) {
+        if let Question::Key(Data::FunctionGrains, _) | Question::Whole(Data::FunctionGrains) = question
+            && let Answer::Value(Value::List(_) | Value::Map(_)) = answer
+        {
+            self.function_grains.get_or_insert_with(|| self.grains.clone());
+        }
+    }
+
+    fn overlay(&mut self, data: Data) -> &mut Overlay {
+        match data {
+            Data::Grains => &mut self.grains,
+            Data::FunctionGrains => self.function_grains.as_mut().unwrap_or(&mut self.grains),
+            Data::Options => &mut self.options,
+            Data::Pillar => &mut self.pillar,
+        }
+    }
+}
