@@ -1,0 +1,3 @@
+backup:
+  target: backup.{{ grains.site }}.example.com
+  keep_days: 30

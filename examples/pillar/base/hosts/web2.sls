@@ -1,0 +1,3 @@
+# This one takes new releases first.
+nginx:
+  canary: true

@@ -1,0 +1,4 @@
+{% from 'lib/os.jinja' import os %}
+packages:
+  manager: {{ os.manager }}
+  installed: {{ os.tools | sort | json }}

@@ -1,0 +1,4 @@
+database:
+  host: db1
+  name: shop
+  password: example-not-a-secret

@@ -1,0 +1,2 @@
+backup:
+  keep_days: 0

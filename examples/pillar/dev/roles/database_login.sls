@@ -1,0 +1,4 @@
+database:
+  host: localhost
+  name: shop_dev
+  password: dev

@@ -1,0 +1,98 @@
+//! Runs `pillard compile` on each case in `tests/conformance/`, and compares with Salt's recorded answer.
+
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+use pillard::value::json::{self, Style};
+use pillard::value::{Map, Value, yaml};
+use rayon::prelude::*;
+
+const DEFAULT_CONFIG: &str = "pillar_roots:\n  base:\n    - '@ROOT@/pillar'\n";
+const DEFAULT_TOP: &str = "base:\n  '*':\n    - main\n";
+
+#[test]
+fn every_case_gives_salts_answer() {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/conformance");
+    let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    let suites: Vec<_> = paths.filter(|path| path.extension().is_some_and(|it| it == "yaml")).collect();
+    assert!(suites.len() >= 8, "suites are missing");
+    let differences: Vec<String> = suites.iter().flat_map(|suite| run_suite(suite)).collect();
+    assert!(differences.is_empty(), "{} answers differ:\n{}", differences.len(), differences.join("\n"));
+}
+
+fn run_suite(path: &Path) -> Vec<String> {
+    let cases = yaml::load(&fs::read_to_string(path).unwrap(), &|_| None).unwrap();
+    let recorded =
+        json::load(&fs::read_to_string(path.with_extension("expected.json")).unwrap(), &|_| None).unwrap();
+    let (cases, recorded) = (cases.as_map().unwrap(), recorded.as_map().unwrap());
+    assert!(cases.keys().eq(recorded.keys()), "{} has changed; record it again", path.display());
+    let suite = path.file_stem().unwrap().display().to_string();
+    println!("{suite}: {} cases", cases.len());
+    let run = |(name, case): (&Value, &Value)| {
+        let differences = run_case(case.as_map().unwrap(), recorded.get(name).unwrap().as_list().unwrap());
+        differences.iter().map(|difference| format!("{suite}/{name}\n{difference}")).collect::<Vec<_>>()
+    };
+    cases.iter().collect::<Vec<_>>().into_par_iter().flat_map(run).collect()
+}
+
+fn run_case(case: &Map, expected: &[Value]) -> Vec<String> {
+    let scratch = tempfile::tempdir().unwrap();
+    let root = scratch.path().join("case");
+    unpack(case, &root);
+    let default = [Map::from_iter([("id", "web1.example.com".into())]).into()];
+    let minions = case.field("minions").map_or(&default[..], |minions| minions.as_list().unwrap());
+    assert_eq!(minions.len(), expected.len());
+    let compare = |(minion, expected): (&Value, &Value)| {
+        let salt = expected.as_map().unwrap().field("pillar");
+        match (salt, compile(minion.as_map().unwrap(), &root)) {
+            (None, Err(_)) => None,
+            (Some(salt), Ok(pillard)) if salt.is_identical(&pillard) => None,
+            (_, pillard) => Some(format!(
+                "  salt:    {expected}\n  pillard: {}",
+                pillard.map_or_else(|error| error, |it| it.to_string())
+            )),
+        }
+    };
+    minions.iter().zip(expected).filter_map(compare).collect()
+}
+
+fn unpack(case: &Map, root: &Path) {
+    let mut files = Map::from_iter([("master.yaml", DEFAULT_CONFIG.into())]);
+    if let Some(sls) = case.field("sls") {
+        files.insert("pillar/top.sls", DEFAULT_TOP.into());
+        files.insert("pillar/main.sls", sls.clone());
+    }
+    case.field("files").into_iter().for_each(|own| files.update(own.as_map().unwrap()));
+    for (name, content) in files.iter() {
+        let path = root.join(name.to_string());
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        match content {
+            Value::Map(link) => std::os::unix::fs::symlink(link.field("symlink").unwrap().to_string(), path),
+            Value::Bytes(bytes) => fs::write(path, bytes),
+            text => fs::write(path, text.as_str().unwrap().replace("@ROOT@", root.to_str().unwrap())),
+        }
+        .unwrap();
+    }
+}
+
+/// The pillar, or the message of a refusal. A crash is neither, and fails the test.
+fn compile(minion: &Map, root: &Path) -> Result<Value, String> {
+    let grains_file = root.with_file_name("grains.json");
+    let grains = minion.field("grains").cloned().unwrap_or_else(Value::empty_map);
+    fs::write(&grains_file, json::dump(&grains, Style::PYTHON).unwrap()).unwrap();
+    let mut command = Command::new(env!("CARGO_BIN_EXE_pillard"));
+    command.arg("compile").arg("--config").arg(root.join("master.yaml")).arg("--grains").arg(grains_file);
+    for option in ["pillarenv", "saltenv", "key", "delimiter"] {
+        command.args(minion.field(option).map(|value| format!("--{option}={value}")));
+    }
+    let output =
+        command.args(["--output", "json", "--", &minion.field("id").unwrap().to_string()]).output().unwrap();
+    let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+    assert!(!stderr.contains("panicked"), "{stderr}");
+    match output.status.code() {
+        Some(0) => Ok(json::load(&stdout.replace(root.to_str().unwrap(), "@ROOT@"), &|_| None).unwrap()),
+        Some(1) => Err(stderr),
+        _ => panic!("{}: {stderr}", output.status),
+    }
+}

@@ -1,0 +1,15 @@
+//! Tests of the built `pillard`, used as an operator would: real files, real inotify, real HTTP.
+
+mod command_line;
+mod configuration;
+mod example;
+mod external;
+mod failures;
+mod freshness;
+mod grains;
+mod limits;
+mod messages;
+mod random_edits;
+mod recompiling;
+mod routes;
+mod support;

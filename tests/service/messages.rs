@@ -1,0 +1,116 @@
+//! Errors name the file, the line and the cause. Warnings mark where Salt's answer is a surprise.
+
+use crate::support::{Site, assert_mentions};
+
+#[test]
+fn errors_name_the_templates_own_line() {
+    for (sls, words) in [
+        (
+            "{% for n in range(9) %}\nk{{ n }}: 1\n{% endfor %}\nk3: 2\n",
+            &["main.sls:4", "'k3' is set twice"][..],
+        ),
+        ("#jinja2: {\"trim_blocks\": true}\na: 1\nb: {{ 1 / 0 }}\n", &["main.sls:3", "division by zero"]),
+        ("a: 1\n{% if true %}\nb: 2\n", &["main.sls:2", "`endif`"]),
+        ("a: {{ [1,\n  2,\n  nothing.x] }}\n", &["main.sls:3", "`nothing` is undefined"]),
+        (
+            "{% from 'lib.jinja' import broken %}\na: {{ broken() }}\n",
+            &["lib.jinja:2", "`+` does not work on text and a number"],
+        ),
+        ("{% import_yaml 'data.yaml' as data %}\n", &["data.yaml:2", "invalid YAML"]),
+        ("a: 1\n{% include 'absent.jinja' %}\n", &["main.sls:2", "absent.jinja"]),
+        ("a: 1\ninclude: [absent]\n", &["main.sls:2", "absent.sls"]),
+        ("#!json\n{\"a\": 1,\n}\n", &["main.sls:3", "invalid JSON"]),
+        ("a:\n\tb: 1\n", &["main.sls:2", "invalid YAML"]),
+    ] {
+        let site = Site::with_sls(sls);
+        site.write("pillar/lib.jinja", "{% macro broken() %}\n{{ 'a' + 1 }}\n{% endmacro %}");
+        site.write("pillar/data.yaml", "a: 1\n b: 2\n");
+        site.compile(&["web1"]).refuses_with(words);
+    }
+}
+
+#[test]
+fn what_is_not_built_is_refused_by_name() {
+    for (sls, name) in [
+        ("a: {{ '10.0.0.1' | ipaddr }}", "`ipaddr`"),
+        ("a: {{ ['10.0.0.1'] | map('ipaddr') | list }}", "`ipaddr`"),
+        ("a: {{ salt['cmd.run']('true') }}", "cmd.run"),
+        ("a: {{ salt.status.time is defined }}", "status.time"),
+        ("a: {{ 'vault.read_secret' in salt }}", "vault.read_secret"),
+        ("#!py\ndef run(): return {}", "`py`"),
+        ("#!yaml|gpg\na: 1", "`gpg`"),
+    ] {
+        Site::with_sls(sls).compile(&["web1"]).refuses_with(&["main.sls:1", "pillard", name]);
+    }
+    Site::with_sls("a: 1")
+        .configure("decrypt_pillar: [a]")
+        .compile(&["web1"])
+        .refuses_with(&["master.yaml:2", "`decrypt_pillar`"]);
+}
+
+#[test]
+fn imports_never_leave_the_roots() {
+    for name in ["../master.yaml", "x/../../master.yaml", "@ABSOLUTE@"] {
+        let site = Site::with_sls("");
+        let name = name.replace("@ABSOLUTE@", site.path("master.yaml").to_str().unwrap());
+        site.write("pillar/main.sls", format!("{{% include '{name}' %}}"));
+        site.compile(&["web1"]).refuses_with(&["no root"]);
+    }
+}
+
+#[test]
+fn salts_surprises_are_copied_with_a_warning() {
+    let top = |text| ("pillar/top.sls", text);
+    let main = |text| ("pillar/main.sls", text);
+    let cases: [(&[(&str, &str)], &[&str]); 11] = [
+        (&[top("base:\n  'web* db*': [main]")], &["top.sls", "not a valid compound target"]),
+        (&[top("base:\n  'S@10.0.0.1/8': [main]")], &["top.sls", "host bits"]),
+        (&[top("base:\n  'G@os': [main]")], &["top.sls", "`os` has no value"]),
+        (&[top("base:\n  'P@os:(': [main]")], &["top.sls", "regular expression"]),
+        (&[top("base:\n  'N@nobody': [main]")], &["top.sls", "`nobody` does not exist"]),
+        (&[top("include: [absent]")], &["top.sls", "`absent` does not exist"]),
+        (
+            &[top("include: [more]\nbase: {'*': [main]}"), ("pillar/more.sls", "base: {'*': [one]}")],
+            &["more.sls", "replaces its list"],
+        ),
+        (
+            &[
+                main("include: [app]"),
+                ("pillar/app/init.sls", "include: [.one]"),
+                ("pillar/app/one.sls", "b: 1"),
+            ],
+            &["init.sls", "also brings in `one`"],
+        ),
+        (
+            &[top("base: {'*': [main, one]}"), main("x: &x {a: 0}\ny: *x"), ("pillar/one.sls", "x: {a: 1}")],
+            &["one.sls", "YAML anchor"],
+        ),
+        (
+            &[main("include: [one: {defaults: {n: 1}}, one: {defaults: {n: 2}, key: k}]")],
+            &["main.sls", "`defaults` are ignored"],
+        ),
+        (
+            &[main("include: [one: {defaults: {n: 1}}, two]"), ("pillar/two.sls", "b: 1")],
+            &["main.sls", "inherits the `defaults`"],
+        ),
+    ];
+    for (files, words) in cases {
+        let site = Site::with_sls("a: 1");
+        site.write("pillar/one.sls", "one: 1");
+        files.iter().for_each(|(name, text)| site.write(name, text));
+        let (run, server) = (site.compile(&["web1"]), site.serve());
+        assert_eq!(server.pillar("web1").json(), run.json());
+        assert_mentions(&run.stderr, words);
+        assert_mentions(&server.status()["warnings"].to_string(), words);
+    }
+}
+
+#[test]
+fn compile_takes_a_missing_top_file_or_grain_as_salt_does_and_warns() {
+    let run = Site::new(&[("pillar/main.sls", "a: 1")]).compile(&["web1"]);
+    assert_eq!(run.json(), serde_json::json!({}));
+    assert_mentions(&run.stderr, &["warning", "top.sls"]);
+    let run = Site::with_sls("os: {{ grains.get('os', 'none') }}").compile(&["web1"]);
+    assert_eq!(run.json()["os"], "none");
+    assert_mentions(&run.stderr, &["warning", "absent: os"]);
+}
