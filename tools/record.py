@@ -1,0 +1,111 @@
+"""Asks real Salt for its answers to conformance suites, and writes them beside each suite.
+
+tools/with-salt python tools/record.py tests/conformance/SUITE.yaml [--only CASE]
+"""
+
+import argparse
+import base64
+import json
+import logging
+import multiprocessing
+import re
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import salt.config
+import salt.pillar
+import salt.utils.data
+import yaml
+
+DEFAULT_CONFIG = "pillar_roots:\n  base:\n    - '@ROOT@/pillar'\n"
+DEFAULT_TOP = "base:\n  '*':\n    - main\n"
+DEFAULT_MINIONS = [{"id": "web1.example.com"}]
+ABSENT = object()
+
+Mapping = dict[str, Any]
+
+
+def unpack(case: Mapping, root: Path) -> None:
+    files = {"master.yaml": DEFAULT_CONFIG, **case.get("files", {})}
+    if "sls" in case:
+        files = {"pillar/top.sls": DEFAULT_TOP, "pillar/main.sls": case["sls"], **files}
+    for name, content in files.items():
+        path = root / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if isinstance(content, dict):
+            path.symlink_to(content["symlink"])
+        else:
+            raw = content if isinstance(content, bytes) else content.encode()
+            path.write_bytes(raw.replace(b"@ROOT@", bytes(root)))
+
+
+def bytes_as_text(raw: bytes) -> str:
+    """A minion receives UTF-8 bytes as text; JSON needs base64 for the rest."""
+    try:
+        return bytes.decode(raw)
+    except UnicodeDecodeError:
+        return base64.b64encode(raw).decode()
+
+
+def compile_with_salt(config: Path, minion: Mapping, scratch: Path) -> Mapping:
+    options = salt.config.master_config(str(config))
+    options.update({name: str(scratch) for name in ("cachedir", "sock_dir", "pki_dir")})
+    options.update(pillar_safe_render_error=False, minion_data_cache=False)
+    grains = {"id": minion["id"], **minion.get("grains", {})} | {"id": minion["id"]}
+    found = salt.pillar.Pillar(
+        options, grains, minion["id"], minion.get("saltenv"), pillarenv=minion.get("pillarenv")
+    ).compile_pillar()
+    if "_errors" in found:
+        return {"error": re.split(r"\n\n|\nTraceback| with the context", str(found["_errors"][0]))[0][:300]}
+    if "key" in minion:
+        delimiter = minion.get("delimiter", ":")
+        found = salt.utils.data.traverse_dict_and_list(found, minion["key"], ABSENT, delimiter)
+    if found is ABSENT:
+        return {"error": "no such key"}
+    return {"pillar": json.loads(json.dumps(found, default=bytes_as_text))}
+
+
+def ask_salt(config: Path, minion: Mapping, scratch: Path) -> Mapping:
+    try:
+        return compile_with_salt(config, minion, scratch)
+    except Exception as error:  # noqa: BLE001  (whatever Salt raises is its answer)
+        return {"error": f"Salt raised {type(error).__name__}: {error}"[:300]}
+
+
+def answers(case: Mapping) -> Any:
+    # Salt keeps state in its modules, so each compile gets a process of its own.
+    processes = multiprocessing.get_context("fork").Pool(1, maxtasksperchild=1)
+    with tempfile.TemporaryDirectory() as folder, processes:
+        root, scratch = Path(folder, "case"), Path(folder, "scratch")
+        scratch.mkdir()
+        unpack(case, root)
+        minions = case.get("minions", DEFAULT_MINIONS)
+        found = [processes.apply(ask_salt, (root / "master.yaml", minion, scratch)) for minion in minions]
+        return json.loads(json.dumps(found).replace(str(root), "@ROOT@").replace(folder, "@TMP@"))
+
+
+def record(suite: Path, only: list[str] | None) -> None:
+    target = suite.with_suffix(".expected.json")
+    known = json.loads(target.read_text(encoding="utf-8")) if only and target.exists() else {}
+    lines = []
+    for name, case in yaml.safe_load(suite.read_text(encoding="utf-8")).items():
+        if not only or name in only or name not in known:
+            known[name] = answers(case)
+            print(f"{suite.stem}/{name}: {json.dumps(known[name], ensure_ascii=False)[:400]}")
+        lines.append(f"{json.dumps(name)}: {json.dumps(known[name], ensure_ascii=False)}")
+    target.write_text("{\n" + ",\n".join(lines) + "\n}\n", encoding="utf-8")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("suites", nargs="+", type=Path)
+    parser.add_argument("--only", action="append", metavar="CASE", help="keep the other cases' answers")
+    args = parser.parse_args()
+    logging.disable(logging.CRITICAL)
+    for suite in args.suites:
+        record(suite, args.only)
+
+
+if __name__ == "__main__":
+    main()
