@@ -64,6 +64,10 @@ impl Settings {
             options.entries().filter(|(key, _)| key.as_str().is_some_and(affects_compiles)).collect();
         let relevant: Vec<_> =
             relevant.into_iter().map(|(key, entry)| (Exactly(key), Exactly(&entry.value))).collect();
+        let (ext_pillars, unsupported) = (ext_pillars(keys)?, unsupported(keys));
+        // Errors name these lines, so a result does not outlive their move.
+        let origins: Vec<_> = ext_pillars.iter().map(|entry| &entry.origin).collect();
+        let fingerprint = Fingerprint::of((relevant, origins, &unsupported));
         Ok(Self {
             roots: roots(keys, folder)?,
             has_default_roots: written.field("pillar_roots").is_none(),
@@ -76,11 +80,12 @@ impl Settings {
             merge_lists,
             includes_override_sls: keys.is_on("pillar_includes_override_sls"),
             pillarenv: keys.text("pillarenv")?,
-            saltenv: keys.text("saltenv")?,
+            // `environment` is its old name.
+            saltenv: keys.text("saltenv")?.or(keys.text("environment")?),
             pillarenv_from_saltenv: keys.is_on("pillarenv_from_saltenv"),
             env_order: keys.names("env_order")?,
             nodegroups: nodegroups(keys)?,
-            ext_pillars: ext_pillars(keys)?,
+            ext_pillars,
             ext_pillar_first: keys.is_on("ext_pillar_first"),
             raise_on_missing: keys.is_on("pillar_raise_on_missing"),
             allow_undefined: keys.is_on("allow_undefined"),
@@ -88,8 +93,8 @@ impl Settings {
             sls_jinja_options: jinja_options(keys, "jinja_sls_env"),
             ignored_globs: keys.names("file_ignore_glob")?,
             ignored_patterns: keys.names("file_ignore_regex")?,
-            unsupported: unsupported(keys),
-            fingerprint: Fingerprint::of(relevant),
+            unsupported,
+            fingerprint,
         })
     }
 
@@ -108,8 +113,16 @@ impl Settings {
 /// Errs on the wide side: a key named here without need only costs a recompile when it is edited.
 fn affects_compiles(key: &str) -> bool {
     ["pillar", "jinja", "renderer", "file_ignore"].iter().any(|word| key.contains(word))
-        || ["state_top", "saltenv", "env_order", "nodegroups", "allow_undefined", "use_yamlloader_old"]
-            .contains(&key)
+        || [
+            "state_top",
+            "saltenv",
+            "environment",
+            "env_order",
+            "nodegroups",
+            "allow_undefined",
+            "use_yamlloader_old",
+        ]
+        .contains(&key)
 }
 
 fn unsupported(keys: Keys) -> Vec<Diagnostic> {
@@ -123,7 +136,7 @@ fn unsupported(keys: Keys) -> Vec<Diagnostic> {
 fn roots(keys: Keys, folder: &Path) -> Result<IndexMap<String, Vec<PathBuf>>, Diagnostic> {
     let mut roots = IndexMap::new();
     for (env, entry) in keys.mapping("pillar_roots")?.entries() {
-        let Some(paths) = entry.value.as_list().and_then(|_| names(&entry.value)) else {
+        let Some(paths) = names(&entry.value).filter(|_| entry.value.as_str().is_none()) else {
             let cause =
                 format!("the roots of `{env}` are not a list of folders; write `{env}: [/srv/pillar]`");
             return Err(Diagnostic::at(entry.origin.as_ref(), cause));

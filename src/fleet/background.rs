@@ -5,7 +5,7 @@ use std::thread;
 use std::time::Duration;
 
 use super::Fleet;
-use crate::pillar::site_warnings;
+use super::survey::site_problems;
 use crate::source::Snapshot;
 use crate::value::Diagnostic;
 
@@ -48,8 +48,7 @@ fn log_new_problems(snapshot: &Snapshot, logged: &mut Vec<Diagnostic>) {
             root.polled_because.as_ref()?
         )))
     });
-    let problems: Vec<_> =
-        snapshot.rejected.iter().cloned().chain(site_warnings(snapshot)).chain(polled).collect();
+    let problems: Vec<_> = site_problems(snapshot).into_iter().chain(polled).collect();
     for problem in problems.iter().filter(|problem| !logged.contains(problem)) {
         let event = if snapshot.rejected.contains(problem) {
             "an edit is not in force, and the last good version stays"

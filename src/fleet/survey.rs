@@ -58,9 +58,8 @@ impl Fleet {
         let snapshot = self.settled(|place| {
             place.subject.extent != Extent::Tree || place.path.is_empty() || place.may_hold_sls("*")
         });
-        let no_data = check_has_data(&snapshot).err().map(|refusal| Diagnostic::new(refusal.to_string()));
-        let of_site = snapshot.rejected.iter().cloned().chain(site_warnings(&snapshot)).chain(no_data);
-        let mut warnings: BTreeMap<_, _> = of_site.map(|warning| (warning, 0)).collect();
+        let mut warnings: BTreeMap<_, _> =
+            site_problems(&snapshot).into_iter().map(|warning| (warning, 0)).collect();
         let (mut failing, mut awaiting_grains, mut warned) =
             (BTreeMap::new(), BTreeSet::new(), BTreeSet::new());
         for request in self.all_requests(&snapshot) {
@@ -139,4 +138,10 @@ impl Fleet {
         }
         target.matches(&inputs)
     }
+}
+
+/// What is wrong whoever asks.
+pub(super) fn site_problems(snapshot: &Snapshot) -> Vec<Diagnostic> {
+    let no_data = check_has_data(snapshot).err().map(|refusal| Diagnostic::new(refusal.to_string()));
+    snapshot.rejected.iter().cloned().chain(site_warnings(snapshot)).chain(no_data).collect()
 }

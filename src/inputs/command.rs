@@ -11,13 +11,18 @@ use rustix::process::{Pid, Signal, kill_process_group};
 const TIME_LIMIT: Duration = Duration::from_secs(60);
 const MAX_OUTPUT: u64 = 64 << 20;
 
+/// Salt sets these to `C`, so that a command's output does not depend on the host's language.
+const LOCALE_VARIABLES: &str = "LANGUAGE LC_ADDRESS LC_COLLATE LC_CTYPE LC_IDENTIFICATION LC_MEASUREMENT \
+    LC_MESSAGES LC_MONETARY LC_NAME LC_NUMERIC LC_PAPER LC_TELEPHONE LC_TIME";
+
 /// The command's standard output, or why there is none to trust.
 pub fn run_shell(script: &str) -> Result<Vec<u8>, String> {
     run_within(script, TIME_LIMIT)
 }
 
 fn run_within(script: &str, time_limit: Duration) -> Result<Vec<u8>, String> {
-    let mut command = Command::new("/bin/sh");
+    let mut command = Command::new(std::env::var_os("SHELL").unwrap_or("/bin/sh".into()));
+    command.envs(LOCALE_VARIABLES.split(' ').map(|name| (name, "C")));
     // Standard error could hold secrets, and would end up in pillard's log.
     command
         .args(["-c", script])

@@ -99,6 +99,11 @@ impl Inputs {
         self.ask(question).0.ok()?.into_value()
     }
 
+    /// The pillar so far. It comes from what was already read, so it is no input.
+    pub fn pillar(&self) -> Arc<Map> {
+        self.state.borrow().written.pillar()
+    }
+
     /// Makes later reads see `keys`, alone or over the rest. The render that writes is not shared.
     pub fn write(&self, data: Data, keys: Arc<Map>, hides_the_rest: bool) {
         let mut state = self.state.borrow_mut();

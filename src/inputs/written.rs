@@ -37,6 +37,10 @@ impl Written {
         }
     }
 
+    pub fn pillar(&self) -> Arc<Map> {
+        self.pillar.keys.clone()
+    }
+
     /// The answer, if what was written decides it alone.
     pub fn answer(&mut self, question: &Question) -> Option<Answer> {
         let (Question::Key(data, _) | Question::Whole(data)) = question else { return None };

@@ -81,6 +81,7 @@ fn translate(pattern: &str, flags: Flags) -> String {
                 class_start = None;
             }
             ('[' | ']' | '&' | '~' | ' ' | '#', Some(_)) => _ = write!(out, "\\x{:02x}", c as u32),
+            ('-', Some(_)) if out.ends_with('-') => out.push_str(r"\x2d"),
             ('$', None) if !multiline => out.push_str(r"(?=\n?\z)"),
             _ => out.push(c),
         }

@@ -11,7 +11,20 @@ use crate::value::{Diagnostic, Entry, Map, Origin, Text, Value};
 const MAX_INCLUDE_DEPTH: usize = 200;
 
 /// Salt passes `defaults` as keywords, beside these of its own.
-const RESERVED: [&str; 7] = ["salt", "grains", "pillar", "opts", "proxy", "saltenv", "sls"];
+const RESERVED: &[&str] = &[
+    "salt",
+    "grains",
+    "pillar",
+    "opts",
+    "proxy",
+    "saltenv",
+    "sls",
+    "template",
+    "renderers",
+    "default",
+    "blacklist",
+    "whitelist",
+];
 
 /// One item of the list.
 struct Include<'a> {

@@ -72,26 +72,25 @@ impl Compilation<'_> {
         let top = self.read_top()?;
         if self.settings.ext_pillar_first {
             let external = self.merge_external(Arc::default())?;
-            self.publish(external)?;
+            self.publish(external);
         }
         let assigned = self.match_top(&top)?;
         let tree = self.merge_sls_files(&assigned, &top)?;
         let pillar = if self.settings.ext_pillar_first {
-            let mut pillar = self.inputs.whole(Data::Pillar)?;
+            let mut pillar = self.inputs.pillar();
             self.merge(&mut pillar, &tree);
             pillar
         } else {
-            let pillar = self.publish(tree)?;
+            let pillar = self.publish(tree);
             self.merge_external(pillar)?
         };
-        self.publish(pillar)
+        Ok(self.publish(pillar))
     }
 
     /// Puts `data` over the `pillar` that templates see, and may have written to, and gives the result.
-    fn publish(&self, data: Arc<Map>) -> Result<Arc<Map>, Diagnostic> {
-        let is_empty = self.inputs.whole(Data::Pillar)?.is_empty();
-        self.inputs.write(Data::Pillar, data, is_empty);
-        self.inputs.whole(Data::Pillar)
+    fn publish(&self, data: Arc<Map>) -> Arc<Map> {
+        self.inputs.write(Data::Pillar, data, self.inputs.pillar().is_empty());
+        self.inputs.pillar()
     }
 
     fn merge(&mut self, earlier: &mut Arc<Map>, later: &Map) {

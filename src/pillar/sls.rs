@@ -120,7 +120,7 @@ impl Compilation<'_> {
 fn sls_path(name: &str) -> String {
     let mut path = String::with_capacity(name.len());
     for c in name.chars().map(|c| if c == '.' { '/' } else { c }) {
-        if c != '/' || !path.ends_with('/') {
+        if c != '/' || !path.is_empty() && !path.ends_with('/') {
             path.push(c);
         }
     }

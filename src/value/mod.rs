@@ -105,15 +105,6 @@ impl Value {
         if let Self::List(list) = self { Some(&list.items) } else { None }
     }
 
-    /// Where a list or map lives, if more than one place holds it.
-    pub fn shared_address(&self) -> Option<usize> {
-        match self {
-            Self::List(list) if Arc::strong_count(list) > 1 => Some(Arc::as_ptr(list).addr()),
-            Self::Map(map) if Arc::strong_count(map) > 1 => Some(Arc::as_ptr(map).addr()),
-            _ => None,
-        }
-    }
-
     pub fn is_truthy(&self) -> bool {
         match self {
             Self::Null => false,

@@ -2,6 +2,7 @@
 
 use std::fmt::{self, Write};
 
+use base64::engine::{Engine, GeneralPurpose};
 use num_bigint::BigInt;
 use unicode_general_category::{GeneralCategory as Category, get_general_category};
 
@@ -147,6 +148,14 @@ pub fn parse_float(text: &str) -> Option<f64> {
             && text[at + 1..].starts_with(|c: char| c.is_ascii_digit())
     };
     text.match_indices('_').all(between_digits).then(|| text.replace('_', "").parse().ok())?
+}
+
+/// Base64 as Python reads it, passing over what is not a digit, and without minding the padding.
+pub fn decode_base64(text: &[u8]) -> Option<Vec<u8>> {
+    let config = base64::engine::general_purpose::NO_PAD.with_decode_allow_trailing_bits(true);
+    let digits: Vec<u8> =
+        text.iter().copied().filter(|byte| byte.is_ascii_alphanumeric() || b"+/".contains(byte)).collect();
+    GeneralPurpose::new(&base64::alphabet::STANDARD, config).decode(digits).ok()
 }
 
 #[cfg(test)]

@@ -25,7 +25,9 @@ impl Reader<'_> {
 
     fn table(&self, table: &DeTable) -> Result<Value, ParseError> {
         let mut map = Map::default();
-        for (key, value) in table {
+        let mut entries: Vec<_> = table.iter().collect();
+        entries.sort_by_cached_key(|(key, value)| first_mention(key.span().start, value.get_ref()));
+        for (key, value) in entries {
             let entry = Entry { value: self.value(value)?, origin: (self.locate)(self.line(key)) };
             map.insert_entry(key.get_ref().as_ref().into(), entry);
         }
@@ -50,4 +52,10 @@ impl Reader<'_> {
             DeValue::Table(table) => self.table(table),
         }
     }
+}
+
+/// `[a.b]` may come before `[a]`, and `a` keeps that earlier place.
+fn first_mention(own: usize, value: &DeValue) -> usize {
+    let DeValue::Table(table) = value else { return own };
+    table.iter().map(|(key, value)| first_mention(key.span().start, value.get_ref())).fold(own, usize::min)
 }

@@ -14,7 +14,7 @@ const ROUNDS: u64 = 2000;
 const TWO_FILES: &str = "base:\n  '*': [first, last]\n";
 
 /// A torn copy of this lacks `last`, or has the two from different versions.
-fn version(n: u64) -> String {
+pub fn version(n: u64) -> String {
     format!("first: {n}\n{}last: {n}\n", "# padding\n".repeat(20))
 }
 
@@ -24,7 +24,7 @@ fn write_pair(site: &Site, folder: &str, n: u64) {
     site.write(&format!("{folder}/last.sls"), format!("last: {n}\n"));
 }
 
-fn read_version(server: &Server) -> u64 {
+pub fn read_version(server: &Server) -> u64 {
     let pillar = server.pillar("web1").json();
     assert_eq!(pillar["first"], pillar["last"], "a half-written or mixed answer");
     pillar["first"].as_u64().expect("an empty answer")
@@ -32,26 +32,30 @@ fn read_version(server: &Server) -> u64 {
 
 /// The site holds version 0, and `save` makes it hold the next.
 fn check(site: &Site, rounds: u64, save: impl Fn(u64)) {
+    check_server(&site.serve(), rounds, save);
+}
+
+pub fn check_server(server: &Server, rounds: u64, save: impl Fn(u64)) {
     struct StopOnDrop<'a>(&'a AtomicBool);
     impl Drop for StopOnDrop<'_> {
         fn drop(&mut self) {
             self.0.store(true, SeqCst);
         }
     }
-    let (server, saved, is_over) = (site.serve(), AtomicU64::new(0), AtomicBool::new(false));
-    assert_eq!(read_version(&server), 0);
+    let (saved, is_over) = (AtomicU64::new(0), AtomicBool::new(false));
+    assert_eq!(read_version(server), 0);
     thread::scope(|scope| {
         let _stop = StopOnDrop(&is_over);
         scope.spawn(|| {
             while !is_over.load(SeqCst) {
                 let at_least = saved.load(SeqCst);
-                assert!(read_version(&server) >= at_least, "a stale answer for the other client");
+                assert!(read_version(server) >= at_least, "a stale answer for the other client");
             }
         });
         for n in 1..=rounds {
             save(n);
             saved.store(n, SeqCst);
-            assert_eq!(read_version(&server), n, "a stale answer");
+            assert_eq!(read_version(server), n, "a stale answer");
         }
     });
 }

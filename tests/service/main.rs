@@ -13,3 +13,4 @@ mod random_edits;
 mod recompiling;
 mod routes;
 mod support;
+mod unprivileged;

@@ -4,6 +4,7 @@ use std::cmp::Ordering;
 
 use super::Filter;
 use crate::render::functions::traverse;
+use crate::render::python::operators::Operator;
 use crate::render::python::{
     Args, Obj, Optional, Result, SeqKind, ViewKind, access, budget, compare, error, fail,
 };
@@ -54,12 +55,17 @@ pub(super) fn find(name: &str) -> Option<Filter> {
         "unique" => {
             |value, args| args.none().and_then(|()| set_or_list(value.to_vec()?, value.is_hashable()))
         }
-        "union" => |value, args| combine(&value, args, |_, _| true),
-        "intersect" => |value, args| combine(&value, args, |in_first, in_second| in_first && in_second),
-        "difference" => |value, args| combine(&value, args, |_, in_second| !in_second),
-        "symmetric_difference" => {
-            |value, args| combine(&value, args, |in_first, in_second| in_first != in_second)
-        }
+        "union" => |value, args| union(&value, &args.one("lst2")?),
+        "intersect" => |value, args| filtered_by(&value, &args.one("lst2")?, true),
+        "difference" => |value, args| filtered_by(&value, &args.one("lst2")?, false),
+        "symmetric_difference" => |value, args| {
+            let (value, other) = (read_out(value)?, read_out(args.one("lst2")?)?);
+            let (all, shared) = (union(&value, &other)?, filtered_by(&value, &other, true)?);
+            set_or_list(
+                filtered_by(&all, &shared, false)?.to_vec()?,
+                value.is_hashable() && other.is_hashable(),
+            )
+        },
         "flatten" => |value, args| {
             let ([], [levels, keeps_nulls]) = args.bind([], ["levels", "preserve_nulls"])?;
             let mut flat = Vec::new();
@@ -147,16 +153,31 @@ fn set_or_list(items: Vec<Obj>, is_set: bool) -> Result<Obj> {
     Obj::seq(if is_set { SeqKind::Set } else { SeqKind::List }, compare::without_repeats(items)?)
 }
 
-/// Those items of both lists that `keeps`, which is told whether each list has the item.
-fn combine(first: &Obj, args: Args, keeps: fn(bool, bool) -> bool) -> Result<Obj> {
-    let second = args.one("lst2")?;
-    let (first_items, second_items) = (first.to_vec()?, second.to_vec()?);
-    let (in_first, in_second) = (compare::Members::of(&first_items), compare::Members::of(&second_items));
-    let mut kept = Vec::new();
-    for item in first_items.into_iter().chain(second_items) {
-        kept.extend(keeps(in_first.has(&item)?, in_second.has(&item)?).then_some(item));
+fn union(first: &Obj, second: &Obj) -> Result<Obj> {
+    if first.is_hashable() && second.is_hashable() {
+        return set_or_list([first.to_vec()?, second.to_vec()?].concat(), true);
     }
-    set_or_list(kept, first.is_hashable() && second.is_hashable())
+    set_or_list(Operator::Add.apply(first, second)?.to_vec()?, false)
+}
+
+/// The items of `first` that are in `second`, or those that are not.
+fn filtered_by(first: &Obj, second: &Obj, keeps_shared: bool) -> Result<Obj> {
+    let is_set = first.is_hashable() && second.is_hashable();
+    // Beside a list, text is searched as text and a dict by its keys.
+    let members = (is_set || second.as_seq(SeqKind::List).is_some()).then(|| second.to_vec()).transpose()?;
+    let (members, mut kept) = (members.as_deref().map(compare::Members::of), Vec::new());
+    for item in first.to_vec()? {
+        let is_shared = members
+            .as_ref()
+            .map_or_else(|| compare::contains(second, &item), |members| members.has(&item))?;
+        kept.extend((is_shared == keeps_shared).then_some(item));
+    }
+    set_or_list(kept, is_set)
+}
+
+/// A generator as a tuple, so that it can be read twice.
+fn read_out(value: Obj) -> Result<Obj> {
+    if value.as_seq(SeqKind::Generator).is_some() { Obj::tuple(value.to_vec()?) } else { Ok(value) }
 }
 
 fn is_nested(value: &Obj) -> bool {

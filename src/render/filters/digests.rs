@@ -5,6 +5,7 @@ use sha2::Digest;
 
 use super::Filter;
 use crate::render::python::{Args, Obj, Result, error};
+use crate::value::python::decode_base64;
 
 pub(super) fn find(name: &str) -> Option<Filter> {
     Some(match name {
@@ -14,11 +15,10 @@ pub(super) fn find(name: &str) -> Option<Filter> {
         "sha512" => digest::<sha2::Sha512>,
         "base64_encode" => |value, args| Obj::text(BASE64_STANDARD.encode(bytes(&value, args)?)),
         "base64_decode" => |value, args| {
-            let is_base64 = |byte: &u8| byte.is_ascii_alphanumeric() || b"+/=".contains(byte);
-            let digits: Vec<u8> = bytes(&value, args)?.iter().copied().filter(is_base64).collect();
-            let decoded = BASE64_STANDARD
-                .decode(digits)
-                .map_err(|_| error!("the text is not base64; check its padding"))?;
+            let text = bytes(&value, args)?;
+            let padding = text.iter().filter(|&&byte| byte == b'=').count();
+            let decoded = decode_base64(text).filter(|decoded| (3 - decoded.len() % 3) % 3 <= padding);
+            let decoded = decoded.ok_or_else(|| error!("the text is not base64; check its padding"))?;
             String::from_utf8(decoded)
                 .map_or_else(|binary| Ok(Obj::Bytes(binary.into_bytes().into())), Obj::text)
         },

@@ -89,7 +89,7 @@ fn round(value: Obj, args: Args) -> Result<Obj> {
 }
 
 fn to_bool(value: &Obj) -> Result<bool> {
-    Ok(match value.usable()? {
+    Ok(match value {
         Obj::Str(text) | Obj::Markup(text) => matches!(text.to_lowercase().as_str(), "yes" | "1" | "true"),
         Obj::Bool(_) | Obj::Int(_) | Obj::BigInt(_) => value.expect_float()? > 0.0,
         _ => !value.is_hashable() && value.length()? > 0,

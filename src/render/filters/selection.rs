@@ -4,7 +4,7 @@ use super::Filter;
 use crate::render::predicates;
 use crate::render::python::methods::text;
 use crate::render::python::{
-    Args, Obj, Optional, Result, SeqKind, ViewKind, access, budget, compare, fail, print,
+    Args, Iter, Obj, Optional, Result, SeqKind, ViewKind, access, budget, compare, fail, print,
 };
 
 pub(super) fn find(name: &str) -> Option<Filter> {
@@ -71,8 +71,8 @@ fn sort_key(value: Obj, minds_case: bool) -> Result<Obj> {
 }
 
 /// None and other false values count as empty here.
-fn items_if_any(value: &Obj) -> Result<Vec<Obj>> {
-    if value.is_truthy()? { value.to_vec() } else { Ok(Vec::new()) }
+fn items_if_any(value: &Obj) -> Result<Iter> {
+    if value.is_truthy()? { value.iterate() } else { Ok(Box::new(std::iter::empty())) }
 }
 
 fn take_first(args: &mut Args) -> Option<Obj> {
@@ -80,20 +80,16 @@ fn take_first(args: &mut Args) -> Option<Obj> {
 }
 
 fn map(value: Obj, mut args: Args) -> Result<Obj> {
-    let items = items_if_any(&value)?.into_iter();
-    let mapped: Result<_> = match take_first(&mut args) {
-        Some(name) => {
-            let name = name.expect_str()?;
-            let filter = || super::find(name).ok_or_else(|| super::missing(name));
-            items.map(|item| budget::descend(|| super::apply(name, filter()?, item, args.clone()))).collect()
-        }
-        None => {
-            let ([path], [default]) = args.bind(["attribute"], ["default"])?;
-            let attribute = Attribute { default, ..Attribute::new(Some(&path)) };
-            items.map(|item| attribute.of(&item)).collect()
-        }
+    let items = items_if_any(&value)?;
+    let Some(name) = take_first(&mut args) else {
+        let ([path], [default]) = args.bind(["attribute"], ["default"])?;
+        let attribute = Attribute { default, ..Attribute::new(Some(&path)) };
+        return Obj::lazy(items.map(move |item| attribute.of(&item?)));
     };
-    Obj::generator(mapped?)
+    Obj::lazy(items.map(move |item| {
+        let name = name.expect_str()?;
+        super::apply(name, super::find(name).ok_or_else(|| super::missing(name))?, item?, args.clone())
+    }))
 }
 
 fn select(value: &Obj, mut args: Args, has_attribute: bool, wanted: bool) -> Result<Obj> {
@@ -102,8 +98,8 @@ fn select(value: &Obj, mut args: Args, has_attribute: bool, wanted: bool) -> Res
         fail!("the attribute's name is missing");
     }
     let (attribute, test) = (Attribute::new(path.as_ref()), take_first(&mut args));
-    let mut kept = Vec::new();
-    for item in items_if_any(value)? {
+    let if_wanted = move |item: Obj| {
+        budget::spend(1)?;
         let tested = attribute.of(&item)?;
         let passes = match test.as_ref().map(Obj::expect_str).transpose()? {
             Some(name) => {
@@ -111,9 +107,9 @@ fn select(value: &Obj, mut args: Args, has_attribute: bool, wanted: bool) -> Res
             }
             None => tested.is_truthy()?,
         };
-        kept.extend((passes == wanted).then_some(item));
-    }
-    Obj::generator(kept)
+        Ok((passes == wanted).then_some(item))
+    };
+    Obj::lazy(items_if_any(value)?.filter_map(move |item| item.and_then(&if_wanted).transpose()))
 }
 
 fn sort(value: Obj, args: Args) -> Result<Obj> {

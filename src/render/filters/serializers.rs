@@ -7,28 +7,13 @@ use crate::render::jinja::Module;
 use crate::render::python::{Args, Obj, Optional, Result, budget, error, fail, print};
 use crate::value::json::{self, Style};
 use crate::value::yaml::{self, Layout};
-use crate::value::{Diagnostic, Locate, ParseError, Value};
+use crate::value::{Diagnostic, Locate, Map, ParseError, Value};
 
 pub(super) fn find(name: &str) -> Option<Filter> {
     Some(match name {
-        "json" => |value, args| {
-            let ([], [sort_keys, indent]) = args.bind_keeping_none([], ["sort_keys", "indent"])?;
-            Obj::markup(to_json(
-                &value,
-                indent,
-                None,
-                Style { sort_keys: sort_keys.flag_or(true)?, ..Style::PYTHON },
-            )?)
-        },
-        "tojson" => tojson,
-        "yaml" => |value, args| {
-            let flow = match args.bind_keeping_none([], ["flow_style"])?.1 {
-                [Some(Obj::None)] => None,
-                [flow] => Some(flow.flag_or(true)?),
-            };
-            let text = yaml::dump(&value.freeze_sorted()?, Layout { flow, anchors: true });
-            Obj::markup(text.trim().strip_suffix("\n...").unwrap_or(text.trim()))
-        },
+        "json" => |value, args| passing_undefined_on(&value, args, json),
+        "tojson" => |value, args| passing_undefined_on(&value, args, tojson),
+        "yaml" => |value, args| passing_undefined_on(&value, args, yaml),
         "yaml_dquote" => {
             |value, args| args.none().and_then(|()| Obj::text(double_quoted(&print::text(&value)?)))
         }
@@ -40,20 +25,51 @@ pub(super) fn find(name: &str) -> Option<Filter> {
             let encoded = value.as_str().map(double_quoted).or_else(|| yaml::plain_text(&value.scalar()?));
             Obj::text(encoded.ok_or_else(|| value.unexpected("text, a number, a boolean or None"))?)
         },
-        "load_yaml" => |value, args| load(&value, args, yaml::load),
-        "load_json" => |value, args| load(&value, args, json::load),
+        "load_yaml" => |value, args| {
+            let parse =
+                |text: &str, locate: Locate| yaml::load(text, locate).map(|data| with_binary_as_text(&data));
+            passing_undefined_on(&value, args, |value, args| load(value, args, parse))
+        },
+        "load_json" => {
+            |value, args| passing_undefined_on(&value, args, |value, args| load(value, args, json::load))
+        }
         "load_text" => |value, args| {
             args.none()?;
-            value
-                .defined()?
-                .downcast::<Module>()
-                .map_or(Ok(value.clone()), |module| Obj::text(&module.output.text))
+            value.downcast::<Module>().map_or(Ok(value.clone()), |module| Obj::text(&module.output.text))
         },
         _ => return None,
     })
 }
 
-fn tojson(value: Obj, args: Args) -> Result<Obj> {
+/// Salt makes data that holds an undefined value undefined as a whole, which `default` can then rescue.
+fn passing_undefined_on(value: &Obj, args: Args, filter: impl Fn(&Obj, Args) -> Result<Obj>) -> Result<Obj> {
+    filter(value, args).or_else(|error| find_undefined(value).ok().flatten().ok_or(error))
+}
+
+fn find_undefined(value: &Obj) -> Result<Option<Obj>> {
+    let inside = match value {
+        Obj::Dict(dict) => dict.pairs()?.into_iter().map(|(_, value)| value).collect(),
+        Obj::Seq(seq) if seq.kind.is_indexable() => value.to_vec()?,
+        _ => return Ok(value.usable().is_err().then(|| value.clone())),
+    };
+    budget::descend(|| inside.iter().find_map(|item| find_undefined(item).transpose()).transpose())
+}
+
+fn json(value: &Obj, args: Args) -> Result<Obj> {
+    let ([], [sort_keys, indent]) = args.bind_keeping_none([], ["sort_keys", "indent"])?;
+    Obj::markup(to_json(value, indent, None, Style { sort_keys: sort_keys.flag_or(true)?, ..Style::PYTHON })?)
+}
+
+fn yaml(value: &Obj, args: Args) -> Result<Obj> {
+    let flow = match args.bind_keeping_none([], ["flow_style"])?.1 {
+        [Some(Obj::None)] => None,
+        [flow] => Some(flow.flag_or(true)?),
+    };
+    let text = yaml::dump(&value.freeze_sorted()?, Layout { flow, anchors: true });
+    Obj::markup(text.trim().strip_suffix("\n...").unwrap_or(text.trim()))
+}
+
+fn tojson(value: &Obj, args: Args) -> Result<Obj> {
     let ([], [indent, sort_keys, ascii_only, separators]) =
         args.bind([], ["indent", "sort_keys", "ensure_ascii", "separators"])?;
     let style = Style {
@@ -61,7 +77,7 @@ fn tojson(value: Obj, args: Args) -> Result<Obj> {
         ascii_only: ascii_only.flag_or(true)?,
         ..Style::PYTHON
     };
-    let text = to_json(&value, indent, separators, style)?;
+    let text = to_json(value, indent, separators, style)?;
     Obj::text(
         ['<', '>', '&', '\''].iter().fold(text, |text, &c| text.replace(c, &format!("\\u{:04x}", c as u32))),
     )
@@ -101,6 +117,17 @@ fn load(value: &Obj, args: Args, parse: fn(&str, Locate) -> Result<Value, ParseE
         Some(output) => Box::new(Diagnostic::at(output.origin(error.line).as_ref(), error.cause)),
         None => error!("line {} of the text: {}", error.line, error.cause),
     })?)
+}
+
+fn with_binary_as_text(data: &Value) -> Value {
+    match data {
+        Value::Bytes(bytes) => str::from_utf8(bytes).map_or_else(|_| data.clone(), Value::from),
+        Value::List(list) => list.items.iter().map(with_binary_as_text).collect::<Vec<_>>().into(),
+        Value::Map(map) => {
+            Map::from_iter(map.iter().map(|(key, value)| (key.clone(), with_binary_as_text(value)))).into()
+        }
+        _ => data.clone(),
+    }
 }
 
 /// As PyYAML's own emitter writes it, which escapes all but printable ASCII.

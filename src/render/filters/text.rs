@@ -16,7 +16,10 @@ pub(super) fn find(name: &str) -> Option<Filter> {
                 text.split_inclusive(|c| is_space(c) || "-({[<".contains(c)).map(capitalize).collect()
             })
         },
-        "trim" => |value, args| call_method(&value, "strip", args),
+        "trim" => |value, args| {
+            let ([], [chars]) = args.bind([], ["chars"])?;
+            call_method(&value, "strip", Args::of(chars))
+        },
         "center" => |value, args| {
             let width = args.bind([], ["width"])?.1[0].int_or(80)?;
             call_method(&value, "center", Args::of([Obj::Int(width)]))
@@ -37,7 +40,11 @@ pub(super) fn find(name: &str) -> Option<Filter> {
         "safe" => |value, args| markup(args, &print::text(&value)?),
         "e" | "escape" => |value, args| markup(args, &print::escaped(&value)?),
         "forceescape" => |value, args| markup(args, &print::escaped(&Obj::Str(print::text(&value)?))?),
-        "quote" => |value, args| args.none().and_then(|()| Obj::text(shell_quoted(value.expect_str()?))),
+        "quote" => |value, args| {
+            args.none().and_then(|()| {
+                Obj::text(shell_quoted(if value.is_truthy()? { value.expect_str()? } else { "" }))
+            })
+        },
         "contains_whitespace" => {
             |value, args| args.none().and_then(|()| Ok(value.expect_str()?.contains(is_space).into()))
         }

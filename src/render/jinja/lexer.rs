@@ -48,13 +48,39 @@ pub fn tokenize<'s>(
             }
         };
         let range = span.start_offset as usize..span.end_offset as usize;
+        let skipped = text.get(end..range.start).unwrap_or_default();
         if let Some(prefix) = syntax.line_comment_prefix() {
-            restore_comment_newlines(text.get(end..range.start).unwrap_or_default(), prefix, &mut tokens);
+            restore_comment_newlines(skipped, prefix, &mut tokens);
         }
-        let (line, spelling) = (line_of(range.start), text.get(range.clone()).unwrap_or_default());
+        if ends_in_trimmed_raw_tag(skipped, syntax) {
+            tokens.push((Token::Text("\n"), line_of(end)));
+        }
+        let follows_line_statement =
+            matches!(tokens.last(), Some((Token::BlockEnd, _))) && text[..end].ends_with('\n');
+        let (mut line, spelling) = (line_of(range.start), text.get(range.clone()).unwrap_or_default());
         end = range.end;
         let token = match raw {
+            // In Jinja2 a line statement takes the blank lines after it along.
+            Raw::TemplateData(text) if follows_line_statement => {
+                let blank = &text[..text.len() - text.trim_start().len()];
+                line += blank.matches('\n').count() as u32;
+                Token::Text(&text[blank.rfind('\n').map_or(0, |at| at + 1)..])
+            }
             Raw::TemplateData(text) => Token::Text(text),
+            Raw::Int(1..) if matches!(spelling.as_bytes(), [b'0', b'0'..=b'9' | b'_', ..]) => {
+                return Err(ParseError {
+                    line,
+                    cause: "invalid Jinja: a number cannot begin with 0; quote it".into(),
+                });
+            }
+            Raw::Float(_)
+                if spelling.split_once('.').is_some_and(|(_, rest)| !rest.starts_with(char::is_numeric)) =>
+            {
+                return Err(ParseError {
+                    line,
+                    cause: "invalid Jinja: a number cannot end in a point; add a 0".into(),
+                });
+            }
             Raw::VariableStart => Token::VariableStart,
             Raw::VariableEnd => Token::VariableEnd,
             Raw::BlockStart => Token::BlockStart,
@@ -95,6 +121,12 @@ fn restore_comment_newlines(skipped: &str, prefix: &str, tokens: &mut Vec<(Token
     let comments =
         skipped.split_inclusive('\n').filter(|skipped| skipped.contains(prefix) && skipped.ends_with('\n'));
     tokens.extend(comments.map(|_| (Token::Text("\n"), line)));
+}
+
+/// `trim_blocks` leaves the newline after `{% raw %}` in Jinja2, and takes it in minijinja.
+fn ends_in_trimmed_raw_tag(skipped: &str, syntax: &SyntaxConfig) -> bool {
+    let tag = skipped.strip_suffix('\n').and_then(|tag| tag.strip_suffix(syntax.block_delimiters().1));
+    tag.and_then(|tag| tag.trim_end().strip_suffix("raw")).is_some_and(|before| !before.ends_with("end"))
 }
 
 /// Python's escapes, in a string with its quotes. An unknown one keeps its backslash.

@@ -7,9 +7,22 @@ use crate::value::json::sorted_entries;
 use crate::value::{MAX_DEPTH, Map, Value};
 
 impl Obj {
-    /// A copy that the template owns. The places of one YAML anchor stay one object.
+    /// A copy that the template owns.
     pub fn thaw(value: &Value) -> Result<Self> {
-        thaw(value, &mut HashMap::default())
+        Ok(match value {
+            Value::Null => Self::None,
+            Value::Bool(flag) => Self::Bool(*flag),
+            Value::Int(number) => Self::Int(*number),
+            Value::BigInt(number) => Self::BigInt(number.clone()),
+            Value::Float(number) => Self::Float(*number),
+            Value::Str(text) => Self::Str(text.clone()),
+            Value::Bytes(bytes) => Self::Bytes(bytes.clone()),
+            Value::List(list) => Self::list(list.items.iter().map(Self::thaw).collect::<Result<_>>()?)?,
+            Value::Map(map) => {
+                let pairs = map.iter().map(|(key, value)| Ok((Self::thaw(key)?, Self::thaw(value)?)));
+                Self::Dict(Dict::from_pairs(pairs.collect::<Result<Vec<_>>>()?)?)
+            }
+        })
     }
 
     /// Plain data again. Tuples become lists, and what is shared stays shared.
@@ -21,31 +34,6 @@ impl Obj {
     pub fn freeze_sorted(&self) -> Result<Value> {
         Freezer { sorts_keys: true, ..Freezer::default() }.freeze(self, 0)
     }
-}
-
-fn thaw(value: &Value, seen: &mut HashMap<usize, Obj>) -> Result<Obj> {
-    let shared_at = value.shared_address();
-    if let Some(known) = shared_at.and_then(|address| seen.get(&address)) {
-        return Ok(known.clone());
-    }
-    let thawed = match value {
-        Value::Null => Obj::None,
-        Value::Bool(flag) => Obj::Bool(*flag),
-        Value::Int(number) => Obj::Int(*number),
-        Value::BigInt(number) => Obj::BigInt(number.clone()),
-        Value::Float(number) => Obj::Float(*number),
-        Value::Str(text) => Obj::Str(text.clone()),
-        Value::Bytes(bytes) => Obj::Bytes(bytes.clone()),
-        Value::List(list) => {
-            Obj::list(list.items.iter().map(|item| thaw(item, seen)).collect::<Result<_>>()?)?
-        }
-        Value::Map(map) => {
-            let pairs = map.iter().map(|(key, value)| Ok((thaw(key, seen)?, thaw(value, seen)?)));
-            Obj::Dict(Dict::from_pairs(pairs.collect::<Result<Vec<_>>>()?)?)
-        }
-    };
-    seen.extend(shared_at.map(|address| (address, thawed.clone())));
-    Ok(thawed)
 }
 
 #[derive(Default)]

@@ -1,6 +1,6 @@
 //! Lists and their kin, and looping over any value.
 
-use std::cell::{Ref, RefCell};
+use std::cell::{Cell, Ref, RefCell};
 use std::collections::VecDeque;
 use std::rc::Rc;
 
@@ -10,6 +10,8 @@ use super::{Obj, Result};
 pub struct Seq {
     pub kind: SeqKind,
     items: RefCell<VecDeque<Obj>>,
+    /// What a generator has yet to give, in place of `items`.
+    pending: Cell<Option<Iter>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -68,6 +70,13 @@ impl Seq {
         self.items().get(index).cloned()
     }
 
+    fn generate(&self) -> Option<Result<Obj>> {
+        let mut pending = self.pending.take()?;
+        let item = budget::descend(|| pending.next().transpose());
+        self.pending.set(Some(pending));
+        item.transpose()
+    }
+
     /// `change` must not look at other values, since one of them may be this list.
     pub fn change<T>(self: &Rc<Self>, change: impl FnOnce(&mut VecDeque<Obj>) -> T) -> Result<T> {
         budget::clear_at_end(self);
@@ -84,7 +93,7 @@ impl Cyclic for Seq {
 
 impl Drop for Seq {
     fn drop(&mut self) {
-        budget::with_stack(|| self.items.get_mut().clear());
+        budget::with_stack(|| drop((self.items.take(), self.pending.take())));
     }
 }
 
@@ -94,7 +103,7 @@ impl Obj {
     pub fn seq(kind: SeqKind, items: Vec<Obj>) -> Result<Self> {
         budget::make_items(items.len())?;
         budget::spend(4)?;
-        Ok(Self::Seq(Rc::new(Seq { kind, items: RefCell::new(items.into()) })))
+        Ok(Self::Seq(Rc::new(Seq { kind, items: RefCell::new(items.into()), pending: Cell::new(None) })))
     }
 
     pub fn list(items: Vec<Obj>) -> Result<Self> {
@@ -106,7 +115,14 @@ impl Obj {
     }
 
     pub fn generator(items: Vec<Obj>) -> Result<Self> {
-        Self::seq(SeqKind::Generator, items)
+        Self::lazy(items.into_iter().map(Ok))
+    }
+
+    /// A generator that works each item out only when it is read.
+    pub fn lazy(items: impl Iterator<Item = Result<Obj>> + 'static) -> Result<Self> {
+        budget::spend(8)?;
+        let pending = Cell::new(Some(Box::new(items) as Iter));
+        Ok(Self::Seq(Rc::new(Seq { kind: SeqKind::Generator, items: RefCell::default(), pending })))
     }
 
     pub fn as_seq(&self, kind: SeqKind) -> Option<&Rc<Seq>> {
@@ -153,7 +169,7 @@ impl Obj {
             }
             Self::Bytes(bytes) => Box::new((0..bytes.len()).map(move |at| Ok(Self::Int(bytes[at].into())))),
             Self::Seq(seq) if seq.kind == SeqKind::Generator => {
-                Box::new(std::iter::from_fn(move || seq.items.borrow_mut().pop_front().map(Ok)))
+                Box::new(std::iter::from_fn(move || seq.generate()))
             }
             Self::Seq(seq) => Box::new((0..).map_while(move |at| seq.get(at).map(Ok))),
             Self::Dict(dict) => dict.iterate(super::ViewKind::Keys)?,

@@ -1,6 +1,7 @@
 //! YAML out, as Salt's `yaml` filter writes it.
 
 use std::ffi::CString;
+use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use foldhash::{HashMap, HashSet};
@@ -44,6 +45,14 @@ struct Writer {
     written: HashSet<CString>,
 }
 
+fn address(value: &Value) -> Option<usize> {
+    match value {
+        Value::List(list) => Some(Arc::as_ptr(list).addr()),
+        Value::Map(map) => Some(Arc::as_ptr(map).addr()),
+        _ => None,
+    }
+}
+
 /// A collection's keys and values, or its items.
 fn children(value: &Value) -> Option<Vec<&Value>> {
     match value {
@@ -55,7 +64,7 @@ fn children(value: &Value) -> Option<Vec<&Value>> {
 
 impl Writer {
     fn find_repeats(&mut self, value: &Value, seen: &mut HashSet<usize>) {
-        match value.shared_address().filter(|&address| !seen.insert(address)) {
+        match address(value).filter(|&address| !seen.insert(address)) {
             Some(address) => {
                 let name = format!("id{:03}", self.anchors.len() + 1);
                 self.anchors.entry(address).or_insert_with(|| CString::new(name).unwrap_or_default());
@@ -66,13 +75,13 @@ impl Writer {
 
     fn write(&mut self, emitter: &mut Emitter, value: &Value) {
         let Some(children) = children(value) else { return write_scalar(emitter, value) };
-        let anchor = value.shared_address().and_then(|address| self.anchors.get(&address)).cloned();
+        let anchor = address(value).and_then(|address| self.anchors.get(&address)).cloned();
         if let Some(anchor) = &anchor
             && !self.written.insert(anchor.clone())
         {
             return emitter.alias(anchor);
         }
-        let is_scalar = |child: &&Value| !matches!(child, Value::List(_) | Value::Map(_));
+        let is_scalar = |child: &&Value| address(child).is_none();
         let flow = self.layout.flow.unwrap_or_else(|| children.iter().all(is_scalar));
         let write_children =
             |emitter: &mut Emitter| children.iter().for_each(|child| self.write(emitter, child));

@@ -2,12 +2,10 @@
 
 use std::sync::LazyLock;
 
-use base64::Engine;
-use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
 use num_bigint::BigInt;
 use regex::Regex;
 
-use crate::value::python::{float_repr, parse_float, parse_int};
+use crate::value::python::{decode_base64, float_repr, parse_float, parse_int};
 use crate::value::{MAX_DIGITS, Value};
 
 fn whole(pattern: &str) -> Regex {
@@ -70,7 +68,7 @@ pub(super) fn construct(type_name: &str, text: &str) -> Result<Value, String> {
         },
         "int" => integer(text),
         "float" => float(text).map(Value::Float),
-        "binary" => binary(text),
+        "binary" => decode_base64(text.as_bytes()).map(|bytes| Value::Bytes(bytes.into())),
         "merge" | "value" => return Err(format!("a lone {text} has a meaning in YAML; quote it")),
         _ => {
             return Err(format!(
@@ -126,17 +124,6 @@ fn float(text: &str) -> Option<f64> {
             .sum::<Option<_>>()?,
     };
     Some(if text.starts_with('-') { -magnitude } else { magnitude })
-}
-
-fn binary(text: &str) -> Option<Value> {
-    const FORGIVING: GeneralPurpose = GeneralPurpose::new(
-        &base64::alphabet::STANDARD,
-        GeneralPurposeConfig::new()
-            .with_decode_padding_mode(DecodePaddingMode::Indifferent)
-            .with_decode_allow_trailing_bits(true),
-    );
-    let digits: String = text.chars().filter(|&c| c.is_alphanumeric() || c == '+' || c == '/').collect();
-    FORGIVING.decode(digits).ok().map(|bytes| Value::Bytes(bytes.into()))
 }
 
 /// How YAML spells null, a boolean or a number. Other values have no plain form.

@@ -1,14 +1,20 @@
 //! The methods of Python's built-in types. To add one, add an arm to its type's `method`.
 
+mod codec;
 pub mod dict;
 mod list;
 pub mod text;
 
+use self::codec::Codec;
 use super::{Args, Obj, Result, SeqKind, budget, error};
 use crate::value::Text;
 
 /// `value.name`, ready to be called.
 pub fn bound(value: &Obj, name: &str) -> Option<Obj> {
+    supported(value, name).or_else(|| unsupported(value, name))
+}
+
+fn supported(value: &Obj, name: &str) -> Option<Obj> {
     match value {
         Obj::Str(_) | Obj::Markup(_) => {
             let (method, method_name) = (text::method(name)?, Text::from(name));
@@ -38,9 +44,38 @@ pub fn bound(value: &Obj, name: &str) -> Option<Obj> {
     }
 }
 
+/// Stands in for a method that Python has and pillard lacks, so that it is not taken as undefined.
+fn unsupported(value: &Obj, name: &str) -> Option<Obj> {
+    let lacking = match value {
+        Obj::Str(_) | Obj::Markup(_) => "maketrans translate",
+        Obj::Int(_) | Obj::BigInt(_) | Obj::Float(_) => {
+            "as_integer_ratio bit_count bit_length conjugate hex is_integer to_bytes"
+        }
+        Obj::Dict(dict) if dict.is_ordered.get() => "move_to_end",
+        Obj::Seq(seq) if seq.kind == SeqKind::Set => {
+            "add clear copy difference discard intersection isdisjoint issubset issuperset pop remove union update"
+        }
+        Obj::Bytes(_) if text::method(name).is_some() => name,
+        _ => return None,
+    };
+    let kind = value.kind();
+    let refuse = move |_: &(), _| {
+        Err(error!("pillard does not support this method of {kind}; compute the value another way"))
+    };
+    lacking.split(' ').any(|method| method == name).then(|| bind(name, (), refuse))
+}
+
 fn bind<T: 'static>(name: &str, this: T, method: impl Fn(&T, Args) -> Result<Obj> + 'static) -> Obj {
+    const TAKE_KEYWORDS: [&str; 9] =
+        ["decode", "encode", "expandtabs", "format", "rsplit", "sort", "split", "splitlines", "update"];
     let name = Text::from(name);
-    Obj::function(move |args| method(&this, args).map_err(|error| in_call(&format!("{name}()"), error)))
+    Obj::function(move |args| {
+        let result = match args.named.first().filter(|_| !TAKE_KEYWORDS.contains(&name.as_str())) {
+            Some((keyword, _)) => Err(error!("it takes no arguments by name; leave `{keyword}=` out")),
+            None => method(&this, args),
+        };
+        result.map_err(|error| in_call(&format!("{name}()"), error))
+    })
 }
 
 /// Says which call failed, unless the error already has a place of its own inside a macro.
@@ -53,11 +88,7 @@ type BytesMethod = fn(&[u8], Args) -> Result<Obj>;
 fn bytes_method(name: &str) -> Option<BytesMethod> {
     Some(match name {
         "hex" => |bytes, args| args.none().and_then(|()| Obj::text(hex::encode(bytes))),
-        "decode" => |bytes, args| {
-            let encoding = text::Encoding::from_args(args)?;
-            let text = str::from_utf8(bytes).ok().filter(|text| encoding.covers(text));
-            Obj::text(text.ok_or_else(|| error!("these bytes are not text in that encoding"))?)
-        },
+        "decode" => |bytes, args| Codec::from_args(args)?.decode(bytes),
         _ => return None,
     })
 }

@@ -2,6 +2,7 @@
 
 use unicode_general_category::{GeneralCategory, get_general_category};
 
+use super::codec::Codec;
 use crate::render::python::{Args, Obj, Optional, Result, SeqKind, budget, error, fail, format, print};
 use crate::value::python::{is_printable, is_space};
 
@@ -55,10 +56,7 @@ pub fn method(name: &str) -> Option<Method> {
                 pairs.into_iter().filter_map(|(key, value)| Some((key.as_str()?.into(), value))).collect();
             Obj::text(format::format(text, &Args { positional: Vec::new(), named })?)
         },
-        "encode" => |text, args| match Encoding::from_args(args)?.covers(text) {
-            true => budget::make_text(text.len()).map(|()| Obj::Bytes(text.as_bytes().into())),
-            false => fail!("the text has characters that this encoding lacks; use UTF-8"),
-        },
+        "encode" => |text, args| Codec::from_args(args)?.encode(text),
         "startswith" => |text, args| has_affix(text, args, |text, affix| text.starts_with(affix)),
         "endswith" => |text, args| has_affix(text, args, |text, affix| text.ends_with(affix)),
         "find" => |text, args| Ok(find(text, args, false)?.unwrap_or(Obj::Int(-1))),
@@ -112,26 +110,6 @@ pub(super) fn escape_what_is_added(method: &str, args: &mut Args) -> Result<()> 
         *value = Obj::text(print::escaped(value)?)?;
     }
     Ok(())
-}
-
-pub(super) enum Encoding {
-    Utf8,
-    Ascii,
-}
-
-impl Encoding {
-    pub fn from_args(args: Args) -> Result<Self> {
-        let ([], [name, _]) = args.bind([], ["encoding", "errors"])?;
-        match name.str_or("utf-8")?.to_lowercase().replace(['-', '_'], "").as_str() {
-            "utf8" => Ok(Self::Utf8),
-            "ascii" | "usascii" => Ok(Self::Ascii),
-            other => fail!("pillard does not support the encoding `{other}`; use UTF-8"),
-        }
-    }
-
-    pub fn covers(&self, text: &str) -> bool {
-        matches!(self, Self::Utf8) || text.is_ascii()
-    }
 }
 
 fn changed(args: Args, text: String) -> Result<Obj> {

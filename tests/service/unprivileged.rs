@@ -1,0 +1,82 @@
+//! pillard as a user that does not own the files: it can take no lease on them, and may not read them all.
+
+use std::fs::{self, File, Permissions};
+use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+
+use serde_json::json;
+
+use crate::freshness::{check_server, read_version, version};
+use crate::support::{Server, Site, assert_mentions};
+
+/// Only root can become another user. CI is root.
+fn serve_as_nobody(site: &Site) -> Option<Server> {
+    if !rustix::process::geteuid().is_root() {
+        assert!(std::env::var_os("CI").is_none(), "CI must run the tests as root");
+        writeln!(std::io::stderr(), "SKIPPED: a test of serving as another user needs root").unwrap();
+        return None;
+    }
+    set_mode(site, "", 0o755);
+    // The build folder may be closed to that user.
+    assert!(
+        Command::new("cp")
+            .arg(env!("CARGO_BIN_EXE_pillard"))
+            .arg(site.path("pillard"))
+            .status()
+            .unwrap()
+            .success()
+    );
+    let mut command = Command::new(site.path("pillard"));
+    command.args(["serve", "--listen", "127.0.0.1:0", "--config"]).arg(site.path("master.yaml"));
+    Some(Server::start(command.env("PILLARD_CACHE_DIR", site.path("cache")).uid(65534).gid(65534)))
+}
+
+fn set_mode(site: &Site, name: &str, mode: u32) {
+    fs::set_permissions(site.path(name), Permissions::from_mode(mode)).unwrap();
+}
+
+#[test]
+fn saves_in_place_are_fresh_and_whole_by_events_alone() {
+    let site = Site::with_sls(&version(0));
+    let Some(server) = serve_as_nobody(&site) else { return };
+    check_server(&server, 2000, |n| site.write("pillar/main.sls", version(n)));
+}
+
+#[test]
+fn a_file_that_is_still_open_keeps_its_previous_content() {
+    let site = Site::with_sls(&version(0));
+    let Some(server) = serve_as_nobody(&site) else { return };
+    assert_eq!(read_version(&server), 0);
+    let mut file = File::create(site.path("pillar/main.sls")).unwrap();
+    for line in version(1).split_inclusive('\n') {
+        assert_eq!(read_version(&server), 0);
+        file.write_all(line.as_bytes()).unwrap();
+    }
+    drop(file);
+    assert_eq!(read_version(&server), 1);
+}
+
+#[test]
+fn what_cannot_be_read_is_never_taken_as_absent() {
+    let top = "base: {web1: [web, ignore_missing: true], db1: ['db.*', ignore_missing: true]}";
+    let site =
+        Site::new(&[("pillar/top.sls", top), ("pillar/web.sls", "a: 1"), ("pillar/db/main.sls", "b: 1")]);
+    let Some(server) = serve_as_nobody(&site) else { return };
+    for (name, id, expected) in
+        [("pillar/web.sls", "web1", json!({"a": 1})), ("pillar/db", "db1", json!({"b": 1}))]
+    {
+        set_mode(&site, name, 0o700);
+        assert_mentions(
+            &server.pillar(id).problem(422, "compile-failed").to_string(),
+            &[name, "Permission denied"],
+        );
+        set_mode(&site, name, 0o755);
+        assert_eq!(server.pillar(id).json(), expected);
+    }
+    set_mode(&site, "pillar", 0o700);
+    server.pillar("web1").problem(503, "source-unavailable");
+    set_mode(&site, "pillar", 0o755);
+    assert_eq!(server.pillar("web1").json(), json!({"a": 1}));
+}
