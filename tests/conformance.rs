@@ -64,8 +64,38 @@ fn unpack(case: &Map, root: &Path) {
         files.insert("pillar/main.sls", sls.clone());
     }
     case.field("files").into_iter().for_each(|own| files.update(own.as_map().unwrap()));
+    write_files(&files, root, root);
+    for (name, branches) in case.field("repos").into_iter().flat_map(|repos| repos.as_map().unwrap().iter()) {
+        write_repository(branches.as_map().unwrap(), &root.join(format!("repos/{name}")), root);
+    }
+}
+
+/// The first branch is HEAD.
+fn write_repository(branches: &Map, folder: &Path, root: &Path) {
+    let git = |args: &[&str]| {
+        let mut git = Command::new("git");
+        git.current_dir(folder).env("GIT_CONFIG_GLOBAL", "/dev/null").args([
+            "-c",
+            "user.name=test",
+            "-c",
+            "user.email=test@example.com",
+        ]);
+        assert!(git.args(args).output().unwrap().status.success(), "git {args:?}");
+    };
+    fs::create_dir_all(folder).unwrap();
+    git(&["init"]);
+    for (branch, files) in branches.iter() {
+        git(&["switch", "--orphan", &branch.to_string()]);
+        write_files(files.as_map().unwrap(), folder, root);
+        git(&["add", "--all"]);
+        git(&["commit", "--allow-empty", "--message", "files"]);
+    }
+    git(&["switch", &branches.keys().next().unwrap().to_string()]);
+}
+
+fn write_files(files: &Map, folder: &Path, root: &Path) {
     for (name, content) in files.iter() {
-        let path = root.join(name.to_string());
+        let path = folder.join(name.to_string());
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         match content {
             Value::Map(link) => std::os::unix::fs::symlink(link.field("symlink").unwrap().to_string(), path),
@@ -82,6 +112,7 @@ fn compile(minion: &Map, root: &Path) -> Result<Value, String> {
     let grains = minion.field("grains").cloned().unwrap_or_else(Value::empty_map);
     fs::write(&grains_file, json::dump(&grains, Style::PYTHON).unwrap()).unwrap();
     let mut command = Command::new(env!("CARGO_BIN_EXE_pillard"));
+    command.env("PILLARD_CACHE_DIR", root.with_file_name("cache"));
     command.arg("compile").arg("--config").arg(root.join("master.yaml")).arg("--grains").arg(grains_file);
     for option in ["pillarenv", "saltenv", "key", "delimiter"] {
         command.args(minion.field(option).map(|value| format!("--{option}={value}")));

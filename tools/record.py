@@ -9,13 +9,16 @@ import json
 import logging
 import multiprocessing
 import re
+import subprocess
 import tempfile
 from pathlib import Path
 from typing import Any
 
 import salt.config
 import salt.pillar
+import salt.pillar.git_pillar
 import salt.utils.data
+import salt.utils.gitfs
 import yaml
 
 DEFAULT_CONFIG = "pillar_roots:\n  base:\n    - '@ROOT@/pillar'\n"
@@ -26,18 +29,47 @@ ABSENT = object()
 Mapping = dict[str, Any]
 
 
-def unpack(case: Mapping, root: Path) -> None:
-    files = {"master.yaml": DEFAULT_CONFIG, **case.get("files", {})}
-    if "sls" in case:
-        files = {"pillar/top.sls": DEFAULT_TOP, "pillar/main.sls": case["sls"], **files}
+def write_files(files: Mapping, folder: Path, root: Path) -> None:
     for name, content in files.items():
-        path = root / name
+        path = folder / name
         path.parent.mkdir(parents=True, exist_ok=True)
         if isinstance(content, dict):
             path.symlink_to(content["symlink"])
         else:
             raw = content if isinstance(content, bytes) else content.encode()
             path.write_bytes(raw.replace(b"@ROOT@", bytes(root)))
+
+
+def write_repository(branches: Mapping, folder: Path, root: Path) -> None:
+    def git(*args: str) -> None:
+        identity = ["-c", "user.name=test", "-c", "user.email=test@example.com"]
+        subprocess.run(["git", *identity, *args], cwd=folder, check=True, capture_output=True)
+
+    folder.mkdir(parents=True)
+    git("init")
+    for branch, files in branches.items():
+        git("switch", "--orphan", branch)
+        write_files(files, folder, root)
+        git("add", "--all")
+        git("commit", "--allow-empty", "--message", "files")
+    git("switch", next(iter(branches)))
+
+
+def unpack(case: Mapping, root: Path) -> None:
+    files = {"master.yaml": DEFAULT_CONFIG, **case.get("files", {})}
+    if "sls" in case:
+        files = {"pillar/top.sls": DEFAULT_TOP, "pillar/main.sls": case["sls"], **files}
+    write_files(files, root, root)
+    for name, branches in case.get("repos", {}).items():
+        write_repository(branches, root / "repos" / name, root)
+
+
+def fetch_remotes(options: Mapping) -> None:
+    """A master does this in the background."""
+    git = salt.pillar.git_pillar
+    for remotes in (entry["git"] for entry in options["ext_pillar"] or [] if "git" in entry):
+        parameters = git.PER_REMOTE_OVERRIDES, git.PER_REMOTE_ONLY, git.GLOBAL_ONLY
+        salt.utils.gitfs.GitPillar(options, remotes, *parameters).fetch_remotes()
 
 
 def bytes_as_text(raw: bytes) -> str:
@@ -52,6 +84,7 @@ def compile_with_salt(config: Path, minion: Mapping, scratch: Path) -> Mapping:
     options = salt.config.master_config(str(config))
     options.update({name: str(scratch) for name in ("cachedir", "sock_dir", "pki_dir")})
     options.update(pillar_safe_render_error=False, minion_data_cache=False)
+    fetch_remotes(options)
     grains = {"id": minion["id"], **minion.get("grains", {})} | {"id": minion["id"]}
     found = salt.pillar.Pillar(
         options, grains, minion["id"], minion.get("saltenv"), pillarenv=minion.get("pillarenv")
@@ -69,7 +102,7 @@ def compile_with_salt(config: Path, minion: Mapping, scratch: Path) -> Mapping:
 def ask_salt(config: Path, minion: Mapping, scratch: Path) -> Mapping:
     try:
         return compile_with_salt(config, minion, scratch)
-    except Exception as error:  # noqa: BLE001  (whatever Salt raises is its answer)
+    except (Exception, SystemExit) as error:  # noqa: BLE001  (whatever Salt raises is its answer)
         return {"error": f"Salt raised {type(error).__name__}: {error}"[:300]}
 
 

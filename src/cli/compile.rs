@@ -10,6 +10,7 @@ use rayon::prelude::*;
 
 use super::site::SiteArgs;
 use super::{Refused, say};
+use crate::fleet::{Patience, await_remotes};
 use crate::inputs::{Environments, Grains, World};
 use crate::pillar::{self, check_environments, site_warnings};
 use crate::render::Renderer;
@@ -74,6 +75,9 @@ pub fn run(args: &Args) -> Result<(), Refused> {
     let source = Source::open(args.site.site()?, Vigilance::ReadOnce, |service| {
         _ = service.inventory.take_if(|_| args.grains.is_some())
     })?;
+    let patience = Patience { verifies: source.service().git_verify, deadline: None };
+    let unverified = await_remotes(&source.latest(), &environments, source.service(), &patience)?;
+    unverified.iter().for_each(|remote| say("warning", &remote.cause));
     let snapshot = source.current(|settings| Some(environments.dynamic(settings).to_owned())).snapshot;
     let minions = minions(args, &snapshot)?;
     let world = |(id, declared): &Minion| {
@@ -83,7 +87,7 @@ pub fn run(args: &Args) -> Result<(), Refused> {
             reported: None,
             policy: source.service().clone(),
         };
-        World { snapshot: snapshot.clone(), grains, environments: environments.clone() }
+        World::new(snapshot.clone(), grains, environments.clone())
     };
     minions.first().map(world).as_ref().map_or(Ok(()), check_environments)?;
 

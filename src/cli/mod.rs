@@ -24,6 +24,10 @@ enum Command {
 struct Refused;
 
 pub fn run() -> ExitCode {
+    // ssh runs pillard to ask for a key's passphrase.
+    if let Ok(passphrase) = std::env::var(crate::source::git::PASSPHRASE_VARIABLE) {
+        return writeln!(std::io::stdout(), "{passphrase}").map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
+    }
     let outcome = match Command::parse() {
         Command::Serve(args) => serve::run(args),
         Command::Compile(args) => compile::run(&args),

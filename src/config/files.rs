@@ -19,7 +19,7 @@ pub trait Disk {
 pub(super) fn read_with_includes(path: &Path, disk: &mut impl Disk) -> Result<Map, Diagnostic> {
     let missing = || {
         let cause =
-            "there is no such file; give --config a Salt master configuration, or --root a pillar folder";
+            "this is not a file; give --config a Salt master configuration, or --root a pillar folder";
         Diagnostic::in_file(&FileName::standalone(path), cause)
     };
     let mut options = read_one(path, disk)?.ok_or_else(missing)?;

@@ -1,6 +1,7 @@
 //! The master configuration: Salt's keys, which an edit changes at once, and pillard's own.
 
 mod files;
+mod git;
 mod keys;
 mod service;
 mod settings;
@@ -9,10 +10,11 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 
 pub use files::{Disk, expand_glob};
+pub use git::{Endpoint, GitRemote};
 pub use service::{Listen, ServiceConfig};
 pub use settings::{ExtPillar, Settings};
 
-use crate::value::{Diagnostic, Map, Value, json};
+use crate::value::{Diagnostic, Fingerprint, Map, Value, json};
 
 /// What pillard was pointed at. Paths are absolute.
 #[derive(Clone, Debug)]
@@ -20,6 +22,15 @@ pub enum Site {
     MasterConfig(PathBuf),
     /// One `base` root, and Salt's defaults for the rest.
     Root(PathBuf),
+}
+
+impl Site {
+    /// Each site has a folder of its own, so that two share neither grains nor mirrors.
+    fn default_cache_dir(&self) -> PathBuf {
+        let (Self::MasterConfig(path) | Self::Root(path)) = self;
+        let name = Fingerprint::of_bytes(path.as_os_str().as_encoded_bytes()).to_string();
+        dirs::cache_dir().unwrap_or_else(|| "/var/cache".into()).join("pillard").join(name)
+    }
 }
 
 #[derive(Debug)]
@@ -55,8 +66,12 @@ impl Config {
     }
 
     /// pillard's own keys, with `PILLARD_*` variables over those in the file.
-    pub fn service(&self, variable: impl Fn(&str) -> Option<String>) -> Result<ServiceConfig, Diagnostic> {
-        ServiceConfig::read(self.own_section.as_ref(), &self.folder, variable)
+    pub fn service(
+        &self,
+        site: &Site,
+        variable: impl Fn(&str) -> Option<String>,
+    ) -> Result<ServiceConfig, Diagnostic> {
+        ServiceConfig::read(self.own_section.as_ref(), &self.folder, site.default_cache_dir(), variable)
     }
 
     /// Whether the `pillard:` sections differ, which takes a restart to apply.

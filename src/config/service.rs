@@ -8,20 +8,24 @@ use std::time::Duration;
 
 use super::files::resolve;
 use super::keys::Keys;
-use crate::value::{Diagnostic, Entry, Map, Value, yaml};
+use crate::value::{Diagnostic, Entry, FileName, Map, Value, decode_text, yaml};
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct ServiceConfig {
     pub listen: Listen,
-    pub cache_dir: Option<PathBuf>,
+    pub cache_dir: PathBuf,
     pub inventory: Option<PathBuf>,
     pub inventory_complete: bool,
     pub trusted_grains: Vec<String>,
     pub multiline_grains: Vec<String>,
     pub required_grains: Vec<String>,
     pub volatile_ttl: Duration,
-    /// Empty means loopback's names.
+    /// Besides loopback's names.
     pub allowed_hosts: Vec<String>,
+    pub git_verify: bool,
+    pub git_max_staleness: Option<Duration>,
+    webhook_secrets: Vec<String>,
+    webhook_secret_file: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy)]
@@ -30,6 +34,8 @@ enum Kind {
     Path,
     Flag,
     Names,
+    /// One or a list. In a variable, a comma is part of the secret.
+    Secrets,
     /// Reserved for a feature that this release lacks. Ignoring it could leave secrets open.
     Unsupported,
 }
@@ -45,11 +51,11 @@ const KEYS: &[(&str, Kind)] = &[
     ("volatile_ttl", Kind::Text),
     ("allowed_hosts", Kind::Names),
     ("auth", Kind::Text),
+    ("webhook_secret", Kind::Secrets),
+    ("webhook_secret_file", Kind::Path),
+    ("git_verify", Kind::Flag),
+    ("git_max_staleness", Kind::Text),
     ("minion_envs", Kind::Unsupported),
-    ("webhook_secret", Kind::Unsupported),
-    ("webhook_secret_file", Kind::Unsupported),
-    ("git_verify", Kind::Unsupported),
-    ("git_max_staleness", Kind::Unsupported),
     ("token_secret", Kind::Unsupported),
     ("token_secret_file", Kind::Unsupported),
     ("minion_keys", Kind::Unsupported),
@@ -64,6 +70,7 @@ impl ServiceConfig {
     pub(super) fn read(
         section: Option<&Entry>,
         folder: &Path,
+        default_cache_dir: PathBuf,
         variable: impl Fn(&str) -> Option<String>,
     ) -> Result<Self, Diagnostic> {
         let mut own = match section.map(|entry| (&entry.value, entry.origin.as_ref())) {
@@ -95,19 +102,44 @@ impl ServiceConfig {
                     parsed.map_err(|cause: String| keys.error("listen", &format!("is wrong: {cause}")))?
                 }
             },
-            cache_dir: path("cache_dir")?,
+            cache_dir: path("cache_dir")?.unwrap_or(default_cache_dir),
             inventory: path("inventory")?,
             inventory_complete: keys.is_on("inventory_complete"),
             trusted_grains: keys.names("trusted_grains")?,
             multiline_grains: keys.names("multiline_grains")?,
             required_grains: keys.names("required_grains")?,
-            volatile_ttl: humantime::parse_duration(keys.text("volatile_ttl")?.as_deref().unwrap_or("0s"))
-                .map_err(|_| {
-                    keys.error("volatile_ttl", "is not a duration; write it with a unit, as in `30s` or `5m`")
-                })?,
+            volatile_ttl: duration(keys, "volatile_ttl")?.unwrap_or_default(),
             allowed_hosts: keys.names("allowed_hosts")?,
+            git_verify: keys.is_on("git_verify"),
+            git_max_staleness: match keys.get("git_max_staleness").as_str() {
+                Some("never") => None,
+                _ => duration(keys, "git_max_staleness")?,
+            },
+            webhook_secrets: keys.names("webhook_secret")?,
+            webhook_secret_file: path("webhook_secret_file")?,
         })
     }
+
+    /// The file, which has a secret on each line, is read each time so that a new secret counts at once.
+    pub fn webhook_secrets(&self) -> Result<Vec<String>, Diagnostic> {
+        let mut secrets = self.webhook_secrets.clone();
+        if let Some(path) = &self.webhook_secret_file {
+            let name = FileName::standalone(path);
+            let unreadable = |error| {
+                Diagnostic::in_file(&name, format!("cannot be read: {error}; correct `webhook_secret_file`"))
+            };
+            let text = decode_text(&std::fs::read(path).map_err(unreadable)?)
+                .map_err(|error| error.in_file(&name))?;
+            secrets.extend(text.lines().map(|line| line.trim().to_owned()));
+        }
+        secrets.retain(|secret| !secret.is_empty());
+        Ok(secrets)
+    }
+}
+
+fn duration(keys: Keys, key: &str) -> Result<Option<Duration>, Diagnostic> {
+    let parsed = keys.text(key)?.map(|text| humantime::parse_duration(&text)).transpose();
+    parsed.map_err(|_| keys.error(key, "is not a duration; write it with a unit, as in `30s` or `5m`"))
 }
 
 const UNSUPPORTED: &str = "is not supported by this release of pillard; remove it";
@@ -130,7 +162,10 @@ fn check(keys: Keys, key: &str) -> Result<(), Diagnostic> {
 fn from_variable(text: &str, kind: Kind) -> Result<Value, String> {
     match kind {
         Kind::Unsupported => Err(UNSUPPORTED.into()),
-        Kind::Text => Ok(text.into()),
+        Kind::Secrets if text.starts_with('[') => {
+            Ok(yaml::load(text, &|_| None).unwrap_or_else(|_| text.into()))
+        }
+        Kind::Text | Kind::Secrets => Ok(text.into()),
         Kind::Path => match std::path::absolute(text) {
             Ok(path) => Ok((*path.to_string_lossy()).into()),
             Err(error) => Err(format!("is not a usable path: {error}")),

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 
 use super::files::resolve;
+use super::git::{GitRemote, read_remotes};
 use super::keys::{Keys, names};
 use crate::pattern::glob;
 use crate::pattern::regex::{Flags, Regex};
@@ -33,6 +34,8 @@ pub struct Settings {
     pub nodegroups: Arc<Map>,
     pub ext_pillars: Vec<ExtPillar>,
     pub ext_pillar_first: bool,
+    pub git_base: String,
+    pub git_includes: bool,
     pub raise_on_missing: bool,
     pub allow_undefined: bool,
     pub top_jinja_options: Arc<Map>,
@@ -49,6 +52,8 @@ pub struct Settings {
 pub struct ExtPillar {
     pub name: String,
     pub argument: Value,
+    /// What the argument says, if the name is `git`.
+    pub git_remotes: Vec<GitRemote>,
     pub origin: Option<Origin>,
 }
 
@@ -64,7 +69,7 @@ impl Settings {
             options.entries().filter(|(key, _)| key.as_str().is_some_and(affects_compiles)).collect();
         let relevant: Vec<_> =
             relevant.into_iter().map(|(key, entry)| (Exactly(key), Exactly(&entry.value))).collect();
-        let (ext_pillars, unsupported) = (ext_pillars(keys)?, unsupported(keys));
+        let (ext_pillars, unsupported) = (ext_pillars(options, folder)?, unsupported(keys));
         // Errors name these lines, so a result does not outlive their move.
         let origins: Vec<_> = ext_pillars.iter().map(|entry| &entry.origin).collect();
         let fingerprint = Fingerprint::of((relevant, origins, &unsupported));
@@ -87,6 +92,8 @@ impl Settings {
             nodegroups: nodegroups(keys)?,
             ext_pillars,
             ext_pillar_first: keys.is_on("ext_pillar_first"),
+            git_base: keys.text("git_pillar_base")?.unwrap_or_else(|| "master".into()),
+            git_includes: keys.is_on("git_pillar_includes"),
             raise_on_missing: keys.is_on("pillar_raise_on_missing"),
             allow_undefined: keys.is_on("allow_undefined"),
             top_jinja_options: jinja_options(keys, "jinja_env"),
@@ -96,6 +103,15 @@ impl Settings {
             unsupported,
             fingerprint,
         })
+    }
+
+    pub fn git_remotes(&self) -> impl Iterator<Item = &GitRemote> {
+        self.ext_pillars.iter().flat_map(|entry| &entry.git_remotes)
+    }
+
+    /// Whether there is an external pillar whose data only running it can tell.
+    pub fn has_opaque_ext_pillar(&self) -> bool {
+        self.ext_pillars.iter().any(|entry| entry.name != "git")
     }
 
     /// Whether `file_ignore_glob` or `file_ignore_regex` hides a folder of this name from SLS globs.
@@ -168,7 +184,8 @@ fn nodegroups(keys: Keys) -> Result<Arc<Map>, Diagnostic> {
     Ok(Arc::new(groups))
 }
 
-fn ext_pillars(keys: Keys) -> Result<Vec<ExtPillar>, Diagnostic> {
+fn ext_pillars(options: &Map, folder: &Path) -> Result<Vec<ExtPillar>, Diagnostic> {
+    let keys = Keys::new(options);
     let malformed = || keys.error("ext_pillar", "is not a list of mappings; write `- cmd_yaml: COMMAND`");
     let entries =
         if keys.is_on("ext_pillar") { keys.get("ext_pillar").as_list().ok_or_else(malformed)? } else { &[] };
@@ -185,8 +202,11 @@ fn ext_pillars(keys: Keys) -> Result<Vec<ExtPillar>, Diagnostic> {
         let name = name.to_string();
         // The entry `pillard` is how a master that shares this file asks pillard.
         if name != "pillard" && !excluded.contains(&name) {
+            let git_remotes =
+                if name == "git" { read_remotes(argument, options, folder)? } else { Vec::new() };
             ext_pillars.push(ExtPillar {
                 name,
+                git_remotes,
                 argument: argument.value.clone(),
                 origin: argument.origin.clone(),
             });

@@ -3,21 +3,25 @@
 mod background;
 mod id;
 mod pillars;
+mod remotes;
 mod reports;
 mod survey;
 
-use std::path::Path;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 pub use self::id::{InvalidId, MinionId};
 pub use self::pillars::Pillar;
 use self::pillars::{Moment, Pillars, Variant};
+pub use self::remotes::{Patience, await_remotes};
 pub use self::reports::{Digest, ReportError};
 use self::reports::{Report, Reports};
 pub use self::survey::{KnownMinion, Survey};
+use parking_lot::Mutex;
+
 use crate::inputs::{Environments, Grains, World};
-use crate::pillar::{Refusal, check_environments, check_has_data};
+use crate::pillar::{Refusal, check_environments, check_folders, check_has_data};
+use crate::source::git::{Pinned, Push, WAIT_LIMIT};
 use crate::source::{Extent, Place, RETRY, SETTLE_LIMIT, Snapshot, Source, still_being_saved};
 use crate::value::Map;
 
@@ -25,6 +29,8 @@ pub struct Fleet {
     source: Source,
     reports: Reports,
     pillars: Pillars,
+    /// The repository of the last webhook that matched no remote.
+    unmatched_hook: Mutex<Option<String>>,
 }
 
 /// Whose pillar is wanted, and from which grains.
@@ -34,16 +40,20 @@ pub struct Request {
     pub environments: Environments,
     /// `None` takes the latest report.
     pub digest: Option<Digest>,
+    /// Asks the git remotes first.
+    pub verifies: bool,
 }
 
 pub struct Reading {
     pub snapshot: Arc<Snapshot>,
     pub pillar: Result<Arc<Pillar>, Refusal>,
+    /// How long ago a remote that cannot be reached was last fetched.
+    pub unverified_for: Option<Duration>,
 }
 
 impl Request {
     pub fn latest(id: MinionId) -> Self {
-        Self { id, environments: Environments::default(), digest: None }
+        Self { id, environments: Environments::default(), digest: None, verifies: false }
     }
 }
 
@@ -55,13 +65,10 @@ struct Resolved {
 }
 
 impl Fleet {
-    /// Without a `cache_dir`, reported grains last until the process ends.
-    pub fn new(source: Source, cache_dir: Option<&Path>) -> Self {
-        Self {
-            reports: Reports::open(cache_dir),
-            pillars: Pillars::new(source.service().volatile_ttl),
-            source,
-        }
+    pub fn new(source: Source) -> Self {
+        let (reports, pillars) =
+            (Reports::open(&source.service().cache_dir), Pillars::new(source.service().volatile_ttl));
+        Self { source, reports, pillars, unmatched_hook: Mutex::default() }
     }
 
     pub fn source(&self) -> &Source {
@@ -75,35 +82,59 @@ impl Fleet {
 
     /// What [`Fleet::read`] would give, if that takes no waiting and no compiling.
     pub fn read_if_ready(&self, request: &Request) -> Option<Reading> {
-        let snapshot = self.source.if_unchanged()?;
+        let is_at_rest = |pinned: &Pinned| !self.verifies(request) && pinned.is_at_rest();
+        let snapshot =
+            self.source.if_unchanged().filter(|snapshot| snapshot.remotes.iter().all(is_at_rest))?;
         let Resolved { variant, moment, .. } = self.resolve(request, &snapshot).ok()?;
-        Some(Reading { pillar: Ok(self.pillars.if_checked(&variant, moment)?), snapshot })
+        Some(Reading {
+            pillar: Ok(self.pillars.if_checked(&variant, moment)?),
+            snapshot,
+            unverified_for: None,
+        })
     }
 
-    /// The pillar with every change made before this call. Waits for a save that it depends on.
+    /// The pillar with every change made or announced before this call.
     pub fn read(&self, request: &Request) -> Reading {
-        let started = Instant::now();
+        let patience =
+            Patience { verifies: self.verifies(request), deadline: Some(Instant::now() + WAIT_LIMIT) };
+        let mut is_retry = false;
         loop {
-            let view =
-                self.source.current(|settings| Some(request.environments.dynamic(settings).to_owned()));
-            let (pillar, world) = match self.resolve(request, &view.snapshot) {
-                Ok(resolved) => self.pillar_at(&resolved, &view.snapshot),
-                Err(refusal) => return Reading { snapshot: view.snapshot, pillar: Err(refusal) },
-            };
-            let matters = |place: &&Place| {
-                pillar.as_ref().ok().is_none_or(|pillar| pillar.record.depends_on(place, &world))
-            };
-            match view.unsettled.iter().find(matters) {
-                None => return Reading { snapshot: view.snapshot, pillar },
-                Some(place) if started.elapsed() > SETTLE_LIMIT => {
-                    return Reading {
-                        snapshot: view.snapshot,
-                        pillar: Err(Refusal::SourceUnavailable(still_being_saved(place))),
-                    };
-                }
-                Some(_) => std::thread::sleep(RETRY),
+            let before = self.source.current(|_| None).snapshot;
+            let unverified =
+                match await_remotes(&before, &request.environments, self.source.service(), &patience) {
+                    Ok(unverified) => unverified.iter().map(|remote| remote.age).max(),
+                    Err(cause) => {
+                        return Reading {
+                            snapshot: before,
+                            pillar: Err(Refusal::SourceUnavailable(cause)),
+                            unverified_for: None,
+                        };
+                    }
+                };
+            let (snapshot, pillar) = self.read_settled(request);
+            // Meanwhile an edit may have added a remote, or the read may have found a mirror damaged.
+            let may_heal = pillar.is_err() && !snapshot.remotes.iter().all(Pinned::is_at_rest);
+            let has_other_remotes =
+                !snapshot.remotes.is_empty() && !Arc::ptr_eq(&snapshot.config, &before.config);
+            if std::mem::replace(&mut is_retry, true) || !(may_heal || has_other_remotes) {
+                return Reading { snapshot, pillar, unverified_for: unverified };
             }
         }
+    }
+
+    /// Marks the remotes at any of `urls` as behind, and gives their own URLs.
+    pub fn announce(&self, urls: &[String], pushes: &[Push]) -> Vec<String> {
+        let snapshot = self.source.current(|_| None).snapshot;
+        let matching: Vec<_> =
+            snapshot.remotes.iter().filter(|pinned| urls.iter().any(|url| pinned.is_at(url))).collect();
+        matching
+            .iter()
+            .for_each(|pinned| pushes.iter().for_each(|push| pinned.remote.announce(push.clone())));
+        if let Some(url) = urls.first().filter(|_| matching.is_empty()) {
+            tracing::warn!(url, "a webhook matches no git remote");
+            *self.unmatched_hook.lock() = Some(url.clone());
+        }
+        matching.iter().map(|pinned| pinned.remote.endpoint.url.clone()).collect()
     }
 
     /// The grains in force, as far as they are known.
@@ -127,12 +158,46 @@ impl Fleet {
             .for_each(|variant| self.pillars.forget(&variant));
     }
 
-    /// Whether a minion that asks for no environment could be served.
+    /// Whether the roots are there, and each remote has been fetched at some time.
     pub fn is_ready(&self) -> bool {
         let snapshot = self.settled(|place| place.path.is_empty());
         let grains =
             Grains { id: "".into(), declared: None, reported: None, policy: self.source.service().clone() };
-        check_sources(&World { snapshot, grains, environments: Environments::default() }).is_ok()
+        snapshot.remotes.iter().all(|pinned| pinned.fetched.is_some())
+            && check_has_data(&snapshot).is_ok()
+            && check_folders(&World::new(snapshot, grains, Environments::default())).is_ok()
+    }
+
+    fn verifies(&self, request: &Request) -> bool {
+        request.verifies || self.source.service().git_verify
+    }
+
+    /// Waits for any save on disk that the pillar depends on.
+    fn read_settled(&self, request: &Request) -> (Arc<Snapshot>, Result<Arc<Pillar>, Refusal>) {
+        let deadline = Instant::now() + SETTLE_LIMIT;
+        let current =
+            || self.source.current(|settings| Some(request.environments.dynamic(settings).to_owned()));
+        let mut view = current();
+        loop {
+            let (pillar, world) = match self.resolve(request, &view.snapshot) {
+                Ok(resolved) => self.pillar_at(&resolved, &view.snapshot),
+                Err(refusal) => return (view.snapshot, Err(refusal)),
+            };
+            let matters = |place: &&Place| {
+                pillar.as_ref().ok().is_none_or(|pillar| pillar.record.depends_on(place, &world))
+            };
+            let Some(awaited) = view.unsettled.iter().find(matters).cloned() else {
+                return (view.snapshot, pillar);
+            };
+            // Compiling again before this save ends would only run the commands again.
+            while view.unsettled.contains(&awaited) {
+                if Instant::now() > deadline {
+                    return (view.snapshot, Err(Refusal::SourceUnavailable(still_being_saved(&awaited))));
+                }
+                std::thread::sleep(RETRY);
+                view = current();
+            }
+        }
     }
 
     /// The current snapshot, once no place that `matters` is being saved, or that has taken too long.
@@ -177,7 +242,7 @@ impl Fleet {
             reported: resolved.report.as_ref().map(|report| report.grains.clone()),
             policy: self.source.service().clone(),
         };
-        World { snapshot: snapshot.clone(), grains, environments: resolved.variant.environments.clone() }
+        World::new(snapshot.clone(), grains, resolved.variant.environments.clone())
     }
 
     fn pillar_at(

@@ -56,7 +56,7 @@ pub struct Reports {
     /// Newest first.
     by_minion: RwLock<HashMap<MinionId, Vec<Arc<Report>>>>,
     /// Locked for the whole of a change, so that files are written in the order of the changes.
-    folder: Mutex<Option<PathBuf>>,
+    folder: Mutex<PathBuf>,
 }
 
 /// One minion's file.
@@ -69,9 +69,9 @@ struct Stored {
 }
 
 impl Reports {
-    pub fn open(cache_dir: Option<&Path>) -> Self {
-        let folder = cache_dir.map(|cache_dir| cache_dir.join("grains"));
-        let paths = folder.iter().flat_map(fs::read_dir).flatten().flatten().map(|entry| entry.path());
+    pub fn open(cache_dir: &Path) -> Self {
+        let folder = cache_dir.join("grains");
+        let paths = fs::read_dir(&folder).into_iter().flatten().flatten().map(|entry| entry.path());
         let stored = paths.filter(|path| path.extension().is_some_and(|extension| extension == "json")).filter_map(|path| {
             load(&path).inspect_err(|error| tracing::warn!(?path, %error, "stored grains are skipped; the minion has to report again")).ok()
         });
@@ -104,12 +104,10 @@ impl Reports {
         let reports = reports.iter().map(|report| report.text.to_string()).collect();
         drop(by_minion);
         let stored = Stored { version: FORMAT_VERSION, id: id.as_text().to_string(), reports };
-        if let Some(folder) = &*folder
-            && let Err(error) = save(folder, id, &stored)
-        {
+        if let Err(error) = save(&folder, id, &stored) {
             // An older file would come back as the latest report after a restart.
-            _ = fs::remove_file(file_of(folder, id));
-            tracing::warn!(?folder, %error, "reported grains cannot be stored, and will be lost at a restart");
+            _ = fs::remove_file(file_of(&folder, id));
+            tracing::warn!(folder = ?*folder, %error, "reported grains cannot be stored, and will be lost at a restart");
         }
         Ok(())
     }
@@ -117,7 +115,7 @@ impl Reports {
     pub fn remove(&self, id: &MinionId) {
         let folder = self.folder.lock();
         self.by_minion.write().remove(id);
-        if let Some(Err(error)) = folder.as_ref().map(|folder| fs::remove_file(file_of(folder, id)))
+        if let Err(error) = fs::remove_file(file_of(&folder, id))
             && error.kind() != io::ErrorKind::NotFound
         {
             tracing::warn!(minion = id.as_text().as_str(), %error, "stored grains cannot be deleted, and will be back after a restart");

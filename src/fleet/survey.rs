@@ -60,6 +60,14 @@ impl Fleet {
         });
         let mut warnings: BTreeMap<_, _> =
             site_problems(&snapshot).into_iter().map(|warning| (warning, 0)).collect();
+        let unmatched = self
+            .unmatched_hook
+            .lock()
+            .clone()
+            .filter(|url| !snapshot.remotes.iter().any(|pinned| pinned.is_at(url)));
+        warnings.extend(unmatched.map(|url| {
+            (Diagnostic::new(format!("a webhook for {url} matched no git remote; its host and path must be those of one in `ext_pillar`")), 0)
+        }));
         let (mut failing, mut awaiting_grains, mut warned) =
             (BTreeMap::new(), BTreeSet::new(), BTreeSet::new());
         for request in self.all_requests(&snapshot) {
@@ -92,7 +100,10 @@ impl Fleet {
         let asked =
             self.pillars.variants().map(|variant| (variant.id, variant.environments, variant.older_report));
         let unique: IndexSet<_> = known.chain(asked).collect();
-        unique.into_iter().map(|(id, environments, digest)| Request { id, environments, digest }).collect()
+        unique
+            .into_iter()
+            .map(|(id, environments, digest)| Request { id, environments, digest, verifies: false })
+            .collect()
     }
 
     /// Brings one pillar up to date although nobody is asking. That is no reason to run a command,
@@ -109,7 +120,7 @@ impl Fleet {
             {
                 Some(pillar)
             }
-            last if !settings.ext_pillars.is_empty() => last
+            last if settings.has_opaque_ext_pillar() => last
                 .map(|(_, pillar)| pillar)
                 .filter(|pillar| pillar.record.holds_in(&self.world(&resolved, snapshot))),
             _ => self.pillar_at(&resolved, snapshot).0.ok(),

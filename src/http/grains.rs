@@ -66,11 +66,8 @@ pub async fn put_grains(
     Id(id): Id,
     body: Result<Bytes, BytesRejection>,
 ) -> Result<StatusCode, Problem> {
-    let body = body.map_err(|rejection| match rejection.status() {
-        StatusCode::PAYLOAD_TOO_LARGE => {
-            Problem::new(Code::TooLarge, "a report has at most 4 MiB; leave the largest grains out")
-        }
-        _ => Problem::bad_request("the body did not arrive whole; send it again"),
+    let body = body.map_err(|rejection| {
+        Problem::of_body(&rejection, "a report has at most 4 MiB; leave the largest grains out")
     })?;
     match super::blocking(fleet, move |fleet| fleet.report(&id, &body)).await? {
         Ok(()) => Ok(StatusCode::NO_CONTENT),

@@ -15,7 +15,7 @@ pub async fn get_health() -> &'static str {
 
 /// Check that the sources are there
 ///
-/// A broken SLS file does not count, since it refuses only the minions that read it.
+/// A broken SLS file does not count, nor does a git remote once it has been fetched.
 #[utoipa::path(get, path = "/readyz", tag = "operations",
     responses(
         (status = 200, description = "They are.", body = String),

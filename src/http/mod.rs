@@ -4,6 +4,7 @@ mod extract;
 mod format;
 mod grains;
 mod health;
+mod hooks;
 mod host;
 mod minions;
 mod pillar;
@@ -43,8 +44,15 @@ fn private_routes() -> OpenApiRouter<Arc<Fleet>> {
         .routes(routes!(status::get_status))
 }
 
+/// Hooks come through a proxy under any name, and prove a secret instead.
 fn public_routes() -> OpenApiRouter<Arc<Fleet>> {
-    OpenApiRouter::new().routes(routes!(health::get_health)).routes(routes!(health::get_readiness))
+    OpenApiRouter::new()
+        .routes(routes!(hooks::post_gitlab_hook))
+        .routes(routes!(hooks::post_github_hook))
+        .routes(routes!(hooks::post_gitea_hook))
+        .layer(DefaultBodyLimit::max(hooks::MAX_PAYLOAD_BYTES))
+        .routes(routes!(health::get_health))
+        .routes(routes!(health::get_readiness))
 }
 
 pub fn openapi() -> utoipa::openapi::OpenApi {

@@ -19,6 +19,7 @@ use crate::inputs::Environments;
 use crate::value::{Fingerprint, Value, lookup};
 
 const PILLAR_REVISION: HeaderName = HeaderName::from_static("pillar-revision");
+const PILLAR_UNVERIFIED: HeaderName = HeaderName::from_static("pillar-unverified");
 
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
@@ -32,9 +33,8 @@ pub struct PillarQuery {
     pillarenv: Option<String>,
     /// As in Salt: matters to `__env__` roots, `pillarenv_from_saltenv` and the strategy `none`.
     saltenv: Option<String>,
-    /// Changes nothing, since folders are verified on every read.
-    #[serde(rename = "verify")]
-    _verify: Option<bool>,
+    /// Asks the git remotes first, and refuses if one does not answer.
+    verify: Option<bool>,
 }
 
 /// Read a minion's pillar
@@ -51,7 +51,8 @@ pub struct PillarQuery {
     responses(
         (status = 200, description = "The pillar, or the value at `key`.",
             content((serde_json::Value = "application/json"), (serde_json::Value = "application/msgpack")),
-            headers(("ETag" = String, description = "Strong, and depends on the body alone."), ("Pillar-Revision" = String, description = "Names the snapshot."))),
+            headers(("ETag" = String, description = "Strong, and depends on the body alone."), ("Pillar-Revision" = String, description = "Names the snapshot."),
+                ("Pillar-Unverified" = u64, description = "Seconds since a git remote that cannot be reached was last fetched."))),
         (status = 304, description = "The copy in hand is current."),
         (status = 400, description = "`bad-request`", body = Problem, content_type = "application/problem+json"),
         (status = 403, description = "`forbidden`", body = Problem, content_type = "application/problem+json"),
@@ -72,7 +73,8 @@ pub async fn get_pillar(
     }
     let environments = Environments::new(query.pillarenv.as_deref(), query.saltenv.as_deref())
         .map_err(Problem::bad_request)?;
-    let request = Request { id, environments, digest: grains_digest(&headers)? };
+    let request =
+        Request { id, environments, digest: grains_digest(&headers)?, verifies: query.verify == Some(true) };
     let reading = match fleet.read_if_ready(&request) {
         Some(reading) => reading,
         None => {
@@ -81,7 +83,8 @@ pub async fn get_pillar(
         }
     };
     let response = answer(&reading, &request, &query, &headers);
-    Ok(([(PILLAR_REVISION, reading.snapshot.revision())], response).into_response())
+    let unverified = reading.unverified_for.map(|age| [(PILLAR_UNVERIFIED, age.as_secs())]);
+    Ok(([(PILLAR_REVISION, reading.snapshot.revision())], unverified, response).into_response())
 }
 
 fn answer(

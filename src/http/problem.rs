@@ -1,6 +1,7 @@
 //! Errors, as RFC 9457 problems.
 
 use axum::Json;
+use axum::extract::rejection::BytesRejection;
 use axum::http::StatusCode;
 use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE, RETRY_AFTER};
 use axum::response::{IntoResponse, Response};
@@ -39,6 +40,7 @@ struct Particulars {
 #[serde(rename_all = "kebab-case")]
 pub enum Code {
     BadRequest,
+    Unauthenticated,
     Forbidden,
     NoSuchRoute,
     NoSuchKey,
@@ -56,6 +58,7 @@ impl Code {
     fn status(self) -> StatusCode {
         match self {
             Self::BadRequest => StatusCode::BAD_REQUEST,
+            Self::Unauthenticated => StatusCode::UNAUTHORIZED,
             Self::Forbidden => StatusCode::FORBIDDEN,
             Self::NoSuchRoute | Self::NoSuchKey | Self::NoSuchEnvironment => StatusCode::NOT_FOUND,
             Self::MethodNotAllowed => StatusCode::METHOD_NOT_ALLOWED,
@@ -85,6 +88,13 @@ impl Problem {
 
     pub fn bad_request(detail: impl ToString) -> Self {
         Self::new(Code::BadRequest, detail)
+    }
+
+    pub fn of_body(rejection: &BytesRejection, if_too_large: &str) -> Self {
+        match rejection.status() {
+            StatusCode::PAYLOAD_TOO_LARGE => Self::new(Code::TooLarge, if_too_large),
+            _ => Self::bad_request("the body did not arrive whole; send it again"),
+        }
     }
 
     pub fn placed(code: Code, cause: &Diagnostic) -> Self {

@@ -9,8 +9,10 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::problem::Problem;
+use crate::config::GitRemote;
 use crate::fleet::{Fleet, Survey};
-use crate::source::Root;
+use crate::inputs::{Choice, Environments};
+use crate::source::{Root, Snapshot};
 use crate::value::Diagnostic;
 
 /// The most items in each list. The counts are not cut.
@@ -30,20 +32,27 @@ pub struct Status {
     counts: Counts,
 }
 
-#[derive(Serialize, ToSchema)]
+#[derive(Default, Serialize, ToSchema)]
 struct Source {
-    /// `folder`
+    /// `folder` or `git`
     kind: &'static str,
+    /// The path or the URL.
     name: String,
+    /// For a git remote, as configured.
+    branch: Option<String>,
     environment: String,
-    /// Changes with its content. Null while it is missing.
+    /// A hash of a folder's content, or the commit. Null while it is missing.
     revision: Option<String>,
-    files: usize,
+
     /// RFC 3339. A folder is verified by every request.
-    last_verified: String,
+    last_verified: Option<String>,
     last_error: Option<String>,
     /// Why each read compares its files' metadata. Null while inotify watches it.
     polled_because: Option<String>,
+    /// Whether an announced push has yet to be fetched.
+    behind: bool,
+    /// How often the repository has been asked since the start.
+    fetches: u64,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -84,7 +93,7 @@ struct Counts {
 
 /// Show the sources, warnings and failing minions
 ///
-/// Every pillar is brought up to date first. With an external pillar configured, a minion counts
+/// Every pillar is brought up to date first. With `cmd_yaml` configured, a minion counts
 /// only as it was last read, since this runs no command.
 #[utoipa::path(get, path = "/status", tag = "operations",
     responses(
@@ -100,6 +109,12 @@ impl Status {
     fn of(survey: Survey) -> Self {
         let roots =
             survey.snapshot.roots.iter().flat_map(|(env, roots)| roots.iter().map(move |root| (env, root)));
+        let remotes = survey
+            .snapshot
+            .config
+            .settings
+            .git_remotes()
+            .filter_map(|remote| Source::of_remote(remote, &survey.snapshot));
         let warnings = survey.warnings.iter().map(|(warning, &count)| Warning {
             message: warning.into(),
             minions: (count > 0).then_some(count),
@@ -111,7 +126,7 @@ impl Status {
         Self {
             version: env!("CARGO_PKG_VERSION"),
             revision: survey.snapshot.revision().to_owned(),
-            sources: roots.map(|(env, root)| Source::of(env, root)).collect(),
+            sources: roots.map(|(env, root)| Source::of_folder(env, root)).chain(remotes).collect(),
             warnings: warnings.take(MAX_LISTED).collect(),
             failing: failing.take(MAX_LISTED).collect(),
             counts: Counts {
@@ -126,19 +141,44 @@ impl Status {
 }
 
 impl Source {
-    fn of(env: &str, root: &Root) -> Self {
+    fn of_remote(remote: &GitRemote, snapshot: &Snapshot) -> Option<Self> {
+        let (pinned, environments) = (snapshot.remote(&remote.endpoint)?, Environments::default());
+        let (choice, health) =
+            (Choice::new(remote, &environments, &snapshot.config.settings), pinned.remote.health());
+        let tip = choice.branches().into_iter().find_map(|branch| pinned.fetched.as_ref()?.tip(branch));
+        Some(Self {
+            kind: "git",
+            name: remote.endpoint.url.clone(),
+            branch: Some(remote.branch.clone()),
+            environment: if remote.follows_the_environment() { &remote.branch } else { choice.env }
+                .to_owned(),
+            revision: tip.map(|commit| commit.to_string()),
+            last_verified: health.last_verified.map(timestamp),
+            last_error: health.last_error.or_else(|| choice.root(snapshot).err().map(|error| error.cause)),
+            behind: health.is_behind,
+            fetches: health.fetches,
+            ..Self::default()
+        })
+    }
+
+    fn of_folder(env: &str, root: &Root) -> Self {
         let unreadable = root.tree.unreadable().next().map(|(_, error)| error.to_string());
         Self {
             kind: "folder",
             name: root.path.display().to_string(),
             environment: env.to_owned(),
             revision: root.exists().then(|| root.tree.fingerprint().to_string()),
-            files: root.tree.file_count(),
-            last_verified: humantime::format_rfc3339_seconds(SystemTime::now()).to_string(),
+
+            last_verified: Some(timestamp(SystemTime::now())),
             last_error: unreadable.or_else(|| (!root.exists()).then(|| "there is no such folder".into())),
             polled_because: root.polled_because.clone(),
+            ..Self::default()
         }
     }
+}
+
+fn timestamp(time: SystemTime) -> String {
+    humantime::format_rfc3339_seconds(time.max(SystemTime::UNIX_EPOCH)).to_string()
 }
 
 impl From<&Diagnostic> for Message {

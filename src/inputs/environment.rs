@@ -50,6 +50,11 @@ impl Environments {
         self.saltenv.as_deref().or(settings.saltenv.as_deref())
     }
 
+    /// What a git remote is compiled with.
+    pub(super) fn with_saltenv(&self, saltenv: &str, settings: &Settings) -> Self {
+        Self { pillarenv: self.pillarenv(settings).map(Into::into), saltenv: Some(saltenv.into()) }
+    }
+
     /// The one environment that `__env__` roots serve, if it has none of its own.
     pub fn dynamic<'a>(&'a self, settings: &'a Settings) -> &'a str {
         self.pillarenv(settings).or(self.saltenv(settings)).unwrap_or("base")
@@ -61,8 +66,7 @@ impl Environments {
                 || settings.roots.contains_key(ANY_ENV) && env == self.dynamic(settings))
     }
 
-    /// The environments whose top files are read, in order.
-    pub fn with_top_files<'a>(&'a self, settings: &'a Settings) -> Vec<&'a str> {
+    pub(super) fn with_top_files<'a>(&'a self, settings: &'a Settings) -> Vec<&'a str> {
         let mut envs = match self.pillarenv(settings) {
             Some(only) => vec![only],
             None if settings.reads_one_top_file => vec![self.saltenv.as_deref().unwrap_or("base")],

@@ -5,20 +5,27 @@
 
 mod command;
 mod environment;
+mod git;
 mod grains;
 mod question;
+mod record;
+mod world;
 mod written;
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
 
 pub use self::environment::{Environments, InvalidEnvironment};
+pub use self::git::Choice;
 pub use self::grains::{Grains, LINE_BREAKS};
 use self::question::Answer;
-pub use self::question::{Data, Question, Record, World};
+pub use self::question::{Data, Question};
+pub use self::record::Record;
+pub use self::world::World;
 use self::written::Written;
 use crate::config::Settings;
 use crate::source::File;
@@ -39,6 +46,8 @@ struct State {
     of_compile: Reads,
     /// While a file renders.
     of_render: Option<Reads>,
+    /// For each `git` entry of `ext_pillar`, the inputs of its remotes.
+    git: Vec<(usize, Vec<Rc<Inputs>>)>,
     written: Written,
     unknown_grains: BTreeSet<Text>,
     is_volatile: bool,
@@ -60,6 +69,28 @@ impl Inputs {
 
     pub fn environments(&self) -> &Environments {
         &self.world.environments
+    }
+
+    /// These three follow from the settings and the environments.
+    pub fn has_roots(&self, env: &str) -> bool {
+        self.world.has_roots(env)
+    }
+
+    pub fn with_top_files(&self) -> Vec<&str> {
+        self.world.with_top_files()
+    }
+
+    pub fn git_env(&self) -> Option<&str> {
+        self.world.git_env()
+    }
+
+    /// Inputs of its own for each remote of a `git` entry. What they read counts as read here.
+    pub fn of_git_remotes(&self, entry: usize) -> Result<Vec<Rc<Self>>, Diagnostic> {
+        let mut state = self.state.borrow_mut();
+        let worlds = self.world.git_worlds(entry).inspect_err(|_| state.is_volatile = true)?;
+        let remotes: Vec<_> = worlds.into_iter().map(|world| Rc::new(Self::new(world))).collect();
+        state.git.push((entry, remotes.clone()));
+        Ok(remotes)
     }
 
     pub fn file(&self, env: &str, path: &str) -> Result<Option<Arc<File>>, Diagnostic> {
@@ -133,11 +164,21 @@ impl Inputs {
     /// What the compile has read so far.
     pub fn record(&self) -> Record {
         let state = self.state.borrow();
+        let of_remote = |inputs: &Rc<Self>| (inputs.git_env().unwrap_or_default().into(), inputs.record());
+        let git: Vec<(usize, Vec<_>)> = state
+            .git
+            .iter()
+            .map(|(entry, remotes)| (*entry, remotes.iter().map(of_remote).collect()))
+            .collect();
+        let inner = || git.iter().flat_map(|(_, remotes)| remotes).map(|(_, record)| record);
+        let unknown_grains: BTreeSet<_> =
+            inner().flat_map(|record| &record.unknown_grains).chain(&state.unknown_grains).collect();
         Record {
             settings: self.settings().fingerprint,
             reads: state.of_compile.iter().map(|(question, answer)| (question.clone(), *answer)).collect(),
-            unknown_grains: state.unknown_grains.iter().cloned().collect(),
-            is_volatile: state.is_volatile,
+            unknown_grains: unknown_grains.into_iter().cloned().collect(),
+            is_volatile: state.is_volatile || inner().any(|record| record.is_volatile),
+            git,
         }
     }
 

@@ -1,37 +1,58 @@
 //! Tells a source that is missing from one that is empty. Salt takes both as `{}`.
 
-use super::{Refusal, external};
-use crate::inputs::World;
+use super::{Refusal, external, git};
+use crate::inputs::{Choice, World};
 use crate::source::{ANY_ENV, Root, Snapshot};
 use crate::value::{Diagnostic, FileName};
 
-/// Refuses if the minion asks for an environment that does not exist, or reads one whose roots are gone.
+/// Refuses if the minion asks for an environment that does not exist, or reads a source that is gone.
 pub fn check_environments(world: &World) -> Result<(), Refusal> {
     let settings = &world.snapshot.config.settings;
-    let is_lost =
-        |env: &str| !world.roots_of(env).is_empty() && world.roots_of(env).iter().all(|root| !root.exists());
-    if let Some(env) =
-        world.environments.pillarenv(settings).filter(|&env| env != "base" && settings.ext_pillars.is_empty())
-    {
-        let has_own_folder = !settings.roots.contains_key(env) && !world.snapshot.roots.contains_key(ANY_ENV);
-        if !world.environments.has_roots(env, settings) || has_own_folder && is_lost(env) {
-            return Err(Refusal::NoSuchEnvironment(env.to_owned()));
-        }
+    let mut is_in_git = false;
+    for choice in Choice::all(settings.git_remotes(), &world.environments, settings) {
+        is_in_git |= choice.root(&world.snapshot).map_err(Refusal::SourceUnavailable)?.is_some();
     }
-    for env in world.environments.with_top_files(settings) {
+    let Some(env) = world.environments.pillarenv(settings).filter(|&env| env != "base") else {
+        return check_folders(world);
+    };
+    let has_own_folder = !settings.roots.contains_key(env) && !world.snapshot.roots.contains_key(ANY_ENV);
+    if world.has_roots(env) && !(has_own_folder && is_lost(world.roots_of(env))) {
+        return check_folders(world);
+    }
+    if is_in_git || settings.has_opaque_ext_pillar() {
+        Ok(())
+    } else {
+        Err(Refusal::NoSuchEnvironment(env.to_owned()))
+    }
+}
+
+/// Refuses if an environment that is read has lost all its roots, or lost one and has no top file left.
+pub fn check_folders(world: &World) -> Result<(), Refusal> {
+    let settings = &world.snapshot.config.settings;
+    for env in world.with_top_files() {
         let roots = world.roots_of(env);
+        let has_no_top_file = || matches!(Snapshot::file(roots, &settings.top_file), Ok(None));
+        let lost = roots
+            .iter()
+            .find(|root| !root.exists())
+            .filter(|_| !settings.has_default_roots && has_no_top_file());
         let unreadable = roots.iter().find_map(|root| root.tree.file("").err());
-        let lost = (is_lost(env) && !settings.has_default_roots).then(|| missing_root(&roots[0], env));
-        unreadable.or(lost).map_or(Ok(()), |cause| Err(Refusal::SourceUnavailable(cause)))?;
+        unreadable
+            .or(lost.map(|root| missing_root(root, env)))
+            .map_or(Ok(()), |cause| Err(Refusal::SourceUnavailable(cause)))?;
     }
     Ok(())
+}
+
+fn is_lost(roots: &[Root]) -> bool {
+    !roots.is_empty() && roots.iter().all(|root| !root.exists())
 }
 
 /// Refuses if nothing could give any minion anything, as with a volume that is not mounted yet.
 pub fn check_has_data(snapshot: &Snapshot) -> Result<(), Refusal> {
     let settings = &snapshot.config.settings;
-    let has_top_file = |env: &String| !matches!(snapshot.file(env, &settings.top_file), Ok(None));
-    if snapshot.roots.keys().any(has_top_file) || !settings.ext_pillars.is_empty() {
+    let has_top_file = |roots: &Vec<Root>| !matches!(Snapshot::file(roots, &settings.top_file), Ok(None));
+    if snapshot.roots.values().any(has_top_file) || !settings.ext_pillars.is_empty() {
         return Ok(());
     }
     let roots: Vec<_> =
@@ -47,11 +68,24 @@ pub fn check_has_data(snapshot: &Snapshot) -> Result<(), Refusal> {
 /// What is amiss with the configuration and the roots, whoever asks.
 pub fn site_warnings(snapshot: &Snapshot) -> Vec<Diagnostic> {
     let settings = &snapshot.config.settings;
-    let mut warnings: Vec<_> = external::unsupported(settings).collect();
+    let mut warnings: Vec<_> = external::unsupported(settings).chain(git::traps(snapshot)).collect();
     for (env, roots) in snapshot.roots.iter().filter(|(env, _)| settings.roots.contains_key(*env)) {
-        // Salt's defaults name a second folder that few masters have.
-        let expected = if settings.has_default_roots { &roots[..1] } else { roots };
+        // Few masters have the second of Salt's default folders, and those that use git need neither.
+        let expected = if settings.has_default_roots {
+            &roots[..usize::from(settings.ext_pillars.is_empty())]
+        } else {
+            roots
+        };
         warnings.extend(expected.iter().filter(|root| !root.exists()).map(|root| missing_root(root, env)));
+        let empty = roots
+            .iter()
+            .filter(|root| root.exists() && root.tree.is_empty() && settings.ext_pillars.is_empty());
+        warnings.extend(empty.map(|root| {
+            Diagnostic::in_file(
+                &FileName::standalone(&root.path),
+                "this root is empty; is its volume mounted?",
+            )
+        }));
     }
     warnings
 }

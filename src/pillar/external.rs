@@ -7,14 +7,17 @@ use crate::config::{ExtPillar, Settings};
 use crate::inputs::Inputs;
 use crate::value::{Diagnostic, Map, Value, decode_text, yaml};
 
-/// Gives the data to merge, or the cause of its failure.
-type Fetch = fn(&Inputs, &ExtPillar) -> Result<Value, String>;
+/// Gives the data of the entry at that place in `ext_pillar`.
+type Fetch = fn(&mut Compilation, usize, &ExtPillar) -> Result<Value, Diagnostic>;
 
 fn find(name: &str) -> Option<Fetch> {
-    match name {
-        "cmd_yaml" => Some(cmd_yaml),
-        _ => None,
-    }
+    Some(match name {
+        "cmd_yaml" => {
+            |compilation, _, entry| cmd_yaml(compilation.inputs, entry).map_err(|cause| failed(entry, &cause))
+        }
+        "git" => |compilation, at, _| compilation.compile_git_remotes(at).map(Value::Map),
+        _ => return None,
+    })
 }
 
 /// The parts of the configuration that make every compile fail, since ignoring them would not be safe.
@@ -31,21 +34,19 @@ fn not_supported(entry: &ExtPillar) -> Diagnostic {
     Diagnostic::at(entry.origin.as_ref(), cause)
 }
 
+fn failed(entry: &ExtPillar, cause: &str) -> Diagnostic {
+    Diagnostic::at(entry.origin.as_ref(), format!("the ext_pillar `{}` failed: {cause}", entry.name))
+}
+
 impl Compilation<'_> {
     pub(super) fn merge_external(&mut self, mut pillar: Arc<Map>) -> Result<Arc<Map>, Diagnostic> {
-        for entry in &self.settings.ext_pillars {
-            let failed = |cause: String| {
-                Diagnostic::at(
-                    entry.origin.as_ref(),
-                    format!("the ext_pillar `{}` failed: {cause}", entry.name),
-                )
-            };
-            match find(&entry.name).ok_or_else(|| not_supported(entry))?(self.inputs, entry)
-                .map_err(failed)?
-            {
+        for (at, entry) in self.settings.ext_pillars.iter().enumerate() {
+            match find(&entry.name).ok_or_else(|| not_supported(entry))?(self, at, entry)? {
                 empty if !empty.is_truthy() => {}
                 Value::Map(data) => self.merge(&mut pillar, &data),
-                other => return Err(failed(format!("it gave {}; make it give a mapping", other.kind()))),
+                other => {
+                    return Err(failed(entry, &format!("it gave {}; make it give a mapping", other.kind())));
+                }
             }
         }
         Ok(pillar)

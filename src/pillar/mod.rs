@@ -2,6 +2,7 @@
 
 mod availability;
 mod external;
+mod git;
 mod includes;
 mod sls;
 mod top;
@@ -12,7 +13,7 @@ use std::sync::Arc;
 
 use indexmap::IndexSet;
 
-pub use self::availability::{check_environments, check_has_data, site_warnings};
+pub use self::availability::{check_environments, check_folders, check_has_data, site_warnings};
 use crate::config::Settings;
 use crate::inputs::{Data, Inputs, Record, World};
 use crate::render::Renderer;
@@ -23,7 +24,9 @@ use crate::value::{Diagnostic, Map, Text, Value};
 /// Why a minion gets no pillar. It never gets part of one.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Refusal {
-    #[error("no root serves the environment {0:?}; add it to `pillar_roots`, or ask for another")]
+    #[error(
+        "no root or remote serves the environment {0:?}; add it to `pillar_roots`, push that branch, or ask for another"
+    )]
     NoSuchEnvironment(String),
     #[error(transparent)]
     SourceUnavailable(Diagnostic),
@@ -74,8 +77,7 @@ impl Compilation<'_> {
             let external = self.merge_external(Arc::default())?;
             self.publish(external);
         }
-        let assigned = self.match_top(&top)?;
-        let tree = self.merge_sls_files(&assigned, &top)?;
+        let tree = self.compile_tree(&top)?;
         let pillar = if self.settings.ext_pillar_first {
             let mut pillar = self.inputs.pillar();
             self.merge(&mut pillar, &tree);
@@ -85,6 +87,11 @@ impl Compilation<'_> {
             self.merge_external(pillar)?
         };
         Ok(self.publish(pillar))
+    }
+
+    fn compile_tree(&mut self, top: &top::Top) -> Result<Arc<Map>, Diagnostic> {
+        let assigned = self.match_top(top)?;
+        self.merge_sls_files(&assigned, top)
     }
 
     /// Puts `data` over the `pillar` that templates see, and may have written to, and gives the result.

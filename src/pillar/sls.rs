@@ -33,9 +33,10 @@ impl Compilation<'_> {
         for (env, patterns) in assigned {
             let mut pass = Pass { env, top, rendered: HashMap::default(), depth: 0 };
             for (pattern, origin) in patterns {
-                if env != "base" && !self.inputs.environments().has_roots(env, self.settings) {
+                if env != "base" && !self.inputs.has_roots(env) {
                     let cause = format!(
-                        "the environment `{env}` has no roots; add it to `pillar_roots`, or remove it from the top file"
+                        "the environment `{env}` {}, or remove it from the top file",
+                        self.why_no_roots()
                     );
                     return Err(Diagnostic::at(origin.as_ref(), cause));
                 }
@@ -91,6 +92,13 @@ impl Compilation<'_> {
         }
     }
 
+    fn why_no_roots(&self) -> &'static str {
+        match self.inputs.git_env() {
+            Some(_) => "is not this branch's; give each branch a top file for its own",
+            None => "has no roots; add it to `pillar_roots`",
+        }
+    }
+
     fn excuse_missing(
         &mut self,
         pass: &Pass,
@@ -101,11 +109,12 @@ impl Compilation<'_> {
         if pass.top.is_optional(env, name) {
             return Ok(());
         }
-        if !self.inputs.environments().has_roots(env, self.settings)
-            || self.settings.roots.get(env).is_some_and(Vec::is_empty)
+        if !self.inputs.has_roots(env)
+            || self.inputs.git_env().is_none() && self.settings.roots.get(env).is_some_and(Vec::is_empty)
         {
             let cause = format!(
-                "`{name}` is skipped, as in Salt, because the environment `{env}` has no roots; add it to `pillar_roots`"
+                "`{name}` is skipped, as in Salt, because the environment `{env}` {}",
+                self.why_no_roots()
             );
             self.warnings.insert(Diagnostic::at(named_at, cause));
             return Ok(());

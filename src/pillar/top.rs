@@ -42,7 +42,7 @@ impl Top {
 impl Compilation<'_> {
     pub(super) fn read_top(&mut self) -> Result<Top, Diagnostic> {
         let mut top = Top::default();
-        let envs = self.inputs.environments().with_top_files(self.settings);
+        let envs = self.inputs.with_top_files();
         let mut found_one = false;
         for &env in &envs {
             let Some(file) = self.inputs.file(env, &self.settings.top_file)? else { continue };
@@ -53,10 +53,23 @@ impl Compilation<'_> {
                 self.add_included(&mut top, include, env)?;
             }
         }
-        if !found_one && self.settings.ext_pillars.is_empty() {
+        if let Some(env) =
+            self.inputs.git_env().filter(|env| found_one && !top.environments.contains_key(*env))
+        {
+            let cause = format!(
+                "this branch is the environment `{env}`, which its top file has no section for, so it gives nothing; \
+                 set `git_pillar_base` to the branch that is `base`, or give the remote an `env`"
+            );
+            self.warnings.extend(
+                self.inputs
+                    .file(env, &self.settings.top_file)?
+                    .map(|file| Diagnostic::in_file(&file.name, cause)),
+            );
+        }
+        if !found_one && (self.settings.ext_pillars.is_empty() || self.inputs.git_env().is_some()) {
             let env = self.inputs.environments().dynamic(self.settings);
             let cause = format!(
-                "there is no `{}` for the environment `{env}`, so no SLS file applies; add one",
+                "there is no `{}` for the environment `{env}`, so no SLS file applies; add one, or correct the root",
                 self.settings.top_file
             );
             self.warnings.insert(Diagnostic::new(cause));

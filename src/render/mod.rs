@@ -13,6 +13,8 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use std::time::Duration;
+
 use moka::sync::Cache;
 
 use crate::inputs::{Inputs, Question};
@@ -45,11 +47,17 @@ enum Step {
 }
 
 /// The size of the memo, by [`Step::weight`].
-const MEMO_BYTES: u64 = 256 << 20;
+const MEMO_BYTES: u64 = 128 << 20;
+
+/// Renders of a file's old versions are never asked for again, and go after this long.
+const MEMO_IDLE: Duration = Duration::from_secs(3600);
 
 impl Default for Renderer {
     fn default() -> Self {
-        let memo = Cache::builder().max_capacity(MEMO_BYTES).weigher(|_, step: &Step| step.weight());
+        let memo = Cache::builder()
+            .max_capacity(MEMO_BYTES)
+            .time_to_idle(MEMO_IDLE)
+            .weigher(|_, step: &Step| step.weight());
         // Steps for old versions of a file must make way for new ones, however popular they were.
         Self {
             memo: memo.eviction_policy(moka::policy::EvictionPolicy::lru()).build(),

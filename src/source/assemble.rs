@@ -7,6 +7,7 @@ use std::time::Instant;
 use foldhash::HashMap;
 use indexmap::{IndexMap, IndexSet};
 
+use super::git::{Pinned, Remotes};
 use super::inventory::Inventory;
 use super::mirror::{Extent, Mirror, Subject, Vigilance};
 use super::snapshot::{ANY_ENV, Root, Snapshot};
@@ -22,6 +23,7 @@ pub struct Assembler {
     site: Site,
     pub service: ServiceConfig,
     pub mirror: Mirror,
+    remotes: Remotes,
     /// The configuration at start, whose `pillard:` section stays in force.
     first_config: Arc<Config>,
     /// What the configuration was last read from, and why that failed if it did.
@@ -44,25 +46,29 @@ impl Assembler {
         vigilance: Vigilance,
         adjust: impl FnOnce(&mut ServiceConfig),
     ) -> Result<Self, Diagnostic> {
+        let is_serving = !matches!(vigilance, Vigilance::ReadOnce);
         let mut mirror = Mirror::new(vigilance);
         let (config, config_inputs) = once_settled(&mut mirror, |disk| Config::load(&site, disk))?;
         let config = Arc::new(config);
-        let mut service = config.service(|name| std::env::var(name).ok())?;
+        let mut service = config.service(&site, |name| std::env::var(name).ok())?;
         adjust(&mut service);
         let inventory = match &service.inventory {
             Some(path) => Inventory::parse(&once_settled(&mut mirror, |disk| disk.inventory_file(path))?.0)?,
             None => Inventory::default(),
         };
+        mirror.has_started = true;
         let snapshot = Snapshot {
             generation: 0,
             config: config.clone(),
             inventory: Arc::new(inventory),
             roots: IndexMap::new(),
+            remotes: Vec::new(),
             rejected: Vec::new(),
             revision: OnceLock::new(),
         };
         Ok(Self {
             site,
+            remotes: Remotes::new(service.cache_dir.clone(), is_serving),
             service,
             mirror,
             first_config: config,
@@ -85,7 +91,9 @@ impl Assembler {
             {
                 self.ask_for(env);
             }
-            if self.assembled_at == Some(self.mirror.version()) {
+            if self.assembled_at == Some(self.mirror.version())
+                && self.snapshot.remotes.iter().all(Pinned::is_latest)
+            {
                 break;
             }
             self.assembled_at = Some(self.mirror.version());
@@ -112,6 +120,7 @@ impl Assembler {
 
         let mut rejected = Vec::from_iter(self.config_error.clone());
         if config.differs_in_own_keys(&self.first_config) {
+            rejected.extend(config.service(&self.site, |_| None).err());
             rejected.push(Diagnostic::new(
                 "the `pillard:` section was edited, and is read only at start; restart pillard to apply it",
             ));
@@ -123,15 +132,16 @@ impl Assembler {
             .flatten()
             .unwrap_or_else(|| self.snapshot.inventory.clone());
 
-        let old = &self.snapshot;
+        let (old, remotes) = (&self.snapshot, self.remotes.pin(&config.settings));
         let is_same = Arc::ptr_eq(&config, &old.config) && Arc::ptr_eq(&inventory, &old.inventory);
-        if !(is_same && roots == old.roots && rejected == old.rejected) {
+        if !(is_same && roots == old.roots && remotes == old.remotes && rejected == old.rejected) {
             let generation = old.generation + 1;
             self.snapshot = Arc::new(Snapshot {
                 generation,
                 config,
                 inventory,
                 roots,
+                remotes,
                 rejected,
                 revision: OnceLock::new(),
             });

@@ -1,11 +1,13 @@
-//! Turns the disk into immutable snapshots, and holds the read barrier.
+//! Turns folders and git remotes into immutable snapshots, and holds the read barrier.
 //!
 //! The barrier is what makes an answer fresh: before a read takes a snapshot, every change that the
 //! kernel has queued is in that snapshot. When nothing changed, it costs one `ioctl`.
 
 mod assemble;
+pub mod git;
 mod inventory;
 mod mirror;
+mod mounts;
 mod snapshot;
 mod tree;
 
@@ -21,6 +23,7 @@ use rustix::event::{PollFd, PollFlags, Timespec};
 use self::assemble::Assembler;
 pub use self::inventory::{Inventory, read_mapping};
 pub use self::mirror::{Extent, Place, Vigilance};
+use self::mounts::Mounts;
 pub use self::snapshot::{ANY_ENV, Root, Snapshot};
 pub use self::tree::{File, is_within};
 use crate::config::{ServiceConfig, Settings, Site};
@@ -35,6 +38,7 @@ pub const RETRY: Duration = Duration::from_millis(2);
 pub struct Source {
     assembler: Mutex<Assembler>,
     event_queue: Option<Arc<OwnedFd>>,
+    mounts: Mutex<Option<Mounts>>,
     /// False from before events are taken off the queue until their snapshot is published.
     is_at_rest: AtomicBool,
     latest: ArcSwap<Snapshot>,
@@ -55,11 +59,13 @@ impl Source {
         vigilance: Vigilance,
         adjust: impl FnOnce(&mut ServiceConfig),
     ) -> Result<Self, Diagnostic> {
+        let mounts = matches!(vigilance, Vigilance::Watch).then(Mounts::open).and_then(Result::ok);
         let mut assembler = Assembler::start(site, vigilance, adjust)?;
         Ok(Self {
             latest: ArcSwap::new(assembler.catch_up(|_| None).snapshot),
             event_queue: assembler.mirror.event_queue(),
             is_at_rest: AtomicBool::new(assembler.mirror.is_at_rest()),
+            mounts: Mutex::new(mounts),
             published: Default::default(),
             service: Arc::new(assembler.service.clone()),
             assembler: Mutex::new(assembler),
@@ -70,7 +76,7 @@ impl Source {
         &self.service
     }
 
-    /// The barrier's fast path, which never blocks: the snapshot, if nothing has changed since.
+    /// The barrier's fast path, which never blocks: the snapshot, if nothing on disk has changed since.
     pub fn if_unchanged(&self) -> Option<Arc<Snapshot>> {
         // In this order: an event that has left the queue has already cleared the flag.
         let is_queue_empty = rustix::io::ioctl_fionread(self.event_queue.as_ref()?) == Ok(0);
@@ -81,7 +87,8 @@ impl Source {
     /// environment that `__env__` gives roots, the view has those too.
     pub fn current(&self, wanted_env: impl Fn(&Settings) -> Option<String>) -> View {
         let is_enough = |snapshot: &Arc<Snapshot>| {
-            !wanted_env(&snapshot.config.settings).is_some_and(|env| snapshot.lacks(&env))
+            let lacks_env = wanted_env(&snapshot.config.settings).is_some_and(|env| snapshot.lacks(&env));
+            !lacks_env && snapshot.remotes.iter().all(git::Pinned::is_latest)
         };
         if let Some(snapshot) = self.if_unchanged().filter(is_enough) {
             return View { snapshot, unsettled: Vec::new() };
@@ -106,10 +113,18 @@ impl Source {
     /// Applies changes as they come, so that reads seldom have to. Returns within a second.
     pub fn follow_changes(&self) {
         let timeout = Timespec { tv_sec: 0, tv_nsec: 250_000_000 };
-        let mut queue: Vec<_> =
-            self.event_queue.iter().map(|queue| PollFd::new(queue, PollFlags::IN)).collect();
+        let mut mounts = self.mounts.lock();
+        let table = mounts.iter().map(|mounts| PollFd::new(&mounts.signal, PollFlags::PRI));
+        let mut watched: Vec<_> =
+            table.chain(self.event_queue.iter().map(|queue| PollFd::new(queue, PollFlags::IN))).collect();
         // An interrupted wait only looks early.
-        _ = rustix::event::poll(&mut queue, Some(&timeout));
+        _ = rustix::event::poll(&mut watched, Some(&timeout));
+        let has_mounted = watched.iter().any(|polled| polled.revents().contains(PollFlags::PRI));
+        for point in mounts.as_mut().filter(|_| has_mounted).map(Mounts::changed_points).unwrap_or_default() {
+            let mut assembler = self.assembler.lock();
+            self.is_at_rest.store(false, SeqCst);
+            assembler.mirror.note_mount(&point);
+        }
         self.current(|_| None);
     }
 

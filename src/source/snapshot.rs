@@ -5,9 +5,10 @@ use std::sync::{Arc, OnceLock};
 
 use indexmap::IndexMap;
 
+use super::git::Pinned;
 use super::inventory::Inventory;
 use super::tree::{File, Node, Tree, may_hold_sls};
-use crate::config::Config;
+use crate::config::{Config, Endpoint};
 use crate::pattern::glob;
 use crate::value::{Diagnostic, Exactly, Fingerprint, Text, Value};
 
@@ -22,6 +23,7 @@ pub struct Snapshot {
     pub inventory: Arc<Inventory>,
     /// The configured environments, and those that were asked for through `__env__`.
     pub roots: IndexMap<String, Vec<Root>>,
+    pub remotes: Vec<Pinned>,
     /// Why the configuration or inventory on disk is not the one in force.
     pub rejected: Vec<Diagnostic>,
     pub(super) revision: OnceLock<String>,
@@ -55,7 +57,12 @@ impl Snapshot {
         self.revision.get_or_init(|| {
             let trees: Vec<_> = self.roots.values().flatten().map(|root| root.tree.fingerprint()).collect();
             let options = Value::Map(self.config.options.clone());
-            Fingerprint::of((Exactly(&options), self.inventory.fingerprint, trees)).to_string()
+            let tips: Vec<_> = self
+                .remotes
+                .iter()
+                .map(|pinned| pinned.fetched.as_ref().map(|fetched| fetched.tips()))
+                .collect();
+            Fingerprint::of((Exactly(&options), self.inventory.fingerprint, trees, tips)).to_string()
         })
     }
 
@@ -70,19 +77,23 @@ impl Snapshot {
             && self.config.settings.roots.contains_key(ANY_ENV)
     }
 
+    pub fn remote(&self, endpoint: &Endpoint) -> Option<&Pinned> {
+        self.remotes.iter().find(|pinned| *pinned.remote.endpoint == *endpoint)
+    }
+
     /// The file in the first root that has it.
-    pub fn file(&self, env: &str, path: &str) -> Result<Option<&Arc<File>>, Diagnostic> {
-        self.roots_of(env).iter().find_map(|root| root.tree.file(path).transpose()).transpose()
+    pub fn file<'a>(roots: &'a [Root], path: &str) -> Result<Option<&'a Arc<File>>, Diagnostic> {
+        roots.iter().find_map(|root| root.tree.file(path).transpose()).transpose()
     }
 
     /// The dotted names of the SLS files that match, sorted.
-    pub fn sls_names(&self, env: &str, pattern: &str) -> Result<Vec<Text>, Diagnostic> {
+    pub fn sls_names(&self, roots: &[Root], pattern: &str) -> Result<Vec<Text>, Diagnostic> {
         let prefix = glob::literal_prefix(pattern);
         let is_listed = |folder: &str| {
             folder.is_empty() || !folder.split('/').any(|name| self.config.settings.ignores_folder(name))
         };
         let mut names = Vec::new();
-        for root in self.roots_of(env) {
+        for root in roots {
             if glob::is_glob(pattern)
                 && let Some((_, error)) = root
                     .tree

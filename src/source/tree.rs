@@ -45,7 +45,7 @@ impl std::hash::Hash for File {
 pub enum Node {
     File(Arc<File>),
     Folder,
-    /// Something whose content is of no use, such as a socket.
+    /// Something whose content is of no use, such as a socket or a link to nothing.
     Other,
     Unreadable(Arc<Diagnostic>),
 }
@@ -102,6 +102,10 @@ impl Tree {
         self.nodes.get("")
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.nodes.len() <= 1
+    }
+
     /// A file below an unreadable folder is an error, since nobody can say that it is absent.
     pub fn file(&self, path: &str) -> Result<Option<&Arc<File>>, Diagnostic> {
         match self_and_ancestors(path).find_map(|at| Some((at, self.nodes.get(at)?))) {
@@ -114,7 +118,8 @@ impl Tree {
     /// The SLS files whose names begin with `prefix`, sorted by name.
     pub fn sls_files<'a>(&'a self, prefix: &'a str) -> impl Iterator<Item = &'a SlsFile> {
         let all = self.sls_files.get_or_init(|| {
-            let files = self.nodes.iter().filter(|(_, node)| !matches!(node, Node::Folder));
+            let files =
+                self.nodes.iter().filter(|(_, node)| matches!(node, Node::File(_) | Node::Unreadable(_)));
             let mut files: Vec<_> = files.filter_map(|(path, _)| SlsFile::at(path)).collect();
             files.sort();
             files
@@ -129,10 +134,6 @@ impl Tree {
             Node::Unreadable(error) => Some((path.as_str(), &**error)),
             _ => None,
         })
-    }
-
-    pub fn file_count(&self) -> usize {
-        self.nodes.values().filter(|node| matches!(node, Node::File(_))).count()
     }
 
     pub fn fingerprint(&self) -> Fingerprint {

@@ -139,7 +139,7 @@ impl Writer<'_> {
             Value::Map(map) => self.map(map, depth)?,
             Value::Float(number) if !number.is_finite() && self.style.strict => {
                 return Err(Diagnostic::new(
-                    "JSON has no infinity or NaN; quote it, or ask for MessagePack or YAML",
+                    "JSON has no infinity or NaN; quote it, or ask for another format",
                 ));
             }
             Value::Int(number) => _ = write!(self.out, "{number}"),

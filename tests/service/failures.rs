@@ -69,6 +69,16 @@ fn one_lost_root_of_two_gives_salts_answer_and_a_warning() {
 }
 
 #[test]
+fn losing_the_root_that_has_the_top_file_is_unavailable_whatever_else_is_left() {
+    let site = Site::with_sls("a: 1");
+    site.write("master.yaml", "pillar_roots: {base: [pillar, shared], dev: [dev]}");
+    ["shared/lib.sls", "dev/top.sls"].iter().for_each(|name| site.write(name, ""));
+    let server = site.serve();
+    site.rename("pillar", "away");
+    server.pillar("web1").problem(503, "source-unavailable");
+}
+
+#[test]
 fn links_in_circles_and_pipes_in_a_root_do_no_harm() {
     let site = Site::with_sls("a: 1");
     site.link("pillar/itself", ".");

@@ -8,7 +8,7 @@ use std::thread;
 use rustix::process::Signal;
 use serde_json::json;
 
-use crate::support::{CONFIG, Server, Site, TOP};
+use crate::support::{CONFIG, Mounted, Server, Site, TOP, eventually, is_root};
 
 const ROUNDS: u64 = 2000;
 const TWO_FILES: &str = "base:\n  '*': [first, last]\n";
@@ -301,4 +301,64 @@ fn a_change_is_seen_after_the_event_queue_overflows() {
     site.write("pillar/main.sls", version(1));
     server.signal(Signal::CONT);
     assert_eq!(read_version(&server), 1);
+}
+
+#[test]
+fn a_key_that_kubernetes_has_not_linked_yet_is_there() {
+    let site = Site::new(&[("pillar/..0/top.sls", TOP), ("pillar/..0/main.sls", &version(0))]);
+    site.link("pillar/..data", "..0");
+    ["top.sls", "main.sls"]
+        .iter()
+        .for_each(|name| site.link(&format!("pillar/{name}"), &format!("..data/{name}")));
+    let server = site.serve();
+    assert_eq!(read_version(&server), 0);
+    write_pair(&site, "pillar/..1", 1);
+    site.link("pillar/..data", "..1");
+    assert_eq!(read_version(&server), 1);
+}
+
+#[test]
+fn a_new_drop_in_does_not_count_until_it_is_closed() {
+    let site = Site::with_sls("first: {{ opts.get('first', 0) }}\nlast: {{ opts.get('last', 0) }}\n");
+    site.write("master.d/empty.conf", "");
+    let server = site.serve();
+    let mut file = File::create(site.path("master.d/new.conf")).unwrap();
+    file.write_all(b"first: 1\n").unwrap();
+    assert_eq!(read_version(&server), 0);
+    file.write_all(b"last: 1\n").unwrap();
+    drop(file);
+    assert_eq!(read_version(&server), 1);
+}
+
+#[test]
+fn a_read_waits_for_a_checkout_that_a_slow_filter_holds_up() {
+    let site = Site::new(&[("pillar/.gitattributes", "last.sls filter=slow")]);
+    site.git("pillar", &["init"]);
+    for n in [1, 0] {
+        write_pair(&site, "pillar", n);
+        site.git("pillar", &["add", "."]);
+        site.git("pillar", &["commit", "-m", "next"]);
+    }
+    let server = site.serve();
+    assert_eq!(read_version(&server), 0);
+    thread::scope(|scope| {
+        let checkout = scope
+            .spawn(|| site.git("pillar", &["-c", "filter.slow.smudge=sleep 4; cat", "checkout", "HEAD~"]));
+        eventually(|| read_version(&server) == 1 && checkout.is_finished());
+    });
+}
+
+#[test]
+fn a_volume_that_is_mounted_on_a_root_is_found() {
+    if !is_root() {
+        return;
+    }
+    let site = Site::with_sls(&version(0));
+    let server = site.serve();
+    assert_eq!(read_version(&server), 0);
+    let _volume = Mounted::at(site.path("pillar"));
+    write_pair(&site, "pillar", 1);
+    eventually(|| server.pillar("web1").text().contains("\"last\":1"));
+    write_pair(&site, "pillar", 2);
+    assert_eq!(read_version(&server), 2);
 }

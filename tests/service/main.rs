@@ -6,6 +6,7 @@ mod example;
 mod external;
 mod failures;
 mod freshness;
+mod git;
 mod grains;
 mod limits;
 mod messages;

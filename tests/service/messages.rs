@@ -20,7 +20,8 @@ fn errors_name_the_templates_own_line() {
         ("a: 1\n{% include 'absent.jinja' %}\n", &["main.sls:2", "absent.jinja"]),
         ("a: 1\ninclude: [absent]\n", &["main.sls:2", "absent.sls"]),
         ("#!json\n{\"a\": 1,\n}\n", &["main.sls:3", "invalid JSON"]),
-        ("a:\n\tb: 1\n", &["main.sls:2", "invalid YAML"]),
+        ("a:\n\tb: 1\n", &["main.sls:2", "a tab indents"]),
+        ("a: 1\nb:\u{a0}2\nc: 3\n", &["main.sls:2", "no-break space"]),
     ] {
         let site = Site::with_sls(sls);
         site.write("pillar/lib.jinja", "{% macro broken() %}\n{{ 'a' + 1 }}\n{% endmacro %}");

@@ -51,8 +51,10 @@ fn comparing_metadata_agrees_with_a_fresh_compile() {
     let mut editor = Editor::new(6);
     let open = |site: &Site, vigilance| {
         Fleet::new(
-            Source::open(Location::MasterConfig(site.path("master.yaml")), vigilance, |_| {}).unwrap(),
-            None,
+            Source::open(Location::MasterConfig(site.path("master.yaml")), vigilance, |service| {
+                service.cache_dir = site.path("cache")
+            })
+            .unwrap(),
         )
     };
     let polling = open(&editor.site, Vigilance::Poll("as on NFS".into()));

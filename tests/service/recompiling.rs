@@ -1,13 +1,12 @@
 //! Who is recompiled after a change, and who is not.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use pillard::config::Site as Location;
 use pillard::fleet::{Fleet, Pillar, Request};
 use pillard::source::{Source, Vigilance};
 
-use crate::support::{CONFIG, Site};
+use crate::support::{CONFIG, Site, eventually};
 
 const MINIONS: [&str; 4] = ["web1", "web2", "db1", "db2"];
 const OWN_KEYS: &str = "pillard: {inventory: inventory.yaml, inventory_complete: true}\n";
@@ -38,8 +37,11 @@ impl Watched {
         ]);
         let site = site.configure(OWN_KEYS);
         let source =
-            Source::open(Location::MasterConfig(site.path("master.yaml")), Vigilance::Watch, |_| {}).unwrap();
-        let mut watched = Self { site, fleet: Arc::new(Fleet::new(source, None)), last: Vec::new() };
+            Source::open(Location::MasterConfig(site.path("master.yaml")), Vigilance::Watch, |service| {
+                service.cache_dir = site.path("cache")
+            })
+            .unwrap();
+        let mut watched = Self { site, fleet: Arc::new(Fleet::new(source)), last: Vec::new() };
         watched.last = watched.read_all();
         watched
     }
@@ -109,12 +111,9 @@ fn a_file_renders_once_for_each_set_of_inputs() {
 fn the_affected_are_recompiled_before_anyone_asks() {
     let mut watched = Watched::new();
     watched.fleet.work_in_background().unwrap();
-    let (before, deadline) = (watched.fleet.compiles(), Instant::now() + Duration::from_secs(60));
+    let before = watched.fleet.compiles();
     watched.site.write("pillar/db/main.sls", "engine: mysql");
-    while watched.fleet.compiles() < before + 2 {
-        assert!(Instant::now() < deadline, "nothing was recompiled");
-        std::thread::yield_now();
-    }
+    eventually(|| watched.fleet.compiles() >= before + 2);
     assert_eq!(watched.recompiled(), ["db1", "db2"]);
     assert_eq!(watched.fleet.compiles(), before + 2);
 }

@@ -1,8 +1,10 @@
 use std::fs;
-use std::io::{BufRead, BufReader, Read};
+use std::io::{BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
+use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
 
 use serde_json::Value;
 use ureq::http::HeaderMap;
@@ -56,7 +58,7 @@ impl Site {
         self.rename("next-link", name);
     }
 
-    pub fn git(&self, folder: &str, args: &[&str]) {
+    pub fn git(&self, folder: &str, args: &[&str]) -> String {
         let mut git = Command::new("git");
         git.envs([("GIT_CONFIG_GLOBAL", "/dev/null"), ("GIT_CONFIG_SYSTEM", "/dev/null")])
             .current_dir(self.path(folder));
@@ -66,6 +68,7 @@ impl Site {
             .output()
             .unwrap();
         assert!(output.status.success(), "git {args:?}: {}", String::from_utf8_lossy(&output.stderr));
+        String::from_utf8(output.stdout).unwrap().trim().to_owned()
     }
 
     pub fn pillard(&self, args: &[&str]) -> Command {
@@ -79,7 +82,59 @@ impl Site {
     }
 
     pub fn serve(&self) -> Server {
-        Server::start(&mut self.pillard(&["serve", "--config", "master.yaml", "--listen", "127.0.0.1:0"]))
+        self.serve_with(&[])
+    }
+
+    pub fn serve_with(&self, variables: &[(&str, &str)]) -> Server {
+        Server::start(
+            self.pillard(&["serve", "--config", "master.yaml", "--listen", "127.0.0.1:0"])
+                .envs(variables.iter().copied()),
+        )
+    }
+}
+
+/// Whether a test that needs root can run. In CI it must.
+pub fn is_root() -> bool {
+    let is_root = rustix::process::geteuid().is_root();
+    if !is_root {
+        assert!(std::env::var_os("CI").is_none(), "CI must run the tests as root");
+        writeln!(std::io::stderr(), "SKIPPED: {} needs root", std::thread::current().name().unwrap())
+            .unwrap();
+    }
+    is_root
+}
+
+/// Waits for something that happens in the background. Never use it for what a read must see at once.
+#[track_caller]
+pub fn eventually(mut has_happened: impl FnMut() -> bool) {
+    let deadline = Instant::now() + Duration::from_secs(60);
+    while !has_happened() {
+        assert!(Instant::now() < deadline, "it did not happen in a minute");
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}
+
+/// A small file system in memory, until it is dropped.
+pub struct Mounted(PathBuf);
+
+impl Mounted {
+    pub fn at(path: PathBuf) -> Self {
+        fs::create_dir_all(&path).unwrap();
+        assert!(
+            Command::new("mount")
+                .args(["-t", "tmpfs", "-o", "size=2m", "tmpfs"])
+                .arg(&path)
+                .status()
+                .unwrap()
+                .success()
+        );
+        Self(path)
+    }
+}
+
+impl Drop for Mounted {
+    fn drop(&mut self) {
+        _ = Command::new("umount").arg("--lazy").arg(&self.0).status();
     }
 }
 
@@ -126,7 +181,8 @@ pub struct Server {
     child: Child,
     pub address: String,
     agent: ureq::Agent,
-    log: Option<JoinHandle<String>>,
+    log: Arc<Mutex<String>>,
+    logger: Option<JoinHandle<()>>,
 }
 
 impl Server {
@@ -137,9 +193,13 @@ impl Server {
             assert_ne!(stderr.read_line(&mut log).unwrap(), 0, "pillard did not start: {log}");
         }
         let address = log.rsplit("listening on ").next().unwrap().trim().to_owned();
-        let log = std::thread::spawn(move || stderr.read_to_string(&mut log).map(|_| log).unwrap());
+        let log = Arc::new(Mutex::new(log));
+        let growing = log.clone();
+        let logger = std::thread::spawn(move || {
+            stderr.lines().for_each(|line| *growing.lock().unwrap() += &(line.unwrap() + "\n"))
+        });
         let agent = ureq::Agent::config_builder().http_status_as_error(false).proxy(None).build().into();
-        Self { child, address, agent, log: Some(log) }
+        Self { child, address, agent, log, logger: Some(logger) }
     }
 
     pub fn request(&self, method: &str, path: &str, headers: &[(&str, &str)], body: &[u8]) -> Reply {
@@ -178,7 +238,13 @@ impl Server {
     pub fn stop(mut self) -> String {
         self.signal(rustix::process::Signal::TERM);
         assert!(self.child.wait().unwrap().success());
-        self.log.take().unwrap().join().unwrap()
+        self.logger.take().unwrap().join().unwrap();
+        self.log()
+    }
+
+    /// What it has logged so far.
+    pub fn log(&self) -> String {
+        self.log.lock().unwrap().clone()
     }
 }
 

@@ -9,15 +9,10 @@ use std::process::Command;
 use serde_json::json;
 
 use crate::freshness::{check_server, read_version, version};
-use crate::support::{Server, Site, assert_mentions};
+use crate::support::{Server, Site, assert_mentions, is_root};
 
-/// Only root can become another user. CI is root.
 fn serve_as_nobody(site: &Site) -> Option<Server> {
-    if !rustix::process::geteuid().is_root() {
-        assert!(std::env::var_os("CI").is_none(), "CI must run the tests as root");
-        writeln!(std::io::stderr(), "SKIPPED: a test of serving as another user needs root").unwrap();
-        return None;
-    }
+    is_root().then_some(())?;
     set_mode(site, "", 0o755);
     // The build folder may be closed to that user.
     assert!(

@@ -10,7 +10,7 @@ use std::time::Duration;
 use foldhash::{HashMap, HashSet};
 
 use super::Place;
-use super::change::Change;
+use super::change::{Change, Event};
 
 /// A lock with no file changed for this long is held for something else, such as a commit message.
 const IDLE: Duration = Duration::from_secs(3);
@@ -18,8 +18,9 @@ const IDLE: Duration = Duration::from_secs(3);
 /// A lock this old was left by a git that crashed.
 const STALE: Duration = Duration::from_secs(60);
 
-/// The changed places that belong to a checkout still under way.
-pub fn in_progress(changes: &BTreeMap<Place, Change>) -> HashSet<Place> {
+/// The changed places that belong to a checkout still under way. While a file that `was_there` is
+/// missing, that holds however slow git is, since it may be waiting for a filter such as LFS.
+pub fn in_progress(changes: &BTreeMap<Place, Change>, was_there: impl Fn(&Place) -> bool) -> HashSet<Place> {
     let mut is_locked: HashMap<PathBuf, bool> = HashMap::default();
     let mut by_work_tree: HashMap<PathBuf, Vec<(&Place, &Change)>> = HashMap::default();
     for (place, change) in changes {
@@ -32,9 +33,11 @@ pub fn in_progress(changes: &BTreeMap<Place, Change>) -> HashSet<Place> {
             by_work_tree.entry(work_tree.into()).or_default().push((place, change));
         }
     }
-    let active = by_work_tree
-        .into_values()
-        .filter(|changes| changes.iter().any(|(_, change)| change.last_seen.elapsed() < IDLE));
+    let active = by_work_tree.into_values().filter(|changes| {
+        changes.iter().any(|(place, change)| {
+            change.last_seen.elapsed() < IDLE || change.state == Event::Removed && was_there(place)
+        })
+    });
     active.flatten().map(|(place, _)| place.clone()).collect()
 }
 

@@ -15,6 +15,7 @@ mod watch;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::os::fd::OwnedFd;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -24,7 +25,7 @@ pub use self::place::{Extent, Place, Subject};
 use self::poll::Poller;
 use self::scan::{Findings, Scanner};
 use self::watch::Watcher;
-use super::tree::{Nodes, Tree, is_within};
+use super::tree::{Node, Nodes, Tree, is_within};
 
 /// How the mirror learns of changes.
 pub enum Vigilance {
@@ -43,6 +44,8 @@ pub struct Mirror {
     unsettled: BTreeSet<Place>,
     /// Grows whenever a copy changes.
     version: u64,
+    /// Whether the configuration and the inventory have been read once.
+    pub has_started: bool,
 }
 
 #[derive(Default)]
@@ -64,7 +67,7 @@ impl Mirror {
             other => (other, None),
         };
         let (copies, changes, unsettled) = Default::default();
-        Self { vigilance, watcher, copies, changes, unsettled, version: 0 }
+        Self { vigilance, watcher, copies, changes, unsettled, version: 0, has_started: false }
     }
 
     /// The copy of `subject`, which is kept up to date from now on.
@@ -77,7 +80,9 @@ impl Mirror {
                 None
             };
             self.copies.insert(subject.clone(), Copy { poller, ..Copy::default() });
-            self.note(Place::top(subject), Event::Unknown);
+            // A file that an edit brings in while it is still being written was never finished.
+            let is_overdue = subject.extent != Extent::File || !self.has_started;
+            self.changes.insert(Place::top(subject), Change { is_overdue, ..Change::new(Event::Unknown) });
             self.catch_up();
         }
         self.copies[subject].tree.clone()
@@ -117,13 +122,28 @@ impl Mirror {
         Some(&self.copies.get(subject)?.poller.as_ref()?.reason)
     }
 
+    /// Marks what lies at, above or below a mount point that came or went.
+    pub fn note_mount(&mut self, point: &Path) {
+        let overlaps = |path: PathBuf| path.starts_with(point) || point.starts_with(path);
+        let is_affected = |subject: &&Arc<Subject>| {
+            overlaps(subject.path.canonicalize().unwrap_or_else(|_| subject.path.clone()))
+        };
+        for subject in self.copies.keys().filter(is_affected).cloned().collect::<Vec<_>>() {
+            self.note(Place::top(subject), Event::Unknown);
+        }
+    }
+
     pub fn catch_up(&mut self) {
         for (place, event) in self.drain().into_iter().chain(self.poll()) {
             self.note(place, event);
         }
         let is_vigilant = !matches!(self.vigilance, Vigilance::ReadOnce);
         self.unsettled = if is_vigilant {
-            checkout::in_progress(&self.changes).into_iter().collect()
+            checkout::in_progress(&self.changes, |place| {
+                self.copies[&place.subject].tree.nodes.contains_key(&place.path)
+            })
+            .into_iter()
+            .collect()
         } else {
             BTreeSet::new()
         };
@@ -169,7 +189,9 @@ impl Mirror {
             !findings.whole.contains(&at.path) || late[at].iter().any(|event| event.is_structural())
         });
         for at in place.and_below(&self.changes) {
-            let has_vanished = old.nodes.contains_key(&at.path) && !findings.nodes.contains_key(&at.path);
+            let is_something = |node: Option<&Node>| node.is_some_and(|node| *node != Node::Other);
+            let has_vanished =
+                is_something(old.nodes.get(&at.path)) && !is_something(findings.nodes.get(&at.path));
             let may_come_back = has_vanished && self.changes[&at].last_seen.elapsed() < GRACE;
             if self.unsettled.contains(&at) || may_come_back && !findings.being_written.contains(&at) {
                 doubtful.insert(at);
@@ -228,7 +250,7 @@ impl Mirror {
 fn replace_below(
     nodes: &Nodes,
     top: &str,
-    found: BTreeMap<String, super::tree::Node>,
+    found: BTreeMap<String, Node>,
     keeps_old: impl Fn(&str) -> bool,
 ) -> Option<Nodes> {
     let mut replaced = nodes.clone();

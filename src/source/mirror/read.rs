@@ -33,7 +33,7 @@ pub fn read_finished(path: &Path, limit: u64, change: &Change) -> io::Result<Con
             lease::release(&file);
             return bytes.map(Content::Whole);
         }
-        Lease::OpenForWriting => !change.is_overdue || quiet_for(&metadata) < ABANDONED,
+        Lease::OpenForWriting => !change.is_overdue || !is_abandoned(&metadata),
         Lease::Unavailable => seems_open(change, &metadata),
     };
     if is_being_written {
@@ -52,12 +52,17 @@ pub fn read_plainly(path: &Path, limit: u64) -> io::Result<Content> {
 
 fn seems_open(change: &Change, metadata: &Metadata) -> bool {
     match change.state {
-        Event::Written => quiet_for(metadata) < ABANDONED,
+        Event::Written => !is_abandoned(metadata),
         // A new name with content and no write is a link, which nobody will close.
         Event::Created => metadata.len() == 0 && quiet_for(metadata) < ABANDONED,
         Event::Unknown => quiet_for(metadata) < GRACE,
         Event::Finished | Event::Touched | Event::Removed => false,
     }
+}
+
+/// An empty file never is: that is how `slow-command > file` looks until the command prints.
+fn is_abandoned(metadata: &Metadata) -> bool {
+    metadata.len() > 0 && quiet_for(metadata) >= ABANDONED
 }
 
 fn quiet_for(metadata: &Metadata) -> Duration {

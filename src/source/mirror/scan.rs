@@ -19,6 +19,7 @@ use crate::value::{Diagnostic, FileName};
 const MAX_ENTRIES: usize = 1_000_000;
 const MAX_FOLDER_DEPTH: usize = 100;
 const MAX_LINKS: usize = 40;
+const KUBERNETES_DATA: &str = "..data";
 
 #[derive(Default)]
 pub struct Findings {
@@ -108,17 +109,37 @@ impl<'a> Scanner<'a> {
         self.watch(path, Role::Folder, place);
         let entries = fs::read_dir(path)?.collect::<io::Result<Vec<_>>>()?;
         self.open_folders.push(path.to_owned());
-        for entry in entries {
+        for entry in &entries {
             let name = entry.file_name();
-            let Some(child) = place.child(&name) else { continue };
-            let resolved = match entry.file_type() {
-                Ok(kind) if !kind.is_symlink() => Ok(entry.path()),
-                _ => self.follow(path.to_owned(), Path::new(&name), Some(&child)),
-            };
-            self.visit(&child, resolved);
+            match (place.child(&name), entry.file_type()) {
+                (Some(child), Ok(kind)) if !kind.is_symlink() => self.visit(&child, Ok(entry.path())),
+                (Some(child), _) => self.visit_link(&child, path, Path::new(&name)),
+                (None, _) if name == KUBERNETES_DATA => self.visit_unlinked_keys(place, path, &entries),
+                (None, _) => {}
+            }
         }
         self.open_folders.pop();
         Ok(())
+    }
+
+    fn visit_link(&mut self, place: &Place, folder: &Path, route: &Path) {
+        let resolved = self.follow(folder.to_owned(), route, Some(place));
+        if resolved.as_ref().is_err_and(is_absence) {
+            // Comparing metadata looks only at what has a node, and the target may yet appear.
+            self.findings.nodes.insert(place.path.clone(), Node::Other);
+        }
+        self.visit(place, resolved);
+    }
+
+    /// Kubernetes swaps `..data` first, and only then links the keys that are new.
+    fn visit_unlinked_keys(&mut self, place: &Place, folder: &Path, linked: &[fs::DirEntry]) {
+        let data = self.follow(folder.to_owned(), Path::new(KUBERNETES_DATA), Some(place));
+        let linked: HashSet<_> = linked.iter().map(fs::DirEntry::file_name).collect();
+        for name in data.and_then(fs::read_dir).into_iter().flatten().flatten().map(|key| key.file_name()) {
+            if let Some(child) = place.child(&name).filter(|_| !linked.contains(&name)) {
+                self.visit_link(&child, folder, &Path::new(KUBERNETES_DATA).join(name));
+            }
+        }
     }
 
     fn read_file(&mut self, place: &Place, path: &Path) -> io::Result<Option<Node>> {

@@ -107,7 +107,9 @@ impl<'a> Parser<'a> {
             parser.problem_mark.line as u32 + 1
         };
         let context = context.map(|context| format!(" {context}")).unwrap_or_default();
-        ParseError::new(line.min(last_line), format!("invalid YAML: {problem}{context}"))
+        let line = line.min(last_line);
+        let cure = super::cure(&problem, self.input.lines().nth(line as usize - 1).unwrap_or_default());
+        ParseError::new(line, format!("invalid YAML: {problem}{context}; {cure}"))
     }
 }
 

@@ -8,3 +8,18 @@ mod scalar;
 pub use dump::{Layout, double_quoted, dump};
 pub use load::{load, load_yamlex};
 pub use scalar::{plain_text, resolve_plain};
+
+/// What to do about libyaml's `problem` with this line.
+fn cure(problem: &str, line: &str) -> &'static str {
+    match problem {
+        _ if line.trim_start_matches(' ').starts_with('\t') => "a tab indents this line, so use spaces",
+        _ if line.contains('\u{a0}') => "this line has a no-break space, so retype its blanks",
+        _ if problem.contains("control characters") => "remove it, or write it as an escape in double quotes",
+        _ if problem.contains("escape") => "double the backslash, or use single quotes",
+        _ if problem.contains("end of stream") || problem.contains("','") => "close the quote or bracket",
+        _ if problem.contains("cannot start any token") => {
+            "quote a value that begins with a sign such as @, % or `"
+        }
+        _ => "check the indentation, and quote a value that holds `: `",
+    }
+}

@@ -1,0 +1,208 @@
+//! The remotes of a `git` ext_pillar.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use percent_encoding::percent_decode_str;
+
+use super::files::resolve;
+use super::keys::Keys;
+use crate::value::{Diagnostic, Entry, Map, Origin, Value};
+
+/// One line under `git:`: a branch of a repository, and where it belongs.
+#[derive(Debug)]
+pub struct GitRemote {
+    pub endpoint: Arc<Endpoint>,
+    /// A branch or a tag, or `__env__` for the one that a minion asks for.
+    pub branch: String,
+    /// The branch that is the environment `base`.
+    pub base: String,
+    pub env: Option<String>,
+    pub fallback: Option<String>,
+    pub all_saltenvs: Option<String>,
+    pub root: String,
+    pub mountpoint: String,
+    pub update_interval: Duration,
+    pub origin: Option<Origin>,
+}
+
+/// A repository, and how to reach it.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Endpoint {
+    /// Without the user and password of an http(s) URL, so it is safe to show.
+    pub url: String,
+    pub user: Option<String>,
+    pub password: Option<String>,
+    pub private_key: Option<PathBuf>,
+    pub passphrase: Option<String>,
+    pub verifies_tls: bool,
+    pub proxy: Option<String>,
+    pub refspecs: Vec<String>,
+}
+
+impl fmt::Debug for Endpoint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.url)
+    }
+}
+
+/// Those that `git_pillar_NAME` sets for all remotes, and a remote may set for itself.
+const SHARED_OPTIONS: &str = "base env root fallback ssl_verify refspecs proxy depth ref_types update_interval \
+    disable_saltenv_mapping user password insecure_auth pubkey privkey passphrase";
+const OWN_OPTIONS: &str = "name mountpoint all_saltenvs";
+
+pub(super) fn read_remotes(
+    entry: &Entry,
+    options: &Map,
+    folder: &Path,
+) -> Result<Vec<GitRemote>, Diagnostic> {
+    let malformed = || {
+        Diagnostic::at(entry.origin.as_ref(), "`git` is not a list of remotes; write `- BRANCH URL` below it")
+    };
+    let (mut remotes, mut names) = (Vec::new(), Vec::new());
+    for item in entry.value.as_list().unwrap_or(std::slice::from_ref(&entry.value)) {
+        let (line, own, origin) = match (item, item.as_map().and_then(|map| map.entries().next())) {
+            (Value::Str(line), _) => (line, Map::default(), &entry.origin),
+            (_, Some((Value::Str(line), own))) => (line, own_options(own)?, &own.origin),
+            _ => return Err(malformed()),
+        };
+        let name = own.field("name").map_or_else(|| line.to_string(), Value::to_string);
+        if names.contains(&name) {
+            return Err(Diagnostic::at(
+                origin.as_ref(),
+                "a git remote is listed twice; give each its own `name`",
+            ));
+        }
+        names.push(name);
+        remotes.push(
+            GitRemote::read(line, &own, options, folder, origin)
+                .map_err(|error| error.or_at(origin.as_ref()))?,
+        );
+    }
+    Ok(remotes)
+}
+
+/// A list of one-key mappings, as Salt has them.
+fn own_options(entry: &Entry) -> Result<Map, Diagnostic> {
+    let malformed = || {
+        Diagnostic::at(
+            entry.origin.as_ref(),
+            "this remote's options are not a list; write each as `- root: pillar`",
+        )
+    };
+    let mut own = Map::default();
+    for item in entry.value.as_list().unwrap_or(std::slice::from_ref(&entry.value)) {
+        own.update(item.as_map().ok_or_else(malformed)?);
+    }
+    let known = || SHARED_OPTIONS.split(' ').chain(OWN_OPTIONS.split(' '));
+    let unknown = own.keys().map(Value::to_string).find(|key| !known().any(|name| name == key));
+    match unknown {
+        Some(key) => Err(Keys::new(&own).error(
+            &key,
+            &format!("is not an option of a git remote; they are {}", known().collect::<Vec<_>>().join(", ")),
+        )),
+        None => Ok(own),
+    }
+}
+
+impl GitRemote {
+    fn read(
+        line: &str,
+        own: &Map,
+        options: &Map,
+        folder: &Path,
+        origin: &Option<Origin>,
+    ) -> Result<Self, Diagnostic> {
+        let mut merged = Map::default();
+        for name in SHARED_OPTIONS.split(' ').chain(["branch"]) {
+            options
+                .entry(&format!("git_pillar_{name}"))
+                .into_iter()
+                .for_each(|entry| merged.insert_entry(name.into(), entry.clone()));
+        }
+        merged.update(own);
+        let keys = Keys::new(&merged);
+        let (branch, url) = match line.trim().split_once(char::is_whitespace) {
+            Some((branch, url)) => (branch.to_owned(), url.trim()),
+            None => (keys.text("branch")?.unwrap_or_else(|| "master".into()), line.trim()),
+        };
+        if own.field("base").is_some() && branch != "__env__" {
+            return Err(
+                keys.error("base", "is for `__env__` remotes only; use `git_pillar_base`, or `env: base`")
+            );
+        }
+        let seconds = keys
+            .get("update_interval")
+            .to_string()
+            .parse()
+            .ok()
+            .filter(|seconds| (0.05..1e9).contains(seconds));
+        let path = |key| {
+            Ok::<_, Diagnostic>(
+                keys.text(key)?
+                    .unwrap_or_default()
+                    .trim_start_matches("salt://")
+                    .trim_matches('/')
+                    .to_owned(),
+            )
+        };
+        Ok(Self {
+            endpoint: Arc::new(Endpoint::read(url, keys, folder)?),
+            branch,
+            base: keys.text("base")?.unwrap_or_else(|| "master".into()),
+            env: keys.text("env")?,
+            fallback: keys.text("fallback")?,
+            all_saltenvs: keys.text("all_saltenvs")?,
+            root: path("root")?,
+            mountpoint: path("mountpoint")?,
+            update_interval: Duration::from_secs_f64(seconds.ok_or_else(|| {
+                keys.error("update_interval", "is not a number of seconds above 0; correct it")
+            })?),
+            origin: origin.clone(),
+        })
+    }
+
+    pub fn follows_the_environment(&self) -> bool {
+        self.branch == "__env__"
+    }
+}
+
+impl Endpoint {
+    fn read(url: &str, keys: Keys, folder: &Path) -> Result<Self, Diagnostic> {
+        let (mut url, mut user, mut password) = (url.to_owned(), keys.text("user")?, keys.text("password")?);
+        if url.starts_with("http://") && password.is_some() && !keys.is_on("insecure_auth") {
+            return Err(
+                keys.error("password", "would go over http in clear; use https, or set `insecure_auth`")
+            );
+        }
+        if let Some((scheme, rest)) = url.split_once("://").filter(|(scheme, _)| scheme.starts_with("http"))
+            && let Some((login, host)) =
+                rest.split('/').next().and_then(|authority| authority.rsplit_once('@'))
+        {
+            let decoded = |text| Some(percent_decode_str(text).decode_utf8_lossy().into_owned());
+            (user, password) = login
+                .split_once(':')
+                .map_or((decoded(login), password), |(name, secret)| (decoded(name), decoded(secret)));
+            url = format!("{scheme}://{host}{}", &rest[login.len() + 1 + host.len()..]);
+        } else if !url.contains(':') {
+            url = resolve(folder, &url).display().to_string();
+        }
+        Ok(Self {
+            url,
+            user,
+            password,
+            private_key: keys.text("privkey")?.map(|path| resolve(folder, &path)),
+            passphrase: keys.text("passphrase")?,
+            verifies_tls: keys.is_on("ssl_verify"),
+            proxy: keys.text("proxy")?,
+            refspecs: keys
+                .names("refspecs")?
+                .iter()
+                .flat_map(|listed| listed.split(','))
+                .map(|refspec| refspec.trim().into())
+                .collect(),
+        })
+    }
+}

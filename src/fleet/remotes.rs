@@ -1,0 +1,61 @@
+//! Holds a read back until the git remotes that it needs are as fresh as they are known to be.
+
+use std::time::{Duration, Instant};
+
+use crate::config::ServiceConfig;
+use crate::inputs::{Choice, Environments};
+use crate::source::Snapshot;
+use crate::value::Diagnostic;
+
+/// How a read treats git remotes.
+pub struct Patience {
+    /// Asks them even though no push was announced.
+    pub verifies: bool,
+    /// `None` waits as long as git takes.
+    pub deadline: Option<Instant>,
+}
+
+/// A remote that cannot be reached, and whose mirror is served.
+pub struct Unverified {
+    pub age: Duration,
+    pub cause: Diagnostic,
+}
+
+/// After this, a new snapshot has every announced push that a read in `environments` depends on.
+pub fn await_remotes(
+    snapshot: &Snapshot,
+    environments: &Environments,
+    service: &ServiceConfig,
+    patience: &Patience,
+) -> Result<Vec<Unverified>, Diagnostic> {
+    let settings = &snapshot.config.settings;
+    let choices: Vec<_> = Choice::all(settings.git_remotes(), environments, settings).collect();
+    // Every fetch starts before any is waited for.
+    let mut waits = Vec::new();
+    for pinned in &snapshot.remotes {
+        let own: Vec<_> =
+            choices.iter().filter(|choice| choice.remote.endpoint == pinned.remote.endpoint).collect();
+        let branches: Vec<_> = own.iter().flat_map(|choice| choice.branches()).collect();
+        waits.extend(
+            own.first().map(|&choice| (choice, pinned, pinned.remote.prepare(&branches, patience.verifies))),
+        );
+    }
+    let mut unverified = Vec::new();
+    for (choice, pinned, wait) in waits {
+        wait.finish(patience.deadline).map_err(|cause| choice.problem(&cause))?;
+        let health = pinned.remote.health();
+        let Some(cause) = health.last_error else { continue };
+        let age = health.last_verified.and_then(|time| time.elapsed().ok()).unwrap_or_default();
+        if service.git_max_staleness.is_none_or(|limit| age <= limit) {
+            unverified.push(Unverified {
+                age,
+                cause: choice.problem(&format!("its mirror is used, since it cannot be fetched: {cause}")),
+            });
+            continue;
+        }
+        // Trying once more makes the first read after a repair succeed.
+        let retried = pinned.remote.prepare(&[], true).finish(patience.deadline);
+        retried.map_err(|cause| choice.problem(&format!("it is past `git_max_staleness`, and {cause}")))?;
+    }
+    Ok(unverified)
+}

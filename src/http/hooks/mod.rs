@@ -1,0 +1,111 @@
+//! `POST /hooks/gitlab`, `/hooks/github` and `/hooks/gitea`
+
+mod payload;
+mod proof;
+
+use std::sync::Arc;
+
+use axum::Json;
+use axum::body::Bytes;
+use axum::extract::State;
+use axum::extract::rejection::BytesRejection;
+use axum::http::{HeaderMap, StatusCode};
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use self::payload::Payload;
+use self::proof::Forge;
+use super::problem::{Code, Problem};
+use crate::fleet::Fleet;
+
+/// Forges send up to 25 MB.
+pub const MAX_PAYLOAD_BYTES: usize = 32 << 20;
+
+#[derive(Serialize, ToSchema)]
+pub struct Receipt {
+    /// The URLs of the configured remotes that are this repository.
+    matched: Vec<String>,
+    /// The branches and tags that reads now wait for.
+    refs: Vec<String>,
+    detail: String,
+}
+
+type Body = Result<Bytes, BytesRejection>;
+type Answer = Result<(StatusCode, Json<Receipt>), Problem>;
+
+/// The three routes differ in their path, their summary and how the secret is proved.
+macro_rules! hook_route {
+    ($(#[$doc:meta])* $name:ident, $path:literal, $forge:expr) => {
+        $(#[$doc])*
+        #[utoipa::path(post, path = $path, tag = "hooks",
+            request_body(content = Object, content_type = "application/json", description = "The forge's payload, of at most 32 MiB."),
+            responses(
+                (status = 202, description = "The matching remotes are marked as behind.", body = Receipt),
+                (status = 400, description = "`bad-request`", body = Problem, content_type = "application/problem+json"),
+                (status = 401, description = "`unauthenticated`", body = Problem, content_type = "application/problem+json"),
+                (status = 403, description = "`forbidden`: there is no `webhook_secret`", body = Problem, content_type = "application/problem+json"),
+                (status = 413, description = "`too-large`", body = Problem, content_type = "application/problem+json"),
+            ),
+        )]
+        pub async fn $name(State(fleet): State<Arc<Fleet>>, headers: HeaderMap, body: Body) -> Answer {
+            super::blocking(fleet, move |fleet| receive(fleet, $forge, &headers, body)).await?
+        }
+    };
+}
+
+hook_route! {
+    /// Take a GitLab push, tag or system hook
+    ///
+    /// Proved by `X-Gitlab-Token`, or by `webhook-signature` with a signing token.
+    post_gitlab_hook, "/hooks/gitlab", Forge::GitLab
+}
+hook_route! {
+    /// Take a GitHub hook
+    ///
+    /// Proved by `X-Hub-Signature-256`.
+    post_github_hook, "/hooks/github", Forge::GitHub
+}
+hook_route! {
+    /// Take a Gitea or Forgejo hook
+    ///
+    /// Proved by `X-Gitea-Signature` or `X-Forgejo-Signature`.
+    post_gitea_hook, "/hooks/gitea", Forge::Gitea
+}
+
+fn receive(fleet: &Fleet, forge: Forge, headers: &HeaderMap, body: Body) -> Answer {
+    let body = body.map_err(|rejection| {
+        Problem::of_body(&rejection, "a payload has at most 32 MiB; polling will find this push")
+    })?;
+    let secrets = fleet.source().service().webhook_secrets().unwrap_or_else(|error| {
+        tracing::warn!(problem = error.to_string(), "a webhook is refused");
+        Vec::new()
+    });
+    if secrets.is_empty() {
+        return Err(Problem::new(
+            Code::Forbidden,
+            "webhooks are off; set `webhook_secret` under `pillard:`, and restart",
+        ));
+    }
+    let json = payload::json_in(&body);
+    if !secrets.iter().any(|secret| forge.proves(secret, headers, &body, &json)) {
+        return Err(Problem::new(
+            Code::Unauthenticated,
+            "the hook does not prove the secret; give it the value of `webhook_secret`",
+        ));
+    }
+    let payload = Payload::parse(&json, headers).ok_or_else(|| {
+        Problem::bad_request("the body is not a forge's JSON; set the hook's content type to JSON")
+    })?;
+    let matched = fleet.announce(&payload.urls, &payload.pushes);
+    let detail = match (payload.urls.first(), matched.is_empty(), payload.pushes.is_empty()) {
+        (None, ..) => "this event names no repository, so nothing is fetched".into(),
+        (Some(url), true, _) => {
+            format!("NO REMOTE MATCHES {url}; its host and path must be those of a remote in `ext_pillar`")
+        }
+        (_, false, true) => "this event is not a push, so nothing is fetched".into(),
+        (_, false, false) => "every read from now on has this push".into(),
+    };
+    let refs =
+        payload.pushes.into_iter().filter(|_| !matched.is_empty()).map(|push| push.full_name).collect();
+    Ok((StatusCode::ACCEPTED, Json(Receipt { matched, refs, detail })))
+}

@@ -1,0 +1,72 @@
+//! How each forge proves that it knows the secret. Every comparison takes constant time.
+
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use axum::http::HeaderMap;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use hmac::{Hmac, KeyInit, Mac};
+use sha2::Sha256;
+
+/// How far the time in a signature of GitLab's may be from this host's.
+const MAX_SKEW_SECONDS: u64 = 300;
+
+#[derive(Clone, Copy)]
+pub enum Forge {
+    GitLab,
+    GitHub,
+    Gitea,
+}
+
+impl Forge {
+    /// `json` is the body, or the payload inside it if that is a form.
+    pub fn proves(self, secret: &str, headers: &HeaderMap, body: &[u8], json: &[u8]) -> bool {
+        let header = |name: &str| headers.get(name).and_then(|value| value.to_str().ok());
+        let is_hex_signature = |signature: &str, message| {
+            hex::decode(signature).is_ok_and(|signature| signs(&signature, secret.as_bytes(), &[message]))
+        };
+        match self {
+            // BLAKE3's hashes compare in constant time, and hide the secret's length.
+            Self::GitLab => {
+                headers
+                    .get("x-gitlab-token")
+                    .is_some_and(|token| blake3::hash(token.as_bytes()) == blake3::hash(secret.as_bytes()))
+                    || has_signing_token(secret, header, body) == Some(true)
+            }
+            Self::GitHub => header("x-hub-signature-256")
+                .and_then(|value| value.strip_prefix("sha256="))
+                .is_some_and(|signature| is_hex_signature(signature, body)),
+            Self::Gitea => {
+                let signature = header("x-gitea-signature").or(header("x-forgejo-signature"));
+                signature.is_some_and(|signature| {
+                    is_hex_signature(signature, json) || is_hex_signature(signature, body)
+                })
+            }
+        }
+    }
+}
+
+fn has_signing_token<'a>(
+    secret: &str,
+    header: impl Fn(&str) -> Option<&'a str>,
+    body: &[u8],
+) -> Option<bool> {
+    let key = BASE64_STANDARD.decode(secret.strip_prefix("whsec_")?).ok()?;
+    let (id, time) = (header("webhook-id")?, header("webhook-timestamp")?);
+    let is_recent = SystemTime::now().duration_since(UNIX_EPOCH).ok()?.as_secs().abs_diff(time.parse().ok()?)
+        <= MAX_SKEW_SECONDS;
+    // Each check reads the whole body, so a long list of signatures is not worked through.
+    let listed = header("webhook-signature")?.split(' ').take(8);
+    let mut signatures =
+        listed.filter_map(|signature| BASE64_STANDARD.decode(signature.strip_prefix("v1,")?).ok());
+    Some(
+        is_recent
+            && signatures.any(|signature| {
+                signs(&signature, &key, &[id.as_bytes(), b".", time.as_bytes(), b".", body])
+            }),
+    )
+}
+
+fn signs(signature: &[u8], key: &[u8], message: &[&[u8]]) -> bool {
+    Hmac::<Sha256>::new_from_slice(key)
+        .is_ok_and(|mac| message.iter().fold(mac, Mac::chain_update).verify_slice(signature).is_ok())
+}

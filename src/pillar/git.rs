@@ -1,0 +1,47 @@
+//! The `git` ext_pillar: each remote is a pillar tree of its own.
+
+use std::sync::Arc;
+
+use indexmap::IndexSet;
+
+use super::Compilation;
+use crate::inputs::{Choice, Environments};
+use crate::source::Snapshot;
+use crate::value::{Diagnostic, Map};
+
+impl Compilation<'_> {
+    /// Each remote is compiled alone, from an empty pillar. `entry` is its place in `ext_pillar`.
+    pub(super) fn compile_git_remotes(&mut self, entry: usize) -> Result<Arc<Map>, Diagnostic> {
+        let mut merged = Arc::default();
+        for inputs in self.inputs.of_git_remotes(entry)? {
+            let mut remote = Compilation { inputs: &inputs, warnings: IndexSet::new(), ..*self };
+            let data =
+                remote.read_top().and_then(|top| remote.compile_tree(&top)).map(|tree| remote.publish(tree));
+            self.warnings.extend(remote.warnings);
+            self.merge(&mut merged, &*data?);
+        }
+        Ok(merged)
+    }
+}
+
+/// The mistakes that make Salt give `{}` in silence.
+pub(super) fn traps(snapshot: &Snapshot) -> Vec<Diagnostic> {
+    let (settings, environments) = (&snapshot.config.settings, Environments::default());
+    let choices: Vec<_> =
+        settings.git_remotes().map(|remote| Choice::new(remote, &environments, settings)).collect();
+    let has_base = choices.iter().any(|choice| choice.env == "base");
+    let trap = |choice: &Choice| {
+        if choice.env == "main" && choice.remote.env.is_none() && !has_base {
+            return Some(choice.problem(
+                "its branch `main` is the environment `main`, so a top file that says `base` gives nothing; set `git_pillar_base: main`",
+            ));
+        }
+        snapshot.remote(&choice.remote.endpoint)?.fetched.as_ref()?;
+        let lacks_base = format!(
+            "it has no branch `{}`, so `{}` gets nothing from it; set `git_pillar_base` to its main branch",
+            choice.branch, choice.env
+        );
+        choice.root(snapshot).map_or_else(Some, |root| root.is_none().then(|| choice.problem(&lacks_base)))
+    };
+    choices.iter().filter_map(trap).collect()
+}

@@ -1,0 +1,214 @@
+//! Runs `git` for all that talks to a remote or writes to a mirror.
+//!
+//! Credentials go in the environment, which only this user can read, and never in arguments.
+
+use std::io::Read;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::{Duration, Instant};
+
+use rustix::process::{Pid, Signal, kill_process_group};
+
+use crate::config::Endpoint;
+
+/// A fetch reports its progress, so one that says nothing for this long has hung.
+const FETCH_SILENCE: Duration = Duration::from_secs(15);
+const TIME_LIMIT: Duration = Duration::from_secs(600);
+
+/// When ssh starts pillard to ask for a key's passphrase, this variable holds the answer.
+pub const PASSPHRASE_VARIABLE: &str = "PILLARD_SSH_ANSWER";
+
+#[derive(Debug)]
+pub struct Failure {
+    pub cause: String,
+    pub has_timed_out: bool,
+}
+
+impl From<String> for Failure {
+    fn from(cause: String) -> Self {
+        Self { cause, has_timed_out: false }
+    }
+}
+
+pub fn local(mirror: &Path, args: &[&str]) -> Result<(), Failure> {
+    run(git(mirror, Vec::new()).args(args), TIME_LIMIT)
+}
+
+pub fn fetch(mirror: &Path, endpoint: &Endpoint) -> Result<(), Failure> {
+    let mut command = git(mirror, http_settings(endpoint));
+    command.args(["fetch", "--progress", "--prune", "--force", "--no-tags", "--no-recurse-submodules", "--"]);
+    command.arg(&endpoint.url).args(&endpoint.refspecs);
+    command.envs(endpoint.user.iter().map(|user| ("PILLARD_GIT_USER", user)));
+    command.envs(endpoint.password.iter().map(|password| ("PILLARD_GIT_PASSWORD", password)));
+    // Git built with GnuTLS ignores the variables that other programs take a private CA from.
+    for (common, own) in [("SSL_CERT_FILE", "GIT_SSL_CAINFO"), ("SSL_CERT_DIR", "GIT_SSL_CAPATH")] {
+        command.envs(std::env::var_os(common).map(|path| (own, path)));
+    }
+    set_up_ssh(&mut command, endpoint);
+    run(&mut command, FETCH_SILENCE)
+        .map_err(|failure| Failure { cause: with_cure(redacted(failure.cause, endpoint)), ..failure })
+}
+
+fn git(mirror: &Path, more_settings: Vec<(String, String)>) -> Command {
+    const OF_ANOTHER_REPOSITORY: [&str; 6] = [
+        "GIT_WORK_TREE",
+        "GIT_INDEX_FILE",
+        "GIT_OBJECT_DIRECTORY",
+        "GIT_COMMON_DIR",
+        "GIT_NAMESPACE",
+        "GIT_QUARANTINE_PATH",
+    ];
+    let mut command = Command::new("git");
+    for (name, _) in std::env::vars_os() {
+        if name
+            .to_str()
+            .is_some_and(|name| name.starts_with("PILLARD_") || OF_ANOTHER_REPOSITORY.contains(&name))
+        {
+            command.env_remove(name);
+        }
+    }
+    // With a pack for each fetch, their number tells when to tidy up, which only pillard decides.
+    let always = [
+        ("fetch.unpackLimit", "1"),
+        ("gc.auto", "0"),
+        ("maintenance.auto", "false"),
+        ("core.hooksPath", "/dev/null"),
+    ];
+    let settings: Vec<_> =
+        always.into_iter().map(|(key, value)| (key.into(), value.into())).chain(more_settings).collect();
+    command.env("GIT_CONFIG_COUNT", settings.len().to_string());
+    for (at, (key, value)) in settings.into_iter().enumerate() {
+        command.env(format!("GIT_CONFIG_KEY_{at}"), key).env(format!("GIT_CONFIG_VALUE_{at}"), value);
+    }
+    command.env("GIT_DIR", mirror).env("LC_ALL", "C").env("GIT_TERMINAL_PROMPT", "0").env("GIT_ASKPASS", "");
+    command.envs([("GIT_DEFAULT_HASH", "sha1"), ("GIT_DEFAULT_REF_FORMAT", "files")]);
+    command
+}
+
+fn http_settings(endpoint: &Endpoint) -> Vec<(String, String)> {
+    const HELPER: &str =
+        r#"!f() { printf 'username=%s\npassword=%s\n' "$PILLARD_GIT_USER" "$PILLARD_GIT_PASSWORD"; }; f"#;
+    // These end a fetch that outlives pillard.
+    let mut settings =
+        vec![("http.lowSpeedLimit".into(), "1".into()), ("http.lowSpeedTime".into(), "60".into())];
+    settings.extend((!endpoint.verifies_tls).then(|| ("http.sslVerify".into(), "false".into())));
+    settings.extend(endpoint.proxy.clone().map(|proxy| ("http.proxy".into(), proxy)));
+    if endpoint.user.is_some() && endpoint.url.starts_with("http") {
+        // The first drops helpers that might store the password. The second is for this host alone.
+        let host = endpoint.url.splitn(4, '/').take(3).collect::<Vec<_>>().join("/");
+        settings.extend([
+            ("credential.helper".into(), String::new()),
+            (format!("credential.{host}.helper"), HELPER.into()),
+        ]);
+    }
+    settings
+}
+
+/// Git gives this command to a shell, so paths go through variables.
+fn set_up_ssh(command: &mut Command, endpoint: &Endpoint) {
+    let mut ssh = std::env::var("GIT_SSH_COMMAND").unwrap_or_else(|_| "ssh".into());
+    ssh += " -o StrictHostKeyChecking=yes -o PreferredAuthentications=publickey -o ConnectTimeout=10 -o ServerAliveInterval=15";
+    // ssh itself looks in the account's home folder, whatever HOME says.
+    if std::env::home_dir().is_some_and(|home| home.join(".ssh/known_hosts").exists()) {
+        ssh += r#" -o "UserKnownHostsFile=\"$HOME/.ssh/known_hosts\" ~/.ssh/known_hosts""#;
+    }
+    if let Some(key) = &endpoint.private_key {
+        ssh += r#" -o IdentitiesOnly=yes -i "$PILLARD_GIT_KEY""#;
+        command.env("PILLARD_GIT_KEY", key);
+    }
+    match &endpoint.passphrase {
+        Some(passphrase) => {
+            // This path still works after an upgrade has replaced the file.
+            let pillard = format!("/proc/{}/exe", std::process::id());
+            command
+                .env("SSH_ASKPASS", pillard)
+                .env("SSH_ASKPASS_REQUIRE", "force")
+                .env(PASSPHRASE_VARIABLE, passphrase);
+        }
+        None => ssh += " -o BatchMode=yes",
+    }
+    command.env("GIT_SSH_COMMAND", ssh).env("GIT_SSH_VARIANT", "ssh");
+}
+
+fn run(command: &mut Command, silence: Duration) -> Result<(), Failure> {
+    const KEPT_OUTPUT: usize = 16 << 10;
+    command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::piped()).process_group(0);
+    let mut child = command.spawn().map_err(|error| format!("git cannot be run: {error}; install it"))?;
+    let (group, started, (sender, receiver)) = (Pid::from_child(&child), Instant::now(), mpsc::channel());
+    let pipe = child.stderr.take();
+    std::thread::spawn(move || {
+        let (Some(mut pipe), mut chunk) = (pipe, [0; 4096]) else { return };
+        while let Ok(len @ 1..) = pipe.read(&mut chunk) {
+            _ = sender.send(chunk[..len].to_vec());
+        }
+    });
+    let mut output = Vec::new();
+    let has_timed_out = loop {
+        match receiver.recv_timeout(silence.min(TIME_LIMIT.saturating_sub(started.elapsed()))) {
+            Ok(chunk) if started.elapsed() < TIME_LIMIT => output.extend(chunk),
+            ended => break ended != Err(RecvTimeoutError::Disconnected),
+        }
+        output.drain(..output.len().saturating_sub(KEPT_OUTPUT));
+    };
+    // A shared ssh connection may keep the pipe open after git has ended.
+    let has_timed_out = has_timed_out
+        && matches!(child.try_wait(), Ok(None))
+        && kill_process_group(group, Signal::KILL).is_ok();
+    match child.wait() {
+        Ok(status) if status.success() => Ok(()),
+        _ if has_timed_out => Err(Failure {
+            cause: format!("no answer after {} s", started.elapsed().as_secs()),
+            has_timed_out,
+        }),
+        _ => Err(complaint(&String::from_utf8_lossy(&output)).into()),
+    }
+}
+
+/// Git's and ssh's own words, on one line, without progress reports and stock advice.
+fn complaint(output: &str) -> String {
+    let is_noise = |line: &str| {
+        line.is_empty()
+            || [" objects: ", "deltas: ", "Total ", "@@@", " -> "].iter().any(|part| line.contains(part))
+            || ["Please make sure", "and the repository", "From "].iter().any(|start| line.starts_with(start))
+    };
+    let lines: Vec<_> = output.split(['\r', '\n']).map(str::trim).filter(|line| !is_noise(line)).collect();
+    if lines.is_empty() { "git was killed".into() } else { lines[lines.len().saturating_sub(4)..].join(" ") }
+}
+
+/// A server may echo what it was sent.
+fn redacted(text: String, endpoint: &Endpoint) -> String {
+    // Without a password, the user is a token.
+    let secrets = [
+        endpoint.password.as_ref().or(endpoint.user.as_ref()),
+        endpoint.passphrase.as_ref(),
+        endpoint.proxy.as_ref(),
+    ];
+    secrets
+        .into_iter()
+        .flatten()
+        .filter(|secret| !secret.is_empty())
+        .fold(text, |text, secret| text.replace(secret, "[hidden]"))
+}
+
+fn with_cure(cause: String) -> String {
+    const CURES: [(&str, &str); 8] = [
+        (
+            "Host key verification failed",
+            "check the host's key, and add it to ~/.ssh/known_hosts of pillard's user",
+        ),
+        (
+            "Permission denied (",
+            "check `privkey` and `passphrase`, and that the repository has this deploy key",
+        ),
+        ("Authentication failed", "check `user` and `password`"),
+        ("could not read Username", "set `user` and `password`"),
+        ("certificate", "point SSL_CERT_FILE at the certificate of the CA"),
+        ("No space left", "free some space in `cache_dir`"),
+        ("repository", "check the URL, and that this account may read it"),
+        ("", "check the URL and the network"),
+    ];
+    let cure = CURES.iter().find(|(sign, _)| cause.contains(sign)).map_or("", |(_, cure)| cure);
+    format!("{}; {cure}", cause.trim_end_matches('.'))
+}

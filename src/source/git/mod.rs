@@ -1,0 +1,141 @@
+//! Git remotes: a bare mirror and a fetching thread for each. `git` fetches, and gix reads.
+
+mod address;
+mod command;
+mod commit;
+mod fetched;
+mod fetcher;
+mod remote;
+mod store;
+
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use indexmap::IndexMap;
+use parking_lot::Condvar;
+
+pub use self::command::PASSPHRASE_VARIABLE;
+pub use self::commit::Part;
+pub use self::fetched::Fetched;
+use self::remote::State;
+pub use self::remote::{Push, Remote, WAIT_LIMIT};
+use self::store::Store;
+use crate::config::{Endpoint, Settings};
+
+/// A remote, and the fetch of it that one snapshot has.
+#[derive(Clone)]
+pub struct Pinned {
+    pub remote: Arc<Remote>,
+    pub fetched: Option<Arc<Fetched>>,
+}
+
+impl Pinned {
+    pub fn is_latest(&self) -> bool {
+        remote::is_same(self.remote.fetched().as_ref(), self.fetched.as_ref())
+    }
+
+    /// Whether a read could use it with no waiting and no caveat.
+    pub fn is_at_rest(&self) -> bool {
+        self.remote.is_at_rest_with(self.fetched.as_ref())
+    }
+
+    pub fn is_at(&self, url: &str) -> bool {
+        address::identity(url) == address::identity(&self.remote.endpoint.url)
+    }
+}
+
+impl PartialEq for Pinned {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.remote, &other.remote)
+            && remote::is_same(self.fetched.as_ref(), other.fetched.as_ref())
+    }
+}
+
+impl fmt::Debug for Pinned {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.remote.endpoint.fmt(f)
+    }
+}
+
+/// The remotes that the configuration names.
+pub(super) struct Remotes {
+    cache_dir: PathBuf,
+    /// A server polls, and owns the cache folder. A single compile fetches only what it reads.
+    is_serving: bool,
+    running: Option<Vec<Arc<Remote>>>,
+}
+
+impl Remotes {
+    pub fn new(cache_dir: PathBuf, is_serving: bool) -> Self {
+        Self { cache_dir, is_serving, running: None }
+    }
+
+    /// Starts and stops remotes to match `settings`, and gives each with its latest fetch.
+    pub fn pin(&mut self, settings: &Settings) -> Vec<Pinned> {
+        let mut intervals: IndexMap<&Arc<Endpoint>, Duration> = IndexMap::new();
+        for wanted in settings.git_remotes() {
+            let interval = intervals.entry(&wanted.endpoint).or_insert(wanted.update_interval);
+            *interval = wanted.update_interval.min(*interval);
+        }
+        let before = self.running.take();
+        let running: Vec<_> = intervals
+            .into_iter()
+            .map(|(endpoint, interval)| {
+                let known = before.iter().flatten().find(|remote| remote.endpoint == *endpoint);
+                let remote = known.cloned().unwrap_or_else(|| self.start(endpoint));
+                remote.state.lock().poll_every = self.is_serving.then_some(interval);
+                remote.changed.notify_all();
+                remote
+            })
+            .collect();
+        let is_kept = |old: &&Arc<Remote>| running.iter().any(|remote| Arc::ptr_eq(remote, old));
+        let retired = before.iter().flatten().filter(|old| !is_kept(old)).map(|old| retire(old)).count();
+        if self.is_serving && (before.is_none() || retired > 0) {
+            Store::remove_all_but(
+                &self.cache_dir,
+                &running.iter().map(|remote| remote.store.clone()).collect::<Vec<_>>(),
+            );
+        }
+        self.running
+            .insert(running)
+            .iter()
+            .map(|remote| Pinned { remote: remote.clone(), fetched: remote.fetched() })
+            .collect()
+    }
+
+    fn start(&self, endpoint: &Arc<Endpoint>) -> Arc<Remote> {
+        let store = Store::new(&self.cache_dir, endpoint);
+        let last_verified = store.last_fetched();
+        let state = State {
+            requested: u64::from(self.is_serving),
+            fetched: last_verified.and_then(|_| Fetched::read(&store.mirror(), &endpoint.url, None).ok()),
+            last_verified,
+            starting_until: self.is_serving.then(|| Instant::now() + WAIT_LIMIT),
+            ..State::default()
+        };
+        let remote = Arc::new(Remote {
+            endpoint: endpoint.clone(),
+            store,
+            state: state.into(),
+            changed: Condvar::new(),
+        });
+        std::thread::spawn({
+            let remote = remote.clone();
+            move || fetcher::run(&remote)
+        });
+        remote
+    }
+}
+
+impl Drop for Remotes {
+    fn drop(&mut self) {
+        self.running.iter().flatten().for_each(|remote| retire(remote));
+    }
+}
+
+fn retire(remote: &Remote) {
+    remote.state.lock().is_retired = true;
+    remote.changed.notify_all();
+}

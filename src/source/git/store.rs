@@ -1,0 +1,136 @@
+//! One remote's bare mirror on disk.
+//!
+//! There is one cure for whatever may be wrong with it, be it a stale lock, a damaged object or a
+//! deleted folder: fetch into a new mirror, and swap that in if it worked.
+
+use std::fs::{self, DirBuilder};
+use std::io;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use super::command::{self, Failure};
+use crate::config::Endpoint;
+use crate::value::Fingerprint;
+
+/// Each fetch that brings something adds one.
+const MAX_PACKS: usize = 20;
+
+/// Holds the mirror and its lock. The name is stable, since a mirror must be found after an upgrade.
+#[derive(Clone)]
+pub struct Store {
+    folder: PathBuf,
+}
+
+/// Where all mirrors are, with the version of their layout.
+fn mirrors_in(cache_dir: &Path) -> PathBuf {
+    cache_dir.join("git/v1")
+}
+
+impl Store {
+    pub fn new(cache_dir: &Path, endpoint: &Endpoint) -> Self {
+        let name =
+            Fingerprint::of_bytes(format!("{}\n{}", endpoint.url, endpoint.refspecs.join("\n")).as_bytes());
+        Self { folder: mirrors_in(cache_dir).join(name.to_string()) }
+    }
+
+    pub fn mirror(&self) -> PathBuf {
+        self.folder.join("mirror.git")
+    }
+
+    /// When the last fetch that succeeded ended, if there was one.
+    pub fn last_fetched(&self) -> Option<SystemTime> {
+        fs::metadata(self.mirror().join("fetched")).and_then(|stamp| stamp.modified()).ok()
+    }
+
+    /// Fetches, and gives what `read` makes of the result. A mirror that fails either step is replaced.
+    pub fn update<T>(
+        &self,
+        endpoint: &Endpoint,
+        is_damaged: bool,
+        read: impl Fn(&Path) -> Result<T, String>,
+    ) -> Result<T, String> {
+        let _lock = self.lock().map_err(|error| self.cannot_write(&error))?;
+        let fetch_into = |mirror: &Path| {
+            command::fetch(mirror, endpoint)?;
+            let found = read(mirror)?;
+            fs::write(mirror.join("fetched"), "\n").map_err(|error| self.cannot_write(&error))?;
+            Ok::<_, Failure>(found)
+        };
+        if !is_damaged && self.last_fetched().is_some() {
+            match fetch_into(&self.mirror()).inspect_err(|_| self.remove_partial_packs()) {
+                Err(failure) if !failure.has_timed_out => {}
+                outcome => return outcome.map_err(|failure| failure.cause),
+            }
+        }
+        let new = self.folder.join("new.git");
+        _ = fs::remove_dir_all(&new);
+        let created = command::local(&new, &["init", "--bare", "--quiet", "--template="]);
+        let replaced = created
+            .map_err(|failure| self.cannot_write(&failure.cause).into())
+            .and_then(|()| fetch_into(&new))
+            .and_then(|found| {
+                _ = fs::remove_dir_all(self.mirror());
+                fs::rename(&new, self.mirror())
+                    .map(|()| found)
+                    .map_err(|error| self.cannot_write(&error).into())
+            });
+        _ = fs::remove_dir_all(&new);
+        replaced.map_err(|failure| failure.cause)
+    }
+
+    /// Packs the mirror anew once it has many packs, which drops what force pushes left behind.
+    pub fn tidy(&self) {
+        if self
+            .pack_files()
+            .filter(|path| path.extension().is_some_and(|extension| extension == "pack"))
+            .count()
+            > MAX_PACKS
+            && let Ok(_lock) = self.lock()
+            && let Err(failure) = command::local(&self.mirror(), &["gc", "--quiet", "--prune=now"])
+        {
+            tracing::warn!(cause = failure.cause, "a git mirror could not be tidied");
+        }
+    }
+
+    pub fn is_ancestor(&self, earlier: &str, later: &str) -> bool {
+        command::local(&self.mirror(), &["merge-base", "--is-ancestor", "--", earlier, later]).is_ok()
+    }
+
+    /// Deletes the mirrors of remotes that are no longer configured.
+    pub fn remove_all_but(cache_dir: &Path, kept: &[Self]) {
+        let all =
+            fs::read_dir(mirrors_in(cache_dir)).into_iter().flatten().flatten().map(|entry| entry.path());
+        all.filter(|folder| kept.iter().all(|store| store.folder != *folder))
+            .for_each(|folder| _ = fs::remove_dir_all(folder));
+    }
+
+    /// Keeps out other processes, such as a `compile` beside the server.
+    fn lock(&self) -> io::Result<fs::File> {
+        DirBuilder::new().recursive(true).mode(0o700).create(&self.folder)?;
+        let file = fs::File::create(self.folder.join("lock"))?;
+        file.lock().map(|()| file)
+    }
+
+    fn pack_files(&self) -> impl Iterator<Item = PathBuf> {
+        fs::read_dir(self.mirror().join("objects/pack"))
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|entry| entry.path())
+    }
+
+    fn remove_partial_packs(&self) {
+        let is_partial = |path: &PathBuf| {
+            path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"tmp_"))
+        };
+        self.pack_files().filter(is_partial).for_each(|path| _ = fs::remove_file(path));
+    }
+
+    fn cannot_write(&self, error: &impl std::fmt::Display) -> String {
+        format!(
+            "{} cannot be written: {error}; free some space there, or set `cache_dir`",
+            self.folder.display()
+        )
+    }
+}
