@@ -94,17 +94,16 @@ pub fn run(args: &Args) -> Result<(), Refused> {
     let renderer = Renderer::default();
     let mut report = Report { warnings: site_warnings(&snapshot).into_iter().collect(), ..Report::default() };
     // Batches keep the output in order without holding all of it.
-    for batch in minions.chunks(512) {
+    for batch in minions.chunks(256) {
         let results: Vec<_> = match batch {
             [only] => vec![compile_one(args, &world(only), &renderer)],
             _ => batch.par_iter().map(|minion| compile_one(args, &world(minion), &renderer)).collect(),
         };
-        let text: String = batch
+        let mut texts = batch
             .iter()
             .zip(results)
-            .filter_map(|((id, _), result)| report.note(args.all.then_some(id), result))
-            .collect();
-        match io::stdout().write_all(text.as_bytes()) {
+            .filter_map(|((id, _), result)| report.note(args.all.then_some(id), result));
+        match texts.try_for_each(|text| io::stdout().write_all(text.as_bytes())) {
             Err(error) if error.kind() == ErrorKind::BrokenPipe => break,
             written => written.map_err(|error| format!("cannot write to standard output: {error}"))?,
         }
