@@ -1,10 +1,12 @@
-//! Holds a read back until the git remotes that it needs are as fresh as they are known to be.
+//! Marks git remotes as behind, and holds reads back until those that they need have caught up.
 
 use std::time::{Duration, Instant};
 
+use super::Fleet;
 use crate::config::ServiceConfig;
 use crate::inputs::{Choice, Environments};
 use crate::source::Snapshot;
+use crate::source::git::Push;
 use crate::value::Diagnostic;
 
 /// How a read treats git remotes.
@@ -58,4 +60,21 @@ pub fn await_remotes(
         retried.map_err(|cause| choice.problem(&format!("it is past `git_max_staleness`, and {cause}")))?;
     }
     Ok(unverified)
+}
+
+impl Fleet {
+    /// Marks the remotes at any of `urls` as behind, and gives their own URLs.
+    pub fn announce(&self, urls: &[String], pushes: &[Push]) -> Vec<String> {
+        let snapshot = self.source.current(|_| None).snapshot;
+        let matching: Vec<_> =
+            snapshot.remotes.iter().filter(|pinned| urls.iter().any(|url| pinned.is_at(url))).collect();
+        matching
+            .iter()
+            .for_each(|pinned| pushes.iter().for_each(|push| pinned.remote.announce(push.clone())));
+        if let Some(url) = urls.first().filter(|_| matching.is_empty()) {
+            tracing::warn!(url, "a webhook matches no git remote");
+            *self.unmatched_hook.lock() = Some(url.clone());
+        }
+        matching.iter().map(|pinned| pinned.remote.endpoint.url.clone()).collect()
+    }
 }

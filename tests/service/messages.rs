@@ -63,7 +63,8 @@ fn imports_never_leave_the_roots() {
 fn salts_surprises_are_copied_with_a_warning() {
     let top = |text| ("pillar/top.sls", text);
     let main = |text| ("pillar/main.sls", text);
-    let cases: [(&[(&str, &str)], &[&str]); 11] = [
+    type File = (&'static str, &'static str);
+    let cases: [(&[File], &[&str]); 11] = [
         (&[top("base:\n  'web* db*': [main]")], &["top.sls", "not a valid compound target"]),
         (&[top("base:\n  'S@10.0.0.1/8': [main]")], &["top.sls", "host bits"]),
         (&[top("base:\n  'G@os': [main]")], &["top.sls", "`os` has no value"]),

@@ -98,8 +98,9 @@ pub fn is_root() -> bool {
     let is_root = rustix::process::geteuid().is_root();
     if !is_root {
         assert!(std::env::var_os("CI").is_none(), "CI must run the tests as root");
-        writeln!(std::io::stderr(), "SKIPPED: {} needs root", std::thread::current().name().unwrap())
-            .unwrap();
+        // Not `eprintln!`, whose output the harness hides.
+        let notice = format!("SKIPPED: {} needs root\n", std::thread::current().name().unwrap());
+        std::io::stderr().write_all(notice.as_bytes()).unwrap();
     }
     is_root
 }

@@ -1,0 +1,106 @@
+//! A read: wait for the announced pushes and the saves that it depends on, and for nothing else.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::{Fleet, Patience, Pillar, Request, Resolved, await_remotes};
+use crate::inputs::Environments;
+use crate::pillar::Refusal;
+use crate::source::git::{Pinned, WAIT_LIMIT};
+use crate::source::{Place, RETRY, SETTLE_LIMIT, Snapshot, still_being_saved};
+
+pub struct Reading {
+    pub snapshot: Arc<Snapshot>,
+    pub pillar: Result<Arc<Pillar>, Refusal>,
+    /// How long ago a remote that cannot be reached was last fetched.
+    pub unverified_for: Option<Duration>,
+}
+
+impl Fleet {
+    /// What [`Fleet::read`] would give, if that takes no waiting and no compiling.
+    pub fn read_if_ready(&self, request: &Request) -> Option<Reading> {
+        let is_at_rest = |pinned: &Pinned| !self.verifies(request) && pinned.is_at_rest();
+        let snapshot =
+            self.source.if_unchanged().filter(|snapshot| snapshot.remotes.iter().all(is_at_rest))?;
+        let Resolved { variant, moment, .. } = self.resolve(request, &snapshot).ok()?;
+        Some(Reading {
+            pillar: Ok(self.pillars.if_checked(&variant, moment)?),
+            snapshot,
+            unverified_for: None,
+        })
+    }
+
+    /// The pillar with every change made or announced before this call.
+    pub fn read(&self, request: &Request) -> Reading {
+        let patience =
+            Patience { verifies: self.verifies(request), deadline: Some(Instant::now() + WAIT_LIMIT) };
+        let mut is_retry = false;
+        loop {
+            let before = self.source.current(|_| None).snapshot;
+            let unverified =
+                match await_remotes(&before, &request.environments, self.source.service(), &patience) {
+                    Ok(unverified) => unverified.iter().map(|remote| remote.age).max(),
+                    Err(cause) => {
+                        return Reading {
+                            snapshot: before,
+                            pillar: Err(Refusal::SourceUnavailable(cause)),
+                            unverified_for: None,
+                        };
+                    }
+                };
+            let (snapshot, pillar) = self.read_settled(request);
+            // Meanwhile an edit may have added a remote, or the read may have found a mirror damaged.
+            let may_heal = pillar.is_err() && !snapshot.remotes.iter().all(Pinned::is_at_rest);
+            let has_other_remotes =
+                !snapshot.remotes.is_empty() && !Arc::ptr_eq(&snapshot.config, &before.config);
+            if std::mem::replace(&mut is_retry, true) || !(may_heal || has_other_remotes) {
+                return Reading { snapshot, pillar, unverified_for: unverified };
+            }
+        }
+    }
+
+    fn verifies(&self, request: &Request) -> bool {
+        request.verifies || self.source.service().git_verify
+    }
+
+    /// Waits for any save on disk that the pillar depends on.
+    fn read_settled(&self, request: &Request) -> (Arc<Snapshot>, Result<Arc<Pillar>, Refusal>) {
+        let deadline = Instant::now() + SETTLE_LIMIT;
+        let current =
+            || self.source.current(|settings| Some(request.environments.dynamic(settings).to_owned()));
+        let mut view = current();
+        loop {
+            let (pillar, world) = match self.resolve(request, &view.snapshot) {
+                Ok(resolved) => self.pillar_at(&resolved, &view.snapshot),
+                Err(refusal) => return (view.snapshot, Err(refusal)),
+            };
+            let matters = |place: &&Place| {
+                pillar.as_ref().ok().is_none_or(|pillar| pillar.record.depends_on(place, &world))
+            };
+            let Some(awaited) = view.unsettled.iter().find(matters).cloned() else {
+                return (view.snapshot, pillar);
+            };
+            // Compiling again before this save ends would only run the commands again.
+            while view.unsettled.contains(&awaited) {
+                if Instant::now() > deadline {
+                    return (view.snapshot, Err(Refusal::SourceUnavailable(still_being_saved(&awaited))));
+                }
+                std::thread::sleep(RETRY);
+                view = current();
+            }
+        }
+    }
+
+    /// The current snapshot, once no place that `matters` is being saved, or that has taken too long.
+    pub(super) fn settled(&self, matters: impl Fn(&Place) -> bool) -> Arc<Snapshot> {
+        let started = Instant::now();
+        loop {
+            let view =
+                self.source.current(|settings| Some(Environments::default().dynamic(settings).to_owned()));
+            if !view.unsettled.iter().any(&matters) || started.elapsed() > SETTLE_LIMIT {
+                return view.snapshot;
+            }
+            std::thread::sleep(RETRY);
+        }
+    }
+}
