@@ -10,6 +10,8 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
+use crate::source::git;
+
 /// Compiles SaltStack pillar and serves it over HTTP, never stale.
 ///
 /// Exit status: 0 done, 1 refused, 2 wrong usage.
@@ -25,13 +27,14 @@ struct Refused;
 
 pub fn run() -> ExitCode {
     // ssh runs pillard to ask for a key's passphrase.
-    if let Ok(passphrase) = std::env::var(crate::source::git::PASSPHRASE_VARIABLE) {
+    if let Ok(passphrase) = std::env::var(git::PASSPHRASE_VARIABLE) {
         return writeln!(std::io::stdout(), "{passphrase}").map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
     }
     let outcome = match Command::parse() {
         Command::Serve(args) => serve::run(args),
         Command::Compile(args) => compile::run(&args),
     };
+    git::end_running_commands();
     outcome.map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }
 

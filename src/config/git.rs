@@ -171,23 +171,22 @@ impl GitRemote {
 
 impl Endpoint {
     fn read(url: &str, keys: Keys, folder: &Path) -> Result<Self, Diagnostic> {
-        let (mut url, mut user, mut password) = (url.to_owned(), keys.text("user")?, keys.text("password")?);
-        if url.starts_with("http://") && password.is_some() && !keys.is_on("insecure_auth") {
+        let (mut user, mut password) = (keys.text("user")?, keys.text("password")?);
+        if url.to_lowercase().starts_with("http://") && password.is_some() && !keys.is_on("insecure_auth") {
             return Err(
                 keys.error("password", "would go over http in clear; use https, or set `insecure_auth`")
             );
         }
-        if let Some((scheme, rest)) = url.split_once("://").filter(|(scheme, _)| scheme.starts_with("http"))
-            && let Some((login, host)) =
-                rest.split('/').next().and_then(|authority| authority.rsplit_once('@'))
-        {
+        let (url, login) = if url.contains(':') {
+            without_login(url)?
+        } else {
+            (resolve(folder, url).display().to_string(), None)
+        };
+        if let Some(login) = login {
             let decoded = |text| Some(percent_decode_str(text).decode_utf8_lossy().into_owned());
             (user, password) = login
                 .split_once(':')
                 .map_or((decoded(login), password), |(name, secret)| (decoded(name), decoded(secret)));
-            url = format!("{scheme}://{host}{}", &rest[login.len() + 1 + host.len()..]);
-        } else if !url.contains(':') {
-            url = resolve(folder, &url).display().to_string();
         }
         Ok(Self {
             url,
@@ -204,5 +203,23 @@ impl Endpoint {
                 .map(|refspec| refspec.trim().into())
                 .collect(),
         })
+    }
+}
+
+/// Takes `user:password` out of an http(s) URL. A password anywhere else is refused, and not shown.
+fn without_login(url: &str) -> Result<(String, Option<&str>), Diagnostic> {
+    let Some((scheme, rest)) = url.split_once("://") else { return Ok((url.to_owned(), None)) };
+    let (scheme, (authority, path)) =
+        (scheme.to_lowercase(), rest.split_at(rest.find('/').unwrap_or(rest.len())));
+    let is_http = scheme == "http" || scheme == "https";
+    match authority.rsplit_once('@') {
+        _ if path.contains('@') && (is_http || authority.contains(':')) => Err(Diagnostic::new(
+            "a git URL has an `@` after a `/`; percent-encode its password, or use the option `password`",
+        )),
+        Some((login, host)) if is_http => Ok((format!("{scheme}://{host}{path}"), Some(login))),
+        Some((login, _)) if login.contains(':') => {
+            Err(Diagnostic::new("only an http or https URL can hold a password; for ssh, use `privkey`"))
+        }
+        _ => Ok((format!("{scheme}://{rest}"), None)),
     }
 }

@@ -37,9 +37,13 @@ pub fn await_remotes(
     for pinned in &snapshot.remotes {
         let own: Vec<_> =
             choices.iter().filter(|choice| choice.remote.endpoint == pinned.remote.endpoint).collect();
-        let branches: Vec<_> = own.iter().flat_map(|choice| choice.branches()).collect();
+        let exists = |branch| pinned.fetched.as_ref().is_some_and(|fetched| fetched.tip(branch).is_some());
+        let branches = own
+            .iter()
+            .flat_map(|choice| if exists(choice.branch) { vec![choice.branch] } else { choice.branches() })
+            .collect();
         waits.extend(
-            own.first().map(|&choice| (choice, pinned, pinned.remote.prepare(&branches, patience.verifies))),
+            own.first().map(|&choice| (choice, pinned, pinned.remote.prepare(branches, patience.verifies))),
         );
     }
     let mut unverified = Vec::new();
@@ -56,7 +60,7 @@ pub fn await_remotes(
             continue;
         }
         // Trying once more makes the first read after a repair succeed.
-        let retried = pinned.remote.prepare(&[], true).finish(patience.deadline);
+        let retried = pinned.remote.prepare(Vec::new(), true).finish(patience.deadline);
         retried.map_err(|cause| choice.problem(&format!("it is past `git_max_staleness`, and {cause}")))?;
     }
     Ok(unverified)

@@ -142,6 +142,11 @@ impl Inputs {
         state.written.write(data, keys, hides_the_rest);
     }
 
+    /// A git remote sees the changes that templates before it made to the grains.
+    pub fn take_over_grains(&self, earlier: &Self) {
+        self.state.borrow_mut().written.take_over_grains(&earlier.state.borrow().written);
+    }
+
     /// Runs a command. Nothing can watch what it reads, so the result is volatile.
     pub fn run_shell(&self, script: &str) -> Result<Vec<u8>, String> {
         let mut state = self.state.borrow_mut();

@@ -104,7 +104,7 @@ impl World {
             let paths = self.roots_of(env).iter().map(|root| Value::from(&*root.path.to_string_lossy()));
             (env, paths.collect::<Vec<_>>().into())
         });
-        Map::from_iter([
+        let own = [
             ("id", Value::Str(self.grains.id.clone())),
             ("minion_id", Value::Str(self.grains.id.clone())),
             ("saltenv", text(self.environments.saltenv(settings))),
@@ -112,6 +112,7 @@ impl World {
             ("pillar_roots", Map::from_iter(roots).into()),
             ("state_top", format!("salt://{}", settings.top_file).as_str().into()),
             ("file_client", "local".into()),
-        ])
+        ];
+        own.into_iter().chain(self.git.as_ref().map(|_| ("__git_pillar", Value::Bool(true)))).collect()
     }
 }

@@ -37,6 +37,10 @@ impl Written {
         }
     }
 
+    pub fn take_over_grains(&mut self, earlier: &Self) {
+        self.grains = earlier.grains.clone();
+    }
+
     pub fn pillar(&self) -> Arc<Map> {
         self.pillar.keys.clone()
     }

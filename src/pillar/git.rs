@@ -12,8 +12,10 @@ use crate::value::{Diagnostic, Map};
 impl Compilation<'_> {
     /// Each remote is compiled alone, from an empty pillar. `entry` is its place in `ext_pillar`.
     pub(super) fn compile_git_remotes(&mut self, entry: usize) -> Result<Arc<Map>, Diagnostic> {
-        let mut merged = Arc::default();
+        let (mut merged, mut previous) = (Arc::default(), self.inputs.clone());
         for inputs in self.inputs.of_git_remotes(entry)? {
+            inputs.take_over_grains(&previous);
+            previous = inputs.clone();
             let mut remote = Compilation { inputs: &inputs, warnings: IndexSet::new(), ..*self };
             let data =
                 remote.read_top().and_then(|top| remote.compile_tree(&top)).map(|tree| remote.publish(tree));

@@ -179,3 +179,21 @@ command-locale:
       ext_pillar: [{cmd_yaml: 'echo "locale: [$LC_COLLATE, $LC_TIME, $LC_NUMERIC, $LC_CTYPE]"'}]
   sls: |
     port: 80
+
+git-remotes-see-changed-grains:
+  about: A change to the grains in the local tree, or in an earlier remote, reaches later remotes.
+  sls: "{% do grains.update(local=1) %}in_git: {{ '__git_pillar' in opts }}\n"
+  files:
+    master.yaml: |
+      pillar_roots: {base: ['@ROOT@/pillar']}
+      ext_pillar:
+        - git: ['master file://@ROOT@/repos/one', 'master file://@ROOT@/repos/two']
+  repos:
+    one:
+      master:
+        top.sls: "base: {'*': [one]}\n"
+        one.sls: "{% do grains.update(earlier=2) %}one: {{ [grains.get('local'), opts['__git_pillar']] }}\n"
+    two:
+      master:
+        top.sls: "base: {'*': [two]}\n"
+        two.sls: "two: {{ [grains.get('local'), grains.get('earlier')] }}\n"

@@ -1,7 +1,14 @@
 //! Recognises one repository behind the many spellings of its URL.
 
+pub fn is_same_repository(configured: &str, announced: &str) -> bool {
+    let ((host, path), (announced_host, announced_path)) = (identity(configured), identity(announced));
+    // GitHub and GitLab offer ssh on port 443 under these names.
+    let main_host = host.strip_prefix("ssh.").or(host.strip_prefix("altssh."));
+    path == announced_path && (host == announced_host || main_host == Some(&announced_host))
+}
+
 /// The host and the path, without scheme, user, port, `.git` or case.
-pub fn identity(url: &str) -> (String, String) {
+fn identity(url: &str) -> (String, String) {
     let url = url.trim().to_lowercase();
     let (authority, path) = match url.split_once("://") {
         Some((_, rest)) => rest.split_once('/').unwrap_or((rest, "")),
@@ -19,7 +26,7 @@ pub fn identity(url: &str) -> (String, String) {
 
 #[cfg(test)]
 mod tests {
-    use super::identity;
+    use super::*;
 
     #[test]
     fn spellings_of_one_repository_are_equal() {
@@ -33,6 +40,8 @@ mod tests {
         ] {
             assert_eq!(identity(url), ("git.example.com".into(), "ops/pillar".into()), "{url}");
         }
+        assert!(is_same_repository("ssh://git@ssh.example.com:443/a.git", "https://example.com/a"));
+        assert!(!is_same_repository("https://other.example.com/a", "https://example.com/a"));
         assert_eq!(identity("file:///srv/pillar/.git"), identity("/srv/pillar"));
         assert_eq!(identity("ssh://git@[::1]:22/a.git"), identity("http://[::1]/a"));
     }

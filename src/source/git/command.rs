@@ -9,6 +9,7 @@ use std::process::{Command, Stdio};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use rustix::process::{Pid, Signal, kill_process_group};
 
 use crate::config::Endpoint;
@@ -23,13 +24,32 @@ pub const PASSPHRASE_VARIABLE: &str = "PILLARD_SSH_ANSWER";
 #[derive(Debug)]
 pub struct Failure {
     pub cause: String,
-    pub has_timed_out: bool,
+    /// Whether the remote or the way to it is at fault, so that a new mirror would not help.
+    pub is_remote: bool,
 }
 
 impl From<String> for Failure {
     fn from(cause: String) -> Self {
-        Self { cause, has_timed_out: false }
+        const SIGNS: [&str; 9] = [
+            "unable to access",
+            "from remote repository",
+            "Authentication failed",
+            "could not read Username",
+            "unable to connect",
+            "' not found",
+            "RPC failed",
+            "hung up",
+            "couldn't find remote ref",
+        ];
+        Self { is_remote: SIGNS.iter().any(|sign| cause.contains(sign)), cause }
     }
+}
+
+/// The process groups of the commands under way, which a signal to pillard does not reach.
+static RUNNING: Mutex<Vec<Pid>> = Mutex::new(Vec::new());
+
+pub fn end_running_commands() {
+    RUNNING.lock().iter().for_each(|&group| _ = kill_process_group(group, Signal::TERM));
 }
 
 pub fn local(mirror: &Path, args: &[&str]) -> Result<(), Failure> {
@@ -38,7 +58,16 @@ pub fn local(mirror: &Path, args: &[&str]) -> Result<(), Failure> {
 
 pub fn fetch(mirror: &Path, endpoint: &Endpoint) -> Result<(), Failure> {
     let mut command = git(mirror, http_settings(endpoint));
-    command.args(["fetch", "--progress", "--prune", "--force", "--no-tags", "--no-recurse-submodules", "--"]);
+    command.args([
+        "fetch",
+        "--progress",
+        "--prune",
+        "--force",
+        "--update-shallow",
+        "--no-tags",
+        "--no-recurse-submodules",
+        "--",
+    ]);
     command.arg(&endpoint.url).args(&endpoint.refspecs);
     command.envs(endpoint.user.iter().map(|user| ("PILLARD_GIT_USER", user)));
     command.envs(endpoint.password.iter().map(|password| ("PILLARD_GIT_PASSWORD", password)));
@@ -78,8 +107,12 @@ fn git(mirror: &Path, more_settings: Vec<(String, String)>) -> Command {
     ];
     let settings: Vec<_> =
         always.into_iter().map(|(key, value)| (key.into(), value.into())).chain(more_settings).collect();
-    command.env("GIT_CONFIG_COUNT", settings.len().to_string());
-    for (at, (key, value)) in settings.into_iter().enumerate() {
+    let inherited = std::env::var("GIT_CONFIG_COUNT")
+        .ok()
+        .and_then(|count| count.parse::<u16>().ok())
+        .map_or(0, usize::from);
+    command.env("GIT_CONFIG_COUNT", (inherited + settings.len()).to_string());
+    for (at, (key, value)) in (inherited..).zip(settings) {
         command.env(format!("GIT_CONFIG_KEY_{at}"), key).env(format!("GIT_CONFIG_VALUE_{at}"), value);
     }
     command.env("GIT_DIR", mirror).env("LC_ALL", "C").env("GIT_TERMINAL_PROMPT", "0").env("GIT_ASKPASS", "");
@@ -137,6 +170,7 @@ fn run(command: &mut Command, silence: Duration) -> Result<(), Failure> {
     command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::piped()).process_group(0);
     let mut child = command.spawn().map_err(|error| format!("git cannot be run: {error}; install it"))?;
     let (group, started, (sender, receiver)) = (Pid::from_child(&child), Instant::now(), mpsc::channel());
+    RUNNING.lock().push(group);
     let pipe = child.stderr.take();
     std::thread::spawn(move || {
         let (Some(mut pipe), mut chunk) = (pipe, [0; 4096]) else { return };
@@ -156,11 +190,12 @@ fn run(command: &mut Command, silence: Duration) -> Result<(), Failure> {
     let has_timed_out = has_timed_out
         && matches!(child.try_wait(), Ok(None))
         && kill_process_group(group, Signal::KILL).is_ok();
+    RUNNING.lock().retain(|running| *running != group);
     match child.wait() {
         Ok(status) if status.success() => Ok(()),
         _ if has_timed_out => Err(Failure {
             cause: format!("no answer after {} s", started.elapsed().as_secs()),
-            has_timed_out,
+            is_remote: true,
         }),
         _ => Err(complaint(&String::from_utf8_lossy(&output)).into()),
     }

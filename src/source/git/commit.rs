@@ -43,7 +43,12 @@ pub fn read(
     part: &Part,
     previous: Option<&Checkout>,
 ) -> Result<Checkout, String> {
-    let top = repository.find_object(tip).map_err(damaged)?.peel_to_tree().map_err(damaged)?.id;
+    let tagged = repository.find_object(tip).map_err(damaged)?.peel_tags_to_end().map_err(damaged)?;
+    // A tag may point at a lone file, which has no folders.
+    let top = (!tagged.kind.is_blob())
+        .then(|| tagged.peel_to_tree().map(|tree| tree.id))
+        .transpose()
+        .map_err(damaged)?;
     let source = format!("{url}@{}/{}", part.branch, part.root).trim_end_matches('/').to_owned();
     let mut reader = Reader {
         repository,
@@ -54,7 +59,7 @@ pub fn read(
         blobs: HashMap::default(),
         bytes: 0,
     };
-    if let Found::Folder(chain) = reader.resolve(vec![top], &part.root)? {
+    if let Found::Folder(chain) = reader.resolve(Vec::from_iter(top), &part.root)? {
         reader.nodes.extend(self_and_ancestors(&part.mountpoint).map(|path| (path.to_owned(), Node::Folder)));
         reader.add_folder(&part.mountpoint, &chain, &mut Vec::new())?;
     }

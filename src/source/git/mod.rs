@@ -3,6 +3,7 @@
 mod address;
 mod command;
 mod commit;
+mod debts;
 mod fetched;
 mod fetcher;
 mod remote;
@@ -16,11 +17,12 @@ use std::time::{Duration, Instant};
 use indexmap::IndexMap;
 use parking_lot::Condvar;
 
-pub use self::command::PASSPHRASE_VARIABLE;
+pub use self::command::{PASSPHRASE_VARIABLE, end_running_commands};
 pub use self::commit::Part;
+pub use self::debts::Push;
 pub use self::fetched::Fetched;
 use self::remote::State;
-pub use self::remote::{Push, Remote, WAIT_LIMIT};
+pub use self::remote::{Remote, WAIT_LIMIT};
 use self::store::Store;
 use crate::config::{Endpoint, Settings};
 
@@ -42,7 +44,7 @@ impl Pinned {
     }
 
     pub fn is_at(&self, url: &str) -> bool {
-        address::identity(url) == address::identity(&self.remote.endpoint.url)
+        address::is_same_repository(&self.remote.endpoint.url, url)
     }
 }
 
@@ -91,9 +93,9 @@ impl Remotes {
             })
             .collect();
         let is_kept = |old: &&Arc<Remote>| running.iter().any(|remote| Arc::ptr_eq(remote, old));
-        let retired = before.iter().flatten().filter(|old| !is_kept(old)).map(|old| retire(old)).count();
-        if self.is_serving && (before.is_none() || retired > 0) {
-            Store::remove_all_but(
+        before.iter().flatten().filter(|old| !is_kept(old)).for_each(|old| retire(old));
+        if self.is_serving {
+            Store::remove_unused(
                 &self.cache_dir,
                 &running.iter().map(|remote| remote.store.clone()).collect::<Vec<_>>(),
             );
@@ -108,13 +110,17 @@ impl Remotes {
     fn start(&self, endpoint: &Arc<Endpoint>) -> Arc<Remote> {
         let store = Store::new(&self.cache_dir, endpoint);
         let last_verified = store.last_fetched();
-        let state = State {
+        let mut state = State {
             requested: u64::from(self.is_serving),
             fetched: last_verified.and_then(|_| Fetched::read(&store.mirror(), &endpoint.url, None).ok()),
             last_verified,
             starting_until: self.is_serving.then(|| Instant::now() + WAIT_LIMIT),
             ..State::default()
         };
+        store
+            .awaited()
+            .into_iter()
+            .for_each(|full_name| state.debts.add(Push { full_name, ..Push::default() }, 1));
         let remote = Arc::new(Remote {
             endpoint: endpoint.clone(),
             store,

@@ -3,11 +3,12 @@
 //! There is one cure for whatever may be wrong with it, be it a stale lock, a damaged object or a
 //! deleted folder: fetch into a new mirror, and swap that in if it worked.
 
+use std::collections::BTreeSet;
 use std::fs::{self, DirBuilder};
 use std::io;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use super::command::{self, Failure};
 use crate::config::Endpoint;
@@ -43,7 +44,7 @@ impl Store {
         fs::metadata(self.mirror().join("fetched")).and_then(|stamp| stamp.modified()).ok()
     }
 
-    /// Fetches, and gives what `read` makes of the result. A mirror that fails either step is replaced.
+    /// Fetches, and gives what `read` makes of the result. A mirror that is at fault is replaced.
     pub fn update<T>(
         &self,
         endpoint: &Endpoint,
@@ -59,7 +60,7 @@ impl Store {
         };
         if !is_damaged && self.last_fetched().is_some() {
             match fetch_into(&self.mirror()).inspect_err(|_| self.remove_partial_packs()) {
-                Err(failure) if !failure.has_timed_out => {}
+                Err(failure) if !failure.is_remote => {}
                 outcome => return outcome.map_err(|failure| failure.cause),
             }
         }
@@ -97,12 +98,32 @@ impl Store {
         command::local(&self.mirror(), &["merge-base", "--is-ancestor", "--", earlier, later]).is_ok()
     }
 
-    /// Deletes the mirrors of remotes that are no longer configured.
-    pub fn remove_all_but(cache_dir: &Path, kept: &[Self]) {
+    /// Keeps the names of the refs that reads wait for, so that a restart does not forget a push.
+    pub fn note_awaited<'a>(&self, full_names: impl Iterator<Item = &'a str>) {
+        let (path, lines) = (
+            self.folder.join("awaited"),
+            full_names.map(|name| format!("{name}\n")).collect::<BTreeSet<_>>(),
+        );
+        // Without it, the next start still fetches first, and says so if it cannot.
+        _ = if lines.is_empty() { fs::remove_file(path) } else { fs::write(path, String::from_iter(lines)) };
+    }
+
+    pub fn awaited(&self) -> Vec<String> {
+        fs::read_to_string(self.folder.join("awaited")).unwrap_or_default().lines().map(Into::into).collect()
+    }
+
+    /// Deletes the mirrors that are not `configured`, and that no process has tried to fetch for a day.
+    /// Deleting at once would make a slip in the configuration fatal while git is down.
+    pub fn remove_unused(cache_dir: &Path, configured: &[Self]) {
+        const KEPT_FOR: Duration = Duration::from_secs(24 * 3600);
+        let is_unused = |folder: &PathBuf| {
+            let last_used = fs::metadata(folder.join("lock")).and_then(|lock| lock.modified());
+            configured.iter().all(|store| store.folder != *folder)
+                && last_used.is_ok_and(|time| time.elapsed().unwrap_or_default() > KEPT_FOR)
+        };
         let all =
             fs::read_dir(mirrors_in(cache_dir)).into_iter().flatten().flatten().map(|entry| entry.path());
-        all.filter(|folder| kept.iter().all(|store| store.folder != *folder))
-            .for_each(|folder| _ = fs::remove_dir_all(folder));
+        all.filter(is_unused).for_each(|folder| _ = fs::remove_dir_all(folder));
     }
 
     /// Keeps out other processes, such as a `compile` beside the server.

@@ -181,6 +181,40 @@ fn mirrors_do_not_keep_what_force_pushes_or_edits_removed() {
 
     forge.site.write("pillar/top.sls", "");
     forge.site.write("master.yaml", crate::support::CONFIG);
-    assert_eq!(server.pillar("web1").json(), json!({}));
+    assert_eq!((server.pillar("web1").json(), forge.mirrors().len()), (json!({}), 1));
+    drop(server);
+    let last_used = fs::File::open(forge.mirrors()[0].with_file_name("lock")).unwrap();
+    last_used.set_modified(std::time::UNIX_EPOCH).unwrap();
+    forge.site.serve();
     assert_eq!(forge.mirrors().len(), 0);
+}
+
+#[test]
+fn an_announced_push_outlives_an_edit_of_the_remote_and_a_restart() {
+    let forge = Forge::new();
+    let server = forge.site.serve();
+    assert_eq!(read(&server, ""), 0);
+    let commit = forge.push("master", 1);
+    forge.site.rename("origin.git", "away.git");
+    tell(&server, &forge.url(), "master", &commit);
+    forge.site.write("master.d/test.conf", "git_pillar_ssl_verify: false");
+    server.pillar("web1").problem(503, "source-unavailable");
+    drop(server);
+    let server = forge.site.serve();
+    server.pillar("web1").problem(503, "source-unavailable");
+    forge.site.rename("away.git", "origin.git");
+    assert_eq!(read(&server, ""), 1);
+}
+
+#[test]
+fn a_push_that_cannot_be_fetched_refuses_only_its_own_branch() {
+    let forge = Forge::new();
+    forge.push("dev", 7);
+    forge.configure(&[&format!("__env__ {}: [fallback: master]", forge.url())], "");
+    let server = forge.site.serve();
+    assert_eq!(read(&server, "pillarenv=dev"), 7);
+    forge.site.rename("origin.git", "away.git");
+    tell(&server, &forge.url(), "master", &"a".repeat(40));
+    server.get("/minions/web1/pillar?pillarenv=absent").problem(503, "source-unavailable");
+    assert_eq!(read(&server, "pillarenv=dev"), 7);
 }

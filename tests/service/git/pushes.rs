@@ -125,6 +125,38 @@ fn a_read_waits_for_a_remote_that_lags_behind_its_hook() {
 }
 
 #[test]
+fn a_remote_that_lags_for_too_long_is_served_and_asked_until_it_has_caught_up() {
+    let forge = Forge::new();
+    let server = forge.site.serve();
+    assert_eq!(read(&server, ""), 0);
+    let before = forge.site.git("work", &["rev-parse", "HEAD"]);
+    let mut hook = super::gitlab_push(&forge.url(), "master", &forge.commit(1, &[]));
+    hook["before"] = before.into();
+    server.request(
+        "POST",
+        "/hooks/gitlab",
+        &[("x-gitlab-token", super::SECRET)],
+        hook.to_string().as_bytes(),
+    );
+    assert_eq!((read(&server, ""), &server.status()["sources"][0]["behind"]), (0, &json!(true)));
+    forge.publish("HEAD:master");
+    eventually(|| read(&server, "") == 1);
+}
+
+#[test]
+fn a_tag_on_a_lone_file_is_not_taken_for_damage() {
+    let forge = Forge::new();
+    forge.publish("HEAD:main.sls:refs/tags/file");
+    forge.configure(&[&format!("__env__ {}", forge.url())], "");
+    let server = forge.site.serve();
+    assert_mentions(
+        &server.get("/minions/web1/pillar?pillarenv=file").problem(503, "source-unavailable").to_string(),
+        &["no folder"],
+    );
+    assert_eq!(server.status()["sources"][0]["fetches"], 1);
+}
+
+#[test]
 fn the_main_branch_trap_is_named_everywhere() {
     let forge = Forge::new();
     forge.site.write("work/top.sls", "base: {'*': [main]}");

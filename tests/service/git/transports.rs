@@ -103,3 +103,18 @@ fn a_password_does_not_go_over_plain_http_by_accident() {
     forge.configure(&["master http://localhost/origin.git"], &login());
     forge.site.compile(&["web1"]).refuses_with(&["`password`", "insecure_auth"]);
 }
+
+#[test]
+fn a_password_in_a_url_that_cannot_take_it_is_refused_unseen() {
+    let forge = Forge::new();
+    for url in [
+        "https://user:a/marker@localhost/a.git",
+        "ssh://user:marker@localhost/a.git",
+        "git+https://user:marker@localhost/a.git",
+    ] {
+        forge.configure(&[&format!("master {url}")], "");
+        let run = forge.site.compile(&["web1"]);
+        run.refuses_with(&["master.yaml:2", "password"]);
+        assert!(!run.stderr.contains("marker"), "{run:?}");
+    }
+}
