@@ -136,9 +136,10 @@ impl GitRemote {
         let seconds = keys
             .get("update_interval")
             .to_string()
-            .parse()
+            .parse::<f64>()
             .ok()
-            .filter(|seconds| (0.05..1e9).contains(seconds));
+            .filter(|seconds| *seconds > 0.0)
+            .map(|seconds| seconds.clamp(0.05, 1e9));
         let path = |key| {
             Ok::<_, Diagnostic>(
                 keys.text(key)?

@@ -8,7 +8,7 @@ use std::thread;
 use rustix::process::Signal;
 use serde_json::json;
 
-use crate::support::{CONFIG, Mounted, Server, Site, TOP, eventually, is_root};
+use crate::support::{CONFIG, Mounted, Server, Site, SlowWriter, TOP, eventually, is_root};
 
 const ROUNDS: u64 = 2000;
 const TWO_FILES: &str = "base:\n  '*': [first, last]\n";
@@ -218,13 +218,13 @@ fn a_file_that_is_still_open_keeps_its_previous_content() {
     let site = Site::with_sls(&version(0));
     let server = site.serve();
     assert_eq!(read_version(&server), 0);
-    let mut file = File::create(site.path("pillar/main.sls")).unwrap();
+    let mut file = SlowWriter::open(site.path("pillar/main.sls"));
     for line in version(1).split_inclusive('\n') {
         assert_eq!(read_version(&server), 0);
-        file.write_all(line.as_bytes()).unwrap();
+        file.write(line);
     }
     assert_eq!(read_version(&server), 0);
-    drop(file);
+    file.close_with("");
     assert_eq!(read_version(&server), 1);
 }
 
@@ -236,12 +236,11 @@ fn a_new_file_does_not_exist_until_it_is_closed_even_in_a_folder_moved_in() {
         ("staged/other.txt", ""),
     ]);
     let server = site.serve();
-    let mut file = File::create(site.path("staged/init.sls")).unwrap();
-    file.write_all(b"new: 1").unwrap();
+    let mut file = SlowWriter::open(site.path("staged/init.sls"));
+    file.write("new: 1");
     site.rename("staged", "pillar/apps/new");
     assert_eq!(server.pillar("web1").json(), json!({"old": 1}));
-    file.write_all(b"2\n").unwrap();
-    drop(file);
+    file.close_with("2\n");
     assert_eq!(server.pillar("web1").json(), json!({"new": 12, "old": 1}));
 }
 
@@ -322,11 +321,10 @@ fn a_new_drop_in_does_not_count_until_it_is_closed() {
     let site = Site::with_sls("first: {{ opts.get('first', 0) }}\nlast: {{ opts.get('last', 0) }}\n");
     site.write("master.d/empty.conf", "");
     let server = site.serve();
-    let mut file = File::create(site.path("master.d/new.conf")).unwrap();
-    file.write_all(b"first: 1\n").unwrap();
+    let mut file = SlowWriter::open(site.path("master.d/new.conf"));
+    file.write("first: 1\n");
     assert_eq!(read_version(&server), 0);
-    file.write_all(b"last: 1\n").unwrap();
-    drop(file);
+    file.close_with("last: 1\n");
     assert_eq!(read_version(&server), 1);
 }
 

@@ -115,6 +115,35 @@ pub fn eventually(mut has_happened: impl FnMut() -> bool) {
     }
 }
 
+/// Keeps a file open for writing. It is a process of its own, because a command that another test is
+/// starting would hold a copy of this one's descriptor, and so delay the close.
+pub struct SlowWriter {
+    child: Child,
+    path: PathBuf,
+    written: String,
+}
+
+impl SlowWriter {
+    pub fn open(path: PathBuf) -> Self {
+        let child =
+            Command::new("tee").arg(&path).stdin(Stdio::piped()).stdout(Stdio::null()).spawn().unwrap();
+        let mut writer = Self { child, path, written: String::new() };
+        writer.write("");
+        writer
+    }
+
+    pub fn write(&mut self, text: &str) {
+        self.child.stdin.as_ref().unwrap().write_all(text.as_bytes()).unwrap();
+        self.written += text;
+        eventually(|| fs::read_to_string(&self.path).is_ok_and(|found| found == self.written));
+    }
+
+    pub fn close_with(mut self, text: &str) {
+        self.child.stdin.take().unwrap().write_all(text.as_bytes()).unwrap();
+        assert!(self.child.wait().unwrap().success());
+    }
+}
+
 /// A small file system in memory, until it is dropped.
 pub struct Mounted(PathBuf);
 

@@ -1,7 +1,6 @@
 //! pillard as a user that does not own the files: it can take no lease on them, and may not read them all.
 
-use std::fs::{self, File, Permissions};
-use std::io::Write;
+use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
@@ -9,7 +8,7 @@ use std::process::Command;
 use serde_json::json;
 
 use crate::freshness::{check_server, read_version, version};
-use crate::support::{Server, Site, assert_mentions, is_root};
+use crate::support::{Server, Site, SlowWriter, assert_mentions, is_root};
 
 fn serve_as_nobody(site: &Site) -> Option<Server> {
     is_root().then_some(())?;
@@ -44,12 +43,12 @@ fn a_file_that_is_still_open_keeps_its_previous_content() {
     let site = Site::with_sls(&version(0));
     let Some(server) = serve_as_nobody(&site) else { return };
     assert_eq!(read_version(&server), 0);
-    let mut file = File::create(site.path("pillar/main.sls")).unwrap();
+    let mut file = SlowWriter::open(site.path("pillar/main.sls"));
     for line in version(1).split_inclusive('\n') {
         assert_eq!(read_version(&server), 0);
-        file.write_all(line.as_bytes()).unwrap();
+        file.write(line);
     }
-    drop(file);
+    file.close_with("");
     assert_eq!(read_version(&server), 1);
 }
 

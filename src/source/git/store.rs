@@ -64,20 +64,15 @@ impl Store {
                 outcome => return outcome.map_err(|failure| failure.cause),
             }
         }
-        let new = self.folder.join("new.git");
-        _ = fs::remove_dir_all(&new);
-        let created = command::local(&new, &["init", "--bare", "--quiet", "--template="]);
-        let replaced = created
-            .map_err(|failure| self.cannot_write(&failure.cause).into())
-            .and_then(|()| fetch_into(&new))
-            .and_then(|found| {
-                _ = fs::remove_dir_all(self.mirror());
-                fs::rename(&new, self.mirror())
-                    .map(|()| found)
-                    .map_err(|error| self.cannot_write(&error).into())
-            });
-        _ = fs::remove_dir_all(&new);
-        replaced.map_err(|failure| failure.cause)
+        // A fetch that outlived a killed pillard may still be writing, so names are never used twice.
+        self.remove_leftovers();
+        let scratch = tempfile::tempdir_in(&self.folder).map_err(|error| self.cannot_write(&error))?;
+        let new = scratch.path().join("new.git");
+        command::local(&new, &["init", "--bare", "--quiet", "--template="])
+            .map_err(|failure| self.cannot_write(&failure.cause))?;
+        let found = fetch_into(&new).map_err(|failure| failure.cause)?;
+        _ = fs::rename(self.mirror(), scratch.path().join("old.git"));
+        fs::rename(&new, self.mirror()).map(|()| found).map_err(|error| self.cannot_write(&error))
     }
 
     /// Packs the mirror anew once it has many packs, which drops what force pushes left behind.
@@ -139,6 +134,12 @@ impl Store {
             .flatten()
             .flatten()
             .map(|entry| entry.path())
+    }
+
+    fn remove_leftovers(&self) {
+        let entries = fs::read_dir(&self.folder).into_iter().flatten().flatten();
+        let leftovers = entries.filter(|entry| entry.file_name().as_encoded_bytes().starts_with(b".tmp"));
+        leftovers.for_each(|entry| _ = fs::remove_dir_all(entry.path()));
     }
 
     fn remove_partial_packs(&self) {
