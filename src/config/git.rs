@@ -62,7 +62,7 @@ pub(super) fn read_remotes(
         Diagnostic::at(entry.origin.as_ref(), "`git` is not a list of remotes; write `- BRANCH URL` below it")
     };
     let (mut remotes, mut names) = (Vec::new(), Vec::new());
-    for item in entry.value.as_list().unwrap_or(std::slice::from_ref(&entry.value)) {
+    for item in entry.value.one_or_many() {
         let (line, own, origin) = match (item, item.as_map().and_then(|map| map.entries().next())) {
             (Value::Str(line), _) => (line, Map::default(), &entry.origin),
             (_, Some((Value::Str(line), own))) => (line, own_options(own)?, &own.origin),
@@ -93,7 +93,7 @@ fn own_options(entry: &Entry) -> Result<Map, Diagnostic> {
         )
     };
     let mut own = Map::default();
-    for item in entry.value.as_list().unwrap_or(std::slice::from_ref(&entry.value)) {
+    for item in entry.value.one_or_many() {
         own.update(item.as_map().ok_or_else(malformed)?);
     }
     let known = || SHARED_OPTIONS.split(' ').chain(OWN_OPTIONS.split(' '));

@@ -11,7 +11,7 @@ use std::sync::{Arc, LazyLock};
 
 pub use files::{Disk, expand_glob};
 pub use git::{Endpoint, GitRemote};
-pub use service::{Listen, ServiceConfig};
+pub use service::{Listen, ServiceConfig, hide_own_variables};
 pub use settings::{ExtPillar, Settings};
 
 use crate::value::{Diagnostic, Fingerprint, Map, Value, json};

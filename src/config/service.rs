@@ -3,12 +3,24 @@
 use std::fmt;
 use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::str::FromStr;
 use std::time::Duration;
 
 use super::files::resolve;
 use super::keys::Keys;
 use crate::value::{Diagnostic, Entry, FileName, Map, Value, decode_text, yaml};
+
+const VARIABLE_PREFIX: &str = "PILLARD_";
+
+/// Keeps pillard's own variables, which may hold secrets, from a program that it starts.
+pub fn hide_own_variables(command: &mut Command) {
+    for (name, _) in std::env::vars_os() {
+        if name.as_encoded_bytes().starts_with(VARIABLE_PREFIX.as_bytes()) {
+            command.env_remove(name);
+        }
+    }
+}
 
 #[derive(Clone)]
 pub struct ServiceConfig {
@@ -81,7 +93,7 @@ impl ServiceConfig {
             }
         };
         for &(key, kind) in KEYS {
-            let name = format!("PILLARD_{}", key.to_uppercase());
+            let name = format!("{VARIABLE_PREFIX}{}", key.to_uppercase());
             if let Some(text) = variable(&name).filter(|text| !text.is_empty()) {
                 let value =
                     from_variable(&text, kind).map_err(|cause| Diagnostic::new(format!("{name} {cause}")))?;

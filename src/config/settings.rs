@@ -65,10 +65,8 @@ impl Settings {
         let strategy_name = keys.text("pillar_source_merging_strategy")?.unwrap_or_else(|| "smart".into());
         let merge_lists = keys.is_on("pillar_merge_lists");
         let top_file = keys.text("state_top")?.unwrap_or_else(|| "top.sls".into());
-        let relevant: Vec<_> =
-            options.entries().filter(|(key, _)| key.as_str().is_some_and(affects_compiles)).collect();
-        let relevant: Vec<_> =
-            relevant.into_iter().map(|(key, entry)| (Exactly(key), Exactly(&entry.value))).collect();
+        let relevant = options.iter().filter(|(key, _)| key.as_str().is_some_and(affects_compiles));
+        let relevant: Vec<_> = relevant.map(|(key, value)| (Exactly(key), Exactly(value))).collect();
         let (ext_pillars, unsupported) = (ext_pillars(options, folder)?, unsupported(keys));
         // Errors name these lines, so a result does not outlive their move.
         let origins: Vec<_> = ext_pillars.iter().map(|entry| &entry.origin).collect();

@@ -7,7 +7,7 @@ use super::{Fleet, Patience, Pillar, Request, Resolved, await_remotes};
 use crate::inputs::Environments;
 use crate::pillar::Refusal;
 use crate::source::git::{Pinned, WAIT_LIMIT};
-use crate::source::{Place, RETRY, SETTLE_LIMIT, Snapshot, still_being_saved};
+use crate::source::{Place, RETRY, SETTLE_LIMIT, Snapshot, View, still_being_saved};
 
 pub struct Reading {
     pub snapshot: Arc<Snapshot>,
@@ -36,7 +36,8 @@ impl Fleet {
             Patience { verifies: self.verifies(request), deadline: Some(Instant::now() + WAIT_LIMIT) };
         let mut is_retry = false;
         loop {
-            let before = self.source.current(|_| None).snapshot;
+            let view = self.view_for(&request.environments);
+            let before = view.snapshot.clone();
             let unverified =
                 match await_remotes(&before, &request.environments, self.source.service(), &patience) {
                     Ok(unverified) => unverified.iter().map(|remote| remote.age).max(),
@@ -48,7 +49,9 @@ impl Fleet {
                         };
                     }
                 };
-            let (snapshot, pillar) = self.read_settled(request);
+            // Only a wait for a remote can have outdated the view.
+            let view = if before.remotes.is_empty() { view } else { self.view_for(&request.environments) };
+            let (snapshot, pillar) = self.read_settled(request, view);
             // Meanwhile an edit may have added a remote, or the read may have found a mirror damaged.
             let may_heal = pillar.is_err() && !snapshot.remotes.iter().all(Pinned::is_at_rest);
             let has_other_remotes =
@@ -63,12 +66,19 @@ impl Fleet {
         request.verifies || self.source.service().git_verify
     }
 
+    /// The barrier, with the roots that `__env__` gives these environments.
+    fn view_for(&self, environments: &Environments) -> View {
+        self.source.current(|settings| Some(environments.dynamic(settings).to_owned()))
+    }
+
     /// Waits for any save on disk that the pillar depends on.
-    fn read_settled(&self, request: &Request) -> (Arc<Snapshot>, Result<Arc<Pillar>, Refusal>) {
+    fn read_settled(
+        &self,
+        request: &Request,
+        mut view: View,
+    ) -> (Arc<Snapshot>, Result<Arc<Pillar>, Refusal>) {
         let deadline = Instant::now() + SETTLE_LIMIT;
-        let current =
-            || self.source.current(|settings| Some(request.environments.dynamic(settings).to_owned()));
-        let mut view = current();
+
         loop {
             let (pillar, world) = match self.resolve(request, &view.snapshot) {
                 Ok(resolved) => self.pillar_at(&resolved, &view.snapshot),
@@ -86,7 +96,7 @@ impl Fleet {
                     return (view.snapshot, Err(Refusal::SourceUnavailable(still_being_saved(&awaited))));
                 }
                 std::thread::sleep(RETRY);
-                view = current();
+                view = self.view_for(&request.environments);
             }
         }
     }
@@ -95,8 +105,7 @@ impl Fleet {
     pub(super) fn settled(&self, matters: impl Fn(&Place) -> bool) -> Arc<Snapshot> {
         let started = Instant::now();
         loop {
-            let view =
-                self.source.current(|settings| Some(Environments::default().dynamic(settings).to_owned()));
+            let view = self.view_for(&Environments::default());
             if !view.unsettled.iter().any(&matters) || started.elapsed() > SETTLE_LIMIT {
                 return view.snapshot;
             }

@@ -8,6 +8,8 @@ use std::time::Duration;
 
 use rustix::process::{Pid, Signal, kill_process_group};
 
+use crate::config::hide_own_variables;
+
 const TIME_LIMIT: Duration = Duration::from_secs(60);
 const MAX_OUTPUT: u64 = 64 << 20;
 
@@ -30,10 +32,7 @@ fn run_within(script: &str, time_limit: Duration) -> Result<Vec<u8>, String> {
         .stdout(Stdio::piped())
         .stderr(Stdio::null())
         .process_group(0);
-    for (name, _) in std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"PILLARD_"))
-    {
-        command.env_remove(name);
-    }
+    hide_own_variables(&mut command);
     // Salt runs commands there too.
     if let Some(home) = std::env::home_dir().filter(|home| home.is_dir()) {
         command.current_dir(home);

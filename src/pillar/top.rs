@@ -173,19 +173,18 @@ impl Compilation<'_> {
                 if is_optional {
                     top.optional.entry(env.clone()).or_default().extend(assignment.names.iter().cloned());
                 }
-                let names = assignment.names.clone();
-                let replaced =
-                    top.environments.entry(env.clone()).or_default().insert(target.clone(), assignment);
-                if let Some(lost) =
-                    replaced.filter(|earlier| earlier.names.iter().any(|name| !names.contains(name)))
-                {
+                let known = top.environments.entry(env.clone()).or_default();
+                let loses_names =
+                    |earlier: &&Assignment| earlier.names.iter().any(|name| !assignment.names.contains(name));
+                if let Some(lost) = known.get(target).filter(loses_names) {
                     let place =
-                        lost.origin.map_or_else(|| "an earlier top file".into(), |origin| origin.to_string());
+                        lost.origin.as_ref().map_or_else(|| "an earlier top file".into(), Origin::to_string);
                     let cause = format!(
                         "the target `{target}` replaces its list at {place}, as in Salt; keep it in one top file"
                     );
                     self.warnings.insert(Diagnostic::at(entry.origin.as_ref(), cause));
                 }
+                known.insert(target.clone(), assignment);
             }
         }
         Ok(())

@@ -8,6 +8,12 @@ use imbl::OrdMap;
 use crate::pattern::glob;
 use crate::value::{Diagnostic, FileName, Fingerprint, Text};
 
+/// The limits of a root, whether it is a folder or a commit.
+pub const MAX_FILE_BYTES: u64 = 64 << 20;
+pub const MAX_ENTRIES: usize = 1_000_000;
+pub const MAX_FOLDER_DEPTH: usize = 100;
+pub const MAX_LINKS: usize = 40;
+
 pub struct File {
     pub name: Arc<FileName>,
     pub bytes: Arc<[u8]>,
@@ -82,6 +88,7 @@ pub fn may_hold_sls(path: &str, pattern: &str) -> bool {
 pub struct Tree {
     pub(super) nodes: Nodes,
     sls_files: OnceLock<Vec<SlsFile>>,
+    unreadable: OnceLock<Vec<(String, Arc<Diagnostic>)>>,
     fingerprint: OnceLock<Fingerprint>,
 }
 
@@ -130,10 +137,14 @@ impl Tree {
 
     /// Whatever could not be read, with its path.
     pub fn unreadable(&self) -> impl Iterator<Item = (&str, &Diagnostic)> {
-        self.nodes.iter().filter_map(|(path, node)| match node {
-            Node::Unreadable(error) => Some((path.as_str(), &**error)),
-            _ => None,
-        })
+        let all = self.unreadable.get_or_init(|| {
+            let found = self.nodes.iter().filter_map(|(path, node)| match node {
+                Node::Unreadable(error) => Some((path.clone(), error.clone())),
+                _ => None,
+            });
+            found.collect()
+        });
+        all.iter().map(|(path, error)| (path.as_str(), &**error))
     }
 
     pub fn fingerprint(&self) -> Fingerprint {

@@ -24,7 +24,7 @@ impl Network {
         let is_v4 = matches!(self, Self::Address(IpAddr::V4(_)) | Self::Subnet(IpNet::V4(_)));
         let grain = if is_v4 { "ipv4" } else { "ipv6" };
         let Some(held) = minion.for_matching(Data::Grains, Some(grain)) else { return Ok(false) };
-        let addresses = held.as_list().unwrap_or(std::slice::from_ref(&held));
+        let addresses = held.one_or_many();
         match (self, &held) {
             (Self::Address(wanted), Value::Str(text)) => Ok(text.contains(&wanted.to_string())),
             (Self::Address(wanted), _) => Ok(addresses.contains(&wanted.to_string().as_str().into())),

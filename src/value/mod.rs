@@ -105,6 +105,11 @@ impl Value {
         if let Self::List(list) = self { Some(&list.items) } else { None }
     }
 
+    /// A list's items, or any other value as the only one.
+    pub fn one_or_many(&self) -> &[Value] {
+        self.as_list().unwrap_or(std::slice::from_ref(self))
+    }
+
     pub fn is_truthy(&self) -> bool {
         match self {
             Self::Null => false,

@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use rustix::process::{Pid, Signal, kill_process_group};
 
-use crate::config::Endpoint;
+use crate::config::{Endpoint, hide_own_variables};
 
 /// A fetch reports its progress, so one that says nothing for this long has hung.
 const FETCH_SILENCE: Duration = Duration::from_secs(15);
@@ -90,13 +90,9 @@ fn git(mirror: &Path, more_settings: Vec<(String, String)>) -> Command {
         "GIT_QUARANTINE_PATH",
     ];
     let mut command = Command::new("git");
-    for (name, _) in std::env::vars_os() {
-        if name
-            .to_str()
-            .is_some_and(|name| name.starts_with("PILLARD_") || OF_ANOTHER_REPOSITORY.contains(&name))
-        {
-            command.env_remove(name);
-        }
+    hide_own_variables(&mut command);
+    for name in OF_ANOTHER_REPOSITORY {
+        command.env_remove(name);
     }
     // With a pack for each fetch, their number tells when to tidy up, which only pillard decides.
     let always = [

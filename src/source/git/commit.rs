@@ -8,14 +8,12 @@ use foldhash::HashMap;
 use gix::ObjectId;
 use gix::objs::tree::EntryKind;
 
-use crate::source::tree::{File, Node, Nodes, Tree, self_and_ancestors};
+use crate::source::tree::{
+    File, MAX_ENTRIES, MAX_FILE_BYTES, MAX_FOLDER_DEPTH, MAX_LINKS, Node, Nodes, Tree, self_and_ancestors,
+};
 use crate::value::{Diagnostic, FileName};
 
-const MAX_FILE_BYTES: u64 = 64 << 20;
 const MAX_TOTAL_BYTES: u64 = 1 << 30;
-const MAX_ENTRIES: usize = 1_000_000;
-const MAX_FOLDER_DEPTH: usize = 100;
-const MAX_LINKS: usize = 40;
 
 /// Which part of which branch or tag, and where it appears.
 #[derive(Clone, PartialEq, Eq, Hash)]

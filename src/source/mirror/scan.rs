@@ -13,12 +13,9 @@ use super::change::{Change, Event};
 use super::read::{self, Content};
 use super::watch::{Role, Watcher};
 use super::{Extent, Place};
-use crate::source::tree::{File, Node};
+use crate::source::tree::{File, MAX_ENTRIES, MAX_FILE_BYTES, MAX_FOLDER_DEPTH, MAX_LINKS, Node};
 use crate::value::{Diagnostic, FileName};
 
-const MAX_ENTRIES: usize = 1_000_000;
-const MAX_FOLDER_DEPTH: usize = 100;
-const MAX_LINKS: usize = 40;
 const KUBERNETES_DATA: &str = "..data";
 
 #[derive(Default)]
@@ -145,7 +142,7 @@ impl<'a> Scanner<'a> {
     fn read_file(&mut self, place: &Place, path: &Path) -> io::Result<Option<Node>> {
         self.watch(path, Role::File, place);
         // An inventory of 100,000 minions is far larger than any SLS file.
-        let limit = if place.subject.extent == Extent::File { 1 << 30 } else { 64 << 20 };
+        let limit = if place.subject.extent == Extent::File { 1 << 30 } else { MAX_FILE_BYTES };
         let content = match self.changes {
             Some(changes) => {
                 read::read_finished(path, limit, changes.get(place).unwrap_or(&Change::new(Event::Unknown)))?

@@ -265,7 +265,7 @@ fn repeated_key(key: &Value, line: u32) -> ParseError {
 }
 
 fn merge_sources(value: &Value, line: u32) -> Result<Vec<(Arc<Map>, u32)>, ParseError> {
-    let sources = value.as_list().unwrap_or(std::slice::from_ref(value));
+    let sources = value.one_or_many();
     let maps: Option<Vec<_>> =
         sources.iter().rev().map(|source| Some((source.as_map()?.clone(), line))).collect();
     maps.ok_or_else(|| ParseError::new(line, "`<<` takes a mapping, or a list of mappings"))
