@@ -8,6 +8,9 @@ use pillard::value::json::{self, Style};
 use pillard::value::{Map, Value, yaml};
 use rayon::prelude::*;
 
+/// `tools/test` installs it.
+const PYTHON: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/target/venv/bin/python");
+
 const DEFAULT_CONFIG: &str = "pillar_roots:\n  base:\n    - '@ROOT@/pillar'\n";
 const DEFAULT_TOP: &str = "base:\n  '*':\n    - main\n";
 
@@ -16,7 +19,7 @@ fn every_case_gives_salts_answer() {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/conformance");
     let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
     let suites: Vec<_> = paths.filter(|path| path.extension().is_some_and(|it| it == "yaml")).collect();
-    assert!(suites.len() >= 8, "suites are missing");
+    assert!(suites.len() >= 16, "suites are missing");
     let differences: Vec<String> = suites.iter().flat_map(|suite| run_suite(suite)).collect();
     assert!(differences.is_empty(), "{} answers differ:\n{}", differences.len(), differences.join("\n"));
 }
@@ -29,14 +32,17 @@ fn run_suite(path: &Path) -> Vec<String> {
     assert!(cases.keys().eq(recorded.keys()), "{} has changed; record it again", path.display());
     let suite = path.file_stem().unwrap().display().to_string();
     println!("{suite}: {} cases", cases.len());
+    // Only these suites get Python; an empty variable is none.
+    let python = if suite.starts_with("python-") { PYTHON } else { "" };
     let run = |(name, case): (&Value, &Value)| {
-        let differences = run_case(case.as_map().unwrap(), recorded.get(name).unwrap().as_list().unwrap());
+        let differences =
+            run_case(case.as_map().unwrap(), recorded.get(name).unwrap().as_list().unwrap(), python);
         differences.iter().map(|difference| format!("{suite}/{name}\n{difference}")).collect::<Vec<_>>()
     };
     cases.iter().collect::<Vec<_>>().into_par_iter().flat_map(run).collect()
 }
 
-fn run_case(case: &Map, expected: &[Value]) -> Vec<String> {
+fn run_case(case: &Map, expected: &[Value], python: &str) -> Vec<String> {
     let scratch = tempfile::tempdir().unwrap();
     let root = scratch.path().join("case");
     unpack(case, &root);
@@ -45,7 +51,7 @@ fn run_case(case: &Map, expected: &[Value]) -> Vec<String> {
     assert_eq!(minions.len(), expected.len());
     let compare = |(minion, expected): (&Value, &Value)| {
         let salt = expected.as_map().unwrap().field("pillar");
-        match (salt, compile(minion.as_map().unwrap(), &root)) {
+        match (salt, compile(minion.as_map().unwrap(), &root, python)) {
             (None, Err(_)) => None,
             (Some(salt), Ok(pillard)) if salt.is_identical(&pillard) => None,
             (_, pillard) => Some(format!(
@@ -107,12 +113,12 @@ fn write_files(files: &Map, folder: &Path, root: &Path) {
 }
 
 /// The pillar, or the message of a refusal. A crash is neither, and fails the test.
-fn compile(minion: &Map, root: &Path) -> Result<Value, String> {
+fn compile(minion: &Map, root: &Path, python: &str) -> Result<Value, String> {
     let grains_file = root.with_file_name("grains.json");
     let grains = minion.field("grains").cloned().unwrap_or_else(Value::empty_map);
     fs::write(&grains_file, json::dump(&grains, Style::PYTHON).unwrap()).unwrap();
     let mut command = Command::new(env!("CARGO_BIN_EXE_pillard"));
-    command.env("PILLARD_CACHE_DIR", root.with_file_name("cache"));
+    command.env("PILLARD_CACHE_DIR", root.with_file_name("cache")).env("PILLARD_PYTHON", python);
     command.arg("compile").arg("--config").arg(root.join("master.yaml")).arg("--grains").arg(grains_file);
     for option in ["pillarenv", "saltenv", "key", "delimiter"] {
         command.args(minion.field(option).map(|value| format!("--{option}={value}")));

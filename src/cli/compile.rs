@@ -11,7 +11,7 @@ use rayon::prelude::*;
 use super::site::SiteArgs;
 use super::{Refused, say};
 use crate::fleet::{Patience, await_remotes};
-use crate::inputs::{Environments, Grains, World};
+use crate::inputs::{Environments, Grains, Host, World};
 use crate::pillar::{self, check_environments, site_warnings};
 use crate::render::Renderer;
 use crate::source::{File, Snapshot, Source, Vigilance, read_mapping};
@@ -75,6 +75,8 @@ pub fn run(args: &Args) -> Result<(), Refused> {
     let source = Source::open(args.site.site()?, Vigilance::ReadOnce, |service| {
         _ = service.inventory.take_if(|_| args.grains.is_some())
     })?;
+    let host = Host::new(source);
+    let source = &host.source;
     let patience = Patience { verifies: source.service().git_verify, deadline: None };
     let unverified = await_remotes(&source.latest(), &environments, source.service(), &patience)?;
     unverified.iter().for_each(|remote| say("warning", &remote.cause));
@@ -87,12 +89,13 @@ pub fn run(args: &Args) -> Result<(), Refused> {
             reported: None,
             policy: source.service().clone(),
         };
-        World::new(snapshot.clone(), grains, environments.clone())
+        host.world(snapshot.clone(), grains, environments.clone())
     };
     minions.first().map(world).as_ref().map_or(Ok(()), check_environments)?;
 
-    let renderer = Renderer::default();
-    let mut report = Report { warnings: site_warnings(&snapshot).into_iter().collect(), ..Report::default() };
+    let renderer = pillar::new_renderer();
+    let warnings = site_warnings(&snapshot, source.service().python.is_some()).into_iter().collect();
+    let mut report = Report { warnings, ..Report::default() };
     // Batches keep the output in order without holding all of it.
     for batch in minions.chunks(256) {
         let results: Vec<_> = match batch {
@@ -141,7 +144,7 @@ struct Outcome {
     unknown_grains: Vec<Text>,
 }
 
-fn compile_one(args: &Args, world: &World, renderer: &Renderer) -> Outcome {
+fn compile_one(args: &Args, world: &World, renderer: &Arc<Renderer>) -> Outcome {
     let compiled = pillar::compile(world, renderer);
     let text = compiled.pillar.and_then(|pillar| {
         let missing = |key| {
@@ -156,7 +159,7 @@ fn compile_one(args: &Args, world: &World, renderer: &Renderer) -> Outcome {
                 ("pillar", value.clone()),
             ]))
         };
-        let as_yaml = |value| yaml::dump(value, Layout { flow: Some(false), anchors: false });
+        let as_yaml = |value| yaml::dump(value, Layout { flow: Some(false), ..Layout::default() });
         Ok(match (args.output, args.all) {
             (Output::Json, false) => json::dump(value, Style::FOR_PEOPLE)? + "\n",
             (Output::Json, true) => json::dump(&labelled(), Style::SERVED)? + "\n",

@@ -9,9 +9,12 @@ use crate::value::merge::{Strategy, merge};
 use crate::value::{Diagnostic, FileName, Map, Value, decode_text, yaml};
 
 /// Where configuration comes from. The server's disk remembers what was asked, and watches it.
-pub trait Disk {
+pub trait Disk: Folders {
     /// `None` if there is no such file.
     fn read(&mut self, path: &Path) -> Result<Option<Arc<[u8]>>, Diagnostic>;
+}
+
+pub trait Folders {
     /// The names in a folder, sorted; none if there is no such folder.
     fn list(&mut self, folder: &Path) -> Result<Vec<String>, Diagnostic>;
 }
@@ -83,7 +86,7 @@ pub(super) fn resolve(folder: &Path, path: &str) -> PathBuf {
 }
 
 /// The paths that match, in order. A path without wildcards stands for itself.
-pub fn expand_glob(pattern: &Path, disk: &mut impl Disk) -> Result<Vec<PathBuf>, Diagnostic> {
+pub fn expand_glob(pattern: &Path, disk: &mut impl Folders) -> Result<Vec<PathBuf>, Diagnostic> {
     let mut found = vec![PathBuf::new()];
     let mut past_wildcard = false;
     for step in pattern {

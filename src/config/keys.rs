@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::value::{Diagnostic, Map, Value};
+use crate::value::{Diagnostic, Map, Origin, Value};
 
 /// A key that is absent or null has its type's empty value.
 #[derive(Clone, Copy)]
@@ -17,11 +17,12 @@ impl<'a> Keys<'a> {
         self.0.field(key).unwrap_or(&Value::Null)
     }
 
+    pub fn origin(self, key: &str) -> Option<&'a Origin> {
+        self.0.entry(key)?.origin.as_ref()
+    }
+
     pub fn error(self, key: &str, complaint: &str) -> Diagnostic {
-        Diagnostic::at(
-            self.0.entry(key).and_then(|entry| entry.origin.as_ref()),
-            format!("`{key}` {complaint}"),
-        )
+        Diagnostic::at(self.origin(key), format!("`{key}` {complaint}"))
     }
 
     pub fn wrong_type(self, key: &str, expected: &str) -> Diagnostic {

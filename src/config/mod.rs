@@ -1,18 +1,21 @@
 //! The master configuration: Salt's keys, which an edit changes at once, and pillard's own.
 
+mod decryption;
 mod files;
 mod git;
 mod keys;
+mod plugins;
 mod service;
 mod settings;
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 
-pub use files::{Disk, expand_glob};
+pub use files::{Disk, Folders, expand_glob};
 pub use git::{Endpoint, GitRemote};
-pub use service::{Listen, ServiceConfig, hide_own_variables};
-pub use settings::{ExtPillar, Settings};
+pub use plugins::PluginFolder;
+pub use service::{Listen, Python, ServiceConfig, hide_own_variables, is_own_variable};
+pub use settings::{ExtPillar, Settings, host_name};
 
 use crate::value::{Diagnostic, Fingerprint, Map, Value, json};
 
@@ -38,9 +41,11 @@ pub struct Config {
     pub settings: Settings,
     /// What templates see as `opts`: the configuration over Salt's defaults, without pillard's keys.
     pub options: Arc<Map>,
+    /// Only the options that the files set, without pillard's keys.
+    pub written: Arc<Map>,
+    pub file: Option<PathBuf>,
     /// The `pillard:` section, which counts only at start.
     own_section: Option<crate::value::Entry>,
-    folder: PathBuf,
 }
 
 static SALT_DEFAULTS: LazyLock<Arc<Map>> = LazyLock::new(|| {
@@ -50,19 +55,19 @@ static SALT_DEFAULTS: LazyLock<Arc<Map>> = LazyLock::new(|| {
 
 impl Config {
     pub fn load(site: &Site, disk: &mut impl Disk) -> Result<Self, Diagnostic> {
-        let (mut written, folder) = match site {
-            Site::MasterConfig(path) => (files::read_with_includes(path, disk)?, path.parent()),
+        let (mut written, file) = match site {
+            Site::MasterConfig(path) => (files::read_with_includes(path, disk)?, Some(path.clone())),
             Site::Root(root) => {
                 let roots = Map::from_iter([("base", vec![Value::from(&*root.to_string_lossy())].into())]);
                 (Map::from_iter([("pillar_roots", roots.into())]), None)
             }
         };
-        let folder = folder.unwrap_or(Path::new("/")).to_owned();
+        let folder = file.as_deref().and_then(Path::parent).unwrap_or(Path::new("/"));
         let own_section = written.remove("pillard");
         let mut options = (**SALT_DEFAULTS).clone();
         options.update(&written);
-        let settings = Settings::read(&options, &written, &folder)?;
-        Ok(Self { settings, options: Arc::new(options), own_section, folder })
+        let settings = Settings::read(&options, &written, folder)?;
+        Ok(Self { settings, options: Arc::new(options), written: Arc::new(written), file, own_section })
     }
 
     /// pillard's own keys, with `PILLARD_*` variables over those in the file.
@@ -71,7 +76,12 @@ impl Config {
         site: &Site,
         variable: impl Fn(&str) -> Option<String>,
     ) -> Result<ServiceConfig, Diagnostic> {
-        ServiceConfig::read(self.own_section.as_ref(), &self.folder, site.default_cache_dir(), variable)
+        ServiceConfig::read(
+            self.own_section.as_ref(),
+            &self.settings.folder,
+            site.default_cache_dir(),
+            variable,
+        )
     }
 
     /// Whether the `pillard:` sections differ, which takes a restart to apply.

@@ -1,7 +1,9 @@
 //! pillard's own keys, under `pillard:` or in `PILLARD_*` variables.
 
+use std::ffi::OsStr;
 use std::fmt;
 use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
+use std::num::NonZero;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::str::FromStr;
@@ -13,13 +15,15 @@ use crate::value::{Diagnostic, Entry, FileName, Map, Value, decode_text, yaml};
 
 const VARIABLE_PREFIX: &str = "PILLARD_";
 
-/// Keeps pillard's own variables, which may hold secrets, from a program that it starts.
+/// pillard's own variables may hold secrets, so templates and programs do not see them.
+pub fn is_own_variable(name: impl AsRef<OsStr>) -> bool {
+    name.as_ref().as_encoded_bytes().starts_with(VARIABLE_PREFIX.as_bytes())
+}
+
 pub fn hide_own_variables(command: &mut Command) {
-    for (name, _) in std::env::vars_os() {
-        if name.as_encoded_bytes().starts_with(VARIABLE_PREFIX.as_bytes()) {
-            command.env_remove(name);
-        }
-    }
+    std::env::vars_os()
+        .filter(|(name, _)| is_own_variable(name))
+        .for_each(|(name, _)| _ = command.env_remove(name));
 }
 
 #[derive(Clone)]
@@ -36,14 +40,26 @@ pub struct ServiceConfig {
     pub allowed_hosts: Vec<String>,
     pub git_verify: bool,
     pub git_max_staleness: Option<Duration>,
+    pub python: Option<Python>,
     webhook_secrets: Vec<String>,
     webhook_secret_file: Option<PathBuf>,
+}
+
+#[derive(Clone)]
+pub struct Python {
+    /// A path, or a name to look up in `PATH`.
+    pub program: PathBuf,
+    pub max_workers: usize,
+    /// For each call.
+    pub timeout: Duration,
 }
 
 #[derive(Clone, Copy)]
 enum Kind {
     Text,
     Path,
+    /// A path, unless it is a bare name.
+    Program,
     Flag,
     Names,
     /// One or a list. In a variable, a comma is part of the secret.
@@ -67,6 +83,9 @@ const KEYS: &[(&str, Kind)] = &[
     ("webhook_secret_file", Kind::Path),
     ("git_verify", Kind::Flag),
     ("git_max_staleness", Kind::Text),
+    ("python", Kind::Program),
+    ("python_workers", Kind::Text),
+    ("python_timeout", Kind::Text),
     ("minion_envs", Kind::Unsupported),
     ("token_secret", Kind::Unsupported),
     ("token_secret_file", Kind::Unsupported),
@@ -75,7 +94,6 @@ const KEYS: &[(&str, Kind)] = &[
     ("tls_key", Kind::Unsupported),
     ("valkey", Kind::Unsupported),
     ("valkey_file", Kind::Unsupported),
-    ("python", Kind::Unsupported),
 ];
 
 impl ServiceConfig {
@@ -127,6 +145,7 @@ impl ServiceConfig {
                 Some("never") => None,
                 _ => duration(keys, "git_max_staleness")?,
             },
+            python: Python::read(keys, folder)?,
             webhook_secrets: keys.names("webhook_secret")?,
             webhook_secret_file: path("webhook_secret_file")?,
         })
@@ -146,6 +165,26 @@ impl ServiceConfig {
         }
         secrets.retain(|secret| !secret.is_empty());
         Ok(secrets)
+    }
+}
+
+impl Python {
+    fn read(keys: Keys, folder: &Path) -> Result<Option<Self>, Diagnostic> {
+        let max_workers =
+            keys.text("python_workers")?.map_or(Ok(NonZero::new(8)), |count| count.parse().map(NonZero::new));
+        let max_workers = max_workers
+            .ok()
+            .flatten()
+            .ok_or_else(|| keys.wrong_type("python_workers", "a number above 0"))?;
+        let timeout = duration(keys, "python_timeout")?.unwrap_or(Duration::from_secs(30));
+        if timeout.is_zero() {
+            return Err(keys.error("python_timeout", "is zero; give Python some time, as in `30s`"));
+        }
+        Ok(keys.text("python")?.map(|program| Self {
+            program: if program.contains('/') { resolve(folder, &program) } else { program.into() },
+            max_workers: max_workers.get(),
+            timeout,
+        }))
     }
 }
 
@@ -178,7 +217,8 @@ fn from_variable(text: &str, kind: Kind) -> Result<Value, String> {
             Ok(yaml::load(text, &|_| None).unwrap_or_else(|_| text.into()))
         }
         Kind::Text | Kind::Secrets => Ok(text.into()),
-        Kind::Path => match std::path::absolute(text) {
+        Kind::Program if !text.contains('/') => Ok(text.into()),
+        Kind::Path | Kind::Program => match std::path::absolute(text) {
             Ok(path) => Ok((*path.to_string_lossy()).into()),
             Err(error) => Err(format!("is not a usable path: {error}")),
         },

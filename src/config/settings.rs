@@ -5,9 +5,11 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 
+use super::decryption::Decryption;
 use super::files::resolve;
 use super::git::{GitRemote, read_remotes};
 use super::keys::{Keys, names};
+use super::plugins::{PluginFolder, plugin_folders};
 use crate::pattern::glob;
 use crate::pattern::regex::{Flags, Regex};
 use crate::value::merge::Strategy;
@@ -18,6 +20,22 @@ pub struct Settings {
     /// Each environment's roots as written, so with globs and `__env__` still in them.
     pub roots: IndexMap<String, Vec<PathBuf>>,
     pub has_default_roots: bool,
+    /// What `salt://` names are looked up in, written like `roots`.
+    pub file_roots: IndexMap<String, Vec<PathBuf>>,
+    /// Whether `file_roots` is all that the file server has.
+    pub serves_only_file_roots: bool,
+    /// Of the configuration file.
+    pub folder: PathBuf,
+    pub plugin_folders: Vec<PluginFolder>,
+    disabled_modules: Vec<String>,
+    /// Empty allows all.
+    allowed_modules: Vec<String>,
+    pub master_id: String,
+    pub decryption: Decryption,
+    /// The option `pillar`, which every pillar starts from.
+    pub base_pillar: Arc<Map>,
+    pub merges_base_pillar: bool,
+    pub adds_options_to_pillar: bool,
     pub top_file: String,
     pub renderer: String,
     pub renderer_whitelist: Vec<String>,
@@ -70,9 +88,23 @@ impl Settings {
         let (ext_pillars, unsupported) = (ext_pillars(options, folder)?, unsupported(keys));
         // Errors name these lines, so a result does not outlive their move.
         let origins: Vec<_> = ext_pillars.iter().map(|entry| &entry.origin).collect();
-        let fingerprint = Fingerprint::of((relevant, origins, &unsupported));
+        let fingerprint = Fingerprint::of((relevant, origins, &unsupported, keys.origin("decrypt_pillar")));
+        // A mistake here is no reason to refuse the many sites whose pillar never reads them.
+        let file_roots = roots(keys, "file_roots", folder).unwrap_or_default();
+        let base_states = file_roots.get("base").map_or(&[][..], Vec::as_slice);
         Ok(Self {
-            roots: roots(keys, folder)?,
+            roots: roots(keys, "pillar_roots", folder)?,
+            plugin_folders: plugin_folders(keys, folder, base_states)?,
+            file_roots,
+            serves_only_file_roots: keys.names("fileserver_backend").is_ok_and(|names| names == ["roots"]),
+            folder: folder.to_owned(),
+            disabled_modules: keys.names("disable_modules")?,
+            allowed_modules: keys.names("whitelist_modules")?,
+            master_id: keys.text("id")?.unwrap_or_else(|| format!("{}_master", host_name())),
+            decryption: Decryption::read(keys, folder)?,
+            base_pillar: keys.get("pillar").as_map().cloned().unwrap_or_default(),
+            merges_base_pillar: keys.is_on("ssh_merge_pillar"),
+            adds_options_to_pillar: keys.is_on("pillar_opts"),
             has_default_roots: written.field("pillar_roots").is_none(),
             top_file: top_file.trim_start_matches("salt://").trim_start_matches('/').into(),
             strategy: strategy(&strategy_name, &renderer, merge_lists),
@@ -107,6 +139,21 @@ impl Settings {
         self.ext_pillars.iter().flat_map(|entry| &entry.git_remotes)
     }
 
+    /// A path from the configuration, as an absolute one.
+    pub fn resolve(&self, path: &str) -> PathBuf {
+        resolve(&self.folder, path)
+    }
+
+    /// Whether `disable_modules` or `whitelist_modules` hides an execution module.
+    pub fn hides_module(&self, module: &str) -> bool {
+        // The first names files, and these are named otherwise than their modules.
+        let is_its_file = |name: &String| {
+            [Some(&**name), name.strip_suffix("mod"), name.strip_prefix("mod_")].contains(&Some(module))
+        };
+        self.disabled_modules.iter().any(is_its_file)
+            || !self.allowed_modules.is_empty() && !self.allowed_modules.iter().any(|name| name == module)
+    }
+
     /// Whether there is an external pillar whose data only running it can tell.
     pub fn has_opaque_ext_pillar(&self) -> bool {
         self.ext_pillars.iter().any(|entry| entry.name != "git")
@@ -126,8 +173,11 @@ impl Settings {
 
 /// Errs on the wide side: a key named here without need only costs a recompile when it is edited.
 fn affects_compiles(key: &str) -> bool {
-    ["pillar", "jinja", "renderer", "file_ignore"].iter().any(|word| key.contains(word))
+    ["pillar", "jinja", "renderer", "file_ignore", "gpg", "_modules"].iter().any(|word| key.contains(word))
         || [
+            "id",
+            "file_roots",
+            "fileserver_backend",
             "state_top",
             "saltenv",
             "environment",
@@ -139,17 +189,18 @@ fn affects_compiles(key: &str) -> bool {
         .contains(&key)
 }
 
-fn unsupported(keys: Keys) -> Vec<Diagnostic> {
-    let complaint = "is set, and pillard does not support it; remove it, or leave this site to Salt";
-    let set = ["decrypt_pillar", "pillar_opts", "pillar", "use_yamlloader_old"]
-        .into_iter()
-        .filter(|key| keys.is_on(key));
-    set.map(|key| keys.error(key, complaint)).collect()
+pub fn host_name() -> String {
+    nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into_owned()
 }
 
-fn roots(keys: Keys, folder: &Path) -> Result<IndexMap<String, Vec<PathBuf>>, Diagnostic> {
+fn unsupported(keys: Keys) -> Vec<Diagnostic> {
+    let complaint = "is set, and pillard does not support it; remove it, or leave this site to Salt";
+    Vec::from_iter(keys.is_on("use_yamlloader_old").then(|| keys.error("use_yamlloader_old", complaint)))
+}
+
+fn roots(keys: Keys, key: &str, folder: &Path) -> Result<IndexMap<String, Vec<PathBuf>>, Diagnostic> {
     let mut roots = IndexMap::new();
-    for (env, entry) in keys.mapping("pillar_roots")?.entries() {
+    for (env, entry) in keys.mapping(key)?.entries() {
         let Some(paths) = names(&entry.value).filter(|_| entry.value.as_str().is_none()) else {
             let cause =
                 format!("the roots of `{env}` are not a list of folders; write `{env}: [/srv/pillar]`");

@@ -5,7 +5,6 @@ use std::thread;
 use std::time::Duration;
 
 use super::Fleet;
-use super::survey::site_problems;
 use crate::source::Snapshot;
 use crate::value::Diagnostic;
 
@@ -15,7 +14,7 @@ impl Fleet {
         let fleet = Arc::downgrade(self);
         thread::Builder::new().name("follow".into()).spawn(move || {
             while let Some(fleet) = fleet.upgrade() {
-                fleet.source.follow_changes();
+                fleet.source().follow_changes();
             }
         })?;
         let fleet = Arc::downgrade(self);
@@ -27,10 +26,12 @@ impl Fleet {
 fn recompile(fleet: &Weak<Fleet>) {
     let (mut done, mut logged) = (None, Vec::new());
     while let Some(fleet) = fleet.upgrade() {
-        let Some(snapshot) = fleet.source.wait_for_other_than(done, Duration::from_secs(1)) else { continue };
+        let Some(snapshot) = fleet.source().wait_for_other_than(done, Duration::from_secs(1)) else {
+            continue;
+        };
         done = Some(snapshot.generation);
-        log_new_problems(&snapshot, &mut logged);
-        let is_latest = |_: &_| fleet.source.latest().generation == snapshot.generation;
+        log_new_problems(&fleet, &snapshot, &mut logged);
+        let is_latest = |_: &_| fleet.source().latest().generation == snapshot.generation;
         fleet
             .all_requests(&snapshot)
             .into_iter()
@@ -40,7 +41,7 @@ fn recompile(fleet: &Weak<Fleet>) {
 }
 
 /// These come from the configuration and from paths, so they hold no pillar value.
-fn log_new_problems(snapshot: &Snapshot, logged: &mut Vec<Diagnostic>) {
+fn log_new_problems(fleet: &Fleet, snapshot: &Snapshot, logged: &mut Vec<Diagnostic>) {
     let polled = snapshot.roots.values().flatten().filter_map(|root| {
         Some(Diagnostic::new(format!(
             "{} is checked on every read, which is slower: {}",
@@ -48,7 +49,7 @@ fn log_new_problems(snapshot: &Snapshot, logged: &mut Vec<Diagnostic>) {
             root.polled_because.as_ref()?
         )))
     });
-    let problems: Vec<_> = site_problems(snapshot).into_iter().chain(polled).collect();
+    let problems: Vec<_> = fleet.site_problems(snapshot).into_iter().chain(polled).collect();
     for problem in problems.iter().filter(|problem| !logged.contains(problem)) {
         let event = if snapshot.rejected.contains(problem) {
             "an edit is not in force, and the last good version stays"

@@ -19,14 +19,14 @@ pub use self::read::Reading;
 pub use self::remotes::{Patience, await_remotes};
 pub use self::reports::{Digest, ReportError};
 use self::reports::{Report, Reports};
-pub use self::survey::{KnownMinion, Survey};
-use crate::inputs::{Environments, Grains, World};
+pub use self::survey::{KnownMinion, Survey, Volatility};
+use crate::inputs::{Environments, Grains, Host, World};
 use crate::pillar::{Refusal, check_environments, check_folders, check_has_data};
-use crate::source::{Extent, Snapshot, Source};
+use crate::source::{Snapshot, Source};
 use crate::value::Map;
 
 pub struct Fleet {
-    source: Source,
+    host: Arc<Host>,
     reports: Reports,
     pillars: Pillars,
     /// The repository of the last webhook that matched no remote.
@@ -61,11 +61,11 @@ impl Fleet {
     pub fn new(source: Source) -> Self {
         let (reports, pillars) =
             (Reports::open(&source.service().cache_dir), Pillars::new(source.service().volatile_ttl));
-        Self { source, reports, pillars, unmatched_hook: Mutex::default() }
+        Self { host: Host::new(source), reports, pillars, unmatched_hook: Mutex::default() }
     }
 
     pub fn source(&self) -> &Source {
-        &self.source
+        &self.host.source
     }
 
     /// How many pillars have been compiled since the start.
@@ -75,13 +75,13 @@ impl Fleet {
 
     /// The grains in force, as far as they are known.
     pub fn grains(&self, request: &Request) -> Result<Map, Refusal> {
-        let snapshot = self.settled(|place| place.subject.extent != Extent::Tree);
+        let snapshot = self.settled(|place| place.subject.extent.is_configuration());
         Ok(self.world(&self.resolve(request, &snapshot)?, &snapshot).grains.known())
     }
 
     pub fn report(&self, id: &MinionId, body: &[u8]) -> Result<(), ReportError> {
         let report = Report::parse(body)?;
-        let required = self.source.service().required_grains.iter();
+        let required = self.source().service().required_grains.iter();
         let lacking: Vec<_> = required.filter(|name| report.grains.field(name).is_none()).cloned().collect();
         if lacking.is_empty() { self.reports.add(id, report) } else { Err(ReportError::Incomplete(lacking)) }
     }
@@ -98,10 +98,10 @@ impl Fleet {
     pub fn is_ready(&self) -> bool {
         let snapshot = self.settled(|place| place.path.is_empty());
         let grains =
-            Grains { id: "".into(), declared: None, reported: None, policy: self.source.service().clone() };
+            Grains { id: "".into(), declared: None, reported: None, policy: self.source().service().clone() };
         snapshot.remotes.iter().all(|pinned| pinned.fetched.is_some())
             && check_has_data(&snapshot).is_ok()
-            && check_folders(&World::new(snapshot, grains, Environments::default())).is_ok()
+            && check_folders(&self.host.world(snapshot, grains, Environments::default())).is_ok()
     }
 
     fn resolve(&self, request: &Request, snapshot: &Snapshot) -> Result<Resolved, Refusal> {
@@ -131,18 +131,13 @@ impl Fleet {
             id: id.clone(),
             declared: snapshot.inventory.minions.get(id).cloned(),
             reported: resolved.report.as_ref().map(|report| report.grains.clone()),
-            policy: self.source.service().clone(),
+            policy: self.source().service().clone(),
         };
-        World::new(snapshot.clone(), grains, resolved.variant.environments.clone())
+        self.host.world(snapshot.clone(), grains, resolved.variant.environments.clone())
     }
 
-    fn pillar_at(
-        &self,
-        resolved: &Resolved,
-        snapshot: &Arc<Snapshot>,
-    ) -> (Result<Arc<Pillar>, Refusal>, World) {
-        let world = self.world(resolved, snapshot);
-        (check_sources(&world).map(|()| self.pillars.get(&resolved.variant, &world, resolved.moment)), world)
+    fn pillar_at(&self, resolved: &Resolved, world: &World) -> Result<Arc<Pillar>, Refusal> {
+        check_sources(world).map(|()| self.pillars.get(&resolved.variant, world, resolved.moment))
     }
 }
 

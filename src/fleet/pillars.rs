@@ -53,7 +53,7 @@ struct Slot {
 pub struct Pillars {
     slots: Cache<Variant, Arc<Slot>, foldhash::fast::RandomState>,
     volatile_ttl: Duration,
-    pub renderer: Renderer,
+    pub renderer: Arc<Renderer>,
     compiles: AtomicU64,
     /// Keeps a mistake that 10,000 minions share to one line of the log.
     recently_logged: Cache<Fingerprint, ()>,
@@ -66,7 +66,7 @@ impl Pillars {
         Self {
             slots: slots.build_with_hasher(Default::default()),
             volatile_ttl,
-            renderer: Renderer::default(),
+            renderer: pillar::new_renderer(),
             compiles: AtomicU64::new(0),
             recently_logged: Cache::builder()
                 .max_capacity(10_000)
@@ -91,7 +91,7 @@ impl Pillars {
         let slot = self.slots.get_with_by_ref(variant, Arc::default);
         // A volatile result that cannot be reused is not worth waiting for.
         let can_be_shared = !self.volatile_ttl.is_zero()
-            || !slot.checked.load().as_ref().is_some_and(|last| last.1.record.is_volatile);
+            || !slot.checked.load().as_ref().is_some_and(|last| last.1.record.fleeting.is_volatile());
         let _turn = can_be_shared.then(|| slot.compiling.lock());
         let last = slot.checked.load_full();
         let pillar = match last.as_deref() {
@@ -122,7 +122,9 @@ impl Pillars {
 
     fn has_expired(&self, pillar: &Pillar) -> bool {
         // A command that failed is tried again at once, so that its fix shows on the next read.
-        pillar.record.is_volatile && (pillar.data.is_err() || pillar.started.elapsed() >= self.volatile_ttl)
+        let fleeting = &pillar.record.fleeting;
+        fleeting.is_volatile()
+            && (fleeting.is_spent() || pillar.data.is_err() || pillar.started.elapsed() >= self.volatile_ttl)
     }
 
     fn compile(&self, world: &World) -> Pillar {
@@ -133,6 +135,7 @@ impl Pillars {
             _ if !compiled.record.unknown_grains.is_empty() => {
                 Err(Refusal::GrainsRequired(compiled.record.unknown_grains.clone()))
             }
+            result if compiled.record.fleeting.is_interrupted() => result.map_err(Refusal::CompileFailed),
             result => result
                 .inspect_err(|error| self.log("a pillar does not compile", error, world))
                 .map_err(Refusal::CompileFailed),

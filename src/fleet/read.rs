@@ -8,6 +8,7 @@ use crate::inputs::Environments;
 use crate::pillar::Refusal;
 use crate::source::git::{Pinned, WAIT_LIMIT};
 use crate::source::{Place, RETRY, SETTLE_LIMIT, Snapshot, View, still_being_saved};
+use crate::value::Diagnostic;
 
 pub struct Reading {
     pub snapshot: Arc<Snapshot>,
@@ -21,7 +22,7 @@ impl Fleet {
     pub fn read_if_ready(&self, request: &Request) -> Option<Reading> {
         let is_at_rest = |pinned: &Pinned| !self.verifies(request) && pinned.is_at_rest();
         let snapshot =
-            self.source.if_unchanged().filter(|snapshot| snapshot.remotes.iter().all(is_at_rest))?;
+            self.source().if_unchanged().filter(|snapshot| snapshot.remotes.iter().all(is_at_rest))?;
         let Resolved { variant, moment, .. } = self.resolve(request, &snapshot).ok()?;
         Some(Reading {
             pillar: Ok(self.pillars.if_checked(&variant, moment)?),
@@ -39,7 +40,7 @@ impl Fleet {
             let view = self.view_for(&request.environments);
             let before = view.snapshot.clone();
             let unverified =
-                match await_remotes(&before, &request.environments, self.source.service(), &patience) {
+                match await_remotes(&before, &request.environments, self.source().service(), &patience) {
                     Ok(unverified) => unverified.iter().map(|remote| remote.age).max(),
                     Err(cause) => {
                         return Reading {
@@ -63,12 +64,12 @@ impl Fleet {
     }
 
     fn verifies(&self, request: &Request) -> bool {
-        request.verifies || self.source.service().git_verify
+        request.verifies || self.source().service().git_verify
     }
 
     /// The barrier, with the roots that `__env__` gives these environments.
     fn view_for(&self, environments: &Environments) -> View {
-        self.source.current(|settings| Some(environments.dynamic(settings).to_owned()))
+        self.source().current(|settings| Some(environments.dynamic(settings).to_owned()))
     }
 
     /// Waits for any save on disk that the pillar depends on.
@@ -78,25 +79,40 @@ impl Fleet {
         mut view: View,
     ) -> (Arc<Snapshot>, Result<Arc<Pillar>, Refusal>) {
         let deadline = Instant::now() + SETTLE_LIMIT;
-
         loop {
-            let (pillar, world) = match self.resolve(request, &view.snapshot) {
-                Ok(resolved) => self.pillar_at(&resolved, &view.snapshot),
+            let resolved = match self.resolve(request, &view.snapshot) {
+                Ok(resolved) => resolved,
                 Err(refusal) => return (view.snapshot, Err(refusal)),
             };
-            let matters = |place: &&Place| {
-                pillar.as_ref().ok().is_none_or(|pillar| pillar.record.depends_on(place, &world))
+            let world = self.world(&resolved, &view.snapshot);
+            let pillar = self.pillar_at(&resolved, &world);
+            let is_too_late = pillar.as_ref().is_ok_and(|pillar| pillar.record.fleeting.is_too_late);
+            if is_too_late {
+                view = self.view_for(&request.environments);
+            }
+            let matters = |place: &&Place| match &pillar {
+                Ok(pillar) => pillar.record.depends_on(place, &world),
+                Err(_) => !place.subject.extent.is_on_demand(),
             };
-            let Some(awaited) = view.unsettled.iter().find(matters).cloned() else {
+            let awaited = view.unsettled.iter().find(matters).cloned();
+            if awaited.is_none() && !is_too_late {
                 return (view.snapshot, pillar);
-            };
+            }
             // Compiling again before this save ends would only run the commands again.
-            while view.unsettled.contains(&awaited) {
-                if Instant::now() > deadline {
-                    return (view.snapshot, Err(Refusal::SourceUnavailable(still_being_saved(&awaited))));
-                }
+            while awaited.as_ref().is_some_and(|awaited| view.unsettled.contains(awaited))
+                && Instant::now() < deadline
+            {
                 std::thread::sleep(RETRY);
                 view = self.view_for(&request.environments);
+            }
+            if Instant::now() >= deadline
+                && awaited.as_ref().is_none_or(|awaited| view.unsettled.contains(awaited))
+            {
+                let cause = awaited.map_or_else(
+                    || Diagnostic::new("the files keep changing; try again"),
+                    |place| still_being_saved(&place),
+                );
+                return (view.snapshot, Err(Refusal::SourceUnavailable(cause)));
             }
         }
     }

@@ -69,7 +69,7 @@ pub fn await_remotes(
 impl Fleet {
     /// Marks the remotes at any of `urls` as behind, and gives their own URLs.
     pub fn announce(&self, urls: &[String], pushes: &[Push]) -> Vec<String> {
-        let snapshot = self.source.current(|_| None).snapshot;
+        let snapshot = self.source().current(|_| None).snapshot;
         let matching: Vec<_> =
             snapshot.remotes.iter().filter(|pinned| urls.iter().any(|url| pinned.is_at(url))).collect();
         matching

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use indexmap::IndexSet;
 
@@ -25,14 +26,24 @@ pub struct Survey {
     pub warnings: BTreeMap<Diagnostic, usize>,
     pub failing: BTreeMap<MinionId, Diagnostic>,
     pub awaiting_grains: BTreeSet<MinionId>,
+    /// By the input, which is the cause, and its place.
+    pub volatile: BTreeMap<Diagnostic, Volatility>,
     pub compiles: u64,
     pub renders: u64,
+}
+
+/// Whom one volatile input concerns.
+#[derive(Default)]
+pub struct Volatility {
+    pub minions: BTreeSet<MinionId>,
+    /// What it took in each minion's last read.
+    pub costs: Vec<Duration>,
 }
 
 impl Fleet {
     /// The minions that are declared or have reported, by id, and that match a compound `target`.
     pub fn known_minions(&self, target: Option<&str>) -> Result<Vec<KnownMinion>, String> {
-        let snapshot = self.settled(|place| place.subject.extent != Extent::Tree);
+        let snapshot = self.settled(|place| place.subject.extent.is_configuration());
         let target = target
             .map(|text| Target::parse(text, "compound", &snapshot.config.settings.nodegroups))
             .transpose()?;
@@ -59,7 +70,7 @@ impl Fleet {
             place.subject.extent != Extent::Tree || place.path.is_empty() || place.may_hold_sls("*")
         });
         let mut warnings: BTreeMap<_, _> =
-            site_problems(&snapshot).into_iter().map(|warning| (warning, 0)).collect();
+            self.site_problems(&snapshot).into_iter().map(|warning| (warning, 0)).collect();
         let unmatched = self
             .unmatched_hook
             .lock()
@@ -70,10 +81,17 @@ impl Fleet {
         }));
         let (mut failing, mut awaiting_grains, mut warned) =
             (BTreeMap::new(), BTreeSet::new(), BTreeSet::new());
+        let mut volatile = BTreeMap::<_, Volatility>::new();
         for request in self.all_requests(&snapshot) {
             let Some(pillar) = self.revisit(&request, &snapshot) else { continue };
+            for (input, cost) in &pillar.record.fleeting.volatile {
+                let concerned = volatile.entry(input.clone()).or_default();
+                concerned.minions.insert(request.id.clone());
+                concerned.costs.extend(cost);
+            }
             warned.extend(pillar.warnings.iter().map(|warning| (warning.clone(), request.id.clone())));
             match &pillar.data {
+                Err(Refusal::CompileFailed(_)) if pillar.record.fleeting.is_interrupted() => {}
                 Err(Refusal::CompileFailed(cause)) => {
                     _ = failing.entry(request.id).or_insert_with(|| cause.clone())
                 }
@@ -89,6 +107,7 @@ impl Fleet {
             warnings,
             failing,
             awaiting_grains,
+            volatile,
             compiles,
             renders,
         }
@@ -107,24 +126,34 @@ impl Fleet {
     }
 
     /// Brings one pillar up to date although nobody is asking. That is no reason to run a command,
-    /// so a volatile pillar is only given as it last came out.
+    /// so a volatile pillar is given as it last came out, or as far as it gets without one.
     pub(super) fn revisit(&self, request: &Request, snapshot: &Arc<Snapshot>) -> Option<Arc<Pillar>> {
         let settings = &snapshot.config.settings;
         let resolved = self
             .resolve(request, snapshot)
             .ok()
             .filter(|_| !snapshot.lacks(request.environments.dynamic(settings)))?;
-        match self.pillars.last(&resolved.variant) {
+        let last =
+            self.pillars.last(&resolved.variant).filter(|(_, pillar)| !pillar.record.fleeting.is_too_late);
+        let mut world = self.world(&resolved, snapshot);
+        world.is_unattended = true;
+        match last {
             Some((checked_at, pillar))
-                if checked_at == resolved.moment || checked_at.generation > snapshot.generation =>
+                if checked_at == resolved.moment
+                    || checked_at.generation > snapshot.generation
+                    || pillar.record.fleeting.is_volatile() && pillar.record.holds_in(&world) =>
             {
                 Some(pillar)
             }
-            last if settings.has_opaque_ext_pillar() => last
-                .map(|(_, pillar)| pillar)
-                .filter(|pillar| pillar.record.holds_in(&self.world(&resolved, snapshot))),
-            _ => self.pillar_at(&resolved, snapshot).0.ok(),
+            _ => self.pillar_at(&resolved, &world).ok(),
         }
+    }
+
+    /// What is wrong whoever asks.
+    pub(super) fn site_problems(&self, snapshot: &Snapshot) -> Vec<Diagnostic> {
+        let no_data = check_has_data(snapshot).err().map(|refusal| Diagnostic::new(refusal.to_string()));
+        let warnings = site_warnings(snapshot, self.source().service().python.is_some());
+        snapshot.rejected.iter().cloned().chain(warnings).chain(no_data).collect()
     }
 
     fn known_ids(&self, snapshot: &Snapshot) -> BTreeSet<MinionId> {
@@ -149,10 +178,4 @@ impl Fleet {
         }
         target.matches(&inputs)
     }
-}
-
-/// What is wrong whoever asks.
-pub(super) fn site_problems(snapshot: &Snapshot) -> Vec<Diagnostic> {
-    let no_data = check_has_data(snapshot).err().map(|refusal| Diagnostic::new(refusal.to_string()));
-    snapshot.rejected.iter().cloned().chain(site_warnings(snapshot)).chain(no_data).collect()
 }

@@ -1,16 +1,17 @@
 //! `GET /status`
 
 use std::sync::Arc;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use axum::Json;
 use axum::extract::State;
+use itertools::Itertools;
 use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::problem::Problem;
 use crate::config::GitRemote;
-use crate::fleet::{Fleet, Survey};
+use crate::fleet::{Fleet, Survey, Volatility};
 use crate::inputs::{Choice, Environments};
 use crate::source::{Root, Snapshot};
 use crate::value::Diagnostic;
@@ -29,6 +30,8 @@ pub struct Status {
     warnings: Vec<Warning>,
     /// Minions whose pillar does not compile. At most 1,000.
     failing: Vec<Failure>,
+    /// What cannot be watched, and so is computed again on each read. At most 1,000.
+    volatile: Vec<Volatile>,
     counts: Counts,
 }
 
@@ -79,12 +82,29 @@ struct Failure {
 }
 
 #[derive(Serialize, ToSchema)]
+struct Volatile {
+    /// Such as `cmd.run`, `the clock` or ``Python: the renderer `py` ``.
+    input: String,
+    /// The SLS file that reaches it, or the configuration file.
+    file: Option<String>,
+    line: Option<u32>,
+    /// How many minions it makes volatile.
+    minions: usize,
+    /// The first 100 of them.
+    ids: Vec<String>,
+    /// What it adds to a read, as the mean of each minion's last. Null until one is read.
+    milliseconds: Option<f64>,
+}
+
+#[derive(Serialize, ToSchema)]
 struct Counts {
     /// In the inventory, or with reported grains.
     known_minions: usize,
     failing_minions: usize,
     /// Minions whose pillar reads grains that they have not reported.
     minions_awaiting_grains: usize,
+    /// Minions whose pillar is compiled on each read, unless `volatile_ttl` is set.
+    volatile_minions: usize,
     /// Pillars compiled since the start.
     compiles: u64,
     /// Files rendered since the start, not counting those that the memo answered.
@@ -93,8 +113,8 @@ struct Counts {
 
 /// Show the sources, warnings and failing minions
 ///
-/// Every pillar is brought up to date first. With `cmd_yaml` configured, a minion counts
-/// only as it was last read, since this runs no command.
+/// Every pillar is brought up to date first. This runs no command, no Python and no request,
+/// so a minion that needs one counts as it was last read.
 #[utoipa::path(get, path = "/status", tag = "operations",
     responses(
         (status = 200, description = "The state of the service.", body = Status),
@@ -129,13 +149,30 @@ impl Status {
             sources: roots.map(|(env, root)| Source::of_folder(env, root)).chain(remotes).collect(),
             warnings: warnings.take(MAX_LISTED).collect(),
             failing: failing.take(MAX_LISTED).collect(),
+            volatile: survey.volatile.iter().take(MAX_LISTED).map(Volatile::of).collect(),
             counts: Counts {
+                volatile_minions: survey.volatile.values().flat_map(|input| &input.minions).unique().count(),
                 known_minions: survey.known_minions,
                 failing_minions: survey.failing.len(),
                 minions_awaiting_grains: survey.awaiting_grains.len(),
                 compiles: survey.compiles,
                 renders: survey.renders,
             },
+        }
+    }
+}
+
+impl Volatile {
+    fn of((input, Volatility { minions, costs }): (&Diagnostic, &Volatility)) -> Self {
+        let Message { file, line, cause } = input.into();
+        let mean = costs.iter().sum::<Duration>().checked_div(costs.len() as u32);
+        Self {
+            input: cause,
+            file,
+            line,
+            minions: minions.len(),
+            ids: minions.iter().take(100).map(|id| id.as_text().to_string()).collect(),
+            milliseconds: mean.map(|mean| mean.as_micros() as f64 / 1000.0),
         }
     }
 }

@@ -6,30 +6,38 @@
 mod command;
 mod environment;
 mod git;
+mod gpg;
 mod grains;
+mod paths;
+pub mod python;
 mod question;
 mod record;
+mod volatile;
 mod world;
 mod written;
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
+use std::os::unix::fs::PermissionsExt;
 use std::rc::Rc;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
 
+pub use self::command::{Finished, Program};
 pub use self::environment::{Environments, InvalidEnvironment};
 pub use self::git::Choice;
 pub use self::grains::{Grains, LINE_BREAKS};
+use self::python::Session;
 use self::question::Answer;
 pub use self::question::{Data, Question};
 pub use self::record::Record;
-pub use self::world::World;
+pub use self::volatile::Fleeting;
+pub use self::world::{Host, World};
 use self::written::Written;
 use crate::config::Settings;
-use crate::source::File;
-use crate::value::{Diagnostic, Fingerprint, Map, Text, Value};
+use crate::source::{File, Plugins};
+use crate::value::{Diagnostic, FileName, Fingerprint, Map, Text, Value};
 
 /// Stands in the list of unknown grains when a template reads them all.
 pub const ALL_GRAINS: &str = "*";
@@ -37,6 +45,8 @@ pub const ALL_GRAINS: &str = "*";
 pub struct Inputs {
     world: World,
     state: RefCell<State>,
+    /// Shared with the compiles inside this one, so that none waits for a worker that another holds.
+    python: Rc<RefCell<Session>>,
 }
 
 pub type Reads = IndexMap<Question, Fingerprint, foldhash::fast::RandomState>;
@@ -44,22 +54,54 @@ pub type Reads = IndexMap<Question, Fingerprint, foldhash::fast::RandomState>;
 #[derive(Default)]
 struct State {
     of_compile: Reads,
-    /// While a file renders.
-    of_render: Option<Reads>,
+    render: Render,
     /// For each `git` entry of `ext_pillar`, the inputs of its remotes.
     git: Vec<(usize, Vec<Rc<Inputs>>)>,
+    /// Of the pillars that `pillar.items()` compiled.
+    second: Vec<Rc<Inputs>>,
     written: Written,
     unknown_grains: BTreeSet<Text>,
-    is_volatile: bool,
+    fleeting: Fleeting,
+}
+
+/// The work on one file, or on one entry of `ext_pillar`.
+#[derive(Default)]
+pub struct Render {
+    file: Option<Arc<FileName>>,
+    line: Option<u32>,
+    /// `None` once it has done something that a replay would not repeat.
+    pub reads: Option<Reads>,
+    pub warnings: Vec<Diagnostic>,
+    has_had_effects: bool,
+}
+
+impl Render {
+    fn place(&self, cause: &str) -> Diagnostic {
+        Diagnostic { file: self.file.clone(), line: self.line, cause: cause.into() }
+    }
 }
 
 impl Inputs {
     pub fn new(world: World) -> Self {
-        Self { world, state: RefCell::default() }
+        Self { world, state: RefCell::default(), python: Rc::default() }
     }
 
+    fn inner(&self, world: World) -> Rc<Self> {
+        Rc::new(Self { python: self.python.clone(), ..Self::new(world) })
+    }
+
+    /// A render must read it through [`Data::Options`], or its result would be shared.
     pub fn id(&self) -> &str {
-        &self.world.grains.id
+        self.world.id()
+    }
+
+    pub fn basis(&self) -> impl std::hash::Hash {
+        self.world.basis()
+    }
+
+    /// Only the names that they define are part of the basis.
+    pub fn plugins(&self) -> &Plugins {
+        &self.world.snapshot.plugins
     }
 
     /// Every result depends on these, so reading them is not noted.
@@ -86,11 +128,32 @@ impl Inputs {
 
     /// Inputs of its own for each remote of a `git` entry. What they read counts as read here.
     pub fn of_git_remotes(&self, entry: usize) -> Result<Vec<Rc<Self>>, Diagnostic> {
-        let mut state = self.state.borrow_mut();
-        let worlds = self.world.git_worlds(entry).inspect_err(|_| state.is_volatile = true)?;
-        let remotes: Vec<_> = worlds.into_iter().map(|world| Rc::new(Self::new(world))).collect();
-        state.git.push((entry, remotes.clone()));
+        let worlds = self.world.git_worlds(entry).inspect_err(|_| self.note_failure())?;
+        let remotes: Vec<_> = worlds.into_iter().map(|world| self.inner(world)).collect();
+        self.state.borrow_mut().git.push((entry, remotes.clone()));
         Ok(remotes)
+    }
+
+    /// Inputs for the pillar that `pillar.items()` compiles. What they read counts as read here.
+    pub fn of_second_pillar(&self, environments: Environments) -> Result<Rc<Self>, Diagnostic> {
+        const MAX_DEPTH: usize = 3;
+        let (snapshot, settings) = (&self.world.snapshot, self.settings());
+        self.state.borrow_mut().render.reads = None;
+        if self.world.depth == MAX_DEPTH {
+            return Err(Diagnostic::new(
+                "the second pillar, which is for the master's id, reaches this call again; target this file at minions only, or use `pillar.get`",
+            ));
+        }
+        // The read has waited for the pushes and folders of its own environment alone.
+        let is_other = environments.pillarenv(settings) != self.environments().pillarenv(settings);
+        if is_other && (!snapshot.remotes.is_empty() || snapshot.lacks(environments.dynamic(settings))) {
+            return Err(Diagnostic::new(
+                "pillard cannot compile another environment here while the site has git remotes or `__env__` roots; import its data instead",
+            ));
+        }
+        let second = self.inner(self.world.second(environments));
+        self.state.borrow_mut().second.push(second.clone());
+        Ok(second)
     }
 
     pub fn file(&self, env: &str, path: &str) -> Result<Option<Arc<File>>, Diagnostic> {
@@ -130,15 +193,15 @@ impl Inputs {
         self.ask(question).0.ok()?.into_value()
     }
 
-    /// The pillar so far. It comes from what was already read, so it is no input.
-    pub fn pillar(&self) -> Arc<Map> {
-        self.state.borrow().written.pillar()
+    /// The pillar or the stack so far. It comes from what was already read, so it is no input.
+    pub fn so_far(&self, data: Data) -> Arc<Map> {
+        self.state.borrow_mut().written.keys(data)
     }
 
     /// Makes later reads see `keys`, alone or over the rest. The render that writes is not shared.
     pub fn write(&self, data: Data, keys: Arc<Map>, hides_the_rest: bool) {
         let mut state = self.state.borrow_mut();
-        state.of_render = None;
+        state.render.reads = None;
         state.written.write(data, keys, hides_the_rest);
     }
 
@@ -147,11 +210,13 @@ impl Inputs {
         self.state.borrow_mut().written.take_over_grains(&earlier.state.borrow().written);
     }
 
-    /// Runs a command. Nothing can watch what it reads, so the result is volatile.
-    pub fn run_shell(&self, script: &str) -> Result<Vec<u8>, String> {
-        let mut state = self.state.borrow_mut();
-        (state.is_volatile, state.of_render) = (true, None);
-        command::run_shell(script)
+    /// Says that the file being rendered gets Salt's answer, and that this is likely a surprise.
+    pub fn warn(&self, cause: &str) {
+        let render = &mut self.state.borrow_mut().render;
+        let warning = render.place(cause);
+        if !render.warnings.contains(&warning) {
+            render.warnings.push(warning);
+        }
     }
 
     /// Asks again what an earlier render asked, as if this compile had.
@@ -159,11 +224,17 @@ impl Inputs {
         self.ask(question.clone()).1
     }
 
-    /// Runs `render`, and gives what it read, unless it did something that a replay would not repeat.
-    pub fn recording<T>(&self, render: impl FnOnce() -> T) -> (T, Option<Reads>) {
-        self.state.borrow_mut().of_render = Some(Reads::default());
-        let result = render();
-        (result, self.state.borrow_mut().of_render.take())
+    /// Does the work of one place, and tells what it read.
+    pub fn recording<T>(
+        &self,
+        file: Option<&Arc<FileName>>,
+        line: Option<u32>,
+        work: impl FnOnce() -> T,
+    ) -> (T, Render) {
+        let render = Render { file: file.cloned(), line, reads: Some(Reads::default()), ..Render::default() };
+        let outer = std::mem::replace(&mut self.state.borrow_mut().render, render);
+        let result = work();
+        (result, std::mem::replace(&mut self.state.borrow_mut().render, outer))
     }
 
     /// What the compile has read so far.
@@ -175,24 +246,31 @@ impl Inputs {
             .iter()
             .map(|(entry, remotes)| (*entry, remotes.iter().map(of_remote).collect()))
             .collect();
-        let inner = || git.iter().flat_map(|(_, remotes)| remotes).map(|(_, record)| record);
-        let unknown_grains: BTreeSet<_> =
-            inner().flat_map(|record| &record.unknown_grains).chain(&state.unknown_grains).collect();
+        let second: Vec<_> =
+            state.second.iter().map(|inputs| (inputs.environments().clone(), inputs.record())).collect();
+        let (mut unknown_grains, mut fleeting) = (state.unknown_grains.clone(), state.fleeting.clone());
+        let of_remotes = git.iter().flat_map(|(_, remotes)| remotes).map(|(_, record)| record);
+        for inner in of_remotes.chain(second.iter().map(|(_, record)| record)) {
+            unknown_grains.extend(inner.unknown_grains.iter().cloned());
+            fleeting.absorb(&inner.fleeting);
+        }
         Record {
-            settings: self.settings().fingerprint,
+            basis: self.world.basis(),
             reads: state.of_compile.iter().map(|(question, answer)| (question.clone(), *answer)).collect(),
-            unknown_grains: unknown_grains.into_iter().cloned().collect(),
-            is_volatile: state.is_volatile || inner().any(|record| record.is_volatile),
             git,
+            second,
+            unknown_grains: unknown_grains.into_iter().collect(),
+            fleeting,
         }
     }
 
     fn ask(&self, question: Question) -> (Result<Answer, Diagnostic>, Fingerprint) {
-        let mut state = self.state.borrow_mut();
-        let (answer, fingerprint) = match state.written.answer(&question) {
+        let written = self.state.borrow_mut().written.answer(&question);
+        let (answer, fingerprint) = match written {
             Some(answer) => with_fingerprint(Ok(answer)),
             None => {
-                let (mut answer, fingerprint) = with_fingerprint(self.world.answer(&question));
+                let (mut answer, fingerprint) = with_fingerprint(self.ask_world(&question));
+                let mut state = self.state.borrow_mut();
                 state.of_compile.insert(question.clone(), fingerprint);
                 state.unknown_grains.extend(match (&question, &answer) {
                     (Question::Key(_, name), Ok(Answer::Unknown)) => Some(name.clone()),
@@ -203,12 +281,18 @@ impl Inputs {
                 if is_amended { with_fingerprint(answer) } else { (answer, fingerprint) }
             }
         };
+        let mut state = self.state.borrow_mut();
         answer.iter().for_each(|answer| state.written.note_given(&question, answer));
-        if let Some(reads) = &mut state.of_render {
+        if let Some(reads) = &mut state.render.reads {
             reads.insert(question, fingerprint);
         }
         (answer, fingerprint)
     }
+}
+
+/// A temporary folder that only this user can open.
+fn private_folder() -> std::io::Result<tempfile::TempDir> {
+    tempfile::Builder::new().prefix("pillard-").permissions(PermissionsExt::from_mode(0o700)).tempdir()
 }
 
 fn with_fingerprint(answer: Result<Answer, Diagnostic>) -> (Result<Answer, Diagnostic>, Fingerprint) {

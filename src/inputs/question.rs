@@ -3,8 +3,8 @@
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-use crate::source::File;
-use crate::value::{Exactly, Text, Value};
+use crate::source::{Extent, File, Kind, Listing};
+use crate::value::{Exactly, Fingerprint, Text, Value};
 
 /// The dicts that templates are given.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -13,23 +13,45 @@ pub enum Data {
     /// What `salt['grains.get']` sees: the grains, until Salt gives its functions a copy of their own.
     FunctionGrains,
     Options,
+    /// What functions and external pillars see: the master's own options, with its id.
+    MasterOptions,
     Pillar,
+    /// The pillar so far, as an external pillar is given it.
+    Gathered,
+    /// What the `stack` external pillar has merged so far.
+    Stack,
+}
+
+impl Data {
+    fn names_the_minion(self) -> bool {
+        matches!(self, Self::Grains | Self::FunctionGrains | Self::Options)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Question {
-    File { env: Text, path: Text },
-    SlsNames { env: Text, pattern: Text },
+    File {
+        env: Text,
+        path: Text,
+    },
+    SlsNames {
+        env: Text,
+        pattern: Text,
+    },
     Key(Data, Text),
     Whole(Data),
+    /// A path on this host, or in the git remote being compiled.
+    Path(Text, Extent),
+    /// The text of the site's own Python modules.
+    Plugins,
 }
 
 impl Question {
     /// Whether no two minions get the same answer.
     pub fn is_personal(&self) -> bool {
         match self {
-            Self::Key(data, name) => *data != Data::Pillar && (name == "id" || name == "minion_id"),
-            Self::Whole(data) => *data != Data::Pillar,
+            Self::Key(data, name) => data.names_the_minion() && (name == "id" || name == "minion_id"),
+            Self::Whole(data) => data.names_the_minion(),
             _ => false,
         }
     }
@@ -41,6 +63,9 @@ pub(super) enum Answer {
     Unknown,
     File(Arc<File>),
     Names(Vec<Text>),
+    Kind(Kind),
+    Listing(Arc<Listing>),
+    Digest(Option<Fingerprint>),
     Value(Value),
     /// Those grains that are known, of a minion that may have more.
     Partial(Value),
@@ -64,6 +89,9 @@ impl Hash for Answer {
             Self::Absent | Self::Unknown => {}
             Self::File(file) => file.hash(state),
             Self::Names(names) => names.hash(state),
+            Self::Kind(kind) => kind.hash(state),
+            Self::Listing(listing) => listing.fingerprint.hash(state),
+            Self::Digest(digest) => digest.hash(state),
             Self::Value(value) | Self::Partial(value) | Self::Unprintable(_, value) => {
                 Exactly(value).hash(state)
             }

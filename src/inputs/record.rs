@@ -1,18 +1,22 @@
 //! What one compile read, and whether that still holds.
 
+use super::environment::Environments;
+use super::paths::subject;
 use super::question::Question;
+use super::volatile::Fleeting;
 use super::world::World;
-use crate::source::{Extent, Place, is_within};
+use crate::source::{Place, is_within};
 use crate::value::{Fingerprint, Text};
 
 pub struct Record {
-    pub(super) settings: Fingerprint,
+    pub(super) basis: (Fingerprint, Option<Fingerprint>),
     pub(super) reads: Box<[(Question, Fingerprint)]>,
     pub(super) git: Vec<GitRecord>,
+    /// The pillars that `pillar.items()` compiled.
+    pub(super) second: Vec<(Environments, Record)>,
     /// Grains that were taken as absent because the minion has not reported them.
     pub unknown_grains: Vec<Text>,
-    /// Whether it also read something that cannot be watched.
-    pub is_volatile: bool,
+    pub fleeting: Fleeting,
 }
 
 /// One `git` entry's place in `ext_pillar`, and the environment and record of each remote compiled.
@@ -21,8 +25,9 @@ pub(super) type GitRecord = (usize, Vec<(Text, Record)>);
 impl Record {
     /// Whether a compile in `world` would read just the same, volatile inputs aside.
     pub fn holds_in(&self, world: &World) -> bool {
-        self.settings == world.snapshot.config.settings.fingerprint
+        self.basis == world.basis()
             && self.reads.iter().all(|(question, answer)| Fingerprint::of(world.answer(question)) == *answer)
+            && self.second.iter().all(|(envs, record)| record.holds_in(&world.second(envs.clone())))
             && self.git.iter().all(|(entry, remotes)| {
                 let holds = |(world, (env, record)): (&World, &(Text, Self))| {
                     world.git_env() == Some(env) && record.holds_in(world)
@@ -35,13 +40,28 @@ impl Record {
 
     /// Whether a change at `place` could change an answer.
     pub fn depends_on(&self, place: &Place, world: &World) -> bool {
-        let is_in = |env: &str| world.roots_of(env).iter().any(|root| root.path == place.subject.path);
-        // Anything but a root is configuration or the inventory.
-        place.subject.extent != Extent::Tree
+        let is_in = |env: &str| {
+            !place.subject.extent.is_on_demand()
+                && world.roots_of(env).iter().any(|root| root.path == place.subject.path)
+        };
+        let of_remotes = self.git.iter().flat_map(|(_, remotes)| remotes).map(|(_, record)| record);
+        place.subject.extent.is_configuration()
             || self.reads.iter().any(|(question, _)| match question {
                 Question::File { env, path } => is_within(path, &place.path) && is_in(env),
                 Question::SlsNames { env, pattern } => place.may_hold_sls(pattern) && is_in(env),
-                Question::Key(..) | Question::Whole(_) => false,
+                _ => is_about_the_host(question, place, world),
             })
+            || self.second.iter().any(|(envs, record)| record.depends_on(place, &world.second(envs.clone())))
+            || of_remotes
+                .flat_map(|record| &record.reads)
+                .any(|(question, _)| is_about_the_host(question, place, world))
+    }
+}
+
+fn is_about_the_host(question: &Question, place: &Place, world: &World) -> bool {
+    match question {
+        Question::Path(path, extent) => subject(path, *extent).is_some_and(|asked| asked == *place.subject),
+        Question::Plugins => world.snapshot.plugins.folders().any(|(path, _)| *path == place.subject.path),
+        _ => false,
     }
 }

@@ -4,10 +4,12 @@ use std::sync::Arc;
 
 use super::environment::Environments;
 use super::git::GitRoots;
+use super::gpg::Keyring;
 use super::grains::{Grains, LINE_BREAKS};
+use super::python::Pool;
 use super::question::{Answer, Data, Question};
-use crate::source::{Root, Snapshot};
-use crate::value::{Diagnostic, Map, Text, Value};
+use crate::source::{Root, Snapshot, Source};
+use crate::value::{Diagnostic, Fingerprint, Map, Text, Value};
 
 /// All that a minion's pillar is a function of.
 #[derive(Clone)]
@@ -15,13 +17,64 @@ pub struct World {
     pub snapshot: Arc<Snapshot>,
     pub grains: Grains,
     pub environments: Environments,
+    /// Nobody is waiting for the result, which is no reason to run a command.
+    pub is_unattended: bool,
+    pub(super) host: Arc<Host>,
     /// Set while a git remote is compiled, which sees no other roots.
     pub(super) git: Option<Arc<GitRoots>>,
+    /// How many `pillar.items()` calls this compile is inside. Those compile for the master's id.
+    pub(super) depth: usize,
+}
+
+/// What outlives snapshots: the watched disk, decrypted texts and Python workers.
+pub struct Host {
+    pub source: Source,
+    pub(super) keyring: Keyring,
+    pub(super) workers: Option<Arc<Pool>>,
+}
+
+impl Host {
+    pub fn new(source: Source) -> Arc<Self> {
+        let workers = source.service().python.clone().map(Pool::new);
+        Arc::new(Self { source, keyring: Keyring::default(), workers })
+    }
+
+    pub fn world(
+        self: &Arc<Self>,
+        snapshot: Arc<Snapshot>,
+        grains: Grains,
+        environments: Environments,
+    ) -> World {
+        World {
+            snapshot,
+            grains,
+            environments,
+            is_unattended: false,
+            host: self.clone(),
+            git: None,
+            depth: 0,
+        }
+    }
 }
 
 impl World {
-    pub fn new(snapshot: Arc<Snapshot>, grains: Grains, environments: Environments) -> Self {
-        Self { snapshot, grains, environments, git: None }
+    /// Whom the pillar is compiled for.
+    pub fn id(&self) -> &str {
+        if self.depth == 0 { &self.grains.id } else { &self.snapshot.config.settings.master_id }
+    }
+
+    /// The world of the pillar that `pillar.items()` compiles.
+    pub(super) fn second(&self, environments: Environments) -> Self {
+        Self { environments, depth: self.depth + 1, ..self.clone() }
+    }
+
+    /// What every result depends on, so that reading it is not noted.
+    pub(super) fn basis(&self) -> (Fingerprint, Option<Fingerprint>) {
+        (self.snapshot.config.settings.fingerprint, self.snapshot.plugins.names)
+    }
+
+    pub fn has_python(&self) -> bool {
+        self.host.workers.is_some()
     }
 
     pub fn roots_of(&self, env: &str) -> &[Root] {
@@ -68,15 +121,17 @@ impl World {
                 known => known.map_or(Answer::Unknown, found),
             },
             Question::Whole(Data::Grains | Data::FunctionGrains) => self.all_grains(),
-            Question::Key(Data::Options, name) => {
-                found(self.own_options().field(name).or(self.snapshot.config.options.field(name)).cloned())
-            }
-            Question::Whole(Data::Options) => {
+            Question::Key(data @ (Data::Options | Data::MasterOptions), name) => found(
+                self.own_option(*data, name).or_else(|| self.snapshot.config.options.field(name).cloned()),
+            ),
+            Question::Whole(data @ (Data::Options | Data::MasterOptions)) => {
                 let mut options = (*self.snapshot.config.options).clone();
-                options.update(&self.own_options());
+                options.update(&self.own_options(*data));
                 Answer::Value(options.into())
             }
-            Question::Key(Data::Pillar, _) | Question::Whole(Data::Pillar) => Answer::Absent,
+            Question::Key(..) | Question::Whole(_) => Answer::Absent,
+            Question::Path(path, extent) => self.answer_path(path, *extent).0?,
+            Question::Plugins => Answer::Digest(self.snapshot.plugins.content),
         })
     }
 
@@ -91,28 +146,46 @@ impl World {
         }
     }
 
-    /// The options that Salt sets for each compile.
-    fn own_options(&self) -> Map {
+    /// The options that Salt sets for each compile, over those of the configuration.
+    pub(super) fn own_options(&self, data: Data) -> Map {
+        let names = [
+            "id",
+            "minion_id",
+            "saltenv",
+            "pillarenv",
+            "pillar_roots",
+            "state_top",
+            "file_client",
+            "__git_pillar",
+        ];
+        names.into_iter().filter_map(|name| Some((name, self.own_option(data, name)?))).collect()
+    }
+
+    fn own_option(&self, data: Data, name: &str) -> Option<Value> {
         let settings = &self.snapshot.config.settings;
         let text = |text: Option<&str>| text.map_or(Value::Null, Value::from);
-        let envs = settings
-            .roots
-            .keys()
-            .map(String::as_str)
-            .chain([self.git_env().unwrap_or(self.environments.dynamic(settings))]);
+        Some(match name {
+            "id" if data == Data::MasterOptions => settings.master_id.as_str().into(),
+            "file_client" => "local".into(),
+            "pillar_roots" => self.root_paths().into(),
+            "__git_pillar" if self.git.is_some() => Value::Bool(true),
+            _ if data == Data::MasterOptions => return None,
+            "id" | "minion_id" => self.id().into(),
+            "saltenv" => text(self.environments.saltenv(settings)),
+            "pillarenv" => text(self.environments.pillarenv(settings)),
+            "state_top" => format!("salt://{}", settings.top_file).as_str().into(),
+            _ => return None,
+        })
+    }
+
+    fn root_paths(&self) -> Map {
+        let settings = &self.snapshot.config.settings;
+        let asked = self.git_env().unwrap_or(self.environments.dynamic(settings));
+        let envs = settings.roots.keys().map(String::as_str).chain([asked]);
         let roots = envs.filter(|env| self.has_roots(env)).map(|env| {
             let paths = self.roots_of(env).iter().map(|root| Value::from(&*root.path.to_string_lossy()));
             (env, paths.collect::<Vec<_>>().into())
         });
-        let own = [
-            ("id", Value::Str(self.grains.id.clone())),
-            ("minion_id", Value::Str(self.grains.id.clone())),
-            ("saltenv", text(self.environments.saltenv(settings))),
-            ("pillarenv", text(self.environments.pillarenv(settings))),
-            ("pillar_roots", Map::from_iter(roots).into()),
-            ("state_top", format!("salt://{}", settings.top_file).as_str().into()),
-            ("file_client", "local".into()),
-        ];
-        own.into_iter().chain(self.git.as_ref().map(|_| ("__git_pillar", Value::Bool(true)))).collect()
+        roots.collect()
     }
 }

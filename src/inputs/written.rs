@@ -11,7 +11,10 @@ pub(super) struct Written {
     /// `None` while functions still share the variable's grains.
     function_grains: Option<Overlay>,
     options: Overlay,
+    master_options: Overlay,
     pillar: Overlay,
+    gathered: Overlay,
+    stack: Overlay,
 }
 
 #[derive(Clone, Default)]
@@ -22,8 +25,17 @@ struct Overlay {
 
 impl Default for Written {
     fn default() -> Self {
-        let pillar = Overlay { hides_the_rest: true, ..Overlay::default() };
-        Self { grains: Overlay::default(), function_grains: None, options: Overlay::default(), pillar }
+        let empty = Overlay { hides_the_rest: true, ..Overlay::default() };
+        let untouched = Overlay { hides_the_rest: false, ..empty.clone() };
+        Self {
+            grains: untouched.clone(),
+            function_grains: None,
+            options: untouched.clone(),
+            master_options: untouched,
+            pillar: empty.clone(),
+            gathered: empty.clone(),
+            stack: empty,
+        }
     }
 }
 
@@ -41,8 +53,8 @@ impl Written {
         self.grains = earlier.grains.clone();
     }
 
-    pub fn pillar(&self) -> Arc<Map> {
-        self.pillar.keys.clone()
+    pub fn keys(&mut self, data: Data) -> Arc<Map> {
+        self.overlay(data).keys.clone()
     }
 
     /// The answer, if what was written decides it alone.
@@ -84,7 +96,10 @@ impl Written {
             Data::Grains => &mut self.grains,
             Data::FunctionGrains => self.function_grains.as_mut().unwrap_or(&mut self.grains),
             Data::Options => &mut self.options,
+            Data::MasterOptions => &mut self.master_options,
             Data::Pillar => &mut self.pillar,
+            Data::Gathered => &mut self.gathered,
+            Data::Stack => &mut self.stack,
         }
     }
 }

@@ -1,4 +1,6 @@
-//! Globs and regular expressions in Python's dialects, which targets and templates are written in.
+//! Addresses, globs, paths and regular expressions in Python's dialects, which targets and templates are written in.
 
+pub mod address;
 pub mod glob;
+pub mod path;
 pub mod regex;

@@ -66,9 +66,10 @@ pub fn check_has_data(snapshot: &Snapshot) -> Result<(), Refusal> {
 }
 
 /// What is amiss with the configuration and the roots, whoever asks.
-pub fn site_warnings(snapshot: &Snapshot) -> Vec<Diagnostic> {
+pub fn site_warnings(snapshot: &Snapshot, has_python: bool) -> Vec<Diagnostic> {
     let settings = &snapshot.config.settings;
-    let mut warnings: Vec<_> = external::unsupported(settings).chain(git::traps(snapshot)).collect();
+    let mut warnings: Vec<_> =
+        external::unsupported(settings, &snapshot.plugins, has_python).chain(git::traps(snapshot)).collect();
     for (env, roots) in snapshot.roots.iter().filter(|(env, _)| settings.roots.contains_key(*env)) {
         // Few masters have the second of Salt's default folders, and those that use git need neither.
         let expected = if settings.has_default_roots {

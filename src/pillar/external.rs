@@ -4,46 +4,122 @@ use std::sync::Arc;
 
 use super::Compilation;
 use crate::config::{ExtPillar, Settings};
-use crate::inputs::Inputs;
-use crate::value::{Diagnostic, Map, Value, decode_text, yaml};
+use crate::inputs::Data;
+use crate::inputs::python::{Request, needs_python, wire};
+use crate::render::decrypt_tree;
+use crate::source::Plugins;
+use crate::target::Target;
+use crate::value::merge::Strategy;
+use crate::value::{Diagnostic, Map, Value};
 
-/// Gives the data of the entry at that place in `ext_pillar`.
-type Fetch = fn(&mut Compilation, usize, &ExtPillar) -> Result<Value, Diagnostic>;
+/// Gives the data of the entry at that place in `ext_pillar`. The pillar so far is [`Data::Gathered`].
+pub(super) type Fetch = fn(&mut Compilation, usize, &ExtPillar) -> Result<Value, Diagnostic>;
 
-fn find(name: &str) -> Option<Fetch> {
+pub(super) fn find(name: &str) -> Option<Fetch> {
     Some(match name {
-        "cmd_yaml" => {
-            |compilation, _, entry| cmd_yaml(compilation.inputs, entry).map_err(|cause| failed(entry, &cause))
-        }
         "git" => |compilation, at, _| compilation.compile_git_remotes(at).map(Value::Map),
+        "cmd_yaml" | "cmd_json" => |compilation, _, entry| super::command::fetch(compilation.inputs, entry),
+        "file_tree" => |compilation, _, entry| compilation.file_tree(entry),
+        "stack" => |compilation, _, entry| compilation.stack(entry),
+        "gpg" => |compilation, _, _| {
+            // Salt decrypts in place, so under `pillar_merge_lists` no ciphertext stays beside its plaintext.
+            let plain =
+                decrypt_tree(compilation.inputs, &Value::Map(compilation.inputs.so_far(Data::Gathered)))?;
+            plain
+                .as_map()
+                .into_iter()
+                .for_each(|plain| compilation.inputs.write(Data::Gathered, plain.clone(), true));
+            Ok(plain)
+        },
+        "nodegroups" => |compilation, _, entry| {
+            let [key] = arguments(entry, ["pillar_name"])?;
+            let groups = compilation.settings.nodegroups.keys().cloned();
+            let groups = groups.filter_map(|name| {
+                compilation.is_in_nodegroup(&name.to_string()).map(|is_in| is_in.then_some(name)).transpose()
+            });
+            Ok(Map::from_iter([(
+                if key.is_truthy() { key } else { "nodegroups".into() },
+                groups.collect::<Result<Vec<_>, _>>()?.into(),
+            )])
+            .into())
+        },
         _ => return None,
     })
 }
 
+/// A site's own module replaces Salt's of the same name. Only pillard has the git mirrors.
+fn native(entry: &ExtPillar, plugins: &Plugins) -> Option<Fetch> {
+    find(&entry.name).filter(|_| entry.name == "git" || !plugins.has_module("pillar", &entry.name))
+}
+
 /// The parts of the configuration that make every compile fail, since ignoring them would not be safe.
-pub(super) fn unsupported(settings: &Settings) -> impl Iterator<Item = Diagnostic> {
-    let missing = settings.ext_pillars.iter().filter(|entry| find(&entry.name).is_none());
-    missing.map(not_supported).chain(settings.unsupported.iter().cloned())
+pub(super) fn unsupported(
+    settings: &Settings,
+    plugins: &Plugins,
+    has_python: bool,
+) -> impl Iterator<Item = Diagnostic> {
+    let missing =
+        settings.ext_pillars.iter().filter(move |entry| !has_python && native(entry, plugins).is_none());
+    let refusal = |entry: &ExtPillar| {
+        needs_python(format!("the ext_pillar `{}`, unless `exclude_ext_pillar` names it,", entry.name))
+            .or_at(entry.origin.as_ref())
+    };
+    missing.map(refusal).chain(settings.unsupported.iter().cloned())
 }
 
-fn not_supported(entry: &ExtPillar) -> Diagnostic {
-    let cause = format!(
-        "pillard does not support the ext_pillar `{}`; to do without its data, name it in `exclude_ext_pillar`",
-        entry.name
-    );
-    Diagnostic::at(entry.origin.as_ref(), cause)
-}
-
-fn failed(entry: &ExtPillar, cause: &str) -> Diagnostic {
+pub(super) fn failed(entry: &ExtPillar, cause: &str) -> Diagnostic {
     Diagnostic::at(entry.origin.as_ref(), format!("the ext_pillar `{}` failed: {cause}", entry.name))
+}
+
+/// An entry's argument is one value, a list of them or a mapping by name. Those not given are null.
+pub(super) fn arguments<const N: usize>(
+    entry: &ExtPillar,
+    names: [&str; N],
+) -> Result<[Value; N], Diagnostic> {
+    let expected =
+        || failed(entry, &format!("it has an option that it does not take; it takes {}", names.join(", ")));
+    match &entry.argument {
+        Value::Map(named) if named.keys().any(|key| !names.contains(&key.as_str().unwrap_or_default())) => {
+            Err(expected())
+        }
+        Value::Map(named) => Ok(names.map(|name| named.field(name).cloned().unwrap_or_default())),
+        listed if listed.one_or_many().len() > N => Err(expected()),
+        listed => Ok(std::array::from_fn(|at| listed.one_or_many().get(at).cloned().unwrap_or_default())),
+    }
 }
 
 impl Compilation<'_> {
     pub(super) fn merge_external(&mut self, mut pillar: Arc<Map>) -> Result<Arc<Map>, Diagnostic> {
+        let inputs = self.inputs;
         for (at, entry) in self.settings.ext_pillars.iter().enumerate() {
-            match find(&entry.name).ok_or_else(|| not_supported(entry))?(self, at, entry)? {
+            // Until something is merged, the pillar so far and the one that functions see are one object.
+            let is_published = Arc::ptr_eq(&pillar, &inputs.so_far(Data::Pillar));
+            inputs.write(Data::Gathered, pillar, true);
+            let (file, line) = entry.origin.as_ref().map(|origin| (&origin.file, origin.line)).unzip();
+            let (data, work) = inputs.recording(file, line, || match native(entry, inputs.plugins()) {
+                Some(fetch) => fetch(self, at, entry),
+                None => self.through_python(entry, is_published),
+            });
+            self.warnings.extend(work.warnings);
+            pillar = inputs.so_far(Data::Gathered);
+            inputs.write(Data::Gathered, Arc::default(), true);
+            if is_published && !Arc::ptr_eq(&pillar, &inputs.so_far(Data::Pillar)) {
+                inputs.write(Data::Pillar, pillar.clone(), true);
+            }
+            match data.map_err(|error| error.or_at(entry.origin.as_ref()))? {
                 empty if !empty.is_truthy() => {}
-                Value::Map(data) => self.merge(&mut pillar, &data),
+                Value::Map(data) => {
+                    if is_published && self.settings.strategy == Strategy::Overwrite {
+                        // Salt overwrites in place first, so functions see the new values of the old keys.
+                        let shared = data.iter().filter(|(key, _)| pillar.get(key).is_some());
+                        inputs.write(
+                            Data::Pillar,
+                            Arc::new(shared.map(|(key, value)| (key.clone(), value.clone())).collect()),
+                            false,
+                        );
+                    }
+                    self.merge(&mut pillar, &data);
+                }
                 other => {
                     return Err(failed(entry, &format!("it gave {}; make it give a mapping", other.kind())));
                 }
@@ -51,24 +127,38 @@ impl Compilation<'_> {
         }
         Ok(pillar)
     }
-}
 
-fn cmd_yaml(inputs: &Inputs, entry: &ExtPillar) -> Result<Value, String> {
-    let command = match &entry.argument {
-        Value::List(arguments) => arguments.items.first(),
-        Value::Map(keywords) => keywords.field("command"),
-        command => Some(command),
-    };
-    let command = command.and_then(Value::as_str).ok_or("it has no command; write `cmd_yaml: COMMAND`")?;
-    // `%s` may stand inside quotes of either kind or none, so no way of quoting the id is right for all.
-    let is_inert = |c: char| c.is_alphanumeric() || "._-@:+,".contains(c);
-    if command.contains("%s") && (inputs.id().starts_with('-') || !inputs.id().chars().all(is_inert)) {
-        return Err("a shell would read this minion's id as more than a word; use an id of letters, digits and `._-@:+,`".into());
+    fn through_python(&self, entry: &ExtPillar, is_published: bool) -> Result<Value, Diagnostic> {
+        let before = Value::Map(self.inputs.so_far(Data::Gathered));
+        let arguments = [
+            entry.name.as_str().into(),
+            entry.argument.clone(),
+            Vec::from_iter((!is_published).then(|| before.clone())).into(),
+        ];
+        let what = &format!("the ext_pillar `{}`", entry.name);
+        let reply = self.inputs.ask_python(Request {
+            what,
+            operation: "ext_pillar",
+            arguments: arguments.iter().map(wire::encode).collect(),
+        })?;
+        let reply = wire::decode(&reply)?;
+        let [data, after] = reply.one_or_many() else {
+            return Err(failed(entry, "Python's answer is malformed"));
+        };
+        if let Some(changed) = after.as_map().filter(|_| !after.is_identical(&before)) {
+            self.inputs.write(Data::Gathered, changed.clone(), true);
+        }
+        let mut data = data.clone();
+        if let (Value::Map(keys), Some(origin)) = (&mut data, &entry.origin) {
+            Arc::make_mut(keys).place_at(origin);
+        }
+        Ok(data)
     }
-    let output = inputs.run_shell(&command.replace("%s", inputs.id()));
-    let output = output.map_err(|why| {
-        format!("its command {why}; run it by hand, and have it exit 0 and print `{{}}` when it has nothing")
-    })?;
-    let parsed = decode_text(&output).and_then(|text| yaml::load(text.trim_end(), &|_| entry.origin.clone()));
-    parsed.map_err(|error| format!("line {} of its command's output: {}", error.line, error.cause))
+
+    /// Salt goes by the master's keys and its cache of grains. pillard has the minion's grains at hand.
+    pub(super) fn is_in_nodegroup(&self, name: &str) -> Result<bool, Diagnostic> {
+        Target::of_nodegroup(name, &self.settings.nodegroups)
+            .and_then(|target| target.matches(self.inputs))
+            .map_err(Diagnostic::new)
+    }
 }

@@ -2,8 +2,6 @@
 
 use std::sync::Arc;
 
-use indexmap::IndexSet;
-
 use super::Compilation;
 use crate::inputs::{Choice, Environments};
 use crate::source::Snapshot;
@@ -16,13 +14,16 @@ impl Compilation<'_> {
         for inputs in self.inputs.of_git_remotes(entry)? {
             inputs.take_over_grains(&previous);
             previous = inputs.clone();
-            let mut remote = Compilation { inputs: &inputs, warnings: IndexSet::new(), ..*self };
-            let data =
-                remote.read_top().and_then(|top| remote.compile_tree(&top)).map(|tree| remote.publish(tree));
+            let mut remote = Compilation::new(&inputs, self.renderer);
+            let data = remote.compile_remote();
             self.warnings.extend(remote.warnings);
             self.merge(&mut merged, &*data?);
         }
         Ok(merged)
+    }
+
+    pub(super) fn compile_remote(&mut self) -> Result<Arc<Map>, Diagnostic> {
+        self.read_top().and_then(|top| self.compile_tree(&top)).map(|tree| self.publish(tree))
     }
 }
 

@@ -1,10 +1,16 @@
 //! Salt's algorithm, as a function of a [`World`]: top files, SLS files, then external pillars.
 
 mod availability;
+mod command;
+mod decrypt;
 mod external;
+mod file_tree;
 mod git;
 mod includes;
 mod sls;
+mod stack;
+#[cfg(test)]
+mod support_list;
 mod top;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -16,10 +22,13 @@ use indexmap::IndexSet;
 pub use self::availability::{check_environments, check_folders, check_has_data, site_warnings};
 use crate::config::Settings;
 use crate::inputs::{Data, Inputs, Record, World};
-use crate::render::Renderer;
+use crate::render::{Job, Renderer};
 use crate::value::merge::merge;
 use crate::value::python::Repr;
 use crate::value::{Diagnostic, Map, Text, Value};
+
+/// The release whose answers pillard gives.
+const SALT_VERSION: &str = "3008.4";
 
 /// Why a minion gets no pillar. It never gets part of one.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -45,10 +54,13 @@ pub struct Compiled {
     pub warnings: Vec<Diagnostic>,
 }
 
-pub fn compile(world: &World, renderer: &Renderer) -> Compiled {
+pub fn new_renderer() -> Arc<Renderer> {
+    Renderer::new(|inputs, renderer| Compilation::new(inputs, renderer).run())
+}
+
+pub fn compile(world: &World, renderer: &Arc<Renderer>) -> Compiled {
     let inputs = Rc::new(Inputs::new(world.clone()));
-    let mut compilation =
-        Compilation { inputs: &inputs, settings: inputs.settings(), renderer, warnings: IndexSet::new() };
+    let mut compilation = Compilation::new(&inputs, renderer);
     // A bug that one minion's files meet must not take the others' service down.
     let pillar = catch_unwind(AssertUnwindSafe(|| compilation.run())).unwrap_or_else(|_| {
         Err(Diagnostic::new("pillard met a bug of its own; please report it, with its log"))
@@ -63,15 +75,25 @@ pub fn compile(world: &World, renderer: &Renderer) -> Compiled {
 struct Compilation<'a> {
     inputs: &'a Rc<Inputs>,
     settings: &'a Settings,
-    renderer: &'a Renderer,
+    renderer: &'a Arc<Renderer>,
     warnings: IndexSet<Diagnostic>,
 }
 
-impl Compilation<'_> {
+impl<'a> Compilation<'a> {
+    fn new(inputs: &'a Rc<Inputs>, renderer: &'a Arc<Renderer>) -> Self {
+        Self { inputs, settings: inputs.settings(), renderer, warnings: IndexSet::new() }
+    }
+
     fn run(&mut self) -> Result<Arc<Map>, Diagnostic> {
-        if let Some(unsupported) = external::unsupported(self.settings).next() {
+        if self.inputs.git_env().is_some() {
+            return self.compile_remote();
+        }
+        if let Some(unsupported) =
+            external::unsupported(self.settings, self.inputs.plugins(), self.inputs.has_python()).next()
+        {
             return Err(unsupported);
         }
+        self.publish(self.settings.base_pillar.clone());
         let top = self.read_top()?;
         if self.settings.ext_pillar_first {
             let external = self.merge_external(Arc::default())?;
@@ -79,14 +101,35 @@ impl Compilation<'_> {
         }
         let tree = self.compile_tree(&top)?;
         let pillar = if self.settings.ext_pillar_first {
-            let mut pillar = self.inputs.pillar();
+            let mut pillar = self.inputs.so_far(Data::Pillar);
             self.merge(&mut pillar, &tree);
             pillar
         } else {
             let pillar = self.publish(tree);
             self.merge_external(pillar)?
         };
-        Ok(self.publish(pillar))
+        let pillar = self.publish(pillar);
+        self.add_from_options(pillar).and_then(|pillar| self.decrypt_keys(pillar))
+    }
+
+    /// `pillar_opts` and `pillar`.
+    fn add_from_options(&mut self, mut pillar: Arc<Map>) -> Result<Arc<Map>, Diagnostic> {
+        if self.settings.adds_options_to_pillar {
+            let mut options = Arc::unwrap_or_clone(self.inputs.whole(Data::Options)?);
+            options.remove("pillar");
+            options.insert("grains", Value::Map(self.inputs.whole(Data::Grains)?));
+            options.insert("saltversion", SALT_VERSION.into());
+            Arc::make_mut(&mut pillar).insert("master", options.into());
+        }
+        if self.settings.merges_base_pillar && !self.settings.base_pillar.is_empty() {
+            let later = std::mem::replace(&mut pillar, self.settings.base_pillar.clone());
+            self.merge(&mut pillar, &later);
+        }
+        Ok(pillar)
+    }
+
+    fn render(&mut self, job: &Job) -> Result<Value, Diagnostic> {
+        self.renderer.render(self.inputs, job, &mut self.warnings)
     }
 
     fn compile_tree(&mut self, top: &top::Top) -> Result<Arc<Map>, Diagnostic> {
@@ -96,8 +139,8 @@ impl Compilation<'_> {
 
     /// Puts `data` over the `pillar` that templates see, and may have written to, and gives the result.
     fn publish(&self, data: Arc<Map>) -> Arc<Map> {
-        self.inputs.write(Data::Pillar, data, self.inputs.pillar().is_empty());
-        self.inputs.pillar()
+        self.inputs.write(Data::Pillar, data, self.inputs.so_far(Data::Pillar).is_empty());
+        self.inputs.so_far(Data::Pillar)
     }
 
     fn merge(&mut self, earlier: &mut Arc<Map>, later: &Map) {

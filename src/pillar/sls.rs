@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use super::Compilation;
 use super::top::{Assigned, Top};
 use crate::pattern::glob;
-use crate::render::Job;
+use crate::render::{Job, Role};
 use crate::source::File;
 use crate::value::{Diagnostic, Map, Origin, Text, Value};
 
@@ -62,18 +62,18 @@ impl Compilation<'_> {
         let Some(file) = self.find_sls(pass.env, name)? else {
             return self.excuse_missing(pass, name, named_at).map(|()| Arc::default());
         };
-        let mut data = match self
-            .renderer
-            .render(self.inputs, &Job { file: &file, env: pass.env, sls: name, defaults })?
-        {
-            Value::Map(data) => data,
-            empty if !empty.is_truthy() => Arc::default(),
-            other => {
-                let cause =
-                    format!("the file renders to {}; make it a mapping of `key: value` lines", other.kind());
-                return Err(Diagnostic::at(Some(&file.name.line(1)), cause));
-            }
-        };
+        let mut data =
+            match self.render(&Job { sls: name, defaults, ..Job::new(&file, pass.env, Role::Pillar) })? {
+                Value::Map(data) => data,
+                empty if !empty.is_truthy() => Arc::default(),
+                other => {
+                    let cause = format!(
+                        "the file renders to {}; make it a mapping of `key: value` lines",
+                        other.kind()
+                    );
+                    return Err(Diagnostic::at(Some(&file.name.line(1)), cause));
+                }
+            };
         let include =
             data.entry("include").is_some().then(|| Arc::make_mut(&mut data).remove("include")).flatten();
         pass.rendered.insert(name.clone(), Rendered { data: data.clone(), defaults: defaults.cloned() });

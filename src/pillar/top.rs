@@ -6,7 +6,7 @@ use foldhash::{HashMap, HashSet};
 use indexmap::IndexMap;
 
 use super::Compilation;
-use crate::render::Job;
+use crate::render::{Job, Role};
 use crate::source::File;
 use crate::target::Target;
 use crate::value::python::parse_int;
@@ -123,8 +123,8 @@ impl Compilation<'_> {
         }
     }
 
-    fn render_top_file(&self, file: &File, env: &str) -> Result<Arc<Map>, Diagnostic> {
-        match self.renderer.render(self.inputs, &Job { file, env, sls: "", defaults: None })? {
+    fn render_top_file(&mut self, file: &File, env: &str) -> Result<Arc<Map>, Diagnostic> {
+        match self.render(&Job::new(file, env, Role::Pillar))? {
             Value::Map(sections) => Ok(sections),
             other => Err(Diagnostic::in_file(
                 &file.name,
@@ -144,7 +144,9 @@ impl Compilation<'_> {
             .ok_or_else(|| at_include("`include` is not a list of names; put `- ` before each".into()))?
         {
             match self.find_sls(env, name)? {
-                Some(file) => self.add_sections(top, &*self.render_top_file(&file, env)?)?,
+                Some(file) => {
+                    self.render_top_file(&file, env).and_then(|sections| self.add_sections(top, &sections))?
+                }
                 None => _ = self.warnings.insert(at_include(format!(
                     "the top file `{name}` does not exist, so it adds nothing; create it or remove it here"
                 ))),

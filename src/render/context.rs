@@ -3,20 +3,33 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
-use super::Job;
-use super::functions::Salt;
+use super::functions::{Salt, traverse_function};
 use super::python::{Backing, Dict, Obj, Result};
+use super::{Job, Renderer, Role};
 use crate::inputs::{Data, Inputs};
+use crate::pattern::path;
 use crate::value::{Map, Text, Value};
 
 pub struct Context {
+    pub renderer: Arc<Renderer>,
     pub inputs: Rc<Inputs>,
     pub env: Text,
+    pub imports: Imports,
     grains: Rc<Dict>,
     function_grains: Rc<Dict>,
     pub pillar: Rc<Dict>,
     options: Rc<Dict>,
-    own_variables: Map,
+    pub master_options: Rc<Dict>,
+    gathered: Rc<Dict>,
+    stack: Rc<Dict>,
+}
+
+/// Where a template's imports and includes are looked up.
+pub enum Imports {
+    PillarRoots,
+    FileRoots,
+    /// Of a stack's config.
+    Folder(String),
 }
 
 struct Recorded(Rc<Inputs>, Data);
@@ -32,36 +45,84 @@ impl Backing for Recorded {
 }
 
 impl Context {
-    pub(super) fn new(inputs: &Rc<Inputs>, job: &Job) -> Rc<Self> {
-        let [grains, function_grains, pillar, options] =
-            [Data::Grains, Data::FunctionGrains, Data::Pillar, Data::Options]
-                .map(|data| Dict::backed_by(Recorded(inputs.clone(), data)));
-        options.preload("grains", Obj::Dict(grains.clone()));
-        let mut own_variables = Map::from_iter([("saltenv", job.env.into()), ("sls", job.sls.into())]);
-        job.defaults.iter().for_each(|defaults| own_variables.update(defaults));
-        own_variables.update(&path_variables(job));
-        Rc::new(Self {
+    pub(super) fn new(renderer: &Arc<Renderer>, inputs: &Rc<Inputs>, job: &Job) -> Rc<Self> {
+        let dict = |data| Dict::backed_by(Recorded(inputs.clone(), data));
+        let context = Self {
+            renderer: renderer.clone(),
             inputs: inputs.clone(),
             env: job.env.into(),
-            grains,
-            function_grains,
-            pillar,
-            options,
-            own_variables,
-        })
+            imports: match (job.role, stack_config(job)) {
+                (_, Some(config)) => Imports::Folder(path::split(&config).0.to_owned()),
+                (Role::Pillar, _) => Imports::PillarRoots,
+                _ => Imports::FileRoots,
+            },
+            grains: dict(Data::Grains),
+            function_grains: dict(Data::FunctionGrains),
+            pillar: dict(Data::Pillar),
+            options: dict(Data::Options),
+            master_options: dict(Data::MasterOptions),
+            gathered: dict(Data::Gathered),
+            stack: dict(Data::Stack),
+        };
+        context.options.preload("grains", Obj::Dict(context.grains.clone()));
+        context.master_options.preload("grains", Obj::Dict(context.grains.clone()));
+        Rc::new(context)
     }
 
-    pub(super) fn variables(self: &Rc<Self>) -> Result<Vec<(Text, Obj)>> {
-        let shared = [
-            ("salt", Obj::object(Salt::new(self.clone()))),
-            ("grains", Obj::Dict(self.grains.clone())),
-            ("pillar", Obj::Dict(self.pillar.clone())),
-            ("opts", Obj::Dict(self.options.clone())),
-            ("proxy", Obj::Dict(Dict::new())),
-        ];
-        let own =
-            self.own_variables.iter().map(|(name, value)| Ok((name.to_string().into(), Obj::thaw(value)?)));
+    pub fn is_stack(&self) -> bool {
+        matches!(self.imports, Imports::Folder(_))
+    }
+
+    pub(super) fn variables(self: &Rc<Self>, job: &Job) -> Result<Vec<(Text, Obj)>> {
+        let (salt, dict) = (Obj::object(Salt::new(self.clone())), |dict: &Rc<Dict>| Obj::Dict(dict.clone()));
+        let mut own = Map::default();
+        let shared = if let Some(config) = stack_config(job) {
+            if matches!(job.role, Role::StackFile { .. }) {
+                own.insert("ymlpath", job.file.name.to_string().as_str().into());
+            }
+            let tools =
+                [("traverse", Obj::function(traverse_function)), ("cfg_path", config.as_str().into())];
+            vec![
+                ("__salt__", salt),
+                ("__grains__", dict(&self.grains)),
+                ("__opts__", dict(&self.master_options)),
+                ("__stack__", Obj::record(tools)?),
+                ("pillar", dict(&self.gathered)),
+                ("stack", dict(&self.stack)),
+            ]
+        } else {
+            own.update(&Map::from_iter([("saltenv", job.env.into()), ("sls", job.sls.into())]));
+            job.defaults.iter().for_each(|defaults| own.update(defaults));
+            own.update(&path_variables(job));
+            let is_pillar = matches!(job.role, Role::Pillar);
+            vec![
+                ("salt", salt),
+                ("grains", dict(&self.grains)),
+                ("pillar", if is_pillar { dict(&self.pillar) } else { Obj::Dict(Dict::new()) }),
+                ("opts", dict(if is_pillar { &self.options } else { &self.master_options })),
+                ("proxy", Obj::Dict(Dict::new())),
+            ]
+        };
+        let own = own.iter().map(|(name, value)| Ok((name.to_string().into(), Obj::thaw(value)?)));
         shared.into_iter().map(|(name, value)| Ok((name.into(), value))).chain(own).collect()
+    }
+
+    /// A variable that is worked out when it is read, so that a file which ignores it can be shared.
+    pub(super) fn late_variable(&self, name: &str) -> Result<Option<Obj>> {
+        if self.is_stack() && matches!(name, "minion_id" | "pillarenv") {
+            self.options.get(&name.into())
+        } else {
+            Ok(None)
+        }
+    }
+
+    pub fn minion_id(&self) -> Result<Text> {
+        Ok(self.inputs.key(Data::Options, "minion_id")?.unwrap_or_default().to_string().into())
+    }
+
+    /// One of the master's options, or None.
+    pub fn option(&self, name: &str) -> Result<Obj> {
+        Ok(self.master_options.get(&name.into())?.unwrap_or_default())
     }
 
     /// The grains as `salt[...]` functions see them.
@@ -70,15 +131,22 @@ impl Context {
     }
 
     /// Passes on what the template changed in place, so that the files after it see it, as in Salt.
-    pub(super) fn keep_changes(&self) -> Result<()> {
-        self.keep_changes_of(Data::Grains, &self.grains)?;
-        self.keep_changes_of(Data::FunctionGrains, &self.function_grains)?;
-        self.keep_changes_of(Data::Pillar, &self.pillar)?;
-        self.keep_changes_of(Data::Options, &self.options)
+    pub fn keep_changes(&self) -> Result<()> {
+        let dicts = [
+            (Data::Grains, &self.grains),
+            (Data::FunctionGrains, &self.function_grains),
+            (Data::Pillar, &self.pillar),
+            (Data::Options, &self.options),
+            (Data::MasterOptions, &self.master_options),
+            (Data::Gathered, &self.gathered),
+            (Data::Stack, &self.stack),
+        ];
+        dicts.into_iter().try_for_each(|(data, dict)| self.keep_changes_of(data, dict))
     }
 
     fn keep_changes_of(&self, data: Data, dict: &Dict) -> Result<()> {
-        let is_own = |(key, _): &(Obj, Obj)| data != Data::Options || key.as_str() != Some("grains");
+        let is_options = matches!(data, Data::Options | Data::MasterOptions);
+        let is_own = |(key, _): &(Obj, Obj)| !is_options || key.as_str() != Some("grains");
         let mut now = Map::default();
         for (key, value) in dict.pairs_read().into_iter().filter(is_own) {
             now.insert(key.freeze()?, value.freeze()?);
@@ -92,6 +160,14 @@ impl Context {
             self.inputs.write(data, Arc::new(now), !dict.is_partial());
         }
         Ok(())
+    }
+}
+
+fn stack_config(job: &Job) -> Option<String> {
+    match job.role {
+        Role::StackConfig => Some(job.file.name.to_string()),
+        Role::StackFile { config } => Some(config.to_owned()),
+        Role::Pillar | Role::Standalone(_) => None,
     }
 }
 

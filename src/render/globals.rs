@@ -4,7 +4,10 @@ use std::cell::Cell;
 use std::rc::Rc;
 
 use super::python::methods::dict;
-use super::python::{Args, Dict, Obj, Object, Result, SeqKind, fail, print};
+use super::python::{Args, Dict, Obj, Object, Result, SeqKind, error, fail, print};
+
+/// Filler text, a dump of Python objects, and one that fails in Salt's pillars too.
+pub const REFUSED: [&str; 3] = ["lipsum", "show_full_context", "ifelse"];
 
 pub fn find(name: &str) -> Option<Obj> {
     let function: fn(Args) -> Result<Obj> = match name {
@@ -15,9 +18,10 @@ pub fn find(name: &str) -> Option<Obj> {
         "cycler" => cycler,
         "joiner" => joiner,
         "raise" => |args| fail!("the template raised an error: {}", print::text(&args.one("msg")?)?),
-        "lipsum" => |_| fail!("pillard does not support `lipsum`; remove it"),
-        "ifelse" => |_| fail!("pillard does not support `ifelse`; write `a if condition else b`"),
-        "show_full_context" => |_| fail!("pillard does not support `show_full_context`; remove it"),
+        _ if REFUSED.contains(&name) => {
+            let refusal = error!("pillard does not support `{name}`; compute the value another way");
+            return Some(Obj::function(move |_| Err(refusal.clone())));
+        }
         _ => return None,
     };
     Some(Obj::function(function))

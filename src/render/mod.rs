@@ -1,9 +1,12 @@
 //! Turns one file's text into data, once for all the minions that give it the same inputs.
 
+mod bridge;
+mod catalog;
 mod context;
 mod filters;
 mod functions;
 mod globals;
+mod gpg;
 mod jinja;
 mod pipeline;
 mod predicates;
@@ -12,16 +15,19 @@ mod python;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-
 use std::time::Duration;
 
 use moka::sync::Cache;
 
+pub use self::gpg::decrypt_tree;
+pub use self::pipeline::apply_renderer;
+use self::python::budget;
 use crate::inputs::{Inputs, Question};
 use crate::source::File;
 use crate::value::{Diagnostic, Exactly, Fingerprint, Map, Value};
 
 /// A file to render, and the variables that do not come through [`Inputs`].
+#[derive(Clone, Copy)]
 pub struct Job<'a> {
     pub file: &'a File,
     pub env: &'a str,
@@ -29,7 +35,40 @@ pub struct Job<'a> {
     pub sls: &'a str,
     /// From an `include`.
     pub defaults: Option<&'a Arc<Map>>,
+    pub role: Role<'a>,
 }
+
+/// What a file is to Salt, which decides its renderers, its variables and where its imports come from.
+#[derive(Clone, Copy, Hash)]
+pub enum Role<'a> {
+    /// A top file or an SLS file.
+    Pillar,
+    /// For `slsutil.renderer` or `file_tree`, which import from `file_roots` and may give text.
+    Standalone(Renderers<'a>),
+    /// The list of a stack's files.
+    StackConfig,
+    StackFile {
+        config: &'a str,
+    },
+}
+
+/// The renderers of a file without a shebang, and those that a shebang may name.
+#[derive(Clone, Copy, Hash)]
+pub struct Renderers<'a> {
+    pub default: &'a str,
+    /// Empty allows all.
+    pub allowed: &'a [String],
+    pub forbidden: &'a [String],
+}
+
+impl<'a> Job<'a> {
+    pub fn new(file: &'a File, env: &'a str, role: Role<'a>) -> Self {
+        Self { file, env, sls: "", defaults: None, role }
+    }
+}
+
+/// Compiles a whole pillar, for `pillar.items()`.
+pub type Compile = fn(&Rc<Inputs>, &Arc<Renderer>) -> Result<Arc<Map>, Diagnostic>;
 
 /// Renders files, and remembers each result under the answers that led to it.
 ///
@@ -38,12 +77,14 @@ pub struct Job<'a> {
 pub struct Renderer {
     memo: Cache<Fingerprint, Step>,
     renders: AtomicU64,
+    compile: Compile,
 }
 
 #[derive(Clone)]
 enum Step {
     Ask(Question),
-    Done(Result<Value, Diagnostic>),
+    /// With its warnings.
+    Done(Result<Value, Diagnostic>, Vec<Diagnostic>),
 }
 
 /// The size of the memo, by [`Step::weight`].
@@ -52,41 +93,47 @@ const MEMO_BYTES: u64 = 128 << 20;
 /// Renders of a file's old versions are never asked for again, and go after this long.
 const MEMO_IDLE: Duration = Duration::from_secs(3600);
 
-impl Default for Renderer {
-    fn default() -> Self {
+impl Renderer {
+    pub fn new(compile: Compile) -> Arc<Self> {
         let memo = Cache::builder()
             .max_capacity(MEMO_BYTES)
             .time_to_idle(MEMO_IDLE)
             .weigher(|_, step: &Step| step.weight());
         // Steps for old versions of a file must make way for new ones, however popular they were.
-        Self {
-            memo: memo.eviction_policy(moka::policy::EvictionPolicy::lru()).build(),
-            renders: AtomicU64::new(0),
-        }
+        let memo = memo.eviction_policy(moka::policy::EvictionPolicy::lru()).build();
+        Arc::new(Self { memo, renders: AtomicU64::new(0), compile })
     }
-}
 
-impl Renderer {
-    pub fn render(&self, inputs: &Rc<Inputs>, job: &Job) -> Result<Value, Diagnostic> {
+    pub fn render(
+        self: &Arc<Self>,
+        inputs: &Rc<Inputs>,
+        job: &Job,
+        warnings: &mut impl Extend<Diagnostic>,
+    ) -> Result<Value, Diagnostic> {
         let defaults = job.defaults.cloned().map_or(Value::Null, Value::Map);
         let first =
-            Fingerprint::of((job.file, job.env, job.sls, Exactly(&defaults), inputs.settings().fingerprint));
+            Fingerprint::of((job.file, job.env, job.sls, Exactly(&defaults), job.role, inputs.basis()));
         let mut key = first;
         while let Some(step) = self.memo.get(&key) {
             match step {
                 Step::Ask(question) => key = Fingerprint::of((key, inputs.replay(&question))),
-                Step::Done(result) => return result,
+                Step::Done(result, earlier) => {
+                    warnings.extend(earlier);
+                    return result;
+                }
             }
         }
         self.renders.fetch_add(1, Relaxed);
-        let (result, reads) = inputs.recording(|| pipeline::run(inputs, job));
-        if let Some(reads) = reads.filter(|reads| !reads.keys().any(Question::is_personal)) {
+        let run = || budget::with_fresh(|| pipeline::run(self, inputs, job, &[]));
+        let (result, render) = inputs.recording(Some(&job.file.name), None, run);
+        if let Some(reads) = render.reads.filter(|reads| !reads.keys().any(Question::is_personal)) {
             let last = reads.into_iter().fold(first, |key, (question, answer)| {
                 self.memo.insert(key, Step::Ask(question));
                 Fingerprint::of((key, answer))
             });
-            self.memo.insert(last, Step::Done(result.clone()));
+            self.memo.insert(last, Step::Done(result.clone(), render.warnings.clone()));
         }
+        warnings.extend(render.warnings);
         result
     }
 
@@ -102,6 +149,7 @@ impl Step {
         fn of(value: &Value) -> usize {
             match value {
                 Value::Str(text) => 24 + text.len(),
+                Value::Bytes(bytes) => 24 + bytes.len(),
                 Value::List(list) => list.items.iter().map(of).sum::<usize>() + 64,
                 Value::Map(map) => {
                     map.iter().map(|(key, value)| 48 + of(key) + of(value)).sum::<usize>() + 128
@@ -109,7 +157,19 @@ impl Step {
                 _ => 24,
             }
         }
-        let data = if let Self::Done(Ok(data)) = self { of(data) } else { 0 };
+        let data = if let Self::Done(Ok(data), _) = self { of(data) } else { 0 };
         u32::try_from(256 + data).unwrap_or(u32::MAX)
+    }
+}
+
+/// Whether pillard has something of a kind that `salt_names.json` lists.
+#[cfg(test)]
+pub fn is_native(kind: &str, name: &str) -> bool {
+    match kind {
+        "filters" => filters::find(name).is_some(),
+        "tests" => predicates::find(name).is_some(),
+        "globals" => globals::find(name).is_some() && !globals::REFUSED.contains(&name),
+        "renderers" => pipeline::find(name).is_some(),
+        _ => functions::find(name).is_some(),
     }
 }

@@ -1,88 +1,257 @@
 //! Chooses a file's renderers, from its shebang or the `renderer` option, and runs them.
 
 use std::rc::Rc;
+use std::sync::Arc;
 
-use super::Job;
 use super::context::Context;
 use super::jinja::{self, Output};
-use super::python::budget;
-use crate::config::Settings;
+use super::python::{Obj, budget};
+use super::{Job, Renderer, Renderers, Role, gpg};
 use crate::inputs::Inputs;
-use crate::value::{Diagnostic, Locate, ParseError, Value, decode_text, json, toml, yaml};
+use crate::inputs::python::{Request, wire};
+use crate::value::{Diagnostic, Locate, Map, ParseError, Text, Value, decode_text, json, toml, yaml};
 
 type Load = fn(&str, Locate) -> Result<Value, ParseError>;
 
-enum Renderer {
+pub(super) enum Native {
     Jinja,
+    Gpg,
     Data(Load),
 }
 
 /// To add a renderer, add it here.
-fn find(name: &str) -> Option<Renderer> {
+pub(super) fn find(name: &str) -> Option<Native> {
     Some(match name {
-        "jinja" => Renderer::Jinja,
-        "yaml" => Renderer::Data(|text, locate| yaml::load(text, locate).map(or_empty)),
-        "yamlex" => Renderer::Data(|text, locate| yaml::load_yamlex(text, locate).map(or_empty)),
-        "json" => Renderer::Data(load_json),
-        "toml" => Renderer::Data(toml::load),
+        "jinja" => Native::Jinja,
+        "gpg" => Native::Gpg,
+        "yaml" => Native::Data(|text, locate| yaml::load(text, locate).map(or_empty)),
+        "yamlex" => Native::Data(|text, locate| yaml::load_yamlex(text, locate).map(or_empty)),
+        "json" => Native::Data(load_json),
+        "toml" => Native::Data(toml::load),
         _ => return None,
     })
 }
 
-pub(super) fn run(inputs: &Rc<Inputs>, job: &Job) -> Result<Value, Diagnostic> {
-    let file = &job.file.name;
+/// What one renderer hands to the next.
+enum Stage {
+    /// Salt passes the file, and Jinja's output, as a stream. Other text it passes as a string.
+    Text {
+        text: Output,
+        is_stream: bool,
+    },
+    Data(Value),
+}
+
+struct Pipeline<'a> {
+    renderer: &'a Arc<Renderer>,
+    inputs: &'a Rc<Inputs>,
+    job: &'a Job<'a>,
+    keywords: &'a [(Text, Obj)],
+}
+
+/// `keywords` are further variables.
+pub(super) fn run(
+    renderer: &Arc<Renderer>,
+    inputs: &Rc<Inputs>,
+    job: &Job,
+    keywords: &[(Text, Obj)],
+) -> Result<Value, Diagnostic> {
+    let (pipeline, file, settings) =
+        (Pipeline { renderer, inputs, job, keywords }, &job.file.name, inputs.settings());
     let source = decode_text(&job.file.bytes).map_err(|error| error.in_file(file))?;
-    if source.trim().is_empty() {
-        return Ok(Value::empty_map());
-    }
-    let shebang =
-        source.lines().next().and_then(|line| line.strip_prefix("#!")).filter(|line| !line.starts_with('/'));
-    let refused = |cause: String| Diagnostic { line: shebang.map(|_| 1), ..Diagnostic::in_file(file, cause) };
-    let mut renderers = renderers(shebang.unwrap_or(&inputs.settings().renderer).trim(), inputs.settings())
-        .map_err(refused)?;
-    let Some(Renderer::Data(load)) = renderers.pop() else {
-        return Err(refused("the renderers end in text, not data; end them with `yaml` or `json`".into()));
+    let result = match job.role {
+        Role::StackConfig => pipeline.run_jinja(&source).map(|output| stack_items(&output.text)),
+        Role::StackFile { .. } => {
+            pipeline.run_jinja(&source).and_then(|output| pipeline.load(yaml::load, &output))
+        }
+        _ if source.trim().is_empty() => Ok(Value::empty_map()),
+        Role::Standalone(renderers) => pipeline.run(source, renderers),
+        Role::Pillar => {
+            let (allowed, forbidden) = (&settings.renderer_whitelist, &settings.renderer_blacklist);
+            pipeline.run(source, Renderers { default: &settings.renderer, allowed, forbidden })
+        }
     };
-    let mut rendered: Option<Output> = None;
-    for renderer in renderers {
-        let Renderer::Jinja = renderer else {
-            return Err(refused("only the last renderer can read data; write it as in `jinja|yaml`".into()));
-        };
-        rendered = Some(run_jinja(inputs, job, rendered.as_ref().map_or(&source, |output| &output.text))?);
+    result.map_err(|error| Diagnostic { file: error.file.or(Some(file.clone())), ..error })
+}
+
+/// Passes data through one renderer, as `decrypt_pillar` does.
+pub fn apply_renderer(inputs: &Inputs, name: &str, data: &Value) -> Result<Value, Diagnostic> {
+    if name == "gpg" {
+        return gpg::decrypt_tree(inputs, data);
     }
-    match rendered {
-        None => load(&source, &|line| Some(file.line(line))).map_err(|error| error.in_file(file)),
-        Some(output) => load(&output.text, &|line| output.origin(line)).map_err(|error| {
-            Diagnostic::at(output.origin(error.line).as_ref(), error.cause).or_at(Some(&file.line(1)))
-        }),
+    let keywords = Map::from_iter([("saltenv", "base".into()), ("sls", "".into()), ("tmplpath", "".into())]);
+    in_python(inputs, name, Stage::Data(data.clone()), "", keywords).map(Stage::into_value)
+}
+
+impl Pipeline<'_> {
+    fn run(&self, source: String, renderers: Renderers) -> Result<Value, Diagnostic> {
+        let shebang = source
+            .lines()
+            .next()
+            .and_then(|line| line.strip_prefix("#!"))
+            .filter(|line| !line.starts_with('/'));
+        let first_line = shebang.map(|_| self.job.file.name.line(1));
+        let steps = steps(shebang.unwrap_or(renderers.default).trim(), renderers);
+        let mut stage = Stage::Text { text: Output::of_text(source.clone()), is_stream: true };
+        for &(name, arguments) in &steps {
+            stage = self
+                .step(name, arguments, stage, &source)
+                .map_err(|error| error.or_at(first_line.as_ref()))?;
+        }
+        match (stage, self.job.role) {
+            (Stage::Text { is_stream: true, .. }, Role::Pillar) => Err(Diagnostic::at(
+                first_line.as_ref(),
+                "the renderers end in text, not data; end them with `yaml` or `json`",
+            )),
+            _ if steps.is_empty() => Ok(Value::empty_map()),
+            (stage, _) => Ok(stage.into_value()),
+        }
+    }
+
+    fn step(&self, name: &str, arguments: &str, stage: Stage, source: &str) -> Result<Stage, Diagnostic> {
+        let refused = |cause: &str| Err(Diagnostic::new(cause));
+        match (find(name).filter(|_| !self.inputs.plugins().has_module("renderers", name)), stage) {
+            (None, stage) => self.through_python(name, arguments, stage, source),
+            (Some(Native::Gpg), Stage::Data(data)) => gpg::decrypt_tree(self.inputs, &data).map(Stage::Data),
+            (Some(Native::Gpg), Stage::Text { mut text, .. }) => {
+                match gpg::decrypt_tree(self.inputs, &text.text.as_str().into())? {
+                    Value::Str(plain) => {
+                        text.text = plain.into();
+                        Ok(Stage::Text { text, is_stream: false })
+                    }
+                    binary => Ok(Stage::Data(binary)),
+                }
+            }
+            (Some(_), Stage::Data(_)) => refused(&format!(
+                "`{name}` reads text, and is given data; put it earlier, as in `jinja|yaml|gpg`"
+            )),
+            (Some(Native::Data(load)), Stage::Text { text, .. }) => {
+                self.load(load, &text).map(Stage::of_value)
+            }
+            (Some(Native::Jinja), Stage::Text { text, is_stream }) => match arguments {
+                "" if !is_stream => {
+                    refused("Salt takes the text before `jinja` for a file's name; write `jinja -s`")
+                }
+                "" | "-s" => self.run_jinja(&text.text).map(|text| Stage::Text { text, is_stream: true }),
+                _ => refused("`jinja` has no option but `-s`; remove the others"),
+            },
+        }
+    }
+
+    fn load(&self, load: Load, text: &Output) -> Result<Value, Diagnostic> {
+        let file = &self.job.file.name;
+        let locate = |line| if text.has_origins() { text.origin(line) } else { Some(file.line(line)) };
+        load(&text.text, &locate).map_err(|error| {
+            Diagnostic::at(locate(error.line).as_ref(), error.cause).or_at(Some(&file.line(1)))
+        })
+    }
+
+    fn run_jinja(&self, text: &str) -> Result<Output, Diagnostic> {
+        let (context, settings) =
+            (Context::new(self.renderer, self.inputs, self.job), self.inputs.settings());
+        let options =
+            if self.job.sls.is_empty() { &settings.top_jinja_options } else { &settings.sls_jinja_options };
+        let rendered = budget::allowing_undefined(settings.allow_undefined || context.is_stack(), || {
+            let variables = [&context.variables(self.job)?, self.keywords].concat();
+            let output = jinja::render(text, &self.job.file.name, options, &context, variables)?;
+            context.keep_changes().map(|()| output)
+        });
+        rendered
+            .map_err(|error| Diagnostic { file: error.file.or(Some(self.job.file.name.clone())), ..*error })
+    }
+
+    fn through_python(
+        &self,
+        name: &str,
+        arguments: &str,
+        stage: Stage,
+        source: &str,
+    ) -> Result<Stage, Diagnostic> {
+        let job = self.job;
+        let mut keywords = job.defaults.map(|defaults| (**defaults).clone()).unwrap_or_default();
+        for (name, value) in self.keywords {
+            keywords.insert(name.as_str(), value.freeze().map_err(|error| *error)?);
+        }
+        let own = [("saltenv", job.env), ("sls", job.sls), ("tmplpath", &job.file.name.to_string())];
+        keywords.update(&own.into_iter().map(|(name, text)| (name, text.into())).collect());
+        if !arguments.is_empty() {
+            keywords.insert("argline", arguments.into());
+        }
+        if matches!(job.role, Role::Pillar) {
+            keywords.insert("_pillar_rend", Value::Bool(true));
+        }
+        let mut stage = in_python(self.inputs, name, stage, source, keywords)?;
+        if let Stage::Data(Value::Map(data)) = &mut stage {
+            Arc::make_mut(data).place_at(&job.file.name.line(1));
+        }
+        Ok(stage)
     }
 }
 
-fn run_jinja(inputs: &Rc<Inputs>, job: &Job, text: &str) -> Result<Output, Diagnostic> {
-    let settings = inputs.settings();
-    let options = if job.sls.is_empty() { &settings.top_jinja_options } else { &settings.sls_jinja_options };
-    let rendered = budget::with_fresh(settings.allow_undefined, || {
-        let context = Context::new(inputs, job);
-        let output = jinja::render(text, &job.file.name, options, &context)?;
-        context.keep_changes().map(|()| output)
-    });
-    rendered.map_err(|error| Diagnostic { file: error.file.or(Some(job.file.name.clone())), ..*error })
+fn in_python(
+    inputs: &Inputs,
+    name: &str,
+    stage: Stage,
+    source: &str,
+    keywords: Map,
+) -> Result<Stage, Diagnostic> {
+    let is_stream = Value::Bool(matches!(stage, Stage::Text { is_stream: true, .. }));
+    let arguments =
+        [name.into(), stage.into_value(), is_stream, Value::Bytes(source.as_bytes().into()), keywords.into()];
+    let what = &format!("the renderer `{name}`");
+    let reply = inputs.ask_python(Request {
+        what,
+        operation: "render",
+        arguments: arguments.iter().map(wire::encode).collect(),
+    })?;
+    Ok(match wire::decode(&reply)?.one_or_many() {
+        [Value::Str(text), Value::Bool(true)] => {
+            Stage::Text { text: Output::of_text(text.to_string()), is_stream: true }
+        }
+        other => Stage::of_value(other.first().cloned().unwrap_or_default()),
+    })
 }
 
-fn renderers(pipe: &str, settings: &Settings) -> Result<Vec<Renderer>, String> {
+impl Stage {
+    fn of_value(value: Value) -> Self {
+        match value {
+            Value::Str(text) => Self::Text { text: Output::of_text(text.into()), is_stream: false },
+            data => Self::Data(data),
+        }
+    }
+
+    fn into_value(self) -> Value {
+        match self {
+            Self::Text { text, .. } => text.text.as_str().into(),
+            Self::Data(data) => data,
+        }
+    }
+}
+
+/// Each renderer's name and arguments.
+fn steps<'a>(pipe: &'a str, renderers: Renderers) -> Vec<(&'a str, &'a str)> {
     // `yaml_jinja` is the old spelling of `jinja|yaml`.
-    let names: Vec<&str> = match pipe.split_once('_') {
-        Some((data @ ("yaml" | "json" | "yamlex"), template)) if !pipe.contains('|') => vec![template, data],
-        _ => pipe.split('|').map(|part| part.split_whitespace().next().unwrap_or_default()).collect(),
+    let parts: Vec<&str> = match pipe.split_once('_') {
+        Some((data @ ("yaml" | "json" | "yamlex"), template @ ("jinja" | "mako" | "wempy"))) => {
+            vec![template, data]
+        }
+        _ if pipe.is_empty() => Vec::new(),
+        _ => pipe.split('|').map(str::trim).collect(),
     };
     let is_listed = |list: &[String], name: &str| list.iter().any(|listed| listed == name);
-    let is_allowed = |name: &&str| {
-        (settings.renderer_whitelist.is_empty() || is_listed(&settings.renderer_whitelist, name))
-            && !is_listed(&settings.renderer_blacklist, name)
+    let is_allowed = |(name, _): &(&str, &str)| {
+        (renderers.allowed.is_empty() || is_listed(renderers.allowed, name))
+            && !is_listed(renderers.forbidden, name)
     };
-    let missing =
-        |name| format!("pillard has no renderer `{name}`; it has jinja, yaml, yamlex, json and toml");
-    names.into_iter().filter(is_allowed).map(|name| find(name).ok_or_else(|| missing(name))).collect()
+    let split =
+        |part: &'a str| part.split_once(' ').map_or((part, ""), |(name, arguments)| (name, arguments.trim()));
+    parts.into_iter().map(split).filter(is_allowed).collect()
+}
+
+/// A stack's config is a YAML list, or else has a path on each line.
+fn stack_items(text: &str) -> Value {
+    let list = yaml::load(text, &|_| None).ok().filter(|items| items.as_list().is_some());
+    list.unwrap_or_else(|| Vec::from_iter(text.lines().map(Value::from)).into())
 }
 
 fn or_empty(data: Value) -> Value {

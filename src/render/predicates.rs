@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use super::filters::{self, regex};
 use super::python::methods::text::has_only_case;
 use super::python::operators::Operator;
-use super::python::{Args, Error, Obj, Result, SeqKind, compare, error, print};
+use super::python::{Args, Error, Obj, Result, compare, error, print};
 
 pub type Predicate = fn(&Obj, Args) -> Result<bool>;
 
@@ -23,22 +23,22 @@ pub fn find(name: &str) -> Option<Predicate> {
         "string" => |value, args| plain(args, value.as_str().is_some()),
         "escaped" => |value, args| plain(args, matches!(value, Obj::Markup(_))),
         "mapping" => |value, args| plain(args, matches!(value, Obj::Dict(_))),
-        "list" => |value, args| plain(args, value.as_seq(SeqKind::List).is_some()),
+        "list" => |value, args| plain(args, value.is_list()),
         "iterable" => |value, args| plain(args, value.usable()?.is_iterable()),
-        "sequence" => |value, args| plain(args, is_sequence(value)),
+        "sequence" => |value, args| {
+            plain(
+                args,
+                value.is_sequence()
+                    || matches!(value, Obj::Dict(_))
+                    || value.usable().is_ok_and(Obj::is_undefined),
+            )
+        },
         "callable" => |value, args| {
             plain(args, value.is_undefined() || matches!(value, Obj::Object(it) if it.is_callable()))
         },
         "lower" => |value, args| plain(args, has_only_case(&print::text(value)?, char::is_lowercase)),
         "upper" => |value, args| plain(args, has_only_case(&print::text(value)?, char::is_uppercase)),
-        "filter" => |value, args| {
-            plain(
-                args,
-                value
-                    .as_str()
-                    .is_some_and(|name| filters::find(name).is_some() || filters::exists_in_salt(name)),
-            )
-        },
+        "filter" => |value, args| plain(args, value.as_str().and_then(filters::find).is_some()),
         "test" => |value, args| plain(args, value.as_str().and_then(find).is_some()),
         "odd" => |value, args| plain(args, leaves(value, &Obj::Int(2), 1)?),
         "even" => |value, args| plain(args, leaves(value, &Obj::Int(2), 0)?),
@@ -62,15 +62,6 @@ pub fn missing(name: &str) -> Error {
 
 fn plain(args: Args, outcome: bool) -> Result<bool> {
     args.none().map(|()| outcome)
-}
-
-/// Whether it has both a length and items.
-fn is_sequence(value: &Obj) -> bool {
-    match value {
-        Obj::Seq(seq) => seq.kind.is_indexable(),
-        Obj::View(..) => false,
-        _ => value.usable().is_ok_and(Obj::is_iterable),
-    }
 }
 
 fn leaves(value: &Obj, divisor: &Obj, remainder: i64) -> Result<bool> {

@@ -1,5 +1,6 @@
 //! Makes snapshots from the mirror, and decides from the configuration what is mirrored.
 
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
@@ -10,10 +11,11 @@ use indexmap::{IndexMap, IndexSet};
 use super::git::{Pinned, Remotes};
 use super::inventory::Inventory;
 use super::mirror::{Extent, Mirror, Subject, Vigilance};
+use super::plugins;
 use super::snapshot::{ANY_ENV, Root, Snapshot};
 use super::tree::{File, Node, Tree};
 use super::{RETRY, SETTLE_LIMIT, View};
-use crate::config::{Config, Disk, ServiceConfig, Settings, Site, expand_glob};
+use crate::config::{Config, Disk, Folders, ServiceConfig, Settings, Site, expand_glob};
 use crate::value::{Diagnostic, FileName, Fingerprint};
 
 /// How many environments of `__env__` roots stay mirrored. The one first asked for goes first.
@@ -63,6 +65,8 @@ impl Assembler {
             inventory: Arc::new(inventory),
             roots: IndexMap::new(),
             remotes: Vec::new(),
+            plugins: Arc::default(),
+            on_demand: Default::default(),
             rejected: Vec::new(),
             revision: OnceLock::new(),
         };
@@ -114,9 +118,13 @@ impl Assembler {
         let mut disk = RecordingDisk { mirror: &mut self.mirror, inputs: Inputs::default() };
         let roots = roots(&config, &self.asked_envs, &mut disk);
         let inventory_file = self.service.inventory.as_ref().map(|path| disk.inventory_file(path));
+        let plugins = self.snapshot.plugins.updated(plugin_folders(&config, &self.service, &mut disk));
         let inputs = disk.inputs;
-        self.mirror
-            .retain(|subject| inputs.contains_key(subject) || self.config_inputs.contains_key(subject));
+        self.mirror.retain(|subject| {
+            subject.extent.is_on_demand()
+                || inputs.contains_key(subject)
+                || self.config_inputs.contains_key(subject)
+        });
 
         let mut rejected = Vec::from_iter(self.config_error.clone());
         if config.differs_in_own_keys(&self.first_config) {
@@ -133,7 +141,10 @@ impl Assembler {
             .unwrap_or_else(|| self.snapshot.inventory.clone());
 
         let (old, remotes) = (&self.snapshot, self.remotes.pin(&config.settings));
-        let is_same = Arc::ptr_eq(&config, &old.config) && Arc::ptr_eq(&inventory, &old.inventory);
+        let is_same = Arc::ptr_eq(&config, &old.config)
+            && Arc::ptr_eq(&inventory, &old.inventory)
+            && Arc::ptr_eq(&plugins, &old.plugins)
+            && self.mirror.on_demand().version == old.on_demand.read().version;
         if !(is_same && roots == old.roots && remotes == old.remotes && rejected == old.rejected) {
             let generation = old.generation + 1;
             self.snapshot = Arc::new(Snapshot {
@@ -142,6 +153,8 @@ impl Assembler {
                 inventory,
                 roots,
                 remotes,
+                plugins,
+                on_demand: self.mirror.on_demand().clone().into(),
                 rejected,
                 revision: OnceLock::new(),
             });
@@ -193,6 +206,27 @@ fn roots(
         }
     }
     roots
+}
+
+fn plugin_folders(config: &Config, service: &ServiceConfig, disk: &mut RecordingDisk) -> Vec<plugins::Found> {
+    // Salt's own cache is often closed to other users, and so cannot be watched.
+    let is_closed =
+        |path: &Path| path.read_dir().is_err_and(|error| error.kind() == ErrorKind::PermissionDenied);
+    let mut found = Vec::new();
+    for folder in &config.settings.plugin_folders {
+        if is_closed(&folder.path) || !folder.is_on_master && service.python.is_none() {
+            continue;
+        }
+        for path in expand_glob(&folder.path, disk).unwrap_or_default() {
+            let extent = if folder.path.extension().is_some_and(|it| it == "py") {
+                Extent::File
+            } else {
+                Extent::Tree
+            };
+            found.push(plugins::Found { tree: disk.tree(&path, extent), folder: folder.clone(), path });
+        }
+    }
+    found
 }
 
 /// Repeats `read` until none of the files that it reads is in the middle of being saved.
@@ -261,7 +295,9 @@ impl Disk for RecordingDisk<'_> {
     fn read(&mut self, path: &Path) -> Result<Option<Arc<[u8]>>, Diagnostic> {
         Ok(self.tree(path, Extent::File).file("")?.map(|file| file.bytes.clone()))
     }
+}
 
+impl Folders for RecordingDisk<'_> {
     fn list(&mut self, folder: &Path) -> Result<Vec<String>, Diagnostic> {
         let tree = self.tree(folder, Extent::Listing);
         match tree.top() {

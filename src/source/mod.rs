@@ -8,6 +8,8 @@ pub mod git;
 mod inventory;
 mod mirror;
 mod mounts;
+mod on_demand;
+mod plugins;
 mod snapshot;
 mod tree;
 
@@ -22,10 +24,12 @@ use rustix::event::{PollFd, PollFlags, Timespec};
 
 use self::assemble::Assembler;
 pub use self::inventory::{Inventory, read_mapping};
-pub use self::mirror::{Extent, Place, Vigilance};
+pub use self::mirror::{Extent, Place, Subject, Vigilance};
 use self::mounts::Mounts;
+pub use self::on_demand::{Look, read_unwatched};
+pub use self::plugins::Plugins;
 pub use self::snapshot::{ANY_ENV, Root, Snapshot};
-pub use self::tree::{File, is_within};
+pub use self::tree::{Child, File, Kind, Listing, Tree, is_within};
 use crate::config::{ServiceConfig, Settings, Site};
 use crate::value::{Diagnostic, FileName};
 
@@ -95,6 +99,10 @@ impl Source {
         }
         let mut assembler = self.assembler.lock();
         self.is_at_rest.store(false, SeqCst);
+        self.publish(&mut assembler, wanted_env)
+    }
+
+    fn publish(&self, assembler: &mut Assembler, wanted_env: impl Fn(&Settings) -> Option<String>) -> View {
         let view = assembler.catch_up(wanted_env);
         let previous = self.latest.swap(view.snapshot.clone());
         self.is_at_rest.store(assembler.mirror.is_at_rest(), SeqCst);

@@ -4,9 +4,12 @@ use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
 use indexmap::IndexMap;
+use parking_lot::RwLock;
 
 use super::git::Pinned;
 use super::inventory::Inventory;
+use super::mirror::OnDemand;
+use super::plugins::Plugins;
 use super::tree::{File, Node, Tree, may_hold_sls};
 use crate::config::{Config, Endpoint};
 use crate::pattern::glob;
@@ -24,6 +27,9 @@ pub struct Snapshot {
     /// The configured environments, and those that were asked for through `__env__`.
     pub roots: IndexMap<String, Vec<Root>>,
     pub remotes: Vec<Pinned>,
+    pub plugins: Arc<Plugins>,
+    /// What templates and external pillars have read by path. It grows, and nothing in it changes.
+    pub(super) on_demand: RwLock<OnDemand>,
     /// Why the configuration or inventory on disk is not the one in force.
     pub rejected: Vec<Diagnostic>,
     pub(super) revision: OnceLock<String>,

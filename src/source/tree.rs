@@ -51,9 +51,49 @@ impl std::hash::Hash for File {
 pub enum Node {
     File(Arc<File>),
     Folder,
+    /// A file or folder that was only looked at.
+    Unopened {
+        kind: Kind,
+        is_link: bool,
+    },
     /// Something whose content is of no use, such as a socket or a link to nothing.
     Other,
     Unreadable(Arc<Diagnostic>),
+}
+
+/// What a path leads to, through any links.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Kind {
+    File,
+    Folder,
+    Other,
+}
+
+/// A name in a folder.
+#[derive(Debug, Hash)]
+pub struct Child {
+    pub name: Text,
+    pub kind: Kind,
+    pub is_link: bool,
+}
+
+/// What a folder holds, sorted by name.
+#[derive(Debug)]
+pub struct Listing {
+    pub children: Vec<Child>,
+    pub fingerprint: Fingerprint,
+}
+
+impl Node {
+    fn kind(&self) -> Result<Kind, Diagnostic> {
+        Ok(match self {
+            Self::File(_) => Kind::File,
+            Self::Folder => Kind::Folder,
+            Self::Unopened { kind, .. } => *kind,
+            Self::Other => Kind::Other,
+            Self::Unreadable(error) => return Err((**error).clone()),
+        })
+    }
 }
 
 /// Nodes by their path below the top, which is itself at the empty path.
@@ -90,6 +130,7 @@ pub struct Tree {
     sls_files: OnceLock<Vec<SlsFile>>,
     unreadable: OnceLock<Vec<(String, Arc<Diagnostic>)>>,
     fingerprint: OnceLock<Fingerprint>,
+    top_listing: OnceLock<Result<Arc<Listing>, Diagnostic>>,
 }
 
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -120,6 +161,37 @@ impl Tree {
             Some((at, Node::File(file))) if at == path => Ok(Some(file)),
             _ => Ok(None),
         }
+    }
+
+    pub fn kind(&self, path: &str) -> Result<Option<Kind>, Diagnostic> {
+        self.file(path)?;
+        self.nodes.get(path).map(Node::kind).transpose()
+    }
+
+    /// `None` unless `folder` is one.
+    pub fn listing(&self, folder: &str) -> Result<Option<Arc<Listing>>, Diagnostic> {
+        match self.kind(folder)? {
+            Some(Kind::Folder) if folder.is_empty() => self.top_listing.get_or_init(|| self.list("")).clone(),
+            Some(Kind::Folder) => self.list(&format!("{folder}/")),
+            _ => return Ok(None),
+        }
+        .map(Some)
+    }
+
+    fn list(&self, prefix: &str) -> Result<Arc<Listing>, Diagnostic> {
+        let below = self.nodes.range(prefix.to_owned()..);
+        let below = below.map_while(|(path, node)| Some((path.strip_prefix(prefix)?, node)));
+        let children =
+            below.filter(|(name, _)| !name.is_empty() && !name.contains('/')).map(|(name, node)| {
+                let is_link = matches!(node, Node::Unopened { is_link: true, .. } | Node::Other);
+                Ok(Child { name: name.into(), kind: node.kind()?, is_link })
+            });
+        let children = children.collect::<Result<Vec<_>, Diagnostic>>()?;
+        Ok(Arc::new(Listing { fingerprint: Fingerprint::of(&children), children }))
+    }
+
+    pub fn files(&self) -> impl Iterator<Item = &Arc<File>> {
+        self.nodes.values().filter_map(|node| if let Node::File(file) = node { Some(file) } else { None })
     }
 
     /// The SLS files whose names begin with `prefix`, sorted by name.

@@ -34,18 +34,49 @@ enum Expression {
 impl Target {
     /// `matcher` is what a top file says after `match:`. Fails where Salt does, or pillard cannot follow.
     pub fn parse(text: &str, matcher: &str, nodegroups: &Map) -> Result<Self, String> {
+        Self::with_delimiter(text, matcher, ":", nodegroups)
+    }
+
+    pub fn with_delimiter(
+        text: &str,
+        matcher: &str,
+        delimiter: &str,
+        nodegroups: &Map,
+    ) -> Result<Self, String> {
         let mut parser = Parser { nodegroups, mistakes: Vec::new() };
-        let expression = parser.single(matcher, text, ":")?;
+        let expression = parser.single(matcher, text, delimiter)?;
         Ok(Self { expression, mistakes: parser.mistakes })
     }
 
+    /// A nodegroup's own definition, as a target.
+    pub fn of_nodegroup(name: &str, nodegroups: &Map) -> Result<Self, String> {
+        Self::parse(name, "nodegroup", nodegroups)
+    }
+
     pub fn matches(&self, minion: &Inputs) -> Result<bool, String> {
-        self.expression.matches(minion)
+        self.expression.matches(&Candidate { inputs: minion, id: minion.id(), has_pillar: true })
+    }
+
+    /// As `salt['match.*']` sees a minion: by any id, and without a pillar.
+    pub fn matches_in_template(&self, inputs: &Inputs, id: &str) -> Result<bool, String> {
+        self.expression.matches(&Candidate { inputs, id, has_pillar: false })
     }
 
     pub fn reads_pillar(&self) -> bool {
-        self.expression.reads_pillar()
+        self.expression
+            .has(&|term| matches!(term, Expression::Subdict(pattern) if pattern.data == Data::Pillar))
     }
+
+    pub fn reads_id(&self) -> bool {
+        self.expression
+            .has(&|term| matches!(term, Expression::Glob(_) | Expression::Regex(_) | Expression::List(_)))
+    }
+}
+
+struct Candidate<'a> {
+    inputs: &'a Inputs,
+    id: &'a str,
+    has_pillar: bool,
 }
 
 struct Parser<'a> {
@@ -95,32 +126,33 @@ impl Parser<'_> {
 
 impl Expression {
     /// Stops as soon as the outcome is known, so that a grain which cannot matter is not an input.
-    fn matches(&self, minion: &Inputs) -> Result<bool, String> {
+    fn matches(&self, minion: &Candidate) -> Result<bool, String> {
         let finds = |parts: &[Self], wanted: bool| {
             let decisive =
                 parts.iter().map(|part| part.matches(minion)).find(|outcome| *outcome != Ok(!wanted));
             decisive.unwrap_or(Ok(!wanted))
         };
-        let id = minion.id();
+        let id = minion.id;
         Ok(match self {
             Self::Nobody => false,
             Self::Glob(pattern) => glob::matches(pattern, id),
             Self::Regex(regex) => regex.search(id, 0).map_err(|error| error.to_string())?.is_some(),
             Self::List(ids) => format!(",{ids},").contains(&format!(",{id},")),
-            Self::Network(network) => network.matches(minion)?,
-            Self::Subdict(pattern) => pattern.matches(minion),
+            Self::Network(network) => network.matches(minion.inputs)?,
+            Self::Subdict(pattern) => {
+                (minion.has_pillar || pattern.data != Data::Pillar) && pattern.matches(minion.inputs)
+            }
             Self::Not(inner) => !inner.matches(minion)?,
             Self::All(parts) => finds(parts, false)?,
             Self::Any(parts) => finds(parts, true)?,
         })
     }
 
-    fn reads_pillar(&self) -> bool {
+    fn has(&self, is_wanted: &impl Fn(&Self) -> bool) -> bool {
         match self {
-            Self::Subdict(pattern) => pattern.data == Data::Pillar,
-            Self::Not(inner) => inner.reads_pillar(),
-            Self::All(parts) | Self::Any(parts) => parts.iter().any(Self::reads_pillar),
-            _ => false,
+            Self::Not(inner) => inner.has(is_wanted),
+            Self::All(parts) | Self::Any(parts) => parts.iter().any(|part| part.has(is_wanted)),
+            term => is_wanted(term),
         }
     }
 }

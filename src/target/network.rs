@@ -1,10 +1,11 @@
 //! The `ipcidr` matcher, on the grains `ipv4` and `ipv6`.
 
-use std::net::{IpAddr, Ipv4Addr};
+use std::net::IpAddr;
 
 use ipnet::IpNet;
 
 use crate::inputs::{Data, Inputs};
+use crate::pattern::address::Address;
 use crate::value::Value;
 
 pub(super) enum Network {
@@ -14,7 +15,11 @@ pub(super) enum Network {
 
 impl Network {
     pub fn parse(text: &str) -> Result<Self, String> {
-        let parsed = text.parse().map(Self::Address).ok().or_else(|| subnet(text).map(Self::Subnet));
+        let parsed = text
+            .parse()
+            .map(Self::Address)
+            .ok()
+            .or_else(|| Address::parse(text)?.strict_network().map(Self::Subnet));
         parsed.ok_or_else(|| {
             format!("`{text}` is not an address or a network; write it as in 10.0.0.0/8, with no host bits")
         })
@@ -42,13 +47,4 @@ impl Network {
             }
         }
     }
-}
-
-fn subnet(text: &str) -> Option<IpNet> {
-    let (address, mask) = text.split_once('/')?;
-    let length = mask.parse().ok().or_else(|| {
-        let mask: Ipv4Addr = mask.parse().ok()?;
-        ipnet::ipv4_mask_to_prefix(mask).or_else(|_| ipnet::ipv4_mask_to_prefix(!mask)).ok()
-    })?;
-    IpNet::new(address.parse().ok()?, length).ok().filter(|subnet| *subnet == subnet.trunc())
 }

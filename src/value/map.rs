@@ -82,6 +82,20 @@ impl Map {
         self.entries.get(&TextKey(name))
     }
 
+    pub fn entry_mut(&mut self, name: &str) -> Option<&mut Entry> {
+        self.entries.get_mut(&TextKey(name))
+    }
+
+    /// Gives the keys that have no origin this one, at every depth.
+    pub fn place_at(&mut self, origin: &Origin) {
+        for entry in self.entries.values_mut().filter(|entry| entry.origin.is_none()) {
+            entry.origin = Some(origin.clone());
+            if let Value::Map(inner) = &mut entry.value {
+                Arc::make_mut(inner).place_at(origin);
+            }
+        }
+    }
+
     /// A key that is already there keeps its place.
     pub fn insert(&mut self, key: impl Into<Value>, value: Value) {
         self.insert_entry(key.into(), Entry { value, origin: None });

@@ -136,7 +136,7 @@ impl Recursion {
 }
 
 /// Visits each aliased mapping, outermost first, and leaves the rest of the tree shared.
-fn rewrite_twins(value: &mut Value, visit: &mut impl FnMut(TwinId, &mut Arc<Map>)) {
+pub(super) fn rewrite_twins(value: &mut Value, visit: &mut impl FnMut(TwinId, &mut Arc<Map>)) {
     // A mapping may have been merged into its own twin, which would make the walk endless.
     fn walk(value: &mut Value, above: &mut Vec<TwinId>, visit: &mut impl FnMut(TwinId, &mut Arc<Map>)) {
         if !holds_twins(value) {
@@ -184,7 +184,7 @@ fn join(list: &mut Arc<List>, more: &List) {
 
 /// Hashes one level deeper than a key does, so that joining long lists of mappings stays linear.
 #[derive(PartialEq, Eq)]
-struct Member<'a>(&'a Value);
+pub(super) struct Member<'a>(pub &'a Value);
 
 impl std::hash::Hash for Member<'_> {
     fn hash<H: std::hash::Hasher>(&self, state: &mut H) {

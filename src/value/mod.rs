@@ -11,6 +11,7 @@ mod map;
 pub mod merge;
 pub mod msgpack;
 pub mod python;
+pub mod stack;
 pub mod toml;
 pub mod yaml;
 
@@ -137,6 +138,31 @@ impl Value {
         }
     }
 
+    /// A copy with each scalar but the keys changed. Origins and YAML's anchors stay as they are.
+    pub fn map_scalars(
+        &self,
+        change: &impl Fn(&Self) -> Result<Self, Diagnostic>,
+    ) -> Result<Self, Diagnostic> {
+        let mut copy = self.clone();
+        match &mut copy {
+            Self::List(list) => {
+                for item in &mut Arc::make_mut(list).items {
+                    *item = item.map_scalars(change)?;
+                }
+            }
+            Self::Map(map) => {
+                for entry in Arc::make_mut(map).entries.values_mut() {
+                    entry.value = entry
+                        .value
+                        .map_scalars(change)
+                        .map_err(|error| error.or_at(entry.origin.as_ref()))?;
+                }
+            }
+            scalar => return change(scalar),
+        }
+        Ok(copy)
+    }
+
     /// Stricter than `==`: types and key order count, so no template can tell the two apart.
     pub fn is_identical(&self, other: &Self) -> bool {
         match (self, other) {
@@ -222,6 +248,12 @@ impl Hash for Value {
 impl From<&str> for Value {
     fn from(text: &str) -> Self {
         Self::Str(text.into())
+    }
+}
+
+impl From<&std::path::Path> for Value {
+    fn from(path: &std::path::Path) -> Self {
+        Self::Str(path.to_string_lossy().into())
     }
 }
 

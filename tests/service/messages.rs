@@ -31,22 +31,23 @@ fn errors_name_the_templates_own_line() {
 }
 
 #[test]
-fn what_is_not_built_is_refused_by_name() {
-    for (sls, name) in [
-        ("a: {{ '10.0.0.1' | ipaddr }}", "`ipaddr`"),
-        ("a: {{ ['10.0.0.1'] | map('ipaddr') | list }}", "`ipaddr`"),
-        ("a: {{ salt['cmd.run']('true') }}", "cmd.run"),
-        ("a: {{ salt.status.time is defined }}", "status.time"),
-        ("a: {{ 'vault.read_secret' in salt }}", "vault.read_secret"),
-        ("#!py\ndef run(): return {}", "`py`"),
-        ("#!yaml|gpg\na: 1", "`gpg`"),
+fn what_needs_python_or_is_not_built_is_refused_by_name() {
+    for (sls, words) in [
+        ("a: {{ salt['mine.get']('*', 'x') }}", ["mine.get", "`python`"]),
+        ("a: {{ salt.sdb.get('sdb://a/b') }}", ["sdb.get", "`python`"]),
+        ("a: {{ salt['vault.read_secret']('a') }}", ["vault.read_secret", "`python`"]),
+        ("a: {{ salt.vault.read_secret('a') }}", ["`vault`", "`python`"]),
+        ("a: {{ salt['cmd.run']('id', runas='nobody') }}", ["`runas`", "`python`"]),
+        ("a: {{ 'last friday' | strftime }}", ["strftime", "`python`"]),
+        ("#!py\ndef run(): return {}", ["`py`", "`python`"]),
+        ("a: {{ lipsum() }}", ["`lipsum`", "does not support"]),
     ] {
-        Site::with_sls(sls).compile(&["web1"]).refuses_with(&["main.sls:1", "pillard", name]);
+        Site::with_sls(sls).compile(&["web1"]).refuses_with(&["main.sls:1", words[0], words[1]]);
     }
     Site::with_sls("a: 1")
-        .configure("decrypt_pillar: [a]")
+        .configure("use_yamlloader_old: true")
         .compile(&["web1"])
-        .refuses_with(&["master.yaml:2", "`decrypt_pillar`"]);
+        .refuses_with(&["master.yaml:2", "`use_yamlloader_old`"]);
 }
 
 #[test]

@@ -3,7 +3,6 @@
 use std::cmp::Ordering;
 
 use super::Filter;
-use crate::render::functions::traverse;
 use crate::render::python::operators::Operator;
 use crate::render::python::{
     Args, Obj, Optional, Result, SeqKind, ViewKind, access, budget, compare, error, fail,
@@ -47,11 +46,10 @@ pub(super) fn find(name: &str) -> Option<Filter> {
                 None => Obj::generator(value.to_vec()?.into_iter().rev().collect()),
             }
         },
-        "min" => |value, args| extreme(&value, args, Ordering::Less),
-        "max" => |value, args| extreme(&value, args, Ordering::Greater),
+        "min" => |value, args| args.none().and_then(|()| salts_extreme(&value, Ordering::Less)),
+        "max" => |value, args| args.none().and_then(|()| salts_extreme(&value, Ordering::Greater)),
         "batch" => batch,
         "slice" => slice,
-        "zip" => zip,
         "unique" => {
             |value, args| args.none().and_then(|()| set_or_list(value.to_vec()?, value.is_hashable()))
         }
@@ -84,31 +82,69 @@ pub(super) fn find(name: &str) -> Option<Filter> {
                 }
             })
         },
-        "is_list" => |value, args| args.none().map(|()| value.as_seq(SeqKind::List).is_some().into()),
+        "is_list" => |value, args| args.none().map(|()| value.is_list().into()),
         "is_iter" => |value, args| args.none().and_then(|()| Ok(is_nested(value.usable()?).into())),
         "substring_in_list" => |value, args| {
             let found = args.one("list_to_search")?.iterate()?.map(|item| compare::contains(&item?, &value));
             Ok(found.into_iter().find(|found| !matches!(found, Ok(false))).unwrap_or(Ok(false))?.into())
         },
-        "traverse" => |value, args| {
-            let ([key], [default, delimiter]) = args.bind(["key"], ["default", "delimiter"])?;
-            Ok(traverse(&value, &key, delimiter.str_or(":")?)?.or(default).unwrap_or_default())
+        "exactly_one_true" => |value, args| args.none().and_then(|()| exactly(&value, 1)),
+        "exactly_n_true" => |value, args| exactly(&value, args.bind([], ["amount"])?.1[0].int_or(1)?),
+        "compare_lists" => compare_lists,
+        "method_call" => |value, mut args| {
+            let name = if args.positional.is_empty() {
+                args.take("f_name")
+            } else {
+                Some(args.positional.remove(0))
+            };
+            let name = name.ok_or_else(|| error!("the method's name is missing"))?;
+            access::own_attribute(value.defined()?, name.expect_str()?)?
+                .map_or(Ok(Obj::None), |method| method.call(args))
         },
         _ => return None,
     })
 }
 
-fn or_undefined(item: Option<Obj>) -> Obj {
+pub(super) fn or_undefined(item: Option<Obj>) -> Obj {
     item.unwrap_or_else(|| Obj::undefined("the list is empty".into()))
 }
 
-fn extreme(value: &Obj, args: Args, wanted: Ordering) -> Result<Obj> {
-    args.none()?;
-    let mut items = value.iterate()?;
-    let first = items.next().ok_or_else(|| error!("the list is empty"))??;
-    items.try_fold(first, |best, item| {
-        item.and_then(|item| Ok(if compare::order(&item, &best)? == Some(wanted) { item } else { best }))
-    })
+fn salts_extreme(value: &Obj, wanted: Ordering) -> Result<Obj> {
+    extreme(value, wanted, |item| Ok(item.clone()))?.ok_or_else(|| error!("the list is empty"))
+}
+
+/// The first item whose key is the least, or the greatest.
+pub(super) fn extreme(
+    value: &Obj,
+    wanted: Ordering,
+    key: impl Fn(&Obj) -> Result<Obj>,
+) -> Result<Option<Obj>> {
+    let mut best: Option<(Obj, Obj)> = None;
+    for item in value.iterate()? {
+        let (rank, item) = item.and_then(|item| Ok((key(&item)?, item)))?;
+        if best.as_ref().map_or(Ok(Some(wanted)), |(best, _)| compare::order(&rank, best))? == Some(wanted) {
+            best = Some((rank, item));
+        }
+    }
+    Ok(best.map(|(_, item)| item))
+}
+
+/// Whether just `amount` of the items are true.
+fn exactly(value: &Obj, amount: i64) -> Result<Obj> {
+    let mut count = 0;
+    for item in value.iterate()? {
+        count += i64::from(item?.is_truthy()?);
+    }
+    Ok((count == amount.max(0)).into())
+}
+
+fn compare_lists(old: Obj, args: Args) -> Result<Obj> {
+    let (new, mut changes) = (args.one("new")?, Vec::new());
+    for (name, items, other) in [("new", &new, &old), ("old", &old, &new)] {
+        let only_here = kept_if_in(items, other, false, other.is_list())?;
+        changes.extend((!only_here.is_empty()).then_some((name, Obj::list(only_here)?)));
+    }
+    Obj::record(changes)
 }
 
 fn positive_count(count: &Obj) -> Result<usize> {
@@ -137,17 +173,6 @@ fn slice(value: Obj, args: Args) -> Result<Obj> {
     Obj::generator((0..count).map(column).collect::<Result<_>>()?)
 }
 
-fn zip(value: Obj, args: Args) -> Result<Obj> {
-    let mut columns = [value]
-        .into_iter()
-        .chain(args.all_positional()?)
-        .map(|column| column.iterate())
-        .collect::<Result<Vec<_>>>()?;
-    let rows =
-        std::iter::from_fn(|| columns.iter_mut().map(Iterator::next).collect::<Option<Result<Vec<_>>>>());
-    Obj::generator(rows.map(|row| Obj::tuple(row?)).collect::<Result<_>>()?)
-}
-
 /// Salt's set filters keep lists as lists, and make sets of whatever could be a key.
 fn set_or_list(items: Vec<Obj>, is_set: bool) -> Result<Obj> {
     Obj::seq(if is_set { SeqKind::Set } else { SeqKind::List }, compare::without_repeats(items)?)
@@ -163,8 +188,12 @@ fn union(first: &Obj, second: &Obj) -> Result<Obj> {
 /// The items of `first` that are in `second`, or those that are not.
 fn filtered_by(first: &Obj, second: &Obj, keeps_shared: bool) -> Result<Obj> {
     let is_set = first.is_hashable() && second.is_hashable();
-    // Beside a list, text is searched as text and a dict by its keys.
-    let members = (is_set || second.as_seq(SeqKind::List).is_some()).then(|| second.to_vec()).transpose()?;
+    set_or_list(kept_if_in(first, second, keeps_shared, is_set || second.is_list())?, is_set)
+}
+
+/// Unless `by_items`, text is searched as text and a dict by its keys.
+fn kept_if_in(first: &Obj, second: &Obj, keeps_shared: bool, by_items: bool) -> Result<Vec<Obj>> {
+    let members = by_items.then(|| second.to_vec()).transpose()?;
     let (members, mut kept) = (members.as_deref().map(compare::Members::of), Vec::new());
     for item in first.to_vec()? {
         let is_shared = members
@@ -172,7 +201,7 @@ fn filtered_by(first: &Obj, second: &Obj, keeps_shared: bool) -> Result<Obj> {
             .map_or_else(|| compare::contains(second, &item), |members| members.has(&item))?;
         kept.extend((is_shared == keeps_shared).then_some(item));
     }
-    set_or_list(kept, is_set)
+    Ok(kept)
 }
 
 /// A generator as a tuple, so that it can be read twice.

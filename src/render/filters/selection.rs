@@ -1,6 +1,9 @@
 //! Filters that pick, order or change items by an attribute, a test or another filter.
 
+use std::rc::Rc;
+
 use super::Filter;
+use crate::render::context::Context;
 use crate::render::predicates;
 use crate::render::python::methods::text;
 use crate::render::python::{
@@ -9,7 +12,6 @@ use crate::render::python::{
 
 pub(super) fn find(name: &str) -> Option<Filter> {
     Some(match name {
-        "map" => map,
         "select" => |value, args| select(&value, args, false, true),
         "reject" => |value, args| select(&value, args, false, false),
         "selectattr" => |value, args| select(&value, args, true, true),
@@ -63,7 +65,7 @@ impl Attribute {
 }
 
 /// What Jinja orders by: text counts as lower case unless `minds_case`.
-fn sort_key(value: Obj, minds_case: bool) -> Result<Obj> {
+pub(super) fn sort_key(value: Obj, minds_case: bool) -> Result<Obj> {
     match value.as_str() {
         Some(text) if !minds_case => Obj::text(text.to_lowercase()),
         _ => Ok(value),
@@ -79,16 +81,18 @@ fn take_first(args: &mut Args) -> Option<Obj> {
     (!args.positional.is_empty()).then(|| args.positional.remove(0))
 }
 
-fn map(value: Obj, mut args: Args) -> Result<Obj> {
+pub(super) fn map(context: &Rc<Context>, value: Obj, mut args: Args) -> Result<Obj> {
     let items = items_if_any(&value)?;
     let Some(name) = take_first(&mut args) else {
         let ([path], [default]) = args.bind(["attribute"], ["default"])?;
         let attribute = Attribute { default, ..Attribute::new(Some(&path)) };
         return Obj::lazy(items.map(move |item| attribute.of(&item?)));
     };
+    let context = context.clone();
     Obj::lazy(items.map(move |item| {
         let name = name.expect_str()?;
-        super::apply(name, super::find(name).ok_or_else(|| super::missing(name))?, item?, args.clone())
+        let filter = super::find_in_dialect(name, context.is_stack()).ok_or_else(|| super::missing(name))?;
+        filter.apply(name, &context, item?, args.clone())
     }))
 }
 

@@ -2,9 +2,9 @@
 
 use std::fmt::Write;
 
-use super::Filter;
+use super::{Filter, xml};
 use crate::render::jinja::Module;
-use crate::render::python::{Args, Obj, Optional, Result, budget, error, fail, print};
+use crate::render::python::{Args, Obj, Optional, Result, budget, error, fail, pretty, print};
 use crate::value::json::{self, Style};
 use crate::value::yaml::{self, Layout};
 use crate::value::{Diagnostic, Locate, Map, ParseError, Value};
@@ -14,6 +14,16 @@ pub(super) fn find(name: &str) -> Option<Filter> {
         "json" => |value, args| passing_undefined_on(&value, args, json),
         "tojson" => |value, args| passing_undefined_on(&value, args, tojson),
         "yaml" => |value, args| passing_undefined_on(&value, args, yaml),
+        "dict_to_sls_yaml_params" => |value, args| passing_undefined_on(&value, args, state_parameters),
+        "xml" => |value, args| {
+            passing_undefined_on(&value, args, |value, args| args.none().and_then(|()| xml::document(value)))
+        },
+        "pprint" => |value, args| args.none().and_then(|()| Obj::text(pretty::format(&value)?)),
+        "python" => |value, args| {
+            passing_undefined_on(&value, args, |value, args| {
+                args.none().and_then(|()| Obj::markup(pretty::format(value.usable()?)?))
+            })
+        },
         "yaml_dquote" => {
             |value, args| args.none().and_then(|()| Obj::text(double_quoted(&print::text(&value)?)))
         }
@@ -26,6 +36,9 @@ pub(super) fn find(name: &str) -> Option<Filter> {
             Obj::text(encoded.ok_or_else(|| value.unexpected("text, a number, a boolean or None"))?)
         },
         "load_yaml" => |value, args| {
+            if matches!(value, Obj::Markup(_)) {
+                fail!("Salt cannot load what `yaml`, `json` or `e` gave; add `~ ''` to make it plain text");
+            }
             let parse =
                 |text: &str, locate: Locate| yaml::load(text, locate).map(|data| with_binary_as_text(&data));
             passing_undefined_on(&value, args, |value, args| load(value, args, parse))
@@ -65,11 +78,18 @@ fn yaml(value: &Obj, args: Args) -> Result<Obj> {
         [Some(Obj::None)] => None,
         [flow] => Some(flow.flag_or(true)?),
     };
-    let text = yaml::dump(&value.freeze_sorted()?, Layout { flow, anchors: true });
+    let text = yaml::dump(&value.freeze_sorted()?, Layout { flow, anchors: true, escapes_unicode: false });
     Obj::markup(text.trim().strip_suffix("\n...").unwrap_or(text.trim()))
 }
 
-fn tojson(value: &Obj, args: Args) -> Result<Obj> {
+/// A dict as a list of one-key dicts, in YAML's block style unless told otherwise.
+fn state_parameters(value: &Obj, args: Args) -> Result<Obj> {
+    let ([], [flow]) = args.bind_keeping_none([], ["flow_style"])?;
+    let items = Obj::collect(value.expect_dict()?.pairs()?.into_iter().map(|pair| Obj::dict([Ok(pair)])))?;
+    yaml(&items, Args::of([flow.unwrap_or(false.into())]))
+}
+
+pub(super) fn tojson(value: &Obj, args: Args) -> Result<Obj> {
     let ([], [indent, sort_keys, ascii_only, separators]) =
         args.bind([], ["indent", "sort_keys", "ensure_ascii", "separators"])?;
     let style = Style {
@@ -83,7 +103,7 @@ fn tojson(value: &Obj, args: Args) -> Result<Obj> {
     )
 }
 
-fn to_json(value: &Obj, indent: Option<Obj>, separators: Option<Obj>, style: Style) -> Result<String> {
+pub fn to_json(value: &Obj, indent: Option<Obj>, separators: Option<Obj>, style: Style) -> Result<String> {
     const MAX_SPACING: usize = 64;
     let indent = match indent {
         None | Some(Obj::None) => None,
@@ -119,7 +139,7 @@ fn load(value: &Obj, args: Args, parse: fn(&str, Locate) -> Result<Value, ParseE
     })?)
 }
 
-fn with_binary_as_text(data: &Value) -> Value {
+pub fn with_binary_as_text(data: &Value) -> Value {
     match data {
         Value::Bytes(bytes) => str::from_utf8(bytes).map_or_else(|_| data.clone(), Value::from),
         Value::List(list) => list.items.iter().map(with_binary_as_text).collect::<Vec<_>>().into(),

@@ -2,6 +2,7 @@
 
 use super::Filter;
 use crate::render::python::methods::text::{self, capitalize, lines};
+use crate::render::python::wrap::Wrapper;
 use crate::render::python::{Args, Dict, Obj, Optional, Result, access, budget, fail, percent, print};
 use crate::value::python::is_space;
 
@@ -13,7 +14,9 @@ pub(super) fn find(name: &str) -> Option<Filter> {
         "capitalize" => |value, args| changed(&value, args, capitalize),
         "title" => |value, args| {
             changed(&value, args, |text| {
-                text.split_inclusive(|c| is_space(c) || "-({[<".contains(c)).map(capitalize).collect()
+                let words = text.split_inclusive(|c| is_space(c) || "-({[<".contains(c));
+                let split = words.map(|word| word.split_at(word.ceil_char_boundary(1)));
+                split.map(|(first, rest)| first.to_uppercase() + &rest.to_lowercase()).collect()
             })
         },
         "trim" => |value, args| {
@@ -31,6 +34,7 @@ pub(super) fn find(name: &str) -> Option<Filter> {
         "format" => format,
         "indent" => indent,
         "truncate" => truncate,
+        "wordwrap" => word_wrap,
         "wordcount" => |value, args| {
             let text = print::text(&value)?;
             let words =
@@ -109,6 +113,22 @@ fn truncate(value: Obj, args: Args) -> Result<Obj> {
     let kept: String = value.expect_str()?.chars().take(room).collect();
     let whole_words = kept.rsplit_once(' ').map_or(kept.as_str(), |(before, _)| before);
     value.text_like([if cuts_words.flag_or(false)? { &kept } else { whole_words }, end].concat())
+}
+
+fn word_wrap(value: Obj, args: Args) -> Result<Obj> {
+    let ([], [width, breaks_words, separator, breaks_at_hyphens]) =
+        args.bind([], ["width", "break_long_words", "wrapstring", "break_on_hyphens"])?;
+    let wrapper = Wrapper {
+        width: width.int_or(79)?,
+        breaks_long_words: breaks_words.flag_or(true)?,
+        breaks_at_hyphens: breaks_at_hyphens.flag_or(true)?,
+    };
+    let mut wrapped = Vec::new();
+    for (line, _) in lines(value.expect_str()?) {
+        let parts = wrapper.wrap(line)?;
+        wrapped.extend(parts.is_empty().then(String::new).into_iter().chain(parts));
+    }
+    text::join(separator.str_or("\n")?, wrapped.into_iter().map(Ok))
 }
 
 /// As Python's `shlex.quote` spells it.

@@ -3,7 +3,9 @@
 use std::rc::Rc;
 
 use crate::pattern::glob;
-use crate::render::python::{Args, Dict, Obj, Result, SeqKind, access, budget, compare, fail, print};
+use crate::render::python::{
+    Args, Dict, Obj, Optional, Result, SeqKind, access, budget, compare, fail, print,
+};
 use crate::value::lookup;
 
 /// `value::lookup::find`, but giving the very object, so that a change to it shows in `root`.
@@ -22,8 +24,22 @@ pub fn traverse(root: &Obj, key: &Obj, delimiter: &str) -> Result<Option<Obj>> {
     Ok(Some(found))
 }
 
+/// [`traverse`], as a template calls it.
+pub fn traverse_function(args: Args) -> Result<Obj> {
+    let ([data, key], [default, delimiter]) = args.bind(["data", "key"], ["default", "delimiter"])?;
+    Ok(traverse(&data, &key, delimiter.str_or(":")?)?.or(default).unwrap_or_default())
+}
+
+/// The values at several key paths, as `grains.item` and `pillar.item` give them.
+pub fn items_at(source: &Obj, paths: Vec<Obj>, default: &Obj, delimiter: &str) -> Result<Obj> {
+    let pair = |path: Obj| {
+        Ok((path.clone(), traverse(source, &path, delimiter)?.unwrap_or_else(|| default.clone())))
+    };
+    Obj::dict(paths.into_iter().map(pair))
+}
+
 fn step(parent: &Obj, name: &Obj) -> Result<Option<Obj>> {
-    if parent.as_seq(SeqKind::List).is_some() {
+    if parent.is_list() {
         let key = name.as_str().map_or(Ok(name.clone()), |name| Obj::thaw(&lookup::list_key(name)))?;
         for item in parent.to_vec()? {
             if let Obj::Dict(dict) = item
@@ -49,7 +65,9 @@ pub fn deep_copy(value: &Obj) -> Result<Obj> {
         }
         Obj::Dict(dict) => {
             let pairs = dict.pairs()?.into_iter().map(|(key, value)| Ok((key, deep_copy(&value)?)));
-            Dict::from_pairs(pairs.collect::<Result<Vec<_>>>()?).map(Obj::Dict)
+            let copy = Obj::dict(pairs)?;
+            copy.expect_dict()?.is_ordered.set(dict.is_ordered.get());
+            Ok(copy)
         }
         _ => Ok(value.clone()),
     })
@@ -62,7 +80,7 @@ pub fn update(earlier: &Rc<Dict>, later: &Dict, joins_lists: bool) -> Result<()>
             (Some(Obj::Dict(inner)), Obj::Dict(over)) => {
                 budget::descend(|| update(&inner, over, joins_lists))?
             }
-            (Some(held), _) if joins_lists && is_list(&held) && is_list(&value) => {
+            (Some(held), _) if joins_lists && held.is_list() && value.is_list() => {
                 earlier.insert(key, joined(&held, &value)?)?
             }
             _ => earlier.insert(key, value)?,
@@ -71,8 +89,27 @@ pub fn update(earlier: &Rc<Dict>, later: &Dict, joins_lists: bool) -> Result<()>
     Ok(())
 }
 
-pub fn is_list(value: &Obj) -> bool {
-    value.as_seq(SeqKind::List).is_some()
+/// Salt's merge by a named strategy. Only `overwrite` changes `earlier`.
+pub fn merge(earlier: &Obj, later: &Obj, strategy: &str, joins_lists: bool) -> Result<Obj> {
+    let (dict, over) = (earlier.expect_dict()?, later.expect_dict()?);
+    if strategy == "list" {
+        let paired = |(key, value): (Obj, Obj)| match over.get(&key)? {
+            Some(other) => Ok((key, Obj::list(vec![value, other])?)),
+            None => Ok((key, value)),
+        };
+        return Obj::dict(dict.pairs()?.into_iter().map(paired));
+    }
+    if strategy == "aggregate" {
+        return Obj::dict([dict.pairs()?, over.pairs()?].concat().into_iter().map(Ok));
+    }
+    for (key, value) in if strategy == "overwrite" { over.pairs()? } else { Vec::new() } {
+        if dict.get(&key)?.is_some() {
+            dict.insert(key, value)?;
+        }
+    }
+    let merged = deep_copy(earlier)?;
+    update(merged.expect_dict()?, over, joins_lists && matches!(strategy, "smart" | "recurse" | "overwrite"))
+        .map(|()| merged)
 }
 
 /// A copy of `list`, with those items of `more` that it lacks.
@@ -95,7 +132,7 @@ pub fn filter_by(source: &Rc<Dict>, path_name: &str, default_path: Option<&str>,
     };
     let table = table.expect_dict()?;
     let values = match traverse(&Obj::Dict(source.clone()), &path, ":")? {
-        Some(list) if is_list(&list) => list.to_vec()?,
+        Some(list) if list.is_list() => list.to_vec()?,
         found => Vec::from_iter(found),
     };
     let mut chosen = first_match(table, &values)?;

@@ -1,23 +1,69 @@
 //! `salt['module.function']`, a file for each module. To add one, add an arm to that file's `find`.
+//!
+//! A function that meets an option it lacks refuses with `needs_python`. Where there is Python, the
+//! whole call then goes there, so it must not have had any effect yet.
 
+mod cmd;
+mod config;
+mod cp;
 mod data;
+mod defaults;
+mod environ;
+pub mod file;
+mod find;
 mod grains;
+mod hashutil;
+pub mod http;
+mod matching;
+mod network;
 mod pillar;
+pub mod random;
+mod slsutil;
+mod trivial;
 
 use std::rc::Rc;
 
-pub use self::data::traverse;
+pub use self::data::traverse_function;
 use super::context::Context;
 use super::python::methods::in_call;
-use super::python::{Args, Obj, Object, Result, error};
+use super::python::{Args, Error, Obj, Object, Result, fail};
+use super::{bridge, catalog};
+use crate::inputs::Data;
+use crate::inputs::python::{is_for_lack_of_python, needs_python};
 
 type Function = fn(&Context, Args) -> Result<Obj>;
 
-fn find(name: &str) -> Option<Function> {
-    match name.split_once('.')? {
-        ("grains", function) => grains::find(function),
-        ("pillar", function) => pillar::find(function),
-        _ => None,
+pub(super) fn find(name: &str) -> Option<Function> {
+    let (module, function) = name.split_once('.')?;
+    match module {
+        "cmd" => cmd::find(function),
+        "config" => config::find(function),
+        "cp" => cp::find(function),
+        "defaults" => defaults::find(function),
+        "environ" => environ::find(function),
+        "file" => file::find(function),
+        "grains" => grains::find(function),
+        "hashutil" => hashutil::find(function),
+        "http" => (function == "query").then_some(http::query),
+        "match" => matching::find(function),
+        "network" | "dnsutil" => network::find(name),
+        "pillar" => pillar::find(function),
+        "random" => random::find(function),
+        "slsutil" => slsutil::find(function),
+        _ => trivial::find(name),
+    }
+}
+
+/// The error for a use of a native function that only Python can serve.
+fn beyond_native(what: impl std::fmt::Display) -> Error {
+    needs_python(what).into()
+}
+
+/// Refuses, as needing Python, the keywords other than `known`, unless they are off.
+fn only_options(args: &mut Args, known: &[&str]) -> Result<()> {
+    match args.take_all_but(known).iter().find(|(_, value)| !matches!(value, Obj::None | Obj::Bool(false))) {
+        Some((name, _)) => Err(beyond_native(format!("the option `{name}`"))),
+        None => Ok(()),
     }
 }
 
@@ -33,14 +79,54 @@ impl Salt {
         Self { context, prefix: String::new() }
     }
 
-    /// Even asking whether a function exists is refused: "no" could quietly change the pillar.
-    fn function(&self, name: &str) -> Result<Obj> {
-        let name = format!("{}{name}", self.prefix);
-        let function = find(&name).ok_or_else(|| {
-            error!("pillard does not support `salt['{name}']`; compute the value another way")
-        })?;
-        let context = self.context.clone();
-        Ok(Obj::function(move |args| function(&context, args).map_err(|error| in_call(&name, error))))
+    fn function(&self, name: &str) -> Result<Option<Obj>> {
+        let (name, context) = (format!("{}{name}", self.prefix), self.context.clone());
+        let native = find(&name).filter(|_| !context.inputs.plugins().defines("modules", &name));
+        if self.is_hidden(&name) || native.is_none() && !(name.contains('.') && self.has(&name)?) {
+            return Ok(None);
+        }
+        Ok(Some(Obj::function(move |args| {
+            let for_python = context.inputs.has_python().then(|| args.clone());
+            match (native.map(|native| native(&context, args)), for_python) {
+                (Some(Err(error)), Some(args)) if is_for_lack_of_python(&error) => {
+                    bridge::call_function(&context, &name, args)
+                }
+                (Some(result), _) => result.map_err(|error| in_call(&name, error)),
+                (None, args) => bridge::call_function(&context, &name, args.unwrap_or_default()),
+            }
+        })))
+    }
+
+    fn is_hidden(&self, name: &str) -> bool {
+        self.context.inputs.settings().hides_module(name.split('.').next().unwrap_or(name))
+    }
+
+    /// Whether Salt has a module or a `module.function`. Python is asked only where the list leaves doubt.
+    fn has(&self, name: &str) -> Result<bool> {
+        let (inputs, plugins) = (&self.context.inputs, self.context.inputs.plugins());
+        if catalog::conditions(name).any(str::is_empty)
+            || plugins.defines("modules", name)
+            || plugins.has_module("modules", name)
+        {
+            return Ok(true);
+        }
+        if inputs.has_python() {
+            return bridge::has_function(&self.context, name);
+        }
+        let holds = |(grain, value)| {
+            inputs.for_matching(Data::Grains, Some(grain)).is_some_and(|held| held.as_str() == Some(value))
+        };
+        Ok(catalog::conditions(name).filter_map(|condition| condition.split_once(':')).any(holds))
+    }
+
+    fn missing(&self, name: &str) -> Obj {
+        let kind = if name.contains('.') || !self.prefix.is_empty() { "function" } else { "module" };
+        let hint = if self.context.inputs.has_python() {
+            ""
+        } else {
+            " (one from an extension or `_modules` needs `python` under `pillard:`)"
+        };
+        Obj::undefined(format!("Salt has no {kind} `{}{name}`{hint}", self.prefix))
     }
 }
 
@@ -51,15 +137,22 @@ impl Object for Salt {
 
     fn attribute(self: Rc<Self>, name: &str) -> Result<Option<Obj>> {
         Ok(Some(match name {
-            _ if name.contains('.') || !self.prefix.is_empty() => self.function(name)?,
-            "get" => {
-                Obj::function(move |args| self.function(args.bind(["key"], ["default"])?.0[0].expect_str()?))
+            _ if name.contains('.') || !self.prefix.is_empty() => {
+                self.function(name)?.unwrap_or_else(|| self.missing(name))
             }
+            "get" => Obj::function(move |args| {
+                let ([name], [default]) = args.bind(["key"], ["default"])?;
+                Ok(self.function(name.expect_str()?)?.or(default).unwrap_or_default())
+            }),
+            "keys" | "values" | "items" => {
+                fail!("pillard cannot list Salt's functions; ask for one, as in `'a.b' in salt`")
+            }
+            _ if self.is_hidden(name) || !self.has(name)? => self.missing(name),
             module => Obj::object(Self { context: self.context.clone(), prefix: format!("{module}.") }),
         }))
     }
 
     fn contains(self: Rc<Self>, name: &Obj) -> Result<bool> {
-        self.function(name.expect_str()?).map(|_| true)
+        Ok(self.function(name.expect_str()?)?.is_some())
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::render::filters::Filter;
+use crate::render::filters::AnyFilter;
 use crate::render::predicates::Predicate;
 use crate::render::python::operators::Operator;
 use crate::value::{FileName, Text, Value};
@@ -135,7 +135,7 @@ pub enum ExprKind {
 pub struct FilterCall {
     pub name: Text,
     /// `None` fails only if it is reached.
-    pub filter: Option<Filter>,
+    pub filter: Option<AnyFilter>,
     pub args: CallArgs,
 }
 

@@ -22,7 +22,7 @@ impl Frame {
     fn evaluate_kind(&self, kind: &ExprKind) -> Result<Obj> {
         match kind {
             ExprKind::Constant(value) => Obj::thaw(value),
-            ExprKind::Name(name) => Ok(self.look_up(name)),
+            ExprKind::Name(name) => self.look_up(name),
             ExprKind::List(items) => Obj::list(self.evaluate_all(items)?),
             ExprKind::Tuple(items) => Obj::tuple(self.evaluate_all(items)?),
             ExprKind::Dict(pairs) => {
@@ -68,17 +68,19 @@ impl Frame {
         expressions.iter().map(|expression| self.evaluate(expression)).collect()
     }
 
-    fn look_up(&self, name: &str) -> Obj {
-        let found = self
-            .scope
-            .get(name)
-            .or_else(|| if name == "self" { Some(self.blocks()) } else { globals::find(name) });
-        found.unwrap_or_else(|| Obj::undefined(format!("`{name}` is undefined")))
+    fn look_up(&self, name: &str) -> Result<Obj> {
+        let found = match self.scope.get(name) {
+            None if name == "self" => Some(self.blocks()),
+            None => self.run.loader.context.late_variable(name)?.or_else(|| globals::find(name)),
+            found => found,
+        };
+        Ok(found.unwrap_or_else(|| Obj::undefined(format!("`{name}` is undefined"))))
     }
 
     pub(super) fn apply(&self, call: &FilterCall, value: Obj) -> Result<Obj> {
+        let context = &self.run.loader.context;
         let filter = call.filter.ok_or_else(|| filters::missing(&call.name))?;
-        filters::apply(&call.name, filter, value, self.arguments(&call.args)?)
+        filter.apply(&call.name, context, value, self.arguments(&call.args)?)
     }
 
     pub(super) fn arguments(&self, written: &CallArgs) -> Result<Args> {

@@ -11,9 +11,11 @@ use super::ast::{Imported, Template};
 use super::scope::Scope;
 use super::syntax::{Headless, Syntax};
 use super::{Frame, Output, parse};
-use crate::render::context::Context;
+use crate::pattern::path;
+use crate::render::context::{Context, Imports};
 use crate::render::python::budget::{self, Cyclic};
 use crate::render::python::{Error, Obj, Object, Result, error, print};
+use crate::source::File;
 use crate::value::{FileName, Fingerprint, Text, decode_text};
 
 /// Parses each text once for all minions.
@@ -38,7 +40,7 @@ pub fn parse_cached(source: &Headless, file: &Arc<FileName>, syntax: &Syntax) ->
 
 /// What all the templates of one SLS file share.
 pub struct Loader {
-    context: Rc<Context>,
+    pub context: Rc<Context>,
     syntax: Syntax,
     globals: Rc<Scope>,
     /// By name as it was written, so `./x` stays the file that it first meant.
@@ -47,9 +49,9 @@ pub struct Loader {
 }
 
 impl Loader {
-    pub fn new(context: Rc<Context>, syntax: Syntax) -> Result<Rc<Self>> {
+    pub fn new(context: Rc<Context>, syntax: Syntax, variables: Vec<(Text, Obj)>) -> Rc<Self> {
         let globals = Rc::<Scope>::default();
-        context.variables()?.into_iter().for_each(|(name, value)| globals.set(&name, value));
+        variables.into_iter().for_each(|(name, value)| globals.set(&name, value));
         let loader = Rc::new(Self {
             context,
             syntax,
@@ -58,7 +60,7 @@ impl Loader {
             modules: RefCell::default(),
         });
         budget::clear_at_end(&loader);
-        Ok(loader)
+        loader
     }
 
     /// The variables that every template starts with, as they are now.
@@ -74,14 +76,24 @@ impl Loader {
         if let Some(known) = self.templates.borrow().get(name) {
             return Ok(Some(known.clone()));
         }
-        let Some(path) = self.locate(name)? else { return Ok(None) };
-        let Some(file) = self.context.inputs.file(&self.context.env, &path)? else { return Ok(None) };
+        let Some(file) = self.read(name)? else { return Ok(None) };
         budget::spend(file.bytes.len() / 16)?;
         let text = decode_text(&file.bytes).map_err(|error| error.in_file(&file.name))?;
         let template =
             parse_cached(&Headless { text: text.into(), removed_line: None }, &file.name, &self.syntax)?;
         self.templates.borrow_mut().insert(name.into(), template.clone());
         Ok(Some(template))
+    }
+
+    fn read(&self, name: &str) -> Result<Option<Arc<File>>> {
+        let Context { inputs, env, imports, .. } = &*self.context;
+        let found = match imports {
+            Imports::Folder(_) if name.split('/').any(|step| step == "..") => None,
+            Imports::Folder(folder) => Some(inputs.content(&format!("{folder}/{name}"))),
+            Imports::PillarRoots => self.locate(name)?.map(|path| inputs.file(env, &path)),
+            Imports::FileRoots => self.locate(name)?.map(|path| inputs.served_file(env, &path)),
+        };
+        Ok(found.transpose()?.flatten())
     }
 
     /// The path below the roots. As in Salt, each look-up moves `tpldir`, which `./` starts from.
@@ -91,7 +103,7 @@ impl Loader {
             Some(current) if is_relative => print::text(&current)?,
             _ => name.rsplit_once('/').map_or("", |(folder, _)| folder).into(),
         };
-        let path = normalized(&if is_relative { format!("{folder}/{name}") } else { name.to_owned() });
+        let path = path::below_root(&if is_relative { format!("{folder}/{name}") } else { name.to_owned() });
         if path.is_some() || !is_relative {
             self.globals.set("tplfile", name.into());
             self.globals.set("tpldir", if folder.is_empty() { "." } else { &folder }.into());
@@ -101,10 +113,18 @@ impl Loader {
     }
 
     fn not_found(&self, name: &str) -> Error {
-        error!(
-            "no root of the environment `{}` has the template {name:?}; give its path from a root, or from here with `./`",
-            self.context.env
-        )
+        let env = &self.context.env;
+        match &self.context.imports {
+            Imports::PillarRoots => error!(
+                "no root of the environment `{env}` has the template {name:?}; give its path from a root, or from here with `./`"
+            ),
+            Imports::FileRoots => error!(
+                "`file_roots` has no template {name:?} in `{env}`, where Salt looks for this file's imports; put it there"
+            ),
+            Imports::Folder(folder) => {
+                error!("{folder} has no template {name:?}; give its path from there, without `..`")
+            }
+        }
     }
 
     /// Runs the template. Without a context of its own, it runs once for the whole SLS file.
@@ -128,15 +148,6 @@ impl Cyclic for Loader {
     fn clear(&self) {
         drop(self.modules.take());
     }
-}
-
-/// Without `.` and `..`, unless it is absolute or climbs out of the root.
-fn normalized(path: &str) -> Option<String> {
-    let mut steps = Vec::new();
-    for step in path.split('/').filter(|step| !matches!(*step, "" | ".")) {
-        if step == ".." { _ = steps.pop()? } else { steps.push(step) }
-    }
-    (!path.starts_with('/')).then(|| steps.join("/"))
 }
 
 impl Frame {

@@ -28,18 +28,24 @@ pub use self::output::Output;
 use self::scope::Scope;
 use self::syntax::Syntax;
 use super::context::Context;
-use super::python::{Error, Result, budget};
-use crate::value::{Diagnostic, FileName, Map};
+use super::python::{Error, Obj, Result, budget};
+use crate::value::{Diagnostic, FileName, Map, Text};
 
-/// Renders the text of a top file or an SLS file.
-pub fn render(text: &str, file: &Arc<FileName>, options: &Map, context: &Rc<Context>) -> Result<Output> {
-    let (syntax, source) = Syntax::of_file(text, options)?;
+pub fn render(
+    text: &str,
+    file: &Arc<FileName>,
+    options: &Map,
+    context: &Rc<Context>,
+    variables: Vec<(Text, Obj)>,
+) -> Result<Output> {
+    let (syntax, source) =
+        if context.is_stack() { Syntax::plain(text) } else { Syntax::of_file(text, options) }?;
     let template = loader::parse_cached(&source, file, &syntax)?;
-    let loader = Loader::new(context.clone(), syntax)?;
+    let loader = Loader::new(context.clone(), syntax, variables);
     let mut output = Output::with_origins();
     Frame::run(&loader, template, &loader.globals(), &mut output)?;
     // Jinja drops a file's last newline, and Salt puts it back.
-    if text.ends_with('\n') {
+    if text.ends_with('\n') && !context.is_stack() {
         output.text.push('\n');
     }
     Ok(output)

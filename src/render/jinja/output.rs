@@ -18,6 +18,14 @@ impl Output {
         Self { text: String::new(), origins: vec![None], tracks_origins: true }
     }
 
+    pub fn of_text(text: String) -> Self {
+        Self { text, ..Self::default() }
+    }
+
+    pub fn has_origins(&self) -> bool {
+        self.tracks_origins
+    }
+
     /// A template's own text, which begins on `line`.
     pub fn write_text(&mut self, text: &str, file: &Arc<FileName>, line: u32) -> Result<()> {
         let start = self.text.len();

@@ -8,6 +8,8 @@ use crate::value::{Diagnostic, Exactly, Fingerprint, Map, Value, json};
 
 pub struct Syntax {
     pub config: SyntaxConfig,
+    /// Jinja as a stack's files have it: without Salt's options, and without most of its filters.
+    pub is_plain: bool,
     pub fingerprint: Fingerprint,
 }
 
@@ -26,10 +28,14 @@ impl Syntax {
         let options: Map = options
             .map(|(name, value)| (Value::Str(name.to_string().to_lowercase().into()), value.clone()))
             .collect();
-        Ok((Self::new(options)?, headless))
+        Ok((Self::new(options, false)?, headless))
     }
 
-    fn new(options: Map) -> Result<Self, Diagnostic> {
+    pub fn plain(text: &str) -> Result<(Self, Headless<'_>), Diagnostic> {
+        Ok((Self::new(Map::default(), true)?, Headless { text: text.into(), removed_line: None }))
+    }
+
+    fn new(options: Map, is_plain: bool) -> Result<Self, Diagnostic> {
         let text =
             |name, default: &str| options.field(name).and_then(Value::as_str).unwrap_or(default).to_owned();
         let is_on = |name| options.field(name).is_some_and(Value::is_truthy);
@@ -51,7 +57,7 @@ impl Syntax {
         let config = builder
             .build()
             .map_err(|_| Diagnostic::new("Jinja's delimiters are empty or clash; make each one distinct"))?;
-        Ok(Self { config, fingerprint: Fingerprint::of(Exactly(&options.into())) })
+        Ok(Self { config, is_plain, fingerprint: Fingerprint::of((Exactly(&options.into()), is_plain)) })
     }
 }
 

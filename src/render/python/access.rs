@@ -1,11 +1,12 @@
 //! `value.name`, `value[key]` and slices, as Jinja's sandbox allows them.
 
-use super::{Obj, Result, SeqKind, budget, fail, methods, print};
+use super::{Obj, Result, SeqKind, budget, error, fail, methods, print};
 use crate::value::{Value, lookup};
 
 /// `value.name`: an attribute first, then a key.
 pub fn attribute(value: &Obj, name: &str) -> Result<Obj> {
-    let found = match own_attribute(value.defined()?, name)? {
+    let defined = value.defined().map_err(|error| error!("`.{name}` cannot be read: {}", error.cause))?;
+    let found = match own_attribute(defined, name)? {
         None => own_item(value, &name.into())?,
         found => found,
     };

@@ -65,6 +65,17 @@ impl Args {
         }
     }
 
+    /// For a function that passes what it does not know on: takes those keywords out.
+    pub fn take_all_but(&mut self, known: &[&str]) -> Vec<(Text, Obj)> {
+        self.named.extract_if(.., |(name, _)| !known.contains(&name.as_str())).collect()
+    }
+
+    /// With `first` before the others, as a filter is called.
+    pub fn after(mut self, first: Obj) -> Self {
+        self.positional.insert(0, first);
+        self
+    }
+
     pub fn take(&mut self, name: &str) -> Option<Obj> {
         let at = self.named.iter().position(|(given, _)| given == name)?;
         Some(self.named.remove(at).1)

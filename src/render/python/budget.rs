@@ -27,12 +27,20 @@ thread_local! {
 }
 
 /// Runs one file's render on a fresh budget. No template value may outlive it.
-pub fn with_fresh<T>(allow_undefined: bool, render: impl FnOnce() -> T) -> T {
-    STEPS_LEFT.set(MAX_STEPS);
-    DEPTH.set(0);
-    ALLOWS_UNDEFINED.set(allow_undefined);
+pub fn with_fresh<T>(render: impl FnOnce() -> T) -> T {
+    // Under `pillar.items()`, another render is waiting for this one.
+    let outer = (STEPS_LEFT.replace(MAX_STEPS), DEPTH.replace(0), CYCLIC.take());
+    let result = with_stack(render);
+    CYCLIC.replace(outer.2).iter().filter_map(Weak::upgrade).for_each(|value| value.clear());
+    STEPS_LEFT.set(outer.0);
+    DEPTH.set(outer.1);
+    result
+}
+
+pub fn allowing_undefined<T>(is_allowed: bool, render: impl FnOnce() -> T) -> T {
+    let outer = ALLOWS_UNDEFINED.replace(is_allowed);
     let result = render();
-    CYCLIC.take().iter().filter_map(Weak::upgrade).for_each(|value| value.clear());
+    ALLOWS_UNDEFINED.set(outer);
     result
 }
 

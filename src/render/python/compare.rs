@@ -160,7 +160,7 @@ impl Members {
         }
     }
 
-    fn add(&mut self, item: &Obj) {
+    pub fn add(&mut self, item: &Obj) {
         match item.scalar() {
             Some(scalar) => _ = self.scalars.insert(scalar),
             None => self.others.push(item.clone()),

@@ -190,6 +190,10 @@ fn check_hashable(value: &Obj) -> Result<()> {
 }
 
 impl Obj {
+    pub fn expect_hashable(&self) -> Result<&Self> {
+        check_hashable(self).map(|()| self)
+    }
+
     /// Whether this type can be a key, whatever it holds.
     pub fn is_hashable(&self) -> bool {
         match self {

@@ -4,6 +4,7 @@
 pub mod access;
 mod args;
 pub mod budget;
+pub mod chance;
 pub mod compare;
 mod convert;
 mod dict;
@@ -11,8 +12,10 @@ pub mod format;
 pub mod methods;
 pub mod operators;
 pub mod percent;
+pub mod pretty;
 pub mod print;
 mod sequence;
+pub mod wrap;
 
 use std::any::Any;
 use std::rc::Rc;
@@ -142,6 +145,23 @@ impl Obj {
         Ok(Self::Markup(Text::new(text)))
     }
 
+    pub fn bytes(bytes: impl AsRef<[u8]>) -> Result<Self> {
+        budget::make_text(bytes.as_ref().len()).map(|()| Self::Bytes(bytes.as_ref().into()))
+    }
+
+    pub fn texts(texts: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self> {
+        Self::collect(texts.into_iter().map(Self::text))
+    }
+
+    pub fn dict(pairs: impl IntoIterator<Item = Result<(Obj, Obj)>>) -> Result<Self> {
+        Dict::from_pairs(pairs.into_iter().collect::<Result<Vec<_>>>()?).map(Self::Dict)
+    }
+
+    /// A dict whose keys are names.
+    pub fn record<'a>(fields: impl IntoIterator<Item = (&'a str, Obj)>) -> Result<Self> {
+        Self::dict(fields.into_iter().map(|(name, value)| Ok((name.into(), value))))
+    }
+
     /// New text that is markup if this is.
     pub fn text_like(&self, text: impl AsRef<str>) -> Result<Self> {
         if matches!(self, Self::Markup(_)) { Self::markup(text) } else { Self::text(text) }
@@ -212,6 +232,11 @@ impl Obj {
 
     pub fn expect_str(&self) -> Result<&str> {
         self.as_str().ok_or_else(|| self.unexpected("text"))
+    }
+
+    /// Bytes, or text as UTF-8.
+    pub fn expect_bytes(&self) -> Result<&[u8]> {
+        if let Self::Bytes(bytes) = self { Ok(bytes) } else { self.expect_str().map(str::as_bytes) }
     }
 
     pub fn as_int(&self) -> Option<i64> {

@@ -110,6 +110,16 @@ impl Obj {
         Self::seq(SeqKind::List, items)
     }
 
+    /// A list, refused as soon as it is too long.
+    pub fn collect(items: impl IntoIterator<Item = Result<Obj>>) -> Result<Self> {
+        let mut list = Vec::new();
+        for item in items {
+            budget::check_items(list.len())?;
+            list.push(item?);
+        }
+        Self::list(list)
+    }
+
     pub fn tuple(items: Vec<Obj>) -> Result<Self> {
         Self::seq(SeqKind::Tuple, items)
     }
@@ -127,6 +137,20 @@ impl Obj {
 
     pub fn as_seq(&self, kind: SeqKind) -> Option<&Rc<Seq>> {
         if let Self::Seq(seq) = self { Some(seq).filter(|seq| seq.kind.family() == kind) } else { None }
+    }
+
+    pub fn is_list(&self) -> bool {
+        self.as_seq(SeqKind::List).is_some()
+    }
+
+    pub fn is_list_or_tuple(&self) -> bool {
+        self.is_list() || self.as_seq(SeqKind::Tuple).is_some()
+    }
+
+    /// Whether it has items by number.
+    pub fn is_sequence(&self) -> bool {
+        matches!(self, Self::Str(_) | Self::Markup(_) | Self::Bytes(_))
+            || matches!(self, Self::Seq(seq) if seq.kind.is_indexable())
     }
 
     pub fn length(&self) -> Result<usize> {

@@ -42,15 +42,25 @@ pub struct Mirror {
     copies: HashMap<Arc<Subject>, Copy>,
     changes: BTreeMap<Place, Change>,
     unsettled: BTreeSet<Place>,
-    /// Grows whenever a copy changes.
+    /// Grows whenever a copy changes that has been handed out.
     version: u64,
+    on_demand: OnDemand,
     /// Whether the configuration and the inventory have been read once.
     pub has_started: bool,
+}
+
+/// The copies that compiles have asked for. Cloning it costs nothing.
+#[derive(Clone, Debug, Default)]
+pub struct OnDemand {
+    pub trees: imbl::HashMap<Arc<Subject>, Arc<Tree>>,
+    /// Grows whenever one of them changes or is dropped, but not when one is added.
+    pub version: u64,
 }
 
 #[derive(Default)]
 struct Copy {
     tree: Arc<Tree>,
+    is_handed_out: bool,
     poller: Option<Poller>,
 }
 
@@ -66,8 +76,8 @@ impl Mirror {
             },
             other => (other, None),
         };
-        let (copies, changes, unsettled) = Default::default();
-        Self { vigilance, watcher, copies, changes, unsettled, version: 0, has_started: false }
+        let (copies, changes, unsettled, on_demand) = Default::default();
+        Self { vigilance, watcher, copies, changes, unsettled, version: 0, on_demand, has_started: false }
     }
 
     /// The copy of `subject`, which is kept up to date from now on.
@@ -82,15 +92,28 @@ impl Mirror {
             self.copies.insert(subject.clone(), Copy { poller, ..Copy::default() });
             // A file that an edit brings in while it is still being written was never finished.
             let is_overdue = subject.extent != Extent::File || !self.has_started;
-            self.changes.insert(Place::top(subject), Change { is_overdue, ..Change::new(Event::Unknown) });
+            self.changes
+                .insert(Place::top(subject.clone()), Change { is_overdue, ..Change::new(Event::Unknown) });
             self.catch_up();
+            self.copies.entry(subject.clone()).and_modify(|copy| copy.is_handed_out = true);
+            if subject.extent.is_on_demand() {
+                self.on_demand.trees.insert(subject.clone(), self.copies[&subject].tree.clone());
+            }
         }
         self.copies[subject].tree.clone()
+    }
+
+    pub fn on_demand(&self) -> &OnDemand {
+        &self.on_demand
     }
 
     /// Stops mirroring the subjects that are no longer wanted.
     pub fn retain(&mut self, is_wanted: impl Fn(&Subject) -> bool) {
         for (subject, _) in self.copies.extract_if(|subject, _| !is_wanted(subject)) {
+            if self.on_demand.trees.remove(&subject).is_some() {
+                self.on_demand.version += 1;
+                self.version += 1;
+            }
             if let Some(watcher) = &mut self.watcher {
                 let ids = watcher.detach(&Place::top(subject));
                 watcher.release(ids);
@@ -219,7 +242,11 @@ impl Mirror {
         let keeps_old = |path: &str| !postponed.is_empty() && is_postponed(&place.with_path(path));
         if let Some(nodes) = replace_below(&old.nodes, &place.path, findings.nodes, keeps_old) {
             copy.tree = Arc::new(Tree::new(nodes));
-            self.version += 1;
+            self.version += u64::from(copy.is_handed_out);
+            if let Some(pinned) = self.on_demand.trees.get_mut(&place.subject) {
+                *pinned = copy.tree.clone();
+                self.on_demand.version += 1;
+            }
         }
     }
 
@@ -238,7 +265,7 @@ impl Mirror {
 
     fn poll(&mut self) -> Vec<(Place, Event)> {
         let mut events = Vec::new();
-        for (subject, Copy { tree, poller }) in &mut self.copies {
+        for (subject, Copy { tree, poller, .. }) in &mut self.copies {
             let changes = poller.iter_mut().flat_map(|poller| poller.poll(&subject.path, &tree.nodes));
             events.extend(changes.map(|(path, event)| (Place { subject: subject.clone(), path }, event)));
         }

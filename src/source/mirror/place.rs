@@ -21,6 +21,21 @@ pub enum Extent {
     Listing,
     /// A folder and the content of all below it.
     Tree,
+    /// These three are mirrored once a compile asks for them: what is at the path, the names and kinds
+    /// in a folder, and a file's bytes.
+    Kind,
+    Entries,
+    Content,
+}
+
+impl Extent {
+    pub fn is_configuration(self) -> bool {
+        matches!(self, Self::File | Self::Listing)
+    }
+
+    pub fn is_on_demand(self) -> bool {
+        matches!(self, Self::Kind | Self::Entries | Self::Content)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -41,7 +56,10 @@ impl Place {
 
     /// `None` for names that hold no pillar: git's folder, Kubernetes' `..data`, and what is not text.
     pub(super) fn child(&self, name: &OsStr) -> Option<Self> {
-        let name = name.to_str().filter(|name| *name != ".git" && !name.starts_with(".."))?;
+        let is_shown = |name: &&str| {
+            self.subject.extent == Extent::Entries || *name != ".git" && !name.starts_with("..")
+        };
+        let name = name.to_str().filter(is_shown)?;
         Some(if self.path.is_empty() {
             self.with_path(name)
         } else {

@@ -13,7 +13,7 @@ use super::change::{Change, Event};
 use super::read::{self, Content};
 use super::watch::{Role, Watcher};
 use super::{Extent, Place};
-use crate::source::tree::{File, MAX_ENTRIES, MAX_FILE_BYTES, MAX_FOLDER_DEPTH, MAX_LINKS, Node};
+use crate::source::tree::{File, Kind, MAX_ENTRIES, MAX_FILE_BYTES, MAX_FOLDER_DEPTH, MAX_LINKS, Node};
 use crate::value::{Diagnostic, FileName};
 
 const KUBERNETES_DATA: &str = "..data";
@@ -86,11 +86,23 @@ impl<'a> Scanner<'a> {
 
     fn read(&mut self, place: &Place, path: &Path) -> io::Result<Option<Node>> {
         let (kind, extent) = (fs::metadata(path)?.file_type(), place.subject.extent);
+        let unopened = || {
+            let kind = if kind.is_dir() {
+                Kind::Folder
+            } else if kind.is_file() {
+                Kind::File
+            } else {
+                Kind::Other
+            };
+            Ok(Some(Node::Unopened { kind, is_link: place.full_path().is_symlink() }))
+        };
         match extent {
-            Extent::File if kind.is_dir() => Ok(Some(Node::Folder)),
+            Extent::Kind => unopened(),
+            Extent::Entries if !place.path.is_empty() => unopened(),
+            Extent::File | Extent::Content if kind.is_dir() => Ok(Some(Node::Folder)),
             Extent::Listing if !place.path.is_empty() => Ok(Some(Node::Other)),
             _ if kind.is_dir() => self.read_folder(place, path).map(|()| Some(Node::Folder)),
-            Extent::File | Extent::Tree if kind.is_file() => self.read_file(place, path),
+            Extent::File | Extent::Content | Extent::Tree if kind.is_file() => self.read_file(place, path),
             _ => Ok(Some(Node::Other)),
         }
     }
@@ -215,7 +227,7 @@ impl<'a> Scanner<'a> {
 }
 
 fn is_absence(error: &io::Error) -> bool {
-    matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory)
+    matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory | ErrorKind::InvalidFilename)
 }
 
 fn file_name(place: &Place) -> Arc<FileName> {

@@ -16,6 +16,7 @@ pub struct Layout {
     pub flow: Option<bool>,
     /// Writes a collection that occurs twice once, and then an alias.
     pub anchors: bool,
+    pub escapes_unicode: bool,
 }
 
 pub fn dump(value: &Value, layout: Layout) -> String {
@@ -23,17 +24,17 @@ pub fn dump(value: &Value, layout: Layout) -> String {
     if layout.anchors {
         writer.find_repeats(value, &mut HashSet::default());
     }
-    emitted(80, |emitter| writer.write(emitter, value))
+    emitted(80, layout.escapes_unicode, |emitter| writer.write(emitter, value))
 }
 
 /// Text in double quotes, on one line.
 pub fn double_quoted(text: &str) -> String {
-    emitted(-1, |emitter| emitter.scalar(text, ScalarStyle::DoubleQuoted)).trim_end().to_owned()
+    emitted(-1, false, |emitter| emitter.scalar(text, ScalarStyle::DoubleQuoted)).trim_end().to_owned()
 }
 
-fn emitted(width: i32, write: impl FnOnce(&mut Emitter)) -> String {
+fn emitted(width: i32, escapes_unicode: bool, write: impl FnOnce(&mut Emitter)) -> String {
     let mut out = Vec::new();
-    let mut emitter = Emitter::new(&mut out, width);
+    let mut emitter = Emitter::new(&mut out, width, escapes_unicode);
     write(&mut emitter);
     emitter.finish();
     String::from_utf8_lossy(&out).into_owned()

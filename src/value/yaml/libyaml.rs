@@ -146,7 +146,7 @@ pub struct Emitter<'a> {
 
 impl<'a> Emitter<'a> {
     /// Lines fold past `width`, or never if it is negative.
-    pub fn new(out: &'a mut Vec<u8>, width: c_int) -> Self {
+    pub fn new(out: &'a mut Vec<u8>, width: c_int, escapes_unicode: bool) -> Self {
         unsafe fn append(out: *mut c_void, bytes: *mut u8, len: u64) -> c_int {
             // SAFETY: `out` is the vector that the emitter borrows, and libyaml passes its own buffer.
             unsafe {
@@ -159,7 +159,7 @@ impl<'a> Emitter<'a> {
         unsafe {
             assert!(sys::yaml_emitter_initialize(raw.as_mut_ptr()).ok, "libyaml cannot fail to start");
             sys::yaml_emitter_set_output(raw.as_mut_ptr(), append, ptr::from_mut(out).cast());
-            sys::yaml_emitter_set_unicode(raw.as_mut_ptr(), true);
+            sys::yaml_emitter_set_unicode(raw.as_mut_ptr(), !escapes_unicode);
             sys::yaml_emitter_set_width(raw.as_mut_ptr(), width);
         }
         let mut emitter = Self { raw, out: PhantomData };

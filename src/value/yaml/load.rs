@@ -17,6 +17,11 @@ pub fn load(text: &str, locate: Locate) -> Result<Value, ParseError> {
     Builder::new(text, locate, false).document()
 }
 
+/// Without Salt's changes, as its serializer reads: `0644` is octal, and of two equal keys the last wins.
+pub fn load_plain(text: &str, locate: Locate) -> Result<Value, ParseError> {
+    Builder { is_plain_yaml: true, ..Builder::new(text, locate, false) }.document()
+}
+
 pub fn load_yamlex(text: &str, locate: Locate) -> Result<Value, ParseError> {
     let document = Builder::new(text, locate, true).document()?;
     Ok(if document == Value::Null { document } else { aggregated(document) })
@@ -26,6 +31,7 @@ struct Builder<'a> {
     parser: Parser<'a>,
     locate: Locate<'a>,
     is_yamlex: bool,
+    is_plain_yaml: bool,
     /// `None` while the anchor's node is still open.
     anchors: HashMap<Text, Option<Anchored>>,
     /// The size so far, with aliases expanded, and how much of it they added.
@@ -48,6 +54,7 @@ impl<'a> Builder<'a> {
             parser,
             locate,
             is_yamlex,
+            is_plain_yaml: false,
             anchors: HashMap::default(),
             bytes: 0,
             aliased_bytes: 0,
@@ -154,6 +161,8 @@ impl<'a> Builder<'a> {
             "str" => Value::Str(text),
             "int" if self.is_yamlex => parse_int(without_leading_zeros(&text), 10)
                 .ok_or("yamlex reads decimal integers only; write it in decimal, or quote it")?,
+            // With a sign, Salt leaves the leading zero alone.
+            "int" if self.is_plain_yaml && text.starts_with('0') => construct("int", &format!("+{text}"))?,
             _ => construct(type_name, &text)?,
         };
         Ok(if tagged == Some("!aggregate") { aggregated(value) } else { value })
@@ -193,8 +202,8 @@ impl<'a> Builder<'a> {
                 Key::Ordinary(key) => {
                     match map.get(&key) {
                         Some(held) if self.is_yamlex => value = merge::aggregate(held, &value),
-                        Some(_) => return Err(repeated_key(&key, line)),
-                        None => {}
+                        Some(_) if !self.is_plain_yaml => return Err(repeated_key(&key, line)),
+                        _ => {}
                     }
                     key
                 }
@@ -235,7 +244,7 @@ impl<'a> Builder<'a> {
         for (source, line) in sources {
             for (key, entry) in source.entries() {
                 let is_overridden = own.get(key).is_some() || spellings.contains(&key.to_string());
-                match (self.is_yamlex, merged.get(key)) {
+                match (self.is_yamlex || self.is_plain_yaml, merged.get(key)) {
                     (false, _) if is_overridden => {}
                     (false, Some(_)) => return Err(repeated_key(key, *line)),
                     _ => merged.insert_entry(key.clone(), entry.clone()),

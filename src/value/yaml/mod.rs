@@ -6,7 +6,7 @@ mod load;
 mod scalar;
 
 pub use dump::{Layout, double_quoted, dump};
-pub use load::{load, load_yamlex};
+pub use load::{load, load_plain, load_yamlex};
 pub use scalar::{plain_text, resolve_plain};
 
 /// What to do about libyaml's `problem` with this line.

@@ -261,8 +261,8 @@ impl<'s> Parser<'s> {
 
     pub(super) fn filter_call(&mut self) -> Result<FilterCall> {
         let name = self.dotted_name()?;
-        let filter = filters::find(&name);
-        if filter.is_none() && !filters::exists_in_salt(&name) {
+        let filter = filters::find_in_dialect(&name, self.is_plain);
+        if filter.is_none() {
             self.note_unknown(filters::missing(&name).cause);
         }
         Ok(FilterCall {

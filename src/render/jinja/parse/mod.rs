@@ -22,7 +22,7 @@ pub fn parse(
     syntax: &Syntax,
 ) -> std::result::Result<Template, Diagnostic> {
     let parsed = tokenize(source, &syntax.config).and_then(|tokens| {
-        let mut parser = Parser { tokens, ..Parser::default() };
+        let mut parser = Parser { tokens, is_plain: syntax.is_plain, ..Parser::default() };
         let (body, _) = parser.statements(None, &[])?;
         match parser.unknown_names.into_iter().next() {
             Some(unknown) => Err(unknown),
@@ -40,6 +40,7 @@ struct Parser<'s> {
     blocks: Vec<Arc<Block>>,
     /// Which of them the macro being parsed has named so far.
     special_names: SpecialNames,
+    is_plain: bool,
     is_in_loop: bool,
     /// Directly inside an `if`, where Jinja2 lets an unknown filter pass until it is reached.
     is_conditional: bool,

@@ -76,6 +76,11 @@ impl<'s> Parser<'s> {
         let kind = match opener.tag {
             "if" => self.conditional(opener)?,
             "for" => self.for_loop(opener)?,
+            "break" | "continue" if self.is_plain => {
+                return Err(
+                    self.error("Salt has no `break` or `continue` in a stack's files; use `for ... if`")
+                );
+            }
             "break" if self.is_in_loop => StmtKind::Break,
             "continue" if self.is_in_loop => StmtKind::Continue,
             "set" => self.assignment(opener)?,

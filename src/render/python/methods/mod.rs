@@ -3,6 +3,7 @@
 mod codec;
 pub mod dict;
 mod list;
+mod set;
 pub mod text;
 
 use self::codec::Codec;
@@ -26,6 +27,14 @@ fn supported(value: &Obj, name: &str) -> Option<Obj> {
                 budget::spend(text.len() / 64)?;
                 match (this, method(text, args)?) {
                     (Obj::Markup(_), Obj::Str(result)) => Ok(Obj::Markup(result)),
+                    (Obj::Markup(_), Obj::Seq(parts)) => Obj::seq(
+                        parts.kind,
+                        parts
+                            .items()
+                            .iter()
+                            .map(|part| Obj::markup(part.expect_str()?))
+                            .collect::<Result<_>>()?,
+                    ),
                     (_, result) => Ok(result),
                 }
             }))
@@ -40,6 +49,15 @@ fn supported(value: &Obj, name: &str) -> Option<Obj> {
         Obj::Seq(seq) if seq.kind.is_indexable() => {
             list::reading_method(name).map(|method| bind(name, seq.clone(), method))
         }
+        Obj::Seq(seq) if seq.kind == SeqKind::Set => {
+            set::method(name).map(|method| bind(name, seq.clone(), method))
+        }
+        Obj::Float(number) if name == "is_integer" => {
+            Some(bind(name, *number, |number, args| args.none().map(|()| (number.fract() == 0.0).into())))
+        }
+        _ if name == "bit_length" => value.as_big_int().map(|number| {
+            bind(name, number, |number, args| args.none().map(|()| (number.bits() as usize).into()))
+        }),
         _ => None,
     }
 }
@@ -47,14 +65,9 @@ fn supported(value: &Obj, name: &str) -> Option<Obj> {
 /// Stands in for a method that Python has and pillard lacks, so that it is not taken as undefined.
 fn unsupported(value: &Obj, name: &str) -> Option<Obj> {
     let lacking = match value {
-        Obj::Str(_) | Obj::Markup(_) => "maketrans translate",
-        Obj::Int(_) | Obj::BigInt(_) | Obj::Float(_) => {
-            "as_integer_ratio bit_count bit_length conjugate hex is_integer to_bytes"
-        }
+        Obj::Int(_) | Obj::BigInt(_) => "as_integer_ratio bit_count conjugate to_bytes",
+        Obj::Float(_) => "as_integer_ratio conjugate hex",
         Obj::Dict(dict) if dict.is_ordered.get() => "move_to_end",
-        Obj::Seq(seq) if seq.kind == SeqKind::Set => {
-            "add clear copy difference discard intersection isdisjoint issubset issuperset pop remove union update"
-        }
         Obj::Bytes(_) if text::method(name).is_some() => name,
         _ => return None,
     };

@@ -1,9 +1,12 @@
 //! The methods of `str`. Offsets count characters, not bytes.
 
+use itertools::Itertools;
 use unicode_general_category::{GeneralCategory, get_general_category};
 
 use super::codec::Codec;
-use crate::render::python::{Args, Obj, Optional, Result, SeqKind, budget, error, fail, format, print};
+use crate::render::python::{
+    Args, Obj, Optional, Result, SeqKind, access, budget, error, fail, format, print,
+};
 use crate::value::python::{is_printable, is_space};
 
 pub type Method = fn(&str, Args) -> Result<Obj>;
@@ -42,7 +45,7 @@ pub fn method(name: &str) -> Option<Method> {
         "rsplit" => |text, args| split(text, args, true),
         "splitlines" => |text, args| {
             let keeps_ends = args.bind([], ["keepends"])?.1[0].flag_or(false)?;
-            texts(lines(text).map(|(line, with_end)| if keeps_ends { with_end } else { line }))
+            Obj::texts(lines(text).map(|(line, with_end)| if keeps_ends { with_end } else { line }))
         },
         "partition" => |text, args| partition(text, args, false),
         "rpartition" => |text, args| partition(text, args, true),
@@ -76,6 +79,8 @@ pub fn method(name: &str) -> Option<Method> {
             let zeros = missing_width(text, &args.one("width")?)?;
             Obj::text([sign, &"0".repeat(zeros), digits].concat())
         },
+        "maketrans" => |_, args| translation_table(args),
+        "translate" => |text, args| translate(text, &args.one("table")?),
         "expandtabs" => expand_tabs,
         "isalpha" => |text, args| is_all(text, args, char::is_alphabetic),
         "isalnum" => |text, args| is_all(text, args, char::is_alphanumeric),
@@ -116,15 +121,6 @@ fn changed(args: Args, text: String) -> Result<Obj> {
     args.none().and_then(|()| Obj::text(text))
 }
 
-fn texts<'a>(parts: impl Iterator<Item = &'a str>) -> Result<Obj> {
-    let mut items = Vec::new();
-    for part in parts {
-        budget::check_items(items.len())?;
-        items.push(Obj::text(part)?);
-    }
-    Obj::list(items)
-}
-
 fn is_cased(c: char) -> bool {
     c.is_lowercase() || c.is_uppercase()
 }
@@ -143,9 +139,10 @@ fn is_all(text: &str, args: Args, test: fn(char) -> bool) -> Result<Obj> {
 
 pub fn capitalize(text: &str) -> String {
     let mut chars = text.chars();
-    chars.next().map_or_else(String::new, |first| {
-        first.to_uppercase().collect::<String>() + &chars.as_str().to_lowercase()
-    })
+    // Where a capital is two letters, as `ß` is `SS`, only the first stays one.
+    let mut first = chars.next().into_iter().flat_map(char::to_uppercase);
+    first.next().into_iter().chain(first.flat_map(char::to_lowercase)).collect::<String>()
+        + &chars.as_str().to_lowercase()
 }
 
 fn stripped(args: Args) -> Result<impl Fn(char) -> bool> {
@@ -176,9 +173,9 @@ fn split(text: &str, args: Args, from_right: bool) -> Result<Obj> {
     let max_parts = usize::try_from(max_splits.int_or(-1)?).map_or(usize::MAX, |splits| splits + 1);
     let parts = match separator.as_ref().map(Obj::expect_str).transpose()? {
         Some("") => fail!("the separator is empty; use `| list` for the characters"),
-        Some(separator) if from_right => texts(text.rsplitn(max_parts, separator))?,
-        Some(separator) => texts(text.splitn(max_parts, separator))?,
-        None => texts(words(text, max_parts, from_right))?,
+        Some(separator) if from_right => Obj::texts(text.rsplitn(max_parts, separator))?,
+        Some(separator) => Obj::texts(text.splitn(max_parts, separator))?,
+        None => Obj::texts(words(text, max_parts, from_right))?,
     };
     if let (Obj::Seq(list), true) = (&parts, from_right) {
         list.change(|items| items.make_contiguous().reverse())?;
@@ -285,4 +282,41 @@ fn expand_tabs(text: &str, args: Args) -> Result<Obj> {
         column = if matches!(c, '\n' | '\r') { 0 } else { column + count };
     }
     Obj::text(out)
+}
+
+fn code_of(c: char) -> Obj {
+    Obj::Int(u32::from(c).into())
+}
+
+fn translation_table(args: Args) -> Result<Obj> {
+    let key = |key: Obj| match key.as_str().map(|text| text.chars().exactly_one()) {
+        Some(only) => only.map(code_of).map_err(|_| error!("a key must be one character")),
+        None => key.expect_int().map(Obj::Int),
+    };
+    match args.bind(["x"], ["y", "z"])? {
+        ([table], [None, _]) => {
+            Obj::dict(table.expect_dict()?.pairs()?.into_iter().map(|(from, to)| Ok((key(from)?, to))))
+        }
+        ([from], [Some(to), removed]) if from.length()? == to.length()? => {
+            let replaced = from.expect_str()?.chars().map(code_of).zip(to.expect_str()?.chars().map(code_of));
+            Obj::dict(replaced.chain(removed.str_or("")?.chars().map(|c| (code_of(c), Obj::None))).map(Ok))
+        }
+        _ => fail!("the first two arguments must be equally long"),
+    }
+}
+
+fn translate(text: &str, table: &Obj) -> Result<Obj> {
+    let replacement = |c| match access::own_item(table, &code_of(c))?.unwrap_or(code_of(c)) {
+        Obj::None => Ok(String::new()),
+        Obj::Str(text) | Obj::Markup(text) => Ok(text.into()),
+        code => u32::try_from(code.expect_int()?)
+            .ok()
+            .and_then(char::from_u32)
+            .map(String::from)
+            .ok_or_else(|| error!("that is no character's code")),
+    };
+    if !text.is_empty() && !table.is_sequence() {
+        table.expect_dict()?;
+    }
+    budget::spend(text.len()).and_then(|()| join("", text.chars().map(replacement)))
 }

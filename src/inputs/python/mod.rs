@@ -1,0 +1,155 @@
+//! Asks real Salt, in a Python worker, for what pillard cannot do itself.
+//!
+//! A compile keeps one worker from its first call to its end, so that `__context__` lasts as in Salt.
+
+mod pool;
+pub mod wire;
+mod worker;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use self::pool::Lease;
+pub(super) use self::pool::Pool;
+use super::question::Question;
+use super::{Data, Inputs};
+use crate::value::{Diagnostic, FileName, Map, Value};
+
+const NEEDS_PYTHON: &str = "needs Python; set `python` under `pillard:` to a Python that has Salt, such as /opt/saltstack/salt/bin/python3";
+
+/// The refusal of something that only Python can do.
+pub fn needs_python(what: impl std::fmt::Display) -> Diagnostic {
+    Diagnostic::new(format!("{what} {NEEDS_PYTHON}"))
+}
+
+pub fn is_for_lack_of_python(error: &Diagnostic) -> bool {
+    error.cause.ends_with(NEEDS_PYTHON)
+}
+
+#[derive(Default)]
+pub(super) struct Session {
+    lease: Option<Lease>,
+    /// What the worker was last told, which need not be sent again.
+    compile: Value,
+    grains: Value,
+    pillar: Value,
+}
+
+/// An operation of `worker.py`, with its arguments in [`wire`] form.
+pub struct Request<'a> {
+    /// What to call it in messages.
+    pub what: &'a str,
+    pub operation: &'a str,
+    pub arguments: Vec<Value>,
+}
+
+impl Inputs {
+    pub fn has_python(&self) -> bool {
+        self.world.has_python()
+    }
+
+    /// The result, in [`wire`] form. What Python changes in the grains and the pillar is passed on.
+    pub fn ask_python(&self, request: Request) -> Result<Value, Diagnostic> {
+        let (what, pool) = (request.what, self.world.host.workers.as_ref());
+        let pool = pool.ok_or_else(|| needs_python(what))?;
+        self.with_effects(&format!("Python: {what}"), || {
+            self.replay(&Question::Plugins);
+            self.replay(&Question::Whole(Data::MasterOptions));
+            let grains = self.whole(Data::Grains)?;
+            let reply = self.exchange(pool, grains, request);
+            let reply = reply.map_err(|cause| Diagnostic::new(format!("{what} failed: {cause}")))?;
+            match reply.field("error") {
+                Some(cause) => Err(failure(what, cause, &reply)),
+                None => {
+                    self.take_changes(&reply).map(|()| reply.field("result").cloned().unwrap_or_default())
+                }
+            }
+        })
+    }
+
+    fn exchange(&self, pool: &Arc<Pool>, grains: Arc<Map>, request: Request) -> Result<Arc<Map>, String> {
+        let session = &mut *self.python.borrow_mut();
+        let worker = match &mut session.lease {
+            Some(lease) => lease,
+            none => none.insert(pool.lease(&self.world.snapshot)?),
+        }
+        .worker();
+        let mut message = Map::from_iter([
+            ("operation", request.operation.into()),
+            ("arguments", request.arguments.into()),
+        ]);
+        let git_roots = self.world.git.iter().flat_map(|git| &git.roots).map(|root| worker.check_out(root));
+        let git_roots = git_roots.collect::<Result<Vec<_>, _>>()?;
+        let state = [
+            ("compile", &mut session.compile, self.description(&git_roots)),
+            ("grains", &mut session.grains, Value::Map(grains)),
+            ("pillar", &mut session.pillar, Value::Map(self.so_far(Data::Pillar))),
+        ];
+        for (name, told, now) in state.into_iter().filter(|(_, told, now)| !told.is_identical(now)) {
+            message.insert(name, wire::encode(&now));
+            *told = now;
+        }
+        worker.ask(message)
+    }
+
+    /// All that the worker needs to set Salt up for this compile.
+    fn description(&self, git_roots: &[PathBuf]) -> Value {
+        let (config, settings) = (&self.world.snapshot.config, self.settings());
+        let paths = |paths: &[PathBuf]| {
+            Value::from(Vec::from_iter(paths.iter().map(|path| Value::from(path.as_path()))))
+        };
+        let mut options = (*config.written).clone();
+        options.update(&self.world.own_options(Data::MasterOptions));
+        options.insert(
+            "file_roots",
+            Map::from_iter(settings.file_roots.iter().map(|(env, roots)| (env.as_str(), paths(roots))))
+                .into(),
+        );
+        for name in ["extension_modules", "gpg_keydir"] {
+            if let Some(path) = config.written.field(name).and_then(Value::as_str) {
+                options.insert(name, settings.resolve(path).as_path().into());
+            }
+        }
+        if let Some(git) = &self.world.git {
+            options.insert("pillar_roots", Map::from_iter([(git.env.as_str(), paths(git_roots))]).into());
+            options.insert("ext_pillar", Vec::new().into());
+        }
+        let checkouts = self.world.git.iter().flat_map(|git| &git.roots).zip(git_roots);
+        let text = |text: Option<&str>| text.map_or(Value::Null, Value::from);
+        let description = [
+            ("options", options.into()),
+            (
+                "config_file",
+                config.file.clone().unwrap_or_else(|| settings.folder.join("master")).as_path().into(),
+            ),
+            ("id", self.id().into()),
+            ("saltenv", text(self.environments().saltenv(settings))),
+            ("pillarenv", text(self.environments().pillarenv(settings))),
+            (
+                "checkouts",
+                Map::from_iter(checkouts.map(|(root, at)| (root.path.as_path(), at.as_path().into()))).into(),
+            ),
+        ];
+        Map::from_iter(description).into()
+    }
+
+    fn take_changes(&self, reply: &Map) -> Result<(), Diagnostic> {
+        let session = &mut *self.python.borrow_mut();
+        for (name, data, told) in
+            [("grains", Data::Grains, &mut session.grains), ("pillar", Data::Pillar, &mut session.pillar)]
+        {
+            if let Some(Value::Map(changed)) = reply.field(name).map(wire::decode).transpose()? {
+                *told = Value::Map(changed.clone());
+                self.write(data, changed, true);
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Placed in the site's own Python file, if the exception came through one.
+fn failure(what: &str, cause: &Value, reply: &Map) -> Diagnostic {
+    let file = reply.field("file").and_then(Value::as_str).map(|path| FileName::standalone(path.as_ref()));
+    let line = reply.field("line").and_then(|line| line.to_string().parse().ok());
+    Diagnostic { file, line, cause: format!("{what} failed in Python: {cause}") }
+}

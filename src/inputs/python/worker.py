@@ -1,0 +1,260 @@
+"""Runs Salt's own modules for pillard. Each request and each reply is one line of JSON; see wire.rs."""
+
+import base64
+import collections.abc
+import contextlib
+import importlib.machinery
+import io
+import json
+import logging
+import os
+import re
+import select
+import shutil
+import signal
+import sys
+import sysconfig
+import threading
+import traceback
+import types
+from pathlib import Path
+from typing import Any, BinaryIO
+
+Message = dict[str, Any]
+
+
+class Wire:
+    """Converts values. What is not plain data stays here, and pillard gets a handle to it."""
+
+    def __init__(self) -> None:
+        self.objects: list[Any] = []
+
+    def encode(self, value: Any) -> Any:
+        if value is None or isinstance(value, (bool, int, float, str)):
+            return value
+        if isinstance(value, (bytes, bytearray)):
+            return ["bytes", base64.b64encode(value).decode()]
+        if isinstance(value, collections.abc.Mapping):
+            return ["dict", *(self.encode(part) for pair in value.items() for part in pair)]
+        if isinstance(value, tuple):
+            return ["tuple", *map(self.encode, value)]
+        if isinstance(value, (set, frozenset)):
+            # Python's own order differs from one process to the next, and so would the ETag.
+            return ["set", *map(self.encode, sorted(value, key=repr))]
+        if isinstance(value, (collections.abc.Sequence, collections.abc.MappingView, types.GeneratorType)):
+            return ["list", *map(self.encode, value)]
+        self.objects.append(value)
+        return ["object", len(self.objects) - 1, type(value).__name__, str(value)]
+
+    def decode(self, wired: Any) -> Any:
+        if not isinstance(wired, list):
+            return wired
+        tag, *items = wired
+        if tag == "bytes":
+            return base64.b64decode(items[0])
+        if tag == "object":
+            return self.objects[items[0]]
+        parts = [self.decode(item) for item in items]
+        if tag == "dict":
+            return dict(zip(parts[::2], parts[1::2], strict=True))
+        return {"list": list, "tuple": tuple, "set": set}[tag](parts)
+
+
+class SiteCode:
+    """Loads a site's Python files from pillard's snapshot, and never from bytecode, which goes stale."""
+
+    def __init__(self, sources: dict[str, bytes], libraries: tuple[str, ...]) -> None:
+        self.libraries = libraries
+        self.pinned: dict[str, bytes] = {}
+        self.from_disk: dict[str, bytes] = {}
+        for path, source in sources.items():
+            self.pin(path, source)
+        load_library = importlib.machinery.SourceFileLoader.get_code
+
+        def get_code(loader: importlib.machinery.SourceFileLoader, name: str) -> types.CodeType | None:
+            path = loader.get_filename(name)
+            if not self.owns(path):
+                return load_library(loader, name)
+            return compile(self.source(path), path, "exec", dont_inherit=True)
+
+        importlib.machinery.SourceFileLoader.get_code = get_code  # type: ignore[method-assign,assignment]
+
+    def owns(self, path: str) -> bool:
+        return not path.startswith(self.libraries) and "-packages/" not in path
+
+    def pin(self, path: str, source: bytes) -> None:
+        self.pinned[os.path.realpath(path)] = source
+
+    def source(self, path: str) -> bytes:
+        if (pinned := self.pinned.get(os.path.realpath(path))) is not None:
+            return pinned
+        self.from_disk[path] = Path(path).read_bytes()
+        return self.from_disk[path]
+
+    def forget_edited_imports(self) -> None:
+        """A helper that a `#!py` file imports may lie anywhere, so pillard does not watch it."""
+        importlib.invalidate_caches()
+        with contextlib.suppress(OSError):
+            if all(Path(path).read_bytes() == source for path, source in self.from_disk.items()):
+                return
+        for name, module in list(sys.modules.items()):
+            if getattr(module, "__file__", None) in self.from_disk:
+                del sys.modules[name]
+        self.from_disk.clear()
+
+
+class Worker:
+    """The methods without an underscore, other than `answer`, are the operations that pillard asks for."""
+
+    def __init__(self, greeting: Message) -> None:
+        import salt.config
+        import salt.pillar
+        import salt.utils.secret
+
+        class Pillar(salt.pillar.Pillar):  # type: ignore[misc]
+            def __gather_avail(self) -> Message:
+                """pillard finds the SLS files, so Salt need not list them for each compile."""
+                return {}
+
+        salt.utils.secret.mask_pillar.set(False)
+        self.new_pillar = Pillar
+        self.salt: Any = None
+        self.wire = Wire()
+        self.scratch = Path(greeting["scratch"])
+        self.code = SiteCode(greeting["sources"], ("<", sysconfig.get_path("stdlib"), *salt.__path__))
+        self.module_dirs = self._link_unsynced(greeting["unsynced"])
+        self.state: Message = {}
+        self.told: Message = {}
+
+    def answer(self, request: Message) -> Message:
+        if "compile" in request:
+            self.wire = Wire()
+        news = {name: request[name] for name in ("compile", "grains", "pillar") if name in request}
+        self.told.update(news)
+        self.state.update({name: self.wire.decode(wired) for name, wired in news.items()})
+        if "compile" in news or "grains" in news:
+            self._set_up(self.state["compile"])
+        if news:
+            self.salt.pillar_data.clear()
+            self.salt.pillar_data.update(self.wire.decode(self.told["pillar"]))
+        result = getattr(self, request["operation"])(*map(self.wire.decode, request["arguments"]))
+        reply = {"result": self.wire.encode(result)}
+        for name, now in (("grains", self.salt.opts["grains"]), ("pillar", self.salt.pillar_data)):
+            if (wired := self.wire.encode(now)) != self.told[name]:
+                reply[name] = self.told[name] = wired
+        return reply
+
+    def describe(self, error: BaseException) -> Message:
+        """Salt puts the trace of a renderer's exception into the text of its own, so the text is read."""
+        trace = "".join(traceback.format_exception(error, chain=False))
+        places = re.findall(r'File "([^"]+)", line (\d+)', trace)
+        last_frame = trace.rpartition('  File "')[2].splitlines()[1:]
+        reply: Message = {"error": " ".join(line for line in last_frame if not line.startswith(" ")).strip()}
+        for path, line in places:
+            if self.code.owns(path):
+                for name, folder in self.state.get("compile", {}).get("checkouts", {}).items():
+                    path = path.replace(folder, name)
+                reply.update(file=os.path.realpath(path) if str(self.scratch) in path else path, line=line)
+        return reply
+
+    def has_function(self, name: str) -> bool:
+        return name in self.salt.functions if "." in name else hasattr(self.salt.functions, name)
+
+    def call(self, function: Any, positional: list[Any], named: Message) -> Any:
+        """Also gives the arguments back, which the function may have changed in place."""
+        function = self.salt.functions[function] if isinstance(function, str) else function
+        return [function(*positional, **named), [*positional, *named.values()]]
+
+    def attribute(self, owner: Any, name: str) -> list[Any]:
+        return [getattr(owner, name)] if hasattr(owner, name) else []
+
+    def filter(self, name: str) -> Any:
+        import salt.utils.templates
+
+        return salt.utils.templates.JinjaFilter.salt_jinja_filters[name]
+
+    def render(self, name: str, data: Any, is_stream: bool, source: bytes, keywords: Message) -> Any:
+        if name not in self.salt.rend:
+            raise LookupError("Salt has no such renderer; check its spelling, or install what it needs")
+        for root, folder in self.state["compile"]["checkouts"].items():
+            if keywords["tmplpath"].startswith(root + "/"):
+                keywords["tmplpath"] = folder + keywords["tmplpath"].removeprefix(root)
+        self.code.pin(keywords["tmplpath"], source)
+        data = io.StringIO(data) if is_stream else data
+        saltenv, sls = keywords.pop("saltenv"), keywords.pop("sls")
+        result = self.salt.rend[name](data, saltenv, sls, renderers=self.salt.rend, **keywords)
+        return [result.getvalue(), True] if isinstance(result, io.StringIO) else [result, False]
+
+    def ext_pillar(self, name: str, argument: Any, gathered: list[Message]) -> Any:
+        """`gathered` is empty while the pillar so far is `__pillar__` itself."""
+        if name not in self.salt.ext_pillars:
+            raise LookupError("Salt has no such ext_pillar; check its spelling, or install what it needs")
+        pillar = gathered[0] if gathered else self.salt.pillar_data
+        return [self.salt._external_pillar_data(pillar, argument, name), pillar]
+
+    def _set_up(self, compile: Message) -> None:
+        """New loaders for each compile, as on a master, so that no module keeps one minion's data."""
+        import salt.config
+
+        if self.salt is not None:
+            self.salt.destroy()
+        self.code.forget_edited_imports()
+        os.chdir(os.path.dirname(compile["config_file"]))
+        written = {**self.wire.decode(self.wire.encode(compile["options"])), "conf_file": compile["config_file"]}
+        options = salt.config.apply_master_config(written)
+        options["module_dirs"] = [*options["module_dirs"], *self.module_dirs]
+        if not os.path.isdir(options["cachedir"]):
+            options["cachedir"] = str(self.scratch / "cache")
+        salt.config.apply_sdb(options)
+        self.salt = self.new_pillar(
+            options, self.state["grains"], compile["id"], compile["saltenv"], pillarenv=compile["pillarenv"]
+        )
+
+    def _link_unsynced(self, folders: list[str]) -> list[str]:
+        """Salt takes `_modules` from any folder of `module_dirs`, the last first."""
+        parents = []
+        for at, folder in enumerate(reversed([Path(folder) for folder in folders if os.path.isdir(folder)])):
+            parent = self.scratch / f"modules-{at}"
+            parent.mkdir()
+            (parent / folder.name).symlink_to(folder)
+            parents.append(str(parent))
+        return parents
+
+
+def end_with_pillard(channel: BinaryIO, scratch: str) -> None:
+    """Also ends a worker that hangs, and whatever it has started."""
+    hang_up = select.poll()
+    hang_up.register(channel, select.POLLHUP)
+    hang_up.poll()
+    shutil.rmtree(scratch, ignore_errors=True)
+    os.killpg(0, signal.SIGKILL)
+
+
+def send(channel: BinaryIO, reply: Message) -> None:
+    channel.write(json.dumps(reply).encode() + b"\n")
+    channel.flush()
+
+
+def main() -> None:
+    greeting = Wire().decode(json.loads(sys.stdin.buffer.readline()))
+    # Modules may read standard input, and must not find requests there.
+    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(0), "wb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    threading.Thread(target=end_with_pillard, args=(requests, greeting["scratch"]), daemon=True).start()
+    sys.path[:] = filter(None, sys.path)
+    logging.disable(logging.CRITICAL)
+    try:
+        worker = Worker(greeting)
+    except ImportError as error:
+        return send(replies, {"error": str(error)})
+    send(replies, {})
+    for line in requests:
+        try:
+            send(replies, worker.answer(json.loads(line)))
+        except BaseException as error:  # noqa: BLE001  (even `sys.exit` fails only the compile)
+            send(replies, worker.describe(error))
+    end_with_pillard(requests, greeting["scratch"])
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,164 @@
+//! One Python process, spoken to in lines of JSON over a socket.
+
+use std::fs;
+use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
+use std::sync::Arc;
+use std::time::Duration;
+
+use rustix::process::{Pid, Signal, kill_process_group};
+use tempfile::TempDir;
+
+use super::wire;
+use crate::config::{Python, hide_own_variables};
+use crate::source::{Root, Snapshot};
+use crate::value::json::{self, Style};
+use crate::value::{Fingerprint, Map, Value};
+
+const SCRIPT: &str = include_str!("worker.py");
+
+/// Importing Salt takes about a second, and much longer on a busy host with a cold disk.
+const START_LIMIT: Duration = Duration::from_secs(60);
+const MAX_REPLY: u64 = 256 << 20;
+
+/// Modules leak, and old commits pile up in the scratch folder.
+const MAX_COMPILES: usize = 1000;
+const MAX_CHECKOUTS: usize = 16;
+
+pub struct Worker {
+    child: Child,
+    channel: BufReader<UnixStream>,
+    timeout: Duration,
+    plugins: Option<Fingerprint>,
+    scratch: TempDir,
+    compiles: usize,
+    checkouts: usize,
+    /// Set from a request until its reply, so a worker that never gave one is not used again.
+    is_lost: bool,
+}
+
+impl Worker {
+    pub fn start(python: &Python, snapshot: &Snapshot) -> Result<Self, String> {
+        let cure = "point `python` at a Python that has Salt";
+        let not_started =
+            |cause: String| format!("{} could not be started: {cause}; {cure}", python.program.display());
+        let mut worker = Self::spawn(python, snapshot).map_err(|error| not_started(error.to_string()))?;
+        let sources = snapshot
+            .plugins
+            .sources()
+            .map(|file| (Value::from(&*file.name.to_string()), Value::Bytes(file.bytes.clone())));
+        let unsynced = snapshot.plugins.folders().filter(|(_, is_on_master)| !is_on_master);
+        let greeting = Map::from_iter([
+            ("scratch", worker.scratch.path().into()),
+            ("sources", Map::from_iter(sources).into()),
+            ("unsynced", Vec::from_iter(unsynced.map(|(path, _)| Value::from(path.as_path()))).into()),
+        ]);
+        let lines = [SCRIPT.into(), wire::encode(&greeting.into())];
+        match worker.exchange(&lines, START_LIMIT).map_err(not_started)?.field("error") {
+            Some(cause) => Err(not_started(cause.to_string())),
+            None => Ok(worker),
+        }
+    }
+
+    fn spawn(python: &Python, snapshot: &Snapshot) -> io::Result<Self> {
+        let ((ours, theirs), scratch) = (UnixStream::pair()?, crate::inputs::private_folder()?);
+        let mut command = Command::new(&python.program);
+        command.args([
+            "-c",
+            "import json, sys; exec(compile(json.loads(sys.stdin.buffer.readline()), '<pillard>', 'exec'))",
+        ]);
+        // What modules print could hold secrets, and would end up in pillard's log.
+        command.stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(Stdio::null()).process_group(0);
+        hide_own_variables(&mut command);
+        Ok(Self {
+            child: command.current_dir(scratch.path()).env_remove("NOTIFY_SOCKET").spawn()?,
+            channel: BufReader::new(ours),
+            timeout: python.timeout,
+            plugins: snapshot.plugins.content,
+            scratch,
+            compiles: 0,
+            checkouts: 0,
+            is_lost: false,
+        })
+    }
+
+    pub fn can_serve(&mut self, snapshot: &Snapshot) -> bool {
+        self.plugins == snapshot.plugins.content
+            && matches!(self.child.try_wait(), Ok(None))
+            && self.scratch.path().exists()
+    }
+
+    /// The worker, if it is fit for another compile.
+    pub fn after_compile(mut self) -> Option<Self> {
+        self.compiles += 1;
+        (!self.is_lost && self.compiles < MAX_COMPILES && self.checkouts < MAX_CHECKOUTS).then_some(self)
+    }
+
+    pub fn ask(&mut self, request: Map) -> Result<Arc<Map>, String> {
+        self.exchange(&[request.into()], self.timeout)
+            .map_err(|cause| format!("{cause}; try the same with `salt-call`"))
+    }
+
+    /// Writes a git remote's files out, since Salt's renderers read from the disk.
+    pub fn check_out(&mut self, root: &Root) -> Result<PathBuf, String> {
+        let folder = self.scratch.path().join(root.tree.fingerprint().to_string());
+        if !folder.exists() {
+            self.checkouts += 1;
+            let write = |file: &Arc<crate::source::File>| {
+                let path = folder.join(crate::pattern::path::below_root(&file.name.path).unwrap_or_default());
+                fs::create_dir_all(path.parent().unwrap_or(&folder))
+                    .and_then(|()| fs::write(&path, &file.bytes))
+            };
+            let written = fs::create_dir(&folder).and_then(|()| root.tree.files().try_for_each(write));
+            self.is_lost |= written.is_err();
+            written.map_err(|error| {
+                format!("{} cannot be written: {error}; free some space there", folder.display())
+            })?;
+        }
+        Ok(folder)
+    }
+
+    fn exchange(&mut self, messages: &[Value], limit: Duration) -> Result<Arc<Map>, String> {
+        let lines = messages.iter().map(|message| json::dump(message, Style::PYTHON).map(|line| line + "\n"));
+        let lines = lines.collect::<Result<String, _>>().map_err(|error| error.cause)?;
+        self.is_lost = true;
+        let mut reply = String::new();
+        let mut socket = self.channel.get_ref();
+        let sent = socket.set_read_timeout(Some(limit)).and(socket.set_write_timeout(Some(limit)));
+        let sent = sent.and_then(|()| socket.write_all(lines.as_bytes()));
+        match sent.and_then(|()| self.channel.by_ref().take(MAX_REPLY).read_line(&mut reply)) {
+            Err(error) if error.kind() == ErrorKind::WouldBlock => {
+                Err(format!("Python was stopped after {} s", limit.as_secs_f32()))
+            }
+            Ok(len) if len as u64 == MAX_REPLY => Err("Python gave more than 256 MiB".into()),
+            Ok(_) if reply.ends_with('\n') => {
+                let reply = json::load(&reply, &|_| None)
+                    .map_err(|error| format!("Python's answer is unusable: {}", error.cause))?;
+                self.is_lost = false;
+                reply.as_map().cloned().ok_or_else(|| "Python's answer is not a mapping".into())
+            }
+            _ => Err(format!(
+                "Python ended ({})",
+                self.end().map_or_else(|error| error.to_string(), |status| status.to_string())
+            )),
+        }
+    }
+
+    fn end(&mut self) -> io::Result<std::process::ExitStatus> {
+        // Once it has been waited for, its id may be another process's.
+        if self.child.try_wait()?.is_none() {
+            _ = kill_process_group(Pid::from_child(&self.child), Signal::KILL);
+        }
+        self.child.wait()
+    }
+}
+
+impl Drop for Worker {
+    fn drop(&mut self) {
+        _ = self.end();
+    }
+}

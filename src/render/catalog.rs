@@ -1,0 +1,41 @@
+//! The names of all that Salt offers a pillar, as `tools/salt_names.py` lists them.
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use serde::Deserialize;
+
+/// Each text is a list of names with blanks between them.
+#[derive(Deserialize)]
+struct Names {
+    plain_filters: String,
+    /// What `config.get` falls back on, as JSON.
+    config_defaults: String,
+    /// By the `grain:value` that a minion needs, if any, and then by module.
+    functions: BTreeMap<String, BTreeMap<String, String>>,
+}
+
+static NAMES: LazyLock<Names> =
+    LazyLock::new(|| serde_json::from_str(include_str!("salt_names.json")).expect("the file is generated"));
+
+pub(super) fn config_defaults() -> &'static str {
+    &NAMES.config_defaults
+}
+
+/// Whether Jinja has the filter outside Salt's own renderer, as in a stack's files.
+pub(super) fn is_plain_filter(name: &str) -> bool {
+    NAMES.plain_filters.split(' ').any(|plain| plain == name)
+}
+
+/// Each condition under which Salt has a module or a `module.function`. An empty one always holds.
+pub(super) fn conditions(name: &str) -> impl Iterator<Item = &'static str> {
+    let (module, function) =
+        name.split_once('.').map_or((name, None), |(module, function)| (module, Some(function)));
+    let has_it =
+        move |names: &String| function.is_none_or(|function| names.split(' ').any(|name| name == function));
+    NAMES
+        .functions
+        .iter()
+        .filter(move |(_, modules)| modules.get(module).is_some_and(has_it))
+        .map(|(condition, _)| condition.as_str())
+}

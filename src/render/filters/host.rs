@@ -1,0 +1,144 @@
+//! Filters that read this host: its files, its clock, chance and the network.
+
+use std::net::{TcpStream, ToSocketAddrs};
+use std::os::unix::fs::PermissionsExt;
+use std::time::Duration;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use nix::unistd::{User, geteuid};
+
+use super::{ContextFilter, digests, time};
+use crate::pattern::path;
+use crate::render::context::Context;
+use crate::render::functions::{file, http, random};
+use crate::render::python::chance::Chance;
+use crate::render::python::{Args, Obj, Optional, Result, access, budget, error, print};
+use crate::source::Kind;
+
+pub(super) fn find(name: &str) -> Option<ContextFilter> {
+    Some(match name {
+        "strftime" | "date_format" => |context, value, args| time::strftime(&context.inputs, &value, args),
+        "file_hashsum" => |context, value, args| file::hash(context, args.after(value)),
+        "is_empty" => |context, value, args| {
+            let file = args.none().and_then(|()| Ok(context.inputs.content(value.expect_str()?)?))?;
+            Ok(file.is_some_and(|file| file.bytes.is_empty()).into())
+        },
+        "is_text_file" => |context, value, args| {
+            let size = args.bind([], ["blocksize"])?.1[0].int_or(512)?;
+            Ok((is_binary(context, &value, usize::try_from(size).unwrap_or(usize::MAX))? == Some(false))
+                .into())
+        },
+        "is_bin_file" => |context, value, args| {
+            args.none().and_then(|()| Ok((is_binary(context, &value, 2048)? == Some(true)).into()))
+        },
+        "list_files" => |context, value, args| {
+            let mut paths = vec![args.none().and_then(|()| value.expect_str())?.to_owned()];
+            context.inputs.walk(value.expect_str()?, &mut |path, child, _| {
+                paths.extend((child.kind != Kind::Other).then(|| path.to_owned()));
+                Ok(true)
+            })?;
+            Obj::texts(paths)
+        },
+        "which" => |context, value, args| args.none().and_then(|()| which(context, &value)),
+        "get_uid" => |context, value, args| {
+            let name =
+                args.none().and_then(|()| (!value.is_none()).then(|| value.expect_str()).transpose())?;
+            let look_up = || {
+                name.map_or(Ok(Some(geteuid())), |name| {
+                    User::from_name(name).map(|user| user.map(|user| user.uid))
+                })
+            };
+            let uid = context
+                .inputs
+                .volatile("get_uid", look_up)
+                .map_err(|error| error!("the user cannot be looked up: {error}"))?;
+            Ok(uid.map_or(Obj::None, |uid| Obj::Int(uid.as_raw().into())))
+        },
+        "random" => |context, value, args| match args.none().and_then(|()| value.length())? {
+            0 => Ok(Obj::undefined("the list is empty".into())),
+            len => {
+                let at = random::by_chance(context, "random", |chance| chance.below(len as i64))?;
+                access::own_item(&value, &Obj::Int(at))?.ok_or_else(|| value.unexpected("a list"))
+            }
+        },
+        "random_sample" => |context, value, args| random::sample(context, args.after(value)),
+        "random_shuffle" => |context, value, args| random::shuffle(context, args.after(value)),
+        "random_hash" | "rand_str" => |context, value, args| {
+            let number = random::by_chance(context, "random_hash", |chance| {
+                chance.below(value.expect_int()?.saturating_add(1))
+            })?;
+            digests::digest(args.bind([], ["hash_type"])?.1[0].str_or("md5")?, number.to_string().as_bytes())
+        },
+        "random_str" => |context, value, args| {
+            let size = usize::try_from(args.none().and_then(|()| value.expect_int())?)
+                .map_err(|_| error!("the size is negative"))?;
+            let bytes = random::by_chance(context, "random_str", |chance| random_bytes(chance, size))?;
+            Obj::text(&BASE64_STANDARD.encode(bytes)[..size])
+        },
+        "gen_mac" => |context, value, args| {
+            let bytes = args
+                .none()
+                .and_then(|()| random::by_chance(context, "gen_mac", |chance| random_bytes(chance, 3)))?;
+            Obj::text(format!("{}:{:02X}:{:02X}:{:02X}", print::text(&value)?, bytes[0], bytes[1], bytes[2]))
+        },
+        "dns_check" => |context, value, args| dns_check(context, value.expect_str()?, args),
+        "http_query" => |context, value, args| http::query(context, args.after(value)),
+        _ => return None,
+    })
+}
+
+fn random_bytes(chance: &mut Chance, count: usize) -> Result<Vec<u8>> {
+    budget::check_text(count)?;
+    (0..count).map(|_| chance.below(256).map(|byte| byte as u8)).collect()
+}
+
+/// Judged by the file's first bytes. `None` if there is no such file.
+fn is_binary(context: &Context, path: &Obj, sample_size: usize) -> Result<Option<bool>> {
+    Ok(context.inputs.content(path.expect_str()?)?.map(|file| {
+        let sample = &file.bytes[..file.bytes.len().min(sample_size)];
+        let is_utf8 = str::from_utf8(sample).err().is_none_or(|error| error.error_len().is_none());
+        let is_text = |byte: u8| {
+            matches!(byte, b' '..=b'~' | b'\n' | b'\r' | b'\t' | 0x0c | 0x08) || is_utf8 && byte > 0x7f
+        };
+        sample.contains(&0) || sample.iter().filter(|&&byte| !is_text(byte)).count() * 10 > sample.len() * 3
+    }))
+}
+
+pub fn which(context: &Context, name: &Obj) -> Result<Obj> {
+    if !name.is_truthy()? {
+        return Ok(Obj::None);
+    }
+    let folders = format!(
+        ":{}:/sbin:/bin:/usr/sbin:/usr/bin:/usr/local/sbin:/usr/local/bin",
+        std::env::var("PATH").unwrap_or_default()
+    );
+    let is_program = |path: &String| {
+        std::fs::metadata(path).is_ok_and(|found| found.is_file() && found.permissions().mode() & 0o111 != 0)
+    };
+    let name = name.expect_str()?;
+    let found = context
+        .inputs
+        .volatile("which", || folders.split(':').map(|folder| path::join([folder, name])).find(is_program));
+    found.map_or(Ok(Obj::None), Obj::text)
+}
+
+/// The first of a host's addresses that accepts a connection, or else the first of all.
+fn dns_check(context: &Context, host: &str, args: Args) -> Result<Obj> {
+    let ([port], [_, wants_v6]) = args.bind(["port"], ["safe", "ipv6"])?;
+    let port: u16 =
+        print::text(&port)?.parse().map_err(|_| error!("the port is not a number below 65536"))?;
+    let wants_v6 = wants_v6.map(|flag| flag.is_truthy()).transpose()?;
+    context.inputs.with_effects("dns_check", || {
+        let mut found = Vec::from_iter((host, port).to_socket_addrs().into_iter().flatten());
+        if wants_v6 == Some(false) || found.iter().any(|address| address.is_ipv6()) {
+            found.retain(|address| wants_v6.is_none_or(|wants_v6| wants_v6 == address.is_ipv6()));
+        }
+        let open =
+            found.iter().find(|address| TcpStream::connect_timeout(address, Duration::from_secs(2)).is_ok());
+        let ip = open
+            .or(found.first())
+            .ok_or_else(|| error!("the name has no address; check it, and this host's DNS"))?
+            .ip();
+        Obj::text(if ip.is_ipv6() { format!("[{ip}]") } else { ip.to_string() })
+    })
+}

@@ -1,0 +1,79 @@
+//! Salt's filters on names and paths.
+
+use super::Filter;
+use crate::pattern::regex::Regex;
+use crate::pattern::{glob, path};
+use crate::render::python::methods::text::capitalize;
+use crate::render::python::{Obj, Optional, Result, access, budget, error, fail};
+
+pub(super) fn find(name: &str) -> Option<Filter> {
+    Some(match name {
+        "to_snake_case" => |value, args| args.none().and_then(|()| snake_case(value.expect_str()?)),
+        "to_camelcase" => |value, args| {
+            let is_upper = args.bind([], ["uppercamel"])?.1[0].flag_or(false)?;
+            let cased =
+                |(at, word): (usize, &str)| if at > 0 || is_upper { capitalize(word) } else { word.into() };
+            Obj::text(value.expect_str()?.split('_').enumerate().map(cased).collect::<String>())
+        },
+        "to_bytes" => |value, args| match value {
+            Obj::Bytes(_) => Ok(value),
+            _ => access::attribute(&value.expect_str()?.into(), "encode")?.call(args),
+        },
+        "path_join" => |value, mut args| {
+            args.take("use_posixpath");
+            let parts = args.after(value).all_positional()?;
+            let parts = parts
+                .iter()
+                .map(|part| part.expect_str().map(path::normalize))
+                .collect::<Result<Vec<_>>>()?;
+            let parts = parts
+                .iter()
+                .enumerate()
+                .map(|(at, part)| if at == 0 { part } else { part.trim_start_matches('/') });
+            Obj::text(path::normalize(&path::join(parts)))
+        },
+        "check_whitelist_blacklist" => |value, args| {
+            let ([], [allowed, forbidden]) = args.bind([], ["whitelist", "blacklist"])?;
+            let (is_allowed, is_forbidden) = (is_listed(&value, allowed)?, is_listed(&value, forbidden)?);
+            Ok((is_allowed != Some(false) && is_forbidden != Some(true)).into())
+        },
+        "mac_str_to_bytes" => |value, args| {
+            let text = args.none().and_then(|()| value.expect_str())?;
+            let digits = text
+                .get(2..3)
+                .filter(|_| text.len() == 17)
+                .map_or(text.into(), |separator| text.replace(separator, ""));
+            let bytes = hex::decode(digits).ok().filter(|bytes| bytes.len() == 6);
+            Obj::bytes(bytes.ok_or_else(|| error!("the text is not a MAC address"))?)
+        },
+        _ => return None,
+    })
+}
+
+fn snake_case(text: &str) -> Result<Obj> {
+    if text.is_empty() {
+        fail!("the text is empty");
+    }
+    let (chars, mut snake): (Vec<_>, _) = (text.chars().collect(), String::new());
+    for (at, c) in chars.iter().enumerate() {
+        let is_lower = |at: usize| chars.get(at).is_some_and(|c| c.is_lowercase());
+        snake.extend((at > 0 && c.is_uppercase() && (is_lower(at - 1) || is_lower(at + 1))).then_some('_'));
+        snake.extend(c.to_lowercase());
+    }
+    Obj::text(snake)
+}
+
+/// Each item is a glob or a regular expression. `None` if there is no list.
+fn is_listed(value: &Obj, list: Option<Obj>) -> Result<Option<bool>> {
+    let Some(list) = list.filter(|list| !matches!(list.is_truthy(), Ok(false))) else { return Ok(None) };
+    for pattern in if list.as_str().is_some() { vec![list] } else { list.to_vec()? } {
+        budget::spend(20)?;
+        if let Some((text, pattern)) = value.as_str().zip(pattern.as_str())
+            && (glob::matches(pattern, text)
+                || Regex::matches_start(&format!(r"\A{pattern}\Z"), text).unwrap_or(false))
+        {
+            return Ok(Some(true));
+        }
+    }
+    Ok(Some(false))
+}
