@@ -95,6 +95,12 @@ impl Pillars {
         let _turn = can_be_shared.then(|| slot.compiling.lock());
         let last = slot.checked.load_full();
         let pillar = match last.as_deref() {
+            // A read has overtaken the background while that waited for its turn.
+            Some((checked_at, pillar))
+                if world.is_unattended && checked_at.generation > moment.generation =>
+            {
+                pillar.clone()
+            }
             Some((checked_at, pillar))
                 if !self.has_expired(pillar) && (*checked_at == moment || pillar.record.holds_in(world)) =>
             {

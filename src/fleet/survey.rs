@@ -66,8 +66,10 @@ impl Fleet {
 
     /// Brings every pillar up to date, and says what is wrong with any.
     pub fn survey(&self) -> Survey {
-        let snapshot = self.settled(|place| {
-            place.subject.extent != Extent::Tree || place.path.is_empty() || place.may_hold_sls("*")
+        let snapshot = self.settled(|place| match place.subject.extent {
+            Extent::Tree => place.path.is_empty() || place.may_hold_sls("*"),
+            // A template may read a log that is never closed.
+            extent => !extent.is_on_demand(),
         });
         let mut warnings: BTreeMap<_, _> =
             self.site_problems(&snapshot).into_iter().map(|warning| (warning, 0)).collect();

@@ -13,7 +13,9 @@ pub enum Data {
     /// What `salt['grains.get']` sees: the grains, until Salt gives its functions a copy of their own.
     FunctionGrains,
     Options,
-    /// What functions and external pillars see: the master's own options, with its id.
+    /// What external pillars see: the minion's options, but with the master's id.
+    ExternalOptions,
+    /// What functions see: the master's own.
     MasterOptions,
     Pillar,
     /// The pillar so far, as an external pillar is given it.
@@ -24,7 +26,11 @@ pub enum Data {
 
 impl Data {
     fn names_the_minion(self) -> bool {
-        matches!(self, Self::Grains | Self::FunctionGrains | Self::Options)
+        matches!(self, Self::Grains | Self::FunctionGrains | Self::Options | Self::ExternalOptions)
+    }
+
+    pub fn is_options(self) -> bool {
+        matches!(self, Self::Options | Self::ExternalOptions | Self::MasterOptions)
     }
 }
 

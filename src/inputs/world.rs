@@ -121,10 +121,10 @@ impl World {
                 known => known.map_or(Answer::Unknown, found),
             },
             Question::Whole(Data::Grains | Data::FunctionGrains) => self.all_grains(),
-            Question::Key(data @ (Data::Options | Data::MasterOptions), name) => found(
+            Question::Key(data, name) if data.is_options() => found(
                 self.own_option(*data, name).or_else(|| self.snapshot.config.options.field(name).cloned()),
             ),
-            Question::Whole(data @ (Data::Options | Data::MasterOptions)) => {
+            Question::Whole(data) if data.is_options() => {
                 let mut options = (*self.snapshot.config.options).clone();
                 options.update(&self.own_options(*data));
                 Answer::Value(options.into())
@@ -165,7 +165,7 @@ impl World {
         let settings = &self.snapshot.config.settings;
         let text = |text: Option<&str>| text.map_or(Value::Null, Value::from);
         Some(match name {
-            "id" if data == Data::MasterOptions => settings.master_id.as_str().into(),
+            "id" if data != Data::Options => settings.master_id.as_str().into(),
             "file_client" => "local".into(),
             "pillar_roots" => self.root_paths().into(),
             "__git_pillar" if self.git.is_some() => Value::Bool(true),

@@ -11,6 +11,7 @@ pub(super) struct Written {
     /// `None` while functions still share the variable's grains.
     function_grains: Option<Overlay>,
     options: Overlay,
+    external_options: Overlay,
     master_options: Overlay,
     pillar: Overlay,
     gathered: Overlay,
@@ -31,6 +32,7 @@ impl Default for Written {
             grains: untouched.clone(),
             function_grains: None,
             options: untouched.clone(),
+            external_options: untouched.clone(),
             master_options: untouched,
             pillar: empty.clone(),
             gathered: empty.clone(),
@@ -96,6 +98,7 @@ impl Written {
             Data::Grains => &mut self.grains,
             Data::FunctionGrains => self.function_grains.as_mut().unwrap_or(&mut self.grains),
             Data::Options => &mut self.options,
+            Data::ExternalOptions => &mut self.external_options,
             Data::MasterOptions => &mut self.master_options,
             Data::Pillar => &mut self.pillar,
             Data::Gathered => &mut self.gathered,

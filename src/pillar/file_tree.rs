@@ -168,7 +168,7 @@ impl Compilation<'_> {
             Some(renderers) => self.render(&Job::new(
                 &File::new(file.name.clone(), bytes.to_vec()),
                 "base",
-                Role::Standalone(renderers),
+                Role::TreeFile(renderers),
             )),
             None => Ok(Value::Bytes(bytes)),
         }

@@ -43,9 +43,7 @@ impl Compilation<'_> {
             ) {
                 (Some(("pillar", key)), Value::Map(by_value)) => (Data::Gathered, key, by_value),
                 (Some(("grains", key)), Value::Map(by_value)) => (Data::Grains, key, by_value),
-                (Some(("opts", key)), Value::Map(by_value)) => {
-                    (if key == "id" { Data::MasterOptions } else { Data::Options }, key, by_value)
-                }
+                (Some(("opts", key)), Value::Map(by_value)) => (Data::ExternalOptions, key, by_value),
                 _ => {
                     return Err(failed(
                         entry,

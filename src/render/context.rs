@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::functions::{Salt, traverse_function};
 use super::python::{Backing, Dict, Obj, Result};
 use super::{Job, Renderer, Role};
+use crate::inputs::python::{Request, wire};
 use crate::inputs::{Data, Inputs};
 use crate::pattern::path;
 use crate::value::{Map, Text, Value};
@@ -18,7 +19,8 @@ pub struct Context {
     grains: Rc<Dict>,
     function_grains: Rc<Dict>,
     pub pillar: Rc<Dict>,
-    options: Rc<Dict>,
+    /// The variable `opts`, and whose they are.
+    options: (Data, Rc<Dict>),
     pub master_options: Rc<Dict>,
     gathered: Rc<Dict>,
     stack: Rc<Dict>,
@@ -36,7 +38,17 @@ struct Recorded(Rc<Inputs>, Data);
 
 impl Backing for Recorded {
     fn key(&self, name: &str) -> Result<Option<Value>> {
-        Ok(self.0.key(self.1, name)?)
+        let (Self(inputs, data), value) = (self, self.0.key(self.1, name)?);
+        if !(data.is_options() && value.as_ref().is_some_and(|value| holds_sdb_uri(inputs, value))) {
+            return Ok(value);
+        }
+        // A master looks these up when it starts.
+        let what = &format!("the `sdb://` value in the option `{name}`");
+        Ok(Some(wire::decode(&inputs.ask_python(Request {
+            what,
+            operation: "option",
+            arguments: vec![name.into()],
+        })?)?))
     }
 
     fn whole(&self) -> Result<Arc<Map>> {
@@ -44,9 +56,23 @@ impl Backing for Recorded {
     }
 }
 
+/// One that names no profile stays as it is.
+fn holds_sdb_uri(inputs: &Inputs, value: &Value) -> bool {
+    match value {
+        Value::List(list) => list.items.iter().any(|item| holds_sdb_uri(inputs, item)),
+        Value::Map(map) => map.iter().any(|(_, value)| holds_sdb_uri(inputs, value)),
+        scalar => {
+            let profile = scalar.as_str().and_then(|text| text.strip_prefix("sdb://")?.split_once('/'));
+            profile
+                .is_some_and(|(profile, _)| inputs.for_matching(Data::MasterOptions, Some(profile)).is_some())
+        }
+    }
+}
+
 impl Context {
     pub(super) fn new(renderer: &Arc<Renderer>, inputs: &Rc<Inputs>, job: &Job) -> Rc<Self> {
         let dict = |data| Dict::backed_by(Recorded(inputs.clone(), data));
+        let (is_called, master_options) = (matches!(job.role, Role::Called(_)), dict(Data::MasterOptions));
         let context = Self {
             renderer: renderer.clone(),
             inputs: inputs.clone(),
@@ -58,13 +84,18 @@ impl Context {
             },
             grains: dict(Data::Grains),
             function_grains: dict(Data::FunctionGrains),
-            pillar: dict(Data::Pillar),
-            options: dict(Data::Options),
-            master_options: dict(Data::MasterOptions),
+            // In Salt, a function that a function reaches has no pillar.
+            pillar: if is_called { Dict::new() } else { dict(Data::Pillar) },
+            options: match job.role {
+                Role::Pillar => (Data::Options, dict(Data::Options)),
+                Role::Called(_) => (Data::MasterOptions, master_options.clone()),
+                _ => (Data::ExternalOptions, dict(Data::ExternalOptions)),
+            },
+            master_options,
             gathered: dict(Data::Gathered),
             stack: dict(Data::Stack),
         };
-        context.options.preload("grains", Obj::Dict(context.grains.clone()));
+        context.options.1.preload("grains", Obj::Dict(context.grains.clone()));
         context.master_options.preload("grains", Obj::Dict(context.grains.clone()));
         Rc::new(context)
     }
@@ -85,7 +116,7 @@ impl Context {
             vec![
                 ("__salt__", salt),
                 ("__grains__", dict(&self.grains)),
-                ("__opts__", dict(&self.master_options)),
+                ("__opts__", dict(&self.options.1)),
                 ("__stack__", Obj::record(tools)?),
                 ("pillar", dict(&self.gathered)),
                 ("stack", dict(&self.stack)),
@@ -99,7 +130,7 @@ impl Context {
                 ("salt", salt),
                 ("grains", dict(&self.grains)),
                 ("pillar", if is_pillar { dict(&self.pillar) } else { Obj::Dict(Dict::new()) }),
-                ("opts", dict(if is_pillar { &self.options } else { &self.master_options })),
+                ("opts", dict(&self.options.1)),
                 ("proxy", Obj::Dict(Dict::new())),
             ]
         };
@@ -110,7 +141,7 @@ impl Context {
     /// A variable that is worked out when it is read, so that a file which ignores it can be shared.
     pub(super) fn late_variable(&self, name: &str) -> Result<Option<Obj>> {
         if self.is_stack() && matches!(name, "minion_id" | "pillarenv") {
-            self.options.get(&name.into())
+            self.options.1.get(&name.into())
         } else {
             Ok(None)
         }
@@ -136,17 +167,19 @@ impl Context {
             (Data::Grains, &self.grains),
             (Data::FunctionGrains, &self.function_grains),
             (Data::Pillar, &self.pillar),
-            (Data::Options, &self.options),
+            (self.options.0, &self.options.1),
             (Data::MasterOptions, &self.master_options),
             (Data::Gathered, &self.gathered),
             (Data::Stack, &self.stack),
         ];
-        dicts.into_iter().try_for_each(|(data, dict)| self.keep_changes_of(data, dict))
+        dicts
+            .into_iter()
+            .filter(|(_, dict)| dict.is_backed())
+            .try_for_each(|(data, dict)| self.keep_changes_of(data, dict))
     }
 
     fn keep_changes_of(&self, data: Data, dict: &Dict) -> Result<()> {
-        let is_options = matches!(data, Data::Options | Data::MasterOptions);
-        let is_own = |(key, _): &(Obj, Obj)| !is_options || key.as_str() != Some("grains");
+        let is_own = |(key, _): &(Obj, Obj)| !data.is_options() || key.as_str() != Some("grains");
         let mut now = Map::default();
         for (key, value) in dict.pairs_read().into_iter().filter(is_own) {
             now.insert(key.freeze()?, value.freeze()?);
@@ -167,7 +200,7 @@ fn stack_config(job: &Job) -> Option<String> {
     match job.role {
         Role::StackConfig => Some(job.file.name.to_string()),
         Role::StackFile { config } => Some(config.to_owned()),
-        Role::Pillar | Role::Standalone(_) => None,
+        Role::Pillar | Role::Called(_) | Role::TreeFile(_) => None,
     }
 }
 

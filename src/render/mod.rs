@@ -43,8 +43,10 @@ pub struct Job<'a> {
 pub enum Role<'a> {
     /// A top file or an SLS file.
     Pillar,
-    /// For `slsutil.renderer` or `file_tree`, which import from `file_roots` and may give text.
-    Standalone(Renderers<'a>),
+    /// Given to `slsutil.renderer`. Like the next, it imports from `file_roots` and may give text.
+    Called(Renderers<'a>),
+    /// A template in a `file_tree`.
+    TreeFile(Renderers<'a>),
     /// The list of a stack's files.
     StackConfig,
     StackFile {

@@ -65,7 +65,7 @@ pub(super) fn run(
             pipeline.run_jinja(&source).and_then(|output| pipeline.load(yaml::load, &output))
         }
         _ if source.trim().is_empty() => Ok(Value::empty_map()),
-        Role::Standalone(renderers) => pipeline.run(source, renderers),
+        Role::Called(renderers) | Role::TreeFile(renderers) => pipeline.run(source, renderers),
         Role::Pillar => {
             let (allowed, forbidden) = (&settings.renderer_whitelist, &settings.renderer_blacklist);
             pipeline.run(source, Renderers { default: &settings.renderer, allowed, forbidden })

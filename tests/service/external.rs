@@ -1,4 +1,4 @@
-//! External pillars: `cmd_yaml`, and those that pillard lacks.
+//! External pillars that run commands, and those that need Python.
 
 use serde_json::json;
 
@@ -48,6 +48,40 @@ fn output_that_is_not_a_mapping_is_refused() {
 }
 
 #[test]
+fn cmd_json_runs_on_every_read_and_is_refused_when_it_fails() {
+    let site = Site::with_sls("a: 1").configure("ext_pillar: [cmd_json: 'cat @ROOT@/%s.json']");
+    let server = site.serve();
+    assert_mentions(server.pillar("web1").text(), &["master.yaml:2", "cmd_json", "exit status: 1"]);
+    for n in 0..5 {
+        site.write("web1.json", json!({"n": n}).to_string());
+        assert_eq!(server.pillar("web1").json()["n"], n);
+    }
+    site.write("web1.json", "{n: 1}");
+    assert_mentions(server.pillar("web1").text(), &["compile-failed", "invalid JSON"]);
+}
+
+#[test]
+fn nodegroups_go_by_the_minions_grains() {
+    let site = Site::with_only_external(
+        &[
+            ("tree/nodegroups/debian/who", "debian"),
+            ("tree/nodegroups/debian/shell", "dash"),
+            ("tree/nodegroups/undefined/who", "nobody"),
+            ("tree/hosts/web1/who", "web1"),
+        ],
+        "nodegroups: {debian: 'G@os:Debian', web: 'web*'}\next_pillar: [file_tree: '@ROOT@/tree', nodegroups: groups]",
+    );
+    let server = site.serve();
+    server.report("web1", r#"{"os": "Debian"}"#);
+    assert_eq!(
+        server.pillar("web1").json(),
+        json!({"shell": "dash", "who": "web1", "groups": ["debian", "web"]})
+    );
+    server.report("web1", r#"{"os": "Rocky"}"#);
+    assert_eq!(server.pillar("web1").json(), json!({"who": "web1", "groups": ["web"]}));
+}
+
+#[test]
 fn an_id_never_becomes_part_of_the_command() {
     let site = Site::with_sls("a: 1").configure("ext_pillar: [cmd_yaml: 'echo id: %s']");
     assert_eq!(site.compile(&["web-1.example.com"]).json()["id"], "web-1.example.com");
@@ -67,7 +101,7 @@ fn a_command_does_not_see_pillards_variables() {
 }
 
 #[test]
-fn an_ext_pillar_that_pillard_lacks_is_never_ignored() {
+fn an_ext_pillar_that_needs_python_is_never_ignored() {
     let site = Site::with_sls("a: 1");
     let server = site.serve();
     let with_vault = format!("{CONFIG}ext_pillar:\n  - pillard: {{}}\n  - vault: path=secret\n");

@@ -19,7 +19,7 @@ impl Site {
     pub fn new(files: &[(&str, &str)]) -> Self {
         let site = Self(tempfile::tempdir().unwrap());
         site.write("master.yaml", CONFIG);
-        files.iter().for_each(|(name, text)| site.write(name, text));
+        files.iter().for_each(|(name, text)| site.write_rooted(name, text));
         site
     }
 
@@ -28,8 +28,24 @@ impl Site {
         Self::new(&[("pillar/top.sls", TOP), ("pillar/main.sls", text)])
     }
 
+    /// No roots: all of the pillar comes from the external pillars in `lines`.
+    pub fn with_only_external(files: &[(&str, &str)], lines: &str) -> Self {
+        let site = Self::new(files);
+        site.write_rooted("master.yaml", &format!("pillar_roots: {{}}\n{lines}\n"));
+        site
+    }
+
     pub fn path(&self, name: &str) -> PathBuf {
         self.0.path().join(name)
+    }
+
+    /// Writes a file in which `@ROOT@` is the site's folder.
+    pub fn write_rooted(&self, name: &str, text: &str) {
+        self.write(name, text.replace("@ROOT@", self.0.path().to_str().unwrap()));
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).unwrap_or_default()
     }
 
     pub fn write(&self, name: &str, text: impl AsRef<[u8]>) {
@@ -39,7 +55,7 @@ impl Site {
 
     /// Adds lines to the default configuration.
     pub fn configure(self, lines: &str) -> Self {
-        self.write("master.yaml", format!("{CONFIG}{lines}\n"));
+        self.write_rooted("master.yaml", &format!("{CONFIG}{lines}\n"));
         self
     }
 
@@ -258,6 +274,10 @@ impl Server {
 
     pub fn status(&self) -> Value {
         self.get("/status").json()
+    }
+
+    pub fn count(&self, name: &str) -> u64 {
+        self.status()["counts"][name].as_u64().unwrap()
     }
 
     pub fn signal(&self, signal: rustix::process::Signal) {

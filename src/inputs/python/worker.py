@@ -41,7 +41,10 @@ class Wire:
         if isinstance(value, (set, frozenset)):
             # Python's own order differs from one process to the next, and so would the ETag.
             return ["set", *map(self.encode, sorted(value, key=repr))]
-        if isinstance(value, (collections.abc.Sequence, collections.abc.MappingView, types.GeneratorType)):
+        if isinstance(
+            value,
+            (collections.abc.Sequence, collections.abc.ValuesView, collections.abc.Set, types.GeneratorType),
+        ):
             return ["list", *map(self.encode, value)]
         self.objects.append(value)
         return ["object", len(self.objects) - 1, type(value).__name__, str(value)]
@@ -129,7 +132,7 @@ class Worker:
     def answer(self, request: Message) -> Message:
         if "compile" in request:
             self.wire = Wire()
-        news = {name: request[name] for name in ("compile", "grains", "pillar") if name in request}
+        news: Message = {name: request[name] for name in ("compile", "grains", "pillar") if name in request}
         self.told.update(news)
         self.state.update({name: self.wire.decode(wired) for name, wired in news.items()})
         if "compile" in news or "grains" in news:
@@ -168,6 +171,9 @@ class Worker:
     def attribute(self, owner: Any, name: str) -> list[Any]:
         return [getattr(owner, name)] if hasattr(owner, name) else []
 
+    def option(self, name: str) -> Any:
+        return self.salt.opts[name]
+
     def filter(self, name: str) -> Any:
         import salt.utils.templates
 
@@ -200,7 +206,10 @@ class Worker:
             self.salt.destroy()
         self.code.forget_edited_imports()
         os.chdir(os.path.dirname(compile["config_file"]))
-        written = {**self.wire.decode(self.wire.encode(compile["options"])), "conf_file": compile["config_file"]}
+        written = {
+            **self.wire.decode(self.wire.encode(compile["options"])),
+            "conf_file": compile["config_file"],
+        }
         options = salt.config.apply_master_config(written)
         options["module_dirs"] = [*options["module_dirs"], *self.module_dirs]
         if not os.path.isdir(options["cachedir"]):

@@ -62,7 +62,7 @@ fn to_float(value: &Obj) -> Result<f64> {
 
 /// A whole number if it can be one, else a float, else the text itself.
 pub(super) fn to_num(value: &Obj) -> Result<Obj> {
-    match (value, value.as_str()) {
+    match (value, value.expect_bytes().ok().map(String::from_utf8_lossy).as_deref()) {
         (_, Some(text)) => parse_int(text, 10)
             .or(parse_float(text).map(Value::Float))
             .map_or(Ok(value.clone()), |number| Obj::thaw(&number)),
@@ -92,6 +92,9 @@ fn human_to_bytes(value: Obj, args: Args) -> Result<Obj> {
     let unit = text.trim().trim_start_matches(|c: char| c.is_ascii_digit() || c == '.');
     let number = to_num(&text.trim().strip_suffix(unit).unwrap_or_default().into())?;
     let unit = if unit.is_empty() { default_unit.str_or("B")? } else { unit.trim_start() }.to_lowercase();
+    if unit.contains('\n') {
+        fail!("the size has several lines");
+    }
     let (letter, rest) = unit.split_at_checked(1).unwrap_or_default();
     let base = match ("bkmgtpezy".find(letter), rest) {
         (Some(power @ 1..), "b") if has_metric_units.flag_or(false)? => BigInt::from(1000).pow(power as u32),

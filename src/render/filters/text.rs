@@ -2,6 +2,7 @@
 
 use super::Filter;
 use crate::render::python::methods::text::{self, capitalize, lines};
+use crate::render::python::operators::Operator;
 use crate::render::python::wrap::Wrapper;
 use crate::render::python::{Args, Dict, Obj, Optional, Result, access, budget, fail, percent, print};
 use crate::value::python::is_space;
@@ -44,11 +45,7 @@ pub(super) fn find(name: &str) -> Option<Filter> {
         "safe" => |value, args| markup(args, &print::text(&value)?),
         "e" | "escape" => |value, args| markup(args, &print::escaped(&value)?),
         "forceescape" => |value, args| markup(args, &print::escaped(&Obj::Str(print::text(&value)?))?),
-        "quote" => |value, args| {
-            args.none().and_then(|()| {
-                Obj::text(shell_quoted(if value.is_truthy()? { value.expect_str()? } else { "" }))
-            })
-        },
+        "quote" => |value, args| args.none().and_then(|()| shell_quoted(&value)),
         "contains_whitespace" => {
             |value, args| args.none().and_then(|()| Ok(value.expect_str()?.contains(is_space).into()))
         }
@@ -132,8 +129,15 @@ fn word_wrap(value: Obj, args: Args) -> Result<Obj> {
 }
 
 /// As Python's `shlex.quote` spells it.
-fn shell_quoted(text: &str) -> String {
-    let is_safe =
-        !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "_@%+=:,./-".contains(c));
-    if is_safe { text.to_owned() } else { format!("'{}'", text.replace('\'', r#"'"'"'"#)) }
+fn shell_quoted(value: &Obj) -> Result<Obj> {
+    if !value.is_truthy()? {
+        return Ok("''".into());
+    }
+    if value.expect_str()?.chars().all(|c| c.is_ascii_alphanumeric() || "_@%+=:,./-".contains(c)) {
+        return Ok(value.clone());
+    }
+    // By Python's own operations, under which markup escapes the quotes.
+    let (quote, inner) =
+        (Obj::from("'"), call_method(value, "replace", Args::of(["'".into(), r#"'"'"'"#.into()]))?);
+    Operator::Add.apply(&Operator::Add.apply(&quote, &inner)?, &quote)
 }

@@ -8,7 +8,7 @@ use super::{Function, beyond_native};
 use crate::pattern::glob;
 use crate::render::catalog;
 use crate::render::context::Context;
-use crate::render::python::{Args, Dict, Obj, Optional, Result};
+use crate::render::python::{Args, Dict, Obj, Optional, Result, fail};
 use crate::value::{Value, json};
 
 static BUILT_IN: LazyLock<Value> =
@@ -68,7 +68,14 @@ fn get(context: &Context, args: Args) -> Result<Obj> {
             if strategy.as_str() == Some("overwrite") { "overwrite" } else { "recurse" },
         )?,
     };
-    if found.as_ref().and_then(Obj::as_str).is_some_and(|text| text.starts_with("sdb://")) {
+    if let Some(uri) = found.as_ref().and_then(Obj::as_str).filter(|text| text.starts_with("sdb://")) {
+        if traverse(&self::grains(context)?, &key, delimiter)?
+            .is_some_and(|grain| grain.as_str() == Some(uri))
+        {
+            fail!(
+                "a grain holds an `sdb://` address, by which a minion could read any secret; put it in the master's options"
+            );
+        }
         return Err(beyond_native("an `sdb://` value"));
     }
     Ok(found.or(default).unwrap_or("".into()))

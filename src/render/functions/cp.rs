@@ -58,23 +58,30 @@ fn environment<'a>(context: &'a Context, given: &'a Option<Obj>) -> Result<&'a s
     }
 }
 
-/// `None` for a `salt://` name that nothing serves. A path that is missing is an error.
+/// `None` if there is no such file.
 pub(super) fn locate(context: &Context, location: &str, env: &Option<Obj>) -> Result<Option<Arc<File>>> {
-    if let Some(name) = location.strip_prefix("salt://") {
-        let (name, env) = name.split_once("?saltenv=").unwrap_or((name, environment(context, env)?));
-        return served(context, env, name);
-    }
-    match location.strip_prefix("file://").unwrap_or(location) {
-        path if path.starts_with('/') || context.inputs.is_in_git(path) => {
-            file::require(context, path).map(Some)
+    match location.strip_prefix("salt://") {
+        Some(name) => {
+            let (name, env) = name.split_once("?saltenv=").unwrap_or((name, environment(context, env)?));
+            served(context, env, name)
         }
+        None => Ok(context.inputs.content(local_path(context, location)?)?),
+    }
+}
+
+fn local_path<'a>(context: &Context, location: &'a str) -> Result<&'a str> {
+    match location.strip_prefix("file://").unwrap_or(location) {
+        _ if context.inputs.is_in_git(location) => Ok(location),
+        path if path.starts_with('/') => Ok(path),
         url if url.contains("://") => Err(beyond_native("downloading to a file")),
         _ => Err(error!("the path is not absolute; begin it with `/` or `salt://`")),
     }
 }
 
 fn text_at(context: &Context, location: &str, env: &Option<Obj>) -> Result<Obj> {
-    if location.starts_with("http://") || location.starts_with("https://") {
+    if (location.starts_with("http://") || location.starts_with("https://"))
+        && !context.inputs.is_in_git(location)
+    {
         return http::download(context, location);
     }
     locate(context, location, env)?.map_or(Ok(false.into()), |found| file::text(&found))
@@ -82,6 +89,9 @@ fn text_at(context: &Context, location: &str, env: &Option<Obj>) -> Result<Obj> 
 
 /// Salt would copy a served file into its cache, and give the copy's path.
 fn path_of(context: &Context, location: &str, env: &Option<Obj>) -> Result<Obj> {
+    if !location.starts_with("salt://") {
+        return Obj::text(local_path(context, location)?);
+    }
     locate(context, location, env)?.map_or(Ok(false.into()), |found| Obj::text(found.name.to_string()))
 }
 

@@ -59,6 +59,9 @@ fn matches(context: &Context, matcher: &str, args: Args) -> Result<Obj> {
         .mistakes
         .iter()
         .for_each(|mistake| inputs.warn(&format!("a `match.{matcher}` target may match nobody: {mistake}")));
+    if matcher == "ipcidr" && !target.mistakes.is_empty() {
+        return Obj::list(Vec::new());
+    }
     if target.reads_pillar() {
         inputs.warn("`match.*` finds nothing in the pillar while it compiles, as in Salt; use `pillar.get`");
     }

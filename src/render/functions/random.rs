@@ -89,8 +89,8 @@ fn get_str(context: &Context, args: Args) -> Result<Obj> {
         .map_or(Ok("20".into()), print::text)?
         .parse::<i64>()
         .map_err(|_| error!("the length is not a whole number"))?;
-    let classes: [(bool, fn(&char) -> bool); 5] = [
-        (lower.flag_or(true)?, char::is_ascii_lowercase),
+    let classes = [
+        (lower.flag_or(true)?, char::is_ascii_lowercase as fn(&char) -> bool),
         (upper.flag_or(true)?, char::is_ascii_uppercase),
         (digits.flag_or(true)?, char::is_ascii_digit),
         (signs.flag_or(true)?, char::is_ascii_punctuation),

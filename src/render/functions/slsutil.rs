@@ -77,7 +77,10 @@ fn render(context: &Context, mut args: Args) -> Result<Obj> {
         }
         _ => fail!("it takes either a `path` or a `string`"),
     };
-    let Some(file) = file else { return Ok(Obj::Dict(Dict::new())) };
+    let Some(file) = file else {
+        context.inputs.warn("`slsutil.renderer` is given a file that does not exist, and gives `{}`, as in Salt; check the path");
+        return Ok(Obj::Dict(Dict::new()));
+    };
     keywords.take("env");
     if let Some(Obj::Dict(more)) = keywords.take("context") {
         keywords.named.extend(
@@ -90,7 +93,7 @@ fn render(context: &Context, mut args: Args) -> Result<Obj> {
         allowed: &settings.renderer_whitelist,
         forbidden: &settings.renderer_blacklist,
     };
-    let job = Job { sls: sls.str_or("")?, ..Job::new(&file, env.str_or("")?, Role::Standalone(renderers)) };
+    let job = Job { sls: sls.str_or("")?, ..Job::new(&file, env.str_or("")?, Role::Called(renderers)) };
     context.keep_changes()?;
     budget::spend(file.bytes.len() / 2)?;
     let rendered =

@@ -116,6 +116,10 @@ impl Dict {
         self.entries.borrow().iter().map(|(key, value)| (key.0.clone(), value.clone())).collect()
     }
 
+    pub fn is_backed(&self) -> bool {
+        self.backing.is_some()
+    }
+
     pub fn is_partial(&self) -> bool {
         self.is_partial.get()
     }
