@@ -18,7 +18,7 @@ import salt.utils.templates
 
 # Many modules load only for some minions. A grain that has the value in the key stands for each sample.
 LINUX = {"kernel": "Linux", "os": "Linux", "os_family": "Linux", "osarch": "x86_64", "osrelease": "12"}
-SAMPLES = {
+SAMPLES: dict[str, dict[str, Any]] = {
     "": {},
     "kernel:Linux": LINUX,
     **{
