@@ -3,8 +3,10 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-const TOP_DOWN: [&str; 11] =
-    ["cli", "http", "fleet", "pillar", "render", "target", "inputs", "source", "config", "value", "pattern"];
+const TOP_DOWN: [&str; 13] = [
+    "cli", "http", "auth", "fleet", "pillar", "render", "target", "inputs", "source", "config", "value",
+    "pattern", "meter",
+];
 
 fn files_in(folder: &Path) -> Vec<PathBuf> {
     let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());

@@ -185,14 +185,17 @@ impl Report {
         self.unknown_grains.extend(outcome.unknown_grains);
         let said = outcome.text.map_err(|error| {
             self.warnings.shift_remove(&error);
-            say("error", id.map_or_else(|| error.to_string(), |id| format!("{id}: {error}")));
+            say(
+                "error",
+                id.map_or_else(|| error.with_values(), |id| format!("{id}: {}", error.with_values())),
+            );
         });
         self.has_failed |= said.is_err();
         said.ok()
     }
 
     fn finish(self) -> Result<(), Refused> {
-        self.warnings.iter().for_each(|warning| say("warning", warning));
+        self.warnings.iter().for_each(|warning| say("warning", warning.with_values()));
         if !self.unknown_grains.is_empty() {
             let names = Vec::from_iter(self.unknown_grains).join(", ");
             say(

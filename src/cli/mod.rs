@@ -3,6 +3,7 @@
 mod compile;
 mod serve;
 mod site;
+mod token;
 
 use std::fmt::Display;
 use std::io::Write;
@@ -20,6 +21,7 @@ use crate::source::git;
 enum Command {
     Serve(serve::Args),
     Compile(compile::Args),
+    Token(token::Args),
 }
 
 /// The command did not do its job, and has said why.
@@ -33,6 +35,7 @@ pub fn run() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Serve(args) => serve::run(args),
         Command::Compile(args) => compile::run(&args),
+        Command::Token(args) => token::run(args),
     };
     git::end_running_commands();
     outcome.map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)

@@ -4,9 +4,11 @@ use std::sync::Arc;
 
 use super::Refused;
 use super::site::SiteArgs;
-use crate::config::Listen;
+use crate::auth::Gate;
+use crate::config::{Access, Listen};
 use crate::fleet::Fleet;
-use crate::http::Server;
+use crate::http::{self, App, Listener, MAX_THREADS};
+use crate::meter;
 use crate::source::{Source, Vigilance};
 
 /// Serve each minion's pillar over HTTP, as it is at the instant of the request
@@ -18,7 +20,7 @@ pub struct Args {
     #[command(flatten)]
     site: SiteArgs,
 
-    /// A loopback address, or unix:PATH [default: 127.0.0.1:8476]
+    /// An address such as 0.0.0.0:8476, or unix:PATH [default: 127.0.0.1:8476]
     #[arg(long, value_name = "ADDR")]
     listen: Option<Listen>,
 }
@@ -34,10 +36,10 @@ pub fn run(args: Args) -> Result<(), Refused> {
     })?;
     let service = source.service().clone();
     service.webhook_secrets()?;
-    // Reads that wait for a hung remote each hold a thread, and must leave some for the others.
+    let gate = Gate::open(&service.access, &source.latest())?;
     let runtime =
-        tokio::runtime::Builder::new_multi_thread().enable_all().max_blocking_threads(4096).build()?;
-    let server = runtime.block_on(Server::bind(&service.listen)).map_err(|error| {
+        tokio::runtime::Builder::new_multi_thread().enable_all().max_blocking_threads(MAX_THREADS).build()?;
+    let listener = runtime.block_on(Listener::bind(&service.listen, &service.access)).map_err(|error| {
         let cure = if error.kind() == std::io::ErrorKind::AddrInUse {
             "; stop what listens there, or give --listen another"
         } else {
@@ -45,9 +47,19 @@ pub fn run(args: Args) -> Result<(), Refused> {
         };
         format!("cannot listen on {}: {error}{cure}", service.listen)
     })?;
+    match (service.listen.is_beyond_loopback(), &service.access) {
+        (true, Access { is_declared_open: true, .. }) => {
+            tracing::warn!("`auth: none` lets anyone who can connect read every pillar")
+        }
+        (true, Access { tls: None, .. }) => tracing::warn!(
+            "tokens and pillars cross the network in clear; set `tls_cert` and `tls_key`, unless a proxy encrypts them"
+        ),
+        _ => {}
+    }
+    meter::make_heavy_jobs_take_turns();
     let fleet = Arc::new(Fleet::new(source));
     fleet.work_in_background()?;
-    runtime.block_on(server.run(fleet))?;
+    runtime.block_on(http::serve(listener, App::new(fleet, gate)))?;
     runtime.shutdown_background();
     Ok(())
 }

@@ -23,6 +23,12 @@ pub struct SiteArgs {
 }
 
 impl SiteArgs {
+    /// For a command that reads no pillar, and so can do with `PILLARD_*` variables alone.
+    pub fn site_if_any(&self) -> io::Result<Site> {
+        let is_named = self.config.is_some() || self.root.is_some() || Path::new(SALT_MASTER_CONFIG).exists();
+        if is_named { self.site() } else { Ok(Site::Root("/".into())) }
+    }
+
     pub fn site(&self) -> io::Result<Site> {
         // Links stay as they are, since one may be swapped later.
         let tidy = |path| absolute(path).map(|path| path.components().collect());

@@ -17,6 +17,10 @@ impl<'a> Keys<'a> {
         self.0.field(key).unwrap_or(&Value::Null)
     }
 
+    pub fn has(self, key: &str) -> bool {
+        self.0.field(key).is_some()
+    }
+
     pub fn origin(self, key: &str) -> Option<&'a Origin> {
         self.0.entry(key)?.origin.as_ref()
     }

@@ -1,5 +1,6 @@
 //! The master configuration: Salt's keys, which an edit changes at once, and pillard's own.
 
+mod access;
 mod decryption;
 mod files;
 mod git;
@@ -11,6 +12,7 @@ mod settings;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 
+pub use access::{Access, Tls};
 pub use files::{Disk, Folders, expand_glob};
 pub use git::{Endpoint, GitRemote};
 pub use plugins::PluginFolder;

@@ -9,6 +9,7 @@ use std::process::Command;
 use std::str::FromStr;
 use std::time::Duration;
 
+use super::access::Access;
 use super::files::resolve;
 use super::keys::Keys;
 use crate::value::{Diagnostic, Entry, FileName, Map, Value, decode_text, yaml};
@@ -36,8 +37,9 @@ pub struct ServiceConfig {
     pub multiline_grains: Vec<String>,
     pub required_grains: Vec<String>,
     pub volatile_ttl: Duration,
-    /// Besides loopback's names.
-    pub allowed_hosts: Vec<String>,
+    pub access: Access,
+    /// How long requests are still taken after SIGTERM.
+    pub shutdown_delay: Duration,
     pub git_verify: bool,
     pub git_max_staleness: Option<Duration>,
     pub python: Option<Python>,
@@ -86,12 +88,14 @@ const KEYS: &[(&str, Kind)] = &[
     ("python", Kind::Program),
     ("python_workers", Kind::Text),
     ("python_timeout", Kind::Text),
-    ("minion_envs", Kind::Unsupported),
-    ("token_secret", Kind::Unsupported),
-    ("token_secret_file", Kind::Unsupported),
-    ("minion_keys", Kind::Unsupported),
-    ("tls_cert", Kind::Unsupported),
-    ("tls_key", Kind::Unsupported),
+    ("minion_envs", Kind::Names),
+    ("token_secret", Kind::Secrets),
+    ("token_secret_file", Kind::Path),
+    ("revoked_tokens", Kind::Path),
+    ("minion_keys", Kind::Path),
+    ("tls_cert", Kind::Path),
+    ("tls_key", Kind::Path),
+    ("shutdown_delay", Kind::Text),
     ("valkey", Kind::Unsupported),
     ("valkey_file", Kind::Unsupported),
 ];
@@ -112,7 +116,10 @@ impl ServiceConfig {
         };
         for &(key, kind) in KEYS {
             let name = format!("{VARIABLE_PREFIX}{}", key.to_uppercase());
-            if let Some(text) = variable(&name).filter(|text| !text.is_empty()) {
+            // An empty variable is none, unless that could leave authentication off by mistake.
+            let counts =
+                |text: &String| !text.is_empty() || key == "token_secret" && !Keys::new(&own).has(key);
+            if let Some(text) = variable(&name).filter(counts) {
                 let value =
                     from_variable(&text, kind).map_err(|cause| Diagnostic::new(format!("{name} {cause}")))?;
                 own.insert(key, value);
@@ -120,9 +127,6 @@ impl ServiceConfig {
         }
         let keys = Keys::new(&own);
         own.keys().try_for_each(|key| check(keys, &key.to_string()))?;
-        if keys.text("auth")?.is_some_and(|auth| auth != "none") {
-            return Err(keys.error("auth", "can only be `none`; remove it"));
-        }
         let path = |key| Ok::<_, Diagnostic>(keys.text(key)?.map(|path| resolve(folder, &path)));
         Ok(Self {
             listen: match keys.text("listen")?.map(|address| address.parse()) {
@@ -139,7 +143,8 @@ impl ServiceConfig {
             multiline_grains: keys.names("multiline_grains")?,
             required_grains: keys.names("required_grains")?,
             volatile_ttl: duration(keys, "volatile_ttl")?.unwrap_or_default(),
-            allowed_hosts: keys.names("allowed_hosts")?,
+            access: Access::read(keys, folder)?,
+            shutdown_delay: duration(keys, "shutdown_delay")?.unwrap_or(Duration::from_secs(1)),
             git_verify: keys.is_on("git_verify"),
             git_max_staleness: match keys.get("git_max_staleness").as_str() {
                 Some("never") => None,
@@ -235,6 +240,12 @@ fn from_variable(text: &str, kind: Kind) -> Result<Value, String> {
 pub enum Listen {
     Tcp(SocketAddr),
     Unix(PathBuf),
+}
+
+impl Listen {
+    pub fn is_beyond_loopback(&self) -> bool {
+        matches!(self, Self::Tcp(address) if !address.ip().to_canonical().is_loopback())
+    }
 }
 
 impl FromStr for Listen {

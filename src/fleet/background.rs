@@ -40,7 +40,7 @@ fn recompile(fleet: &Weak<Fleet>) {
     }
 }
 
-/// These come from the configuration and from paths, so they hold no pillar value.
+/// These come from the configuration and from paths, so no name in them was made from a value.
 fn log_new_problems(fleet: &Fleet, snapshot: &Snapshot, logged: &mut Vec<Diagnostic>) {
     let polled = snapshot.roots.values().flatten().filter_map(|root| {
         Some(Diagnostic::new(format!(

@@ -21,6 +21,7 @@ pub use self::reports::{Digest, ReportError};
 use self::reports::{Report, Reports};
 pub use self::survey::{KnownMinion, Survey, Volatility};
 use crate::inputs::{Environments, Grains, Host, World};
+use crate::meter::{self, Turns};
 use crate::pillar::{Refusal, check_environments, check_folders, check_has_data};
 use crate::source::{Snapshot, Source};
 use crate::value::Map;
@@ -28,6 +29,8 @@ use crate::value::Map;
 pub struct Fleet {
     host: Arc<Host>,
     reports: Reports,
+    /// Keeps the changes to a minion's reports, and so to its file, in one order.
+    reporting: Turns<MinionId>,
     pillars: Pillars,
     /// The repository of the last webhook that matched no remote.
     unmatched_hook: Mutex<Option<String>>,
@@ -61,7 +64,13 @@ impl Fleet {
     pub fn new(source: Source) -> Self {
         let (reports, pillars) =
             (Reports::open(&source.service().cache_dir), Pillars::new(source.service().volatile_ttl));
-        Self { host: Host::new(source), reports, pillars, unmatched_hook: Mutex::default() }
+        Self {
+            host: Host::new(source),
+            reports,
+            reporting: Turns::new(1),
+            pillars,
+            unmatched_hook: Mutex::default(),
+        }
     }
 
     pub fn source(&self) -> &Source {
@@ -73,25 +82,29 @@ impl Fleet {
         self.pillars.compiles()
     }
 
+    /// The current snapshot, once no configuration file is being saved.
+    pub fn configured(&self) -> Arc<Snapshot> {
+        self.settled(|place| place.subject.extent.is_configuration())
+    }
+
     /// The grains in force, as far as they are known.
     pub fn grains(&self, request: &Request) -> Result<Map, Refusal> {
-        let snapshot = self.settled(|place| place.subject.extent.is_configuration());
+        let snapshot = self.configured();
         Ok(self.world(&self.resolve(request, &snapshot)?, &snapshot).grains.known())
     }
 
     pub fn report(&self, id: &MinionId, body: &[u8]) -> Result<(), ReportError> {
-        let report = Report::parse(body)?;
+        let _turn = self.reporting.take_blocking(id.clone());
+        let report = meter::job(|| Report::receive(body))?;
         let required = self.source().service().required_grains.iter();
         let lacking: Vec<_> = required.filter(|name| report.grains.field(name).is_none()).cloned().collect();
         if lacking.is_empty() { self.reports.add(id, report) } else { Err(ReportError::Incomplete(lacking)) }
     }
 
     pub fn forget(&self, id: &MinionId) {
+        let _turn = self.reporting.take_blocking(id.clone());
         self.reports.remove(id);
-        self.pillars
-            .variants()
-            .filter(|variant| variant.id == *id)
-            .for_each(|variant| self.pillars.forget(&variant));
+        self.pillars.forget(id);
     }
 
     /// Whether the roots are there, and each remote has been fetched at some time.
@@ -126,14 +139,19 @@ impl Fleet {
     }
 
     fn world(&self, resolved: &Resolved, snapshot: &Arc<Snapshot>) -> World {
-        let id = resolved.variant.id.as_text();
-        let grains = Grains {
-            id: id.clone(),
-            declared: snapshot.inventory.minions.get(id).cloned(),
-            reported: resolved.report.as_ref().map(|report| report.grains.clone()),
+        let grains = self.grains_of(&resolved.variant.id, resolved.report.as_deref(), snapshot);
+        let mut world = self.host.world(snapshot.clone(), grains, resolved.variant.environments.clone());
+        world.notes_choices = true;
+        world
+    }
+
+    fn grains_of(&self, id: &MinionId, report: Option<&Report>, snapshot: &Snapshot) -> Grains {
+        Grains {
+            id: id.as_text().clone(),
+            declared: snapshot.inventory.minions.get(id.as_text()).cloned(),
+            reported: report.map(|report| report.grains.clone()),
             policy: self.source().service().clone(),
-        };
-        self.host.world(snapshot.clone(), grains, resolved.variant.environments.clone())
+        }
     }
 
     fn pillar_at(&self, resolved: &Resolved, world: &World) -> Result<Arc<Pillar>, Refusal> {

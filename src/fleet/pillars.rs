@@ -1,5 +1,6 @@
 //! Compiled pillars, each kept for as long as what it read stays the same.
 
+use std::collections::VecDeque;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
@@ -10,12 +11,19 @@ use parking_lot::Mutex;
 
 use super::MinionId;
 use super::reports::Digest;
-use crate::inputs::{Environments, Record, World};
+use crate::inputs::{Environments, GrainChoice, Record, World};
+use crate::meter::Turns;
 use crate::pillar::{self, Refusal};
 use crate::render::Renderer;
 use crate::value::{Diagnostic, Fingerprint, Value};
 
 const MAX_PILLARS: u64 = 250_000;
+
+/// Besides the default one. A minion that asks for ever new environments drops only its own pillars.
+const MAX_OTHER_VARIANTS: usize = 16;
+
+/// So that one minion cannot take all the Python workers, or start commands without end.
+const COMPILES_PER_MINION: usize = 4;
 
 /// A minion has a pillar for each way of asking.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -24,6 +32,12 @@ pub struct Variant {
     pub environments: Environments,
     /// `None` for the latest report, whichever that is.
     pub older_report: Option<Digest>,
+}
+
+impl Variant {
+    fn default_of(id: MinionId) -> Self {
+        Self { id, environments: Environments::default(), older_report: None }
+    }
 }
 
 /// The result of one compile.
@@ -52,6 +66,11 @@ struct Slot {
 
 pub struct Pillars {
     slots: Cache<Variant, Arc<Slot>, foldhash::fast::RandomState>,
+    /// Oldest first.
+    other_variants: Cache<MinionId, Arc<Mutex<VecDeque<Variant>>>>,
+    compiling: Turns<MinionId>,
+    /// Most minions have the same, and so share one list.
+    choices: Cache<Arc<[GrainChoice]>, Arc<[GrainChoice]>>,
     volatile_ttl: Duration,
     pub renderer: Arc<Renderer>,
     compiles: AtomicU64,
@@ -65,6 +84,12 @@ impl Pillars {
             Cache::builder().max_capacity(MAX_PILLARS).eviction_policy(moka::policy::EvictionPolicy::lru());
         Self {
             slots: slots.build_with_hasher(Default::default()),
+            other_variants: Cache::builder()
+                .max_capacity(MAX_PILLARS)
+                .eviction_policy(moka::policy::EvictionPolicy::lru())
+                .build(),
+            compiling: Turns::new(COMPILES_PER_MINION),
+            choices: Cache::new(1024),
             volatile_ttl,
             renderer: pillar::new_renderer(),
             compiles: AtomicU64::new(0),
@@ -88,7 +113,7 @@ impl Pillars {
 
     /// The pillar in `world`: the last one if it still holds, or else a new one.
     pub fn get(&self, variant: &Variant, world: &World, moment: Moment) -> Arc<Pillar> {
-        let slot = self.slots.get_with_by_ref(variant, Arc::default);
+        let slot = self.slot(variant);
         // A volatile result that cannot be reused is not worth waiting for.
         let can_be_shared = !self.volatile_ttl.is_zero()
             || !slot.checked.load().as_ref().is_some_and(|last| last.1.record.fleeting.is_volatile());
@@ -106,7 +131,10 @@ impl Pillars {
             {
                 pillar.clone()
             }
-            _ => Arc::new(self.compile(world)),
+            _ => {
+                let _turn = self.compiling.take_blocking(variant.id.clone());
+                Arc::new(self.compile(world))
+            }
         };
         if last.is_none_or(|last| last.0.generation <= moment.generation) {
             slot.checked.store(Some(Arc::new((moment, pillar.clone()))));
@@ -118,12 +146,29 @@ impl Pillars {
         self.slots.iter().map(|(variant, _)| (*variant).clone())
     }
 
-    pub fn forget(&self, variant: &Variant) {
-        self.slots.invalidate(variant);
+    pub fn forget(&self, id: &MinionId) {
+        self.slots.invalidate(&Variant::default_of(id.clone()));
+        self.other_variants
+            .remove(id)
+            .inspect(|others| others.lock().iter().for_each(|other| self.slots.invalidate(other)));
     }
 
     pub fn compiles(&self) -> u64 {
         self.compiles.load(Relaxed)
+    }
+
+    fn slot(&self, variant: &Variant) -> Arc<Slot> {
+        let slot = self.slots.entry_by_ref(variant).or_default();
+        if slot.is_fresh() && *variant != Variant::default_of(variant.id.clone()) {
+            let others = self.other_variants.get_with_by_ref(&variant.id, Arc::default);
+            let mut others = others.lock();
+            others.retain(|other| other != variant);
+            others.push_back(variant.clone());
+            if others.len() > MAX_OTHER_VARIANTS {
+                others.pop_front().inspect(|oldest| self.slots.invalidate(oldest));
+            }
+        }
+        slot.into_value()
     }
 
     fn has_expired(&self, pillar: &Pillar) -> bool {
@@ -136,7 +181,9 @@ impl Pillars {
     fn compile(&self, world: &World) -> Pillar {
         self.compiles.fetch_add(1, Relaxed);
         let started = Instant::now();
-        let compiled = pillar::compile(world, &self.renderer);
+        let mut compiled = pillar::compile(world, &self.renderer);
+        let choices = &mut compiled.record.choices;
+        *choices = self.choices.get_with_by_ref(choices, || choices.clone());
         let data = match compiled.pillar {
             _ if !compiled.record.unknown_grains.is_empty() => {
                 Err(Refusal::GrainsRequired(compiled.record.unknown_grains.clone()))
@@ -159,7 +206,7 @@ impl Pillars {
         }
     }
 
-    /// The cause can quote values, so only the place is logged.
+    /// The cause can hold names that were made from values, so only the place is logged.
     fn log(&self, event: &str, diagnostic: &Diagnostic, world: &World) {
         let place = diagnostic.place();
         if self.recently_logged.entry(Fingerprint::of((event, &place))).or_insert(()).is_fresh() {

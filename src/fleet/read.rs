@@ -19,10 +19,11 @@ pub struct Reading {
 
 impl Fleet {
     /// What [`Fleet::read`] would give, if that takes no waiting and no compiling.
-    pub fn read_if_ready(&self, request: &Request) -> Option<Reading> {
-        let is_at_rest = |pinned: &Pinned| !self.verifies(request) && pinned.is_at_rest();
-        let snapshot =
-            self.source().if_unchanged().filter(|snapshot| snapshot.remotes.iter().all(is_at_rest))?;
+    /// The barrier has found `snapshot` to be current since the request came.
+    pub fn read_if_ready(&self, request: &Request, snapshot: Arc<Snapshot>) -> Option<Reading> {
+        if !snapshot.remotes.iter().all(|pinned| !self.verifies(request) && pinned.is_at_rest()) {
+            return None;
+        }
         let Resolved { variant, moment, .. } = self.resolve(request, &snapshot).ok()?;
         Some(Reading {
             pillar: Ok(self.pillars.if_checked(&variant, moment)?),
@@ -33,8 +34,12 @@ impl Fleet {
 
     /// The pillar with every change made or announced before this call.
     pub fn read(&self, request: &Request) -> Reading {
-        let patience =
-            Patience { verifies: self.verifies(request), deadline: Some(Instant::now() + WAIT_LIMIT) };
+        self.read_since(request, Instant::now())
+    }
+
+    /// For a request that has had to queue. That time counts against its wait for git.
+    pub fn read_since(&self, request: &Request, asked_at: Instant) -> Reading {
+        let patience = Patience { verifies: self.verifies(request), deadline: Some(asked_at + WAIT_LIMIT) };
         let mut is_retry = false;
         loop {
             let view = self.view_for(&request.environments);

@@ -1,22 +1,24 @@
 //! The grains that minions report, kept in memory and copied to `cache_dir` to outlive a restart.
 
-use std::fs::{self, DirBuilder};
+use std::fs;
 use std::io::{self, Write};
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use parking_lot::{Mutex, RwLock};
+use parking_lot::RwLock;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};
 
 use super::MinionId;
+use crate::source::cache;
 use crate::value::{Fingerprint, Map, ParseError, Value, json};
 
 /// A minion's daemon and its `salt-call` report different grains, so one report is not enough.
 const KEPT_PER_MINION: usize = 4;
 const MAX_MINIONS: usize = 250_000;
+/// By [`Value::weight`]. Most minions' grains take about 20 kB.
+const MAX_WEIGHT: usize = 16 << 20;
 const FORMAT_VERSION: u32 = 1;
 
 /// SHA-256 of the bytes that were reported.
@@ -40,10 +42,21 @@ pub enum ReportError {
     Incomplete(Vec<String>),
     #[error("{MAX_MINIONS} minions have reported already; delete those that are gone")]
     TooManyMinions,
+    #[error("the grains take more than 16 MiB of memory, which is about 150,000 keys; leave the largest out")]
+    TooLarge,
 }
 
 impl Report {
-    pub fn parse(body: &[u8]) -> Result<Self, ReportError> {
+    pub fn receive(body: &[u8]) -> Result<Self, ReportError> {
+        let report = Self::parse(body)?;
+        if Value::Map(report.grains.clone()).weight(MAX_WEIGHT) > MAX_WEIGHT {
+            Err(ReportError::TooLarge)
+        } else {
+            Ok(report)
+        }
+    }
+
+    fn parse(body: &[u8]) -> Result<Self, ReportError> {
         let text = str::from_utf8(body).map_err(|_| ReportError::NotText)?;
         match json::load(text.trim_start_matches('\u{feff}'), &|_| None).map_err(ReportError::NotJson)? {
             Value::Map(grains) => Ok(Self { digest: Sha256::digest(body).into(), grains, text: text.into() }),
@@ -52,11 +65,11 @@ impl Report {
     }
 }
 
+/// The caller makes the changes for one minion one at a time.
 pub struct Reports {
     /// Newest first.
     by_minion: RwLock<HashMap<MinionId, Vec<Arc<Report>>>>,
-    /// Locked for the whole of a change, so that files are written in the order of the changes.
-    folder: Mutex<PathBuf>,
+    folder: PathBuf,
 }
 
 /// One minion's file.
@@ -72,10 +85,16 @@ impl Reports {
     pub fn open(cache_dir: &Path) -> Self {
         let folder = cache_dir.join("grains");
         let paths = fs::read_dir(&folder).into_iter().flatten().flatten().map(|entry| entry.path());
-        let stored = paths.filter(|path| path.extension().is_some_and(|extension| extension == "json")).filter_map(|path| {
+        let (whole, unfinished): (Vec<_>, _) =
+            paths.partition(|path| path.extension().is_some_and(|extension| extension == "json"));
+        unfinished
+            .iter()
+            .filter(|path| path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b".tmp")))
+            .for_each(|path| _ = fs::remove_file(path));
+        let stored = whole.into_iter().filter_map(|path| {
             load(&path).inspect_err(|error| tracing::warn!(?path, %error, "stored grains are skipped; the minion has to report again")).ok()
         });
-        Self { by_minion: RwLock::new(stored.collect()), folder: Mutex::new(folder) }
+        Self { by_minion: RwLock::new(stored.collect()), folder }
     }
 
     /// The report with that digest, or else the latest; and whether it is the latest.
@@ -92,7 +111,7 @@ impl Reports {
     }
 
     pub fn add(&self, id: &MinionId, report: Report) -> Result<(), ReportError> {
-        let folder = self.folder.lock();
+        let folder = &self.folder;
         let mut by_minion = self.by_minion.write();
         if by_minion.len() >= MAX_MINIONS && !by_minion.contains_key(id) {
             return Err(ReportError::TooManyMinions);
@@ -104,18 +123,18 @@ impl Reports {
         let reports = reports.iter().map(|report| report.text.to_string()).collect();
         drop(by_minion);
         let stored = Stored { version: FORMAT_VERSION, id: id.as_text().to_string(), reports };
-        if let Err(error) = save(&folder, id, &stored) {
+        if let Err(error) = save(folder, id, &stored) {
             // An older file would come back as the latest report after a restart.
-            _ = fs::remove_file(file_of(&folder, id));
-            tracing::warn!(folder = ?*folder, %error, "reported grains cannot be stored, and will be lost at a restart");
+            _ = fs::remove_file(file_of(folder, id));
+            tracing::warn!(?folder, %error, "reported grains cannot be stored, and will be lost at a restart");
         }
         Ok(())
     }
 
     pub fn remove(&self, id: &MinionId) {
-        let folder = self.folder.lock();
+        let folder = &self.folder;
         self.by_minion.write().remove(id);
-        if let Err(error) = fs::remove_file(file_of(&folder, id))
+        if let Err(error) = fs::remove_file(file_of(folder, id))
             && error.kind() != io::ErrorKind::NotFound
         {
             tracing::warn!(minion = id.as_text().as_str(), %error, "stored grains cannot be deleted, and will be back after a restart");
@@ -129,11 +148,15 @@ fn file_of(folder: &Path, id: &MinionId) -> PathBuf {
 }
 
 fn save(folder: &Path, id: &MinionId, stored: &Stored) -> io::Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
-    let mut file = tempfile::NamedTempFile::new_in(folder)?;
+    cache::make_folder(folder, 1)?;
+    let (mut file, path) = (tempfile::NamedTempFile::new_in(folder)?, file_of(folder, id));
     file.write_all(&serde_json::to_vec(stored)?)?;
-    file.persist(file_of(folder, id))?;
-    Ok(())
+    file.as_file().sync_all()?;
+    if path.is_dir() {
+        fs::remove_dir_all(&path)?;
+    }
+    file.persist(path)?;
+    fs::File::open(folder)?.sync_all()
 }
 
 fn load(path: &Path) -> io::Result<(MinionId, Vec<Arc<Report>>)> {

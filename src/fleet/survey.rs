@@ -7,7 +7,7 @@ use std::time::Duration;
 use indexmap::IndexSet;
 
 use super::{Fleet, MinionId, Pillar, Request};
-use crate::inputs::{Data, Inputs};
+use crate::inputs::{Data, GrainChoice, Inputs};
 use crate::pillar::{Refusal, check_has_data, site_warnings};
 use crate::source::{Extent, Snapshot};
 use crate::target::Target;
@@ -28,6 +28,8 @@ pub struct Survey {
     pub awaiting_grains: BTreeSet<MinionId>,
     /// By the input, which is the cause, and its place.
     pub volatile: BTreeMap<Diagnostic, Volatility>,
+    /// The places where minions could get other files by reporting other grains, and which minions.
+    pub choices: BTreeMap<GrainChoice, Vec<MinionId>>,
     pub compiles: u64,
     pub renders: u64,
 }
@@ -43,7 +45,7 @@ pub struct Volatility {
 impl Fleet {
     /// The minions that are declared or have reported, by id, and that match a compound `target`.
     pub fn known_minions(&self, target: Option<&str>) -> Result<Vec<KnownMinion>, String> {
-        let snapshot = self.settled(|place| place.subject.extent.is_configuration());
+        let snapshot = self.configured();
         let target = target
             .map(|text| Target::parse(text, "compound", &snapshot.config.settings.nodegroups))
             .transpose()?;
@@ -84,8 +86,13 @@ impl Fleet {
         let (mut failing, mut awaiting_grains, mut warned) =
             (BTreeMap::new(), BTreeSet::new(), BTreeSet::new());
         let mut volatile = BTreeMap::<_, Volatility>::new();
+        let mut choices = BTreeMap::<_, Vec<_>>::new();
         for request in self.all_requests(&snapshot) {
             let Some(pillar) = self.revisit(&request, &snapshot) else { continue };
+            let grains = self.grains_of(&request.id, None, &snapshot);
+            for choice in pillar.record.choices.iter().filter(|choice| grains.can_claim(&choice.grain)) {
+                choices.entry(choice.clone()).or_default().push(request.id.clone());
+            }
             for (input, cost) in &pillar.record.fleeting.volatile {
                 let concerned = volatile.entry(input.clone()).or_default();
                 concerned.minions.insert(request.id.clone());
@@ -102,6 +109,10 @@ impl Fleet {
             }
         }
         warned.into_iter().for_each(|(warning, _)| *warnings.entry(warning).or_default() += 1);
+        for ids in choices.values_mut() {
+            ids.sort();
+            ids.dedup();
+        }
         let (compiles, renders) = (self.compiles(), self.pillars.renderer.renders());
         Survey {
             known_minions: self.known_ids(&snapshot).len(),
@@ -110,6 +121,7 @@ impl Fleet {
             failing,
             awaiting_grains,
             volatile,
+            choices,
             compiles,
             renders,
         }

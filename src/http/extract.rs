@@ -15,6 +15,9 @@ impl<S: Send + Sync> FromRequestParts<S> for Id {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, Problem> {
+        if let Some(checked) = parts.extensions.remove() {
+            return Ok(Self(checked));
+        }
         let Path(id) = Path::<String>::from_request_parts(parts, state)
             .await
             .map_err(|_| Problem::bad_request("the minion id is not UTF-8 text"))?;

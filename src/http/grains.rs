@@ -2,20 +2,20 @@
 
 use std::sync::Arc;
 
-use axum::body::Bytes;
-use axum::extract::State;
-use axum::extract::rejection::BytesRejection;
+use axum::extract::{Request as HttpRequest, State};
 use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE};
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 
+use super::app::{App, Queue};
 use super::extract::{Id, grains_digest};
 use super::format::Format;
+use super::guard::Pass;
 use super::problem::{Code, Problem};
 use super::refusal::explain;
-use crate::fleet::{Fleet, ReportError, Request};
+use crate::fleet::{ReportError, Request};
 
-pub const MAX_REPORT_BYTES: usize = 4 << 20;
+const MAX_REPORT_BYTES: usize = 4 << 20;
 
 /// Show the grains in force
 ///
@@ -28,22 +28,24 @@ pub const MAX_REPORT_BYTES: usize = 4 << 20;
     responses(
         (status = 200, description = "The grains.", content((Object = "application/json"), (Object = "application/msgpack"))),
         (status = 400, description = "`bad-request`", body = Problem, content_type = "application/problem+json"),
-        (status = 403, description = "`forbidden`", body = Problem, content_type = "application/problem+json"),
         (status = 409, description = "`grains-required`", body = Problem, content_type = "application/problem+json"),
         (status = 422, description = "`compile-failed`: JSON cannot hold these grains", body = Problem, content_type = "application/problem+json"),
     ),
 )]
 pub async fn get_grains(
-    State(fleet): State<Arc<Fleet>>,
+    State(app): State<Arc<App>>,
+    pass: Pass,
     Id(id): Id,
     headers: HeaderMap,
 ) -> Result<Response, Problem> {
     let request = Request { digest: grains_digest(&headers)?, ..Request::latest(id.clone()) };
-    let grains = super::blocking(fleet, move |fleet| fleet.grains(&request)).await?;
-    let (grains, format) =
-        (grains.map_err(|refusal| explain(&refusal, &id, &headers))?, Format::accepted(&headers));
-    Ok(([(CONTENT_TYPE, format.media_type()), (CACHE_CONTROL, "no-store")], format.encode(&grains.into())?)
-        .into_response())
+    let grains = app.blocking(Queue::Minion(id.clone()), move |fleet| fleet.grains(&request)).await?;
+    let (grains, format) = (
+        grains.map_err(|refusal| explain(&refusal, &id, &headers, app.access()))?,
+        Format::accepted(&headers),
+    );
+    let body = format.encode(&grains.into()).map_err(|problem| problem.told_to(&pass.caller))?;
+    Ok(([(CONTENT_TYPE, format.media_type()), (CACHE_CONTROL, "no-store")], body).into_response())
 }
 
 /// Report a minion's grains
@@ -56,25 +58,25 @@ pub async fn get_grains(
     responses(
         (status = 204, description = "The grains are in force."),
         (status = 400, description = "`bad-request`", body = Problem, content_type = "application/problem+json"),
-        (status = 403, description = "`forbidden`", body = Problem, content_type = "application/problem+json"),
         (status = 413, description = "`too-large`", body = Problem, content_type = "application/problem+json"),
         (status = 422, description = "`grains-incomplete`", body = Problem, content_type = "application/problem+json"),
     ),
 )]
 pub async fn put_grains(
-    State(fleet): State<Arc<Fleet>>,
+    State(app): State<Arc<App>>,
     Id(id): Id,
-    body: Result<Bytes, BytesRejection>,
+    request: HttpRequest,
 ) -> Result<StatusCode, Problem> {
-    let body = body.map_err(|rejection| {
-        Problem::of_body(&rejection, "a report has at most 4 MiB; leave the largest grains out")
-    })?;
-    match super::blocking(fleet, move |fleet| fleet.report(&id, &body)).await? {
+    let if_too_large = "a report has at most 4 MiB; leave the largest grains out";
+    let upload = app.room_for_reports.read(request, MAX_REPORT_BYTES, if_too_large).await?;
+    match app.blocking(Queue::Minion(id.clone()), move |fleet| fleet.report(&id, &upload)).await? {
         Ok(()) => Ok(StatusCode::NO_CONTENT),
         Err(ref error @ ReportError::Incomplete(ref lacking)) => {
             Err(Problem::new(Code::GrainsIncomplete, error).naming_grains(lacking))
         }
-        Err(error @ ReportError::TooManyMinions) => Err(Problem::new(Code::TooLarge, error)),
+        Err(error @ (ReportError::TooManyMinions | ReportError::TooLarge)) => {
+            Err(Problem::new(Code::TooLarge, error))
+        }
         Err(error) => Err(Problem::bad_request(error)),
     }
 }

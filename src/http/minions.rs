@@ -8,9 +8,10 @@ use axum::http::StatusCode;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
+use super::app::{App, Queue};
 use super::extract::{Id, Parameters};
+use super::guard::Pass;
 use super::problem::Problem;
-use crate::fleet::Fleet;
 
 const MAX_PAGE: usize = 10_000;
 
@@ -53,16 +54,18 @@ struct Minion {
     responses(
         (status = 200, description = "One page.", body = MinionPage),
         (status = 400, description = "`bad-request`", body = Problem, content_type = "application/problem+json"),
-        (status = 403, description = "`forbidden`", body = Problem, content_type = "application/problem+json"),
     ),
 )]
 pub async fn list_minions(
-    State(fleet): State<Arc<Fleet>>,
+    State(app): State<Arc<App>>,
+    pass: Pass,
     Parameters(query): Parameters<MinionsQuery>,
 ) -> Result<Json<MinionPage>, Problem> {
     let limit = Some(query.limit.unwrap_or(1000)).filter(|limit| (1..=MAX_PAGE).contains(limit));
     let limit = limit.ok_or_else(|| Problem::bad_request("`limit` is out of range; give 1 to 10000"))?;
-    let known = super::blocking(fleet, move |fleet| fleet.known_minions(query.target.as_deref())).await?;
+    let known = app
+        .blocking(Queue::Caller(pass.caller), move |fleet| fleet.known_minions(query.target.as_deref()))
+        .await?;
     let known = known.map_err(|cause| Problem::bad_request(format!("`target` is wrong: {cause}")))?;
     let rest = &known[known.partition_point(|minion| {
         query.after.as_ref().is_some_and(|after| minion.id.as_text().as_str() <= after.as_str())
@@ -87,9 +90,10 @@ pub async fn list_minions(
     responses(
         (status = 204, description = "No report of it is left."),
         (status = 400, description = "`bad-request`", body = Problem, content_type = "application/problem+json"),
-        (status = 403, description = "`forbidden`", body = Problem, content_type = "application/problem+json"),
     ),
 )]
-pub async fn delete_minion(State(fleet): State<Arc<Fleet>>, Id(id): Id) -> Result<StatusCode, Problem> {
-    super::blocking(fleet, move |fleet| fleet.forget(&id)).await.map(|()| StatusCode::NO_CONTENT)
+pub async fn delete_minion(State(app): State<Arc<App>>, Id(id): Id) -> Result<StatusCode, Problem> {
+    app.blocking(Queue::Minion(id.clone()), move |fleet| fleet.forget(&id))
+        .await
+        .map(|()| StatusCode::NO_CONTENT)
 }

@@ -1,85 +1,79 @@
 //! The HTTP service. One registration of each route feeds both the router and the OpenAPI document.
 
+mod app;
+mod browsers;
+mod connections;
 mod extract;
 mod format;
 mod grains;
+mod guard;
 mod health;
 mod hooks;
-mod host;
+mod listener;
+mod log;
 mod minions;
 mod pillar;
 mod problem;
 mod refusal;
 mod server;
+mod spec;
 mod status;
+mod upload;
 
 use std::sync::Arc;
 
-use axum::extract::DefaultBodyLimit;
+use axum::middleware::from_extractor_with_state;
 use axum::routing::get;
-use axum::{Json, Router, middleware};
-use utoipa::OpenApi;
+use axum::{Json, Router};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
+pub use self::app::{App, MAX_THREADS};
+pub use self::hooks::payload;
+pub use self::listener::Listener;
 use self::problem::{Code, Problem};
-pub use self::server::Server;
-use crate::fleet::Fleet;
+pub use self::server::serve;
+pub use self::spec::openapi;
 
-#[derive(OpenApi)]
-#[openapi(info(
-    title = "pillard",
-    description = "SaltStack pillar over HTTP, never stale.",
-    license(name = "Apache-2.0", identifier = "Apache-2.0")
-))]
-struct Api;
+type Routes = OpenApiRouter<Arc<App>>;
 
-/// The routes that show ids or values.
-fn private_routes() -> OpenApiRouter<Arc<Fleet>> {
-    OpenApiRouter::with_openapi(Api::openapi())
-        .routes(routes!(pillar::get_pillar))
-        .routes(routes!(grains::get_grains, grains::put_grains))
+/// For the minion in the path, a master or an operator.
+fn own_routes() -> Routes {
+    Routes::new().routes(routes!(pillar::get_pillar)).routes(routes!(grains::get_grains, grains::put_grains))
+}
+
+fn operator_routes() -> Routes {
+    Routes::new()
         .routes(routes!(minions::list_minions))
         .routes(routes!(minions::delete_minion))
         .routes(routes!(status::get_status))
 }
 
-/// Hooks come through a proxy under any name, and prove a secret instead.
-fn public_routes() -> OpenApiRouter<Arc<Fleet>> {
-    OpenApiRouter::new()
+/// These show no id and no value. Hooks prove a secret of their own.
+fn public_routes() -> Routes {
+    Routes::new()
         .routes(routes!(hooks::post_gitlab_hook))
         .routes(routes!(hooks::post_github_hook))
         .routes(routes!(hooks::post_gitea_hook))
-        .layer(DefaultBodyLimit::max(hooks::MAX_PAYLOAD_BYTES))
         .routes(routes!(health::get_health))
         .routes(routes!(health::get_readiness))
 }
 
-pub fn openapi() -> utoipa::openapi::OpenApi {
-    private_routes().merge(public_routes()).into_openapi()
-}
-
-fn router(fleet: Arc<Fleet>) -> Router {
-    let checks_host = middleware::from_extractor_with_state::<host::TrustedHost, _>(fleet.clone());
-    Router::from(private_routes().route_layer(checks_host).merge(public_routes()))
-        .route("/openapi.json", get(async || Json(openapi())))
+fn router(app: Arc<App>) -> Router {
+    let answering_other_methods = |routes: Routes| {
+        Router::from(routes).method_not_allowed_fallback(async || {
+            Problem::new(Code::MethodNotAllowed, "this route does not take that method; see the Allow header")
+        })
+    };
+    let own = answering_other_methods(own_routes())
+        .route_layer(from_extractor_with_state::<guard::Own, _>(app.clone()));
+    // Whatever no route lets others do is for operators, even learning that there is no such route.
+    let rest = answering_other_methods(operator_routes())
         .fallback(async || {
             Problem::new(Code::NoSuchRoute, "there is no such route; /openapi.json lists them")
         })
-        .method_not_allowed_fallback(async || {
-            Problem::new(Code::MethodNotAllowed, "this route does not take that method; see the Allow header")
-        })
-        .layer(DefaultBodyLimit::max(grains::MAX_REPORT_BYTES))
-        .with_state(fleet)
-}
-
-/// Runs work that may wait or compile, off the threads that answer requests.
-async fn blocking<T: Send + 'static>(
-    fleet: Arc<Fleet>,
-    work: impl FnOnce(&Fleet) -> T + Send + 'static,
-) -> Result<T, Problem> {
-    let done = tokio::task::spawn_blocking(move || work(&fleet)).await;
-    done.map_err(|_| {
-        Problem::new(Code::InternalError, "pillard met a bug of its own; please report it, with its log")
-    })
+        .layer(from_extractor_with_state::<guard::Operator, _>(app.clone()));
+    let document = Json(openapi());
+    let public = answering_other_methods(public_routes().route("/openapi.json", get(document)));
+    rest.merge(own).merge(public).with_state(app)
 }

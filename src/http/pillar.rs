@@ -1,6 +1,7 @@
 //! `GET /minions/{id}/pillar`
 
 use std::sync::{Arc, OnceLock};
+use std::time::Instant;
 
 use axum::extract::State;
 use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE, ETAG, IF_NONE_MATCH, VARY};
@@ -9,12 +10,16 @@ use axum::response::{IntoResponse, Response};
 use serde::Deserialize;
 use utoipa::IntoParams;
 
+use super::app::{App, Queue};
 use super::extract::{Id, Parameters, grains_digest};
 use super::format::Format;
-
+use super::guard::Pass;
+use super::log;
 use super::problem::{Code, Problem};
 use super::refusal::explain;
-use crate::fleet::{Fleet, Reading, Request};
+use crate::auth::Secrets;
+use crate::config::Access;
+use crate::fleet::{Reading, Request};
 use crate::inputs::Environments;
 use crate::value::{Fingerprint, Value, lookup};
 
@@ -55,7 +60,6 @@ pub struct PillarQuery {
                 ("Pillar-Unverified" = u64, description = "Seconds since a git remote that cannot be reached was last fetched."))),
         (status = 304, description = "The copy in hand is current."),
         (status = 400, description = "`bad-request`", body = Problem, content_type = "application/problem+json"),
-        (status = 403, description = "`forbidden`", body = Problem, content_type = "application/problem+json"),
         (status = 404, description = "`no-such-key` or `no-such-environment`", body = Problem, content_type = "application/problem+json"),
         (status = 409, description = "`grains-required`", body = Problem, content_type = "application/problem+json"),
         (status = 422, description = "`compile-failed`", body = Problem, content_type = "application/problem+json"),
@@ -63,7 +67,8 @@ pub struct PillarQuery {
     ),
 )]
 pub async fn get_pillar(
-    State(fleet): State<Arc<Fleet>>,
+    State(app): State<Arc<App>>,
+    mut pass: Pass,
     Id(id): Id,
     Parameters(query): Parameters<PillarQuery>,
     headers: HeaderMap,
@@ -75,16 +80,36 @@ pub async fn get_pillar(
         .map_err(Problem::bad_request)?;
     let request =
         Request { id, environments, digest: grains_digest(&headers)?, verifies: query.verify == Some(true) };
-    let reading = match fleet.read_if_ready(&request) {
+    let is_barred =
+        |env| !pass.caller.may_choose_any_environment() && !app.access().lets_minions_ask_for(env);
+    if request.environments.as_asked().into_iter().flatten().any(is_barred) {
+        let path = format!("/minions/{}/pillar", request.id.as_text());
+        return Err(pass.forbid(
+            &app,
+            &path,
+            "a minion may not ask for this environment; add it to `minion_envs`",
+        ));
+    }
+    let reading = match pass.unchanged.take().and_then(|snapshot| app.fleet.read_if_ready(&request, snapshot))
+    {
         Some(reading) => reading,
         None => {
-            let request = request.clone();
-            super::blocking(fleet, move |fleet| fleet.read(&request)).await?
+            let (request, asked_at) = (request.clone(), Instant::now());
+            app.blocking(Queue::Minion(request.id.clone()), move |fleet| fleet.read_since(&request, asked_at))
+                .await?
         }
     };
-    let response = answer(&reading, &request, &query, &headers);
+    let secrets = &pass.credentials.secrets;
+    let response = match answer(&reading, &request, &query, &headers, secrets, app.access()) {
+        Ok(response) => response,
+        Err(problem) => problem.told_to(&pass.caller).into_response(),
+    };
+    if response.status() == StatusCode::OK {
+        log::gave_pillar(&pass.caller, &request, query.key.as_deref());
+    }
     let unverified = reading.unverified_for.map(|age| [(PILLAR_UNVERIFIED, age.as_secs())]);
-    Ok(([(PILLAR_REVISION, reading.snapshot.revision())], unverified, response).into_response())
+    let revision = secrets.disguise(reading.snapshot.revision()).to_string();
+    Ok(([(PILLAR_REVISION, revision)], unverified, response).into_response())
 }
 
 fn answer(
@@ -92,15 +117,17 @@ fn answer(
     request: &Request,
     query: &PillarQuery,
     headers: &HeaderMap,
+    secrets: &Secrets,
+    access: &Access,
 ) -> Result<Response, Problem> {
-    let refused = |refusal| explain(refusal, &request.id, headers);
+    let refused = |refusal| explain(refusal, &request.id, headers, access);
     let pillar = reading.pillar.as_ref().map_err(refused)?;
     let (data, format) = (pillar.data.as_ref().map_err(refused)?, Format::accepted(headers));
     let Some(key) = &query.key else {
-        return conditional(data, format, &pillar.etags[format as usize], headers);
+        return conditional(data, format, &pillar.etags[format as usize], headers, secrets);
     };
     match lookup::find(data, key, query.delimiter.as_deref().unwrap_or(":")) {
-        Some(value) => conditional(value, format, &OnceLock::new(), headers),
+        Some(value) => conditional(value, format, &OnceLock::new(), headers, secrets),
         None => Err(Problem::new(
             Code::NoSuchKey,
             format!("the pillar has no key {key:?}; read it without `key` to see what it has"),
@@ -114,6 +141,7 @@ fn conditional(
     format: Format,
     known_hash: &OnceLock<Fingerprint>,
     headers: &HeaderMap,
+    secrets: &Secrets,
 ) -> Result<Response, Problem> {
     let (hash, body) = match known_hash.get() {
         Some(hash) => (hash, None),
@@ -122,7 +150,7 @@ fn conditional(
             (known_hash.get_or_init(|| Fingerprint::of_bytes(&body)), Some(body))
         }
     };
-    let etag = format!("\"{hash}\"");
+    let etag = format!("\"{}\"", secrets.disguise(*hash));
     // No tag holds a quote, so finding ours in a list is RFC 9110's weak comparison.
     let is_current = headers
         .get_all(IF_NONE_MATCH)

@@ -1,13 +1,13 @@
 //! Errors, as RFC 9457 problems.
 
 use axum::Json;
-use axum::extract::rejection::BytesRejection;
 use axum::http::StatusCode;
-use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE, RETRY_AFTER};
+use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
 use axum::response::{IntoResponse, Response};
 use serde::Serialize;
 use utoipa::ToSchema;
 
+use crate::auth::Caller;
 use crate::value::Diagnostic;
 
 /// An RFC 9457 problem.
@@ -90,13 +90,6 @@ impl Problem {
         Self::new(Code::BadRequest, detail)
     }
 
-    pub fn of_body(rejection: &BytesRejection, if_too_large: &str) -> Self {
-        match rejection.status() {
-            StatusCode::PAYLOAD_TOO_LARGE => Self::new(Code::TooLarge, if_too_large),
-            _ => Self::bad_request("the body did not arrive whole; send it again"),
-        }
-    }
-
     pub fn placed(code: Code, cause: &Diagnostic) -> Self {
         let particulars = Particulars {
             file: cause.file.as_ref().map(ToString::to_string),
@@ -104,6 +97,22 @@ impl Problem {
             grains: None,
         };
         Self { particulars: particulars.into(), ..Self::new(code, cause) }
+    }
+
+    /// A file's name, a line or a cause can tell of other minions, so only operators get them.
+    pub fn told_to(self, caller: &Caller) -> Self {
+        match self.code {
+            _ if caller.is_operator() => self,
+            Code::CompileFailed => Self::new(
+                self.code,
+                "the pillar does not compile; an operator's token gets the file, the line and the cause",
+            ),
+            Code::SourceUnavailable => Self::new(
+                self.code,
+                "a source of the pillar is unavailable; try again, or ask with an operator's token for the cause",
+            ),
+            _ => self,
+        }
     }
 
     pub fn naming_grains(mut self, grains: impl IntoIterator<Item = impl ToString>) -> Self {
@@ -116,6 +125,8 @@ impl IntoResponse for Problem {
     fn into_response(self) -> Response {
         let headers = [(CONTENT_TYPE, "application/problem+json"), (CACHE_CONTROL, "no-store")];
         let retry = (self.code == Code::SourceUnavailable).then_some([(RETRY_AFTER, "1")]);
-        (self.code.status(), headers, retry, Json(self)).into_response()
+        let challenge =
+            (self.code == Code::Unauthenticated).then_some([(WWW_AUTHENTICATE, r#"Bearer realm="pillard""#)]);
+        (self.code.status(), headers, retry, challenge, Json(self)).into_response()
     }
 }

@@ -5,14 +5,16 @@ use axum::http::header::HOST;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 
 use super::problem::{Code, Problem};
+use crate::config::Access;
 use crate::fleet::MinionId;
 use crate::pillar::Refusal;
 
-pub fn explain(refusal: &Refusal, id: &MinionId, headers: &HeaderMap) -> Problem {
+pub fn explain(refusal: &Refusal, id: &MinionId, headers: &HeaderMap, access: &Access) -> Problem {
+    let token = if access.needs_tokens() { r#"-H "Authorization: Bearer $TOKEN" "# } else { "" };
     let report = || {
         format!(
-            "report them with: salt-call --local --out=json grains.items | jq .local | curl -X PUT --data-binary @- {}",
-            grains_url(id, headers)
+            "report them with: salt-call --local --out=json grains.items | jq .local | curl {token}-X PUT --data-binary @- {}",
+            grains_url(id, headers, access)
         )
     };
     match refusal {
@@ -29,12 +31,13 @@ pub fn explain(refusal: &Refusal, id: &MinionId, headers: &HeaderMap) -> Problem
 }
 
 /// Safe to paste into a shell, whatever the id and the header hold.
-fn grains_url(id: &MinionId, headers: &HeaderMap) -> String {
+fn grains_url(id: &MinionId, headers: &HeaderMap, access: &Access) -> String {
     const SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'-').remove(b'_');
     const AUTHORITY: &AsciiSet = &SEGMENT.remove(b':').remove(b'[').remove(b']');
     let host = headers.get(HOST).map_or(&b"localhost:8476"[..], |host| host.as_bytes());
     format!(
-        "'http://{}/minions/{}/grains'",
+        "'{}://{}/minions/{}/grains'",
+        if access.tls.is_some() { "https" } else { "http" },
         percent_encode(host, AUTHORITY),
         percent_encode(id.as_text().as_bytes(), SEGMENT)
     )

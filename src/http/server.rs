@@ -1,83 +1,113 @@
-//! Binds the socket, and serves until a signal ends it.
+//! Serves connections until a signal comes, and then finishes what is under way.
 
-use std::fs::{self, Permissions};
-use std::io::{self, ErrorKind};
-use std::os::unix::fs::{FileTypeExt, PermissionsExt};
-use std::path::Path;
+use std::io;
+use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use axum::serve::ListenerExt;
-use tokio::net::{TcpListener, UnixListener};
+use axum::Router;
+use axum::http::HeaderValue;
+use axum::http::header::CONNECTION;
+use hyper::server::conn::http1;
+use hyper::service::{Service, service_fn};
+use hyper_util::rt::TokioIo;
+use hyper_util::service::TowerToHyperService;
 use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::watch;
+use tokio::time::{interval, sleep, timeout};
+use tokio_rustls::TlsAcceptor;
 
-use crate::config::Listen;
-use crate::fleet::Fleet;
+use super::App;
+use super::connections::{Connection, Connections, Phase};
+use super::listener::{Listener, Stream};
 
-/// How long requests under way may go on after a signal.
-const DRAIN_LIMIT: Duration = Duration::from_secs(5);
+const MAX_HEAD_BYTES: usize = 64 << 10;
 
-pub enum Server {
-    Tcp(TcpListener),
-    Unix(UnixListener),
-}
+/// Once the socket is closed: how long clients may take, and then how long pillard's own work may.
+const DRAIN_CLIENTS: Duration = Duration::from_secs(5);
+const DRAIN_WORK: Duration = Duration::from_secs(15);
 
-impl Server {
-    pub async fn bind(listen: &Listen) -> io::Result<Self> {
-        match listen {
-            Listen::Tcp(address) if !address.ip().is_loopback() => Err(io::Error::other(
-                "pillard has no authentication, so it listens on loopback only; use 127.0.0.1, [::1] or unix:PATH",
-            )),
-            Listen::Tcp(address) => TcpListener::bind(address).await.map(Self::Tcp),
-            Listen::Unix(path) => bind_unix(path).map(Self::Unix),
-        }
-    }
-
-    /// Serves until SIGINT or SIGTERM.
-    pub async fn run(self, fleet: Arc<Fleet>) -> io::Result<()> {
-        let (stopped, drained) = (stop_signal()?, stop_signal()?);
-        let router = super::router(fleet.clone());
-        let serving = async {
-            match self {
-                Self::Tcp(listener) => {
-                    // The bound address, since the port may have been left to the system.
-                    tracing::info!("listening on {}", Listen::Tcp(listener.local_addr()?));
-                    let listener = listener.tap_io(|connection| _ = connection.set_nodelay(true));
-                    axum::serve(listener, router).with_graceful_shutdown(stopped).await
-                }
-                Self::Unix(listener) => {
-                    tracing::info!("listening on {}", fleet.source().service().listen);
-                    axum::serve(listener, router).with_graceful_shutdown(stopped).await
-                }
-            }
-        };
+pub async fn serve(listener: Listener, app: Arc<App>) -> io::Result<()> {
+    let mut stop = pin!(stop_signal(&app)?);
+    let (router, mut connections) = (super::router(app.clone()), Connections::within_descriptor_limit());
+    let (drain, mut sweep) = (watch::Sender::new(()), interval(Duration::from_secs(1)));
+    let address = listener.address.to_string();
+    tracing::info!(
+        "listening on {}",
+        if app.access().tls.is_some() { address.replacen("http:", "https:", 1) } else { address }
+    );
+    loop {
+        let next = async { (connections.make_room().await, listener.accept().await) };
         tokio::select! {
-            ended = serving => ended,
-            () = async { drained.await; tokio::time::sleep(DRAIN_LIMIT).await } => Ok(()),
+            (place, accepted) = next => match accepted {
+                Ok((stream, peer)) => connections.spawn(place, peer, converse(stream, app.clone(), router.clone(), drain.subscribe())),
+                // Descriptors or memory have run out, or the client has gone already.
+                Err(_) => sleep(Duration::from_millis(10)).await,
+            },
+            _ = sweep.tick() => connections.close_overdue(),
+            () = &mut stop => break,
         }
     }
+    drop(listener);
+    drain.send_replace(());
+    if timeout(DRAIN_CLIENTS, connections.all_closed()).await.is_err() {
+        connections.close(|phase, since| {
+            matches!(phase, Phase::New | Phase::Idle) && since.elapsed() > Duration::from_secs(1)
+        });
+        _ = timeout(DRAIN_WORK, connections.all_closed()).await;
+    }
+    Ok(())
 }
 
-fn stop_signal() -> io::Result<impl Future<Output = ()>> {
+/// Ends when no more connections should be taken. After SIGTERM, load balancers get time to notice.
+fn stop_signal(app: &App) -> io::Result<impl Future<Output = ()>> {
     let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
     Ok(async move {
-        tokio::select! {
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
-        }
+        let delay = tokio::select! {
+            _ = interrupt.recv() => Duration::ZERO,
+            _ = terminate.recv() => app.fleet.source().service().shutdown_delay,
+        };
+        app.is_stopping.store(true, Relaxed);
+        tracing::info!("stopping, once the requests under way are answered");
+        _ = timeout(delay, interrupt.recv()).await;
     })
 }
 
-fn bind_unix(path: &Path) -> io::Result<UnixListener> {
-    let is_socket = fs::symlink_metadata(path).is_ok_and(|found| found.file_type().is_socket());
-    let is_abandoned = || {
-        std::os::unix::net::UnixStream::connect(path)
-            .is_err_and(|error| error.kind() == ErrorKind::ConnectionRefused)
-    };
-    if is_socket && is_abandoned() {
-        fs::remove_file(path)?;
+async fn converse(stream: Box<dyn Stream>, app: Arc<App>, router: Router, mut drain: watch::Receiver<()>) {
+    let Some(stream) = secured(stream, &app).await else { return };
+    let (router, app) = (TowerToHyperService::new(router), &app);
+    let answer = service_fn(|request| {
+        Connection::enter(Phase::Idle);
+        let response = router.call(request);
+        async move {
+            response.await.map(|mut response| {
+                if app.is_stopping.load(Relaxed) {
+                    response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+                }
+                response
+            })
+        }
+    });
+    let mut connection = pin!(
+        http1::Builder::new().max_buf_size(MAX_HEAD_BYTES).serve_connection(TokioIo::new(stream), answer)
+    );
+    // What a client does wrong is its own affair.
+    tokio::select! {
+        biased;
+        _ = &mut connection => {}
+        _ = drain.changed() => {
+            connection.as_mut().graceful_shutdown();
+            _ = connection.await;
+        }
     }
-    let listener = UnixListener::bind(path)?;
-    fs::set_permissions(path, Permissions::from_mode(0o660))?;
-    Ok(listener)
+}
+
+async fn secured(stream: Box<dyn Stream>, app: &App) -> Option<Box<dyn Stream>> {
+    if app.access().tls.is_none() {
+        return Some(stream);
+    }
+    let credentials = app.credentials(app.fleet.source().if_unchanged().as_deref()).await.ok()?;
+    Connection::enter(Phase::New);
+    Some(Box::new(TlsAcceptor::from(credentials.tls.clone()?).accept(stream).await.ok()?))
 }

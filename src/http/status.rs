@@ -9,10 +9,13 @@ use itertools::Itertools;
 use serde::Serialize;
 use utoipa::ToSchema;
 
+use super::app::{App, Queue};
+use super::guard::Pass;
 use super::problem::Problem;
+use crate::auth::Credentials;
 use crate::config::GitRemote;
-use crate::fleet::{Fleet, Survey, Volatility};
-use crate::inputs::{Choice, Environments};
+use crate::fleet::{MinionId, Survey, Volatility};
+use crate::inputs::{Choice, Environments, GrainChoice};
 use crate::source::{Root, Snapshot};
 use crate::value::Diagnostic;
 
@@ -32,6 +35,8 @@ pub struct Status {
     failing: Vec<Failure>,
     /// What cannot be watched, and so is computed again on each read. At most 1,000.
     volatile: Vec<Volatile>,
+    /// Where a minion could get other files by reporting another grain. At most 1,000.
+    decided_by_reported_grains: Vec<GrainDecision>,
     counts: Counts,
 }
 
@@ -97,6 +102,19 @@ struct Volatile {
 }
 
 #[derive(Serialize, ToSchema)]
+struct GrainDecision {
+    /// To take the choice from the minions, name it in `trusted_grains`. `*` is a loop over all grains.
+    grain: String,
+    file: String,
+    /// Of the target or the `include`. Null if the file's template decides.
+    line: Option<u32>,
+    /// How many minions could claim the grain there.
+    minions: usize,
+    /// The first 100 of them.
+    ids: Vec<String>,
+}
+
+#[derive(Serialize, ToSchema)]
 struct Counts {
     /// In the inventory, or with reported grains.
     known_minions: usize,
@@ -118,15 +136,16 @@ struct Counts {
 #[utoipa::path(get, path = "/status", tag = "operations",
     responses(
         (status = 200, description = "The state of the service.", body = Status),
-        (status = 403, description = "`forbidden`", body = Problem, content_type = "application/problem+json"),
     ),
 )]
-pub async fn get_status(State(fleet): State<Arc<Fleet>>) -> Result<Json<Status>, Problem> {
-    super::blocking(fleet, |fleet| Json(Status::of(fleet.survey()))).await
+pub async fn get_status(State(app): State<Arc<App>>, pass: Pass) -> Result<Json<Status>, Problem> {
+    app.blocking(Queue::Caller(pass.caller), move |fleet| Json(Status::of(fleet.survey(), &pass.credentials)))
+        .await
 }
 
 impl Status {
-    fn of(survey: Survey) -> Self {
+    fn of(mut survey: Survey, credentials: &Credentials) -> Self {
+        survey.warnings.extend(credentials.problems.iter().map(|problem| (problem.clone(), 0)));
         let roots =
             survey.snapshot.roots.iter().flat_map(|(env, roots)| roots.iter().map(move |root| (env, root)));
         let remotes = survey
@@ -145,11 +164,17 @@ impl Status {
             .map(|(id, cause)| Failure { id: id.as_text().to_string(), message: cause.into() });
         Self {
             version: env!("CARGO_PKG_VERSION"),
-            revision: survey.snapshot.revision().to_owned(),
+            revision: credentials.secrets.disguise(survey.snapshot.revision()).to_string(),
             sources: roots.map(|(env, root)| Source::of_folder(env, root)).chain(remotes).collect(),
             warnings: warnings.take(MAX_LISTED).collect(),
             failing: failing.take(MAX_LISTED).collect(),
             volatile: survey.volatile.iter().take(MAX_LISTED).map(Volatile::of).collect(),
+            decided_by_reported_grains: survey
+                .choices
+                .iter()
+                .take(MAX_LISTED)
+                .map(GrainDecision::of)
+                .collect(),
             counts: Counts {
                 volatile_minions: survey.volatile.values().flat_map(|input| &input.minions).unique().count(),
                 known_minions: survey.known_minions,
@@ -171,10 +196,21 @@ impl Volatile {
             file,
             line,
             minions: minions.len(),
-            ids: minions.iter().take(100).map(|id| id.as_text().to_string()).collect(),
+            ids: first_ids(minions),
             milliseconds: mean.map(|mean| mean.as_micros() as f64 / 1000.0),
         }
     }
+}
+
+impl GrainDecision {
+    fn of((choice, minions): (&GrainChoice, &Vec<MinionId>)) -> Self {
+        let (grain, file) = (choice.grain.to_string(), choice.file.to_string());
+        Self { grain, file, line: choice.line, minions: minions.len(), ids: first_ids(minions) }
+    }
+}
+
+fn first_ids<'a>(minions: impl IntoIterator<Item = &'a MinionId>) -> Vec<String> {
+    minions.into_iter().take(100).map(|id| id.as_text().to_string()).collect()
 }
 
 impl Source {
@@ -191,7 +227,9 @@ impl Source {
                 .to_owned(),
             revision: tip.map(|commit| commit.to_string()),
             last_verified: health.last_verified.map(timestamp),
-            last_error: health.last_error.or_else(|| choice.root(snapshot).err().map(|error| error.cause)),
+            last_error: health
+                .last_error
+                .or_else(|| choice.root(snapshot).err().map(|error| error.cause_without_values())),
             behind: health.is_behind,
             fetches: health.fetches,
             ..Self::default()
@@ -223,7 +261,7 @@ impl From<&Diagnostic> for Message {
         Self {
             file: diagnostic.file.as_ref().map(ToString::to_string),
             line: diagnostic.line,
-            cause: diagnostic.cause.clone(),
+            cause: diagnostic.cause_without_values(),
         }
     }
 }

@@ -37,6 +37,11 @@ impl Environments {
         Ok(Self { pillarenv: checked(pillarenv)?, saltenv: checked(saltenv)? })
     }
 
+    /// The pillarenv and the saltenv, without the configuration's defaults.
+    pub fn as_asked(&self) -> [Option<&str>; 2] {
+        [self.pillarenv.as_deref(), self.saltenv.as_deref()]
+    }
+
     pub fn pillarenv<'a>(&'a self, settings: &'a Settings) -> Option<&'a str> {
         let fallback = if settings.pillarenv_from_saltenv {
             self.saltenv.as_deref()

@@ -11,6 +11,7 @@ use tempfile::TempDir;
 
 use super::Inputs;
 use super::command::Program;
+use crate::meter;
 use crate::value::Fingerprint;
 
 const MAX_PLAINTEXT_BYTES: u64 = 256 << 20;
@@ -42,6 +43,7 @@ impl Inputs {
 
 impl Keyring {
     fn run_gpg(&self, folder: &Path, message: &[u8]) -> Result<Arc<[u8]>, String> {
+        meter::give_way();
         let home = self.home(folder).map_err(|error| {
             format!("the key folder {} cannot be read: {error}; correct `gpg_keydir`, or let pillard's user read it", folder.display())
         })?;

@@ -49,9 +49,21 @@ impl Grains {
     /// Whether the grain is the minion's own word and could add lines, such as an `include`, to a file.
     pub fn is_unsafe_to_print(&self, name: &str) -> bool {
         self.reported(name).is_some_and(has_line_break)
-            && name != "id"
-            && self.declared(name).is_none()
+            && self.can_claim(name)
             && !self.policy.multiline_grains.iter().any(|allowed| allowed == name)
+    }
+
+    /// Whether the minion can give the grain any value that it likes.
+    pub fn can_claim(&self, name: &str) -> bool {
+        name != "id" && self.declared(name).is_none() && !self.is_trusted(name)
+    }
+
+    /// The grains that are in force on the minion's word alone.
+    pub(super) fn claimed(&self) -> impl Iterator<Item = (&str, &Value)> {
+        let reported = self.reported.iter().flat_map(|grains| grains.iter());
+        reported
+            .filter_map(|(name, value)| Some((name.as_str()?, value)))
+            .filter(|(name, _)| self.can_claim(name))
     }
 
     fn declared(&self, name: &str) -> Option<&Value> {
@@ -71,10 +83,15 @@ impl Grains {
 pub const LINE_BREAKS: [char; 5] = ['\n', '\r', '\u{85}', '\u{2028}', '\u{2029}'];
 
 fn has_line_break(value: &Value) -> bool {
+    any_text(value, &|text| text.contains(LINE_BREAKS))
+}
+
+/// Whether any text in `value`, keys included, passes the test.
+pub(super) fn any_text(value: &Value, test: &impl Fn(&str) -> bool) -> bool {
     match value {
-        Value::Str(text) => text.contains(LINE_BREAKS),
-        Value::List(list) => list.items.iter().any(has_line_break),
-        Value::Map(map) => map.iter().any(|(key, value)| has_line_break(key) || has_line_break(value)),
+        Value::Str(text) => test(text),
+        Value::List(list) => list.items.iter().any(|item| any_text(item, test)),
+        Value::Map(map) => map.iter().any(|(key, value)| any_text(key, test) || any_text(value, test)),
         _ => false,
     }
 }

@@ -3,11 +3,13 @@
 //! Each read is a [`Question`], noted with a fingerprint of its answer. A result holds for as long as
 //! its questions get the same answers, whether it is one file's render or a minion's whole pillar.
 
+mod choices;
 mod command;
 mod environment;
 mod git;
 mod gpg;
 mod grains;
+mod own_words;
 mod paths;
 pub mod python;
 mod question;
@@ -24,10 +26,13 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 
+use self::choices::Choices;
+pub use self::choices::GrainChoice;
 pub use self::command::{Finished, Program};
 pub use self::environment::{Environments, InvalidEnvironment};
 pub use self::git::Choice;
 pub use self::grains::{Grains, LINE_BREAKS};
+pub use self::own_words::Use;
 use self::python::Session;
 use self::question::Answer;
 pub use self::question::{Data, Question};
@@ -62,6 +67,7 @@ struct State {
     written: Written,
     unknown_grains: BTreeSet<Text>,
     fleeting: Fleeting,
+    choices: Choices,
 }
 
 /// The work on one file, or on one entry of `ext_pillar`.
@@ -249,11 +255,15 @@ impl Inputs {
         let second: Vec<_> =
             state.second.iter().map(|inputs| (inputs.environments().clone(), inputs.record())).collect();
         let (mut unknown_grains, mut fleeting) = (state.unknown_grains.clone(), state.fleeting.clone());
+        let mut choices = state.choices.made.clone();
         let of_remotes = git.iter().flat_map(|(_, remotes)| remotes).map(|(_, record)| record);
         for inner in of_remotes.chain(second.iter().map(|(_, record)| record)) {
             unknown_grains.extend(inner.unknown_grains.iter().cloned());
             fleeting.absorb(&inner.fleeting);
+            choices.extend(inner.choices.iter().cloned());
         }
+        choices.sort();
+        choices.dedup();
         Record {
             basis: self.world.basis(),
             reads: state.of_compile.iter().map(|(question, answer)| (question.clone(), *answer)).collect(),
@@ -261,6 +271,7 @@ impl Inputs {
             second,
             unknown_grains: unknown_grains.into_iter().collect(),
             fleeting,
+            choices: choices.into(),
         }
     }
 
@@ -282,6 +293,9 @@ impl Inputs {
             }
         };
         let mut state = self.state.borrow_mut();
+        if self.world.notes_choices {
+            state.choices.note(&question);
+        }
         answer.iter().for_each(|answer| state.written.note_given(&question, answer));
         if let Some(reads) = &mut state.render.reads {
             reads.insert(question, fingerprint);

@@ -4,9 +4,9 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::Inputs;
 use super::question::{Answer, Question};
 use super::world::World;
+use super::{Inputs, Use};
 use crate::config::{Folders, expand_glob};
 use crate::pattern::{glob, path};
 use crate::source::{ANY_ENV, Child, Extent, File, Kind, Listing, Look, Subject, Tree, read_unwatched};
@@ -147,6 +147,7 @@ impl Inputs {
     }
 
     fn ask_path(&self, path: &str, extent: Extent) -> Result<Answer, Diagnostic> {
+        self.check_own_words(path, Use::Path)?;
         // A template that has run a command expects to see what the command wrote.
         let sees_effects = self.state.borrow().render.has_had_effects && !self.is_in_git(path);
         match subject(path, extent).filter(|_| sees_effects) {

@@ -1,5 +1,8 @@
 //! What one compile read, and whether that still holds.
 
+use std::sync::Arc;
+
+use super::choices::GrainChoice;
 use super::environment::Environments;
 use super::paths::subject;
 use super::question::Question;
@@ -17,6 +20,7 @@ pub struct Record {
     /// Grains that were taken as absent because the minion has not reported them.
     pub unknown_grains: Vec<Text>,
     pub fleeting: Fleeting,
+    pub choices: Arc<[GrainChoice]>,
 }
 
 /// One `git` entry's place in `ext_pillar`, and the environment and record of each remote compiled.

@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::Inputs;
+use crate::meter;
 use crate::value::Diagnostic;
 
 /// Why a result may not outlast the compile that made it.
@@ -70,6 +71,7 @@ impl Inputs {
             return Err(Diagnostic::new(format!("`{input}` runs only when the pillar is read")).into());
         }
         self.state.borrow_mut().render.has_had_effects = true;
+        meter::give_way();
         self.volatile(input, act)
     }
 

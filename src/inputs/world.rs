@@ -19,6 +19,8 @@ pub struct World {
     pub environments: Environments,
     /// Nobody is waiting for the result, which is no reason to run a command.
     pub is_unattended: bool,
+    /// Whether the record says where grains choose files.
+    pub notes_choices: bool,
     pub(super) host: Arc<Host>,
     /// Set while a git remote is compiled, which sees no other roots.
     pub(super) git: Option<Arc<GitRoots>>,
@@ -50,6 +52,7 @@ impl Host {
             grains,
             environments,
             is_unattended: false,
+            notes_choices: false,
             host: self.clone(),
             git: None,
             depth: 0,

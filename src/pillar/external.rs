@@ -157,8 +157,11 @@ impl Compilation<'_> {
 
     /// Salt goes by the master's keys and its cache of grains. pillard has the minion's grains at hand.
     pub(super) fn is_in_nodegroup(&self, name: &str) -> Result<bool, Diagnostic> {
-        Target::of_nodegroup(name, &self.settings.nodegroups)
-            .and_then(|target| target.matches(self.inputs))
-            .map_err(Diagnostic::new)
+        let (mark, groups) = (self.inputs.mark(), &self.settings.nodegroups);
+        let is_in = Target::of_nodegroup(name, groups).and_then(|target| target.matches(self.inputs));
+        if let Some(at) = groups.entry(name).and_then(|group| group.origin.as_ref()) {
+            self.inputs.note_choice(mark, &at.file, Some(at.line));
+        }
+        is_in.map_err(Diagnostic::new)
     }
 }

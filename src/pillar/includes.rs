@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::Compilation;
 use super::sls::Pass;
+use crate::render::MAX_PILLAR_BYTES;
 use crate::source::File;
 use crate::value::merge::{Strategy, nest};
 use crate::value::{Diagnostic, Entry, Map, Origin, Text, Value};
@@ -44,7 +45,7 @@ impl Compilation<'_> {
     pub(super) fn with_includes(
         &mut self,
         pass: &mut Pass,
-        own: Arc<Map>,
+        mut own: Arc<Map>,
         include: &Entry,
         includer: (&str, &File),
         inherited: Option<&Arc<Map>>,
@@ -72,11 +73,17 @@ impl Compilation<'_> {
             }
             let defaults = previous.as_ref().map_or(inherited, Option::as_ref);
             for name in self.resolve(pass.env, &include, includer)? {
-                parts.extend(self.included(pass, &include, &name, defaults)?);
+                match self.included(pass, &include, &name, defaults)? {
+                    // At once, since the next include may lead back to this file.
+                    Some(part) if self.settings.includes_override_sls => {
+                        own = self.merge_parts(pass, vec![own, part])
+                    }
+                    part => parts.extend(part),
+                }
             }
         }
         pass.depth -= 1;
-        parts.insert(if self.settings.includes_override_sls { 0 } else { parts.len() }, own);
+        parts.push(own);
         Ok(self.merge_parts(pass, parts))
     }
 
@@ -128,6 +135,11 @@ impl Compilation<'_> {
             None => self.render_sls(pass, name, defaults, include.origin)?,
         };
         let key = include.options.as_ref().and_then(|options| options.key);
+        // Otherwise, merging the same data again leaves the pillar as large as it was.
+        if key.is_some() || matches!(self.settings.strategy, Strategy::Aggregate | Strategy::List) {
+            let weight = Value::Map(data.clone()).weight(MAX_PILLAR_BYTES);
+            self.grow(weight).map_err(|cause| Diagnostic::at(include.origin, cause))?;
+        }
         match key {
             _ if data.is_empty() => Ok(None),
             None => Ok(Some(data)),

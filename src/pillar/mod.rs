@@ -22,10 +22,11 @@ use indexmap::IndexSet;
 pub use self::availability::{check_environments, check_folders, check_has_data, site_warnings};
 use crate::config::Settings;
 use crate::inputs::{Data, Inputs, Record, World};
-use crate::render::{Job, Renderer};
+use crate::meter;
+use crate::render::{Job, MAX_PILLAR_BYTES, Renderer, Role};
 use crate::value::merge::merge;
 use crate::value::python::Repr;
-use crate::value::{Diagnostic, Map, Text, Value};
+use crate::value::{Confidential, Diagnostic, Map, Text, Value};
 
 /// The release whose answers pillard gives.
 const SALT_VERSION: &str = "3008.4";
@@ -62,7 +63,7 @@ pub fn compile(world: &World, renderer: &Arc<Renderer>) -> Compiled {
     let inputs = Rc::new(Inputs::new(world.clone()));
     let mut compilation = Compilation::new(&inputs, renderer);
     // A bug that one minion's files meet must not take the others' service down.
-    let pillar = catch_unwind(AssertUnwindSafe(|| compilation.run())).unwrap_or_else(|_| {
+    let pillar = catch_unwind(AssertUnwindSafe(|| meter::job(|| compilation.run()))).unwrap_or_else(|_| {
         Err(Diagnostic::new("pillard met a bug of its own; please report it, with its log"))
     });
     Compiled {
@@ -77,11 +78,13 @@ struct Compilation<'a> {
     settings: &'a Settings,
     renderer: &'a Arc<Renderer>,
     warnings: IndexSet<Diagnostic>,
+    /// Of all that has gone into the pillar so far.
+    weight: usize,
 }
 
 impl<'a> Compilation<'a> {
     fn new(inputs: &'a Rc<Inputs>, renderer: &'a Arc<Renderer>) -> Self {
-        Self { inputs, settings: inputs.settings(), renderer, warnings: IndexSet::new() }
+        Self { inputs, settings: inputs.settings(), renderer, warnings: IndexSet::new(), weight: 0 }
     }
 
     fn run(&mut self) -> Result<Arc<Map>, Diagnostic> {
@@ -109,6 +112,13 @@ impl<'a> Compilation<'a> {
             self.merge_external(pillar)?
         };
         let pillar = self.publish(pillar);
+        if let Some(errors) = pillar.entry("_errors").filter(|errors| errors.value.is_truthy()) {
+            let cause = format!(
+                "this reports a failure in `_errors`, on which Salt runs no state: {}",
+                Confidential(&errors.value)
+            );
+            return Err(Diagnostic::at(errors.origin.as_ref(), cause));
+        }
         self.add_from_options(pillar).and_then(|pillar| self.decrypt_keys(pillar))
     }
 
@@ -129,7 +139,32 @@ impl<'a> Compilation<'a> {
     }
 
     fn render(&mut self, job: &Job) -> Result<Value, Diagnostic> {
-        self.renderer.render(self.inputs, job, &mut self.warnings)
+        let (mark, file) = (self.inputs.mark(), &job.file.name);
+        let rendered = self.renderer.render(self.inputs, job);
+        self.warnings.extend(rendered.warnings);
+        let data = rendered.data?;
+        match (job.role, data.as_map().and_then(|keys| keys.entry("include"))) {
+            (Role::Pillar | Role::StackConfig, _) if job.sls.is_empty() => {
+                self.inputs.note_choice(mark, file, None)
+            }
+            (Role::Pillar, Some(include)) => self.inputs.note_choice(
+                mark,
+                file,
+                include.origin.as_ref().filter(|at| at.file == *file).map(|at| at.line),
+            ),
+            _ => self.inputs.note_imports(mark, file),
+        }
+        self.grow(rendered.weight).map_err(|cause| Diagnostic::in_file(file, cause)).map(|()| data)
+    }
+
+    fn grow(&mut self, weight: usize) -> Result<(), &'static str> {
+        self.weight += weight;
+        if self.weight > MAX_PILLAR_BYTES {
+            return Err(
+                "with this, the pillar takes more than 256 MiB; look for data that aliases or includes repeat",
+            );
+        }
+        Ok(())
     }
 
     fn compile_tree(&mut self, top: &top::Top) -> Result<Arc<Map>, Diagnostic> {

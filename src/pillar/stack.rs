@@ -14,7 +14,10 @@ use crate::value::{Diagnostic, Map, Value, lookup, stack};
 impl Compilation<'_> {
     pub(super) fn stack(&mut self, entry: &ExtPillar) -> Result<Value, Diagnostic> {
         self.inputs.write(Data::Stack, Arc::default(), true);
-        for config in self.configs(entry)? {
+        let mark = self.inputs.mark();
+        let configs = self.configs(entry)?;
+        entry.origin.iter().for_each(|at| self.inputs.note_choice(mark, &at.file, Some(at.line)));
+        for config in configs {
             let path = self.settings.resolve(&config);
             match self.inputs.content(&path.to_string_lossy())? {
                 Some(file) => self.run_config(&file)?,

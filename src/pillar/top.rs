@@ -117,7 +117,10 @@ impl Compilation<'_> {
                 .iter()
                 .map(|mistake| at_target(format!("this target may match nobody: {mistake}"))),
         );
-        match (target.matches(self.inputs).map_err(at_target)?, assignment.defect) {
+        let mark = self.inputs.mark();
+        let is_meant = target.matches(self.inputs).map_err(at_target)?;
+        assignment.origin.iter().for_each(|at| self.inputs.note_choice(mark, &at.file, Some(at.line)));
+        match (is_meant, assignment.defect) {
             (true, Some(defect)) => Err(at_target(defect.into())),
             (is_meant, _) => Ok(is_meant),
         }

@@ -9,13 +9,12 @@ use crate::inputs::Inputs;
 use crate::inputs::python::{Request, wire};
 use crate::value::{Text, Value};
 
-/// Whether the Salt that `python` runs has a module or a `module.function`.
-pub fn has_function(context: &Context, name: &str) -> Result<bool> {
+/// `None` if the Salt that `python` runs has a module or a `module.function`, and else why it has not.
+pub fn why_absent(context: &Context, name: &str) -> Result<Option<String>> {
     let what = &format!("`salt['{name}']`");
-    Ok(context
-        .inputs
-        .ask_python(Request { what, operation: "has_function", arguments: vec![name.into()] })?
-        .is_truthy())
+    let reason =
+        context.inputs.ask_python(Request { what, operation: "why_absent", arguments: vec![name.into()] })?;
+    Ok(reason.as_str().map(Into::into))
 }
 
 pub fn call_function(context: &Context, name: &str, args: Args) -> Result<Obj> {
@@ -74,7 +73,7 @@ impl Bridge {
                 all(items)?.as_chunks().0.iter().map(|[key, value]| (key.clone(), value.clone())),
             )
             .map(Obj::Dict),
-            Some(("object", [.., Value::Str(text)])) => {
+            Some(("object", [_, _, Value::Str(text), ..])) => {
                 Ok(Obj::object(Remote { bridge: self.clone(), handle: wired.clone(), text: text.clone() }))
             }
             _ => Obj::thaw(&wire::decode(wired)?),
@@ -141,6 +140,14 @@ impl Object for Remote {
 
     fn call(self: Rc<Self>, args: Args) -> Result<Obj> {
         self.bridge.call(self.handle.clone(), args)
+    }
+
+    fn delegate(&self, kind: &str, name: &str, args: &dyn Fn() -> Args) -> Option<Result<Obj>> {
+        Some(self.bridge.ask(kind, vec![name.into()]).and_then(|function| self.bridge.call(function, args())))
+    }
+
+    fn as_plain_data(&self) -> Option<Result<Obj>> {
+        wire::untag(&self.handle)?.1.get(3).map(|plain| self.bridge.decode(plain))
     }
 
     fn text(&self) -> Result<Text> {

@@ -5,6 +5,7 @@ use std::rc::Rc;
 
 use super::python::methods::dict;
 use super::python::{Args, Dict, Obj, Object, Result, SeqKind, error, fail, print};
+use crate::value::Confidential;
 
 /// Filler text, a dump of Python objects, and one that fails in Salt's pillars too.
 pub const REFUSED: [&str; 3] = ["lipsum", "show_full_context", "ifelse"];
@@ -17,7 +18,9 @@ pub fn find(name: &str) -> Option<Obj> {
         "namespace" => |args| new_dict(args).map(|attributes| Obj::object(Namespace(attributes))),
         "cycler" => cycler,
         "joiner" => joiner,
-        "raise" => |args| fail!("the template raised an error: {}", print::text(&args.one("msg")?)?),
+        "raise" => {
+            |args| fail!("the template raised an error: {}", Confidential(print::text(&args.one("msg")?)?))
+        }
         _ if REFUSED.contains(&name) => {
             let refusal = error!("pillard does not support `{name}`; compute the value another way");
             return Some(Obj::function(move |_| Err(refusal.clone())));

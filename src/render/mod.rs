@@ -85,9 +85,19 @@ pub struct Renderer {
 #[derive(Clone)]
 enum Step {
     Ask(Question),
-    /// With its warnings.
-    Done(Result<Value, Diagnostic>, Vec<Diagnostic>),
+    Done(Rendered),
 }
+
+#[derive(Clone)]
+pub struct Rendered {
+    pub data: Result<Value, Diagnostic>,
+    /// Of the data, by [`Value::weight`].
+    pub weight: usize,
+    pub warnings: Vec<Diagnostic>,
+}
+
+/// The most that the files of one pillar may give, by [`Value::weight`].
+pub const MAX_PILLAR_BYTES: usize = 256 << 20;
 
 /// The size of the memo, by [`Step::weight`].
 const MEMO_BYTES: u64 = 128 << 20;
@@ -106,12 +116,7 @@ impl Renderer {
         Arc::new(Self { memo, renders: AtomicU64::new(0), compile })
     }
 
-    pub fn render(
-        self: &Arc<Self>,
-        inputs: &Rc<Inputs>,
-        job: &Job,
-        warnings: &mut impl Extend<Diagnostic>,
-    ) -> Result<Value, Diagnostic> {
+    pub fn render(self: &Arc<Self>, inputs: &Rc<Inputs>, job: &Job) -> Rendered {
         let defaults = job.defaults.cloned().map_or(Value::Null, Value::Map);
         let first =
             Fingerprint::of((job.file, job.env, job.sls, Exactly(&defaults), job.role, inputs.basis()));
@@ -119,24 +124,22 @@ impl Renderer {
         while let Some(step) = self.memo.get(&key) {
             match step {
                 Step::Ask(question) => key = Fingerprint::of((key, inputs.replay(&question))),
-                Step::Done(result, earlier) => {
-                    warnings.extend(earlier);
-                    return result;
-                }
+                Step::Done(rendered) => return rendered,
             }
         }
         self.renders.fetch_add(1, Relaxed);
         let run = || budget::with_fresh(|| pipeline::run(self, inputs, job, &[]));
-        let (result, render) = inputs.recording(Some(&job.file.name), None, run);
+        let (data, render) = inputs.recording(Some(&job.file.name), None, run);
+        let weight = data.as_ref().map_or(0, |data| data.weight(MAX_PILLAR_BYTES));
+        let rendered = Rendered { data, weight, warnings: render.warnings };
         if let Some(reads) = render.reads.filter(|reads| !reads.keys().any(Question::is_personal)) {
             let last = reads.into_iter().fold(first, |key, (question, answer)| {
                 self.memo.insert(key, Step::Ask(question));
                 Fingerprint::of((key, answer))
             });
-            self.memo.insert(last, Step::Done(result.clone(), render.warnings.clone()));
+            self.memo.insert(last, Step::Done(rendered.clone()));
         }
-        warnings.extend(render.warnings);
-        result
+        rendered
     }
 
     /// How many files were really rendered, rather than found in the memo.
@@ -148,18 +151,7 @@ impl Renderer {
 impl Step {
     /// About the bytes of memory that it takes.
     fn weight(&self) -> u32 {
-        fn of(value: &Value) -> usize {
-            match value {
-                Value::Str(text) => 24 + text.len(),
-                Value::Bytes(bytes) => 24 + bytes.len(),
-                Value::List(list) => list.items.iter().map(of).sum::<usize>() + 64,
-                Value::Map(map) => {
-                    map.iter().map(|(key, value)| 48 + of(key) + of(value)).sum::<usize>() + 128
-                }
-                _ => 24,
-            }
-        }
-        let data = if let Self::Done(Ok(data), _) = self { of(data) } else { 0 };
+        let data = if let Self::Done(rendered) = self { rendered.weight } else { 0 };
         u32::try_from(256 + data).unwrap_or(u32::MAX)
     }
 }

@@ -7,8 +7,8 @@ use super::context::Context;
 use super::jinja::{self, Output};
 use super::python::{Obj, budget};
 use super::{Job, Renderer, Renderers, Role, gpg};
-use crate::inputs::Inputs;
 use crate::inputs::python::{Request, wire};
+use crate::inputs::{Inputs, Use};
 use crate::value::{Diagnostic, Locate, Map, ParseError, Text, Value, decode_text, json, toml, yaml};
 
 type Load = fn(&str, Locate) -> Result<Value, ParseError>;
@@ -65,7 +65,9 @@ pub(super) fn run(
             pipeline.run_jinja(&source).and_then(|output| pipeline.load(yaml::load, &output))
         }
         _ if source.trim().is_empty() => Ok(Value::empty_map()),
-        Role::Called(renderers) | Role::TreeFile(renderers) => pipeline.run(source, renderers),
+        Role::Called(renderers) | Role::TreeFile(renderers) => {
+            pipeline.run_keeping_line_ends(source, renderers)
+        }
         Role::Pillar => {
             let (allowed, forbidden) = (&settings.renderer_whitelist, &settings.renderer_blacklist);
             pipeline.run(source, Renderers { default: &settings.renderer, allowed, forbidden })
@@ -84,6 +86,21 @@ pub fn apply_renderer(inputs: &Inputs, name: &str, data: &Value) -> Result<Value
 }
 
 impl Pipeline<'_> {
+    /// Where the result is text, it is likely a file for a Windows minion, so CRLF stays as in Salt.
+    fn run_keeping_line_ends(&self, mut source: String, renderers: Renderers) -> Result<Value, Diagnostic> {
+        let bytes = &self.job.file.bytes;
+        // `file_tree` has cut the last line's LF.
+        if bytes.ends_with(b"\r") {
+            source.pop();
+        }
+        Ok(match self.run(source, renderers)? {
+            Value::Str(text) if bytes.windows(2).any(|pair| pair == b"\r\n") && !text.contains("\r\n") => {
+                text.replace('\n', "\r\n").as_str().into()
+            }
+            data => data,
+        })
+    }
+
     fn run(&self, source: String, renderers: Renderers) -> Result<Value, Diagnostic> {
         let shebang = source
             .lines()
@@ -109,6 +126,12 @@ impl Pipeline<'_> {
     }
 
     fn step(&self, name: &str, arguments: &str, stage: Stage, source: &str) -> Result<Stage, Diagnostic> {
+        // An earlier renderer may have printed a grain into what this one will run.
+        if let (Stage::Text { text, .. }, "jinja" | "mako") = (&stage, name)
+            && text.text != source
+        {
+            self.inputs.check_own_words(&text.text, Use::Template)?;
+        }
         let refused = |cause: &str| Err(Diagnostic::new(cause));
         match (find(name).filter(|_| !self.inputs.plugins().has_module("renderers", name)), stage) {
             (None, stage) => self.through_python(name, arguments, stage, source),

@@ -8,6 +8,7 @@ use std::time::Instant;
 use foldhash::HashMap;
 use indexmap::{IndexMap, IndexSet};
 
+use super::access::AccessFiles;
 use super::git::{Pinned, Remotes};
 use super::inventory::Inventory;
 use super::mirror::{Extent, Mirror, Subject, Vigilance};
@@ -15,7 +16,7 @@ use super::plugins;
 use super::snapshot::{ANY_ENV, Root, Snapshot};
 use super::tree::{File, Node, Tree};
 use super::{RETRY, SETTLE_LIMIT, View};
-use crate::config::{Config, Disk, Folders, ServiceConfig, Settings, Site, expand_glob};
+use crate::config::{Access, Config, Disk, Folders, ServiceConfig, Settings, Site, expand_glob};
 use crate::value::{Diagnostic, FileName, Fingerprint};
 
 /// How many environments of `__env__` roots stay mirrored. The one first asked for goes first.
@@ -58,6 +59,7 @@ impl Assembler {
             Some(path) => Inventory::parse(&once_settled(&mut mirror, |disk| disk.inventory_file(path))?.0)?,
             None => Inventory::default(),
         };
+        once_settled(&mut mirror, |disk| Ok(disk.access_files(&service.access)))?;
         mirror.has_started = true;
         let snapshot = Snapshot {
             generation: 0,
@@ -66,6 +68,7 @@ impl Assembler {
             roots: IndexMap::new(),
             remotes: Vec::new(),
             plugins: Arc::default(),
+            access_files: Arc::default(),
             on_demand: Default::default(),
             rejected: Vec::new(),
             revision: OnceLock::new(),
@@ -119,6 +122,10 @@ impl Assembler {
         let roots = roots(&config, &self.asked_envs, &mut disk);
         let inventory_file = self.service.inventory.as_ref().map(|path| disk.inventory_file(path));
         let plugins = self.snapshot.plugins.updated(plugin_folders(&config, &self.service, &mut disk));
+        let access_files = match disk.access_files(&self.service.access) {
+            same if same == *self.snapshot.access_files => self.snapshot.access_files.clone(),
+            edited => Arc::new(edited),
+        };
         let inputs = disk.inputs;
         self.mirror.retain(|subject| {
             subject.extent.is_on_demand()
@@ -144,6 +151,7 @@ impl Assembler {
         let is_same = Arc::ptr_eq(&config, &old.config)
             && Arc::ptr_eq(&inventory, &old.inventory)
             && Arc::ptr_eq(&plugins, &old.plugins)
+            && Arc::ptr_eq(&access_files, &old.access_files)
             && self.mirror.on_demand().version == old.on_demand.read().version;
         if !(is_same && roots == old.roots && remotes == old.remotes && rejected == old.rejected) {
             let generation = old.generation + 1;
@@ -154,6 +162,7 @@ impl Assembler {
                 roots,
                 remotes,
                 plugins,
+                access_files,
                 on_demand: self.mirror.on_demand().clone().into(),
                 rejected,
                 revision: OnceLock::new(),
@@ -184,6 +193,12 @@ impl Assembler {
                 .inspect_err(|error| self.inventory_error = Some((file.fingerprint, error.clone()))),
         }
     }
+}
+
+/// pillard's own keys, without reading a root or a remote.
+pub fn read_service_config(site: &Site) -> Result<ServiceConfig, Diagnostic> {
+    let (config, _) = once_settled(&mut Mirror::new(Vigilance::ReadOnce), |disk| Config::load(site, disk))?;
+    config.service(site, |name| std::env::var(name).ok())
 }
 
 fn roots(
@@ -260,6 +275,10 @@ impl RecordingDisk<'_> {
         let tree = self.mirror.tree(&subject);
         self.inputs.insert(subject, tree.clone());
         tree
+    }
+
+    fn access_files(&mut self, access: &Access) -> AccessFiles {
+        AccessFiles::read(access, |path| self.tree(path, Extent::File))
     }
 
     fn inventory_file(&mut self, path: &Path) -> Result<Arc<File>, Diagnostic> {

@@ -3,7 +3,9 @@
 //! The barrier is what makes an answer fresh: before a read takes a snapshot, every change that the
 //! kernel has queued is in that snapshot. When nothing changed, it costs one `ioctl`.
 
+mod access;
 mod assemble;
+pub mod cache;
 pub mod git;
 mod inventory;
 mod mirror;
@@ -22,7 +24,9 @@ use arc_swap::ArcSwap;
 use parking_lot::{Condvar, Mutex};
 use rustix::event::{PollFd, PollFlags, Timespec};
 
+pub use self::access::AccessFiles;
 use self::assemble::Assembler;
+pub use self::assemble::read_service_config;
 pub use self::inventory::{Inventory, read_mapping};
 pub use self::mirror::{Extent, Place, Subject, Vigilance};
 use self::mounts::Mounts;

@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use super::mirror::{Mirror, Subject, Vigilance};
 use super::{Snapshot, Source, Tree};
+use crate::meter;
 
 /// Past this, all are forgotten, and those still in use come back as they are read.
 const MAX_SUBJECTS: usize = 500_000;
@@ -33,7 +34,7 @@ impl Source {
             assembler.mirror.retain(|subject| !subject.extent.is_on_demand());
         }
         let tree = assembler.mirror.tree(subject);
-        let view = self.publish(&mut assembler, |_| None);
+        let view = meter::unmetered(|| self.publish(&mut assembler, |_| None));
         if view.snapshot.generation != snapshot.generation
             || view.unsettled.iter().any(|place| *place.subject == *subject)
         {

@@ -8,6 +8,9 @@ use super::tree::{File, Tree};
 use crate::config::PluginFolder;
 use crate::value::{Fingerprint, Text};
 
+/// Listed among a module's functions if it may decline to load.
+const VIRTUAL: &str = "__virtual__";
+
 #[derive(Debug, Default)]
 pub struct Plugins {
     folders: Vec<Found>,
@@ -52,6 +55,11 @@ impl Plugins {
         self.defined.iter().any(|(of_kind, name)| *of_kind == kind && is_in_it(name))
     }
 
+    /// Whether an execution module has a `__virtual__` with a condition, so that only running it tells if it exists.
+    pub fn decides_whether_to_load(&self, module: &str) -> bool {
+        self.defines("modules", &format!("{module}.{VIRTUAL}"))
+    }
+
     pub fn sources(&self) -> impl Iterator<Item = &Arc<File>> {
         self.folders.iter().flat_map(sources)
     }
@@ -75,5 +83,15 @@ fn functions(file: &Arc<File>) -> Vec<Text> {
     let names = text.lines().filter_map(|line| line.strip_prefix("def ")?.split('(').next());
     // By convention `list_` is called as `list`.
     let public = names.filter(|name| !name.starts_with('_')).map(|name| name.trim().trim_end_matches('_'));
-    public.map(|name| format!("{module}.{name}").into()).collect()
+    public
+        .chain(may_decline(&text).then_some(VIRTUAL))
+        .map(|name| format!("{module}.{name}").into())
+        .collect()
+}
+
+fn may_decline(source: &str) -> bool {
+    let after = source.lines().skip_while(|line| !line.starts_with("def __virtual__(")).skip(1);
+    let body = after.take_while(|line| line.is_empty() || line.starts_with([' ', '\t']));
+    body.filter_map(|line| line.split_once("return "))
+        .any(|(_, value)| !matches!(value.trim(), "True" | "__virtualname__"))
 }

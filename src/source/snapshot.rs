@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 use indexmap::IndexMap;
 use parking_lot::RwLock;
 
+use super::access::AccessFiles;
 use super::git::Pinned;
 use super::inventory::Inventory;
 use super::mirror::OnDemand;
@@ -28,11 +29,12 @@ pub struct Snapshot {
     pub roots: IndexMap<String, Vec<Root>>,
     pub remotes: Vec<Pinned>,
     pub plugins: Arc<Plugins>,
+    pub access_files: Arc<AccessFiles>,
     /// What templates and external pillars have read by path. It grows, and nothing in it changes.
     pub(super) on_demand: RwLock<OnDemand>,
     /// Why the configuration or inventory on disk is not the one in force.
     pub rejected: Vec<Diagnostic>,
-    pub(super) revision: OnceLock<String>,
+    pub(super) revision: OnceLock<Fingerprint>,
 }
 
 #[derive(Clone, Debug)]
@@ -59,8 +61,8 @@ impl PartialEq for Root {
 
 impl Snapshot {
     /// Names the content, so it is equal across restarts.
-    pub fn revision(&self) -> &str {
-        self.revision.get_or_init(|| {
+    pub fn revision(&self) -> Fingerprint {
+        *self.revision.get_or_init(|| {
             let trees: Vec<_> = self.roots.values().flatten().map(|root| root.tree.fingerprint()).collect();
             let options = Value::Map(self.config.options.clone());
             let tips: Vec<_> = self
@@ -68,7 +70,7 @@ impl Snapshot {
                 .iter()
                 .map(|pinned| pinned.fetched.as_ref().map(|fetched| fetched.tips()))
                 .collect();
-            Fingerprint::of((Exactly(&options), self.inventory.fingerprint, trees, tips)).to_string()
+            Fingerprint::of((Exactly(&options), self.inventory.fingerprint, trees, tips))
         })
     }
 

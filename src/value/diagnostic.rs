@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use super::{FileName, Origin, ParseError};
 
-/// An error or a warning. The cause may quote values, so it is for operators and never for logs.
+/// An error or a warning, for operators. It prints without the values that it quotes.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Diagnostic {
     pub file: Option<Arc<FileName>>,
     pub line: Option<u32>,
-    /// What is wrong and, after a semicolon, what to do.
+    /// What is wrong and, after a semicolon, what to do. Wrap each value in [`Confidential`].
     pub cause: String,
 }
 
@@ -35,10 +35,43 @@ impl Diagnostic {
         }
     }
 
+    pub fn cause_without_values(&self) -> String {
+        let mut pieces = self.cause.split(VALUE_START);
+        let before_any = pieces.next().unwrap_or_default();
+        let after_each =
+            pieces.flat_map(|piece| [HIDDEN, piece.split_once(VALUE_END).map_or("", |(_, rest)| rest)]);
+        [before_any].into_iter().chain(after_each).collect()
+    }
+
+    /// Says that this text, if the cause quotes it, is not a value after all.
+    pub fn disclose(&mut self, text: &str) {
+        self.cause = self.cause.replace(&Confidential(text).to_string(), text);
+    }
+
+    /// The whole message, for the terminal of somebody who can read the files anyway.
+    pub fn with_values(&self) -> String {
+        Self { cause: self.cause.replace([VALUE_START, VALUE_END], ""), ..self.clone() }.to_string()
+    }
+
     /// `file:line`, as far as they are known.
     pub fn place(&self) -> Option<String> {
         let file = self.file.as_ref()?;
         Some(self.line.map_or_else(|| file.to_string(), |line| format!("{file}:{line}")))
+    }
+}
+
+/// A piece of a cause that is, or may be, a pillar's value.
+pub struct Confidential<T>(pub T);
+
+const HIDDEN: &str = "(hidden; `pillard compile` shows it)";
+
+/// Unicode keeps these two for a program's own use.
+const VALUE_START: char = '\u{fdd0}';
+const VALUE_END: char = '\u{fdd1}';
+
+impl<T: fmt::Display> fmt::Display for Confidential<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{VALUE_START}{}{VALUE_END}", self.0.to_string().replace([VALUE_START, VALUE_END], ""))
     }
 }
 
@@ -51,8 +84,8 @@ impl ParseError {
 impl fmt::Display for Diagnostic {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.place() {
-            Some(place) => write!(f, "{place}: {}", self.cause),
-            None => f.write_str(&self.cause),
+            Some(place) => write!(f, "{place}: {}", self.cause_without_values()),
+            None => f.write_str(&self.cause_without_values()),
         }
     }
 }

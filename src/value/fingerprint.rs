@@ -17,15 +17,23 @@ impl Fingerprint {
     }
 
     pub fn of_bytes(bytes: &[u8]) -> Self {
+        Self::head(blake3::hash(bytes))
+    }
+
+    pub fn keyed(self, key: &[u8; 32]) -> Self {
+        Self::head(blake3::keyed_hash(key, &self.0))
+    }
+
+    fn head(hash: blake3::Hash) -> Self {
         let mut head = [0; 16];
-        head.copy_from_slice(&blake3::hash(bytes).as_bytes()[..16]);
+        head.copy_from_slice(&hash.as_bytes()[..16]);
         Self(head)
     }
 }
 
 impl fmt::Display for Fingerprint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&hex::encode(self.0))
+        write!(f, "{:032x}", u128::from_be_bytes(self.0))
     }
 }
 

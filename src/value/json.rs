@@ -8,6 +8,7 @@ use foldhash::HashSet;
 use jiter::{Jiter, JiterError, NumberAny, NumberInt, Peek};
 
 use super::{Diagnostic, Entry, Locate, MAX_DEPTH, Map, ParseError, Value, line_at, python};
+use crate::meter::{self, Exceeded};
 
 pub fn load(text: &str, locate: Locate) -> Result<Value, ParseError> {
     let text = text.as_bytes();
@@ -17,6 +18,7 @@ pub fn load(text: &str, locate: Locate) -> Result<Value, ParseError> {
         Refusal::Syntax(error) => {
             ParseError::new(line_at(text, error.index), format!("invalid JSON: {}", error.error_type))
         }
+        Refusal::Limit(limit) => ParseError::new(reader.line(), limit.to_string()),
         Refusal::TooDeep => ParseError::too_deep(reader.line()),
     })
 }
@@ -32,6 +34,7 @@ struct Reader<'a> {
 enum Refusal {
     Syntax(JiterError),
     TooDeep,
+    Limit(Exceeded),
 }
 
 impl From<JiterError> for Refusal {
@@ -49,6 +52,7 @@ impl Reader<'_> {
     }
 
     fn value(&mut self, peek: Peek, depth: usize) -> Result<Value, Refusal> {
+        meter::tick(2).map_err(Refusal::Limit)?;
         Ok(match peek {
             Peek::Array | Peek::Object if depth == MAX_DEPTH => return Err(Refusal::TooDeep),
             Peek::Null => self.jiter.known_null().map(|()| Value::Null)?,

@@ -23,7 +23,7 @@ use num_bigint::BigInt;
 use num_traits::{FromPrimitive, ToPrimitive};
 pub use smol_str::SmolStr as Text;
 
-pub use diagnostic::Diagnostic;
+pub use diagnostic::{Confidential, Diagnostic};
 pub use fingerprint::{Exactly, Fingerprint};
 pub use map::{Entry, FileName, Map, Origin};
 
@@ -109,6 +109,26 @@ impl Value {
     /// A list's items, or any other value as the only one.
     pub fn one_or_many(&self) -> &[Value] {
         self.as_list().unwrap_or(std::slice::from_ref(self))
+    }
+
+    /// About the bytes of memory that it would take if nothing in it were shared.
+    /// The walk ends once the sum is past `enough`.
+    pub fn weight(&self, enough: usize) -> usize {
+        fn add<'a>(mut sum: usize, parts: impl Iterator<Item = &'a Value>, enough: usize) -> usize {
+            for part in parts {
+                let Some(left) = enough.checked_sub(sum) else { break };
+                sum += part.weight(left);
+            }
+            sum
+        }
+        match self {
+            Self::Str(text) => 24 + text.len(),
+            Self::Bytes(bytes) => 24 + bytes.len(),
+            Self::BigInt(number) => 24 + number.bits() as usize / 3,
+            Self::List(list) => add(64, list.items.iter(), enough),
+            Self::Map(map) => add(128 + 48 * map.len(), map.iter().flat_map(<[_; 2]>::from), enough),
+            _ => 24,
+        }
     }
 
     pub fn is_truthy(&self) -> bool {

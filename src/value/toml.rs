@@ -8,7 +8,7 @@ use super::{Entry, Locate, Map, ParseError, Value, line_at, python};
 pub fn load(text: &str, locate: Locate) -> Result<Value, ParseError> {
     let table = DeTable::parse(text).map_err(|error| {
         let line = line_at(text.as_bytes(), error.span().map_or(0, |span| span.start));
-        ParseError::new(line, format!("invalid TOML: {}", error.message()))
+        ParseError::new(line, format!("invalid TOML: {}", super::Confidential(error.message())))
     })?;
     Reader { line_ends: text.match_indices('\n').map(|(at, _)| at).collect(), locate }.table(table.get_ref())
 }

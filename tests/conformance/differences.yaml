@@ -69,3 +69,42 @@ overwrite-reaches-the-functions-pillar:
         - stack: '@ROOT@/stack.cfg'
     stack.cfg: seen.yml
     seen.yml: "seen: {{ [__salt__['pillar.get']('old'), __salt__['pillar.get']('new'), pillar.new] }}"
+text-in-bytes-is-an-error:
+  about: '`in` on bytes takes bytes or a byte.'
+  sls: "v: {{ [('HTTPPort_x' in '\xE9'.encode())]|string|yaml_dquote }}\n"
+snake-case-of-a-tuple:
+  about: '`to_snake_case` takes a sequence of texts.'
+  sls: 'v: {{ [((''see https://example.com/a_(b), (www.example.org) or mail root@example.com. ftp://x example.net:80/y''.partition(''we'')|to_snake_case)|regex_search(''[a-e]''))]|string|yaml_dquote }}
+
+    '
+camelcase-keeps-markup:
+  about: '`to_camelcase` of safe text is safe text.'
+  sls: 'v: {{ [(({''b'': [1, 2], ''a'': {''b'': {''c'': ''deep''}}}|python)|to_camelcase)]|string|yaml_dquote }}
+
+    '
+overwrite-in-an-include-cycle:
+  about: With `pillar_includes_override_sls`, each include is merged before the next is read.
+  files:
+    base/top.sls: "base:\n  not *1:\n  - d\n  - d.x\n  - b\n  - absent\n  - ignore_missing: true\n  E@^w:\n  - d.*\n  - a\n  - e.f.g\n  - absent\n  - ignore_missing: true\n  L@web1,db1:\n  - d.*\n  - a\n  - d.y\n  P@os:(Rocky|Suse):\n  - d.*\n  - order: 2\n"
+    base/a.sls: "l:\n- k: 1\nm:\n  k: {}\n  m:\n    k: ''\nk: {}\n"
+    base2/a.sls: "include:\n- c:\n    key: n\n- d.*\nm: {}\n"
+    base/b/init.sls: "m: true\nl: {}\nk:\n  m: 2\n  l:\n    k:\n    - k: 1\n    m:\n    - 2\n    l: null\n"
+    base/c.sls: 'm: true
+
+      '
+    base2/d/x.sls: "include:\n- d.y:\n    key: k:l\n- d.y\nk:\n  k:\n    m:\n    - 1\n    - 2\n  l:\n    l: []\n    k: null\nl:\n- 2\n- k: 1\ngiven: {{ size | default(0) }}\n"
+    base2/d/y.sls: "include:\n- d.*\nm:\n  m:\n    m:\n    - 1\n    k: null\n  l:\n    l: []\n    m: 1\n    k: []\n  k:\n  - 1\n  - k: 1\nk: 2\nl:\n  l: []\n  m:\n    k: 2\noption: {{ salt['config.get']('k', 'unset') | tojson }}\n"
+    base/d/init.sls: "k:\n  k:\n    m: 1\n  m:\n    k: true\n    m:\n    - x\n    l:\n    - 2\nm:\n- k: 1\nl:\n  k: {}\n  l: []\n"
+    base2/d/init.sls: "include:\n- b:\n    defaults:\n      size: 7\nk:\n- 2\n- x\nm:\n  m:\n    l:\n    - 1\n    - k: 1\n    m: true\n  k:\n    m: null\n    l:\n    - 2\n    - 1\n  l: 2\n"
+    base2/e/f/g.sls: "include:\n- d.x:\n    key: n\n- d.x:\n    key: n\nl: ''\nplace: {{ [sls, saltenv, slspath, tpldir, tplfile] }}\n"
+    master.yaml: "pillar_source_merging_strategy: overwrite\npillar_merge_lists: true\npillar_includes_override_sls: true\npillarenv_from_saltenv: true\npillar_roots:\n  base:\n  - '@ROOT@/base'\n  - '@ROOT@/base2'\nnodegroups:\n  front: G@roles:web and web*\next_pillar: []\n"
+  minions:
+  - id: db1
+    grains:
+      os: Rocky
+      roles:
+      - db
+      - web
+      ipv4:
+      - 192.0.2.1
+    saltenv: base

@@ -338,3 +338,15 @@ gpg-ext-pillar-without-messages:
   sls: "a: [1]\n"
   files:
     master.yaml: "pillar_roots: {base: ['@ROOT@/pillar']}\npillar_merge_lists: true\ndecrypt_pillar: {a: gpg, 'a:0': ~}\next_pillar: [gpg: []]\n"
+errors-key-fails-the-pillar:
+  about: A source that sets `_errors` stops every state.
+  sls: "a: 1\n_errors: [boom]\n"
+text-keeps-crlf:
+  about: A template whose result is text keeps its Windows line ends.
+  files:
+    master.yaml: |
+      pillar_roots: {base: ['@ROOT@/pillar']}
+      ext_pillar: [file_tree: {root_dir: '@ROOT@/tree', template: true, render_default: jinja}]
+    tree/hosts/web1.example.com/script: "a\r\n{{ 1 + 1 }}\r\n"
+  sls: |
+    called: {{ salt.slsutil.renderer(opts.ext_pillar[0].file_tree.root_dir ~ '/hosts/web1.example.com/script', default_renderer='jinja') | json }}

@@ -117,3 +117,36 @@ decrypt-pillar-by-another-renderer:
       decrypt_pillar: [secret: mirror]
     ext/renderers/mirror.py: "def render(data, *args, **kwargs):\n    return data[::-1]\n"
   sls: "secret: terces\n"
+objects-behave-as-in-python:
+  about: Operators, filters and tests on what is not plain data give Python's answers.
+  files:
+    master.yaml: |
+      pillar_roots: {base: ['@ROOT@/pillar']}
+      extension_modules: '@ROOT@/ext'
+    ext/modules/my.py: |
+      import datetime, decimal, ipaddress, urllib.parse
+      import requests.structures
+      def url(): return urllib.parse.urlparse("https://h:8/p")
+      def headers(): return requests.structures.CaseInsensitiveDict(A=1)
+      def address(): return ipaddress.ip_address("10.0.0.1")
+      def network(): return ipaddress.ip_network("10.0.0.0/31")
+      def zero(): return decimal.Decimal(0)
+      def day(n): return datetime.datetime(2020, 1, n)
+  sls: |
+    {% set my = salt.my %}
+    url: [{{ my.url().hostname | default('localhost') }}, {{ my.url()[0] }}, {{ my.url() | length }}, {{ [my.url()] | tojson }}]
+    headers: [{{ my.headers().get('a') }}, {{ my.headers()['a'] }}, {{ my.headers().b | default(2) }}, {{ my.headers() is mapping }}, {{ 'a' in my.headers() }}]
+    address: [{{ my.address() | int }}, {{ my.address() in [my.address()] }}, {{ my.address() + 1 }}, {{ my.address() in my.network() }}]
+    hosts: [{% for host in my.network() %}{{ host }}, {% endfor %}]
+    zero: [{{ my.zero() == 0 }}, {{ 'y' if my.zero() else 'n' }}, {{ my.zero() is number }}, {{ my.zero() | default(1, true) }}]
+    days: [{{ my.day(2) == my.day(2) }}, {{ my.day(2) < my.day(3) }}, {{ my.day(2) >= my.day(3) }}, '{{ my.day(2) | strftime }}', {{ (my.day(5) - my.day(2)).days }}]
+    sorted: {{ [my.day(3), my.day(1)] | sort | map(attribute='day') | list }}
+a-module-that-declines-to-load:
+  about: Its functions do not exist.
+  files:
+    master.yaml: |
+      pillar_roots: {base: ['@ROOT@/pillar']}
+      extension_modules: '@ROOT@/ext'
+    ext/modules/off.py: "def __virtual__():\n    return False\ndef f():\n    return 1\n"
+    ext/modules/on.py: "def __virtual__():\n    return True\ndef f():\n    return 1\n"
+  sls: "a: [{{ 'off.f' in salt }}, {{ salt['off.f'] is defined }}, {{ 'on.f' in salt }}]\n"

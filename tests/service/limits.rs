@@ -1,6 +1,13 @@
 //! Input that would run for ever, fill the memory or overflow the stack is refused with its file's name.
 
-use crate::support::Site;
+use std::process::Command;
+
+use crate::support::{Run, Site, assert_mentions, wrapped};
+
+fn compile_within_a_gibibyte(site: &Site) -> Run {
+    let compile = site.pillard(&["compile", "--config", "master.yaml", "web1"]);
+    Run::of(&mut wrapped(&compile, Command::new("prlimit").arg(format!("--as={}", 1 << 30))))
+}
 
 #[test]
 fn runaway_templates_are_refused() {
@@ -14,6 +21,19 @@ fn runaway_templates_are_refused() {
         (doubling("'x'", "n.x ~ n.x"), "64 MiB"),
         (doubling("[1]", "n.x + n.x"), "million items"),
         (doubling("[1]", "[n.x, n.x]") + "{{ n.x | json }}", "64 MiB"),
+        (
+            "{% set all = [] %}{% for n in range(99) %}{% do all.append('x' * 50000000 ~ n) %}{% endfor %}"
+                .into(),
+            "320 MiB",
+        ),
+        ("a: [{{ '{},' * 9000000 }}]".into(), "320 MiB"),
+        (
+            format!(
+                "{{% for _ in range(99999) %}}{{% do '{}' | regex_search('(a*)*\\\\1b') %}}{{% endfor %}}",
+                "a".repeat(14)
+            ),
+            "CPU time",
+        ),
         (doubling("2", "n.x * n.x"), "digits"),
         ("{{ 'x' * 10 ** 12 }}".into(), "64 MiB"),
         ("{{ '{:9000000000}'.format(1) }}".into(), "64 MiB"),
@@ -32,7 +52,7 @@ fn runaway_templates_are_refused() {
         (format!("a: {}", "[".repeat(100_000)), "deep"),
         (format!("{{{{ '{}' | regex_search('(a*)*\\\\1b') }}}}", "a".repeat(99)), "backtracks"),
     ] {
-        Site::with_sls(&sls).compile(&["web1"]).refuses_with(&["main.sls:1", cause]);
+        compile_within_a_gibibyte(&Site::with_sls(&sls)).refuses_with(&["main.sls:1", cause]);
     }
 }
 
@@ -53,4 +73,37 @@ fn a_large_honest_file_compiles() {
         (0..50_000).map(|n| format!("user{n}: {{uid: {n}, groups: [staff]}}\n")).collect::<String>(),
     );
     assert_eq!(site.compile(&["--key", "users:user49999:uid", "web1"]).json(), 49_999);
+}
+
+#[test]
+fn aliases_and_includes_cannot_multiply_a_pillar_without_end() {
+    let aliases = |levels| {
+        (1..levels)
+            .fold("a0: &a0 x\n".to_owned(), |text, n| text + &format!("a{n}: &a{n} [*a{0}, *a{0}]\n", n - 1))
+    };
+    compile_within_a_gibibyte(&Site::with_sls(&aliases(40))).refuses_with(&["main.sls:", "128 MiB"]);
+    for (include, cause) in [
+        ("[NEXT: {key: a}, NEXT: {key: b}]\nx: {{ 'x' * 3000000 }}", "256 MiB"),
+        ("[NEXT]\nx: 1", "200 files deep"),
+    ] {
+        let site = Site::with_sls("include: [f0]");
+        (0..250).for_each(|n| {
+            site.write(
+                &format!("pillar/f{n}.sls"),
+                format!("include: {}", include.replace("NEXT", &format!("f{}", n + 1))),
+            )
+        });
+        compile_within_a_gibibyte(&site).refuses_with(&[".sls", cause]);
+    }
+}
+
+#[test]
+fn a_report_that_is_small_but_takes_much_memory_is_refused() {
+    let site = Site::with_sls("a: 1");
+    let (server, many) = (site.serve(), |count| format!("{{\"a\": [{}{{}}]}}", "{},".repeat(count)));
+    assert_eq!(server.report("web1", &many(100_000)).status, 204);
+    assert_mentions(
+        &server.report("web1", &many(1_000_000)).problem(413, "too-large").to_string(),
+        &["16 MiB"],
+    );
 }

@@ -62,7 +62,7 @@ fn a_worker_that_crashes_hangs_or_is_killed_costs_one_compile_at_most() {
     let site = site(&[TOP, PLAIN, ("pillar/main.sls", TROUBLE)], "", "python_timeout: 5s, python_workers: 1");
     let server = site.serve();
     for (id, words, is_replaced) in [
-        ("exit", "SystemExit: 3", false),
+        ("exit", "SystemExit", false),
         ("crash", "exit status: 7", true),
         ("hang", "stopped after 5 s", true),
     ] {

@@ -203,7 +203,7 @@ fn minions_are_listed_in_pages_and_by_target() {
 }
 
 #[test]
-fn it_listens_on_a_unix_socket_and_never_beyond_loopback() {
+fn it_listens_on_a_unix_socket_and_not_unasked_beyond_loopback() {
     let site = Site::with_sls("a: 1");
     // The second start finds the socket that the first one left.
     for _ in 0..2 {
@@ -216,7 +216,7 @@ fn it_listens_on_a_unix_socket_and_never_beyond_loopback() {
         assert!(reply.ends_with("{\"a\":1}\n"), "{reply}");
     }
     Run::of(&mut site.pillard(&["serve", "--root", "pillar", "--listen", "0.0.0.0:0"]))
-        .refuses_with(&["loopback only"]);
+        .refuses_with(&["beyond loopback"]);
 }
 
 #[test]

@@ -1,25 +1,24 @@
 //! `POST /hooks/gitlab`, `/hooks/github` and `/hooks/gitea`
 
-mod payload;
+pub mod payload;
 mod proof;
 
 use std::sync::Arc;
 
 use axum::Json;
-use axum::body::Bytes;
-use axum::extract::State;
-use axum::extract::rejection::BytesRejection;
+use axum::extract::{Request, State};
 use axum::http::{HeaderMap, StatusCode};
 use serde::Serialize;
 use utoipa::ToSchema;
 
 use self::payload::Payload;
 use self::proof::Forge;
+use super::app::{App, Queue};
 use super::problem::{Code, Problem};
 use crate::fleet::Fleet;
 
 /// Forges send up to 25 MB.
-pub const MAX_PAYLOAD_BYTES: usize = 32 << 20;
+const MAX_PAYLOAD_BYTES: usize = 32 << 20;
 
 #[derive(Serialize, ToSchema)]
 pub struct Receipt {
@@ -30,7 +29,6 @@ pub struct Receipt {
     detail: String,
 }
 
-type Body = Result<Bytes, BytesRejection>;
 type Answer = Result<(StatusCode, Json<Receipt>), Problem>;
 
 /// The three routes differ in their path, their summary and how the secret is proved.
@@ -47,8 +45,8 @@ macro_rules! hook_route {
                 (status = 413, description = "`too-large`", body = Problem, content_type = "application/problem+json"),
             ),
         )]
-        pub async fn $name(State(fleet): State<Arc<Fleet>>, headers: HeaderMap, body: Body) -> Answer {
-            super::blocking(fleet, move |fleet| receive(fleet, $forge, &headers, body)).await?
+        pub async fn $name(State(app): State<Arc<App>>, request: Request) -> Answer {
+            receive(&app, $forge, request).await
         }
     };
 }
@@ -72,10 +70,14 @@ hook_route! {
     post_gitea_hook, "/hooks/gitea", Forge::Gitea
 }
 
-fn receive(fleet: &Fleet, forge: Forge, headers: &HeaderMap, body: Body) -> Answer {
-    let body = body.map_err(|rejection| {
-        Problem::of_body(&rejection, "a payload has at most 32 MiB; polling will find this push")
-    })?;
+async fn receive(app: &App, forge: Forge, request: Request) -> Answer {
+    let (headers, if_too_large) =
+        (request.headers().clone(), "a payload has at most 32 MiB; polling will find this push");
+    let upload = app.room_for_hooks.read(request, MAX_PAYLOAD_BYTES, if_too_large).await?;
+    app.blocking(Queue::Hooks, move |fleet| announce(fleet, forge, &headers, &upload)).await?
+}
+
+fn announce(fleet: &Fleet, forge: Forge, headers: &HeaderMap, body: &[u8]) -> Answer {
     let secrets = fleet.source().service().webhook_secrets().unwrap_or_else(|error| {
         tracing::warn!(problem = error.to_string(), "a webhook is refused");
         Vec::new()
@@ -86,8 +88,8 @@ fn receive(fleet: &Fleet, forge: Forge, headers: &HeaderMap, body: Body) -> Answ
             "webhooks are off; set `webhook_secret` under `pillard:`, and restart",
         ));
     }
-    let json = payload::json_in(&body);
-    if !secrets.iter().any(|secret| forge.proves(secret, headers, &body, &json)) {
+    let json = payload::json_in(body);
+    if !secrets.iter().any(|secret| forge.proves(secret, headers, body, &json)) {
         return Err(Problem::new(
             Code::Unauthenticated,
             "the hook does not prove the secret; give it the value of `webhook_secret`",

@@ -13,7 +13,7 @@ use self::pool::Lease;
 pub(super) use self::pool::Pool;
 use super::question::Question;
 use super::{Data, Inputs};
-use crate::value::{Diagnostic, FileName, Map, Value};
+use crate::value::{Confidential, Diagnostic, FileName, Map, Value};
 
 const NEEDS_PYTHON: &str = "needs Python; set `python` under `pillard:` to a Python that has Salt, such as /opt/saltstack/salt/bin/python3";
 
@@ -151,5 +151,11 @@ impl Inputs {
 fn failure(what: &str, cause: &Value, reply: &Map) -> Diagnostic {
     let file = reply.field("file").and_then(Value::as_str).map(|path| FileName::standalone(path.as_ref()));
     let line = reply.field("line").and_then(|line| line.to_string().parse().ok());
+    let cause = cause.to_string();
+    let cause = match cause.split_once(": ").filter(|(kind, _)| !kind.contains(' ')) {
+        _ if reply.field("is_harmless").is_some() => cause,
+        Some((kind, message)) => format!("{kind}: {}", Confidential(message)),
+        None => Confidential(&cause).to_string(),
+    };
     Diagnostic { file, line, cause: format!("{what} failed in Python: {cause}") }
 }

@@ -2,7 +2,8 @@
 //!
 //! Scalars stand for themselves. Anything else is an array that begins with its type: `["list", ...]`,
 //! `["tuple", ...]`, `["set", ...]`, `["dict", key, value, ...]`, `["bytes", base64]`, or
-//! `["object", handle, type, text]` for what stays in the worker.
+//! `["object", handle, type, text]` for what stays in the worker. An object that is a container, such as a
+//! named tuple, ends in a plain copy.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 
@@ -35,6 +36,7 @@ pub fn decode(wired: &Value) -> Result<Value, Diagnostic> {
         Some(("bytes", [Value::Str(text)])) => {
             Value::Bytes(decode_base64(text.as_bytes()).unwrap_or_default().into())
         }
+        Some(("object", [_, _, _, plain])) => decode(plain)?,
         Some(("object", [_, kind, _])) => {
             return Err(Diagnostic::new(format!(
                 "Python gave a `{kind}`, which a pillar cannot hold; convert it, as with `str()`"

@@ -3,10 +3,12 @@
 import base64
 import collections.abc
 import contextlib
+import functools
 import importlib.machinery
 import io
 import json
 import logging
+import operator
 import os
 import re
 import select
@@ -23,11 +25,16 @@ from typing import Any, BinaryIO
 Message = dict[str, Any]
 
 
+class NotInSalt(Exception):
+    """Unlike that of other exceptions, its text can hold no secret."""
+
+
 class Wire:
     """Converts values. What is not plain data stays here, and pillard gets a handle to it."""
 
     def __init__(self) -> None:
         self.objects: list[Any] = []
+        self.handles: dict[int, int] = {}
 
     def encode(self, value: Any) -> Any:
         if value is None or isinstance(value, (bool, int, float, str)):
@@ -35,9 +42,12 @@ class Wire:
         if isinstance(value, (bytes, bytearray)):
             return ["bytes", base64.b64encode(value).decode()]
         if isinstance(value, collections.abc.Mapping):
-            return ["dict", *(self.encode(part) for pair in value.items() for part in pair)]
+            plain = ["dict", *(self.encode(part) for pair in value.items() for part in pair)]
+            is_data = isinstance(value, dict) or type(value).__module__.startswith("salt.")
+            return plain if is_data else [*self.keep(value), plain]
         if isinstance(value, tuple):
-            return ["tuple", *map(self.encode, value)]
+            plain = ["tuple", *map(self.encode, value)]
+            return plain if type(value) is tuple else [*self.keep(value), plain]
         if isinstance(value, (set, frozenset)):
             # Python's own order differs from one process to the next, and so would the ETag.
             return ["set", *map(self.encode, sorted(value, key=repr))]
@@ -46,8 +56,13 @@ class Wire:
             (collections.abc.Sequence, collections.abc.ValuesView, collections.abc.Set, types.GeneratorType),
         ):
             return ["list", *map(self.encode, value)]
-        self.objects.append(value)
-        return ["object", len(self.objects) - 1, type(value).__name__, str(value)]
+        return self.keep(value)
+
+    def keep(self, value: Any) -> list[Any]:
+        handle = self.handles.setdefault(id(value), len(self.objects))
+        if handle == len(self.objects):
+            self.objects.append(value)
+        return ["object", handle, type(value).__name__, str(value)]
 
     def decode(self, wired: Any) -> Any:
         if not isinstance(wired, list):
@@ -69,7 +84,7 @@ class SiteCode:
     def __init__(self, sources: dict[str, bytes], libraries: tuple[str, ...]) -> None:
         self.libraries = libraries
         self.pinned: dict[str, bytes] = {}
-        self.from_disk: dict[str, bytes] = {}
+        self.from_disk: set[str] = set()
         for path, source in sources.items():
             self.pin(path, source)
         load_library = importlib.machinery.SourceFileLoader.get_code
@@ -91,16 +106,13 @@ class SiteCode:
     def source(self, path: str) -> bytes:
         if (pinned := self.pinned.get(os.path.realpath(path))) is not None:
             return pinned
-        self.from_disk[path] = Path(path).read_bytes()
-        return self.from_disk[path]
+        self.from_disk.add(path)
+        return Path(path).read_bytes()
 
-    def forget_edited_imports(self) -> None:
-        """A helper that a `#!py` file imports may lie anywhere, so pillard does not watch it."""
+    def forget_imports(self) -> None:
+        """A helper that a `#!py` file imports may have been edited, or hold the last minion's data."""
         importlib.invalidate_caches()
-        with contextlib.suppress(OSError):
-            if all(Path(path).read_bytes() == source for path, source in self.from_disk.items()):
-                return
-        for name, module in list(sys.modules.items()):
+        for name, module in list(sys.modules.items()) if self.from_disk else []:
             if getattr(module, "__file__", None) in self.from_disk:
                 del sys.modules[name]
         self.from_disk.clear()
@@ -126,6 +138,7 @@ class Worker:
         self.scratch = Path(greeting["scratch"])
         self.code = SiteCode(greeting["sources"], ("<", sysconfig.get_path("stdlib"), *salt.__path__))
         self.module_dirs = self._link_unsynced(greeting["unsynced"])
+        self.variables = dict(os.environ)
         self.state: Message = {}
         self.told: Message = {}
 
@@ -149,7 +162,11 @@ class Worker:
 
     def describe(self, error: BaseException) -> Message:
         """Salt puts the trace of a renderer's exception into the text of its own, so the text is read."""
+        if isinstance(error, NotInSalt):
+            return {"error": str(error), "is_harmless": True}
         trace = "".join(traceback.format_exception(error, chain=False))
+        # What follows this is an excerpt of a template.
+        trace = trace.partition("\n\n---\n")[0]
         places = re.findall(r'File "([^"]+)", line (\d+)', trace)
         last_frame = trace.rpartition('  File "')[2].splitlines()[1:]
         reply: Message = {"error": " ".join(line for line in last_frame if not line.startswith(" ")).strip()}
@@ -160,11 +177,15 @@ class Worker:
                 reply.update(file=os.path.realpath(path) if str(self.scratch) in path else path, line=line)
         return reply
 
-    def has_function(self, name: str) -> bool:
-        return name in self.salt.functions if "." in name else hasattr(self.salt.functions, name)
+    def why_absent(self, name: str) -> str | None:
+        functions = self.salt.functions
+        exists = name in functions if "." in name else hasattr(functions, name)
+        return None if exists else why_not_loaded(functions, name)
 
     def call(self, function: Any, positional: list[Any], named: Message) -> Any:
         """Also gives the arguments back, which the function may have changed in place."""
+        if isinstance(function, str):
+            require(self.salt.functions, function, "function")
         function = self.salt.functions[function] if isinstance(function, str) else function
         return [function(*positional, **named), [*positional, *named.values()]]
 
@@ -174,14 +195,22 @@ class Worker:
     def option(self, name: str) -> Any:
         return self.salt.opts[name]
 
-    def filter(self, name: str) -> Any:
-        import salt.utils.templates
+    def operator(self, name: str) -> Any:
+        def item(owner: Any, key: Any) -> list[Any]:
+            with contextlib.suppress(TypeError, LookupError):
+                return [owner[key]]
+            return []
 
-        return salt.utils.templates.JinjaFilter.salt_jinja_filters[name]
+        return {"item": item, "list": list}.get(name) or getattr(operator, name)
+
+    def filter(self, name: str) -> Any:
+        return in_jinja(f"value | {name}(*positional, **named)")
+
+    def test(self, name: str) -> Any:
+        return in_jinja(f"value is {name}(*positional, **named)")
 
     def render(self, name: str, data: Any, is_stream: bool, source: bytes, keywords: Message) -> Any:
-        if name not in self.salt.rend:
-            raise LookupError("Salt has no such renderer; check its spelling, or install what it needs")
+        require(self.salt.rend, name, "renderer")
         for root, folder in self.state["compile"]["checkouts"].items():
             if keywords["tmplpath"].startswith(root + "/"):
                 keywords["tmplpath"] = folder + keywords["tmplpath"].removeprefix(root)
@@ -193,8 +222,7 @@ class Worker:
 
     def ext_pillar(self, name: str, argument: Any, gathered: list[Message]) -> Any:
         """`gathered` is empty while the pillar so far is `__pillar__` itself."""
-        if name not in self.salt.ext_pillars:
-            raise LookupError("Salt has no such ext_pillar; check its spelling, or install what it needs")
+        require(self.salt.ext_pillars, name, "ext_pillar")
         pillar = gathered[0] if gathered else self.salt.pillar_data
         return [self.salt._external_pillar_data(pillar, argument, name), pillar]
 
@@ -204,7 +232,9 @@ class Worker:
 
         if self.salt is not None:
             self.salt.destroy()
-        self.code.forget_edited_imports()
+        self.code.forget_imports()
+        os.environ.clear()
+        os.environ.update(self.variables)
         os.chdir(os.path.dirname(compile["config_file"]))
         written = {
             **self.wire.decode(self.wire.encode(compile["options"])),
@@ -214,6 +244,7 @@ class Worker:
         options["module_dirs"] = [*options["module_dirs"], *self.module_dirs]
         if not os.path.isdir(options["cachedir"]):
             options["cachedir"] = str(self.scratch / "cache")
+            (self.scratch / "cache/proc").mkdir(parents=True, exist_ok=True)
         salt.config.apply_sdb(options)
         self.salt = self.new_pillar(
             options, self.state["grains"], compile["id"], compile["saltenv"], pillarenv=compile["pillarenv"]
@@ -228,6 +259,32 @@ class Worker:
             (parent / folder.name).symlink_to(folder)
             parents.append(str(parent))
         return parents
+
+
+def why_not_loaded(loader: Any, name: str) -> str:
+    """Empty if no module of that name has tried. Renderers and external pillars wrap their loader."""
+    lazy_loader = loader._dict if type(loader).__name__ == "FilterDictWrapper" else loader
+    reason = lazy_loader.missing_modules.get(name.partition(".")[0])
+    return f"its module did not load: {reason}" if reason else ""
+
+
+def require(loader: Any, name: str, kind: str) -> None:
+    if name not in loader:
+        cure = why_not_loaded(loader, name) or "check its spelling, or install what it needs"
+        raise NotInSalt(f"Salt has no such {kind}; {cure}")
+
+
+@functools.cache
+def in_jinja(expression: str) -> Any:
+    import jinja2.sandbox
+    import salt.utils.jinja
+    from salt.utils.templates import JinjaFilter, JinjaTest
+
+    environment = jinja2.sandbox.SandboxedEnvironment(extensions=[salt.utils.jinja.SerializerExtension])
+    environment.filters.update(JinjaFilter.salt_jinja_filters)
+    environment.tests.update(JinjaTest.salt_jinja_tests)
+    evaluate = environment.compile_expression(expression)
+    return lambda value, /, *positional, **named: evaluate(value=value, positional=positional, named=named)
 
 
 def end_with_pillard(channel: BinaryIO, scratch: str) -> None:

@@ -7,6 +7,7 @@ use uuid::{Uuid, uuid};
 
 use super::Filter;
 use crate::render::python::{Args, Obj, Result, budget, error, fail};
+use crate::value::Confidential;
 use crate::value::python::decode_base64;
 
 pub(super) fn find(name: &str) -> Option<Filter> {
@@ -47,7 +48,7 @@ pub fn digest(algorithm: &str, bytes: &[u8]) -> Result<Obj> {
         "sha3_512" => with::<sha3::Sha3_512>(bytes),
         "blake2b" => with::<blake2::Blake2b512>(bytes),
         "blake2s" => with::<blake2::Blake2s256>(bytes),
-        _ => fail!("there is no hash `{algorithm}`; use one such as md5, sha256 or sha512"),
+        _ => fail!("there is no hash `{}`; use one such as md5, sha256 or sha512", Confidential(algorithm)),
     })
 }
 

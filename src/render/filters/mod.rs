@@ -73,14 +73,21 @@ pub fn find_in_dialect(name: &str, is_plain: bool) -> Option<AnyFilter> {
 impl AnyFilter {
     pub fn apply(self, name: &str, context: &Rc<Context>, value: Obj, args: Args) -> Result<Obj> {
         budget::spend(value.as_str().map_or(0, str::len) / 64)?;
+        if !matches!(name, "default" | "d")
+            && let Some(result) = value.delegate("filter", name, &|| args.clone().after(value.clone()))
+        {
+            return result;
+        }
         let result = match self {
             Self::Pure(filter) => filter(value, args),
-            Self::WithContext(filter) => match filter(context, value.clone(), args.clone()) {
-                Err(error) if is_for_lack_of_python(&error) && context.inputs.has_python() => {
-                    return bridge::call_filter(context, name, args.after(value));
+            Self::WithContext(filter) => {
+                match budget::check_meter().and_then(|()| filter(context, value.clone(), args.clone())) {
+                    Err(error) if is_for_lack_of_python(&error) && context.inputs.has_python() => {
+                        return bridge::call_filter(context, name, args.after(value));
+                    }
+                    result => result,
                 }
-                result => result,
-            },
+            }
         };
         result.map_err(|error| in_call(name, error))
     }

@@ -10,6 +10,7 @@ use super::serializers::to_json;
 use crate::render::python::methods::text::join;
 use crate::render::python::operators::{Operator, negate};
 use crate::render::python::{Dict, Obj, Result, ViewKind, access, budget, compare, error, fail};
+use crate::value::Confidential;
 use crate::value::json::{self, Style};
 
 pub(super) fn search(expression: &str, data: &Obj) -> Result<Obj> {
@@ -21,7 +22,7 @@ pub(super) fn search(expression: &str, data: &Obj) -> Result<Obj> {
     budget::spend(expression.len())?;
     stacker::maybe_grow(expression.len() * (16 << 10), MAX_LEN * (20 << 10), || {
         let query = jmespath::parse(expression)
-            .map_err(|error| error!("the query is not valid JMESPath: {}", error.reason))?;
+            .map_err(|error| error!("the query is not valid JMESPath: {}", Confidential(error.reason)))?;
         evaluate(&query, data)
     })
 }

@@ -3,6 +3,7 @@
 use super::Filter;
 use crate::pattern::regex::{Captures, Flags, Regex, RegexError};
 use crate::render::python::{Args, Error, Obj, Optional, Result, budget, error, fail};
+use crate::value::Confidential;
 
 pub(super) fn find(name: &str) -> Option<Filter> {
     Some(match name {
@@ -21,12 +22,15 @@ pub(super) fn find(name: &str) -> Option<Filter> {
 
 impl From<RegexError> for Error {
     fn from(error: RegexError) -> Self {
-        error!("{error}")
+        match error {
+            RegexError::Invalid(why) => error!("invalid regular expression: {}", Confidential(why)),
+            error => error!("{error}"),
+        }
     }
 }
 
 fn compile(pattern: &Obj, [ignore_case, multiline]: [Option<Obj>; 2], anchored: bool) -> Result<Regex> {
-    budget::spend(20)?;
+    budget::spend(20).and_then(|()| budget::check_meter())?;
     let flags =
         Flags { ignore_case: ignore_case.flag_or(false)?, multiline: multiline.flag_or(false)?, anchored };
     Ok(Regex::new(pattern.expect_str()?, flags)?)
@@ -56,7 +60,7 @@ fn replace(text: Obj, args: Args) -> Result<Obj> {
         let whole = found.get(0).map_or(from..from, |whole| whole.range());
         out.push_str(text.get(copied..whole.start).unwrap_or_default());
         expand(replacement.expect_str()?, &regex, &found, &mut out)?;
-        budget::spend(10)?;
+        budget::spend(10).and_then(|()| budget::check_meter())?;
         copied = whole.end;
         // After an empty match, the next may not start in the same place.
         from = whole.end
@@ -76,7 +80,7 @@ fn expand(mut rest: &str, regex: &Regex, found: &Captures<str>, out: &mut String
         {
             let index =
                 name.parse().ok().or_else(|| regex.group_index(name)).filter(|&index| index < found.len());
-            let index = index.ok_or_else(|| error!("the pattern has no group `{name}`"))?;
+            let index = index.ok_or_else(|| error!("the pattern has no group `{}`", Confidential(name)))?;
             out.push_str(found.get(index).map_or("", |group| group.as_str()));
             rest = after;
         } else {

@@ -11,6 +11,7 @@ use crate::inputs::Inputs;
 use crate::inputs::python::needs_python;
 use crate::pattern::regex::{Flags, Regex};
 use crate::render::python::{Args, Obj, Optional, Result, budget, error};
+use crate::value::Confidential;
 
 pub(super) fn strftime(inputs: &Inputs, date: &Obj, args: Args) -> Result<Obj> {
     let time = match (date, date.as_str()) {
@@ -164,7 +165,7 @@ pub fn format(inputs: &Inputs, time: DateTime, pattern: &str) -> Result<Obj> {
             Some('z' | 'Z') => String::new(),
             Some('s') => local_zone(inputs)
                 .to_timestamp(time)
-                .map_err(|error| error!("{error}"))?
+                .map_err(|error| error!("the date is not valid: {}", Confidential(error)))?
                 .as_second()
                 .to_string(),
             Some(letter) if "aAbBcCdDeFgGhHIjklmMnpPrRStTuUVwWxXyY%".contains(letter) => {

@@ -4,16 +4,19 @@ use super::Filter;
 use crate::pattern::regex::Regex;
 use crate::pattern::{glob, path};
 use crate::render::python::methods::text::capitalize;
+use crate::render::python::operators::Operator;
 use crate::render::python::{Obj, Optional, Result, access, budget, error, fail};
 
 pub(super) fn find(name: &str) -> Option<Filter> {
     Some(match name {
-        "to_snake_case" => |value, args| args.none().and_then(|()| snake_case(value.expect_str()?)),
+        "to_snake_case" => |value, args| args.none().and_then(|()| snake_case(&value)),
         "to_camelcase" => |value, args| {
             let is_upper = args.bind([], ["uppercamel"])?.1[0].flag_or(false)?;
             let cased =
                 |(at, word): (usize, &str)| if at > 0 || is_upper { capitalize(word) } else { word.into() };
-            Obj::text(value.expect_str()?.split('_').enumerate().map(cased).collect::<String>())
+            let mut words = value.expect_str()?.split('_').enumerate().map(cased);
+            let first = value.text_like(words.next().unwrap_or_default())?;
+            Operator::Add.apply(&first, &Obj::text(words.collect::<String>())?)
         },
         "to_bytes" => |value, args| match value {
             Obj::Bytes(_) => Ok(value),
@@ -50,15 +53,28 @@ pub(super) fn find(name: &str) -> Option<Filter> {
     })
 }
 
-fn snake_case(text: &str) -> Result<Obj> {
-    if text.is_empty() {
+/// Salt takes a list of texts for a text of long letters.
+fn snake_case(text: &Obj) -> Result<Obj> {
+    let is_indexable = text.as_str().is_some() || matches!(text, Obj::Seq(seq) if seq.kind.is_indexable());
+    let letters = is_indexable.then(|| text.to_vec()).ok_or_else(|| text.unexpected("text"))??;
+    let letters = letters.iter().map(Obj::expect_str).collect::<Result<Vec<_>>>()?;
+    if letters.is_empty() {
         fail!("the text is empty");
     }
-    let (chars, mut snake): (Vec<_>, _) = (text.chars().collect(), String::new());
-    for (at, c) in chars.iter().enumerate() {
-        let is_lower = |at: usize| chars.get(at).is_some_and(|c| c.is_lowercase());
-        snake.extend((at > 0 && c.is_uppercase() && (is_lower(at - 1) || is_lower(at + 1))).then_some('_'));
-        snake.extend(c.to_lowercase());
+    let is_only = |letter: &str, case: fn(char) -> bool, other: fn(char) -> bool| {
+        letter.contains(case) && !letter.contains(other)
+    };
+    let is_lower = |at: usize| {
+        letters.get(at).is_some_and(|letter| is_only(letter, char::is_lowercase, char::is_uppercase))
+    };
+    let mut snake = String::new();
+    for (at, letter) in letters.iter().enumerate() {
+        let begins_a_word = at > 0
+            && is_only(letter, char::is_uppercase, char::is_lowercase)
+            && (is_lower(at - 1) || is_lower(at + 1));
+        snake.extend(begins_a_word.then_some('_'));
+        snake += &letter.to_lowercase();
+        budget::check_text(snake.len())?;
     }
     Obj::text(snake)
 }

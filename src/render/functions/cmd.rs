@@ -7,7 +7,7 @@ use std::time::Duration;
 use itertools::Itertools;
 
 use super::{Function, beyond_native, only_options};
-use crate::inputs::{Finished, Program};
+use crate::inputs::{Finished, Program, Use};
 use crate::render::context::Context;
 use crate::render::filters::host::which;
 use crate::render::python::{Args, Obj, Optional, Result, error, fail, print};
@@ -138,6 +138,19 @@ fn run(context: &Context, mut args: Args, function: &str, merges_errors: bool) -
         fail!("the command failed ({}); run it by hand as pillard's user", finished.status);
     }
     Ok(Ran { finished, code, trims, hides })
+}
+
+/// Covers the functions that go through Python too.
+pub(super) fn check_own_words(context: &Context, args: &Args) -> Result<()> {
+    let named = |name| args.named.iter().find(|(given, _)| given == name).map(|(_, value)| value);
+    let Some(line) = args.positional.first().or(named("cmd")).and_then(Obj::as_str) else { return Ok(()) };
+    if named("template").is_some() {
+        context.inputs.check_own_words(line, Use::Template)?;
+    }
+    if !matches!(named("python_shell"), Some(Obj::Bool(false))) {
+        context.inputs.check_own_words(line, Use::ShellCommand)?;
+    }
+    Ok(())
 }
 
 fn program(line: &Obj, uses_shell: bool, shell: Option<Obj>) -> Result<Program> {

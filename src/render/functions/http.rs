@@ -13,7 +13,7 @@ use crate::render::filters::html::query_string;
 use crate::render::filters::serializers::with_binary_as_text;
 use crate::render::python::methods::text::capitalize;
 use crate::render::python::{Args, Obj, Optional, Result, access, error, fail, print};
-use crate::value::{json, yaml};
+use crate::value::{Confidential, json, yaml};
 
 const TIME_LIMIT: Duration = Duration::from_secs(60);
 const CONNECT_LIMIT: Duration = Duration::from_secs(20);
@@ -67,8 +67,9 @@ pub fn query(context: &Context, mut args: Args) -> Result<Obj> {
         request = request.header(name, value);
     }
     let request = request.body(body.as_ref().map_or(Ok(&[][..]), Obj::expect_bytes)?);
-    let request = request
-        .map_err(|error| error!("the request is not valid: {error}; check the URL and the headers"))?;
+    let request = request.map_err(|error| {
+        error!("the request is not valid: {}; check the URL and the headers", Confidential(error))
+    })?;
     let shape = Shape::read(&mut option)?;
     match send(context, request, option("verify_ssl"))? {
         Ok(response) => shape.of(&response),
@@ -86,7 +87,7 @@ pub fn query(context: &Context, mut args: Args) -> Result<Obj> {
 pub(super) fn download(context: &Context, url: &str) -> Result<Obj> {
     let result = query(context, Args::of([url.into()]))?;
     match result.expect_dict()?.get(&"error".into())? {
-        Some(cause) => fail!("the download failed: {}; check the URL", print::text(&cause)?),
+        Some(cause) => fail!("the download failed: {}; check the URL", Confidential(print::text(&cause)?)),
         None => access::item(&result, &"body".into()),
     }
 }

@@ -7,6 +7,7 @@ use super::data::{deep_copy, update};
 use crate::render::context::Context;
 use crate::render::python::{Args, Obj, Optional, Result, budget, error, fail, print};
 use crate::target::Target;
+use crate::value::Confidential;
 
 pub(super) fn find(name: &str) -> Option<Function> {
     Some(match name {
@@ -51,14 +52,14 @@ fn matches(context: &Context, matcher: &str, args: Args) -> Result<Obj> {
         &inputs.settings().nodegroups,
     ) {
         Err(cause) if cause.starts_with("pillard") => fail!("{cause}"),
-        parsed => parsed
-            .inspect_err(|cause| inputs.warn(&format!("a `match.{matcher}` target matches nobody: {cause}"))),
+        parsed => parsed.inspect_err(|cause| {
+            inputs.warn(&format!("a `match.{matcher}` target matches nobody: {}", Confidential(cause)))
+        }),
     };
     let Ok(target) = target else { return Ok(false.into()) };
-    target
-        .mistakes
-        .iter()
-        .for_each(|mistake| inputs.warn(&format!("a `match.{matcher}` target may match nobody: {mistake}")));
+    target.mistakes.iter().for_each(|mistake| {
+        inputs.warn(&format!("a `match.{matcher}` target may match nobody: {}", Confidential(mistake)))
+    });
     if matcher == "ipcidr" && !target.mistakes.is_empty() {
         return Obj::list(Vec::new());
     }

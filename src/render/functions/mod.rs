@@ -26,7 +26,7 @@ use std::rc::Rc;
 pub use self::data::traverse_function;
 use super::context::Context;
 use super::python::methods::in_call;
-use super::python::{Args, Error, Obj, Object, Result, fail};
+use super::python::{Args, Error, Obj, Object, Result, budget, fail};
 use super::{bridge, catalog};
 use crate::inputs::Data;
 use crate::inputs::python::{is_for_lack_of_python, needs_python};
@@ -86,6 +86,10 @@ impl Salt {
             return Ok(None);
         }
         Ok(Some(Obj::function(move |args| {
+            budget::check_meter()?;
+            if name.starts_with("cmd.") {
+                cmd::check_own_words(&context, &args).map_err(|error| in_call(&name, error))?;
+            }
             let for_python = context.inputs.has_python().then(|| args.clone());
             match (native.map(|native| native(&context, args)), for_python) {
                 (Some(Err(error)), Some(args)) if is_for_lack_of_python(&error) => {
@@ -104,14 +108,14 @@ impl Salt {
     /// Whether Salt has a module or a `module.function`. Python is asked only where the list leaves doubt.
     fn has(&self, name: &str) -> Result<bool> {
         let (inputs, plugins) = (&self.context.inputs, self.context.inputs.plugins());
-        if catalog::conditions(name).any(str::is_empty)
-            || plugins.defines("modules", name)
-            || plugins.has_module("modules", name)
-        {
+        let is_defined = plugins.defines("modules", name) || plugins.has_module("modules", name);
+        let decides_itself =
+            is_defined && plugins.decides_whether_to_load(name.split('.').next().unwrap_or(name));
+        if catalog::conditions(name).any(str::is_empty) || is_defined && !decides_itself {
             return Ok(true);
         }
-        if inputs.has_python() {
-            return bridge::has_function(&self.context, name);
+        if inputs.has_python() || is_defined {
+            return bridge::why_absent(&self.context, name).map(|reason| reason.is_none());
         }
         let holds = |(grain, value)| {
             inputs.for_matching(Data::Grains, Some(grain)).is_some_and(|held| held.as_str() == Some(value))
@@ -121,10 +125,12 @@ impl Salt {
 
     fn missing(&self, name: &str) -> Obj {
         let kind = if name.contains('.') || !self.prefix.is_empty() { "function" } else { "module" };
-        let hint = if self.context.inputs.has_python() {
-            ""
-        } else {
-            " (one from an extension or `_modules` needs `python` under `pillard:`)"
+        let hint = match bridge::why_absent(&self.context, &format!("{}{name}", self.prefix)) {
+            Err(error) if is_for_lack_of_python(&error) => {
+                " (one from an extension or `_modules` needs `python` under `pillard:`)".into()
+            }
+            Ok(Some(reason)) if !reason.is_empty() => format!(" ({reason})"),
+            _ => String::new(),
         };
         Obj::undefined(format!("Salt has no {kind} `{}{name}`{hint}", self.prefix))
     }

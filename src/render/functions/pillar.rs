@@ -7,7 +7,7 @@ use crate::pattern::path;
 use crate::render::context::Context;
 use crate::render::python::{Args, Dict, Obj, Optional, Result, error, fail, print};
 use crate::source::Kind;
-use crate::value::Value;
+use crate::value::{Confidential, Value};
 
 pub(super) fn find(name: &str) -> Option<Function> {
     Some(match name {
@@ -25,7 +25,10 @@ pub(super) fn find(name: &str) -> Option<Function> {
             let ([key], [delimiter, _]) = args.bind(["key"], ["delimiter", "unmask"])?;
             match traverse(&Obj::Dict(context.pillar.clone()), &key, delimiter.str_or(":")?)? {
                 Some(found) => found.expect_dict().and_then(|_| Obj::list(found.to_vec()?)),
-                None => fail!("the pillar has no key {}; check with `pillar.get` first", print::repr(&key)?),
+                None => fail!(
+                    "the pillar has no key {}; check with `pillar.get` first",
+                    Confidential(print::repr(&key)?)
+                ),
             }
         },
         "filter_by" => |context, args| filter_by(&context.pillar, "pillar", None, args),
@@ -51,7 +54,7 @@ fn get(context: &Context, args: Args) -> Result<Obj> {
         }
         (Some(value), _) | (None, Some(value)) => Ok(value),
         (None, None) if settings.raise_on_missing => {
-            fail!("the pillar has no key {}; pass a default", print::repr(&key)?)
+            fail!("the pillar has no key {}; pass a default", Confidential(print::repr(&key)?))
         }
         (None, None) => Ok("".into()),
     }

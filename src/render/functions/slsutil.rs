@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::data::{merge, update};
 use super::{Function, beyond_native, cp, only_options};
+use crate::inputs::Use;
 use crate::pattern::path;
 use crate::render::context::Context;
 use crate::render::filters::serializers::to_json;
@@ -73,6 +74,7 @@ fn render(context: &Context, mut args: Args) -> Result<Obj> {
     let file = match (path.flag_or(false)?, text.flag_or(false)?) {
         (true, false) => cp::locate(context, path.str_or("")?, &env)?,
         (false, true) => {
+            context.inputs.check_own_words(text.str_or("")?, Use::Template)?;
             Some(Arc::new(File::new(FileName::standalone(":string:".as_ref()), text.str_or("")?.into())))
         }
         _ => fail!("it takes either a `path` or a `string`"),

@@ -5,6 +5,7 @@ use jiff::tz::TimeZone;
 use super::Function;
 use crate::render::filters::time;
 use crate::render::python::{Obj, Optional, fail, print};
+use crate::value::Confidential;
 
 pub(super) fn find(name: &str) -> Option<Function> {
     Some(match name {
@@ -26,7 +27,10 @@ pub(super) fn find(name: &str) -> Option<Function> {
         },
         "test.exception" => |_, args| {
             let ([], [message]) = args.bind([], ["message"])?;
-            fail!("the template raised an error: {}", print::text(&message.unwrap_or_default())?)
+            fail!(
+                "the template raised an error: {}",
+                Confidential(print::text(&message.unwrap_or_default())?)
+            )
         },
         "status.time" => |context, args| {
             let ([], [pattern]) = args.bind([], ["format"])?;

@@ -5,8 +5,9 @@ use std::cmp::Ordering;
 use super::Frame;
 use super::ast::{CallArgs, Comparison, Expr, ExprKind, FilterCall};
 use crate::render::python::methods::{in_call, text};
-use crate::render::python::{Args, Dict, Obj, Result, access, budget, compare, operators, print};
+use crate::render::python::{Args, Dict, Error, Obj, Result, access, budget, compare, operators, print};
 use crate::render::{filters, globals, predicates};
+use crate::value::python::Repr;
 
 impl Frame {
     pub(super) fn evaluate(&self, expression: &Expr) -> Result<Obj> {
@@ -30,19 +31,27 @@ impl Frame {
                 Dict::from_pairs(pairs.collect::<Result<Vec<_>>>()?).map(Obj::Dict)
             }
             ExprKind::Attribute(value, name) => access::attribute(&self.evaluate(value)?, name),
-            ExprKind::Item(value, key) => access::item(&self.evaluate(value)?, &self.evaluate(key)?),
+            ExprKind::Item(value, key) => access::subscript(
+                &self.evaluate(value)?,
+                &self.evaluate(key)?,
+                matches!(*key.kind, ExprKind::Constant(_)),
+            ),
             ExprKind::Slice(value, [start, stop, step]) => {
                 let bound =
                     |bound: &Option<Expr>| bound.as_ref().map_or(Ok(Obj::None), |bound| self.evaluate(bound));
                 access::slice(&self.evaluate(value)?, &[bound(start)?, bound(stop)?, bound(step)?])
             }
-            ExprKind::Call(callee, args) => self.evaluate(callee)?.call(self.arguments(args)?),
+            ExprKind::Call(callee, args) => {
+                self.evaluate(callee)?.call(self.arguments(args)?).map_err(|error| with_literals(error, args))
+            }
             ExprKind::Filter(value, call) => self.apply(call, self.evaluate(value)?),
             ExprKind::Test { value, name, predicate, args } => {
                 let predicate = predicate.ok_or_else(|| predicates::missing(name))?;
-                predicate(&self.evaluate(value)?, self.arguments(args)?)
-                    .map(Obj::Bool)
-                    .map_err(|error| in_call(name, error))
+                let (value, args) = (self.evaluate(value)?, self.arguments(args)?);
+                let in_python = value.delegate("test", name, &|| args.clone().after(value.clone()));
+                in_python.unwrap_or_else(|| {
+                    predicate(&value, args).map(Obj::Bool).map_err(|error| in_call(name, error))
+                })
             }
             ExprKind::Not(value) => Ok(Obj::Bool(!self.is_true(value)?)),
             ExprKind::Negative(value) => operators::negate(&self.evaluate(value)?),
@@ -123,4 +132,15 @@ impl Frame {
         }
         Ok(true)
     }
+}
+
+/// An argument that is written out, such as the message of `raise`, is no secret.
+fn with_literals(mut error: Error, args: &CallArgs) -> Error {
+    for argument in &args.positional {
+        if let ExprKind::Constant(literal) = &*argument.kind {
+            error.disclose(&literal.to_string());
+            error.disclose(&Repr(literal).to_string());
+        }
+    }
+    error
 }

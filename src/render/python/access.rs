@@ -1,7 +1,9 @@
 //! `value.name`, `value[key]` and slices, as Jinja's sandbox allows them.
 
-use super::{Obj, Result, SeqKind, budget, error, fail, methods, print};
-use crate::value::{Value, lookup};
+use std::fmt::Display;
+
+use super::{Obj, Result, SeqKind, budget, error, fail, in_python, methods, print};
+use crate::value::{Confidential, Value, lookup};
 
 /// `value.name`: an attribute first, then a key.
 pub fn attribute(value: &Obj, name: &str) -> Result<Obj> {
@@ -10,16 +12,21 @@ pub fn attribute(value: &Obj, name: &str) -> Result<Obj> {
         None => own_item(value, &name.into())?,
         found => found,
     };
-    found.map_or_else(|| missing(value, &name.into()), Ok)
+    found.map_or_else(|| missing(value, &name.into(), true), Ok)
 }
 
 /// `value[key]`: a key first, then an attribute.
 pub fn item(value: &Obj, key: &Obj) -> Result<Obj> {
+    subscript(value, key, false)
+}
+
+/// A key that `is_written_out` in the template is a name. One that was computed may be a secret.
+pub fn subscript(value: &Obj, key: &Obj, is_written_out: bool) -> Result<Obj> {
     let found = match (own_item(value.defined()?, key)?, key.as_str()) {
         (None, Some(name)) => own_attribute(value, name)?,
         (found, _) => found,
     };
-    found.map_or_else(|| missing(value, key), Ok)
+    found.map_or_else(|| missing(value, key, is_written_out), Ok)
 }
 
 pub fn own_attribute(value: &Obj, name: &str) -> Result<Option<Obj>> {
@@ -42,17 +49,20 @@ pub fn own_item(value: &Obj, key: &Obj) -> Result<Option<Obj>> {
             let found = position(value.length()?).and_then(|at| text.chars().nth(at));
             found.map(|c| value.text_like(c.encode_utf8(&mut [0; 4]))).transpose()?
         }
+        Obj::Object(_) if let Some(found) = in_python("item", &[value, key]) => found?.to_vec()?.pop(),
         _ => None,
     })
 }
 
-fn missing(value: &Obj, key: &Obj) -> Result<Obj> {
+fn missing(value: &Obj, key: &Obj, is_written_out: bool) -> Result<Obj> {
     let noun = match value {
         Obj::Dict(_) => "key",
         _ if key.as_str().is_some() => "attribute",
         _ => "item",
     };
-    Ok(Obj::undefined(format!("{} has no {noun} {}", value.kind(), print::repr(key)?)))
+    let key = print::repr(key)?;
+    let key: &dyn Display = if is_written_out { &key } else { &Confidential(&key) };
+    Ok(Obj::undefined(format!("{} has no {noun} {key}", value.kind())))
 }
 
 /// `value[start:stop:step]`, where None leaves a bound out.

@@ -5,7 +5,8 @@
 use std::cell::{Cell, RefCell};
 use std::rc::{Rc, Weak};
 
-use super::{Result, fail};
+use super::{Error, Result, error, fail};
+use crate::meter::{self, Exceeded};
 
 /// A step is one expression, one statement, one item compared or 16 bytes built.
 const MAX_STEPS: usize = 60_000_000;
@@ -30,7 +31,7 @@ thread_local! {
 pub fn with_fresh<T>(render: impl FnOnce() -> T) -> T {
     // Under `pillar.items()`, another render is waiting for this one.
     let outer = (STEPS_LEFT.replace(MAX_STEPS), DEPTH.replace(0), CYCLIC.take());
-    let result = with_stack(render);
+    let result = meter::file(|| with_stack(render));
     CYCLIC.replace(outer.2).iter().filter_map(Weak::upgrade).for_each(|value| value.clear());
     STEPS_LEFT.set(outer.0);
     DEPTH.set(outer.1);
@@ -63,7 +64,18 @@ pub fn spend(steps: usize) -> Result<()> {
     if left.is_none() {
         fail!("the template takes more than 60 million steps; look for an endless or deeply nested loop");
     }
-    Ok(())
+    Ok(meter::tick(steps)?)
+}
+
+/// Call it before work whose cost steps cannot tell, such as a search or a file's hash.
+pub fn check_meter() -> Result<()> {
+    Ok(meter::check()?)
+}
+
+impl From<Exceeded> for Error {
+    fn from(limit: Exceeded) -> Self {
+        error!("{limit}")
+    }
 }
 
 /// Pays for text of this many bytes. Call it first wherever an argument sets the size.

@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 
 use foldhash::HashSet;
 
-use super::{Obj, Result, SeqKind, ViewKind, budget, fail};
+use super::{Obj, Result, SeqKind, ViewKind, budget, fail, in_python};
 use crate::value::Value;
 
 pub fn is_equal(a: &Obj, b: &Obj) -> Result<bool> {
@@ -32,6 +32,7 @@ pub fn is_equal(a: &Obj, b: &Obj) -> Result<bool> {
         }),
         _ => Ok(match (a.scalar(), b.scalar()) {
             (Some(a), Some(b)) => a == b,
+            _ if let Some(answer) = in_python("eq", &[a, b]) => answer?.is_truthy()?,
             _ => a.address().is_some() && a.address() == b.address(),
         }),
     }
@@ -71,6 +72,10 @@ pub fn order(a: &Obj, b: &Obj) -> Result<Option<Ordering>> {
             Ok(Some(x.len().cmp(&y.len())))
         });
     }
+    if let Some(is_less) = in_python("lt", &[a, b]) {
+        let otherwise = || Ok(if is_equal(a, b)? { Ordering::Equal } else { Ordering::Greater });
+        return if is_less?.is_truthy()? { Ok(Some(Ordering::Less)) } else { otherwise().map(Some) };
+    }
     match a.scalar().zip(b.scalar()).and_then(|(a, b)| a.compare_scalars(&b)) {
         None if a.as_float().is_none() || b.as_float().is_none() => {
             fail!("{} and {} have no order; convert one, as with `| int` or `| string`", a.kind(), b.kind())
@@ -109,9 +114,16 @@ pub fn contains(container: &Obj, item: &Obj) -> Result<bool> {
             Ok(text.contains(item.expect_str()?))
         }
         (Obj::Bytes(bytes), Obj::Bytes(part)) => {
+            budget::spend(bytes.len().saturating_mul(1 + part.len() / 64) / 16)?;
             Ok(part.is_empty() || bytes.windows(part.len()).any(|window| window == &**part))
         }
+        (Obj::Bytes(_), _) if !item.as_int().is_some_and(|byte| (0..256).contains(&byte)) => {
+            Err(item.unexpected("bytes, or a number from 0 to 255"))
+        }
         (Obj::Dict(dict) | Obj::View(ViewKind::Keys, dict), _) => Ok(dict.get(item)?.is_some()),
+        (Obj::Object(_), _) if let Some(answer) = in_python("contains", &[container, item]) => {
+            answer?.is_truthy()
+        }
         (Obj::Object(object), _) => object.clone().contains(item),
         _ if container.is_iterable() => Ok(position(container, item)?.is_some()),
         _ => fail!("`in` cannot look inside {}; give it text, a list or a dict", container.kind()),

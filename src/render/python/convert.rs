@@ -65,6 +65,7 @@ impl Freezer {
                     .map(Value::from)
             }
             Obj::Dict(dict) => self.dict(dict, depth).map(Value::from),
+            Obj::Object(object) if let Some(plain) = object.as_plain_data() => self.freeze(&plain?, depth),
             _ => Err(value.unexpected("plain data")),
         })?;
         Ok(self.seen.entry(value.address().unwrap_or_default()).or_insert(frozen).clone())

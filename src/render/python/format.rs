@@ -4,6 +4,7 @@ use num_bigint::BigInt;
 use num_traits::Signed;
 
 use super::{Args, Obj, Result, access, budget, error, fail, print};
+use crate::value::Confidential;
 use crate::value::python::{float_repr, with_python_exponent};
 
 /// `[[fill]align][sign][#][0][width][,][.precision][type]`
@@ -70,7 +71,7 @@ impl Formatter<'_> {
             "" => value,
             "!s" => Obj::Str(print::text(&value)?),
             "!r" => Obj::text(print::repr(&value)?)?,
-            _ => fail!("the conversion `{conversion}` is not supported; use `!s` or `!r`"),
+            _ => fail!("the conversion `{}` is not supported; use `!s` or `!r`", Confidential(conversion)),
         };
         match spec {
             "" => Ok(print::text(&value)?.into()),
@@ -91,7 +92,9 @@ impl Formatter<'_> {
             Some(index) => self.args.positional.get(index),
             None => self.args.named.iter().find(|(given, _)| given == first).map(|(_, value)| value),
         };
-        let mut value = found.ok_or_else(|| error!("the format has no argument for `{{{first}}}`"))?.clone();
+        let mut value = found
+            .ok_or_else(|| error!("the format has no argument for `{{{}}}`", Confidential(first)))?
+            .clone();
         while !path.is_empty() {
             if let Some((key, rest)) = path.strip_prefix('[').and_then(|inside| inside.split_once(']')) {
                 value = access::item(&value, &key.parse::<usize>().map_or_else(|_| key.into(), Obj::from))?;
@@ -101,7 +104,7 @@ impl Formatter<'_> {
                 value = access::attribute(&value, attribute)?;
                 path = rest;
             } else {
-                fail!("the field `{{{name}}}` is malformed");
+                fail!("the field `{{{}}}` is malformed", Confidential(name));
             }
         }
         Ok(value)
@@ -139,7 +142,7 @@ impl Spec {
             presentation: take_one_of(rest, "bcdeEfFgGnosxX%"),
         };
         if !rest.is_empty() {
-            fail!("`{text}` is not a format specification");
+            fail!("`{}` is not a format specification", Confidential(text));
         }
         Ok(spec)
     }

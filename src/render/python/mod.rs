@@ -88,6 +88,16 @@ pub trait Object: Any {
         fail!("`in` cannot look inside {}", self.kind())
     }
 
+    /// Only for an object that lives in Python: does an operation there. `kind` is `operator`, `filter` or `test`.
+    fn delegate(&self, _kind: &str, _name: &str, _args: &dyn Fn() -> Args) -> Option<Result<Obj>> {
+        None
+    }
+
+    /// A list or dict with the same items, if it is a container.
+    fn as_plain_data(&self) -> Option<Result<Obj>> {
+        None
+    }
+
     /// What `{{ it }}` shows.
     fn text(&self) -> Result<Text> {
         fail!("{} cannot be printed; call it, or print a value inside it", self.kind())
@@ -116,7 +126,17 @@ impl<F: Fn(Args) -> Result<Obj> + 'static> Object for Function<F> {
     }
 }
 
+/// Python's `operator.NAME` or built-in `NAME`, if one of the operands lives there.
+pub fn in_python(name: &str, operands: &[&Obj]) -> Option<Result<Obj>> {
+    let args = || Args::of(operands.iter().copied().cloned().collect::<Vec<_>>());
+    operands.iter().find_map(|operand| operand.delegate("operator", name, &args))
+}
+
 impl Obj {
+    pub fn delegate(&self, kind: &str, name: &str, args: &dyn Fn() -> Args) -> Option<Result<Obj>> {
+        if let Self::Object(object) = self { object.delegate(kind, name, args) } else { None }
+    }
+
     /// `what` says what is missing, as in "`rack` is undefined".
     pub fn undefined(what: String) -> Self {
         Self::Undefined(Rc::new(Undefined { what, is_strict: !budget::allows_undefined() }))
@@ -219,7 +239,8 @@ impl Obj {
             Self::Int(number) => *number != 0,
             Self::Float(number) => *number != 0.0,
             Self::Str(text) | Self::Markup(text) => !text.is_empty(),
-            Self::BigInt(_) | Self::Object(_) => true,
+            Self::BigInt(_) => true,
+            Self::Object(_) => in_python("truth", &[self]).map_or(Ok(true), |truth| truth?.is_truthy())?,
             Self::Seq(seq) if seq.kind == SeqKind::Generator => true,
             Self::Dict(dict) | Self::View(_, dict) => !dict.is_empty()?,
             Self::Bytes(_) | Self::Seq(_) => self.length()? > 0,

@@ -4,7 +4,7 @@ use num_bigint::BigInt;
 use num_integer::Integer;
 use num_traits::{Pow, Signed, ToPrimitive, Zero};
 
-use super::{Error, Obj, Result, SeqKind, ViewKind, budget, compare, error, fail, percent, print};
+use super::{Error, Obj, Result, SeqKind, ViewKind, budget, compare, error, fail, in_python, percent, print};
 
 /// About the 4,300 digits that Python prints.
 const MAX_BITS: u64 = 14_300;
@@ -128,6 +128,13 @@ impl Operator {
                 let len = seq.len().saturating_mul(b.expect_int()?.max(0) as usize);
                 budget::check_items(len)?;
                 Obj::seq(seq.kind.family(), seq.items().iter().cycle().take(len).cloned().collect())
+            }
+            _ if let Some(result) = in_python(
+                ["add", "sub", "mul", "truediv", "floordiv", "mod", "pow"][self as usize],
+                &[a, b],
+            ) =>
+            {
+                result
             }
             _ => {
                 let symbol = ["+", "-", "*", "/", "//", "%", "**"][self as usize];

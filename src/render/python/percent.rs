@@ -5,6 +5,7 @@ use num_traits::FromPrimitive;
 
 use super::format::{Spec, character, take_number, take_one_of};
 use super::{Obj, Result, SeqKind, budget, error, fail, print};
+use crate::value::Confidential;
 
 pub fn format(template: &str, values: &Obj) -> Result<String> {
     let is_tuple = values.as_seq(SeqKind::Tuple).is_some();
@@ -29,7 +30,7 @@ pub fn format(template: &str, values: &Obj) -> Result<String> {
                 values
                     .expect_dict()?
                     .get(&name.into())?
-                    .ok_or_else(|| error!("the dict has no key `{name}` for the format"))?,
+                    .ok_or_else(|| error!("the dict has no key `{}` for the format", Confidential(name)))?,
             );
             rest = after;
         }

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 
 use super::budget::{self, Cyclic};
-use super::{Obj, Result};
+use super::{Obj, Result, in_python};
 
 pub struct Seq {
     pub kind: SeqKind,
@@ -162,6 +162,7 @@ impl Obj {
             Self::Bytes(bytes) => Ok(bytes.len()),
             Self::Seq(seq) if seq.kind != SeqKind::Generator => Ok(seq.len()),
             Self::Dict(dict) | Self::View(_, dict) => dict.len(),
+            _ if let Some(items) = in_python("list", &[self]) => items?.length(),
             _ => Err(self.unexpected("something with a length")),
         }
     }
@@ -198,6 +199,7 @@ impl Obj {
             Self::Seq(seq) => Box::new((0..).map_while(move |at| seq.get(at).map(Ok))),
             Self::Dict(dict) => dict.iterate(super::ViewKind::Keys)?,
             Self::View(kind, dict) => dict.iterate(kind)?,
+            _ if let Some(items) = in_python("list", &[self]) => items?.iterate()?,
             _ => return Err(self.unexpected("something to loop over")),
         })
     }

@@ -17,6 +17,7 @@ use std::time::{Duration, Instant};
 use indexmap::IndexMap;
 use parking_lot::Condvar;
 
+pub use self::address::is_same_repository;
 pub use self::command::{PASSPHRASE_VARIABLE, end_running_commands};
 pub use self::commit::Part;
 pub use self::debts::Push;

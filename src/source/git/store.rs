@@ -4,14 +4,14 @@
 //! deleted folder: fetch into a new mirror, and swap that in if it worked.
 
 use std::collections::BTreeSet;
-use std::fs::{self, DirBuilder};
+use std::fs;
 use std::io;
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use super::command::{self, Failure};
 use crate::config::Endpoint;
+use crate::source::cache;
 use crate::value::Fingerprint;
 
 /// Each fetch that brings something adds one.
@@ -123,7 +123,7 @@ impl Store {
 
     /// Keeps out other processes, such as a `compile` beside the server.
     fn lock(&self) -> io::Result<fs::File> {
-        DirBuilder::new().recursive(true).mode(0o700).create(&self.folder)?;
+        cache::make_folder(&self.folder, 3)?;
         let file = fs::File::create(self.folder.join("lock"))?;
         file.lock().map(|()| file)
     }

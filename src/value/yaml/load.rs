@@ -6,6 +6,8 @@ use foldhash::{HashMap, HashSet};
 
 use super::libyaml::{Event, Parser, Properties};
 use super::scalar::{construct, implied_type, shown_tag, without_leading_zeros};
+use crate::meter;
+use crate::value::Confidential;
 use crate::value::map::TwinId;
 use crate::value::python::{Repr, parse_int};
 use crate::value::{Entry, List, Locate, MAX_DEPTH, Map, ParseError, Text, Value, merge};
@@ -86,7 +88,10 @@ impl<'a> Builder<'a> {
         };
         let Some(anchor) = properties.anchor.take() else { return self.content(event, line, depth) };
         if self.anchors.insert(anchor.clone(), None).is_some() {
-            return Err(ParseError::new(line, format!("the anchor &{anchor} is defined twice; rename one")));
+            return Err(ParseError::new(
+                line,
+                format!("the anchor &{} is defined twice; rename one", Confidential(anchor)),
+            ));
         }
         let (bytes_before, deepest_outside) = (self.bytes, std::mem::replace(&mut self.deepest, depth));
         let mut value = self.content(event, line, depth)?;
@@ -101,7 +106,7 @@ impl<'a> Builder<'a> {
     }
 
     fn alias(&mut self, name: &Text, line: u32, depth: usize) -> Result<Value, ParseError> {
-        let refused = |why| Err(ParseError::new(line, format!("the alias *{name} {why}")));
+        let refused = |why| Err(ParseError::new(line, format!("the alias *{} {why}", Confidential(name))));
         let anchored = match self.anchors.get(name) {
             Some(Some(anchored)) => anchored,
             Some(None) => return refused("is inside its own anchor; data cannot contain itself"),
@@ -121,6 +126,7 @@ impl<'a> Builder<'a> {
 
     fn content(&mut self, event: Event, line: u32, depth: usize) -> Result<Value, ParseError> {
         self.bytes += 16;
+        meter::tick(4).map_err(|limit| ParseError::new(line, limit.to_string()))?;
         let (properties, is_mapping) = match event {
             Event::Scalar { properties, text, is_plain } => {
                 self.bytes += text.len();
@@ -242,6 +248,7 @@ impl<'a> Builder<'a> {
         let spellings: HashSet<String> = own.keys().map(Value::to_string).collect();
         let mut merged = Map::default();
         for (source, line) in sources {
+            meter::tick(source.len()).map_err(|limit| ParseError::new(*line, limit.to_string()))?;
             for (key, entry) in source.entries() {
                 let is_overridden = own.get(key).is_some() || spellings.contains(&key.to_string());
                 match (self.is_yamlex || self.is_plain_yaml, merged.get(key)) {

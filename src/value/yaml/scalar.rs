@@ -6,7 +6,7 @@ use num_bigint::BigInt;
 use regex::Regex;
 
 use crate::value::python::{decode_base64, float_repr, parse_float, parse_int};
-use crate::value::{MAX_DIGITS, Value};
+use crate::value::{Confidential, MAX_DIGITS, Value};
 
 fn whole(pattern: &str) -> Regex {
     Regex::new(&format!("(?x)^(?:{pattern})$")).expect("the pattern is fixed")
@@ -81,7 +81,9 @@ pub(super) fn construct(type_name: &str, text: &str) -> Result<Value, String> {
 }
 
 pub(super) fn shown_tag(type_name: &str) -> String {
-    if type_name.starts_with('!') { type_name.into() } else { format!("!!{type_name}") }
+    // A password that begins with `!` and has no quotes is read as a tag.
+    let (sign, name) = type_name.strip_prefix('!').map_or(("!!", type_name), |name| ("!", name));
+    format!("{sign}{}", Confidential(name))
 }
 
 /// Salt drops leading zeros, so that a file mode keeps its digits. A sign still makes it octal.

@@ -1,6 +1,7 @@
 //! `str.encode` and `bytes.decode`.
 
 use crate::render::python::{Args, Obj, Optional, Result, budget, error, fail};
+use crate::value::Confidential;
 
 pub struct Codec {
     is_ascii: bool,
@@ -14,7 +15,7 @@ impl Codec {
         let is_ascii = match name.str_or("utf-8")?.to_lowercase().replace(['-', '_'], "").as_str() {
             "utf8" => false,
             "ascii" | "usascii" => true,
-            other => fail!("pillard does not support the encoding `{other}`; use UTF-8"),
+            other => fail!("pillard does not support the encoding `{}`; use UTF-8", Confidential(other)),
         };
         Ok(Self { is_ascii, on_error: on_error.str_or("strict")?.into() })
     }
@@ -46,9 +47,10 @@ impl Codec {
             "strict" => {
                 Err(error!("part of it does not fit the encoding; use UTF-8, or pass `errors='ignore'`"))
             }
-            other => {
-                Err(error!("pillard does not support `errors='{other}'`; use strict, ignore or replace"))
-            }
+            other => Err(error!(
+                "pillard does not support `errors='{}'`; use strict, ignore or replace",
+                Confidential(other)
+            )),
         }
     }
 }

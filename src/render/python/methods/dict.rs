@@ -4,6 +4,7 @@ use std::rc::Rc;
 
 use crate::render::python::budget::Cyclic;
 use crate::render::python::{Args, Dict, Obj, Result, ViewKind, error, fail, print};
+use crate::value::Confidential;
 
 type Method = fn(&Rc<Dict>, Args) -> Result<Obj>;
 
@@ -36,7 +37,7 @@ pub(super) fn method(name: &str) -> Option<Method> {
             let ([key], [default]) = args.bind_keeping_none(["key"], ["default"])?;
             match dict.remove(&key)?.or(default) {
                 Some(value) => Ok(value),
-                None => fail!("the dict has no key {}; pass a default too", print::repr(&key)?),
+                None => fail!("the dict has no key {}; pass a default too", Confidential(print::repr(&key)?)),
             }
         },
         "popitem" => |dict, args| {

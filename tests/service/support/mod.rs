@@ -1,15 +1,17 @@
+mod server;
+
 use std::fs;
-use std::io::{BufRead, BufReader, Write};
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
-use std::sync::{Arc, Mutex};
-use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
-use ureq::http::HeaderMap;
+
+pub use self::server::{Reply, Server, bearer, client, exchange};
 
 pub const TOP: &str = "base:\n  '*': [main]\n";
+pub const SECRET: &str = "0123456789abcdef0123456789abcdef";
 pub const CONFIG: &str = "pillar_roots: {base: [pillar]}\n";
 
 /// A folder with `master.yaml`, whose root is `pillar/` unless the test says otherwise.
@@ -88,9 +90,28 @@ impl Site {
     }
 
     pub fn pillard(&self, args: &[&str]) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_pillard"));
+        self.command(env!("CARGO_BIN_EXE_pillard"), args)
+    }
+
+    fn command(&self, program: &str, args: &[&str]) -> Command {
+        let mut command = Command::new(program);
         command.current_dir(self.0.path()).env("PILLARD_CACHE_DIR", self.path("cache")).args(args);
+        command.env("PILLARD_SHUTDOWN_DELAY", "0s");
         command
+    }
+
+    pub fn token(&self, role: &str, name: &str) -> String {
+        let run = Run::of(&mut self.pillard(&["token", "--config", "master.yaml", role, name]));
+        assert_eq!(run.code, Some(0), "{run:?}");
+        run.stdout.trim().into()
+    }
+
+    pub fn serving(&self) -> Command {
+        self.serving_with(env!("CARGO_BIN_EXE_pillard"))
+    }
+
+    pub fn serving_with(&self, program: &str) -> Command {
+        self.command(program, &["serve", "--config", "master.yaml", "--listen", "127.0.0.1:0"])
     }
 
     pub fn compile(&self, args: &[&str]) -> Run {
@@ -102,11 +123,18 @@ impl Site {
     }
 
     pub fn serve_with(&self, variables: &[(&str, &str)]) -> Server {
-        Server::start(
-            self.pillard(&["serve", "--config", "master.yaml", "--listen", "127.0.0.1:0"])
-                .envs(variables.iter().copied()),
-        )
+        Server::start(self.serving().envs(variables.iter().copied()))
     }
+}
+
+/// `inner`, run by a program such as `prlimit`.
+pub fn wrapped(inner: &Command, outer: &mut Command) -> Command {
+    let mut command = Command::new(outer.get_program());
+    command.args(outer.get_args()).arg(inner.get_program()).args(inner.get_args());
+    command
+        .envs(inner.get_envs().map(|(name, value)| (name, value.unwrap())))
+        .current_dir(inner.get_current_dir().unwrap());
+    command
 }
 
 /// Whether a test that needs root can run. In CI it must.
@@ -220,125 +248,5 @@ impl Run {
 pub fn assert_mentions(text: &str, words: &[&str]) {
     for word in words {
         assert!(text.contains(word), "{word:?} is not in: {text}");
-    }
-}
-
-pub struct Server {
-    child: Child,
-    pub address: String,
-    agent: ureq::Agent,
-    log: Arc<Mutex<String>>,
-    logger: Option<JoinHandle<()>>,
-}
-
-impl Server {
-    pub fn start(command: &mut Command) -> Self {
-        let mut child = command.stderr(Stdio::piped()).spawn().unwrap();
-        let (mut stderr, mut log) = (BufReader::new(child.stderr.take().unwrap()), String::new());
-        while !log.contains("listening on ") {
-            assert_ne!(stderr.read_line(&mut log).unwrap(), 0, "pillard did not start: {log}");
-        }
-        let address = log.rsplit("listening on ").next().unwrap().trim().to_owned();
-        let log = Arc::new(Mutex::new(log));
-        let growing = log.clone();
-        let logger = std::thread::spawn(move || {
-            stderr.lines().for_each(|line| *growing.lock().unwrap() += &(line.unwrap() + "\n"))
-        });
-        let agent = ureq::Agent::config_builder().http_status_as_error(false).proxy(None).build().into();
-        Self { child, address, agent, log, logger: Some(logger) }
-    }
-
-    pub fn request(&self, method: &str, path: &str, headers: &[(&str, &str)], body: &[u8]) -> Reply {
-        let request = ureq::http::Request::builder().method(method).uri(format!("{}{path}", self.address));
-        let request = headers.iter().fold(request, |request, (name, value)| request.header(*name, *value));
-        let response = if body.is_empty() {
-            self.agent.run(request.body(()).unwrap())
-        } else {
-            self.agent.run(request.body(body).unwrap())
-        };
-        let (head, mut body) = response.unwrap().into_parts();
-        Reply { status: head.status.as_u16(), headers: head.headers, body: body.read_to_vec().unwrap() }
-    }
-
-    pub fn get(&self, path: &str) -> Reply {
-        self.request("GET", path, &[], b"")
-    }
-
-    pub fn pillar(&self, id: &str) -> Reply {
-        self.get(&format!("/minions/{id}/pillar"))
-    }
-
-    pub fn report(&self, id: &str, grains: &str) -> Reply {
-        self.request("PUT", &format!("/minions/{id}/grains"), &[], grains.as_bytes())
-    }
-
-    pub fn status(&self) -> Value {
-        self.get("/status").json()
-    }
-
-    pub fn count(&self, name: &str) -> u64 {
-        self.status()["counts"][name].as_u64().unwrap()
-    }
-
-    pub fn signal(&self, signal: rustix::process::Signal) {
-        rustix::process::kill_process(rustix::process::Pid::from_child(&self.child), signal).unwrap();
-    }
-
-    /// Ends it as a service manager would, and gives its log.
-    pub fn stop(mut self) -> String {
-        self.signal(rustix::process::Signal::TERM);
-        assert!(self.child.wait().unwrap().success());
-        self.logger.take().unwrap().join().unwrap();
-        self.log()
-    }
-
-    /// What it has logged so far.
-    pub fn log(&self) -> String {
-        self.log.lock().unwrap().clone()
-    }
-}
-
-impl Drop for Server {
-    fn drop(&mut self) {
-        _ = self.child.kill();
-        _ = self.child.wait();
-    }
-}
-
-pub struct Reply {
-    pub status: u16,
-    pub headers: HeaderMap,
-    pub body: Vec<u8>,
-}
-
-impl Reply {
-    #[track_caller]
-    pub fn header(&self, name: &str) -> &str {
-        self.headers[name].to_str().unwrap()
-    }
-
-    pub fn text(&self) -> &str {
-        str::from_utf8(&self.body).unwrap()
-    }
-
-    #[track_caller]
-    pub fn json(&self) -> Value {
-        assert_eq!(self.status, 200, "{}", self.text());
-        serde_json::from_slice(&self.body).unwrap()
-    }
-
-    /// Asserts a well-formed problem of this kind, and gives it.
-    #[track_caller]
-    pub fn problem(&self, status: u16, code: &str) -> Value {
-        assert_eq!(
-            (self.status, self.header("content-type")),
-            (status, "application/problem+json"),
-            "{}",
-            self.text()
-        );
-        let problem: Value = serde_json::from_slice(&self.body).unwrap();
-        assert_eq!((&problem["status"], &problem["code"]), (&status.into(), &code.into()), "{problem}");
-        assert!(problem["detail"].is_string() && !self.headers.contains_key("etag"));
-        problem
     }
 }

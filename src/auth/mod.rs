@@ -1,0 +1,68 @@
+//! Who is asking, and what they may do.
+
+mod caller;
+mod certificate;
+mod credentials;
+mod minion_keys;
+pub mod revocation;
+mod secrets;
+pub mod token;
+
+use std::sync::Arc;
+
+use arc_swap::ArcSwap;
+use parking_lot::Mutex;
+
+pub use self::caller::{Caller, Role};
+pub use self::credentials::Credentials;
+pub use self::secrets::Secrets;
+pub use self::token::Rejection;
+use crate::config::Access;
+use crate::source::Snapshot;
+use crate::value::Diagnostic;
+
+/// Keeps the credentials in step with the files that they come from.
+pub struct Gate {
+    access: Access,
+    current: ArcSwap<Credentials>,
+    /// The generation of the snapshot that they were last loaded from.
+    loaded_at: Mutex<u64>,
+}
+
+impl Gate {
+    /// Fails on any file that is unusable, since there is no last good one yet.
+    pub fn open(access: &Access, snapshot: &Snapshot) -> Result<Self, Diagnostic> {
+        let (credentials, errors) = Credentials::load(access, &snapshot.access_files, None);
+        errors.into_iter().next().map_or(Ok(()), Err)?;
+        access.minion_keys.as_deref().map_or(Ok(()), minion_keys::check_folder)?;
+        log_new_problems(&credentials, &[]);
+        Ok(Self {
+            access: access.clone(),
+            current: ArcSwap::from_pointee(credentials),
+            loaded_at: snapshot.generation.into(),
+        })
+    }
+
+    /// The credentials as of this snapshot, or of a later one.
+    pub fn at(&self, snapshot: &Snapshot) -> Arc<Credentials> {
+        let last = self.current.load_full();
+        if Arc::ptr_eq(&last.files, &snapshot.access_files) {
+            return last;
+        }
+        let mut loaded_at = self.loaded_at.lock();
+        if snapshot.generation > *loaded_at {
+            let last = self.current.load_full();
+            let (credentials, _) = Credentials::load(&self.access, &snapshot.access_files, Some(&last));
+            log_new_problems(&credentials, &last.problems);
+            self.current.store(Arc::new(credentials));
+            *loaded_at = snapshot.generation;
+        }
+        self.current.load_full()
+    }
+}
+
+fn log_new_problems(credentials: &Credentials, logged: &[Diagnostic]) {
+    for problem in credentials.problems.iter().filter(|problem| !logged.contains(problem)) {
+        tracing::warn!(problem = problem.to_string(), "the credentials need attention");
+    }
+}

@@ -1,0 +1,115 @@
+//! `pillard token`
+
+use std::fs::OpenOptions;
+use std::io::{self, Write};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use super::site::SiteArgs;
+use super::{Refused, say};
+use crate::auth::token::Claims;
+use crate::auth::{Role, Secrets, revocation};
+use crate::config::Access;
+use crate::fleet::MinionId;
+use crate::source::{AccessFiles, read_service_config};
+
+const MAX_LIFETIME: Duration = Duration::from_secs(100 * 366 * 24 * 3600);
+
+/// Make a token that is signed with `token_secret`, or revoke one
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  pillard token --config /etc/salt/master --minion web1\n  \
+    pillard token --operator on-call --expires 12h\n  pillard token --revoke 3f6c0a9e51b27d48c0de1a77")]
+pub struct Args {
+    #[command(flatten)]
+    site: SiteArgs,
+
+    #[command(flatten)]
+    purpose: Purpose,
+
+    /// How long the token lasts
+    #[arg(long, value_name = "DURATION", default_value = "90d", value_parser = lifetime, conflicts_with = "revoke")]
+    expires: Duration,
+}
+
+#[derive(clap::Args)]
+#[group(required = true, multiple = false)]
+struct Purpose {
+    /// For this minion's own pillar and grains
+    #[arg(long, value_name = "ID")]
+    minion: Option<MinionId>,
+
+    /// For every minion's pillar and grains
+    #[arg(long, value_name = "NAME", value_parser = name)]
+    master: Option<String>,
+
+    /// For everything
+    #[arg(long, value_name = "NAME", value_parser = name)]
+    operator: Option<String>,
+
+    /// Add a token, or the id that the audit log gives it, to the file `revoked_tokens`
+    #[arg(long, value_name = "TOKEN")]
+    revoke: Option<String>,
+}
+
+fn lifetime(text: &str) -> Result<Duration, &'static str> {
+    let lifetime = humantime::parse_duration(text).ok();
+    lifetime
+        .filter(|time| (Duration::from_secs(1)..=MAX_LIFETIME).contains(time))
+        .ok_or("give 1s to 100y, with its unit, as in `12h` or `90d`")
+}
+
+fn name(text: &str) -> Result<String, &'static str> {
+    let is_valid = (1..=255).contains(&text.len()) && !text.contains(char::is_control);
+    is_valid.then(|| text.to_owned()).ok_or("a name has 1 to 255 bytes, and no control character")
+}
+
+pub fn run(args: Args) -> Result<(), Refused> {
+    let access = read_service_config(&args.site.site_if_any()?)?.access;
+    match args.purpose {
+        Purpose { minion: Some(id), .. } => issue(&access, Role::Minion, id.as_text(), args.expires),
+        Purpose { master: Some(name), .. } => issue(&access, Role::Master, &name, args.expires),
+        Purpose { operator: Some(name), .. } => issue(&access, Role::Operator, &name, args.expires),
+        Purpose { revoke, .. } => self::revoke(&access, revoke.unwrap_or_default().trim()),
+    }
+}
+
+fn issue(access: &Access, role: Role, name: &str, lifetime: Duration) -> Result<(), Refused> {
+    let (secrets, error) = Secrets::load(access, &AccessFiles::read_once(access));
+    error.map_or(Ok(()), Err)?;
+    let secret = secrets.all().first().ok_or(
+        "there is no secret to sign with; set `token_secret` or `token_secret_file` under `pillard:`, or PILLARD_TOKEN_SECRET",
+    )?;
+    secrets.weakness().inspect(|weakness| say("warning", weakness));
+    let claims = Claims::new(role, name, lifetime)?;
+    writeln!(io::stdout(), "{}", claims.signed(secret)?)?;
+    let end = humantime::format_rfc3339_seconds(UNIX_EPOCH + Duration::from_secs(claims.expires));
+    say(
+        "note",
+        format!(
+            "the token of {} has the id {}, and expires at {end}",
+            claims.caller(),
+            claims.id.unwrap_or_default()
+        ),
+    );
+    Ok(())
+}
+
+fn revoke(access: &Access, token: &str) -> Result<(), Refused> {
+    let id = revocation::id_of(token)
+        .ok_or("this is neither a token nor its id; give the 24 hex digits of `token=` in the audit log")?;
+    let path = access.revoked_tokens.as_ref().ok_or(
+        "there is no list to add it to; set `revoked_tokens` under `pillard:` to a file, run this again, and restart pillard",
+    )?;
+    let ends_in_a_line = std::fs::read(path).unwrap_or_default().last().is_some_and(|byte| *byte != b'\n');
+    let now = humantime::format_rfc3339_seconds(SystemTime::now());
+    let line = format!("{}{}  # {now}\n", if ends_in_a_line { "\n" } else { "" }, id.escape_debug());
+    let added = OpenOptions::new()
+        .create(true)
+        .append(true)
+        .open(path)
+        .and_then(|mut file| file.write_all(line.as_bytes()).and_then(|()| file.sync_all()));
+    added.map_err(|error| {
+        format!("{} cannot be written: {error}; add the line `{id}` to it", path.display())
+    })?;
+    say("note", format!("the token {id} is revoked on each server that reads {}", path.display()));
+    Ok(())
+}

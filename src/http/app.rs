@@ -1,0 +1,85 @@
+//! What the handlers share, and how they get off the threads that answer requests.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use super::connections::{Connection, Phase};
+use super::log::Refusals;
+use super::problem::{Code, Problem};
+use super::upload::Room;
+use crate::auth::{Caller, Credentials, Gate};
+use crate::config::Access;
+use crate::fleet::{Fleet, MinionId};
+use crate::meter::Turns;
+use crate::source::Snapshot;
+
+/// Each read that waits for git or a save holds a thread.
+pub const MAX_THREADS: usize = 4096;
+const THREADS_PER_QUEUE: usize = 256;
+
+pub struct App {
+    pub(super) fleet: Arc<Fleet>,
+    pub(super) is_stopping: AtomicBool,
+    pub(super) refusals: Refusals,
+    pub(super) room_for_reports: Room,
+    pub(super) room_for_hooks: Room,
+    gate: Gate,
+    threads: Turns<Queue>,
+}
+
+/// Whose work it is. A flood fills one queue, and leaves threads for the others.
+#[derive(PartialEq, Eq, Hash)]
+pub enum Queue {
+    Minion(MinionId),
+    Caller(Arc<Caller>),
+    Hooks,
+    Probes,
+    Credentials,
+}
+
+impl App {
+    pub fn new(fleet: Arc<Fleet>, gate: Gate) -> Arc<Self> {
+        Arc::new(Self {
+            fleet,
+            gate,
+            is_stopping: false.into(),
+            refusals: Refusals::default(),
+            room_for_reports: Room::default(),
+            room_for_hooks: Room::default(),
+            threads: Turns::new(THREADS_PER_QUEUE),
+        })
+    }
+
+    pub(super) fn access(&self) -> &Access {
+        &self.fleet.source().service().access
+    }
+
+    /// With every change made before this call. `unchanged` is what the barrier's fast path has just said.
+    pub(super) async fn credentials(
+        &self,
+        unchanged: Option<&Snapshot>,
+    ) -> Result<Arc<Credentials>, Problem> {
+        Ok(match unchanged {
+            Some(snapshot) => self.gate.at(snapshot),
+            None if self.access().files().next().is_none() => self.gate.at(&self.fleet.source().latest()),
+            None => self.gate.at(&*self.blocking(Queue::Credentials, Fleet::configured).await?),
+        })
+    }
+
+    /// Runs work that may wait or compile.
+    pub(super) async fn blocking<T: Send + 'static>(
+        &self,
+        queue: Queue,
+        work: impl FnOnce(&Fleet) -> T + Send + 'static,
+    ) -> Result<T, Problem> {
+        Connection::enter(Phase::Queued);
+        let (turn, fleet) = (self.threads.take(queue).await, self.fleet.clone());
+        Connection::enter(Phase::Working);
+        // The work goes on if the client hangs up, so it is the work that holds the turn.
+        let done = tokio::task::spawn_blocking(move || (work(&fleet), drop(turn)).0).await;
+        Connection::enter(Phase::Idle);
+        done.map_err(|_| {
+            Problem::new(Code::InternalError, "pillard met a bug of its own; please report it, with its log")
+        })
+    }
+}

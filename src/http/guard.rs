@@ -1,0 +1,107 @@
+//! Lets a request through to its route, or refuses it before anything else is looked at.
+
+use std::sync::Arc;
+
+use axum::extract::FromRequestParts;
+use axum::http::HeaderMap;
+use axum::http::header::AUTHORIZATION;
+use axum::http::request::Parts;
+
+use super::extract::Id;
+use super::problem::{Code, Problem};
+use super::{App, browsers};
+use crate::auth::{Caller, Credentials, Rejection};
+use crate::fleet::MinionId;
+use crate::source::Snapshot;
+
+/// What a guard has found out. A handler that takes it cannot run without one.
+#[derive(Clone)]
+pub struct Pass {
+    pub caller: Arc<Caller>,
+    pub credentials: Arc<Credentials>,
+    /// What the barrier's fast path said after the request came.
+    pub unchanged: Option<Arc<Snapshot>>,
+}
+
+/// Admits the minion in the path, a master or an operator.
+pub struct Own;
+
+pub struct Operator;
+
+impl FromRequestParts<Arc<App>> for Own {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Problem> {
+        let pass = Pass::authenticate(parts, app).await?;
+        let Id(id) = Id::from_request_parts(parts, app).await?;
+        if !pass.caller.may_act_for(&id) {
+            return Err(pass.forbid(
+                app,
+                parts.uri.path(),
+                "this token is another minion's; use this minion's own, or a master's",
+            ));
+        }
+        parts.extensions.insert::<MinionId>(id);
+        parts.extensions.insert(pass);
+        Ok(Self)
+    }
+}
+
+impl FromRequestParts<Arc<App>> for Operator {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Problem> {
+        let pass = Pass::authenticate(parts, app).await?;
+        if !pass.caller.is_operator() {
+            return Err(pass.forbid(
+                app,
+                parts.uri.path(),
+                "only an operator may do this; get a token from `pillard token --operator NAME`",
+            ));
+        }
+        parts.extensions.insert(pass);
+        Ok(Self)
+    }
+}
+
+impl<S: Sync> FromRequestParts<S> for Pass {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Problem> {
+        parts.extensions.remove().ok_or_else(|| Problem::new(Code::Forbidden, "this route admits nobody"))
+    }
+}
+
+impl Pass {
+    async fn authenticate(parts: &Parts, app: &App) -> Result<Self, Problem> {
+        let refuse = |code, why: &str| {
+            app.refusals.log(None, parts.uri.path(), why);
+            Problem::new(code, why)
+        };
+        let token = if app.access().needs_tokens() {
+            Some(
+                bearer_token(&parts.headers)
+                    .ok_or_else(|| refuse(Code::Unauthenticated, &Rejection::Missing.to_string()))?,
+            )
+        } else {
+            browsers::check(&parts.headers, app.fleet.source().service())
+                .map_err(|why| refuse(Code::Forbidden, why))?;
+            None
+        };
+        let unchanged = app.fleet.source().if_unchanged();
+        let credentials = app.credentials(unchanged.as_deref()).await?;
+        let caller = token.map_or_else(|| Ok(Caller::Anyone.into()), |token| credentials.identify(token));
+        let caller = caller.map_err(|rejection| refuse(Code::Unauthenticated, &rejection.to_string()))?;
+        Ok(Self { caller, credentials, unchanged })
+    }
+
+    pub fn forbid(&self, app: &App, path: &str, why: &str) -> Problem {
+        app.refusals.log(Some(&self.caller), path, why);
+        Problem::new(Code::Forbidden, why)
+    }
+}
+
+fn bearer_token(headers: &HeaderMap) -> Option<&[u8]> {
+    let (scheme, token) = headers.get(AUTHORIZATION)?.as_bytes().split_at_checked("Bearer ".len())?;
+    scheme.eq_ignore_ascii_case(b"Bearer ").then(|| token.trim_ascii())
+}

@@ -1,0 +1,52 @@
+//! The OpenAPI document. What a guard does to a route is added here, so no handler can misstate it.
+
+use utoipa::OpenApi as _;
+use utoipa::openapi::security::{HttpAuthScheme, HttpBuilder, SecurityRequirement, SecurityScheme};
+use utoipa::openapi::{Content, OpenApi, Ref, ResponseBuilder};
+
+use super::{Routes, operator_routes, own_routes, public_routes};
+
+const SCHEME: &str = "token";
+
+#[derive(utoipa::OpenApi)]
+#[openapi(info(
+    title = "pillard",
+    description = "SaltStack pillar over HTTP, never stale.",
+    license(name = "Apache-2.0", identifier = "Apache-2.0")
+))]
+struct Api;
+
+pub fn openapi() -> OpenApi {
+    let mut document = Api::openapi()
+        .merge_from(guarded(own_routes(), "this minion, a master or an operator"))
+        .merge_from(guarded(operator_routes(), "an operator"))
+        .merge_from(public_routes().into_openapi());
+    let scheme = HttpBuilder::new().scheme(HttpAuthScheme::Bearer).bearer_format("JWT").description(Some(
+        "From `pillard token`, or signed by a minion with its Salt key. Not needed while authentication is off.",
+    ));
+    document
+        .components
+        .get_or_insert_default()
+        .add_security_scheme(SCHEME, SecurityScheme::Http(scheme.build()));
+    document
+}
+
+fn guarded(routes: Routes, whom: &str) -> OpenApi {
+    let mut document = routes.into_openapi();
+    let refusals = [("401", "`unauthenticated`".into()), ("403", format!("`forbidden`: this is for {whom}"))];
+    for path in document.paths.paths.values_mut() {
+        for operation in
+            [&mut path.get, &mut path.put, &mut path.post, &mut path.delete].into_iter().flatten()
+        {
+            operation.security = Some(vec![SecurityRequirement::new(SCHEME, [""; 0])]);
+            for (status, description) in &refusals {
+                let problem = Content::new(Some(Ref::from_schema_name("Problem")));
+                let response = ResponseBuilder::new()
+                    .description(description)
+                    .content("application/problem+json", problem);
+                operation.responses.responses.insert((*status).into(), response.build().into());
+            }
+        }
+    }
+    document
+}

@@ -1,0 +1,58 @@
+//! Reads request bodies, so that all those in memory at once stay within a limit.
+
+use std::ops::Deref;
+use std::sync::Arc;
+
+use axum::body::{Bytes, HttpBody};
+use axum::extract::{DefaultBodyLimit, FromRequest, Request};
+use axum::http::StatusCode;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use super::problem::{Code, Problem};
+
+const ROOM_BYTES: usize = 128 << 20;
+
+/// Most bodies are smaller than this. They never wait, so large and slow ones cannot keep them out.
+const SMALL_BYTES: usize = 64 << 10;
+
+pub struct Room(Arc<Semaphore>);
+
+/// A body, which keeps its room until it is dropped.
+pub struct Upload {
+    bytes: Bytes,
+    _room: OwnedSemaphorePermit,
+}
+
+impl Deref for Upload {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        &self.bytes
+    }
+}
+
+impl Default for Room {
+    fn default() -> Self {
+        Self(Arc::new(Semaphore::new(ROOM_BYTES)))
+    }
+}
+
+impl Room {
+    pub async fn read(
+        &self,
+        mut request: Request,
+        limit: usize,
+        if_too_large: &str,
+    ) -> Result<Upload, Problem> {
+        let size = request.body().size_hint().upper().map_or(limit, |size| limit.min(size as usize));
+        let room = self.0.clone().acquire_many_owned(size.saturating_sub(SMALL_BYTES) as u32).await;
+        DefaultBodyLimit::max(limit).apply(&mut request);
+        match Bytes::from_request(request, &()).await {
+            Ok(bytes) => Ok(Upload { bytes, _room: room.expect("nothing closes the room") }),
+            Err(rejection) if rejection.status() == StatusCode::PAYLOAD_TOO_LARGE => {
+                Err(Problem::new(Code::TooLarge, if_too_large))
+            }
+            Err(_) => Err(Problem::bad_request("the body did not arrive whole; send it again")),
+        }
+    }
+}

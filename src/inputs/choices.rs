@@ -1,0 +1,64 @@
+//! Notes where a grain that a minion could claim decides which files it gets.
+
+use std::sync::Arc;
+
+use super::question::{Data, Question};
+use super::{ALL_GRAINS, Inputs};
+use crate::value::{FileName, Text};
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct GrainChoice {
+    pub file: Arc<FileName>,
+    pub line: Option<u32>,
+    /// Or [`ALL_GRAINS`].
+    pub grain: Text,
+}
+
+#[derive(Default)]
+pub(super) struct Choices {
+    /// The grains that were asked for, in order.
+    asked: Vec<Text>,
+    /// How many of them came before the last question about a file.
+    before_last_file: usize,
+    pub made: Vec<GrainChoice>,
+}
+
+/// A moment in a compile.
+#[derive(Clone, Copy)]
+pub struct Mark(usize);
+
+impl Choices {
+    pub fn note(&mut self, question: &Question) {
+        match question {
+            Question::Key(Data::Grains | Data::FunctionGrains, name) if name != "id" => {
+                self.asked.push(name.clone())
+            }
+            Question::Whole(Data::Grains | Data::FunctionGrains) => self.asked.push(ALL_GRAINS.into()),
+            Question::File { .. } | Question::Path(..) => self.before_last_file = self.asked.len(),
+            _ => {}
+        }
+    }
+
+    fn make(&mut self, since: Mark, until: usize, file: &Arc<FileName>, line: Option<u32>) {
+        let grains = self.asked.get(since.0..until).into_iter().flatten();
+        self.made.extend(grains.map(|grain| GrainChoice { file: file.clone(), line, grain: grain.clone() }));
+    }
+}
+
+impl Inputs {
+    pub fn mark(&self) -> Mark {
+        Mark(self.state.borrow().choices.asked.len())
+    }
+
+    /// The grains read since the mark have chosen files, at this place.
+    pub fn note_choice(&self, since: Mark, file: &Arc<FileName>, line: Option<u32>) {
+        let choices = &mut self.state.borrow_mut().choices;
+        choices.make(since, choices.asked.len(), file, line);
+    }
+
+    /// A template that read a grain and then a file may have chosen the one by the other.
+    pub fn note_imports(&self, since: Mark, template: &Arc<FileName>) {
+        let choices = &mut self.state.borrow_mut().choices;
+        choices.make(since, choices.before_last_file, template, None);
+    }
+}

@@ -1,0 +1,77 @@
+//! Keeps a minion's own words (its id, its environments and its reported grains) from being run.
+//!
+//! Text is not traced through a template. A word is recognised where it turns up unchanged, but for its case.
+
+use super::Inputs;
+use super::grains::any_text;
+use super::question::{Data, Question};
+use crate::value::Diagnostic;
+
+/// What a text is about to become.
+#[derive(Clone, Copy)]
+pub enum Use {
+    ShellCommand,
+    Template,
+    Path,
+}
+
+impl Use {
+    fn is_steered_by(self, word: &str) -> bool {
+        match self {
+            Self::ShellCommand => word.contains(['`', '$', ';', '|', '&', '<', '>', '\'', '"', '\\', '\n']),
+            Self::Template => ["{{", "{%", "#!", "#jinja2:"].iter().any(|sign| word.contains(sign)),
+            Self::Path => word.split('/').any(|step| step == ".."),
+        }
+    }
+
+    fn holds(self, text: &str, word: &str) -> bool {
+        match self {
+            // This is what `quote` makes of it.
+            Self::ShellCommand if !word.contains('\'') => {
+                text.replace(&format!("'{word}'"), "").contains(word)
+            }
+            _ => text.contains(word),
+        }
+    }
+
+    fn complaint(self) -> &'static str {
+        match self {
+            Self::ShellCommand => "a shell would run part of it; pass it through `| quote`",
+            Self::Template => "it would be rendered as a template; pass it as a variable instead",
+            Self::Path => "its `..` would lead out of the folder; choose the file from a fixed list",
+        }
+    }
+}
+
+impl Inputs {
+    /// Refuses `text` if the minion has had a hand in what it does.
+    pub fn check_own_words(&self, text: &str, as_what: Use) -> Result<(), Diagnostic> {
+        if !as_what.is_steered_by(text) {
+            return Ok(());
+        }
+        let text = text.to_lowercase();
+        let steers = |word: &str| as_what.is_steered_by(word) && as_what.holds(&text, &word.to_lowercase());
+        let culprit = if steers(&self.world.grains.id) {
+            Some("the minion's id".into())
+        } else if self.environments().as_asked().into_iter().flatten().any(steers) {
+            Some("the environment that the minion asked for".into())
+        } else {
+            let mut claimed = self.world.grains.claimed().filter(|(name, _)| self.has_read_grain(name));
+            claimed
+                .find(|(_, value)| any_text(value, &steers))
+                .map(|(name, _)| format!("the reported grain {name:?}"))
+        };
+        let Some(culprit) = culprit else { return Ok(()) };
+        // Another minion may have the same value from the inventory.
+        self.state.borrow_mut().render.reads = None;
+        Err(Diagnostic::new(format!("{culprit} is refused here, since {}", as_what.complaint())))
+    }
+
+    fn has_read_grain(&self, name: &str) -> bool {
+        let reads = &self.state.borrow().of_compile;
+        [Data::Grains, Data::FunctionGrains].into_iter().any(|data| {
+            reads.contains_key(&Question::Key(data, name.into()))
+                || reads.contains_key(&Question::Whole(data))
+        })
+    }
+}

@@ -1,0 +1,45 @@
+//! Counts the memory that each thread holds.
+#![allow(unsafe_code)]
+
+use std::alloc::{GlobalAlloc, Layout};
+use std::cell::Cell;
+
+thread_local! {
+    /// Allocated less freed. It has no destructor, so the allocator can use it at any time.
+    static HELD: Cell<isize> = const { Cell::new(0) };
+}
+
+/// Only the difference between two readings means anything.
+pub(super) fn held_bytes() -> isize {
+    HELD.get()
+}
+
+/// Without this as the global allocator, the meter sees no memory.
+pub struct Counting<A>(pub A);
+
+fn count(bytes: isize) {
+    HELD.set(HELD.get().wrapping_add(bytes));
+}
+
+// SAFETY: each call goes to `A` as it came, and counting neither allocates nor unwinds.
+unsafe impl<A: GlobalAlloc> GlobalAlloc for Counting<A> {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        count(layout.size() as isize);
+        unsafe { self.0.alloc(layout) }
+    }
+
+    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
+        count(layout.size() as isize);
+        unsafe { self.0.alloc_zeroed(layout) }
+    }
+
+    unsafe fn realloc(&self, block: *mut u8, layout: Layout, new_size: usize) -> *mut u8 {
+        count(new_size as isize - layout.size() as isize);
+        unsafe { self.0.realloc(block, layout, new_size) }
+    }
+
+    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        count(-(layout.size() as isize));
+        unsafe { self.0.dealloc(block, layout) }
+    }
+}

@@ -1,0 +1,35 @@
+//! The files that hold pillard's own secrets, revocations and certificate.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::{Extent, File, Subject, Tree, read_unwatched};
+use crate::config::Access;
+use crate::value::{Diagnostic, FileName};
+
+#[derive(Debug, Default, PartialEq)]
+pub struct AccessFiles(Vec<(PathBuf, Found)>);
+
+type Found = Result<Option<Arc<File>>, Diagnostic>;
+
+impl AccessFiles {
+    pub fn read_once(access: &Access) -> Self {
+        Self::read(access, |path| read_unwatched(&Subject { path: path.to_owned(), extent: Extent::File }))
+    }
+
+    pub(super) fn read(access: &Access, mut tree: impl FnMut(&Path) -> Arc<Tree>) -> Self {
+        Self(
+            access
+                .files()
+                .map(|path| (path.clone(), tree(path).file("").map(Option::<&_>::cloned)))
+                .collect(),
+        )
+    }
+
+    /// `key` is the one that names the path.
+    pub fn get(&self, path: &Path, key: &str) -> Result<Arc<File>, Diagnostic> {
+        let found = self.0.iter().find(|(known, _)| known == path).map_or(Ok(None), |(_, file)| file.clone());
+        let cause = format!("there is no such file; create it, or correct `{key}`");
+        found?.ok_or_else(|| Diagnostic::in_file(&FileName::standalone(path), cause))
+    }
+}

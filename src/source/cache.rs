@@ -1,0 +1,12 @@
+//! The folders below `cache_dir`.
+
+use std::fs::{self, DirBuilder};
+use std::io;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::Path;
+
+/// Makes a private folder that lies `depth` levels below `cache_dir`, in place of any file in its way there.
+pub fn make_folder(path: &Path, depth: usize) -> io::Result<()> {
+    path.ancestors().take(depth).filter(|step| !step.is_dir()).for_each(|debris| _ = fs::remove_file(debris));
+    DirBuilder::new().recursive(true).mode(0o700).create(path)
+}

@@ -1,0 +1,83 @@
+//! What was written and read, and when.
+
+use std::collections::HashMap;
+use std::time::Instant;
+
+use super::site::MINIONS;
+
+/// A part of the pillar with one writer, whose versions count up.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Register {
+    File,
+    /// Two files behind a symlink.
+    Release,
+    Git,
+    Grains(usize),
+}
+
+impl Register {
+    pub fn all() -> impl Iterator<Item = Self> {
+        [Self::File, Self::Release, Self::Git].into_iter().chain((0..MINIONS.len()).map(Self::Grains))
+    }
+
+    pub fn of(minion: usize) -> [Self; 4] {
+        [Self::Grains(minion), Self::File, Self::Release, Self::Git]
+    }
+
+    pub fn key(self) -> &'static str {
+        match self {
+            Self::File => "file",
+            Self::Release => "release",
+            Self::Git => "git",
+            Self::Grains(_) => "grains",
+        }
+    }
+}
+
+pub struct Write {
+    pub version: u64,
+    pub started: Instant,
+    pub ended: Instant,
+    /// A hook or a report that got no answer may count or not.
+    pub is_made: bool,
+    /// The file was deleted first, so a server that has lost its events can find it missing.
+    pub leaves_a_gap: bool,
+}
+
+#[derive(Debug)]
+pub struct Read {
+    pub minion: usize,
+    /// Whose token it had.
+    pub asker: usize,
+    pub key: Option<Register>,
+    pub started: Instant,
+    pub ended: Instant,
+    pub status: u16,
+    pub etag: Option<String>,
+    /// For a 304, the copy in hand.
+    pub body: String,
+}
+
+#[derive(Default)]
+pub struct History {
+    /// In the order of their versions.
+    pub writes: HashMap<Register, Vec<Write>>,
+    pub reads: Vec<Read>,
+}
+
+impl History {
+    /// The writes whose version a read may see: from the last one made before it, to the last one begun.
+    pub fn visible(&self, register: Register, read: &Read) -> &[Write] {
+        let writes = &self.writes[&register];
+        let before = &writes[..writes.partition_point(|write| write.ended < read.started)];
+        let oldest = before.iter().rposition(|write| write.is_made).unwrap_or(0);
+        &writes[oldest..writes.partition_point(|write| write.started <= read.ended)]
+    }
+
+    pub fn summary(&self) -> String {
+        let count = |status| self.reads.iter().filter(|read| read.status == status).count();
+        let writes: usize = self.writes.values().map(Vec::len).sum();
+        let by_status = [200, 304, 403, 422, 503].map(|status| format!("{} of {status}", count(status)));
+        format!("{writes} writes, {} reads ({})", self.reads.len(), by_status.join(", "))
+    }
+}

@@ -1,0 +1,123 @@
+//! Checks a history against the six promises.
+
+use std::collections::HashMap;
+use std::process::Command;
+
+use serde_json::{Value, json};
+
+use super::history::{History, Read, Register};
+use super::site::{self, MINIONS};
+use crate::support::{Run, Site, repository};
+
+/// A line for each time that a promise was broken.
+pub fn broken(history: &History, log: &str, site: &Site) -> Vec<String> {
+    let mut broken = Vec::new();
+    for read in &history.reads {
+        broken.extend(check_read(history, read).err().map(|promise| format!("{promise}: {read:?}")));
+    }
+    let answers: Vec<_> = history.reads.iter().filter(|read| matches!(read.status, 200 | 304)).collect();
+    assert!(
+        answers.len() * 2 > history.reads.len() && answers.iter().any(|read| read.status == 304),
+        "the run proves too little"
+    );
+    let (mut etag_of, mut body_of) = (HashMap::new(), HashMap::new());
+    for read in &answers {
+        if *etag_of.entry(&read.body).or_insert(&read.etag) != &read.etag
+            || *body_of.entry(&read.etag).or_insert(&read.body) != &read.body
+        {
+            broken.push(format!("stateless: {read:?}"));
+        }
+    }
+    broken.extend(
+        log.lines().filter(|line| line.contains("secret-of-")).map(|line| format!("private: {line}")),
+    );
+    if broken.is_empty() {
+        let pillars: Vec<_> = answers.into_iter().filter(|read| read.key.is_none()).collect();
+        broken.extend(
+            pillars
+                .iter()
+                .step_by(pillars.len().div_ceil(3))
+                .filter(|read| salts_answer(read, site) != read.body.trim())
+                .map(|read| format!("Salt's answer: {read:?}")),
+        );
+    }
+    broken
+}
+
+fn check_read(history: &History, read: &Read) -> Result<(), &'static str> {
+    let of_the_file = history.visible(Register::File, read);
+    let require = |holds: bool, promise| holds.then_some(()).ok_or(promise);
+    match read.status {
+        _ if read.asker != read.minion => require(read.status == 403 && read.etag.is_none(), "private"),
+        200 | 304 => check_body(history, read),
+        _ if read.body.contains("secret-of-") || read.body.contains(".sls") => Err("private"),
+        422 => require(
+            of_the_file.iter().any(|write| site::is_broken(write.version) || write.leaves_a_gap),
+            "fresh",
+        ),
+        // The server has waited as long as it may, which only a stopped or starved one does.
+        503 => require((read.ended - read.started).as_secs() >= 10, "an answer"),
+        _ => Err("an answer"),
+    }
+}
+
+fn check_body(history: &History, read: &Read) -> Result<(), &'static str> {
+    let body: Value = serde_json::from_str(&read.body).map_err(|_| "whole")?;
+    let (registers, pillar) = match read.key {
+        Some(register) => (vec![register], json!({register.key(): body})),
+        None if body["password"] != format!("secret-of-{}", MINIONS[read.minion]) => return Err("private"),
+        None => (Register::of(read.minion).into(), body),
+    };
+    let or_one_answer = |promise| if read.key.is_some() { "one answer" } else { promise };
+    // A key of a pillar that is broken elsewhere is refused like the pillar.
+    if history.visible(Register::File, read).iter().all(|write| site::is_broken(write.version)) {
+        return Err(or_one_answer("fresh"));
+    }
+    for register in registers {
+        let part = &pillar[register.key()];
+        let version = part["first"]
+            .as_u64()
+            .filter(|&version| *part == site::halves(version))
+            .ok_or(or_one_answer("whole"))?;
+        if register == Register::File && site::is_broken(version) {
+            return Err("whole");
+        }
+        if !history.visible(register, read).iter().any(|write| write.version == version) {
+            return Err(or_one_answer("fresh"));
+        }
+    }
+    Ok(())
+}
+
+/// What real Salt compiles from the versions that a read saw.
+fn salts_answer(read: &Read, site: &Site) -> String {
+    let pillar: Value = serde_json::from_str(&read.body).unwrap();
+    let version = |key: &str| pillar[key]["first"].as_u64().unwrap();
+    let config =
+        "pillar_roots: {base: ['@ROOT@/pillar']}\next_pillar: [git: ['master file://@ROOT@/repos/site']]";
+    let mut files = json!({"master.yaml": config, "pillar/top.sls": site::TOP, "pillar/own.sls": site::OWN, "pillar/file.sls": site::file_text(version("file")).concat()});
+    let mut commit = json!({"top.sls": site::GIT_TOP});
+    site::pair("release", version("release"))
+        .into_iter()
+        .for_each(|(name, text)| files[format!("pillar/{name}")] = text.into());
+    site::pair("git", version("git")).into_iter().for_each(|(name, text)| commit[name] = text.into());
+    let minion = json!({"id": MINIONS[read.minion], "grains": pillar["grains"]});
+    site.write(
+        "case.yaml",
+        json!({"case": {"files": files, "repos": {"site": {"master": commit}}, "minions": [minion]}})
+            .to_string(),
+    );
+    let run = Run::of(
+        Command::new(repository("target/venv/bin/python"))
+            .arg(repository("tools/record.py"))
+            .arg(site.path("case.yaml")),
+    );
+    assert_eq!(run.code, Some(0), "{run:?}");
+    // serde_json would sort the keys, whose order counts.
+    let recorded = site.read("case.expected.json").replace([' ', '\n'], "");
+    recorded
+        .strip_prefix(r#"{"case":[{"pillar":"#)
+        .and_then(|rest| rest.strip_suffix("}]}"))
+        .unwrap_or(&recorded)
+        .into()
+}

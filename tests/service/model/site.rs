@@ -1,0 +1,70 @@
+//! The model's site: what its files hold in each version, and what pillar that makes.
+
+use serde_json::{Value, json};
+
+use super::history::Register;
+use crate::support::{SECRET, Site};
+
+pub const MINIONS: [&str; 3] = ["a", "b", "c"];
+pub const HOOK_SECRET: &str = "hook";
+
+pub const TOP: &str = "base: {'*': [own, file, release_first, release_last]}";
+pub const OWN: &str =
+    "password: secret-of-{{ grains.id }}\ngrains: {first: {{ grains.first }}, last: {{ grains.last }}}\n";
+pub const GIT_TOP: &str = "base: {'*': [git_first, git_last]}";
+
+/// These versions of `file.sls` do not compile.
+pub fn is_broken(version: u64) -> bool {
+    version % 11 == 5
+}
+
+/// In two pieces, each of which is a valid file.
+pub fn file_text(version: u64) -> [String; 2] {
+    let mistake = if is_broken(version) { "leak: *secret-of-nobody\n" } else { "" };
+    [format!("file:\n  first: {version}\n"), format!("  last: {version}\n{mistake}")]
+}
+
+/// Two files that must change together.
+pub fn pair(name: &str, version: u64) -> [(String, String); 2] {
+    ["first", "last"].map(|half| (format!("{name}_{half}.sls"), format!("{name}: {{{half}: {version}}}\n")))
+}
+
+pub fn halves(version: u64) -> Value {
+    json!({"first": version, "last": version})
+}
+
+pub fn new() -> Site {
+    let site = Site::new(&[
+        ("pillar/top.sls", TOP),
+        ("pillar/own.sls", OWN),
+        ("pillar/file.sls", &file_text(0).concat()),
+        ("repo/top.sls", GIT_TOP),
+    ]);
+    site.write_rooted(
+        "master.yaml",
+        &format!(
+            "pillar_roots: {{base: [pillar, current]}}\next_pillar: [git: ['master file://@ROOT@/repo']]\n\
+             git_pillar_update_interval: 9999\npillard: {{token_secret: {SECRET}, webhook_secret: {HOOK_SECRET}}}"
+        ),
+    );
+    site.git("repo", &["init", "--initial-branch", "master"]);
+    commit(&site, 0);
+    release(&site, 0);
+    site
+}
+
+pub fn commit(site: &Site, version: u64) -> String {
+    pair(Register::Git.key(), version)
+        .iter()
+        .for_each(|(name, text)| site.write(&format!("repo/{name}"), text));
+    site.git("repo", &["add", "--all"]);
+    site.git("repo", &["commit", "--message", "next"]);
+    site.git("repo", &["rev-parse", "HEAD"])
+}
+
+pub fn release(site: &Site, version: u64) {
+    pair(Register::Release.key(), version)
+        .iter()
+        .for_each(|(name, text)| site.write(&format!("releases/{version}/{name}"), text));
+    site.link("current", &format!("releases/{version}"));
+}

@@ -1,0 +1,187 @@
+//! A running `pillard serve`, and requests to it.
+
+use std::fs;
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpStream;
+use std::process::{Child, Command, Stdio};
+use std::sync::{Arc, Mutex};
+use std::thread::JoinHandle;
+
+use serde_json::Value;
+use ureq::http::HeaderMap;
+
+pub struct Server {
+    child: Child,
+    pub address: String,
+    agent: ureq::Agent,
+    log: Arc<Mutex<String>>,
+    logger: Option<JoinHandle<()>>,
+}
+
+impl Server {
+    pub fn start(command: &mut Command) -> Self {
+        let mut child = command.stderr(Stdio::piped()).spawn().unwrap();
+        let (mut stderr, mut log) = (BufReader::new(child.stderr.take().unwrap()), String::new());
+        while !log.contains("listening on ") {
+            assert_ne!(stderr.read_line(&mut log).unwrap(), 0, "pillard did not start: {log}");
+        }
+        let address = log.rsplit("listening on ").next().unwrap().trim().to_owned();
+        let log = Arc::new(Mutex::new(log));
+        let growing = log.clone();
+        let logger = std::thread::spawn(move || {
+            stderr.lines().for_each(|line| *growing.lock().unwrap() += &(line.unwrap() + "\n"))
+        });
+        Self { child, address, agent: client(), log, logger: Some(logger) }
+    }
+
+    pub fn request(&self, method: &str, path: &str, headers: &[(&str, &str)], body: &[u8]) -> Reply {
+        exchange(&self.agent, method, &format!("{}{path}", self.address), headers, body).unwrap()
+    }
+
+    pub fn host(&self) -> &str {
+        self.address.trim_start_matches("http://")
+    }
+
+    /// Opens a connection, and sends a request or the start of one.
+    pub fn send(&self, text: &str) -> TcpStream {
+        let mut stream = TcpStream::connect(self.host()).unwrap();
+        stream.write_all(text.as_bytes()).unwrap();
+        stream
+    }
+
+    pub fn get_as(&self, token: &str, path: &str) -> Reply {
+        self.request("GET", path, &[("authorization", &bearer(token))], b"")
+    }
+
+    pub fn get(&self, path: &str) -> Reply {
+        self.request("GET", path, &[], b"")
+    }
+
+    pub fn pillar(&self, id: &str) -> Reply {
+        self.get(&format!("/minions/{id}/pillar"))
+    }
+
+    pub fn report(&self, id: &str, grains: &str) -> Reply {
+        self.request("PUT", &format!("/minions/{id}/grains"), &[], grains.as_bytes())
+    }
+
+    pub fn status(&self) -> Value {
+        self.get("/status").json()
+    }
+
+    pub fn count(&self, name: &str) -> u64 {
+        self.status()["counts"][name].as_u64().unwrap()
+    }
+
+    pub fn signal(&self, signal: rustix::process::Signal) {
+        rustix::process::kill_process(rustix::process::Pid::from_child(&self.child), signal).unwrap();
+    }
+
+    /// Ends it as a service manager would, and gives its log.
+    pub fn stop(self) -> String {
+        self.signal(rustix::process::Signal::TERM);
+        self.await_exit()
+    }
+
+    pub fn await_exit(mut self) -> String {
+        assert!(self.child.wait().unwrap().success());
+        self.whole_log()
+    }
+
+    pub fn kill(&mut self) -> String {
+        self.child.kill().unwrap();
+        self.child.wait().unwrap();
+        self.whole_log()
+    }
+
+    fn whole_log(&mut self) -> String {
+        self.logger.take().unwrap().join().unwrap();
+        self.log()
+    }
+
+    pub fn threads(&self) -> usize {
+        self.thread_states().len()
+    }
+
+    pub fn running_threads(&self) -> usize {
+        self.thread_states().iter().filter(|state| state.contains(") R ")).count()
+    }
+
+    fn thread_states(&self) -> Vec<String> {
+        let threads = fs::read_dir(format!("/proc/{}/task", self.child.id())).unwrap().flatten();
+        threads.flat_map(|thread| fs::read_to_string(thread.path().join("stat"))).collect()
+    }
+
+    /// What it has logged so far.
+    pub fn log(&self) -> String {
+        self.log.lock().unwrap().clone()
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        _ = self.child.kill();
+        _ = self.child.wait();
+    }
+}
+
+pub fn bearer(token: &str) -> String {
+    format!("Bearer {token}")
+}
+
+pub fn client() -> ureq::Agent {
+    ureq::Agent::config_builder().http_status_as_error(false).proxy(None).build().into()
+}
+
+pub fn exchange(
+    agent: &ureq::Agent,
+    method: &str,
+    url: &str,
+    headers: &[(&str, &str)],
+    body: &[u8],
+) -> Result<Reply, ureq::Error> {
+    let request = ureq::http::Request::builder().method(method).uri(url);
+    let request = headers.iter().fold(request, |request, (name, value)| request.header(*name, *value));
+    let response =
+        if body.is_empty() { agent.run(request.body(())?) } else { agent.run(request.body(body)?) };
+    let (head, mut body) = response?.into_parts();
+    Ok(Reply { status: head.status.as_u16(), headers: head.headers, body: body.read_to_vec()? })
+}
+
+pub struct Reply {
+    pub status: u16,
+    pub headers: HeaderMap,
+    pub body: Vec<u8>,
+}
+
+impl Reply {
+    #[track_caller]
+    pub fn header(&self, name: &str) -> &str {
+        self.headers[name].to_str().unwrap()
+    }
+
+    pub fn text(&self) -> &str {
+        str::from_utf8(&self.body).unwrap()
+    }
+
+    #[track_caller]
+    pub fn json(&self) -> Value {
+        assert_eq!(self.status, 200, "{}", self.text());
+        serde_json::from_slice(&self.body).unwrap()
+    }
+
+    /// Asserts a well-formed problem of this kind, and gives it.
+    #[track_caller]
+    pub fn problem(&self, status: u16, code: &str) -> Value {
+        assert_eq!(
+            (self.status, self.header("content-type")),
+            (status, "application/problem+json"),
+            "{}",
+            self.text()
+        );
+        let problem: Value = serde_json::from_slice(&self.body).unwrap();
+        assert_eq!((&problem["status"], &problem["code"]), (&status.into(), &code.into()), "{problem}");
+        assert!(problem["detail"].is_string() && !self.headers.contains_key("etag"));
+        problem
+    }
+}
