@@ -152,9 +152,7 @@ fn save(folder: &Path, id: &MinionId, stored: &Stored) -> io::Result<()> {
     let (mut file, path) = (tempfile::NamedTempFile::new_in(folder)?, file_of(folder, id));
     file.write_all(&serde_json::to_vec(stored)?)?;
     file.as_file().sync_all()?;
-    if path.is_dir() {
-        fs::remove_dir_all(&path)?;
-    }
+    cache::make_way_for_file(&path)?;
     file.persist(path)?;
     fs::File::open(folder)?.sync_all()
 }

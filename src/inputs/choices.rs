@@ -50,6 +50,13 @@ impl Inputs {
         Mark(self.state.borrow().choices.asked.len())
     }
 
+    /// Takes back the questions since the mark, which are about to be asked again.
+    pub fn rewind(&self, to: Mark) {
+        let choices = &mut self.state.borrow_mut().choices;
+        choices.asked.truncate(to.0);
+        choices.before_last_file = choices.before_last_file.min(to.0);
+    }
+
     /// The grains read since the mark have chosen files, at this place.
     pub fn note_choice(&self, since: Mark, file: &Arc<FileName>, line: Option<u32>) {
         let choices = &mut self.state.borrow_mut().choices;

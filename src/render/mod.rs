@@ -120,13 +120,14 @@ impl Renderer {
         let defaults = job.defaults.cloned().map_or(Value::Null, Value::Map);
         let first =
             Fingerprint::of((job.file, job.env, job.sls, Exactly(&defaults), job.role, inputs.basis()));
-        let mut key = first;
+        let (mut key, start) = (first, inputs.mark());
         while let Some(step) = self.memo.get(&key) {
             match step {
                 Step::Ask(question) => key = Fingerprint::of((key, inputs.replay(&question))),
                 Step::Done(rendered) => return rendered,
             }
         }
+        inputs.rewind(start);
         self.renders.fetch_add(1, Relaxed);
         let run = || budget::with_fresh(|| pipeline::run(self, inputs, job, &[]));
         let (data, render) = inputs.recording(Some(&job.file.name), None, run);

@@ -10,3 +10,7 @@ pub fn make_folder(path: &Path, depth: usize) -> io::Result<()> {
     path.ancestors().take(depth).filter(|step| !step.is_dir()).for_each(|debris| _ = fs::remove_file(debris));
     DirBuilder::new().recursive(true).mode(0o700).create(path)
 }
+
+pub fn make_way_for_file(path: &Path) -> io::Result<()> {
+    if path.is_dir() { fs::remove_dir_all(path) } else { Ok(()) }
+}

@@ -92,7 +92,7 @@ fn a_damaged_cache_folder_is_rebuilt() {
         "find . -type f -exec truncate --size 7 {} +",
         "find . -type f -exec shred {} +",
         "for file in grains/* git/v1/*/lock git/v1/*/mirror.git/HEAD; do rm $file; mkdir -p $file/x; done",
-        "for folder in git/v1/*/mirror.git; do rm -r $folder; echo > $folder; done",
+        "rm grains/*; for folder in git/v1/*/mirror.git; do rm -r $folder; echo > $folder; done",
         "rm -r grains git; echo > grains; ln -s nowhere git",
     ];
     std::fs::create_dir(site.path("cache")).unwrap();

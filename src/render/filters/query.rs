@@ -212,7 +212,8 @@ fn call(function: &str, args: &[Obj]) -> Result<Obj> {
         ("to_number", [_]) | ("type", ["unknown"]) => Obj::None,
         ("type", [name]) => (*name).into(),
         _ => fail!(
-            "JMESPath has no function `{function}({})`; check its name and its arguments",
+            "JMESPath has no function `{}({})`; check its name and its arguments",
+            Confidential(function),
             types.join(", ")
         ),
     })

@@ -124,7 +124,9 @@ impl Store {
     /// Keeps out other processes, such as a `compile` beside the server.
     fn lock(&self) -> io::Result<fs::File> {
         cache::make_folder(&self.folder, 3)?;
-        let file = fs::File::create(self.folder.join("lock"))?;
+        let path = self.folder.join("lock");
+        cache::make_way_for_file(&path)?;
+        let file = fs::File::create(path)?;
         file.lock().map(|()| file)
     }
 

@@ -78,7 +78,7 @@ const BROKEN: &[&str] = &[
     "{{ ('*' ~ v) | load_yaml }}",
     "{{ v | load_json }}",
     "{{ v | strftime }}",
-    "{{ v | human_to_bytes }}",
+    "{{ v | human_to_bytes }}{{ 1 / 0 }}",
     "{{ v | network_size }}",
     "{{ [{}] | map(attribute=v) | join }}",
     "{{ salt.hashutil.digest('a', v) }}",

@@ -1,0 +1,178 @@
+"""Compares the CPU that a 304 costs an open server, one that checks tokens and one that checks minion keys.
+
+Each has the same fleet, and `wrk` asks for every minion in turn, with that minion's own token and ETag.
+The servers take turns in short rounds. Exits 1 if an answer is not a 304 or the aim is missed.
+"""
+
+import argparse
+import base64
+import contextlib
+import hmac
+import http.client
+import json
+import os
+import re
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import padding, rsa
+
+import fleet
+
+AIM = 1.10
+SECRET = "a secret that only the benchmark uses"
+KEY = rsa.generate_private_key(public_exponent=65537, key_size=2048)
+
+SCRIPT = """
+local requests, at = {}, 0
+function init(args)
+  for line in io.lines(args[1]) do table.insert(requests, (line:gsub("|", "\\r\\n"))) end
+end
+function request() at = at % #requests + 1; return requests[at] end
+function response(status) if status ~= 304 then print("not a 304") os.exit(1) end end
+"""
+
+
+def token(algorithm: str, sign: Callable[[bytes], bytes], minion: str) -> str:
+    def encoded(data: bytes) -> bytes:
+        return base64.urlsafe_b64encode(data).rstrip(b"=")
+
+    claims = {
+        "v": 1,
+        "role": "minion",
+        "sub": minion,
+        "jti": os.urandom(12).hex(),
+        "exp": int(time.time()) + 7200,
+    }
+    parts = [json.dumps(part, separators=(",", ":")) for part in ({"typ": "JWT", "alg": algorithm}, claims)]
+    signed = b".".join(encoded(part.encode()) for part in parts)
+    return (signed + b"." + encoded(sign(signed))).decode()
+
+
+@dataclass
+class Server:
+    process: subprocess.Popen[bytes]
+    address: str
+    requests: Path
+
+    def cpu_seconds(self) -> float:
+        user, system = Path(f"/proc/{self.process.pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+        return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+
+    def microseconds_a_request(self, script: Path, seconds: int) -> float:
+        before = self.cpu_seconds()
+        command = [
+            "wrk",
+            "-t1",
+            "-c64",
+            f"-d{seconds}s",
+            "-s",
+            str(script),
+            f"http://{self.address}",
+            "--",
+            str(self.requests),
+        ]
+        report = subprocess.run(command, check=True, capture_output=True, text=True).stdout
+        [count] = re.findall(r"(\d+) requests in", report)
+        return (self.cpu_seconds() - before) * 1e6 / int(count)
+
+
+@contextlib.contextmanager
+def serving(
+    binary: Path, folder: Path, name: str, variables: dict[str, str], tokens: dict[str, str]
+) -> Iterator[Server]:
+    """A server that has been asked once for each minion."""
+    log, requests = folder / f"{name}.log", folder / f"{name}.requests"
+    command = [str(binary), "serve", "--config", str(folder / "master.yaml"), "--listen", "127.0.0.1:0"]
+    variables = {
+        **os.environ,
+        **variables,
+        "PILLARD_CACHE_DIR": str(folder / name),
+        "PILLARD_INVENTORY_COMPLETE": "true",
+    }
+    with log.open("w") as output, subprocess.Popen(command, stderr=output, env=variables) as process:
+        try:
+            while not (found := re.findall(r"listening on http://(.*)\n", log.read_text())):
+                if process.poll() is not None:
+                    sys.exit(log.read_text())
+                time.sleep(0.05)
+            connection, lines = http.client.HTTPConnection(found[0]), []
+            for minion, own in tokens.items():
+                headers = {"Host": found[0]} | ({"Authorization": f"Bearer {own}"} if own else {})
+                connection.request("GET", f"/minions/{minion}/pillar", headers=headers)
+                answer = connection.getresponse()
+                answer.read()
+                fields = "".join(
+                    f"{field}: {value}|"
+                    for field, value in (headers | {"If-None-Match": answer.headers["ETag"]}).items()
+                )
+                lines.append(f"GET /minions/{minion}/pillar HTTP/1.1|{fields}|\n")
+            requests.write_text("".join(lines))
+            yield Server(process, found[0], requests)
+        finally:
+            process.terminate()
+
+
+def ways_in(folder: Path) -> dict[str, tuple[dict[str, str], dict[str, str]]]:
+    """For each, the server's variables and each minion's token. Each minion has a file, of the same key."""
+    minions = list(json.loads((folder / "inventory.json").read_text()))
+    public = KEY.public_key().public_bytes(
+        serialization.Encoding.PEM, serialization.PublicFormat.SubjectPublicKeyInfo
+    )
+    (folder / "keys").mkdir()
+    for minion in minions:
+        (folder / "keys" / minion).write_bytes(public)
+    by_secret = {
+        it: token("HS256", lambda text: hmac.digest(SECRET.encode(), text, "sha256"), it) for it in minions
+    }
+    by_key = {
+        it: token("RS256", lambda text: KEY.sign(text, padding.PKCS1v15(), hashes.SHA256()), it)
+        for it in minions
+    }
+    secret = {"PILLARD_TOKEN_SECRET": SECRET}
+    return {
+        "open": ({}, dict.fromkeys(minions, "")),
+        "token": (secret, by_secret),
+        "minion key": (secret | {"PILLARD_MINION_KEYS": str(folder / "keys")}, by_key),
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("binary", type=Path)
+    parser.add_argument("--minions", type=int, default=10_000)
+    parser.add_argument("--rounds", type=int, default=15)
+    parser.add_argument("--seconds", type=int, default=2)
+    args = parser.parse_args()
+    with tempfile.TemporaryDirectory() as name, contextlib.ExitStack() as running:
+        folder, script = Path(name), Path(name) / "requests.lua"
+        fleet.generate(folder, args.minions)
+        script.write_text(SCRIPT)
+        servers = {
+            way: running.enter_context(serving(args.binary, folder, way, *how))
+            for way, how in ways_in(folder).items()
+        }
+        rounds = [
+            {way: server.microseconds_a_request(script, args.seconds) for way, server in servers.items()}
+            for _ in range(args.rounds)
+        ]
+
+    ratios = {way: statistics.median(costs[way] / costs["open"] for costs in rounds) for way in servers}
+    for way, ratio in ratios.items():
+        costs = [costs[way] for costs in rounds]
+        print(
+            f"{way:11} {statistics.median(costs):5.1f} µs of CPU a 304 ({min(costs):.1f} to {max(costs):.1f}), {ratio:.3f} of the open one's"
+        )
+    print(f"the aim is {AIM:.2f} at most")
+    sys.exit(max(ratios.values()) > AIM)
+
+
+if __name__ == "__main__":
+    main()
