@@ -8,6 +8,7 @@ use indexmap::IndexSet;
 
 use super::{Fleet, MinionId, Pillar, Request};
 use crate::inputs::{Data, GrainChoice, Inputs};
+use crate::meter;
 use crate::pillar::{Refusal, check_has_data, site_warnings};
 use crate::source::{Extent, Snapshot};
 use crate::target::Target;
@@ -190,6 +191,6 @@ impl Fleet {
         {
             inputs.write(Data::Pillar, data.clone(), true);
         }
-        target.matches(&inputs)
+        meter::job(|| target.matches(&inputs))
     }
 }

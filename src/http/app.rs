@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
+use tokio::sync::OwnedSemaphorePermit;
+
 use super::connections::{Connection, Phase};
 use super::log::Refusals;
 use super::problem::{Code, Problem};
@@ -16,6 +18,7 @@ use crate::source::Snapshot;
 /// Each read that waits for git or a save holds a thread.
 pub const MAX_THREADS: usize = 4096;
 const THREADS_PER_QUEUE: usize = 256;
+const LARGE_BODIES_PER_MINION: usize = 4;
 
 pub struct App {
     pub(super) fleet: Arc<Fleet>,
@@ -25,6 +28,7 @@ pub struct App {
     pub(super) room_for_hooks: Room,
     gate: Gate,
     threads: Turns<Queue>,
+    large_bodies: Turns<MinionId>,
 }
 
 /// Whose work it is. A flood fills one queue, and leaves threads for the others.
@@ -46,6 +50,7 @@ impl App {
             refusals: Refusals::default(),
             room_for_reports: Room::default(),
             room_for_hooks: Room::default(),
+            large_bodies: Turns::new(LARGE_BODIES_PER_MINION),
             threads: Turns::new(THREADS_PER_QUEUE),
         })
     }
@@ -64,6 +69,11 @@ impl App {
             None if self.access().files().next().is_none() => self.gate.at(&self.fleet.source().latest()),
             None => self.gate.at(&*self.blocking(Queue::Credentials, Fleet::configured).await?),
         })
+    }
+
+    /// For a large report or answer, until it has crossed.
+    pub(super) async fn turn_for_large_body(&self, id: &MinionId) -> OwnedSemaphorePermit {
+        self.large_bodies.take(id.clone()).await
     }
 
     /// Runs work that may wait or compile.

@@ -13,6 +13,7 @@ use super::format::Format;
 use super::guard::Pass;
 use super::problem::{Code, Problem};
 use super::refusal::explain;
+use super::{body, upload};
 use crate::fleet::{ReportError, Request};
 
 const MAX_REPORT_BYTES: usize = 4 << 20;
@@ -44,7 +45,9 @@ pub async fn get_grains(
         grains.map_err(|refusal| explain(&refusal, &id, &headers, app.access()))?,
         Format::accepted(&headers),
     );
-    let body = format.encode(&grains.into()).map_err(|problem| problem.told_to(&pass.caller))?;
+    let body = body::encode(&app, &id, &grains.into(), format)
+        .await
+        .map_err(|problem| problem.told_to(&pass.caller))?;
     Ok(([(CONTENT_TYPE, format.media_type()), (CACHE_CONTROL, "no-store")], body).into_response())
 }
 
@@ -68,6 +71,7 @@ pub async fn put_grains(
     request: HttpRequest,
 ) -> Result<StatusCode, Problem> {
     let if_too_large = "a report has at most 4 MiB; leave the largest grains out";
+    let _turn = if upload::is_large(&request) { Some(app.turn_for_large_body(&id).await) } else { None };
     let upload = app.room_for_reports.read(request, MAX_REPORT_BYTES, if_too_large).await?;
     match app.blocking(Queue::Minion(id.clone()), move |fleet| fleet.report(&id, &upload)).await? {
         Ok(()) => Ok(StatusCode::NO_CONTENT),

@@ -1,6 +1,7 @@
 //! The HTTP service. One registration of each route feeds both the router and the OpenAPI document.
 
 mod app;
+mod body;
 mod browsers;
 mod connections;
 mod extract;

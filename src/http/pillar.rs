@@ -14,12 +14,11 @@ use super::app::{App, Queue};
 use super::extract::{Id, Parameters, grains_digest};
 use super::format::Format;
 use super::guard::Pass;
-use super::log;
 use super::problem::{Code, Problem};
 use super::refusal::explain;
+use super::{body, log};
 use crate::auth::Secrets;
-use crate::config::Access;
-use crate::fleet::{Reading, Request};
+use crate::fleet::{MinionId, Reading, Request};
 use crate::inputs::Environments;
 use crate::value::{Fingerprint, Value, lookup};
 
@@ -100,7 +99,7 @@ pub async fn get_pillar(
         }
     };
     let secrets = &pass.credentials.secrets;
-    let response = match answer(&reading, &request, &query, &headers, secrets, app.access()) {
+    let response = match answer(&app, &reading, &request.id, &query, &headers, secrets).await {
         Ok(response) => response,
         Err(problem) => problem.told_to(&pass.caller).into_response(),
     };
@@ -112,42 +111,27 @@ pub async fn get_pillar(
     Ok(([(PILLAR_REVISION, revision)], unverified, response).into_response())
 }
 
-fn answer(
+async fn answer(
+    app: &App,
     reading: &Reading,
-    request: &Request,
+    id: &MinionId,
     query: &PillarQuery,
     headers: &HeaderMap,
     secrets: &Secrets,
-    access: &Access,
 ) -> Result<Response, Problem> {
-    let refused = |refusal| explain(refusal, &request.id, headers, access);
+    let refused = |refusal| explain(refusal, id, headers, app.access());
     let pillar = reading.pillar.as_ref().map_err(refused)?;
     let (data, format) = (pillar.data.as_ref().map_err(refused)?, Format::accepted(headers));
-    let Some(key) = &query.key else {
-        return conditional(data, format, &pillar.etags[format as usize], headers, secrets);
+    let (value, known_hash) = match &query.key {
+        None => (data, &pillar.etags[format as usize]),
+        Some(key) => (look_up(data, key, query.delimiter.as_deref())?, &OnceLock::new()),
     };
-    match lookup::find(data, key, query.delimiter.as_deref().unwrap_or(":")) {
-        Some(value) => conditional(value, format, &OnceLock::new(), headers, secrets),
-        None => Err(Problem::new(
-            Code::NoSuchKey,
-            format!("the pillar has no key {key:?}; read it without `key` to see what it has"),
-        )),
-    }
-}
-
-/// A 304 or the body. With its hash in `known_hash`, a 304 needs no encoding.
-fn conditional(
-    value: &Value,
-    format: Format,
-    known_hash: &OnceLock<Fingerprint>,
-    headers: &HeaderMap,
-    secrets: &Secrets,
-) -> Result<Response, Problem> {
-    let (hash, body) = match known_hash.get() {
+    // With the hash known, a 304 needs no encoding.
+    let (hash, encoded) = match known_hash.get() {
         Some(hash) => (hash, None),
         None => {
-            let body = format.encode(value)?;
-            (known_hash.get_or_init(|| Fingerprint::of_bytes(&body)), Some(body))
+            let encoded = body::encode(app, id, value, format).await?;
+            (known_hash.get_or_init(|| Fingerprint::of_bytes(&encoded)), Some(encoded))
         }
     };
     let etag = format!("\"{}\"", secrets.disguise(*hash));
@@ -162,6 +146,16 @@ fn conditional(
     if is_current {
         return Ok((StatusCode::NOT_MODIFIED, [(ETAG, etag)], caching).into_response());
     }
-    let body = body.map_or_else(|| format.encode(value), Ok)?;
-    Ok(([(ETAG, etag)], caching, [(CONTENT_TYPE, format.media_type())], body).into_response())
+    let encoded =
+        if let Some(encoded) = encoded { encoded } else { body::encode(app, id, value, format).await? };
+    Ok(([(ETAG, etag)], caching, [(CONTENT_TYPE, format.media_type())], encoded).into_response())
+}
+
+fn look_up<'a>(pillar: &'a Value, key: &str, delimiter: Option<&str>) -> Result<&'a Value, Problem> {
+    lookup::find(pillar, key, delimiter.unwrap_or(":")).ok_or_else(|| {
+        Problem::new(
+            Code::NoSuchKey,
+            format!("the pillar has no key {key:?}; read it without `key` to see what it has"),
+        )
+    })
 }

@@ -31,6 +31,14 @@ impl Deref for Upload {
     }
 }
 
+pub fn is_large(request: &Request) -> bool {
+    announced_size(request) > SMALL_BYTES
+}
+
+fn announced_size(request: &Request) -> usize {
+    request.body().size_hint().upper().map_or(usize::MAX, |size| size as usize)
+}
+
 impl Default for Room {
     fn default() -> Self {
         Self(Arc::new(Semaphore::new(ROOM_BYTES)))
@@ -44,7 +52,7 @@ impl Room {
         limit: usize,
         if_too_large: &str,
     ) -> Result<Upload, Problem> {
-        let size = request.body().size_hint().upper().map_or(limit, |size| limit.min(size as usize));
+        let size = announced_size(&request).min(limit);
         let room = self.0.clone().acquire_many_owned(size.saturating_sub(SMALL_BYTES) as u32).await;
         DefaultBodyLimit::max(limit).apply(&mut request);
         match Bytes::from_request(request, &()).await {

@@ -26,10 +26,8 @@ impl Use {
 
     fn holds(self, text: &str, word: &str) -> bool {
         match self {
-            // This is what `quote` makes of it.
-            Self::ShellCommand if !word.contains('\'') => {
-                text.replace(&format!("'{word}'"), "").contains(word)
-            }
+            // Single quotes, as `quote` adds them, leave a shell nothing to act on.
+            Self::ShellCommand if !word.contains('\'') => outside_single_quotes(text).contains(word),
             _ => text.contains(word),
         }
     }
@@ -74,4 +72,21 @@ impl Inputs {
                 || reads.contains_key(&Question::Whole(data))
         })
     }
+}
+
+/// The command with what its single quotes hold left out. Inside double quotes they are mere letters.
+fn outside_single_quotes(command: &str) -> String {
+    let (mut open, mut is_escaped) = (None, false);
+    let is_outside = |c: &char| {
+        let was_inside = open == Some('\'');
+        match (open, *c) {
+            _ if std::mem::take(&mut is_escaped) => {}
+            (None | Some('"'), '\\') => is_escaped = true,
+            (None, '\'' | '"') => open = Some(*c),
+            (Some(quote), c) if c == quote => open = None,
+            _ => {}
+        }
+        !was_inside || open.is_none()
+    };
+    command.chars().filter(is_outside).collect()
 }

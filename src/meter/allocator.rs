@@ -10,7 +10,7 @@ thread_local! {
 }
 
 /// Only the difference between two readings means anything.
-pub(super) fn held_bytes() -> isize {
+pub fn held_bytes() -> isize {
     HELD.get()
 }
 

@@ -1,29 +1,27 @@
 //! Measures the CPU time and memory of the work on this thread: to refuse a file that takes too much,
 //! and to make heavy jobs take turns, so that light ones always find a core and memory.
 //!
-//! Nothing is interrupted. Code that can run for long calls [`tick`] or [`check`].
+//! Nothing is interrupted. Code that can run for long calls [`tick`] or [`check`]. Where it cannot
+//! pass their error on, it may stop with any answer, since [`file`] then fails.
 
 mod allocator;
+mod lanes;
 mod turns;
 
-use std::cell::{Cell, RefCell};
-use std::sync::OnceLock;
+use std::cell::Cell;
 use std::time::{Duration, Instant};
 
 use rustix::time::{ClockId, clock_gettime};
-use tokio::sync::{Semaphore, SemaphorePermit};
 
-pub use self::allocator::Counting;
-use self::allocator::held_bytes;
+pub use self::allocator::{Counting, held_bytes};
+pub use self::lanes::{give_way, make_heavy_jobs_take_turns};
 pub use self::turns::Turns;
 
-/// A build without optimisation takes about ten times as long over the same file.
-const MAX_FILE_TIME: Duration = Duration::from_secs(if cfg!(debug_assertions) { 30 } else { 3 });
+/// A build without optimisation takes about ten times as long over the same work.
+const SECOND: Duration = Duration::from_secs(if cfg!(debug_assertions) { 10 } else { 1 });
+const MAX_FILE_TIME: Duration = SECOND.saturating_mul(3);
+const MAX_JOB_TIME: Duration = SECOND.saturating_mul(10);
 const MAX_FILE_BYTES: isize = 320 << 20;
-
-/// A job that takes more than either of these is heavy.
-const LIGHT_TIME: Duration = Duration::from_millis(20);
-const LIGHT_BYTES: isize = 16 << 20;
 
 const TICKS_PER_CHECK: usize = 256;
 
@@ -32,19 +30,14 @@ const SAMPLE_INTERVAL: Duration = Duration::from_millis(5);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Exceeded {
-    #[error("this file takes more than 3 s of CPU time; look for a loop that repeats costly work")]
+    #[error("this takes more than 3 s of CPU time; look for a loop that repeats costly work")]
     Time,
-    #[error("this file takes more than 320 MiB of memory; look for data that grows in a loop")]
+    #[error("this takes more than 320 MiB of memory; look for data that grows in a loop")]
     Memory,
-}
-
-static HEAVY_LANE: OnceLock<Semaphore> = OnceLock::new();
-
-/// What a thread had used at some moment.
-#[derive(Clone, Copy)]
-struct Usage {
-    time: Duration,
-    bytes: isize,
+    #[error(
+        "by here, the pillar has taken more than 10 s of CPU time; look for a file that is included many times"
+    )]
+    JobTime,
 }
 
 #[derive(Clone, Copy)]
@@ -54,40 +47,52 @@ struct Job {
     time: Duration,
     first_sample: Option<Duration>,
     next_sample: Instant,
-    file_start: Option<Usage>,
+}
+
+#[derive(Clone, Copy)]
+enum File {
+    /// With what the job had used at its start.
+    Within {
+        time: Duration,
+        bytes: isize,
+    },
+    Past(Exceeded),
 }
 
 thread_local! {
     static JOB: Cell<Option<Job>> = const { Cell::new(None) };
+    static FILE: Cell<Option<File>> = const { Cell::new(None) };
     static TICKS_LEFT: Cell<usize> = const { Cell::new(0) };
-    static TURN: RefCell<Option<SemaphorePermit<'static>>> = const { RefCell::new(None) };
-}
-
-/// From now on, heavy jobs share half of the cores.
-pub fn make_heavy_jobs_take_turns() {
-    let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    HEAVY_LANE.get_or_init(|| Semaphore::new(cores.div_ceil(2)));
 }
 
 /// Meters one piece of work for somebody, such as a compile.
 pub fn job<T>(work: impl FnOnce() -> T) -> T {
-    let _outer = Outer::replace(Some(Job {
+    /// Ends the job, and its turn, even if it panics.
+    struct End;
+    impl Drop for End {
+        fn drop(&mut self) {
+            JOB.set(None);
+            FILE.set(None);
+            give_way();
+        }
+    }
+    let (_end, next_sample) = (End, Instant::now() + SAMPLE_INTERVAL);
+    JOB.set(Some(Job {
         bytes_at_start: held_bytes(),
         time: Duration::ZERO,
         first_sample: None,
-        next_sample: Instant::now() + SAMPLE_INTERVAL,
-        file_start: None,
+        next_sample,
     }));
     work()
 }
 
-/// Holds the work on one file of a job to the limits. A file that another one reads counts for both.
-pub fn file<T>(work: impl FnOnce() -> T) -> T {
-    let Some(job) = JOB.get().filter(|job| job.file_start.is_none()) else { return work() };
-    JOB.set(Some(Job { file_start: Some(Usage { time: job.time, bytes: held_bytes() }), ..job }));
-    let result = work();
-    JOB.set(JOB.get().map(|job| Job { file_start: None, ..job }));
-    result
+/// Holds the work on one file or target of a job to the limits. Its own error comes first, for its place.
+pub fn file<T, E>(work: impl FnOnce() -> Result<T, E>, refusal: impl FnOnce(Exceeded) -> E) -> Result<T, E> {
+    let outer = FILE.replace(JOB.get().map(|job| File::Within { time: job.time, bytes: held_bytes() }));
+    match (work(), FILE.replace(outer)) {
+        (Ok(_), Some(File::Past(limit))) => Err(refusal(limit)),
+        (result, _) => result,
+    }
 }
 
 /// Does work that is not the job's own, or that holds a lock and so must not wait for a turn.
@@ -96,11 +101,6 @@ pub fn unmetered<T>(work: impl FnOnce() -> T) -> T {
     let result = work();
     JOB.set(job);
     result
-}
-
-/// Lets another heavy job run while this one waits for a program or the network.
-pub fn give_way() {
-    TURN.take();
 }
 
 /// Notes some small steps, and checks now and then.
@@ -114,37 +114,29 @@ pub fn tick(steps: usize) -> Result<(), Exceeded> {
 /// Fails if the file is past a limit. Waits for a turn if the job has become heavy.
 pub fn check() -> Result<(), Exceeded> {
     let Some(mut job) = JOB.get() else { return Ok(()) };
-    let (now, bytes) = (Instant::now(), held_bytes());
+    let (now, held) = (Instant::now(), held_bytes());
     if now >= job.next_sample {
         let sample = Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap_or_default();
         job.time = sample.saturating_sub(*job.first_sample.get_or_insert(sample));
         job.next_sample = now + SAMPLE_INTERVAL;
         JOB.set(Some(job));
     }
-    match job.file_start {
-        Some(start) if job.time - start.time > MAX_FILE_TIME => return Err(Exceeded::Time),
-        Some(start) if bytes.wrapping_sub(start.bytes) > MAX_FILE_BYTES => return Err(Exceeded::Memory),
-        _ => {}
-    }
-    let is_heavy = job.time > LIGHT_TIME || bytes.wrapping_sub(job.bytes_at_start) > LIGHT_BYTES;
-    if let Some(lane) = HEAVY_LANE.get().filter(|_| is_heavy && TURN.with_borrow(Option::is_none)) {
-        TURN.set(pollster::block_on(lane.acquire()).ok());
-    }
-    Ok(())
+    let limit = match FILE.get() {
+        Some(File::Past(limit)) => limit,
+        Some(File::Within { time, .. }) if job.time - time > MAX_FILE_TIME => Exceeded::Time,
+        Some(File::Within { bytes, .. }) if held.wrapping_sub(bytes) > MAX_FILE_BYTES => Exceeded::Memory,
+        _ => {
+            lanes::await_turn(job.time, held.wrapping_sub(job.bytes_at_start));
+            return Ok(());
+        }
+    };
+    FILE.set(Some(File::Past(limit)));
+    Err(limit)
 }
 
-/// Ends a job, and its turn, even if it panics.
-struct Outer(Option<Job>);
-
-impl Outer {
-    fn replace(job: Option<Job>) -> Self {
-        Self(JOB.replace(job))
-    }
-}
-
-impl Drop for Outer {
-    fn drop(&mut self) {
-        JOB.set(self.0);
-        give_way();
-    }
+/// For between files. A file's own result is shared, and so must not depend on what came before it.
+pub fn check_job() -> Result<(), Exceeded> {
+    check()?;
+    let is_overdue = FILE.get().is_none() && JOB.get().is_some_and(|job| job.time > MAX_JOB_TIME);
+    if is_overdue { Err(Exceeded::JobTime) } else { Ok(()) }
 }

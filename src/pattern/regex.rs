@@ -6,6 +6,11 @@ use std::sync::{Arc, LazyLock};
 pub use fancy_regex::Captures;
 use moka::sync::Cache;
 
+use crate::meter::{self, Exceeded};
+
+const MAX_PATTERN_BYTES: usize = 200_000;
+const MAX_COMPILED_BYTES: u64 = 64 << 20;
+
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub struct Flags {
     pub ignore_case: bool,
@@ -20,6 +25,10 @@ pub enum RegexError {
     Invalid(String),
     #[error("the regular expression backtracks too much; simplify it")]
     TooCostly,
+    #[error("the regular expression has more than {MAX_PATTERN_BYTES} bytes; split it")]
+    TooLong,
+    #[error(transparent)]
+    Limit(#[from] Exceeded),
 }
 
 #[derive(Clone)]
@@ -27,14 +36,28 @@ pub struct Regex(Arc<fancy_regex::Regex>);
 
 impl Regex {
     pub fn new(pattern: &str, flags: Flags) -> Result<Self, RegexError> {
-        type Compiled = Cache<(String, Flags), Result<Regex, RegexError>>;
-        static COMPILED: LazyLock<Compiled> = LazyLock::new(|| Cache::new(4096));
-        COMPILED.get_with((pattern.to_owned(), flags), || {
-            match fancy_regex::Regex::new(&translate(pattern, flags)) {
-                Ok(regex) => Ok(Self(Arc::new(regex))),
-                Err(error) => Err(RegexError::Invalid(error.to_string())),
-            }
-        })
+        /// With the memory that each takes.
+        type Compiled = Cache<(String, Flags), (Result<Regex, RegexError>, u32)>;
+        static COMPILED: LazyLock<Compiled> = LazyLock::new(|| {
+            Compiled::builder().max_capacity(MAX_COMPILED_BYTES).weigher(|_, (_, bytes)| *bytes).build()
+        });
+        if pattern.len() > MAX_PATTERN_BYTES {
+            return Err(RegexError::TooLong);
+        }
+        let compile = || {
+            let before = meter::held_bytes();
+            let regex = fancy_regex::Regex::new(&translate(pattern, flags));
+            let regex = regex
+                .map(|regex| Self(Arc::new(regex)))
+                .map_err(|error| RegexError::Invalid(error.to_string()));
+            // Searching adds to it.
+            (
+                regex,
+                (meter::held_bytes() - before).clamp(0, 1 << 30) as u32 + (16 << 10) + pattern.len() as u32,
+            )
+        };
+        meter::check()?;
+        COMPILED.get_with((pattern.to_owned(), flags), compile).0
     }
 
     /// `re.match(pattern, text)`, as targets use it.
@@ -45,6 +68,7 @@ impl Regex {
 
     /// The first match that starts at or after the byte offset `from`.
     pub fn search<'t>(&self, text: &'t str, from: usize) -> Result<Option<Captures<'t, str>>, RegexError> {
+        meter::check()?;
         self.0.captures_from_pos(text, from).map_err(|_| RegexError::TooCostly)
     }
 

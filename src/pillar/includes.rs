@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::Compilation;
 use super::sls::Pass;
+use crate::meter;
 use crate::render::MAX_PILLAR_BYTES;
 use crate::source::File;
 use crate::value::merge::{Strategy, nest};
@@ -76,7 +77,7 @@ impl Compilation<'_> {
                 match self.included(pass, &include, &name, defaults)? {
                     // At once, since the next include may lead back to this file.
                     Some(part) if self.settings.includes_override_sls => {
-                        own = self.merge_parts(pass, vec![own, part])
+                        own = self.merge_parts(pass, vec![own, part]).map_err(|cause| refused(&cause))?
                     }
                     part => parts.extend(part),
                 }
@@ -84,7 +85,7 @@ impl Compilation<'_> {
         }
         pass.depth -= 1;
         parts.push(own);
-        Ok(self.merge_parts(pass, parts))
+        self.merge_parts(pass, parts).map_err(|cause| refused(&cause))
     }
 
     /// Salt looks a name up twice, without its leading dots and then as resolved, and merges both finds.
@@ -151,7 +152,7 @@ impl Compilation<'_> {
         }
     }
 
-    fn merge_parts(&mut self, pass: &mut Pass, parts: Vec<Arc<Map>>) -> Arc<Map> {
+    fn merge_parts(&mut self, pass: &mut Pass, parts: Vec<Arc<Map>>) -> Result<Arc<Map>, String> {
         let mut parts = parts.into_iter();
         let mut merged = parts.next().unwrap_or_default();
         for part in parts {
@@ -165,8 +166,9 @@ impl Compilation<'_> {
                 }
             }
             self.merge(&mut merged, &part);
+            meter::check_job().map_err(|limit| limit.to_string())?;
         }
-        merged
+        Ok(merged)
     }
 
     fn warn(&mut self, include: &Include, complaint: &str) {

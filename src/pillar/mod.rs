@@ -157,14 +157,14 @@ impl<'a> Compilation<'a> {
         self.grow(rendered.weight).map_err(|cause| Diagnostic::in_file(file, cause)).map(|()| data)
     }
 
-    fn grow(&mut self, weight: usize) -> Result<(), &'static str> {
+    fn grow(&mut self, weight: usize) -> Result<(), String> {
         self.weight += weight;
         if self.weight > MAX_PILLAR_BYTES {
             return Err(
-                "with this, the pillar takes more than 256 MiB; look for data that aliases or includes repeat",
+                "with this, the pillar takes more than 256 MiB; look for data that aliases or includes repeat".into(),
             );
         }
-        Ok(())
+        meter::check_job().map_err(|limit| limit.to_string())
     }
 
     fn compile_tree(&mut self, top: &top::Top) -> Result<Arc<Map>, Diagnostic> {

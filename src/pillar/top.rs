@@ -6,6 +6,7 @@ use foldhash::{HashMap, HashSet};
 use indexmap::IndexMap;
 
 use super::Compilation;
+use crate::meter;
 use crate::render::{Job, Role};
 use crate::source::File;
 use crate::target::Target;
@@ -117,6 +118,7 @@ impl Compilation<'_> {
                 .iter()
                 .map(|mistake| at_target(format!("this target may match nobody: {mistake}"))),
         );
+        meter::check_job().map_err(|limit| at_target(limit.to_string()))?;
         let mark = self.inputs.mark();
         let is_meant = target.matches(self.inputs).map_err(at_target)?;
         assignment.origin.iter().for_each(|at| self.inputs.note_choice(mark, &at.file, Some(at.line)));
@@ -179,8 +181,10 @@ impl Compilation<'_> {
                     top.optional.entry(env.clone()).or_default().extend(assignment.names.iter().cloned());
                 }
                 let known = top.environments.entry(env.clone()).or_default();
-                let loses_names =
-                    |earlier: &&Assignment| earlier.names.iter().any(|name| !assignment.names.contains(name));
+                let loses_names = |earlier: &&Assignment| {
+                    let kept: HashSet<_> = assignment.names.iter().collect();
+                    earlier.names.iter().any(|name| !kept.contains(name))
+                };
                 if let Some(lost) = known.get(target).filter(loses_names) {
                     let place =
                         lost.origin.as_ref().map_or_else(|| "an earlier top file".into(), Origin::to_string);

@@ -23,6 +23,7 @@ pub use self::gpg::decrypt_tree;
 pub use self::pipeline::apply_renderer;
 use self::python::budget;
 use crate::inputs::{Inputs, Question};
+use crate::meter::{self, Exceeded};
 use crate::source::File;
 use crate::value::{Diagnostic, Exactly, Fingerprint, Map, Value};
 
@@ -129,7 +130,8 @@ impl Renderer {
         }
         inputs.rewind(start);
         self.renders.fetch_add(1, Relaxed);
-        let run = || budget::with_fresh(|| pipeline::run(self, inputs, job, &[]));
+        let refusal = |limit: Exceeded| Diagnostic::in_file(&job.file.name, limit.to_string());
+        let run = || meter::file(|| budget::with_fresh(|| pipeline::run(self, inputs, job, &[])), refusal);
         let (data, render) = inputs.recording(Some(&job.file.name), None, run);
         let weight = data.as_ref().map_or(0, |data| data.weight(MAX_PILLAR_BYTES));
         let rendered = Rendered { data, weight, warnings: render.warnings };

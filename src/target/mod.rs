@@ -8,11 +8,14 @@ mod subdict;
 use self::network::Network;
 use self::subdict::{Comparison, SubdictPattern};
 use crate::inputs::{Data, Inputs};
+use crate::meter;
 use crate::pattern::glob;
 use crate::pattern::regex::{Flags, Regex};
 use crate::value::{Map, Text};
 
 /// A parsed target.
+const MAX_TARGET_BYTES: usize = 4 << 20;
+
 pub struct Target {
     expression: Expression,
     /// Mistakes that Salt passes over in silence, by matching nobody.
@@ -43,6 +46,9 @@ impl Target {
         delimiter: &str,
         nodegroups: &Map,
     ) -> Result<Self, String> {
+        if text.len() > MAX_TARGET_BYTES {
+            return Err("the target is longer than 4 MiB; split it".into());
+        }
         let mut parser = Parser { nodegroups, mistakes: Vec::new() };
         let expression = parser.single(matcher, text, delimiter)?;
         Ok(Self { expression, mistakes: parser.mistakes })
@@ -54,7 +60,11 @@ impl Target {
     }
 
     pub fn matches(&self, minion: &Inputs) -> Result<bool, String> {
-        self.expression.matches(&Candidate { inputs: minion, id: minion.id(), has_pillar: true })
+        let candidate = Candidate { inputs: minion, id: minion.id(), has_pillar: true };
+        meter::file(
+            || self.expression.matches(&candidate),
+            |limit| format!("matching the target fails: {limit}"),
+        )
     }
 
     /// As `salt['match.*']` sees a minion: by any id, and without a pillar.

@@ -36,7 +36,9 @@ pub fn typed_key(name: &str) -> Option<Value> {
     if name == "None" {
         return Some(Value::Null);
     }
-    let trimmed = name.trim();
+    // No such key is longer, and a client could make a long step costly to read as YAML.
+    const MAX_BYTES: usize = 512;
+    let trimmed = Some(name).filter(|name| name.len() <= MAX_BYTES)?.trim();
     let is_grouped_number = name.contains('_') && trimmed.chars().all(|c| c == '_' || c.is_ascii_digit());
     if matches!(trimmed, "" | "---" | "...") || is_grouped_number || name.contains(['\t', '\r', '\n']) {
         return None;

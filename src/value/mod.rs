@@ -76,6 +76,12 @@ impl ParseError {
 /// Tells a reader where a line of its text came from. `&|_| None` keeps no origins.
 pub type Locate<'a> = &'a dyn Fn(u32) -> Option<Origin>;
 
+/// About the most that text takes in JSON or YAML, where a control character becomes `\u0000`.
+pub fn escaped_len(text: &str) -> usize {
+    text.len()
+        + 5 * text.bytes().filter(|byte| byte.is_ascii_control() && !byte.is_ascii_whitespace()).count()
+}
+
 /// The line, counted from 1, that holds the byte at `offset`.
 pub fn line_at(text: &[u8], offset: usize) -> u32 {
     text[..offset.min(text.len())].iter().filter(|&&byte| byte == b'\n').count() as u32 + 1
@@ -122,7 +128,7 @@ impl Value {
             sum
         }
         match self {
-            Self::Str(text) => 24 + text.len(),
+            Self::Str(text) => 24 + escaped_len(text),
             Self::Bytes(bytes) => 24 + bytes.len(),
             Self::BigInt(number) => 24 + number.bits() as usize / 3,
             Self::List(list) => add(64, list.items.iter(), enough),

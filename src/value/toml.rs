@@ -6,6 +6,10 @@ use ::toml::de::{DeTable, DeValue};
 use super::{Entry, Locate, Map, ParseError, Value, line_at, python};
 
 pub fn load(text: &str, locate: Locate) -> Result<Value, ParseError> {
+    // The parser cannot be metered, and takes a hundred times the memory of dense text.
+    if text.len() > 4 << 20 {
+        return Err(ParseError::new(1, "this is more than 4 MiB of TOML; split it, or use YAML or JSON"));
+    }
     let table = DeTable::parse(text).map_err(|error| {
         let line = line_at(text.as_bytes(), error.span().map_or(0, |span| span.start));
         ParseError::new(line, format!("invalid TOML: {}", super::Confidential(error.message())))

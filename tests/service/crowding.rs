@@ -121,3 +121,28 @@ fn a_client_that_keeps_pillard_waiting_is_closed() {
         .unwrap();
     assert_eq!(&answer, b"HTTP/1.1 431");
 }
+
+#[test]
+fn a_minion_that_neither_sends_its_reports_nor_reads_its_answers_ties_up_little() {
+    let site = Site::with_sls("a: {{ grains.a }}");
+    let server = Server::start(&mut wrapped(
+        &site.serving(),
+        Command::new("prlimit").arg(format!("--as={}", 1 << 30)),
+    ));
+    let large = |a| serde_json::json!({"a": a, "padding": "x".repeat(4_000_000)}).to_string();
+    server.report("hog", &large(1));
+    let openings = [
+        "GET /minions/hog/grains HTTP/1.1\r\n\r\n",
+        "PUT /minions/hog/grains HTTP/1.1\r\ncontent-length: 4194304\r\n\r\n",
+    ];
+    let mut hogs: Vec<_> = (0..600).map(|n| server.send(openings[n % 2])).collect();
+    assert_eq!(server.report("web1", &large(2)).status, 204);
+    assert_eq!(
+        (server.pillar("web1").json()["a"].clone(), server.get("/minions/web1/grains").status),
+        (2.into(), 200)
+    );
+    // Had the others waited for them, they would have been closed by now.
+    let last = hogs.last_mut().unwrap();
+    last.set_nonblocking(true).unwrap();
+    assert_eq!(last.read(&mut [0]).unwrap_err().kind(), std::io::ErrorKind::WouldBlock);
+}

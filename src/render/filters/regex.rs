@@ -30,7 +30,7 @@ impl From<RegexError> for Error {
 }
 
 fn compile(pattern: &Obj, [ignore_case, multiline]: [Option<Obj>; 2], anchored: bool) -> Result<Regex> {
-    budget::spend(20).and_then(|()| budget::check_meter())?;
+    budget::spend(20)?;
     let flags =
         Flags { ignore_case: ignore_case.flag_or(false)?, multiline: multiline.flag_or(false)?, anchored };
     Ok(Regex::new(pattern.expect_str()?, flags)?)
@@ -60,7 +60,7 @@ fn replace(text: Obj, args: Args) -> Result<Obj> {
         let whole = found.get(0).map_or(from..from, |whole| whole.range());
         out.push_str(text.get(copied..whole.start).unwrap_or_default());
         expand(replacement.expect_str()?, &regex, &found, &mut out)?;
-        budget::spend(10).and_then(|()| budget::check_meter())?;
+        budget::spend(10)?;
         copied = whole.end;
         // After an empty match, the next may not start in the same place.
         from = whole.end

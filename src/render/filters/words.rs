@@ -25,6 +25,7 @@ pub(super) fn find(name: &str) -> Option<Filter> {
         "path_join" => |value, mut args| {
             args.take("use_posixpath");
             let parts = args.after(value).all_positional()?;
+            budget::check_text(parts.iter().filter_map(Obj::as_str).map(str::len).sum())?;
             let parts = parts
                 .iter()
                 .map(|part| part.expect_str().map(path::normalize))

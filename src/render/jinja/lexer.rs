@@ -5,6 +5,7 @@ use minijinja::syntax::SyntaxConfig;
 use num_bigint::BigInt;
 
 use super::syntax::Headless;
+use crate::meter;
 use crate::value::{ParseError, Value, line_at};
 
 #[derive(Clone, PartialEq)]
@@ -93,6 +94,7 @@ pub fn tokenize<'s>(
             Raw::Float(number) => Token::Literal(Value::Float(number)),
             _ => Token::Symbol(spelling),
         };
+        meter::tick(1).map_err(|limit| ParseError { line, cause: limit.to_string() })?;
         tokens.push((token, line));
     }
     tokens.push((Token::End, line_of(end.saturating_sub(1))));

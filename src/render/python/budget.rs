@@ -31,7 +31,7 @@ thread_local! {
 pub fn with_fresh<T>(render: impl FnOnce() -> T) -> T {
     // Under `pillar.items()`, another render is waiting for this one.
     let outer = (STEPS_LEFT.replace(MAX_STEPS), DEPTH.replace(0), CYCLIC.take());
-    let result = meter::file(|| with_stack(render));
+    let result = with_stack(render);
     CYCLIC.replace(outer.2).iter().filter_map(Weak::upgrade).for_each(|value| value.clear());
     STEPS_LEFT.set(outer.0);
     DEPTH.set(outer.1);

@@ -4,7 +4,7 @@ use foldhash::HashMap;
 
 use super::{Dict, Obj, Result, SeqKind, budget, fail};
 use crate::value::json::sorted_entries;
-use crate::value::{MAX_DEPTH, Map, Value};
+use crate::value::{MAX_DEPTH, Map, Value, escaped_len};
 
 impl Obj {
     /// A copy that the template owns.
@@ -46,7 +46,7 @@ struct Freezer {
 
 impl Freezer {
     fn freeze(&mut self, value: &Obj, depth: usize) -> Result<Value> {
-        self.bytes += 8 + value.as_str().map_or(0, str::len);
+        self.bytes += 8 + value.as_str().map_or(0, escaped_len);
         budget::check_text(self.bytes)?;
         budget::spend(4)?;
         if let Some(scalar) = value.scalar() {

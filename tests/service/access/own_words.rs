@@ -27,6 +27,7 @@ fn a_template_cannot_be_led_to_run_a_grain_or_to_leave_a_folder() {
             "ok",
             "{{ salt.cmd.run('touch @ROOT@/ran') }}",
         ),
+        (r#"a: {{ salt.cmd.shell("echo \"'" ~ grains.x ~ "'\"") }}"#, "ok", "$(touch @ROOT@/ran)"),
         ("#!jinja|jinja|yaml\na: {{ grains.x }}", "ok", "{{ salt.cmd.run('touch @ROOT@/ran') }}"),
         ("a: {{ salt.file.read('@ROOT@/keys/' ~ grains.x) }}", "ok", "../master.yaml"),
     ] {

@@ -147,8 +147,10 @@ pub fn capitalize(text: &str) -> String {
 
 fn stripped(args: Args) -> Result<impl Fn(char) -> bool> {
     let ([], [chars]) = args.bind([], ["chars"])?;
-    let chars = chars.map(|chars| chars.expect_str().map(str::to_owned)).transpose()?;
-    Ok(move |c| chars.as_ref().map_or_else(|| is_space(c), |chars| chars.contains(c)))
+    let chars = chars
+        .map(|chars| chars.expect_str().map(|chars| chars.chars().unique().collect::<foldhash::HashSet<_>>()))
+        .transpose()?;
+    Ok(move |c| chars.as_ref().map_or_else(|| is_space(c), |chars| chars.contains(&c)))
 }
 
 /// A negative `count` replaces all.
