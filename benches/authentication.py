@@ -1,7 +1,8 @@
 """Compares the CPU that a 304 costs an open server, one that checks tokens and one that checks minion keys.
 
 Each has the same fleet, and `wrk` asks for every minion in turn, with that minion's own token and ETag.
-The servers take turns in short rounds. Exits 1 if an answer is not a 304 or the aim is missed.
+The servers have one core and `wrk` another, and they take turns in short rounds, so that the machine's
+changing speed cancels out. Exits 1 if an answer is not a 304 or the aim is missed.
 """
 
 import argparse
@@ -56,6 +57,10 @@ def token(algorithm: str, sign: Callable[[bytes], bytes], minion: str) -> str:
     return (signed + b"." + encoded(sign(signed))).decode()
 
 
+def on_core(index: int) -> list[str]:
+    return ["taskset", "--cpu-list", str(sorted(os.sched_getaffinity(0))[index])]
+
+
 @dataclass
 class Server:
     process: subprocess.Popen[bytes]
@@ -69,6 +74,7 @@ class Server:
     def microseconds_a_request(self, script: Path, seconds: int) -> float:
         before = self.cpu_seconds()
         command = [
+            *on_core(0),
             "wrk",
             "-t1",
             "-c64",
@@ -90,7 +96,7 @@ def serving(
 ) -> Iterator[Server]:
     """A server that has been asked once for each minion."""
     log, requests = folder / f"{name}.log", folder / f"{name}.requests"
-    command = [str(binary), "serve", "--config", str(folder / "master.yaml"), "--listen", "127.0.0.1:0"]
+    command = [*on_core(-1), str(binary), "serve", "--config", str(folder / "master.yaml"), "--listen", "127.0.0.1:0"]
     variables = {
         **os.environ,
         **variables,
@@ -148,8 +154,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("binary", type=Path)
     parser.add_argument("--minions", type=int, default=10_000)
-    parser.add_argument("--rounds", type=int, default=15)
-    parser.add_argument("--seconds", type=int, default=2)
+    parser.add_argument("--rounds", type=int, default=40)
+    parser.add_argument("--seconds", type=int, default=1)
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as name, contextlib.ExitStack() as running:
         folder, script = Path(name), Path(name) / "requests.lua"

@@ -5,15 +5,16 @@ use std::sync::Arc;
 
 use foldhash::HashSet;
 use jsonwebtoken::{Algorithm, DecodingKey, get_current_timestamp};
-use moka::sync::Cache;
+use quick_cache::Weighter;
+use quick_cache::sync::Cache;
 use tokio_rustls::rustls::ServerConfig;
 
-use super::minion_keys::KeyFile;
+use super::minion_keys::Key;
 use super::token::Claims;
 use super::{Caller, Rejection, Role, Secrets, certificate, revocation};
 use crate::config::Access;
 use crate::source::AccessFiles;
-use crate::value::Diagnostic;
+use crate::value::{Diagnostic, Fingerprint};
 
 const MAX_TOKEN_BYTES: usize = 4096;
 const MAX_REMEMBERED_BYTES: u64 = 64 << 20;
@@ -29,14 +30,33 @@ pub struct Credentials {
     pub(super) files: Arc<AccessFiles>,
     revoked: HashSet<String>,
     minion_keys: Option<PathBuf>,
-    /// Spares a token that comes again the check of its signature.
-    proofs: Cache<Vec<u8>, Arc<Proof>, foldhash::quality::RandomState>,
+    /// Spares a token that comes again the check of its signature. Not moka, whose look-up costs more.
+    proofs: Cache<Box<[u8]>, Proof, BySize>,
 }
 
-struct Proof {
-    caller: Arc<Caller>,
-    expires: u64,
-    key: Option<KeyFile>,
+#[derive(Clone)]
+pub struct Proof {
+    pub caller: Arc<Caller>,
+    /// The last second since 1970 in which it counts.
+    pub expires: u64,
+    key: Option<KeySeen>,
+}
+
+/// The minion's key that a token was checked with.
+#[derive(Clone, Copy)]
+struct KeySeen {
+    content: Fingerprint,
+    /// The count of its folder's events, if that tells of each change to it.
+    at: Option<u64>,
+}
+
+#[derive(Clone)]
+struct BySize;
+
+impl Weighter<Box<[u8]>, Proof> for BySize {
+    fn weight(&self, token: &Box<[u8]>, _: &Proof) -> u64 {
+        256 + token.len() as u64
+    }
 }
 
 impl Credentials {
@@ -63,10 +83,6 @@ impl Credentials {
                 last?.tls.clone()
             },
         );
-        let proofs = Cache::builder()
-            .max_capacity(MAX_REMEMBERED_BYTES)
-            .weigher(|token: &Vec<u8>, _| 400 + token.len() as u32)
-            .eviction_policy(moka::policy::EvictionPolicy::lru());
         let credentials = Self {
             problems: errors.iter().cloned().chain(mistakes).chain(secrets.weakness()).collect(),
             secrets,
@@ -74,33 +90,42 @@ impl Credentials {
             files: files.clone(),
             revoked,
             minion_keys: access.minion_keys.clone(),
-            proofs: proofs.build_with_hasher(Default::default()),
+            proofs: Cache::with_weighter(100_000, MAX_REMEMBERED_BYTES, BySize),
         };
         (credentials, errors)
     }
 
-    pub fn identify(&self, token: &[u8]) -> Result<Arc<Caller>, Rejection> {
+    /// `key_events` counts what has happened in the folder of minion keys, if that is known for now.
+    pub fn identify(&self, token: &[u8], key_events: Option<u64>) -> Result<Proof, Rejection> {
         let proof = match self.proofs.get(token) {
-            Some(proof) if proof.key.as_ref().is_none_or(KeyFile::is_unchanged) => proof,
-            _ => {
-                let proof = Arc::new(self.prove(token)?);
+            Some(proof) if proof.key.is_none_or(|key| key.at.is_some() && key.at == key_events) => proof,
+            earlier => {
+                let proof = self.prove(token, earlier, key_events)?;
                 self.proofs.insert(token.into(), proof.clone());
                 proof
             }
         };
-        if get_current_timestamp() > proof.expires {
-            Err(Rejection::Expired)
-        } else {
-            Ok(proof.caller.clone())
-        }
+        if get_current_timestamp() > proof.expires { Err(Rejection::Expired) } else { Ok(proof) }
     }
 
-    fn prove(&self, token: &[u8]) -> Result<Proof, Rejection> {
+    fn prove(
+        &self,
+        token: &[u8],
+        earlier: Option<Proof>,
+        key_events: Option<u64>,
+    ) -> Result<Proof, Rejection> {
         let said = (token.len() <= MAX_TOKEN_BYTES).then(|| Claims::unverified(token)).flatten();
         let (claims, key) = match said {
             Some((Algorithm::HS256, _)) => (self.signed_by_a_secret(token)?, None),
             Some((Algorithm::RS256, said)) => {
-                self.signed_by_minion(token, &said.name).map(|(claims, key)| (claims, Some(key)))?
+                let key = self.accepted_key(&said.name).ok_or(Rejection::Invalid)?;
+                let seen = KeySeen {
+                    content: Fingerprint::of_bytes(&key.pem),
+                    at: key_events.filter(|_| !key.is_linked),
+                };
+                let is_proven =
+                    earlier.and_then(|proof| proof.key).is_some_and(|it| it.content == seen.content);
+                (if is_proven { said } else { signed_by_minion(token, &key)? }, Some(seen))
             }
             _ => return Err(Rejection::Invalid),
         };
@@ -118,18 +143,16 @@ impl Credentials {
             .unwrap_or(Err(Rejection::Invalid))
     }
 
-    fn signed_by_minion(&self, token: &[u8], id: &str) -> Result<(Claims, KeyFile), Rejection> {
-        let accepted = self
-            .minion_keys
-            .as_ref()
-            .zip(id.parse().ok())
-            .and_then(|(folder, id)| KeyFile::read(folder, &id));
-        let (file, key) = accepted.ok_or(Rejection::Invalid)?;
-        let claims = Claims::verified(token, Algorithm::RS256, &key)?;
-        if claims.role != Role::Minion || claims.expires > get_current_timestamp() + MAX_OWN_LIFETIME_SECONDS
-        {
-            return Err(Rejection::Overreaching);
-        }
-        Ok((claims, file))
+    fn accepted_key(&self, id: &str) -> Option<Key> {
+        Key::read(self.minion_keys.as_ref()?, &id.parse().ok()?)
     }
+}
+
+fn signed_by_minion(token: &[u8], key: &Key) -> Result<Claims, Rejection> {
+    let key = DecodingKey::from_rsa_pem(&key.pem).map_err(|_| Rejection::Invalid)?;
+    let claims = Claims::verified(token, Algorithm::RS256, &key)?;
+    if claims.role != Role::Minion || claims.expires > get_current_timestamp() + MAX_OWN_LIFETIME_SECONDS {
+        return Err(Rejection::Overreaching);
+    }
+    Ok(claims)
 }

@@ -1,49 +1,32 @@
 //! Salt's folder of accepted public keys, with a file for each minion.
 //!
-//! A key's file is looked at on each use. That needs no watch for each of 100,000 keys, and a key that
-//! is gone or half-written opens nothing.
+//! The folder has one watch. While that reports nothing, a key stays as it was read. Otherwise its file is
+//! read on each use, and a key that is gone or half-written opens nothing.
 
-use std::fs::{self, Metadata};
+use std::fs;
 use std::io::ErrorKind;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Once;
-
-use jsonwebtoken::{DecodingKey, get_current_timestamp};
 
 use crate::fleet::MinionId;
 use crate::value::{Diagnostic, FileName};
 
 const MAX_KEY_BYTES: u64 = 16 << 10;
 
-/// A file's times come from a coarse clock, so a second change in the same tick may not show in them.
-const CLOCK_TICK_SECONDS: u64 = 2;
-
-/// The state of a key's file when it was read.
-pub(super) struct KeyFile {
-    path: PathBuf,
-    /// `None` if the file was too new to tell its next change by.
-    stamp: Option<Stamp>,
+pub(super) struct Key {
+    pub pem: Vec<u8>,
+    /// It can be changed by another path, which the folder's watch does not see.
+    pub is_linked: bool,
 }
 
-type Stamp = (u64, u64, i64, i64);
-
-fn stamp(found: &Metadata) -> Stamp {
-    (found.dev(), found.ino(), found.ctime(), found.ctime_nsec())
-}
-
-impl KeyFile {
-    pub fn read(folder: &Path, id: &MinionId) -> Option<(Self, DecodingKey)> {
+impl Key {
+    pub fn read(folder: &Path, id: &MinionId) -> Option<Self> {
         let path = folder.join(id.as_text().as_str());
         let found =
             fs::metadata(&path).ok().filter(|found| found.is_file() && found.len() <= MAX_KEY_BYTES)?;
-        let has_aged = get_current_timestamp().saturating_sub_signed(found.ctime()) >= CLOCK_TICK_SECONDS;
         let pem = fs::read(&path).inspect_err(|error| warn_if_closed(&path, error)).ok()?;
-        Some((Self { path, stamp: has_aged.then(|| stamp(&found)) }, DecodingKey::from_rsa_pem(&pem).ok()?))
-    }
-
-    pub fn is_unchanged(&self) -> bool {
-        self.stamp.is_some_and(|then| fs::metadata(&self.path).is_ok_and(|now| stamp(&now) == then))
+        Some(Self { pem, is_linked: found.nlink() > 1 || path.is_symlink() })
     }
 }
 

@@ -90,7 +90,11 @@ impl Pass {
         };
         let unchanged = app.fleet.source().if_unchanged();
         let credentials = app.credentials(unchanged.as_deref()).await?;
-        let caller = token.map_or_else(|| Ok(Caller::Anyone.into()), |token| credentials.identify(token));
+        let key_events = unchanged.is_some().then(|| app.fleet.source().key_events());
+        let caller = token.map_or_else(
+            || Ok(Caller::Anyone.into()),
+            |token| credentials.identify(token, key_events).map(|proof| proof.caller),
+        );
         let caller = caller.map_err(|rejection| refuse(Code::Unauthenticated, &rejection.to_string()))?;
         Ok(Self { caller, credentials, unchanged })
     }

@@ -22,15 +22,19 @@ pub fn normalize(path: &str) -> String {
         2 => "//",
         _ => "/",
     };
-    let mut steps = Vec::new();
+    let mut normal = root.to_owned();
     for step in path.split('/').filter(|step| !matches!(*step, "" | ".")) {
-        match (step, steps.last()) {
-            ("..", None) if !root.is_empty() => {}
-            ("..", Some(&last)) if last != ".." => _ = steps.pop(),
-            _ => steps.push(step),
+        let steps = &normal[root.len()..];
+        match step {
+            ".." if steps.is_empty() && !root.is_empty() => {}
+            ".." if !matches!(split(steps).1, "" | "..") => {
+                normal.truncate(root.len() + split(steps).0.len())
+            }
+            _ if steps.is_empty() => normal += step,
+            _ => normal.extend(["/", step]),
         }
     }
-    if root.is_empty() && steps.is_empty() { ".".into() } else { root.to_owned() + &steps.join("/") }
+    if normal.is_empty() { ".".into() } else { normal }
 }
 
 /// The normal form of a relative path, empty for the root itself, unless it leads out of the root.
@@ -38,5 +42,24 @@ pub fn below_root(path: &str) -> Option<String> {
     match normalize(path) {
         normal if normal == "." => Some(String::new()),
         normal => (!matches!(normal.split('/').next(), Some("" | ".."))).then_some(normal),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn normalizes_as_python_does() {
+        for (path, normal) in [
+            ("", "."),
+            ("a/..", "."),
+            ("a//b/./c/", "a/b/c"),
+            ("../../a/../b", "../../b"),
+            ("a/b/../../../c", "../c"),
+            ("/../a/b/..", "/a"),
+            ("//a/../..", "//"),
+            ("///a", "/a"),
+        ] {
+            assert_eq!(super::normalize(path), normal, "{path}");
+        }
     }
 }

@@ -278,6 +278,7 @@ impl RecordingDisk<'_> {
     }
 
     fn access_files(&mut self, access: &Access) -> AccessFiles {
+        access.minion_keys.iter().for_each(|folder| _ = self.tree(folder, Extent::Activity));
         AccessFiles::read(access, |path| self.tree(path, Extent::File))
     }
 

@@ -17,7 +17,7 @@ mod tree;
 
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
@@ -50,6 +50,7 @@ pub struct Source {
     /// False from before events are taken off the queue until their snapshot is published.
     is_at_rest: AtomicBool,
     latest: ArcSwap<Snapshot>,
+    key_events: AtomicU64,
     published: (Mutex<()>, Condvar),
     service: Arc<ServiceConfig>,
 }
@@ -73,6 +74,7 @@ impl Source {
             latest: ArcSwap::new(assembler.catch_up(|_| None).snapshot),
             event_queue: assembler.mirror.event_queue(),
             is_at_rest: AtomicBool::new(assembler.mirror.is_at_rest()),
+            key_events: assembler.mirror.activity.into(),
             mounts: Mutex::new(mounts),
             published: Default::default(),
             service: Arc::new(assembler.service.clone()),
@@ -89,6 +91,11 @@ impl Source {
         // In this order: an event that has left the queue has already cleared the flag.
         let is_queue_empty = rustix::io::ioctl_fionread(self.event_queue.as_ref()?) == Ok(0);
         (is_queue_empty && self.is_at_rest.load(SeqCst)).then(|| self.latest.load_full())
+    }
+
+    /// How many events the folder `minion_keys` has had. It has them all once [`Self::if_unchanged`] gave a snapshot.
+    pub fn key_events(&self) -> u64 {
+        self.key_events.load(SeqCst)
     }
 
     /// The barrier: a view with every change made before this call. If `wanted_env` names an
@@ -109,6 +116,7 @@ impl Source {
     fn publish(&self, assembler: &mut Assembler, wanted_env: impl Fn(&Settings) -> Option<String>) -> View {
         let view = assembler.catch_up(wanted_env);
         let previous = self.latest.swap(view.snapshot.clone());
+        self.key_events.store(assembler.mirror.activity, SeqCst);
         self.is_at_rest.store(assembler.mirror.is_at_rest(), SeqCst);
         if previous.generation != view.snapshot.generation {
             let _waiters_are_asleep = self.published.0.lock();

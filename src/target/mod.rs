@@ -13,9 +13,12 @@ use crate::pattern::glob;
 use crate::pattern::regex::{Flags, Regex};
 use crate::value::{Map, Text};
 
-/// A parsed target.
 const MAX_TARGET_BYTES: usize = 4 << 20;
 
+/// Of a grain or pillar target. Each may be a call deeper.
+const MAX_STEPS: usize = 200;
+
+/// A parsed target.
 pub struct Target {
     expression: Expression,
     /// Mistakes that Salt passes over in silence, by matching nobody.
@@ -100,6 +103,13 @@ impl Parser<'_> {
             SubdictPattern::new(data, text, delimiter, comparison).map(Expression::Subdict)
         };
         let parsed = match matcher {
+            "grain" | "grain_pcre" | "pillar" | "pillar_pcre" | "pillar_exact"
+                if [delimiter, ":"].iter().any(|it| text.matches(it).nth(MAX_STEPS).is_some()) =>
+            {
+                return Err(format!(
+                    "the target has more than {MAX_STEPS} steps, which no data is deep enough for; shorten it"
+                ));
+            }
             "compound" => return self.compound(text.split_whitespace().map(Text::from).collect()),
             "nodegroup" => return self.nodegroup_words(text).and_then(|words| self.nodegroup(words)),
             "pcre" => {

@@ -1,6 +1,7 @@
 //! Grain and pillar targets such as `os:Debian`, where any delimiter may be the one before the value.
 
 use crate::inputs::{Data, Inputs};
+use crate::meter;
 use crate::pattern::glob;
 use crate::pattern::regex::Regex;
 use crate::value::{Map, Text, Value, lookup};
@@ -67,7 +68,8 @@ impl Comparison {
 
     /// A mapping matches by a key's name, by a path below it, or after `*:` by any value at any depth.
     fn in_mapping(self, mapping: &Value, pattern: &str) -> bool {
-        let Value::Map(map) = mapping else { return false };
+        // Wildcards in a row try each way down, of which there can be very many.
+        let (Value::Map(map), Ok(())) = (mapping, meter::tick(1)) else { return false };
         let after_wildcard = pattern.strip_prefix("*:");
         let pattern = after_wildcard.unwrap_or(pattern);
         let in_value = |(_, value): (&Value, &Value)| match value {

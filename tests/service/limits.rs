@@ -61,6 +61,19 @@ fn runaway_templates_are_refused() {
 }
 
 #[test]
+fn a_target_of_many_steps_is_refused() {
+    let site = Site::with_sls("a: 1");
+    site.write("pillar/top.sls", format!("base:\n  ? 'G@{}x'\n  : [main]", "*:".repeat(100_000)));
+    compile_within_a_gibibyte(&site).refuses_with(&["top.sls:2", "200 steps"]);
+}
+
+#[test]
+fn a_path_of_many_steps_takes_no_more_memory_than_its_text() {
+    let site = Site::with_sls("a: {{ ('a/' * 30000000) | path_join('b') | length }}");
+    assert_eq!(compile_within_a_gibibyte(&site).json()["a"], 60_000_001);
+}
+
+#[test]
 fn a_deep_value_is_freed_without_overflowing_the_stack() {
     let sls =
         "{% set n = namespace(x=0) %}{% for _ in range(99999) %}{% set n.x = [{'k': n.x}] %}{% endfor %}a: 1";

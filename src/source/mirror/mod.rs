@@ -44,6 +44,8 @@ pub struct Mirror {
     unsettled: BTreeSet<Place>,
     /// Grows whenever a copy changes that has been handed out.
     version: u64,
+    /// Grows with each event in a folder of [`Extent::Activity`].
+    pub activity: u64,
     on_demand: OnDemand,
     /// Whether the configuration and the inventory have been read once.
     pub has_started: bool,
@@ -77,7 +79,17 @@ impl Mirror {
             other => (other, None),
         };
         let (copies, changes, unsettled, on_demand) = Default::default();
-        Self { vigilance, watcher, copies, changes, unsettled, version: 0, on_demand, has_started: false }
+        Self {
+            vigilance,
+            watcher,
+            copies,
+            changes,
+            unsettled,
+            version: 0,
+            activity: 0,
+            on_demand,
+            has_started: false,
+        }
     }
 
     /// The copy of `subject`, which is kept up to date from now on.
@@ -251,6 +263,7 @@ impl Mirror {
     }
 
     fn note(&mut self, place: Place, event: Event) {
+        self.activity += u64::from(place.subject.extent == Extent::Activity);
         self.changes
             .entry(place)
             .and_modify(|change| change.note(event))

@@ -21,6 +21,8 @@ pub enum Extent {
     Listing,
     /// A folder and the content of all below it.
     Tree,
+    /// Nothing is copied: the mirror counts what happens in the folder, with one watch however full it is.
+    Activity,
     /// These three are mirrored once a compile asks for them: what is at the path, the names and kinds
     /// in a folder, and a file's bytes.
     Kind,
@@ -54,8 +56,12 @@ impl Place {
         Self { subject: self.subject.clone(), path: path.to_owned() }
     }
 
+    /// The place that an event about this name in the folder marks.
     /// `None` for names that hold no pillar: git's folder, Kubernetes' `..data`, and what is not text.
     pub(super) fn child(&self, name: &OsStr) -> Option<Self> {
+        if self.subject.extent == Extent::Activity {
+            return Some(self.clone());
+        }
         let is_shown = |name: &&str| {
             self.subject.extent == Extent::Entries || *name != ".git" && !name.starts_with("..")
         };

@@ -98,6 +98,10 @@ impl<'a> Scanner<'a> {
         };
         match extent {
             Extent::Kind => unopened(),
+            Extent::Activity => {
+                self.watch(path, Role::Folder, place);
+                Ok(None)
+            }
             Extent::Entries if !place.path.is_empty() => unopened(),
             Extent::File | Extent::Content if kind.is_dir() => Ok(Some(Node::Folder)),
             Extent::Listing if !place.path.is_empty() => Ok(Some(Node::Other)),

@@ -1,12 +1,13 @@
 //! A minion proves itself with its Salt key, which the real `salt-key` makes, accepts and deletes.
 
+use std::fs;
 use std::process::Command;
 
 use jsonwebtoken::{Algorithm, EncodingKey};
 use serde_json::json;
 
 use super::{in_seconds, signed, site};
-use crate::support::{Run, Site, eventually, repository};
+use crate::support::{Run, Site, repository};
 
 fn salt_key(site: &Site, args: &[&str]) {
     let mut command = Command::new(repository("target/venv/bin/salt-key"));
@@ -59,18 +60,30 @@ fn an_accepted_key_opens_its_own_pillar_until_salt_key_deletes_it() {
         assert_eq!(status(&forged, "web1"), 401);
     }
 
-    // Only the proof of a key that is some seconds old is remembered, so both ways are tried.
-    let aged = in_seconds(2);
-    eventually(|| in_seconds(0) >= aged);
-    for _ in 0..3 {
+    for _ in 0..20 {
         assert_eq!([status(&token, "web1"), status(&token, "web1")], [200, 200]);
         site.write("pki/minions/web1", site.read("web2.pub"));
         assert_eq!(status(&token, "web1"), 401);
         site.write("pki/minions/web1", site.read("web1.pub"));
     }
-    let aged = in_seconds(2);
-    eventually(|| in_seconds(0) >= aged);
     assert_eq!(status(&token, "web1"), 200);
     salt_key(&site, &["--delete", "web1"]);
     assert_eq!(status(&token, "web1"), 401);
+
+    // Each changes the key with no event in its folder.
+    let ways: [(&dyn Fn(), &dyn Fn()); 3] = [
+        (&|| site.link("pki/minions/web1", "../../elsewhere"), &|| site.write("elsewhere", "")),
+        (&|| fs::hard_link(site.path("elsewhere"), site.path("pki/minions/web1")).unwrap(), &|| {
+            site.write("elsewhere", "")
+        }),
+        (&|| site.write("pki/minions/web1", site.read("web1.pub")), &|| site.rename("pki", "old")),
+    ];
+    for (accept, withdraw) in ways {
+        site.write("elsewhere", site.read("web1.pub"));
+        accept();
+        (0..20).for_each(|_| assert_eq!(status(&token, "web1"), 200));
+        withdraw();
+        assert_eq!(status(&token, "web1"), 401);
+        _ = fs::remove_file(site.path("pki/minions/web1"));
+    }
 }
