@@ -108,3 +108,11 @@ overwrite-in-an-include-cycle:
       ipv4:
       - 192.0.2.1
     saltenv: base
+a-view-cannot-be-copied:
+  about: Python's deepcopy refuses a dict's views, and so does each function that copies.
+  files:
+    pillar/top.sls: "base: {'*': [{{ grains.id }}]}"
+    pillar/merge.sls: "v: {{ salt.defaults.merge({'z': {'a': 1}.items()}, none, true, false) | length }}"
+    pillar/merge-all.sls: "v: {{ salt.slsutil.merge_all([{'z': [{'a': 1}.keys()]}, {}, {}]) | length }}"
+    pillar/in-place.sls: "v: {{ salt.defaults.merge({'z': {'a': 1}.values()}, {'y': 1}) | length }}"
+  minions: [{id: merge}, {id: merge-all}, {id: in-place}]

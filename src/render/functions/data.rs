@@ -69,6 +69,7 @@ pub fn deep_copy(value: &Obj) -> Result<Obj> {
             copy.expect_dict()?.is_ordered.set(dict.is_ordered.get());
             Ok(copy)
         }
+        Obj::View(..) => fail!("a dict's keys, values or items cannot be copied; add `| list`"),
         _ => Ok(value.clone()),
     })
 }
