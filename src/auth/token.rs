@@ -76,6 +76,10 @@ impl Claims {
         )
     }
 
+    pub fn signed_by_minion(&self, private_pem: &[u8]) -> jsonwebtoken::errors::Result<String> {
+        jsonwebtoken::encode(&Header::new(Algorithm::RS256), self, &EncodingKey::from_rsa_pem(private_pem)?)
+    }
+
     /// What a token says of itself, which is only good for finding its key or its id.
     pub fn unverified(token: &[u8]) -> Option<(Algorithm, Self)> {
         jsonwebtoken::dangerous::insecure_decode(token).ok().map(|data| (data.header.alg, data.claims))

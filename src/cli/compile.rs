@@ -1,7 +1,7 @@
 //! `pillard compile`
 
 use std::io::{self, ErrorKind, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use clap::builder::NonEmptyStringValueParser;
@@ -9,15 +9,15 @@ use indexmap::IndexSet;
 use rayon::prelude::*;
 
 use super::site::SiteArgs;
-use super::{Refused, say};
+use super::{Refused, environment, say};
 use crate::fleet::{Patience, await_remotes};
 use crate::inputs::{Environments, Grains, Host, World};
 use crate::pillar::{self, check_environments, site_warnings};
 use crate::render::Renderer;
-use crate::source::{File, Snapshot, Source, Vigilance, read_mapping};
+use crate::source::{Snapshot, Source, Vigilance, read_grains};
 use crate::value::json::{self, Style};
 use crate::value::yaml::{self, Layout};
-use crate::value::{Diagnostic, FileName, Map, Text, Value, lookup};
+use crate::value::{Diagnostic, Map, Text, Value, lookup};
 
 /// Print a minion's pillar, as Salt would compile it
 #[derive(clap::Args)]
@@ -64,10 +64,6 @@ pub struct Args {
 enum Output {
     Json,
     Yaml,
-}
-
-fn environment(name: &str) -> Result<String, crate::inputs::InvalidEnvironment> {
-    Environments::new(Some(name), None).map(|_| name.to_owned())
 }
 
 pub fn run(args: &Args) -> Result<(), Refused> {
@@ -129,13 +125,6 @@ fn minions(args: &Args, snapshot: &Snapshot) -> Result<Vec<Minion>, Diagnostic> 
             Ok(inventory.minions.iter().map(|(id, grains)| (id.clone(), Some(grains.clone()))).collect())
         }
     }
-}
-
-fn read_grains(path: &Path) -> Result<Arc<Map>, Diagnostic> {
-    let name = FileName::standalone(path);
-    let bytes = std::fs::read(path)
-        .map_err(|error| Diagnostic::in_file(&name, format!("cannot be read: {error}; check --grains")))?;
-    read_mapping(&File::new(name, bytes), "`grain: value`")
 }
 
 struct Outcome {

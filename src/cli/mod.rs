@@ -1,6 +1,9 @@
 //! The command line. Data goes to standard output and messages to standard error.
 
+mod agent;
 mod compile;
+mod get;
+mod remote;
 mod serve;
 mod site;
 mod token;
@@ -8,9 +11,11 @@ mod token;
 use std::fmt::Display;
 use std::io::Write;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use clap::Parser;
 
+use crate::inputs::{Environments, InvalidEnvironment};
 use crate::source::git;
 
 /// Compiles SaltStack pillar and serves it over HTTP, never stale.
@@ -22,6 +27,8 @@ enum Command {
     Serve(serve::Args),
     Compile(compile::Args),
     Token(token::Args),
+    Get(get::Args),
+    Agent(agent::Args),
 }
 
 /// The command did not do its job, and has said why.
@@ -36,6 +43,8 @@ pub fn run() -> ExitCode {
         Command::Serve(args) => serve::run(args),
         Command::Compile(args) => compile::run(&args),
         Command::Token(args) => token::run(args),
+        Command::Get(args) => get::run(args),
+        Command::Agent(args) => agent::run(args),
     };
     git::end_running_commands();
     outcome.map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
@@ -56,4 +65,25 @@ fn say(level: &str, message: impl Display) {
     }
     // With standard error closed, there is nowhere to say so.
     _ = writeln!(std::io::stderr(), "{level}: {line}");
+}
+
+/// For the commands that keep running.
+fn start_log() {
+    tracing_subscriber::fmt()
+        .with_writer(std::io::stderr)
+        .with_target(false)
+        .log_internal_errors(false)
+        .init();
+}
+
+fn duration(text: &str) -> Result<Duration, &'static str> {
+    const LONGEST: Duration = Duration::from_secs(100 * 366 * 24 * 3600);
+    let parsed = humantime::parse_duration(text).ok();
+    parsed
+        .filter(|time| (Duration::from_secs(1)..=LONGEST).contains(time))
+        .ok_or("give 1s to 100y, with its unit, as in `12h` or `90d`")
+}
+
+fn environment(name: &str) -> Result<String, InvalidEnvironment> {
+    Environments::new(Some(name), None).map(|_| name.to_owned())
 }

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use super::Refused;
 use super::site::SiteArgs;
+use super::{Refused, start_log};
 use crate::auth::Gate;
 use crate::config::{Access, Listen};
 use crate::fleet::Fleet;
@@ -26,11 +26,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<(), Refused> {
-    tracing_subscriber::fmt()
-        .with_writer(std::io::stderr)
-        .with_target(false)
-        .log_internal_errors(false)
-        .init();
+    start_log();
     let source = Source::open(args.site.site()?, Vigilance::Watch, |service| {
         service.listen = args.listen.unwrap_or_else(|| service.listen.clone());
     })?;

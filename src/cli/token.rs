@@ -5,14 +5,12 @@ use std::io::{self, Write};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use super::site::SiteArgs;
-use super::{Refused, say};
+use super::{Refused, duration, say};
 use crate::auth::token::Claims;
 use crate::auth::{Role, Secrets, revocation};
 use crate::config::Access;
 use crate::fleet::MinionId;
 use crate::source::{AccessFiles, read_service_config};
-
-const MAX_LIFETIME: Duration = Duration::from_secs(100 * 366 * 24 * 3600);
 
 /// Make a token that is signed with `token_secret`, or revoke one
 #[derive(clap::Args)]
@@ -26,7 +24,7 @@ pub struct Args {
     purpose: Purpose,
 
     /// How long the token lasts
-    #[arg(long, value_name = "DURATION", default_value = "90d", value_parser = lifetime, conflicts_with = "revoke")]
+    #[arg(long, value_name = "DURATION", default_value = "90d", value_parser = duration, conflicts_with = "revoke")]
     expires: Duration,
 }
 
@@ -48,13 +46,6 @@ struct Purpose {
     /// Add a token, or the id that the audit log gives it, to the file `revoked_tokens`
     #[arg(long, value_name = "TOKEN")]
     revoke: Option<String>,
-}
-
-fn lifetime(text: &str) -> Result<Duration, &'static str> {
-    let lifetime = humantime::parse_duration(text).ok();
-    lifetime
-        .filter(|time| (Duration::from_secs(1)..=MAX_LIFETIME).contains(time))
-        .ok_or("give 1s to 100y, with its unit, as in `12h` or `90d`")
 }
 
 fn name(text: &str) -> Result<String, &'static str> {

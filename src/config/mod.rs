@@ -34,8 +34,12 @@ impl Site {
     fn default_cache_dir(&self) -> PathBuf {
         let (Self::MasterConfig(path) | Self::Root(path)) = self;
         let name = Fingerprint::of_bytes(path.as_os_str().as_encoded_bytes()).to_string();
-        dirs::cache_dir().unwrap_or_else(|| "/var/cache".into()).join("pillard").join(name)
+        cache_home().join(name)
     }
+}
+
+pub fn cache_home() -> PathBuf {
+    dirs::cache_dir().unwrap_or_else(|| "/var/cache".into()).join("pillard")
 }
 
 #[derive(Debug)]
@@ -66,6 +70,8 @@ impl Config {
         };
         let folder = file.as_deref().and_then(Path::parent).unwrap_or(Path::new("/"));
         let own_section = written.remove("pillard");
+        // The Salt extension's settings hold a master's token, which `pillar_opts` would give to every minion.
+        written.remove("pillard_client");
         let mut options = (**SALT_DEFAULTS).clone();
         options.update(&written);
         let settings = Settings::read(&options, &written, folder)?;

@@ -8,35 +8,64 @@ use super::Fleet;
 use crate::source::Snapshot;
 use crate::value::Diagnostic;
 
+/// How soon those who wait hear of what makes no new snapshot.
+const TICK: Duration = Duration::from_millis(250);
+
 impl Fleet {
-    /// Follows the disk, and recompiles the minions that each change affects, until the fleet is dropped.
+    /// Follows the disk, wakes those who wait, and recompiles the minions that each change affects, until the
+    /// fleet is dropped.
     pub fn work_in_background(self: &Arc<Self>) -> std::io::Result<()> {
-        let fleet = Arc::downgrade(self);
-        thread::Builder::new().name("follow".into()).spawn(move || {
-            while let Some(fleet) = fleet.upgrade() {
-                fleet.source().follow_changes();
-            }
-        })?;
-        let fleet = Arc::downgrade(self);
-        thread::Builder::new().name("recompile".into()).spawn(move || recompile(&fleet))?;
+        for (name, work) in [("follow", follow as fn(&_)), ("wake", wake), ("recompile", recompile)] {
+            let fleet = Arc::downgrade(self);
+            thread::Builder::new().name(name.into()).spawn(move || work(&fleet))?;
+        }
         Ok(())
     }
 }
 
+fn follow(fleet: &Weak<Fleet>) {
+    let mut is_saving = false;
+    while let Some(fleet) = fleet.upgrade() {
+        is_saving = fleet.source().follow_changes(is_saving);
+    }
+}
+
+fn wake(fleet: &Weak<Fleet>) {
+    let Some(mut earlier) = fleet.upgrade().map(|fleet| fleet.source().latest()) else { return };
+    let (mut key_events, mut refusals) = (0, Vec::new());
+    while let Some(fleet) = fleet.upgrade() {
+        let snapshot = fleet.source().wait_for_other_than(Some(earlier.generation), TICK);
+        let snapshot =
+            snapshot.inspect(|new| fleet.wake_affected(&earlier, new)).unwrap_or_else(|| earlier.clone());
+        let (events_now, refusals_now) = (fleet.source().key_events(), fleet.git_refusals(&snapshot));
+        // Each has to show again that it may read, and that git lets it.
+        if !Arc::ptr_eq(&snapshot.access_files, &earlier.access_files)
+            || events_now != key_events
+            || refusals_now.iter().any(|refusal| !refusals.contains(refusal))
+        {
+            fleet.waiters.wake_all();
+        }
+        (earlier, key_events, refusals) = (snapshot, events_now, refusals_now);
+    }
+}
+
 fn recompile(fleet: &Weak<Fleet>) {
-    let (mut done, mut logged) = (None, Vec::new());
+    let (mut done, mut logged, mut next) = (None, Vec::new(), 0);
     while let Some(fleet) = fleet.upgrade() {
         let Some(snapshot) = fleet.source().wait_for_other_than(done, Duration::from_secs(1)) else {
             continue;
         };
         done = Some(snapshot.generation);
         log_new_problems(&fleet, &snapshot, &mut logged);
-        let is_latest = |_: &_| fleet.source().latest().generation == snapshot.generation;
-        fleet
-            .all_requests(&snapshot)
-            .into_iter()
-            .take_while(is_latest)
-            .for_each(|request| drop(fleet.revisit(&request, &snapshot)));
+        // It goes on where the last round was overtaken, so that constant edits starve no minion.
+        let requests = fleet.all_requests(&snapshot);
+        for _ in 0..requests.len() {
+            next = (next + 1) % requests.len();
+            fleet.revisit(&requests[next], &snapshot);
+            if fleet.source().latest().generation != snapshot.generation {
+                break;
+            }
+        }
     }
 }
 

@@ -1,17 +1,20 @@
 //! The minions that the service knows, their grains, and their pillars as of this instant.
 
 mod background;
+mod events;
 mod id;
 mod pillars;
 mod read;
 mod remotes;
 mod reports;
 mod survey;
+mod waiters;
 
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+pub use self::events::Follower;
 pub use self::id::{InvalidId, MinionId};
 pub use self::pillars::Pillar;
 use self::pillars::{Moment, Pillars, Variant};
@@ -20,6 +23,8 @@ pub use self::remotes::{Patience, await_remotes};
 pub use self::reports::{Digest, ReportError};
 use self::reports::{Report, Reports};
 pub use self::survey::{KnownMinion, Survey, Volatility};
+pub use self::waiters::Wait;
+use self::waiters::Waiters;
 use crate::inputs::{Environments, Grains, Host, World};
 use crate::meter::{self, Turns};
 use crate::pillar::{Refusal, check_environments, check_folders, check_has_data};
@@ -32,6 +37,7 @@ pub struct Fleet {
     /// Keeps the changes to a minion's reports, and so to its file, in one order.
     reporting: Turns<MinionId>,
     pillars: Pillars,
+    waiters: Waiters,
     /// The repository of the last webhook that matched no remote.
     unmatched_hook: Mutex<Option<String>>,
 }
@@ -53,6 +59,12 @@ impl Request {
     }
 }
 
+impl From<Variant> for Request {
+    fn from(variant: Variant) -> Self {
+        Self { environments: variant.environments, digest: variant.older_report, ..Self::latest(variant.id) }
+    }
+}
+
 /// A request, tied to one snapshot and one report.
 struct Resolved {
     variant: Variant,
@@ -69,6 +81,7 @@ impl Fleet {
             reports,
             reporting: Turns::new(1),
             pillars,
+            waiters: Waiters::default(),
             unmatched_hook: Mutex::default(),
         }
     }
@@ -98,13 +111,27 @@ impl Fleet {
         let report = meter::job(|| Report::receive(body))?;
         let required = self.source().service().required_grains.iter();
         let lacking: Vec<_> = required.filter(|name| report.grains.field(name).is_none()).cloned().collect();
-        if lacking.is_empty() { self.reports.add(id, report) } else { Err(ReportError::Incomplete(lacking)) }
+        if !lacking.is_empty() {
+            return Err(ReportError::Incomplete(lacking));
+        }
+        // A master reports again with each read, to be sure that these grains are the latest.
+        if !self.reports.has_as_latest(id, &report.digest) {
+            self.reports.add(id, report)?;
+            self.waiters.wake(id);
+            self.revisit_for_followers(id);
+        }
+        Ok(())
     }
 
     pub fn forget(&self, id: &MinionId) {
         let _turn = self.reporting.take_blocking(id.clone());
+        let had_reported = self.reports.find(id, None).is_some();
         self.reports.remove(id);
         self.pillars.forget(id);
+        if had_reported {
+            self.waiters.wake(id);
+            self.pillars.followers.tell(id);
+        }
     }
 
     /// Whether the roots are there, and each remote has been fetched at some time.

@@ -10,6 +10,7 @@ use moka::sync::Cache;
 use parking_lot::Mutex;
 
 use super::MinionId;
+use super::events::Followers;
 use super::reports::Digest;
 use crate::inputs::{Environments, GrainChoice, Record, World};
 use crate::meter::Turns;
@@ -35,8 +36,12 @@ pub struct Variant {
 }
 
 impl Variant {
-    fn default_of(id: MinionId) -> Self {
+    pub fn default_of(id: MinionId) -> Self {
         Self { id, environments: Environments::default(), older_report: None }
+    }
+
+    fn is_default(&self) -> bool {
+        self.environments == Environments::default() && self.older_report.is_none()
     }
 }
 
@@ -48,6 +53,20 @@ pub struct Pillar {
     pub etags: [OnceLock<Fingerprint>; 2],
     pub record: Record,
     started: Instant,
+}
+
+impl Pillar {
+    /// A volatile one may differ at each read, so it counts as changed when what is watched of it has.
+    fn differs_from(&self, last: &Self, world: &World) -> bool {
+        match (&last.data, &self.data) {
+            _ if std::ptr::eq(self, last) => false,
+            _ if self.record.fleeting.is_volatile() || last.record.fleeting.is_volatile() => {
+                !last.record.holds_in(world)
+            }
+            (Ok(old), Ok(new)) => !old.is_identical(new),
+            (old, new) => old.is_ok() != new.is_ok(),
+        }
+    }
 }
 
 /// The snapshot and the report that a pillar was last found to hold for.
@@ -73,6 +92,7 @@ pub struct Pillars {
     choices: Cache<Arc<[GrainChoice]>, Arc<[GrainChoice]>>,
     volatile_ttl: Duration,
     pub renderer: Arc<Renderer>,
+    pub(super) followers: Followers,
     compiles: AtomicU64,
     /// Keeps a mistake that 10,000 minions share to one line of the log.
     recently_logged: Cache<Fingerprint, ()>,
@@ -92,6 +112,7 @@ impl Pillars {
             choices: Cache::new(1024),
             volatile_ttl,
             renderer: pillar::new_renderer(),
+            followers: Followers::default(),
             compiles: AtomicU64::new(0),
             recently_logged: Cache::builder()
                 .max_capacity(10_000)
@@ -136,8 +157,16 @@ impl Pillars {
                 Arc::new(self.compile(world))
             }
         };
-        if last.is_none_or(|last| last.0.generation <= moment.generation) {
+        if last.as_ref().is_none_or(|last| last.0.generation <= moment.generation) {
             slot.checked.store(Some(Arc::new((moment, pillar.clone()))));
+            let is_news = || match last.as_deref() {
+                Some((_, last)) => pillar.differs_from(last, world),
+                // A minion that has become known, and not just another way of asking.
+                None => variant.is_default() && (world.grains.declared.is_some() || moment.report.is_some()),
+            };
+            if self.followers.exist() && is_news() {
+                self.followers.tell(&variant.id);
+            }
         }
         pillar
     }
@@ -146,11 +175,14 @@ impl Pillars {
         self.slots.iter().map(|(variant, _)| (*variant).clone())
     }
 
+    pub fn variants_of(&self, id: &MinionId) -> Vec<Variant> {
+        let others = self.other_variants.get(id).map(|others| others.lock().clone()).unwrap_or_default();
+        [Variant::default_of(id.clone())].into_iter().chain(others).collect()
+    }
+
     pub fn forget(&self, id: &MinionId) {
-        self.slots.invalidate(&Variant::default_of(id.clone()));
-        self.other_variants
-            .remove(id)
-            .inspect(|others| others.lock().iter().for_each(|other| self.slots.invalidate(other)));
+        self.variants_of(id).iter().for_each(|variant| self.slots.invalidate(variant));
+        self.other_variants.invalidate(id);
     }
 
     pub fn compiles(&self) -> u64 {
@@ -159,7 +191,7 @@ impl Pillars {
 
     fn slot(&self, variant: &Variant) -> Arc<Slot> {
         let slot = self.slots.entry_by_ref(variant).or_default();
-        if slot.is_fresh() && *variant != Variant::default_of(variant.id.clone()) {
+        if slot.is_fresh() && !variant.is_default() {
             let others = self.other_variants.get_with_by_ref(&variant.id, Arc::default);
             let mut others = others.lock();
             others.retain(|other| other != variant);

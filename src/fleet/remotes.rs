@@ -7,7 +7,7 @@ use crate::config::ServiceConfig;
 use crate::inputs::{Choice, Environments};
 use crate::source::Snapshot;
 use crate::source::git::Push;
-use crate::value::Diagnostic;
+use crate::value::{Diagnostic, Fingerprint};
 
 /// How a read treats git remotes.
 pub struct Patience {
@@ -67,6 +67,18 @@ pub fn await_remotes(
 }
 
 impl Fleet {
+    /// A mark for each reason that a remote now has to refuse some read: an announced push that cannot be
+    /// fetched, or `git_max_staleness`, or `git_verify`.
+    pub(super) fn git_refusals(&self, snapshot: &Snapshot) -> Vec<Fingerprint> {
+        let service = self.source().service();
+        let refusals = snapshot.remotes.iter().filter_map(|pinned| {
+            let (push, age) = pinned.remote.failure()?;
+            let is_too_old = service.git_verify || service.git_max_staleness.is_some_and(|limit| age > limit);
+            (push > 0 || is_too_old).then(|| Fingerprint::of((&pinned.remote.endpoint.url, push, is_too_old)))
+        });
+        refusals.collect()
+    }
+
     /// Marks the remotes at any of `urls` as behind, and gives their own URLs.
     pub fn announce(&self, urls: &[String], pushes: &[Push]) -> Vec<String> {
         let snapshot = self.source().current(|_| None).snapshot;

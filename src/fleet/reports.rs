@@ -1,7 +1,7 @@
 //! The grains that minions report, kept in memory and copied to `cache_dir` to outlive a restart.
 
 use std::fs;
-use std::io::{self, Write};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -106,6 +106,12 @@ impl Reports {
             .map(|(age, report)| (report.clone(), age == 0))
     }
 
+    /// In memory and on the disk.
+    pub fn has_as_latest(&self, id: &MinionId, digest: &Digest) -> bool {
+        self.find(id, Some(digest)).is_some_and(|(_, is_latest)| is_latest)
+            && file_of(&self.folder, id).is_file()
+    }
+
     pub fn ids(&self) -> Vec<MinionId> {
         self.by_minion.read().keys().cloned().collect()
     }
@@ -149,12 +155,9 @@ fn file_of(folder: &Path, id: &MinionId) -> PathBuf {
 
 fn save(folder: &Path, id: &MinionId, stored: &Stored) -> io::Result<()> {
     cache::make_folder(folder, 1)?;
-    let (mut file, path) = (tempfile::NamedTempFile::new_in(folder)?, file_of(folder, id));
-    file.write_all(&serde_json::to_vec(stored)?)?;
-    file.as_file().sync_all()?;
+    let path = file_of(folder, id);
     cache::make_way_for_file(&path)?;
-    file.persist(path)?;
-    fs::File::open(folder)?.sync_all()
+    cache::replace_file(&path, &serde_json::to_vec(stored)?)
 }
 
 fn load(path: &Path) -> io::Result<(MinionId, Vec<Arc<Report>>)> {

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use indexmap::IndexSet;
 
-use super::{Fleet, MinionId, Pillar, Request};
+use super::{Fleet, MinionId, Pillar, Request, Variant};
 use crate::inputs::{Data, GrainChoice, Inputs};
 use crate::meter;
 use crate::pillar::{Refusal, check_has_data, site_warnings};
@@ -33,6 +33,7 @@ pub struct Survey {
     pub choices: BTreeMap<GrainChoice, Vec<MinionId>>,
     pub compiles: u64,
     pub renders: u64,
+    pub waiting: usize,
 }
 
 /// Whom one volatile input concerns.
@@ -125,19 +126,15 @@ impl Fleet {
             choices,
             compiles,
             renders,
+            waiting: self.waiters.count(),
         }
     }
 
     /// A request for each known minion, and for each other pillar that has been asked for.
     pub(super) fn all_requests(&self, snapshot: &Snapshot) -> Vec<Request> {
-        let known = self.known_ids(snapshot).into_iter().map(|id| (id, Default::default(), None));
-        let asked =
-            self.pillars.variants().map(|variant| (variant.id, variant.environments, variant.older_report));
-        let unique: IndexSet<_> = known.chain(asked).collect();
-        unique
-            .into_iter()
-            .map(|(id, environments, digest)| Request { id, environments, digest, verifies: false })
-            .collect()
+        let known = self.known_ids(snapshot).into_iter().map(Variant::default_of);
+        let unique: IndexSet<_> = known.chain(self.pillars.variants()).collect();
+        unique.into_iter().map(Request::from).collect()
     }
 
     /// Brings one pillar up to date although nobody is asking. That is no reason to run a command,

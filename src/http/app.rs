@@ -1,9 +1,11 @@
 //! What the handlers share, and how they get off the threads that answer requests.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
+use std::time::Duration;
 
-use tokio::sync::OwnedSemaphorePermit;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 
 use super::connections::{Connection, Phase};
 use super::log::Refusals;
@@ -20,15 +22,22 @@ pub const MAX_THREADS: usize = 4096;
 const THREADS_PER_QUEUE: usize = 256;
 const LARGE_BODIES_PER_MINION: usize = 4;
 
+/// One edit may wake every waiter. This many read at once, besides those that have been at it for a while.
+const WOKEN_AT_ONCE: usize = 16;
+const A_WHILE: Duration = Duration::from_millis(50);
+
 pub struct App {
     pub(super) fleet: Arc<Fleet>,
     pub(super) is_stopping: AtomicBool,
+    /// Set once the socket is closed.
+    pub(super) is_draining: watch::Sender<bool>,
     pub(super) refusals: Refusals,
     pub(super) room_for_reports: Room,
     pub(super) room_for_hooks: Room,
     gate: Gate,
     threads: Turns<Queue>,
     large_bodies: Turns<MinionId>,
+    woken: Semaphore,
 }
 
 /// Whose work it is. A flood fills one queue, and leaves threads for the others.
@@ -47,6 +56,8 @@ impl App {
             fleet,
             gate,
             is_stopping: false.into(),
+            is_draining: watch::Sender::new(false),
+            woken: Semaphore::new(WOKEN_AT_ONCE),
             refusals: Refusals::default(),
             room_for_reports: Room::default(),
             room_for_hooks: Room::default(),
@@ -74,6 +85,19 @@ impl App {
     /// For a large report or answer, until it has crossed.
     pub(super) async fn turn_for_large_body(&self, id: &MinionId) -> OwnedSemaphorePermit {
         self.large_bodies.take(id.clone()).await
+    }
+
+    pub(super) async fn draining(&self) {
+        _ = self.is_draining.subscribe().wait_for(|is_draining| *is_draining).await;
+    }
+
+    /// Runs a woken waiter's read, in its turn.
+    pub(super) async fn paced<T>(&self, read: impl Future<Output = T>) -> T {
+        let (turn, mut read) = (self.woken.acquire().await, pin!(read));
+        Connection::enter(Phase::Idle);
+        let early = tokio::time::timeout(A_WHILE, &mut read).await;
+        drop(turn);
+        if let Ok(done) = early { done } else { read.await }
     }
 
     /// Runs work that may wait or compile.

@@ -24,7 +24,7 @@ pub enum Phase {
     New,
     /// It is the client's move.
     Idle,
-    /// A request waits behind others of its kind.
+    /// A request waits behind others of its kind, or for a change.
     Queued,
     Working,
 }

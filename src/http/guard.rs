@@ -1,6 +1,7 @@
 //! Lets a request through to its route, or refuses it before anything else is looked at.
 
 use std::sync::Arc;
+use std::time::{Duration, UNIX_EPOCH};
 
 use axum::extract::FromRequestParts;
 use axum::http::HeaderMap;
@@ -19,6 +20,8 @@ use crate::source::Snapshot;
 pub struct Pass {
     pub caller: Arc<Caller>,
     pub credentials: Arc<Credentials>,
+    /// The last second since 1970 in which the token counts.
+    expires: Option<u64>,
     /// What the barrier's fast path said after the request came.
     pub unchanged: Option<Arc<Snapshot>>,
 }
@@ -32,7 +35,7 @@ impl FromRequestParts<Arc<App>> for Own {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Problem> {
-        let pass = Pass::authenticate(parts, app).await?;
+        let pass = Pass::authenticate(&parts.headers, parts.uri.path(), app).await?;
         let Id(id) = Id::from_request_parts(parts, app).await?;
         if !pass.caller.may_act_for(&id) {
             return Err(pass.forbid(
@@ -51,7 +54,7 @@ impl FromRequestParts<Arc<App>> for Operator {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Problem> {
-        let pass = Pass::authenticate(parts, app).await?;
+        let pass = Pass::authenticate(&parts.headers, parts.uri.path(), app).await?;
         if !pass.caller.is_operator() {
             return Err(pass.forbid(
                 app,
@@ -73,30 +76,37 @@ impl<S: Sync> FromRequestParts<S> for Pass {
 }
 
 impl Pass {
-    async fn authenticate(parts: &Parts, app: &App) -> Result<Self, Problem> {
+    /// A request that stays open calls this again. Its token says the same, so the route still admits it.
+    pub async fn authenticate(headers: &HeaderMap, path: &str, app: &App) -> Result<Self, Problem> {
         let refuse = |code, why: &str| {
-            app.refusals.log(None, parts.uri.path(), why);
+            app.refusals.log(None, path, why);
             Problem::new(code, why)
         };
         let token = if app.access().needs_tokens() {
             Some(
-                bearer_token(&parts.headers)
+                bearer_token(headers)
                     .ok_or_else(|| refuse(Code::Unauthenticated, &Rejection::Missing.to_string()))?,
             )
         } else {
-            browsers::check(&parts.headers, app.fleet.source().service())
+            browsers::check(headers, app.fleet.source().service())
                 .map_err(|why| refuse(Code::Forbidden, why))?;
             None
         };
         let unchanged = app.fleet.source().if_unchanged();
         let credentials = app.credentials(unchanged.as_deref()).await?;
         let key_events = unchanged.is_some().then(|| app.fleet.source().key_events());
-        let caller = token.map_or_else(
-            || Ok(Caller::Anyone.into()),
-            |token| credentials.identify(token, key_events).map(|proof| proof.caller),
-        );
-        let caller = caller.map_err(|rejection| refuse(Code::Unauthenticated, &rejection.to_string()))?;
-        Ok(Self { caller, credentials, unchanged })
+        let proof = token.map(|token| credentials.identify(token, key_events)).transpose();
+        let proof = proof.map_err(|rejection| refuse(Code::Unauthenticated, &rejection.to_string()))?;
+        let expires = proof.as_ref().map(|proof| proof.expires);
+        let caller = proof.map_or_else(|| Caller::Anyone.into(), |proof| proof.caller);
+        Ok(Self { caller, credentials, expires, unchanged })
+    }
+
+    /// How long the token has left.
+    pub fn time_left(&self) -> Duration {
+        let now = UNIX_EPOCH.elapsed().unwrap_or_default();
+        self.expires
+            .map_or(Duration::MAX, |last| Duration::from_secs(last.saturating_add(1)).saturating_sub(now))
     }
 
     pub fn forbid(&self, app: &App, path: &str, why: &str) -> Problem {

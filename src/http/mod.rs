@@ -4,6 +4,7 @@ mod app;
 mod body;
 mod browsers;
 mod connections;
+mod events;
 mod extract;
 mod format;
 mod grains;
@@ -47,6 +48,7 @@ fn operator_routes() -> Routes {
     Routes::new()
         .routes(routes!(minions::list_minions))
         .routes(routes!(minions::delete_minion))
+        .routes(routes!(events::get_events))
         .routes(routes!(status::get_status))
 }
 

@@ -1,7 +1,7 @@
 //! `GET /minions/{id}/pillar`
 
 use std::sync::{Arc, OnceLock};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use axum::extract::State;
 use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE, ETAG, IF_NONE_MATCH, VARY};
@@ -11,6 +11,7 @@ use serde::Deserialize;
 use utoipa::IntoParams;
 
 use super::app::{App, Queue};
+use super::connections::{Connection, Phase};
 use super::extract::{Id, Parameters, grains_digest};
 use super::format::Format;
 use super::guard::Pass;
@@ -24,6 +25,8 @@ use crate::value::{Fingerprint, Value, lookup};
 
 const PILLAR_REVISION: HeaderName = HeaderName::from_static("pillar-revision");
 const PILLAR_UNVERIFIED: HeaderName = HeaderName::from_static("pillar-unverified");
+
+const MAX_WAIT_SECONDS: f64 = 300.0;
 
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
@@ -39,6 +42,9 @@ pub struct PillarQuery {
     saltenv: Option<String>,
     /// Asks the git remotes first, and refuses if one does not answer.
     verify: Option<bool>,
+    /// With `If-None-Match`: holds the 304 back for this many seconds, and answers as soon as the body changes or breaks.
+    #[param(minimum = 0, maximum = 300)]
+    wait: Option<f64>,
 }
 
 /// Read a minion's pillar
@@ -67,7 +73,7 @@ pub struct PillarQuery {
 )]
 pub async fn get_pillar(
     State(app): State<Arc<App>>,
-    mut pass: Pass,
+    pass: Pass,
     Id(id): Id,
     Parameters(query): Parameters<PillarQuery>,
     headers: HeaderMap,
@@ -75,6 +81,8 @@ pub async fn get_pillar(
     if query.delimiter.as_deref() == Some("") {
         return Err(Problem::bad_request("`delimiter` is empty; leave it out to use `:`"));
     }
+    let wait = Some(query.wait.unwrap_or(0.0)).filter(|seconds| (0.0..=MAX_WAIT_SECONDS).contains(seconds));
+    let wait = wait.ok_or_else(|| Problem::bad_request("`wait` is out of range; give 0 to 300 seconds"))?;
     let environments = Environments::new(query.pillarenv.as_deref(), query.saltenv.as_deref())
         .map_err(Problem::bad_request)?;
     let request =
@@ -82,33 +90,84 @@ pub async fn get_pillar(
     let is_barred =
         |env| !pass.caller.may_choose_any_environment() && !app.access().lets_minions_ask_for(env);
     if request.environments.as_asked().into_iter().flatten().any(is_barred) {
-        let path = format!("/minions/{}/pillar", request.id.as_text());
-        return Err(pass.forbid(
-            &app,
-            &path,
-            "a minion may not ask for this environment; add it to `minion_envs`",
-        ));
+        let why = "a minion may not ask for this environment; add it to `minion_envs`";
+        return Err(pass.forbid(&app, &path_of(&request), why));
     }
-    let reading = match pass.unchanged.take().and_then(|snapshot| app.fleet.read_if_ready(&request, snapshot))
-    {
-        Some(reading) => reading,
-        None => {
-            let (request, asked_at) = (request.clone(), Instant::now());
-            app.blocking(Queue::Minion(request.id.clone()), move |fleet| fleet.read_since(&request, asked_at))
-                .await?
+    let read = Read { app: &app, request, query, headers };
+    if wait > 0.0 && read.headers.contains_key(IF_NONE_MATCH) {
+        // It would keep an old snapshot in memory.
+        drop(pass);
+        return read.once_changed(Duration::from_secs_f64(wait)).await;
+    }
+    Ok(read.now(pass).await?.0)
+}
+
+fn path_of(request: &Request) -> String {
+    format!("/minions/{}/pillar", request.id.as_text())
+}
+
+struct Read<'a> {
+    app: &'a App,
+    request: Request,
+    query: PillarQuery,
+    headers: HeaderMap,
+}
+
+impl Read<'_> {
+    /// The first answer that is not a 304, or the 304 at the end.
+    async fn once_changed(&self, patience: Duration) -> Result<Response, Problem> {
+        let (app, end) = (self.app, Instant::now() + patience);
+        let wait = app.fleet.wait_for(&self.request);
+        loop {
+            // The guard's pass is older than the wait, so even the first read takes a new one.
+            let read = async {
+                wait.begin_read();
+                let pass = Pass::authenticate(&self.headers, &path_of(&self.request), app).await?;
+                Ok::<_, Problem>((pass.time_left(), self.now(pass).await?))
+            };
+            // Boxed, since thousands wait and few read.
+            let (time_left, (response, reading)) = Box::pin(app.paced(read)).await?;
+            if response.status() != StatusCode::NOT_MODIFIED
+                || Instant::now() >= end
+                || *app.is_draining.borrow()
+            {
+                return Ok(response);
+            }
+            drop(response);
+            let outdating = wait.outdating(reading);
+            Connection::enter(Phase::Queued);
+            tokio::select! {
+                _ = tokio::time::timeout(end.saturating_duration_since(Instant::now()).min(time_left), outdating) => {}
+                () = app.draining() => {}
+            }
         }
-    };
-    let secrets = &pass.credentials.secrets;
-    let response = match answer(&app, &reading, &request.id, &query, &headers, secrets).await {
-        Ok(response) => response,
-        Err(problem) => problem.told_to(&pass.caller).into_response(),
-    };
-    if response.status() == StatusCode::OK {
-        log::gave_pillar(&pass.caller, &request, query.key.as_deref());
     }
-    let unverified = reading.unverified_for.map(|age| [(PILLAR_UNVERIFIED, age.as_secs())]);
-    let revision = secrets.disguise(reading.snapshot.revision()).to_string();
-    Ok(([(PILLAR_REVISION, revision)], unverified, response).into_response())
+
+    async fn now(&self, mut pass: Pass) -> Result<(Response, Reading), Problem> {
+        let Self { app, request, query, headers } = self;
+        let reading =
+            match pass.unchanged.take().and_then(|snapshot| app.fleet.read_if_ready(request, snapshot)) {
+                Some(reading) => reading,
+                None => {
+                    let (request, asked_at) = (request.clone(), Instant::now());
+                    app.blocking(Queue::Minion(request.id.clone()), move |fleet| {
+                        fleet.read_since(&request, asked_at)
+                    })
+                    .await?
+                }
+            };
+        let secrets = &pass.credentials.secrets;
+        let response = match answer(app, &reading, &request.id, query, headers, secrets).await {
+            Ok(response) => response,
+            Err(problem) => problem.told_to(&pass.caller).into_response(),
+        };
+        if response.status() == StatusCode::OK {
+            log::gave_pillar(&pass.caller, request, query.key.as_deref());
+        }
+        let unverified = reading.unverified_for.map(|age| [(PILLAR_UNVERIFIED, age.as_secs())]);
+        let revision = secrets.disguise(reading.snapshot.revision()).to_string();
+        Ok((([(PILLAR_REVISION, revision)], unverified, response).into_response(), reading))
+    }
 }
 
 async fn answer(

@@ -14,7 +14,6 @@ use hyper::service::{Service, service_fn};
 use hyper_util::rt::TokioIo;
 use hyper_util::service::TowerToHyperService;
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::watch;
 use tokio::time::{interval, sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 
@@ -31,7 +30,7 @@ const DRAIN_WORK: Duration = Duration::from_secs(15);
 pub async fn serve(listener: Listener, app: Arc<App>) -> io::Result<()> {
     let mut stop = pin!(stop_signal(&app)?);
     let (router, mut connections) = (super::router(app.clone()), Connections::within_descriptor_limit());
-    let (drain, mut sweep) = (watch::Sender::new(()), interval(Duration::from_secs(1)));
+    let mut sweep = interval(Duration::from_secs(1));
     let address = listener.address.to_string();
     tracing::info!(
         "listening on {}",
@@ -41,7 +40,7 @@ pub async fn serve(listener: Listener, app: Arc<App>) -> io::Result<()> {
         let next = async { (connections.make_room().await, listener.accept().await) };
         tokio::select! {
             (place, accepted) = next => match accepted {
-                Ok((stream, peer)) => connections.spawn(place, peer, converse(stream, app.clone(), router.clone(), drain.subscribe())),
+                Ok((stream, peer)) => connections.spawn(place, peer, converse(stream, app.clone(), router.clone())),
                 // Descriptors or memory have run out, or the client has gone already.
                 Err(_) => sleep(Duration::from_millis(10)).await,
             },
@@ -50,7 +49,7 @@ pub async fn serve(listener: Listener, app: Arc<App>) -> io::Result<()> {
         }
     }
     drop(listener);
-    drain.send_replace(());
+    app.is_draining.send_replace(true);
     if timeout(DRAIN_CLIENTS, connections.all_closed()).await.is_err() {
         connections.close(|phase, since| {
             matches!(phase, Phase::New | Phase::Idle) && since.elapsed() > Duration::from_secs(1)
@@ -74,7 +73,7 @@ fn stop_signal(app: &App) -> io::Result<impl Future<Output = ()>> {
     })
 }
 
-async fn converse(stream: Box<dyn Stream>, app: Arc<App>, router: Router, mut drain: watch::Receiver<()>) {
+async fn converse(stream: Box<dyn Stream>, app: Arc<App>, router: Router) {
     let Some(stream) = secured(stream, &app).await else { return };
     let (router, app) = (TowerToHyperService::new(router), &app);
     let answer = service_fn(|request| {
@@ -96,7 +95,7 @@ async fn converse(stream: Box<dyn Stream>, app: Arc<App>, router: Router, mut dr
     tokio::select! {
         biased;
         _ = &mut connection => {}
-        _ = drain.changed() => {
+        () = app.draining() => {
             connection.as_mut().graceful_shutdown();
             _ = connection.await;
         }

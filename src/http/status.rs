@@ -127,6 +127,8 @@ struct Counts {
     compiles: u64,
     /// Files rendered since the start, not counting those that the memo answered.
     renders: u64,
+    /// Reads that wait for a change now.
+    waiting: usize,
 }
 
 /// Show the sources, warnings and failing minions
@@ -182,6 +184,7 @@ impl Status {
                 minions_awaiting_grains: survey.awaiting_grains.len(),
                 compiles: survey.compiles,
                 renders: survey.renders,
+                waiting: survey.waiting,
             },
         }
     }

@@ -8,7 +8,8 @@ use super::paths::subject;
 use super::question::Question;
 use super::volatile::Fleeting;
 use super::world::World;
-use crate::source::{Place, is_within};
+use crate::pattern::glob;
+use crate::source::{ChangedFiles, Place, is_within};
 use crate::value::{Fingerprint, Text};
 
 pub struct Record {
@@ -40,6 +41,21 @@ impl Record {
                     worlds.len() == remotes.len() && worlds.iter().zip(remotes).all(holds)
                 })
             })
+    }
+
+    /// A test that is far cheaper than [`Record::holds_in`], and errs towards yes.
+    pub fn may_have_read(&self, changed: &ChangedFiles) -> bool {
+        let of_remotes = self.git.iter().flat_map(|(_, remotes)| remotes).map(|(_, record)| record);
+        self.reads.iter().any(|(question, _)| match question {
+            Question::File { path, .. } => changed.paths.contains(path.as_str()),
+            Question::SlsNames { pattern, .. } => {
+                changed.sls_names.iter().any(|name| glob::matches(pattern, name))
+            }
+            Question::Path(..) => true,
+            Question::Key(..) | Question::Whole(_) | Question::Plugins => false,
+        }) || of_remotes
+            .chain(self.second.iter().map(|(_, record)| record))
+            .any(|inner| inner.may_have_read(changed))
     }
 
     /// Whether a change at `place` could change an answer.

@@ -26,7 +26,7 @@ pub struct Assembler {
     site: Site,
     pub service: ServiceConfig,
     pub mirror: Mirror,
-    remotes: Remotes,
+    pub(super) remotes: Remotes,
     /// The configuration at start, whose `pillard:` section stays in force.
     first_config: Arc<Config>,
     /// What the configuration was last read from, and why that failed if it did.

@@ -1,11 +1,12 @@
 //! The inventory: the grains that an operator declares for each minion.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
 
 use super::tree::File;
-use crate::value::{Diagnostic, Fingerprint, Map, Text, Value, decode_text, json, yaml};
+use crate::value::{Diagnostic, FileName, Fingerprint, Map, Text, Value, decode_text, json, yaml};
 
 #[derive(Debug, Default)]
 pub struct Inventory {
@@ -36,8 +37,16 @@ impl Inventory {
     }
 }
 
+/// One minion's, from the file that `--grains` names.
+pub fn read_grains(path: &Path) -> Result<Arc<Map>, Diagnostic> {
+    let name = FileName::standalone(path);
+    let bytes = std::fs::read(path)
+        .map_err(|error| Diagnostic::in_file(&name, format!("cannot be read: {error}; check --grains")))?;
+    read_mapping(&File::new(name, bytes), "`grain: value`")
+}
+
 /// A JSON file if its name says so, else YAML. `shape` says what its mapping should hold.
-pub fn read_mapping(file: &File, shape: &str) -> Result<Arc<Map>, Diagnostic> {
+fn read_mapping(file: &File, shape: &str) -> Result<Arc<Map>, Diagnostic> {
     let load = if file.name.path.ends_with(".json") { json::load } else { yaml::load };
     let loaded = decode_text(&file.bytes).and_then(|text| load(&text, &|line| Some(file.name.line(line))));
     match loaded.map_err(|error| error.in_file(&file.name))? {

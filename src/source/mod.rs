@@ -6,6 +6,7 @@
 mod access;
 mod assemble;
 pub mod cache;
+mod changes;
 pub mod git;
 mod inventory;
 mod mirror;
@@ -27,7 +28,8 @@ use rustix::event::{PollFd, PollFlags, Timespec};
 pub use self::access::AccessFiles;
 use self::assemble::Assembler;
 pub use self::assemble::read_service_config;
-pub use self::inventory::{Inventory, read_mapping};
+pub use self::changes::ChangedFiles;
+pub use self::inventory::{Inventory, read_grains};
 pub use self::mirror::{Extent, Place, Subject, Vigilance};
 use self::mounts::Mounts;
 pub use self::on_demand::{Look, read_unwatched};
@@ -46,6 +48,7 @@ pub const RETRY: Duration = Duration::from_millis(2);
 pub struct Source {
     assembler: Mutex<Assembler>,
     event_queue: Option<Arc<OwnedFd>>,
+    fetch_signal: Option<Arc<OwnedFd>>,
     mounts: Mutex<Option<Mounts>>,
     /// False from before events are taken off the queue until their snapshot is published.
     is_at_rest: AtomicBool,
@@ -73,6 +76,7 @@ impl Source {
         Ok(Self {
             latest: ArcSwap::new(assembler.catch_up(|_| None).snapshot),
             event_queue: assembler.mirror.event_queue(),
+            fetch_signal: assembler.remotes.fetch_signal.clone(),
             is_at_rest: AtomicBool::new(assembler.mirror.is_at_rest()),
             key_events: assembler.mirror.activity.into(),
             mounts: Mutex::new(mounts),
@@ -130,13 +134,15 @@ impl Source {
         self.latest.load_full()
     }
 
-    /// Applies changes as they come, so that reads seldom have to. Returns within a second.
-    pub fn follow_changes(&self) {
-        let timeout = Timespec { tv_sec: 0, tv_nsec: 250_000_000 };
+    /// Applies changes as they come, so that reads seldom have to. Returns within a second, or very soon if a
+    /// save `was_under_way` at the last call, and says whether one is now.
+    pub fn follow_changes(&self, was_under_way: bool) -> bool {
+        let timeout = Timespec { tv_sec: 0, tv_nsec: if was_under_way { 10 } else { 250 } * 1_000_000 };
         let mut mounts = self.mounts.lock();
         let table = mounts.iter().map(|mounts| PollFd::new(&mounts.signal, PollFlags::PRI));
+        let queues = self.event_queue.iter().chain(&self.fetch_signal);
         let mut watched: Vec<_> =
-            table.chain(self.event_queue.iter().map(|queue| PollFd::new(queue, PollFlags::IN))).collect();
+            table.chain(queues.map(|queue| PollFd::new(queue, PollFlags::IN))).collect();
         // An interrupted wait only looks early.
         _ = rustix::event::poll(&mut watched, Some(&timeout));
         let has_mounted = watched.iter().any(|polled| polled.revents().contains(PollFlags::PRI));
@@ -145,7 +151,8 @@ impl Source {
             self.is_at_rest.store(false, SeqCst);
             assembler.mirror.note_mount(&point);
         }
-        self.current(|_| None);
+        self.fetch_signal.iter().for_each(|signal| _ = rustix::io::read(signal, &mut [0; 8]));
+        !self.current(|_| None).unsettled.is_empty()
     }
 
     /// The latest snapshot once it is not of that `generation`, unless `timeout` passes first.

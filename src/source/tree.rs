@@ -228,7 +228,7 @@ impl Tree {
 }
 
 impl SlsFile {
-    fn at(path: &str) -> Option<Self> {
+    pub(super) fn at(path: &str) -> Option<Self> {
         let stem = path.strip_suffix("/init.sls").or_else(|| path.strip_suffix(".sls"))?;
         let folder = path.rsplit_once('/').map_or("", |(folder, _)| folder);
         Some(Self { name: stem.replace('/', ".").into(), folder: folder.into() })

@@ -1,9 +1,11 @@
 //! Tests of the built `pillard`, used as an operator would: real files, real inotify, real HTTP.
 
 mod access;
+mod client;
 mod command_line;
 mod configuration;
 mod crowding;
+mod events;
 mod example;
 mod external;
 mod failures;
@@ -24,3 +26,4 @@ mod stopping;
 mod support;
 mod unprivileged;
 mod volatile;
+mod waiting;

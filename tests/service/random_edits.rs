@@ -1,6 +1,8 @@
 //! After any edits, and in whatever order minions ask, the server says what a compile from scratch says.
 
 use std::fs;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use fastrand::Rng;
 use pillard::config::Site as Location;
@@ -8,7 +10,7 @@ use pillard::fleet::{Fleet, Request};
 use pillard::source::{Source, Vigilance};
 use pillard::value::json::{self, Style};
 
-use crate::support::Site;
+use crate::support::{Site, client, eventually, exchange};
 
 const MINIONS: [&str; 5] = ["web1", "web2", "db1", "db2", "lone"];
 const NAMES: [&str; 6] = ["a", "b", "c", "apps.x", "apps.y", "apps"];
@@ -44,6 +46,41 @@ fn the_server_always_agrees_with_a_fresh_compile() {
         answered > 300 && refused > 30,
         "the edits no longer test much: {answered} answers, {refused} refusals"
     );
+}
+
+#[test]
+fn those_who_wait_miss_no_edit() {
+    for seed in 7..10 {
+        let mut editor = Editor::new(seed);
+        let server = editor.site.serve();
+        let paths =
+            MINIONS.map(|id| ["", "dev"].map(|env| format!("/minions/{id}/pillar?pillarenv={env}"))).concat();
+        let held: Vec<_> =
+            paths.iter().map(|path| follow(format!("{}{path}&wait=300", server.address))).collect();
+        for step in 0..40 {
+            (0..editor.rng.usize(1..3)).for_each(|_| editor.edit());
+            println!("seed {seed}, step {step}");
+            for (path, held) in paths.iter().zip(&held) {
+                let current = server.get(path).body;
+                eventually(|| *held.lock().unwrap() == current);
+            }
+        }
+    }
+}
+
+/// The last body that a client has, which waits for changes until the server is gone.
+fn follow(url: String) -> Arc<Mutex<Vec<u8>>> {
+    let (held, agent, mut etag) = (Arc::<Mutex<_>>::default(), client(), String::new());
+    let shared = held.clone();
+    std::thread::spawn(move || {
+        while let Ok(reply) = exchange(&agent, "GET", &url, &[("if-none-match", &etag)], b"") {
+            etag = if reply.status == 200 { reply.header("etag").into() } else { String::new() };
+            *shared.lock().unwrap() = reply.body;
+            // A refusal comes at once.
+            std::thread::sleep(Duration::from_millis(if etag.is_empty() { 20 } else { 0 }));
+        }
+    });
+    held
 }
 
 #[test]

@@ -27,6 +27,8 @@ fn generated_requests_get_only_the_documented_answers() {
                 "50",
                 "--no-color",
             ])
+            // Its answer never ends.
+            .args(["--exclude-path", "/events"])
             .args([
                 "--header",
                 &format!("Authorization: {}", bearer(&token)),

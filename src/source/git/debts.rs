@@ -70,6 +70,10 @@ impl Debts {
         self.open.iter().filter(|debt| debt.holds_reads).map(|debt| debt.push.full_name.as_str())
     }
 
+    pub fn last_awaited(&self) -> Option<u64> {
+        self.open.iter().filter(|debt| debt.holds_reads).map(|debt| debt.ticket).max()
+    }
+
     /// The tickets of the debts that a read of these branches or tags waits for.
     pub fn holding(&self, branches: &[&str]) -> impl Iterator<Item = u64> {
         let is_read = |full_name: &str| {

@@ -9,6 +9,7 @@ use gix::ObjectId;
 use parking_lot::Mutex;
 
 use super::commit::{self, Checkout, Part, damaged};
+use crate::source::Tree;
 
 pub struct Fetched {
     /// By their names in the mirror.
@@ -55,6 +56,13 @@ impl Fetched {
 
     pub fn tips(&self) -> &BTreeMap<String, ObjectId> {
         &self.tips
+    }
+
+    /// Each tree that was read of this fetch, with the `later` one's. `None` if a branch came or went.
+    pub fn trees_beside(&self, later: &Self) -> Option<Vec<(Arc<Tree>, Arc<Tree>)>> {
+        let read = self.tips.keys().eq(later.tips.keys()).then(|| self.checkouts.lock().clone())?;
+        let later = later.checkouts.lock();
+        read.iter().map(|(part, old)| Some((old.tree.clone(), later.get(part)?.tree.clone()))).collect()
     }
 
     pub(super) fn checkout(

@@ -90,6 +90,7 @@ fn publish(
         remote.store.note_awaited(state.debts.awaited());
     }
     remote.changed.notify_all();
+    remote.fetch_signal.iter().for_each(|signal| _ = rustix::io::write(signal, &1u64.to_ne_bytes()));
     state.requested == ticket && state.debts.is_empty()
 }
 

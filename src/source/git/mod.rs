@@ -10,12 +10,14 @@ mod remote;
 mod store;
 
 use std::fmt;
+use std::os::fd::OwnedFd;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use indexmap::IndexMap;
 use parking_lot::Condvar;
+use rustix::event::{EventfdFlags, eventfd};
 
 pub use self::address::is_same_repository;
 pub use self::command::{PASSPHRASE_VARIABLE, end_running_commands};
@@ -68,11 +70,14 @@ pub(super) struct Remotes {
     /// A server polls, and owns the cache folder. A single compile fetches only what it reads.
     is_serving: bool,
     running: Option<Vec<Arc<Remote>>>,
+    /// Becomes readable when a fetch has ended.
+    pub fetch_signal: Option<Arc<OwnedFd>>,
 }
 
 impl Remotes {
     pub fn new(cache_dir: PathBuf, is_serving: bool) -> Self {
-        Self { cache_dir, is_serving, running: None }
+        let fetch_signal = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK).ok().map(Arc::new);
+        Self { cache_dir, is_serving, running: None, fetch_signal }
     }
 
     /// Starts and stops remotes to match `settings`, and gives each with its latest fetch.
@@ -127,6 +132,7 @@ impl Remotes {
             store,
             state: state.into(),
             changed: Condvar::new(),
+            fetch_signal: self.fetch_signal.clone(),
         });
         std::thread::spawn({
             let remote = remote.clone();

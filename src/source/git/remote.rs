@@ -3,6 +3,7 @@
 //! Whoever needs a fetch takes a numbered ticket. A fetch covers the tickets taken before it started,
 //! so any number of hooks and reads make one running fetch and at most one waiting.
 
+use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
@@ -26,6 +27,7 @@ pub struct Remote {
     pub(super) state: Mutex<State>,
     /// Signals a new ticket to the fetching thread, and a finished fetch to readers.
     pub(super) changed: Condvar,
+    pub(super) fetch_signal: Option<Arc<OwnedFd>>,
 }
 
 #[derive(Default)]
@@ -121,6 +123,13 @@ impl Remote {
             is_behind: !state.debts.is_empty(),
             fetches: state.fetches,
         }
+    }
+
+    /// While it cannot be fetched: the ticket of the last push that reads wait for, or 0, and its mirror's age.
+    pub fn failure(&self) -> Option<(u64, Duration)> {
+        let state = self.state.lock();
+        let age = state.last_verified.and_then(|time| time.elapsed().ok()).unwrap_or_default();
+        state.last_error.as_ref().map(|_| (state.debts.last_awaited().unwrap_or(0), age))
     }
 
     /// The files of a branch or tag, if `fetched` has it. A mirror that cannot be read is fetched anew.

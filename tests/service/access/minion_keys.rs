@@ -66,9 +66,12 @@ fn an_accepted_key_opens_its_own_pillar_until_salt_key_deletes_it() {
         assert_eq!(status(&token, "web1"), 401);
         site.write("pki/minions/web1", site.read("web1.pub"));
     }
-    assert_eq!(status(&token, "web1"), 200);
+    let get = ["get", "--server", &server.address, "--minion-key", "web1.pem", "web1", "password"];
+    assert_eq!(Run::of(&mut site.pillard(&get)).json(), "marker-of-web1");
+    let waiting = server.wait(&token, "/minions/web1/pillar?");
     salt_key(&site, &["--delete", "web1"]);
     assert_eq!(status(&token, "web1"), 401);
+    waiting.answer().problem(401, "unauthenticated");
 
     // Each changes the key with no event in its folder.
     let ways: [(&dyn Fn(), &dyn Fn()); 3] = [

@@ -170,3 +170,10 @@ fn a_message_that_is_written_out_is_shown_and_compile_shows_the_rest() {
     assert_mentions(server.pillar("web1").text(), &["(hidden; `pillard compile` shows it)"]);
     Run::refuses_with(&site.compile(&["web1"]), &["the alias *marker has no anchor"]);
 }
+
+#[test]
+fn templates_do_not_see_the_salt_extensions_token() {
+    let site = Site::with_sls("a: {{ opts.get('pillard_client') | json }}")
+        .configure("pillar_opts: true\npillard_client: {url: x, token: marker}");
+    assert!(!site.compile(&["web1"]).json().to_string().contains("marker"));
+}

@@ -24,6 +24,7 @@ fn each_route_admits_whom_the_table_says_and_nobody_else() {
         ("PUT /minions/{id}/grains", own),
         ("DELETE /minions/{id}", operator),
         ("GET /minions", operator),
+        ("GET /events", operator),
         ("GET /status", operator),
         ("GET /healthz", anyone),
         ("GET /readyz", anyone),
@@ -38,8 +39,9 @@ fn each_route_admits_whom_the_table_says_and_nobody_else() {
             assert_eq!(operation["security"].is_array(), least != anyone, "{route}");
             for (rank, token) in callers.iter().enumerate() {
                 let body = if method == "put" { &b"{}"[..] } else { b"" };
+                let is_endless = path == "/events" && rank >= least;
                 let reply = server.request(
-                    &method.to_uppercase(),
+                    &if is_endless { "HEAD".into() } else { method.to_uppercase() },
                     &path.replace("{id}", "web1"),
                     &[("authorization", &bearer(token))],
                     body,

@@ -15,6 +15,8 @@ fn make_pair(site: &Site, name: &str, kind: &[&str]) {
         "/CN=pillard",
         "-addext",
         "subjectAltName=IP:127.0.0.1",
+        "-addext",
+        "basicConstraints=CA:FALSE",
     ]);
     let run = Run::of(openssl.args(kind).args([
         "-out",
@@ -96,4 +98,16 @@ fn a_pair_that_is_unusable_at_the_start_is_refused_without_showing_the_key() {
         );
     }
     assert_eq!(curl(&site, &site.serve(), "rsa", "/healthz").stdout, "ok\n");
+}
+
+#[test]
+fn the_client_checks_the_certificate() {
+    let site = site_with_pairs();
+    let server = site.serve();
+    let get = |trusted| {
+        Run::of(&mut site.pillard(&["get", "-s", &server.address, "--ca-file", trusted, "web1", "password"]))
+    };
+    assert_eq!(get("rsa/tls.crt").json(), "marker-of-web1");
+    get("ec/tls.crt").refuses_with(&["certificate", "--ca-file"]);
+    get("rsa/tls.key").refuses_with(&["rsa/tls.key", "no PEM certificate"]);
 }

@@ -5,6 +5,7 @@ mod hooks;
 mod hosts;
 mod pushes;
 mod transports;
+mod waiting;
 
 use serde_json::{Value, json};
 

@@ -10,6 +10,8 @@ use std::thread::JoinHandle;
 use serde_json::Value;
 use ureq::http::HeaderMap;
 
+use super::eventually;
+
 pub struct Server {
     child: Child,
     pub address: String,
@@ -47,6 +49,20 @@ impl Server {
         let mut stream = TcpStream::connect(self.host()).unwrap();
         stream.write_all(text.as_bytes()).unwrap();
         stream
+    }
+
+    /// Starts a read that waits for the answer at `path`, which ends in a query, to change.
+    pub fn wait(&self, token: &str, path: &str) -> Waiting {
+        let (etag, token) = (self.get_as(token, path).header("etag").to_owned(), bearer(token));
+        let url = format!("{}{path}&wait=300", self.address);
+        Waiting(std::thread::spawn(move || {
+            exchange(&client(), "GET", &url, &[("if-none-match", &etag), ("authorization", &token)], b"")
+        }))
+    }
+
+    /// `token` is an operator's.
+    pub fn await_waiters(&self, token: &str, count: usize) {
+        eventually(|| self.get_as(token, "/status").json()["counts"]["waiting"] == count);
     }
 
     pub fn get_as(&self, token: &str, path: &str) -> Reply {
@@ -122,6 +138,17 @@ impl Drop for Server {
     fn drop(&mut self) {
         _ = self.child.kill();
         _ = self.child.wait();
+    }
+}
+
+pub struct Waiting(JoinHandle<Result<Reply, ureq::Error>>);
+
+impl Waiting {
+    /// It must come long before the wait would end by itself.
+    #[track_caller]
+    pub fn answer(self) -> Reply {
+        eventually(|| self.0.is_finished());
+        self.0.join().unwrap().unwrap()
     }
 }
 

@@ -1,0 +1,58 @@
+//! `pillard agent`
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use tokio::signal::unix::{SignalKind, signal};
+
+use super::remote::RemoteArgs;
+use super::{Refused, duration, start_log};
+use crate::client::agent::Agent;
+
+/// Keep a file equal to a minion's pillar, and run a command when it changes
+#[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  pillard agent --server http://localhost:8476 web1 --out pillar.json\n  \
+    pillard agent --server https://salt:8476 --token-file token web1 --key app --out /etc/app.json --exec 'systemctl reload app'"
+)]
+pub struct Args {
+    /// The JSON file. It is replaced in one step, and has the mode 0600
+    #[arg(long, value_name = "FILE")]
+    out: PathBuf,
+
+    /// A shell command to run after the file has changed, and again until it succeeds
+    #[arg(long, value_name = "COMMAND")]
+    exec: Option<String>,
+
+    /// How long the command may take
+    #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = duration, requires = "exec")]
+    exec_timeout: Duration,
+
+    /// Keep this value alone, as in users:deploy
+    #[arg(long)]
+    key: Option<String>,
+
+    #[command(flatten)]
+    remote: RemoteArgs,
+}
+
+#[tokio::main(flavor = "current_thread")]
+pub async fn run(args: Args) -> Result<(), Refused> {
+    start_log();
+    let ((client, cache), file) = (args.remote.open(args.key)?, std::path::absolute(args.out)?);
+    // A rename would replace a link or a device, such as /dev/stdout, and not write through it.
+    if file.symlink_metadata().is_ok_and(|found| !found.is_file()) {
+        return Err(format!("{}: it is not a plain file; correct --out", file.display()).into());
+    }
+    tempfile::tempfile_in(file.parent().unwrap_or(&file)).map_err(|error| {
+        format!("{}: its folder cannot be written: {error}; correct --out", file.display())
+    })?;
+    client.check()?;
+    let agent = Agent { file, command: args.exec, command_timeout: args.exec_timeout, cache };
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    tokio::select! {
+        never = agent.run(client) => match never {},
+        _ = interrupt.recv() => Ok(()),
+        _ = terminate.recv() => Ok(()),
+    }
+}

@@ -1,0 +1,37 @@
+//! `pillard get`
+
+use std::io::{self, ErrorKind, Write};
+use std::time::Duration;
+
+use super::remote::RemoteArgs;
+use super::{Refused, say};
+
+/// Print a minion's current pillar from a server, as JSON. A cached copy is used only if the server confirms it
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  pillard get --server http://localhost:8476 web1 nginx:port\n  \
+    pillard get --server https://a:8476,https://b:8476 --minion-key /etc/salt/pki/minion/minion.pem web1")]
+pub struct Args {
+    #[command(flatten)]
+    remote: RemoteArgs,
+
+    /// Print this value alone, as in users:deploy:groups:0
+    key: Option<String>,
+}
+
+#[tokio::main(flavor = "current_thread")]
+pub async fn run(args: Args) -> Result<(), Refused> {
+    let (mut client, cache) = args.remote.open(args.key)?;
+    let answer = client.read(cache.copy(client.subject()).as_ref(), Duration::ZERO).await?;
+    if answer.is_new {
+        cache.keep(client.subject(), &answer.copy).unwrap_or_else(|cause| say("warning", cause));
+    }
+    if let Some(seconds) = answer.unverified_for {
+        say("warning", format!("the server cannot reach a git remote, and last fetched it {seconds} s ago"));
+    }
+    match io::stdout().write_all(answer.copy.body.as_bytes()) {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => {
+            Err(format!("cannot write to standard output: {error}").into())
+        }
+        _ => Ok(()),
+    }
+}

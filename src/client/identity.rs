@@ -1,0 +1,61 @@
+//! How a client proves who it is.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use crate::auth::Role;
+use crate::auth::token::Claims;
+use crate::fleet::MinionId;
+use crate::value::decode_text;
+
+/// Longer than a wait, with room for clocks that differ.
+const OWN_TOKEN_LIFETIME: Duration = Duration::from_secs(15 * 60);
+
+pub enum Identity {
+    Anonymous,
+    Token(String),
+    TokenFile(PathBuf),
+    /// The minion's private Salt key.
+    MinionKey(PathBuf),
+}
+
+impl Identity {
+    pub const VARIABLE: &str = "PILLARD_TOKEN";
+
+    pub(super) fn token(&self, id: &MinionId) -> Result<Option<String>, String> {
+        Ok(Some(match self {
+            Self::Anonymous => return Ok(None),
+            Self::Token(text) => {
+                one_token(text).ok_or("PILLARD_TOKEN is not one token; get one from `pillard token`")?
+            }
+            Self::TokenFile(path) => {
+                let text = decode_text(&read(path, "--token-file")?).unwrap_or_default();
+                one_token(&text).ok_or_else(|| {
+                    format!("{}: it does not hold one token; get one from `pillard token`", path.display())
+                })?
+            }
+            Self::MinionKey(path) => {
+                let claims = Claims::new(Role::Minion, id.as_text(), OWN_TOKEN_LIFETIME);
+                claims
+                    .map_err(|error| error.to_string())?
+                    .signed_by_minion(&read(path, "--minion-key")?)
+                    .map_err(|_| {
+                        format!(
+                            "{}: it is not a private RSA key; give the minion's minion.pem",
+                            path.display()
+                        )
+                    })?
+            }
+        }))
+    }
+}
+
+fn one_token(text: &str) -> Option<String> {
+    let token = text.trim();
+    (!token.is_empty() && token.bytes().all(|byte| byte.is_ascii_graphic())).then(|| token.into())
+}
+
+fn read(path: &Path, option: &str) -> Result<Vec<u8>, String> {
+    fs::read(path).map_err(|error| format!("{}: cannot be read: {error}; check {option}", path.display()))
+}

@@ -1,0 +1,184 @@
+//! The client behind `pillard get` and `pillard agent`.
+
+pub mod agent;
+mod backoff;
+mod cache;
+mod identity;
+mod server;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use reqwest::header::{ETAG, IF_NONE_MATCH};
+use reqwest::{Method, RequestBuilder, Response, StatusCode};
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+pub use self::cache::Cache;
+pub use self::identity::Identity;
+pub use self::server::{Address, Server};
+use crate::fleet::MinionId;
+use crate::source::read_grains;
+use crate::value::json::{self, Style};
+use crate::value::{Fingerprint, Value};
+
+pub struct Client {
+    /// The last one that answered is first.
+    pub servers: Vec<Server>,
+    pub identity: Identity,
+    pub id: MinionId,
+    pub query: Query,
+    pub grains_file: Option<PathBuf>,
+    /// For each request, besides the time that it is asked to wait.
+    pub timeout: Duration,
+}
+
+#[derive(Serialize)]
+pub struct Query {
+    pub key: Option<String>,
+    pub delimiter: Option<String>,
+    pub pillarenv: Option<String>,
+    pub saltenv: Option<String>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Copy {
+    pub etag: String,
+    /// JSON, as it was served.
+    pub body: String,
+}
+
+pub struct Answer {
+    pub copy: Copy,
+    pub is_new: bool,
+    /// How many seconds ago a git remote that cannot be reached was last fetched.
+    pub unverified_for: Option<String>,
+}
+
+enum Failure {
+    /// Another server may do better.
+    Unavailable(String),
+    Refused(String),
+}
+
+#[derive(Deserialize)]
+struct Problem {
+    code: String,
+    detail: String,
+}
+
+/// What is read from files anew for each read, so that they can be replaced under an agent.
+struct Papers {
+    token: Option<String>,
+    grains: Option<String>,
+}
+
+impl Client {
+    /// Tells what is asked for from what other clients ask. An ETag is the same on every server.
+    pub fn subject(&self) -> Fingerprint {
+        Fingerprint::of_bytes(
+            serde_json::json!([self.id.as_text().as_str(), self.query]).to_string().as_bytes(),
+        )
+    }
+
+    /// The current answer. While that equals the copy `in_hand`, the server holds it back for `wait`.
+    pub async fn read(&mut self, in_hand: Option<&Copy>, wait: Duration) -> Result<Answer, String> {
+        let papers = self.papers()?;
+        let mut causes = Vec::new();
+        for _ in 0..self.servers.len() {
+            let address = &self.servers[0].address;
+            match self.read_first(&papers, in_hand, wait).await {
+                Ok(answer) => return Ok(answer),
+                Err(Failure::Refused(cause)) => return Err(format!("{address}: {cause}")),
+                Err(Failure::Unavailable(cause)) => causes.push(format!("{address}: {cause}")),
+            }
+            self.servers.rotate_left(1);
+        }
+        Err(causes.join(". "))
+    }
+
+    /// Fails if a file that each read needs is unusable.
+    pub fn check(&self) -> Result<(), String> {
+        self.papers().map(drop)
+    }
+
+    fn papers(&self) -> Result<Papers, String> {
+        let as_json = |path: &PathBuf| json::dump(&Value::Map(read_grains(path)?), Style::SERVED);
+        let grains = self.grains_file.as_ref().map(as_json).transpose().map_err(|error| error.to_string())?;
+        Ok(Papers { token: self.identity.token(&self.id)?, grains })
+    }
+
+    async fn read_first(
+        &self,
+        papers: &Papers,
+        in_hand: Option<&Copy>,
+        wait: Duration,
+    ) -> Result<Answer, Failure> {
+        let get = || {
+            let mut request = self.request(Method::GET, "pillar", papers).query(&self.query);
+            if let Some(grains) = &papers.grains {
+                request = request.header("grains-digest", hex::encode(Sha256::digest(grains)));
+            }
+            if let Some(copy) = in_hand {
+                request = request.header(IF_NONE_MATCH, &copy.etag);
+            }
+            if !wait.is_zero() {
+                request = request.query(&[("wait", wait.as_secs())]).timeout(self.timeout + wait);
+            }
+            request.send()
+        };
+        let mut response = get().await?;
+        if let (StatusCode::CONFLICT, Some(grains)) = (response.status(), &papers.grains) {
+            let reported = self.request(Method::PUT, "grains", papers).body(grains.clone()).send().await?;
+            response = if reported.status().is_success() { get().await? } else { reported };
+        }
+        let header = |name: &str| Some(response.headers().get(name)?.to_str().ok()?.to_owned());
+        let (etag, unverified_for) = (header(ETAG.as_str()), header("pillar-unverified"));
+        // A proxy's own page may have an ETag too.
+        let is_from_pillard = header("pillar-revision").is_some();
+        match (response.status(), etag.filter(|_| is_from_pillard), in_hand) {
+            (StatusCode::OK, Some(etag), _) => {
+                Ok(Answer { copy: Copy { etag, body: response.text().await? }, is_new: true, unverified_for })
+            }
+            (StatusCode::NOT_MODIFIED, _, Some(copy)) => {
+                Ok(Answer { copy: copy.clone(), is_new: false, unverified_for })
+            }
+            _ => Err(failure(response).await),
+        }
+    }
+
+    fn request(&self, method: Method, part: &str, papers: &Papers) -> RequestBuilder {
+        let request =
+            self.servers[0].request(method, &["minions", self.id.as_text(), part]).timeout(self.timeout);
+        papers.token.iter().fold(request, RequestBuilder::bearer_auth)
+    }
+}
+
+async fn failure(response: Response) -> Failure {
+    let (status, body) = (response.status(), response.bytes().await.unwrap_or_default());
+    match serde_json::from_slice(&body) {
+        Ok(Problem { code, detail }) if status.is_client_error() => {
+            Failure::Refused(format!("{code}: {detail}"))
+        }
+        Ok(Problem { code, detail }) => Failure::Unavailable(format!("{code}: {detail}")),
+        Err(_) => Failure::Unavailable(format!(
+            "the answer, {status}, is not pillard's; check --server and any proxy"
+        )),
+    }
+}
+
+impl From<reqwest::Error> for Failure {
+    fn from(error: reqwest::Error) -> Self {
+        let first: &dyn std::error::Error = &error;
+        let root =
+            std::iter::successors(Some(first), |error| error.source()).last().unwrap_or(first).to_string();
+        Self::Unavailable(match () {
+            _ if error.is_timeout() => "no answer came in time; check the network, or raise --timeout".into(),
+            _ if root.contains("CaUsedAsEndEntity") => {
+                "its certificate is a CA's; make one with `basicConstraints=CA:FALSE`".into()
+            }
+            _ if root.contains("certificate") => format!("{root}; check the name in --server, and --ca-file"),
+            _ => format!("{root}; check --server, and that pillard runs there"),
+        })
+    }
+}
