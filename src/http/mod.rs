@@ -4,6 +4,7 @@ mod app;
 mod body;
 mod browsers;
 mod connections;
+mod conversation;
 mod events;
 mod extract;
 mod format;

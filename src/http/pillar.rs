@@ -4,7 +4,9 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use axum::extract::State;
-use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE, ETAG, IF_NONE_MATCH, VARY};
+use axum::http::header::{
+    ACCEPT, AUTHORIZATION, CACHE_CONTROL, CONTENT_TYPE, ETAG, HOST, IF_NONE_MATCH, VARY,
+};
 use axum::http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
 use serde::Deserialize;
@@ -12,6 +14,7 @@ use utoipa::IntoParams;
 
 use super::app::{App, Queue};
 use super::connections::{Connection, Phase};
+use super::conversation::Later;
 use super::extract::{Id, Parameters, grains_digest};
 use super::format::Format;
 use super::guard::Pass;
@@ -93,30 +96,38 @@ pub async fn get_pillar(
         let why = "a minion may not ask for this environment; add it to `minion_envs`";
         return Err(pass.forbid(&app, &path_of(&request), why));
     }
-    let read = Read { app: &app, request, query, headers };
-    if wait > 0.0 && read.headers.contains_key(IF_NONE_MATCH) {
-        // It would keep an old snapshot in memory.
-        drop(pass);
-        return read.once_changed(Duration::from_secs_f64(wait)).await;
+    if wait > 0.0 && headers.contains_key(IF_NONE_MATCH) {
+        let read = Read { app, request, query, headers: copy_of_those_read(&headers) };
+        let patience = Duration::from_secs_f64(wait);
+        return Ok(
+            Later::new(async move { read.once_changed(patience).await.into_response() }).into_response()
+        );
     }
-    Ok(read.now(pass).await?.0)
+    Ok(Read { app, request, query, headers }.now(pass).await?.0)
+}
+
+/// What the guard and a read look at, in memory of its own.
+fn copy_of_those_read(headers: &HeaderMap) -> HeaderMap {
+    let read = headers.iter().filter(|(name, _)| [ACCEPT, AUTHORIZATION, HOST, IF_NONE_MATCH].contains(name));
+    read.filter_map(|(name, value)| Some((name.clone(), HeaderValue::from_bytes(value.as_bytes()).ok()?)))
+        .collect()
 }
 
 fn path_of(request: &Request) -> String {
     format!("/minions/{}/pillar", request.id.as_text())
 }
 
-struct Read<'a> {
-    app: &'a App,
+struct Read {
+    app: Arc<App>,
     request: Request,
     query: PillarQuery,
     headers: HeaderMap,
 }
 
-impl Read<'_> {
+impl Read {
     /// The first answer that is not a 304, or the 304 at the end.
     async fn once_changed(&self, patience: Duration) -> Result<Response, Problem> {
-        let (app, end) = (self.app, Instant::now() + patience);
+        let (app, end) = (&self.app, Instant::now() + patience);
         let wait = app.fleet.wait_for(&self.request);
         loop {
             // The guard's pass is older than the wait, so even the first read takes a new one.

@@ -7,21 +7,14 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use axum::Router;
-use axum::http::HeaderValue;
-use axum::http::header::CONNECTION;
-use hyper::server::conn::http1;
-use hyper::service::{Service, service_fn};
-use hyper_util::rt::TokioIo;
-use hyper_util::service::TowerToHyperService;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{interval, sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 
 use super::App;
 use super::connections::{Connection, Connections, Phase};
+use super::conversation::converse;
 use super::listener::{Listener, Stream};
-
-const MAX_HEAD_BYTES: usize = 64 << 10;
 
 /// Once the socket is closed: how long clients may take, and then how long pillard's own work may.
 const DRAIN_CLIENTS: Duration = Duration::from_secs(5);
@@ -40,7 +33,7 @@ pub async fn serve(listener: Listener, app: Arc<App>) -> io::Result<()> {
         let next = async { (connections.make_room().await, listener.accept().await) };
         tokio::select! {
             (place, accepted) = next => match accepted {
-                Ok((stream, peer)) => connections.spawn(place, peer, converse(stream, app.clone(), router.clone())),
+                Ok((stream, peer)) => connections.spawn(place, peer, attend(stream, app.clone(), router.clone())),
                 // Descriptors or memory have run out, or the client has gone already.
                 Err(_) => sleep(Duration::from_millis(10)).await,
             },
@@ -73,32 +66,10 @@ fn stop_signal(app: &App) -> io::Result<impl Future<Output = ()>> {
     })
 }
 
-async fn converse(stream: Box<dyn Stream>, app: Arc<App>, router: Router) {
-    let Some(stream) = secured(stream, &app).await else { return };
-    let (router, app) = (TowerToHyperService::new(router), &app);
-    let answer = service_fn(|request| {
-        Connection::enter(Phase::Idle);
-        let response = router.call(request);
-        async move {
-            response.await.map(|mut response| {
-                if app.is_stopping.load(Relaxed) {
-                    response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
-                }
-                response
-            })
-        }
-    });
-    let mut connection = pin!(
-        http1::Builder::new().max_buf_size(MAX_HEAD_BYTES).serve_connection(TokioIo::new(stream), answer)
-    );
-    // What a client does wrong is its own affair.
-    tokio::select! {
-        biased;
-        _ = &mut connection => {}
-        () = app.draining() => {
-            connection.as_mut().graceful_shutdown();
-            _ = connection.await;
-        }
+async fn attend(stream: Box<dyn Stream>, app: Arc<App>, router: Router) {
+    // Boxed, since a handshake is large and brief.
+    if let Some(stream) = Box::pin(secured(stream, &app)).await {
+        converse(stream, app, router).await;
     }
 }
 

@@ -157,8 +157,8 @@ fn malformed_requests_are_problems() {
         server.get(&format!("{PILLAR}?{query}")).problem(400, "bad-request");
     }
     assert_mentions(
-        &server.get(&format!("{PILLAR}?wait=5")).problem(400, "bad-request").to_string(),
-        &["wait"],
+        &server.get(&format!("{PILLAR}?wiat=5")).problem(400, "bad-request").to_string(),
+        &["wiat"],
     );
     server.get(&format!("{PILLAR}?pillarenv=nowhere")).problem(404, "no-such-environment");
     server.get("/nothing").problem(404, "no-such-route");

@@ -1,5 +1,6 @@
 //! `?wait=`
 
+use std::io::Read;
 use std::time::{Duration, Instant};
 
 use serde_json::json;
@@ -135,6 +136,34 @@ fn slow_pillars_do_not_hold_up_another_waiter() {
     let stall = "salt.cmd.shell('while [ -e @ROOT@/pillar ]; do sleep 1; done')";
     site.write_rooted("pillar/main.sls", &format!("a: {{{{ {stall} if 'slow' in grains.id else 2 }}}}"));
     assert_eq!(quick.answer().json(), json!({"a": 2}));
+}
+
+#[test]
+fn a_wait_leaves_the_connection_as_the_client_asked() {
+    let site = Site::with_sls("a: 1");
+    let server = site.serve();
+    let wait = |method, version, more: &str| {
+        format!("{method} {WEB1}wait=9 HTTP/{version}\r\nif-none-match: \"old\"\r\n{more}\r\n")
+    };
+    let (get, last) = (wait("GET", "1.1", ""), "GET /healthz HTTP/1.1\r\nconnection: close\r\n\r\n");
+    let with_a_body = wait("GET", "1.1", &format!("content-length: {}\r\n", get.len())) + &get;
+    for (sent, answers, pillars) in [
+        (format!("{get}{get}{last}"), 3, 2),
+        (wait("HEAD", "1.1", "") + last, 2, 0),
+        (wait("GET", "1.1", "connection: close\r\n"), 1, 1),
+        (wait("GET", "1.0", ""), 1, 1),
+        (with_a_body + last, 2, 1),
+    ] {
+        let mut stream = server.send(&sent);
+        stream.set_read_timeout(Some(Duration::from_secs(20))).unwrap();
+        let mut said = String::new();
+        stream.read_to_string(&mut said).unwrap();
+        assert_eq!(
+            [" 200 OK", "{\"a\":1}"].map(|part| said.matches(part).count()),
+            [answers, pillars],
+            "{sent}{said}"
+        );
+    }
 }
 
 #[test]

@@ -1,0 +1,148 @@
+//! HTTP on one connection.
+//!
+//! hyper's buffers take 25 kB, which is most of what a waiting read would cost. So a handler can put its
+//! answer off: the connection is then parked without them, and taken up again with a stand-in request.
+
+use std::convert::Infallible;
+use std::future::{pending, poll_fn};
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::task::{Context, Poll};
+
+use axum::Router;
+use axum::http::header::CONNECTION;
+use axum::http::{HeaderValue, Request};
+use axum::response::{IntoResponse, Response};
+use futures_util::future::BoxFuture;
+use hyper::body::{Body, Incoming};
+use hyper::server::conn::http1;
+use hyper::service::{Service, service_fn};
+use hyper_util::rt::TokioIo;
+use hyper_util::service::TowerToHyperService;
+use parking_lot::Mutex;
+use tokio::io::{AsyncReadExt, ReadHalf, WriteHalf, join, split};
+
+use super::App;
+use super::connections::{Connection, Phase};
+use super::listener::Stream;
+
+const MAX_HEAD_BYTES: usize = 64 << 10;
+
+/// An answer that may be minutes away. It must hold no part of the request, which would keep hyper's buffer.
+#[derive(Clone)]
+pub struct Later(Arc<Mutex<Option<BoxFuture<'static, Response>>>>);
+
+impl Later {
+    pub fn new(answer: impl Future<Output = Response> + Send + 'static) -> Self {
+        Self(Arc::new(Mutex::new(Some(Box::pin(answer)))))
+    }
+}
+
+impl IntoResponse for Later {
+    fn into_response(self) -> Response {
+        axum::Extension(self).into_response()
+    }
+}
+
+struct Parked {
+    answer: BoxFuture<'static, Response>,
+    /// A request that hyper frames the answer to as it would the real one's.
+    stand_in: Vec<u8>,
+}
+
+struct Conversation {
+    app: Arc<App>,
+    router: TowerToHyperService<Router>,
+    reader: ReadHalf<Box<dyn Stream>>,
+    writer: WriteHalf<Box<dyn Stream>>,
+    /// What comes before the socket's next byte.
+    unread: Vec<u8>,
+}
+
+pub async fn converse(stream: Box<dyn Stream>, app: Arc<App>, router: Router) {
+    let (reader, writer) = split(stream);
+    let mut conversation =
+        Conversation { app, router: TowerToHyperService::new(router), reader, writer, unread: Vec::new() };
+    let mut ready = None;
+    // Boxed, so that a parked connection does not keep the room for it.
+    while let Some(Parked { mut answer, stand_in }) = Box::pin(conversation.serve(ready)).await {
+        conversation.unread.splice(..0, stand_in);
+        ready = Some(Box::new(tokio::select! {
+            response = &mut answer => response,
+            next = conversation.reader.read_u8() => {
+                let Ok(byte) = next else { return };
+                conversation.unread.push(byte);
+                answer.await
+            }
+        }));
+    }
+}
+
+impl Conversation {
+    /// Until the connection ends or is parked. `ready` answers the first request.
+    async fn serve(&mut self, ready: Option<Box<Response>>) -> Option<Parked> {
+        let Self { app, router, reader, writer, unread } = self;
+        let (ready, parked) = (Mutex::new(ready), Mutex::new(None));
+        let service = service_fn(|request| {
+            let (ready, parked, app, router) = (ready.lock().take(), &parked, &*app, &*router);
+            async move {
+                Connection::enter(Phase::Idle);
+                let mut response = match ready {
+                    Some(response) => *response,
+                    None => answer(router, request, parked).await,
+                };
+                if app.is_stopping.load(Relaxed) {
+                    response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+                }
+                Ok::<_, Infallible>(response)
+            }
+        });
+        let stream = TokioIo::new(join(unread.as_slice().chain(reader), writer));
+        let mut connection =
+            http1::Builder::new().max_buf_size(MAX_HEAD_BYTES).serve_connection(stream, service);
+        // What a client does wrong is its own affair.
+        let run =
+            |connection: &mut _, context: &mut Context| match Future::poll(Pin::new(connection), context) {
+                Poll::Ready(_) => Poll::Ready(None),
+                Poll::Pending => {
+                    parked.lock().take().map_or(Poll::Pending, |parked| Poll::Ready(Some(parked)))
+                }
+            };
+        let parked = tokio::select! {
+            biased;
+            parked = poll_fn(|context| run(&mut connection, context)) => parked,
+            () = app.draining() => {
+                Pin::new(&mut connection).graceful_shutdown();
+                poll_fn(|context| run(&mut connection, context)).await
+            }
+        }?;
+        let parts = connection.into_parts();
+        let (not_yet_read, _) = parts.io.into_inner().into_inner().0.into_inner();
+        *unread = [&parts.read_buf, not_yet_read].concat();
+        Some(parked)
+    }
+}
+
+async fn answer(
+    router: &TowerToHyperService<Router>,
+    request: Request<Incoming>,
+    parked: &Mutex<Option<Parked>>,
+) -> Response {
+    // What is left of a body would be taken for the next request.
+    let can_park = request.body().is_end_stream();
+    let (method, version) = (request.method().clone(), request.version());
+    let options: Vec<_> = request.headers().get_all(CONNECTION).iter().cloned().collect();
+    let Ok(response) = router.call(request).await;
+    let Some(answer) = response.extensions().get::<Later>().and_then(|later| later.0.lock().take()) else {
+        return response;
+    };
+    if !can_park {
+        return answer.await;
+    }
+    let mut stand_in = format!("{method} / {version:?}\r\n").into_bytes();
+    options.iter().for_each(|option| stand_in.extend([b"connection: ", option.as_bytes(), b"\r\n"].concat()));
+    stand_in.extend(b"\r\n");
+    *parked.lock() = Some(Parked { answer, stand_in });
+    pending().await
+}
