@@ -18,14 +18,14 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable
 from pathlib import Path
 
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import padding, rsa
 
 import fleet
+from serving import Server, serving
 
 AIM = 1.10
 SECRET = "a secret that only the benchmark uses"
@@ -61,69 +61,26 @@ def on_core(index: int) -> list[str]:
     return ["taskset", "--cpu-list", str(sorted(os.sched_getaffinity(0))[index])]
 
 
-@dataclass
-class Server:
-    process: subprocess.Popen[bytes]
-    address: str
-    requests: Path
-
-    def cpu_seconds(self) -> float:
-        user, system = Path(f"/proc/{self.process.pid}/stat").read_text().rpartition(")")[2].split()[11:13]
-        return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
-
-    def microseconds_a_request(self, script: Path, seconds: int) -> float:
-        before = self.cpu_seconds()
-        command = [
-            *on_core(0),
-            "wrk",
-            "-t1",
-            "-c64",
-            f"-d{seconds}s",
-            "-s",
-            str(script),
-            f"http://{self.address}",
-            "--",
-            str(self.requests),
-        ]
-        report = subprocess.run(command, check=True, capture_output=True, text=True).stdout
-        [count] = re.findall(r"(\d+) requests in", report)
-        return (self.cpu_seconds() - before) * 1e6 / int(count)
+def microseconds_a_request(server: Server, requests: Path, seconds: int) -> float:
+    before, script = server.cpu_seconds(), requests.with_name("requests.lua")
+    wrk = ["wrk", "-t1", "-c64", f"-d{seconds}s", "-s", str(script), f"http://{server.address}"]
+    report = subprocess.run([*on_core(0), *wrk, "--", requests], check=True, capture_output=True, text=True)
+    [count] = re.findall(r"(\d+) requests in", report.stdout)
+    return (server.cpu_seconds() - before) * 1e6 / int(count)
 
 
-@contextlib.contextmanager
-def serving(
-    binary: Path, folder: Path, name: str, variables: dict[str, str], tokens: dict[str, str]
-) -> Iterator[Server]:
-    """A server that has been asked once for each minion."""
-    log, requests = folder / f"{name}.log", folder / f"{name}.requests"
-    command = [*on_core(-1), str(binary), "serve", "--config", str(folder / "master.yaml"), "--listen", "127.0.0.1:0"]
-    variables = {
-        **os.environ,
-        **variables,
-        "PILLARD_CACHE_DIR": str(folder / name),
-        "PILLARD_INVENTORY_COMPLETE": "true",
-    }
-    with log.open("w") as output, subprocess.Popen(command, stderr=output, env=variables) as process:
-        try:
-            while not (found := re.findall(r"listening on http://(.*)\n", log.read_text())):
-                if process.poll() is not None:
-                    sys.exit(log.read_text())
-                time.sleep(0.05)
-            connection, lines = http.client.HTTPConnection(found[0]), []
-            for minion, own in tokens.items():
-                headers = {"Host": found[0]} | ({"Authorization": f"Bearer {own}"} if own else {})
-                connection.request("GET", f"/minions/{minion}/pillar", headers=headers)
-                answer = connection.getresponse()
-                answer.read()
-                fields = "".join(
-                    f"{field}: {value}|"
-                    for field, value in (headers | {"If-None-Match": answer.headers["ETag"]}).items()
-                )
-                lines.append(f"GET /minions/{minion}/pillar HTTP/1.1|{fields}|\n")
-            requests.write_text("".join(lines))
-            yield Server(process, found[0], requests)
-        finally:
-            process.terminate()
+def revalidations(server: Server, tokens: dict[str, str]) -> str:
+    """Asks once for each minion, and gives the script a line for each."""
+    connection, lines = http.client.HTTPConnection(server.address), []
+    for minion, own in tokens.items():
+        headers = {"Host": server.address} | ({"Authorization": f"Bearer {own}"} if own else {})
+        connection.request("GET", f"/minions/{minion}/pillar", headers=headers)
+        answer = connection.getresponse()
+        answer.read()
+        headers["If-None-Match"] = answer.headers["ETag"]
+        fields = "".join(f"{field}: {value}|" for field, value in headers.items())
+        lines.append(f"GET /minions/{minion}/pillar HTTP/1.1|{fields}|\n")
+    return "".join(lines)
 
 
 def ways_in(folder: Path) -> dict[str, tuple[dict[str, str], dict[str, str]]]:
@@ -161,12 +118,15 @@ def main() -> None:
         folder, script = Path(name), Path(name) / "requests.lua"
         fleet.generate(folder, args.minions)
         script.write_text(SCRIPT)
-        servers = {
-            way: running.enter_context(serving(args.binary, folder, way, *how))
-            for way, how in ways_in(folder).items()
-        }
+        servers = {}
+        for way, (variables, tokens) in ways_in(folder).items():
+            servers[way] = running.enter_context(serving([*on_core(-1), args.binary], folder, variables))
+            (folder / way).write_text(revalidations(servers[way], tokens))
         rounds = [
-            {way: server.microseconds_a_request(script, args.seconds) for way, server in servers.items()}
+            {
+                way: microseconds_a_request(server, folder / way, args.seconds)
+                for way, server in servers.items()
+            }
             for _ in range(args.rounds)
         ]
 

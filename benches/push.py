@@ -7,7 +7,6 @@ than twice the bare fetch, plus one compile.
 import argparse
 import http.client
 import json
-import os
 import statistics
 import subprocess
 import sys
@@ -18,6 +17,7 @@ from pathlib import Path
 from typing import Any
 
 import fleet
+from serving import serving
 
 SECRET = "benchmark"
 
@@ -36,7 +36,7 @@ def put_in_git(folder: Path) -> str:
     git(folder / "pillar", "commit", "--message", "fleet")
     git(folder, "clone", "--bare", "pillar", "origin.git")
     git(folder, "clone", "--mirror", url, "plain.git")
-    own_keys = {"inventory": "inventory.json", "inventory_complete": True, "webhook_secret": SECRET}
+    own_keys = {"inventory": "inventory.json", "webhook_secret": SECRET}
     config = {"pillar_roots": {}, "ext_pillar": [{"git": [f"master {url}"]}], "pillard": own_keys}
     (folder / "master.yaml").write_text(json.dumps(config))
     return url
@@ -91,14 +91,8 @@ def main() -> None:
         folder = Path(name)
         fleet.generate(folder, args.minions)
         url = put_in_git(folder)
-        command = [args.binary, "serve", "--config", folder / "master.yaml", "--listen", "127.0.0.1:0"]
-        variables = os.environ | {"PILLARD_CACHE_DIR": str(folder / "cache")}
-        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=variables) as server:
-            try:
-                listening = next(line for line in server.stderr or [] if "listening on" in line)
-                times = measure(folder, url, listening.split("http://")[1].strip(), args.pushes)
-            finally:
-                server.terminate()
+        with serving([args.binary], folder, {}) as server:
+            times = measure(folder, url, server.address, args.pushes)
 
     for what, samples in times.items():
         print(

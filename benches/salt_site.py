@@ -1,0 +1,212 @@
+"""A real Salt master, a minion, sshd and pillard on loopback, for the extension's tests and its benchmark."""
+
+import contextlib
+import getpass
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+PROJECT = Path(__file__).parent.parent
+MINION = "web1"
+MAKE_CERTIFICATE = (
+    "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout tls.key -out tls.crt "
+    "-subj /CN=pillard -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE"
+)
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return int(server.getsockname()[1])
+
+
+def is_listening(port: int) -> bool:
+    with socket.socket() as client:
+        return client.connect_ex(("127.0.0.1", port)) == 0
+
+
+def is_free(port: int) -> bool:
+    return not is_listening(port)
+
+
+def eventually(has_happened: Callable[[], object], seconds: float = 90) -> None:
+    """For what happens in the background. Never use it for what a job must see at once."""
+    end = time.monotonic() + seconds
+    while not has_happened():
+        if time.monotonic() > end:
+            raise TimeoutError(f"it did not happen in {seconds} s")
+        time.sleep(0.1)
+
+
+class Site:
+    """Salt's configuration is in `salt/`, and each daemon's output in `NAME.log`."""
+
+    def __init__(self, folder: Path, binary: Path, minion: str = MINION) -> None:
+        self.folder, self.binary, self.minion = folder, binary.absolute(), minion
+        self.ports = {name: free_port() for name in ("pillard", "publish", "return", "ssh")}
+        self.url = f"https://127.0.0.1:{self.ports['pillard']}"
+        self._daemons: dict[str, subprocess.Popen[bytes]] = {}
+        self._variables = os.environ | {"PYTHONPATH": str(folder / "packages"), "HOME": str(folder)}
+        # Beside Salt's environment and not in it, where it would add to the functions that pillard's tests list.
+        install = ["install", "--quiet", "--no-index", "--no-build-isolation", "--target", "packages"]
+        self.check(sys.executable, "-m", "pip", *install, str(PROJECT / "deploy/salt"))
+        self.check("sh", "-c", MAKE_CERTIFICATE)
+        (folder / "master/pki/minions").mkdir(parents=True)
+        self.own_keys = {
+            "listen": f"127.0.0.1:{self.ports['pillard']}",
+            "cache_dir": str(folder / "cache"),
+            "token_secret": "a secret that only these daemons use",
+            "minion_keys": str(folder / "master/pki/minions"),
+            "tls_cert": str(folder / "tls.crt"),
+            "tls_key": str(folder / "tls.key"),
+            "shutdown_delay": "0s",
+        }
+        self.client = {"url": self.url, "ca_file": str(folder / "tls.crt")}
+
+    def write(self, name: str, content: object) -> None:
+        """Text as it is, and anything else as JSON, which is YAML too."""
+        (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (self.folder / name).write_text(content if isinstance(content, str) else json.dumps(content))
+
+    def read(self, name: str) -> str:
+        return (self.folder / name).read_text() if (self.folder / name).exists() else ""
+
+    def run(self, *command: str) -> subprocess.CompletedProcess[str]:
+        return subprocess.run(
+            command,
+            cwd=self.folder,
+            env=self._variables,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            timeout=180,
+            check=False,
+        )
+
+    def check(self, *command: str) -> str:
+        done = self.run(*command)
+        if done.returncode:
+            raise RuntimeError(f"{command} ended with {done.returncode}: {done.stdout}{done.stderr}")
+        return done.stdout
+
+    def command(self, program: str, *args: str) -> list[str]:
+        """One of Salt's programs, with this site's configuration."""
+        return [
+            str(Path(sys.executable).with_name(program)),
+            "--config-dir",
+            str(self.folder / "salt"),
+            *args,
+        ]
+
+    def job(self, *args: str) -> Any:
+        return json.loads(
+            self.check(*self.command("salt", "--out=json", "--timeout=60", self.minion, *args))
+        )[self.minion]
+
+    def start_pillard(self, settings: dict[str, Any] | None = None, config: str = "pillard.yaml") -> None:
+        """Without `settings`, from the file as it is."""
+        if settings is not None:
+            self.write(config, settings | {"pillard": self.own_keys | settings.get("pillard", {})})
+        self._start("pillard", str(self.binary), "serve", "--config", config)
+        eventually(lambda: is_listening(self.ports["pillard"]))
+
+    def token(self, role: str, config: str = "pillard.yaml") -> str:
+        return self.check(str(self.binary), "token", "--config", config, f"--{role}", "test").strip()
+
+    def configure_master(self, settings: dict[str, Any]) -> None:
+        own = {
+            "interface": "127.0.0.1",
+            "publish_port": self.ports["publish"],
+            "ret_port": self.ports["return"],
+            "auto_accept": True,
+            "worker_threads": 3,
+            "file_roots": {"base": [str(self.folder / "states")]},
+        }
+        self.write("salt/master", self._common("master") | own | settings)
+
+    def start_master(self, settings: dict[str, Any] | None = None) -> None:
+        if settings is not None:
+            self.configure_master(settings)
+        self._start("master", *self.command("salt-master"))
+        eventually(lambda: is_listening(self.ports["return"]))
+
+    def start_minion(self, settings: dict[str, Any]) -> None:
+        own = {
+            "id": self.minion,
+            "master": "127.0.0.1",
+            "master_port": self.ports["return"],
+            "acceptance_wait_time": 1,
+        }
+        self.write("salt/minion", self._common("minion") | own | settings)
+        self._start("minion", *self.command("salt-minion"))
+        self.await_minion()
+
+    def await_minion(self) -> None:
+        eventually(
+            lambda: self.run(*self.command("salt", "--timeout=2", self.minion, "test.ping")).returncode == 0
+        )
+
+    def start_sshd(self) -> None:
+        """For salt-ssh, which knows it as `ssh1`."""
+        for name in ("host-key", "user-key"):
+            self.check("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", name)
+        # Only root's sshd needs this, and only root can make it.
+        with contextlib.suppress(OSError):
+            Path("/run/sshd").mkdir()
+        self.write(
+            "sshd.conf",
+            f"ListenAddress 127.0.0.1:{self.ports['ssh']}\nHostKey {self.folder}/host-key\nStrictModes no\n"
+            f"AuthorizedKeysFile {self.folder}/user-key.pub\nPidFile none\nSubsystem sftp internal-sftp\n",
+        )
+        target = {
+            "host": "127.0.0.1",
+            "port": self.ports["ssh"],
+            "user": getpass.getuser(),
+            "priv": str(self.folder / "user-key"),
+            "thin_dir": str(self.folder / "thin"),
+            "set_path": f"{Path(sys.executable).parent}:$PATH",
+            "ssh_options": ["StrictHostKeyChecking=no", "UserKnownHostsFile=/dev/null"],
+            "grains": {"role": "from-the-roster"},
+        }
+        self.write("salt/roster", {"ssh1": target})
+        self._start("sshd", "/usr/sbin/sshd", "-D", "-e", "-f", str(self.folder / "sshd.conf"))
+        eventually(lambda: is_listening(self.ports["ssh"]))
+
+    def signal(self, name: str, number: signal.Signals) -> None:
+        """To the daemon and all that it has started."""
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(self._daemons[name].pid, number)
+
+    def stop(self, *names: str) -> None:
+        for name in names or list(self._daemons):
+            if name in self._daemons:
+                self.signal(name, signal.SIGKILL)
+                self._daemons.pop(name).wait()
+                # While it names a process that has yet to be reaped, Salt does not start again.
+                (self.folder / name / f"process_responsibility_{name}.pid").unlink(missing_ok=True)
+                for port in {"master": ("publish", "return")}.get(name, ()):
+                    eventually(partial(is_free, self.ports[port]))
+
+    def _start(self, name: str, *command: str) -> None:
+        self.stop(name)
+        with (self.folder / f"{name}.log").open("a") as log:
+            self._daemons[name] = subprocess.Popen(
+                command, cwd=self.folder, env=self._variables, stdout=log, stderr=log, start_new_session=True
+            )
+
+    def _common(self, role: str) -> dict[str, Any]:
+        return {
+            "root_dir": str(self.folder / role),
+            "pki_dir": str(self.folder / role / "pki"),
+            "sock_dir": str(self.folder / role / "sock"),
+            "pidfile": str(self.folder / role / f"{role}.pid"),
+            "user": getpass.getuser(),
+            "enable_fqdns_grains": False,
+        }

@@ -1,0 +1,178 @@
+"""One small site, served by plain Salt or by pillard. Each test leaves it in working order."""
+
+import itertools
+import json
+import os
+import signal
+import ssl
+import tempfile
+import urllib.request
+from pathlib import Path
+
+import pytest
+
+from salt_site import MINION, PROJECT, Site, eventually
+
+BINARY = Path(os.environ.get("CARGO_TARGET_DIR", PROJECT / "target")) / "debug/pillard"
+ON_THE_MINION = {"module_executors": ["pillard", "direct_call"]}
+
+# A module that reads a nested key while it loads makes Salt copy the options.
+PROBE = """
+def __virtual__():
+    __opts__["pillar"].get("app", {}).get("n")
+    return True
+
+def ways():
+    template = "{{ pillar.app.n }}"
+    return [
+        __pillar__["app"]["n"],
+        __opts__["pillar"]["app"]["n"],
+        __salt__["pillar.get"]("app:n", unmask=True),
+        __salt__["config.get"]("app:n"),
+        int(__salt__["slsutil.renderer"](string=template, default_renderer="jinja")),
+        __pillar__["app"]["n"] if __salt__["match.pillar"](f"app:n:{__pillar__['app']['n']}") else None,
+    ]
+
+def note(path):
+    with open(path, "a") as file:
+        file.write(f"{__pillar__['app']['n']}\\n")
+"""
+
+
+class Example(Site):
+    def __init__(self, folder):
+        super().__init__(folder, BINARY)
+        self.numbers = itertools.count(1)
+        self.write("pillar/top.sls", "base: {'*': [app, more, grains]}")
+        self.write("pillar/more.sls", "{}")
+        self.write("pillar/grains.sls", "role: {{ grains.get('role', 'none') }}\nports: {80: http}")
+        self.write("modules/probe.py", PROBE)
+        self.write("states/show.sls", "show: {test.nop: [name: 'n={{ pillar.app.n }}']}")
+        self.write("repo/top.sls", "base: {'*': [pushed]}")
+        self.check("git", "init", "--initial-branch=master", "repo")
+        self.edit()
+        self.commit()
+        self.remote = f"file://{folder}/repo"
+        self.sources = {
+            "pillar_roots": {"base": [str(folder / "pillar")]},
+            "ext_pillar": [{"git": [f"master {self.remote}"]}],
+            "git_pillar_update_interval": 3600,
+        }
+        self.own_keys["webhook_secret"] = "hook"
+
+    def edit(self):
+        self.write("pillar/app.sls", f"app: {{n: {(n := next(self.numbers))}, password: marker-{n}}}")
+        return n
+
+    def commit(self):
+        self.write("repo/pushed.sls", f"pushed: {(n := next(self.numbers))}")
+        git = ["git", "-C", "repo", "-c", "user.name=test", "-c", "user.email=test@example.com"]
+        self.check(*git, "add", "--all")
+        self.check(*git, "commit", "--message", "next")
+        return n
+
+    def ask_pillard(self, path, body=None):
+        headers = {"Authorization": f"Bearer {self.token('operator')}", "X-Gitlab-Token": "hook"}
+        opener = urllib.request.build_opener(
+            urllib.request.ProxyHandler({}),
+            urllib.request.HTTPSHandler(context=ssl.create_default_context(cafile=self.folder / "tls.crt")),
+        )
+        with opener.open(
+            urllib.request.Request(self.url + path, body and json.dumps(body).encode(), headers)
+        ) as reply:
+            return json.load(reply)
+
+    def get(self, key, *options):
+        return self.job(*options, "pillar.get", key, "unmask=True")
+
+    def daemons_copy(self, key):
+        return self.get(key, "--module-executors=[direct_call]")
+
+    def failure(self, *args):
+        done = self.run(*self.command("salt", "--timeout=60", MINION, *args))
+        assert done.returncode != 0, done.stdout
+        return done.stdout
+
+    def ssh(self, *args):
+        return self.run(*self.command("salt-ssh", "--out=json", "ssh1", *args))
+
+    def ssh_get(self, key):
+        done = self.ssh("pillar.get", key)
+        assert done.returncode == 0, done
+        return json.loads(done.stdout)["ssh1"]
+
+    def start_minion(self, settings):
+        super().start_minion({"module_dirs": [str(self.folder)]} | settings)
+
+    def master_settings(self, **more):
+        """After the cut-over. Another external pillar stays on the master."""
+        return {
+            "pillar_roots": {"base": []},
+            "ext_pillar": [{"cmd_yaml": "echo 'other: source'"}, {"pillard": {}}],
+            "pillard_client": self.client | {"token": self.token("master")},
+        } | more
+
+    # Each of these four makes a change, and gives the key and its new value.
+
+    def file_edit(self):
+        return "app:n", self.edit()
+
+    def git_push(self):
+        n = self.commit()
+        if self.read("pillard.yaml"):
+            self.ask_pillard(
+                "/hooks/gitlab", {"ref": "refs/heads/master", "project": {"git_http_url": self.remote}}
+            )
+        return "pushed", n
+
+    def grains_change(self):
+        self.job("grains.setval", "role", role := f"role{next(self.numbers)}", "refresh_pillar=False")
+        return "role", role
+
+    def edit_while_stopped(self):
+        self.signal("minion", signal.SIGSTOP)
+        try:
+            return self.file_edit()
+        finally:
+            self.signal("minion", signal.SIGCONT)
+
+
+@pytest.fixture(params=["file_edit", "git_push", "grains_change", "edit_while_stopped"])
+def change(request):
+    return getattr(Example, request.param)
+
+
+@pytest.fixture(scope="module")
+def example():
+    # pytest's own folders are too long for the path of a socket.
+    with tempfile.TemporaryDirectory() as folder:
+        site = Example(Path(folder))
+        try:
+            yield site
+        finally:
+            site.stop()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.failed and (site := item.funcargs.get("example")):
+        report.sections += [(log.name, log.read_text()[-4000:]) for log in sorted(site.folder.glob("*.log"))]
+    return report
+
+
+@pytest.fixture(scope="module")
+def plain(example):
+    example.start_master(example.sources)
+    example.start_minion({})
+    eventually(lambda: example.job("saltutil.refresh_pillar", "wait=True") and example.get("pushed"))
+    return example
+
+
+@pytest.fixture(scope="module")
+def cut_over(example):
+    """Without the engine, so that only the executor can explain a fresh answer."""
+    example.start_pillard(example.sources)
+    example.start_master(example.master_settings())
+    example.start_minion(ON_THE_MINION | {"pillard_client": example.client})
+    return example

@@ -1,0 +1,83 @@
+"""Salt fails open. The extension fails closed, says why, and keeps the good copy."""
+
+import pytest
+from conftest import ON_THE_MINION
+
+from salt_site import MINION, eventually, free_port
+
+
+@pytest.fixture
+def outage(cut_over):
+    n = cut_over.get("app:n")
+    eventually(lambda: cut_over.daemons_copy("app:n") == n)
+    cut_over.stop("pillard")
+    yield n
+    cut_over.start_pillard()
+
+
+def test_jobs_fail_in_an_outage_and_the_copy_stays(cut_over, outage):
+    site = cut_over
+    for job in (["pillar.get", "app:n"], ["cmd.run", "touch ran"], ["pillard.call", "cmd.run", "touch ran"]):
+        assert f"pillard at {site.url}: it cannot be reached" in site.failure(*job)
+    call = site.run(*site.command("salt-call", "cmd.run", "touch ran", "fun=test.ping"))
+    assert call.returncode != 0
+    assert "cannot be reached" in call.stderr
+    assert not (site.folder / "ran").exists()
+    assert site.job("test.ping") is True
+    assert site.job("saltutil.refresh_pillar", "wait=True") is True
+    assert site.daemons_copy("app:n") == outage
+    assert MINION in site.check(*site.command("salt", "-I", f"app:n:{outage}", "test.ping"))
+
+
+def test_the_first_job_after_an_outage_is_fresh_and_whole(cut_over, outage):
+    cut_over.job("saltutil.refresh_pillar", "wait=True")
+    cut_over.start_pillard()
+    assert "_errors" not in cut_over.job("pillar.raw")
+
+
+def test_a_broken_file_fails_the_job_without_a_value(cut_over):
+    cut_over.write("pillar/more.sls", "a: marker-secret\nb: {{ undefined.name }}")
+    refusal = cut_over.failure("pillar.get", "app:n")
+    cut_over.write("pillar/more.sls", "{}")
+    assert "compile-failed" in refusal
+    assert "marker" not in refusal
+    assert cut_over.edit() == cut_over.get("app:n")
+
+
+def test_the_next_server_is_asked_and_stale_is_a_logged_choice(cut_over):
+    site = cut_over
+    client = site.client | {"url": [f"https://127.0.0.1:{free_port()}", site.url], "on_error": "stale"}
+    site.start_minion(ON_THE_MINION | {"pillard_client": client})
+    n = site.edit()
+    assert site.get("app:n") == n
+    assert "runs on the last copy" not in site.read("minion.log")
+    eventually(lambda: site.daemons_copy("app:n") == n)
+    site.stop("pillard")
+    site.edit()
+    assert site.get("app:n") == n
+    assert f"n={n}" in str(site.job("state.apply", "show"))
+    assert "pillar.get runs on the last copy" in site.read("minion.log")
+    assert "_errors" in site.job("--module-executors=[direct_call]", "pillar.items")
+    site.start_pillard()
+
+
+@pytest.mark.parametrize(
+    ("settings", "words"),
+    [
+        ({"pillar_cache": True}, "the outdated copy again; there, remove `pillar_cache`"),
+        ({"ext_pillar": []}, "the master does not take it from pillard"),
+        ({"pillard_client": {"urls": "x"}}, "`pillard_client` has no `url`"),
+    ],
+)
+def test_a_master_that_would_serve_a_stale_pillar_is_refused_by_name(cut_over, settings, words):
+    site = cut_over
+    # Leaves a good pillar in Salt's cache.
+    site.run(*site.command("salt-call", "test.ping"))
+    site.start_master(site.master_settings(**settings))
+    site.start_minion(ON_THE_MINION | {"pillard_client": site.client})
+    site.edit()
+    assert words in site.failure("pillar.get", "app:n")
+    if "pillar_cache" in settings:
+        # This empties the cache, so that the external pillar runs.
+        site.job("saltutil.refresh_pillar", "wait=True")
+        assert "`pillar_cache` is on" in site.failure("pillar.get", "app:n")

@@ -1,0 +1,60 @@
+"""What needs no daemon."""
+
+import math
+
+import pytest
+
+from saltext.pillard import grains
+from saltext.pillard.follower import Backoff
+from saltext.pillard.settings import PillardError, Settings
+from saltext.pillard.shadow import differences
+
+
+@pytest.mark.parametrize(
+    ("own", "words"),
+    [
+        (None, "has no `url`"),
+        ({"url": "salt:8476"}, "`url` in `pillard_client` is not valid"),
+        ({"url": ["http://a", "http://b:port"]}, "`url` in `pillard_client` is not valid"),
+        ({"url": "http://user:marker@a"}, "`url` in `pillard_client` is not valid"),
+        ({"url": "http://a", "on_eror": "stale"}, "`on_eror` in `pillard_client` is unknown"),
+        ({"url": "http://a", "on_error": "ignore"}, "neither `refuse` nor `stale`"),
+        ({"url": "http://a", "timeout": "5s"}, "give a number of seconds"),
+        ({"url": "http://a", "timeout": 0}, "out of range"),
+        ({"url": "http://a", "shadow": "no"}, "give true or false"),
+        ({"url": "http://a", "token": "marker", "token_file": "b"}, "remove one"),
+    ],
+)
+def test_a_mistake_in_the_settings_is_named(own, words):
+    with pytest.raises(PillardError, match=words) as raised:
+        Settings.read({"pillard_client": own, "conf_file": "/etc/salt/minion"})
+    assert "marker" not in str(raised.value)
+
+
+def test_a_report_keeps_the_order_and_holds_any_grain():
+    given = {"os": "X", "pid": 1, "saltversion": b"3008", "odd": {80: (1, {"b", "a"}), None: 1.5}}
+    assert (
+        grains.report(given)
+        == '{"os": "X", "saltversion": "3008", "odd": {"80": [1, ["a", "b"]], "null": 1.5}}'
+    )
+    assert grains.report({"fqdn": "web1", "os": "X"}) is None
+
+
+@pytest.mark.parametrize(
+    ("salts", "pillards", "found"),
+    [
+        ({"a": (b"x", 2**70, math.nan, b"\xff")}, {"a": ["x", str(2**70), float("nan"), b"\xff"]}, []),
+        ({"a": [1, True, 1.0]}, {"a": [True, 1, 1]}, [(("a", n), "the type is another") for n in range(3)]),
+        ({"a": [1]}, {"a": [1, 2]}, [(("a",), "the list has another length")]),
+        ({"a": {"b": 1, "c": 2}}, {"a": {"c": 2, "b": 1}}, [(("a",), "the keys are in another order")]),
+        ({"a": None}, {"b": None}, [(("a",), "only Salt has it"), (("b",), "only pillard has it")]),
+    ],
+)
+def test_shadow_mode_compares_what_a_minion_would_get(salts, pillards, found):
+    assert list(differences(salts, pillards)) == found
+
+
+def test_pauses_grow_to_the_longest():
+    backoff = Backoff(4)
+    for ceiling in (1, 2, 4, 4):
+        assert ceiling / 2 <= backoff.next_pause() <= ceiling
