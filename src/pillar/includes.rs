@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use itertools::Itertools;
+
 use super::Compilation;
 use super::sls::Pass;
 use crate::meter;
@@ -157,6 +159,12 @@ impl Compilation<'_> {
         let mut merged = parts.next().unwrap_or_default();
         for part in parts {
             if self.settings.strategy == Strategy::Overwrite {
+                if part.iter().any(|(key, value)| merged.get(key).is_some() && holds(value, &merged)) {
+                    return Err(
+                        "under `overwrite`, a `key` here puts a file's data inside itself; choose another"
+                            .into(),
+                    );
+                }
                 // Salt overwrites the first part in place, and a later include of that file sees it.
                 for stored in pass.rendered.values_mut().filter(|stored| Arc::ptr_eq(&stored.data, &merged)) {
                     let shared = part.entries().filter(|(key, _)| merged.get(key).is_some());
@@ -175,6 +183,13 @@ impl Compilation<'_> {
         self.warnings
             .insert(Diagnostic::at(include.origin, format!("the include `{}` {complaint}", include.name)));
     }
+}
+
+/// Whether `value` is that very mapping, or has it under a chain of single keys, as `key` makes.
+fn holds(value: &Value, map: &Arc<Map>) -> bool {
+    let mut chain =
+        std::iter::successors(value.as_map(), |outer| outer.iter().exactly_one().ok()?.1.as_map());
+    chain.any(|inner| Arc::ptr_eq(inner, map))
 }
 
 impl<'a> Include<'a> {

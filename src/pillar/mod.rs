@@ -168,7 +168,11 @@ impl<'a> Compilation<'a> {
     }
 
     fn compile_tree(&mut self, top: &top::Top) -> Result<Arc<Map>, Diagnostic> {
+        let (so_far, option) = (self.inputs.so_far(Data::Pillar), &self.settings.base_pillar);
+        // Salt's matchers look at the option `pillar` alone, if that has any key.
+        self.inputs.write(Data::Pillar, if option.is_empty() { &so_far } else { option }.clone(), true);
         let assigned = self.match_top(top)?;
+        self.inputs.write(Data::Pillar, so_far, true);
         self.merge_sls_files(&assigned, top)
     }
 

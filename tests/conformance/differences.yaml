@@ -116,3 +116,26 @@ a-view-cannot-be-copied:
     pillar/merge-all.sls: "v: {{ salt.slsutil.merge_all([{'z': [{'a': 1}.keys()]}, {}, {}]) | length }}"
     pillar/in-place.sls: "v: {{ salt.defaults.merge({'z': {'a': 1}.values()}, {'y': 1}) | length }}"
   minions: [{id: merge}, {id: merge-all}, {id: in-place}]
+filter-by-copies-only-a-dict:
+  sls: "v: {{ salt.grains.filter_by({'default': {'a': 1}, 'b': {'x': 1}.keys()}, base='b') }}"
+which-filters-keep-markup:
+  about: Text that is marked safe escapes what is added to it, so it matters which filters keep the mark.
+  sls: |
+    {% set safe = 'a<b cD'|safe %}
+    v: {{ [safe|title, safe|last, safe|regex_escape, safe|to_snake_case, ['<', safe, 'X>']|to_snake_case, 'é'.encode()|path_join(safe)]|string|yaml_dquote }}
+yaml-encode-takes-no-markup:
+  sls: "v: {{ 'a'|safe|yaml_encode }}"
+an-undefined-value-makes-the-whole-undefined:
+  sls: |
+    {% set data = {'a': missing} %}
+    v: {{ [data|python, data|zip([1]), data|zip_longest([1]), data|product([1]), data|compress([1]), data|permutations, data|combinations(1), data|combinations_with_replacement(1)]|map('default', 0)|list }}
+overwrite-cannot-put-a-file-inside-itself:
+  files:
+    master.yaml: "{pillar_roots: {base: ['@ROOT@/pillar']}, pillar_source_merging_strategy: overwrite, pillar_includes_override_sls: true}"
+  sls: "{include: [main: {key: 'k:l'}], k: []}"
+pillar-targets-see-the-option-pillar-alone:
+  files:
+    master.yaml: "{pillar_roots: {base: ['@ROOT@/pillar']}, pillar: {k: option}, ext_pillar_first: true, ext_pillar: [cmd_yaml: 'echo \"{k: external, l: 1}\"']}"
+    pillar/top.sls: "base: {'I@k:option': [a], 'I@k:external or I@l:1': [b]}"
+    pillar/a.sls: "a: {{ pillar.k }}"
+    pillar/b.sls: "b: 1"

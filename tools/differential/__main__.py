@@ -112,7 +112,12 @@ def verdict(expected: Answer, got: Answer) -> str:
     # Salt's `yaml` writes NULL for what is not data.
     if any(
         words in got.get("error", "")
-        for words in ("does not support", "needs Python", "`yaml`: expected plain data")
+        for words in (
+            "does not support",
+            "needs Python",
+            "`yaml`: expected plain data",
+            "_params`: expected plain",
+        )
     ):
         return "refused on purpose"
     if " at 0x" in json.dumps(expected):

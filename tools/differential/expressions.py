@@ -23,6 +23,7 @@ TEXTS = r"""
 'a well-known, long-lived host -- and one more--with extraordinarily-hyphenated words in a row that runs on'
 'see https://example.com/a_(b), (www.example.org) or mail root@example.com. ftp://x example.net:80/y'
 '/srv//a/../b/' ¦ './x/..' ¦ '../up' ¦ 'AA:bb:0c:00:11:22' ¦ grains.os
+('a<b> cD_e'|safe) ¦ ('webHost & x'|e)
 """
 
 ADDRESSES = """

@@ -34,7 +34,11 @@ pub(super) fn find(name: &str) -> Option<Filter> {
             |value, args| args.none().and_then(|()| Ok(or_undefined(value.iterate()?.next().transpose()?)))
         }
         "last" => |value, args| {
-            args.none().and_then(|()| value.length()).and_then(|_| Ok(or_undefined(value.to_vec()?.pop())))
+            args.none().and_then(|()| value.length())?;
+            match value.to_vec()?.pop() {
+                Some(Obj::Str(last)) => value.text_like(last),
+                last => Ok(or_undefined(last)),
+            }
         },
         "reverse" => |value, args| {
             args.none()?;

@@ -14,7 +14,7 @@ pub(super) fn find(name: &str) -> Option<Filter> {
             args.none()?;
             let escaped =
                 |c| "()[]{}?*+-|^$\\.&~# \t\n\r\x0b\x0c".contains(c).then_some('\\').into_iter().chain([c]);
-            Obj::text(value.expect_str()?.chars().flat_map(escaped).collect::<String>())
+            value.text_like(value.expect_str()?.chars().flat_map(escaped).collect::<String>())
         },
         _ => return None,
     })

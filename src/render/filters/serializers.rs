@@ -19,10 +19,9 @@ pub(super) fn find(name: &str) -> Option<Filter> {
             passing_undefined_on(&value, args, |value, args| args.none().and_then(|()| xml::document(value)))
         },
         "pprint" => |value, args| args.none().and_then(|()| Obj::text(pretty::format(&value)?)),
-        "python" => |value, args| {
-            passing_undefined_on(&value, args, |value, args| {
-                args.none().and_then(|()| Obj::markup(pretty::format(value.usable()?)?))
-            })
+        "python" => |value, args| match find_undefined(&value)? {
+            Some(undefined) => Ok(undefined),
+            None => args.none().and_then(|()| Obj::markup(pretty::format(&value)?)),
         },
         "yaml_dquote" => {
             |value, args| args.none().and_then(|()| Obj::text(double_quoted(&print::text(&value)?)))
@@ -32,6 +31,7 @@ pub(super) fn find(name: &str) -> Option<Filter> {
         }
         "yaml_encode" => |value, args| {
             args.none()?;
+            refuse_markup(&value)?;
             let encoded = value.as_str().map(double_quoted).or_else(|| yaml::plain_text(&value.scalar()?));
             Obj::text(encoded.ok_or_else(|| value.unexpected("text, a number, a boolean or None"))?)
         },
@@ -59,13 +59,27 @@ fn passing_undefined_on(value: &Obj, args: Args, filter: impl Fn(&Obj, Args) -> 
     filter(value, args).or_else(|error| find_undefined(value).ok().flatten().ok_or(error))
 }
 
-fn find_undefined(value: &Obj) -> Result<Option<Obj>> {
+pub(super) fn find_undefined(value: &Obj) -> Result<Option<Obj>> {
+    find_inside(value, |value| value.usable().is_err())
+}
+
+/// Salt's YAML writer has no form for it, and writes `NULL` or fails.
+fn refuse_markup(value: &Obj) -> Result<()> {
+    if find_inside(value, |value| matches!(value, Obj::Markup(_)))?.is_some() {
+        fail!(
+            "expected plain data, but some is from `yaml`, `json`, `safe` or `e`; add `~ ''` to make it plain text"
+        );
+    }
+    Ok(())
+}
+
+fn find_inside(value: &Obj, is_wanted: fn(&Obj) -> bool) -> Result<Option<Obj>> {
     let inside = match value {
         Obj::Dict(dict) => dict.pairs()?.into_iter().map(|(_, value)| value).collect(),
         Obj::Seq(seq) if seq.kind.is_indexable() => value.to_vec()?,
-        _ => return Ok(value.usable().is_err().then(|| value.clone())),
+        _ => return Ok(is_wanted(value).then(|| value.clone())),
     };
-    budget::descend(|| inside.iter().find_map(|item| find_undefined(item).transpose()).transpose())
+    budget::descend(|| inside.iter().find_map(|item| find_inside(item, is_wanted).transpose()).transpose())
 }
 
 fn json(value: &Obj, args: Args) -> Result<Obj> {
@@ -78,7 +92,9 @@ fn yaml(value: &Obj, args: Args) -> Result<Obj> {
         [Some(Obj::None)] => None,
         [flow] => Some(flow.flag_or(true)?),
     };
-    let text = yaml::dump(&value.freeze_sorted()?, Layout { flow, anchors: true, escapes_unicode: false });
+    let data = value.freeze_sorted()?;
+    refuse_markup(value)?;
+    let text = yaml::dump(&data, Layout { flow, anchors: true, escapes_unicode: false });
     Obj::markup(text.trim().strip_suffix("\n...").unwrap_or(text.trim()))
 }
 

@@ -14,7 +14,7 @@ pub(super) fn find(name: &str) -> Option<Filter> {
         "upper" => |value, args| changed(&value, args, str::to_uppercase),
         "capitalize" => |value, args| changed(&value, args, capitalize),
         "title" => |value, args| {
-            changed(&value, args, |text| {
+            changed(&Obj::text(print::text(&value)?)?, args, |text| {
                 let words = text.split_inclusive(|c| is_space(c) || "-({[<".contains(c));
                 let split = words.map(|word| word.split_at(word.ceil_char_boundary(1)));
                 split.map(|(first, rest)| first.to_uppercase() + &rest.to_lowercase()).collect()

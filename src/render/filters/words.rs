@@ -5,7 +5,7 @@ use crate::pattern::regex::Regex;
 use crate::pattern::{glob, path};
 use crate::render::python::methods::text::capitalize;
 use crate::render::python::operators::Operator;
-use crate::render::python::{Obj, Optional, Result, access, budget, error, fail};
+use crate::render::python::{Args, Obj, Optional, Result, access, budget, error, fail};
 
 pub(super) fn find(name: &str) -> Option<Filter> {
     Some(match name {
@@ -22,20 +22,7 @@ pub(super) fn find(name: &str) -> Option<Filter> {
             Obj::Bytes(_) => Ok(value),
             _ => access::attribute(&value.expect_str()?.into(), "encode")?.call(args),
         },
-        "path_join" => |value, mut args| {
-            args.take("use_posixpath");
-            let parts = args.after(value).all_positional()?;
-            budget::check_text(parts.iter().filter_map(Obj::as_str).map(str::len).sum())?;
-            let parts = parts
-                .iter()
-                .map(|part| part.expect_str().map(path::normalize))
-                .collect::<Result<Vec<_>>>()?;
-            let parts = parts
-                .iter()
-                .enumerate()
-                .map(|(at, part)| if at == 0 { part } else { part.trim_start_matches('/') });
-            Obj::text(path::normalize(&path::join(parts)))
-        },
+        "path_join" => path_join,
         "check_whitelist_blacklist" => |value, args| {
             let ([], [allowed, forbidden]) = args.bind([], ["whitelist", "blacklist"])?;
             let (is_allowed, is_forbidden) = (is_listed(&value, allowed)?, is_listed(&value, forbidden)?);
@@ -57,8 +44,8 @@ pub(super) fn find(name: &str) -> Option<Filter> {
 /// Salt takes a list of texts for a text of long letters.
 fn snake_case(text: &Obj) -> Result<Obj> {
     let is_indexable = text.as_str().is_some() || matches!(text, Obj::Seq(seq) if seq.kind.is_indexable());
-    let letters = is_indexable.then(|| text.to_vec()).ok_or_else(|| text.unexpected("text"))??;
-    let letters = letters.iter().map(Obj::expect_str).collect::<Result<Vec<_>>>()?;
+    let items = is_indexable.then(|| text.to_vec()).ok_or_else(|| text.unexpected("text"))??;
+    let letters = items.iter().map(Obj::expect_str).collect::<Result<Vec<_>>>()?;
     if letters.is_empty() {
         fail!("the text is empty");
     }
@@ -68,16 +55,22 @@ fn snake_case(text: &Obj) -> Result<Obj> {
     let is_lower = |at: usize| {
         letters.get(at).is_some_and(|letter| is_only(letter, char::is_lowercase, char::is_uppercase))
     };
-    let mut snake = String::new();
+    // Text that is marked safe escapes the plain text that is joined to it.
+    let (mut snake, mut plain) = (Obj::from(""), String::new());
     for (at, letter) in letters.iter().enumerate() {
         let begins_a_word = at > 0
             && is_only(letter, char::is_uppercase, char::is_lowercase)
             && (is_lower(at - 1) || is_lower(at + 1));
-        snake.extend(begins_a_word.then_some('_'));
-        snake += &letter.to_lowercase();
-        budget::check_text(snake.len())?;
+        plain.extend(begins_a_word.then_some('_'));
+        if matches!(items[at], Obj::Markup(_)) || at == 0 && matches!(text, Obj::Markup(_)) {
+            snake = Operator::Add.apply(&snake, &Obj::text(std::mem::take(&mut plain))?)?;
+            snake = Operator::Add.apply(&snake, &Obj::markup(letter.to_lowercase())?)?;
+        } else {
+            plain += &letter.to_lowercase();
+        }
+        budget::check_text(plain.len())?;
     }
-    Obj::text(snake)
+    Operator::Add.apply(&snake, &Obj::text(plain)?)
 }
 
 /// Each item is a glob or a regular expression. `None` if there is no list.
@@ -93,4 +86,19 @@ fn is_listed(value: &Obj, list: Option<Obj>) -> Result<Option<bool>> {
         }
     }
     Ok(Some(false))
+}
+
+fn path_join(value: Obj, mut args: Args) -> Result<Obj> {
+    args.take("use_posixpath");
+    let given = args.after(value).all_positional()?;
+    let parts = given.iter().map(|part| match part {
+        Obj::Bytes(bytes) => str::from_utf8(bytes).map_err(|_| part.unexpected("text")),
+        _ => part.expect_str(),
+    });
+    let parts = parts.collect::<Result<Vec<_>>>()?;
+    budget::check_text(parts.iter().map(|part| part.len()).sum())?;
+    let parts: Vec<_> = parts.into_iter().map(path::normalize).collect();
+    let parts =
+        parts.iter().enumerate().map(|(at, part)| if at == 0 { part } else { part.trim_start_matches('/') });
+    Obj::text(path::normalize(&path::join(parts)))
 }

@@ -145,9 +145,10 @@ pub fn filter_by(source: &Rc<Dict>, path_name: &str, default_path: Option<&str>,
     {
         if chosen.is_none() {
             chosen = base;
-        } else if let Obj::Dict(copy) = deep_copy(&base)? {
-            update(&copy, chosen.expect_dict()?, false)?;
-            chosen = Obj::Dict(copy);
+        } else if matches!(base, Obj::Dict(_)) {
+            let copy = deep_copy(&base)?;
+            update(copy.expect_dict()?, chosen.expect_dict()?, false)?;
+            chosen = copy;
         }
     }
     match merge {
