@@ -8,8 +8,9 @@ use clap::builder::NonEmptyStringValueParser;
 use indexmap::IndexSet;
 use rayon::prelude::*;
 
+use super::environments::EnvironmentArgs;
 use super::site::SiteArgs;
-use super::{Refused, environment, say};
+use super::{Refused, say};
 use crate::fleet::{Patience, await_remotes};
 use crate::inputs::{Environments, Grains, Host, World};
 use crate::pillar::{self, check_environments, site_warnings};
@@ -39,13 +40,8 @@ pub struct Args {
     #[arg(long, value_name = "FILE")]
     grains: Option<PathBuf>,
 
-    /// Read this environment alone
-    #[arg(long, value_name = "ENV", value_parser = environment)]
-    pillarenv: Option<String>,
-
-    /// The minion's saltenv
-    #[arg(long, value_name = "ENV", value_parser = environment)]
-    saltenv: Option<String>,
+    #[command(flatten)]
+    environments: EnvironmentArgs,
 
     /// Print this value alone, as in users:deploy:groups:0
     #[arg(long)]
@@ -67,7 +63,8 @@ enum Output {
 }
 
 pub fn run(args: &Args) -> Result<(), Refused> {
-    let environments = Environments::new(args.pillarenv.as_deref(), args.saltenv.as_deref())?;
+    let asked = &args.environments;
+    let environments = Environments::new(asked.pillarenv.as_deref(), asked.saltenv.as_deref())?;
     let source = Source::open(args.site.site()?, Vigilance::ReadOnce, |service| {
         _ = service.inventory.take_if(|_| args.grains.is_some())
     })?;

@@ -2,6 +2,7 @@
 
 mod agent;
 mod compile;
+mod environments;
 mod get;
 mod remote;
 mod serve;
@@ -15,7 +16,6 @@ use std::time::Duration;
 
 use clap::Parser;
 
-use crate::inputs::{Environments, InvalidEnvironment};
 use crate::source::git;
 
 /// Compiles SaltStack pillar and serves it over HTTP, never stale.
@@ -82,8 +82,4 @@ fn duration(text: &str) -> Result<Duration, &'static str> {
     parsed
         .filter(|time| (Duration::from_secs(1)..=LONGEST).contains(time))
         .ok_or("give 1s to 100y, with its unit, as in `12h` or `90d`")
-}
-
-fn environment(name: &str) -> Result<String, InvalidEnvironment> {
-    Environments::new(Some(name), None).map(|_| name.to_owned())
 }

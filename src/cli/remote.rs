@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use clap::builder::NonEmptyStringValueParser;
 
-use super::{duration, environment};
+use super::duration;
+use super::environments::EnvironmentArgs;
 use crate::client::{Address, Cache, Client, Identity, Query, Server};
 use crate::config::cache_home;
 use crate::fleet::MinionId;
@@ -42,13 +43,8 @@ pub struct RemoteArgs {
     #[arg(long, value_name = "FILE")]
     grains: Option<PathBuf>,
 
-    /// Read this environment alone
-    #[arg(long, value_name = "ENV", value_parser = environment)]
-    pillarenv: Option<String>,
-
-    /// The minion's saltenv
-    #[arg(long, value_name = "ENV", value_parser = environment)]
-    saltenv: Option<String>,
+    #[command(flatten)]
+    environments: EnvironmentArgs,
 
     /// What stands between the steps of a key [default: :]
     #[arg(long, value_parser = NonEmptyStringValueParser::new())]
@@ -72,11 +68,12 @@ impl RemoteArgs {
             (.., Ok(token)) if !token.is_empty() => Identity::Token(token),
             _ => Identity::Anonymous,
         };
+        let EnvironmentArgs { pillarenv, saltenv } = self.environments;
         let client = Client {
             servers: servers.collect::<Result<_, _>>()?,
             identity,
             id: self.id,
-            query: Query { key, delimiter: self.delimiter, pillarenv: self.pillarenv, saltenv: self.saltenv },
+            query: Query { key, delimiter: self.delimiter, pillarenv, saltenv },
             grains_file: self.grains,
             timeout: self.timeout,
         };

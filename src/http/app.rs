@@ -24,6 +24,7 @@ const LARGE_BODIES_PER_MINION: usize = 4;
 
 /// One edit may wake every waiter. This many read at once, besides those that have been at it for a while.
 const WOKEN_AT_ONCE: usize = 16;
+const WOKEN_PER_MINION: usize = 4;
 const A_WHILE: Duration = Duration::from_millis(50);
 
 pub struct App {
@@ -38,6 +39,7 @@ pub struct App {
     threads: Turns<Queue>,
     large_bodies: Turns<MinionId>,
     woken: Semaphore,
+    woken_of_minion: Turns<MinionId>,
 }
 
 /// Whose work it is. A flood fills one queue, and leaves threads for the others.
@@ -58,6 +60,7 @@ impl App {
             is_stopping: false.into(),
             is_draining: watch::Sender::new(false),
             woken: Semaphore::new(WOKEN_AT_ONCE),
+            woken_of_minion: Turns::new(WOKEN_PER_MINION),
             refusals: Refusals::default(),
             room_for_reports: Room::default(),
             room_for_hooks: Room::default(),
@@ -92,8 +95,10 @@ impl App {
     }
 
     /// Runs a woken waiter's read, in its turn.
-    pub(super) async fn paced<T>(&self, read: impl Future<Output = T>) -> T {
-        let (turn, mut read) = (self.woken.acquire().await, pin!(read));
+    pub(super) async fn paced<T>(&self, id: &MinionId, read: impl Future<Output = T>) -> T {
+        Connection::enter(Phase::Queued);
+        let turn = (self.woken_of_minion.take(id.clone()).await, self.woken.acquire().await);
+        let mut read = pin!(read);
         Connection::enter(Phase::Idle);
         let early = tokio::time::timeout(A_WHILE, &mut read).await;
         drop(turn);

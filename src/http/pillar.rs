@@ -137,7 +137,7 @@ impl Read {
                 Ok::<_, Problem>((pass.time_left(), self.now(pass).await?))
             };
             // Boxed, since thousands wait and few read.
-            let (time_left, (response, reading)) = Box::pin(app.paced(read)).await?;
+            let (time_left, (response, reading)) = Box::pin(app.paced(&self.request.id, read)).await?;
             if response.status() != StatusCode::NOT_MODIFIED
                 || Instant::now() >= end
                 || *app.is_draining.borrow()

@@ -108,12 +108,16 @@ fn slow_and_idle_clients_give_way_to_new_ones_but_work_under_way_does_not() {
 fn a_client_that_keeps_pillard_waiting_is_closed() {
     let site = Site::with_sls("a: 1");
     let server = site.serve();
+    let waiting = server.wait("", "/minions/web1/pillar?key=a");
+    server.await_waiters("", 1);
     let mut streams =
         ["", "GET /healthz HTTP/1.1\r\n\r\n", "PUT /minions/a/grains HTTP/1.1\r\ncontent-length: 9\r\n\r\n{"]
             .map(|opening| server.send(opening));
     let mut dripping = server.send("GET /healthz HTTP/1.1\r\nx: ");
     eventually(|| dripping.write_all(b"x").is_err());
     assert!(streams.iter_mut().all(is_closed));
+    site.write("pillar/main.sls", "a: 2");
+    assert_eq!(waiting.answer().json(), 2, "one that pillard keeps waiting stays");
     let mut answer = [0; 12];
     server
         .send(&format!("GET /healthz HTTP/1.1\r\nx: {}", "x".repeat(65_536 - 26)))

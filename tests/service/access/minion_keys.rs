@@ -74,14 +74,13 @@ fn an_accepted_key_opens_its_own_pillar_until_salt_key_deletes_it() {
     waiting.answer().problem(401, "unauthenticated");
 
     // Each changes the key with no event in its folder.
-    let ways: [(&dyn Fn(), &dyn Fn()); 3] = [
-        (&|| site.link("pki/minions/web1", "../../elsewhere"), &|| site.write("elsewhere", "")),
-        (&|| fs::hard_link(site.path("elsewhere"), site.path("pki/minions/web1")).unwrap(), &|| {
-            site.write("elsewhere", "")
-        }),
-        (&|| site.write("pki/minions/web1", site.read("web1.pub")), &|| site.rename("pki", "old")),
+    let empty = || site.write("elsewhere", "");
+    let ways: [[&dyn Fn(); 2]; 3] = [
+        [&|| site.link("pki/minions/web1", "../../elsewhere"), &empty],
+        [&|| fs::hard_link(site.path("elsewhere"), site.path("pki/minions/web1")).unwrap(), &empty],
+        [&|| site.write("pki/minions/web1", site.read("web1.pub")), &|| site.rename("pki", "old")],
     ];
-    for (accept, withdraw) in ways {
+    for [accept, withdraw] in ways {
         site.write("elsewhere", site.read("web1.pub"));
         accept();
         (0..20).for_each(|_| assert_eq!(status(&token, "web1"), 200));
