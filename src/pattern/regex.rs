@@ -4,6 +4,7 @@ use std::fmt::Write;
 use std::sync::{Arc, LazyLock};
 
 pub use fancy_regex::Captures;
+use fancy_regex::Expr;
 use moka::sync::Cache;
 
 use crate::meter::{self, Exceeded};
@@ -46,10 +47,8 @@ impl Regex {
         }
         let compile = || {
             let before = meter::held_bytes();
-            let regex = fancy_regex::Regex::new(&translate(pattern, flags));
-            let regex = regex
-                .map(|regex| Self(Arc::new(regex)))
-                .map_err(|error| RegexError::Invalid(error.to_string()));
+            let regex = translate(pattern, flags).and_then(|translated| build(&translated));
+            let regex = regex.map(|regex| Self(Arc::new(regex))).map_err(RegexError::Invalid);
             // Searching adds to it.
             (
                 regex,
@@ -77,7 +76,15 @@ impl Regex {
     }
 }
 
-fn translate(pattern: &str, flags: Flags) -> String {
+fn build(translated: &str) -> Result<fancy_regex::Regex, String> {
+    // Python has no such calls, and a few bytes of them can take any memory to compile.
+    if Expr::parse_tree(translated).is_ok_and(|tree| tree.contains_subroutines) {
+        return Err("a group cannot be called".into());
+    }
+    fancy_regex::Regex::new(translated).map_err(|error| error.to_string())
+}
+
+fn translate(pattern: &str, flags: Flags) -> Result<String, String> {
     let inline = pattern.strip_prefix("(?").and_then(|rest| rest.split_once(')'));
     let (inline, body) =
         inline.filter(|(letters, _)| letters.chars().all(|c| "imsxu".contains(c))).unwrap_or(("", pattern));
@@ -94,7 +101,7 @@ fn translate(pattern: &str, flags: Flags) -> String {
     let mut class_start = None;
     while let Some(c) = chars.next() {
         match (c, class_start) {
-            ('\\', _) => translate_escape(&mut chars, class_start.is_some(), &mut out),
+            ('\\', _) => translate_escape(&mut chars, class_start.is_some(), &mut out)?,
             ('[', None) => {
                 let negated = chars.as_str().starts_with('^') && chars.next().is_some();
                 out.push_str(if negated { "[^" } else { "[" });
@@ -112,26 +119,27 @@ fn translate(pattern: &str, flags: Flags) -> String {
     }
     // In verbose mode the pattern may end inside a comment.
     out.push_str(if inline.contains('x') { "\n)" } else { ")" });
-    out
+    Ok(out)
 }
 
-fn translate_escape(chars: &mut std::str::Chars, in_class: bool, out: &mut String) {
+fn translate_escape(chars: &mut std::str::Chars, in_class: bool, out: &mut String) -> Result<(), String> {
     let rest = chars.as_str();
     let octal_len = rest.bytes().take(3).take_while(|byte| matches!(byte, b'0'..=b'7')).count();
     if octal_len == 3 || octal_len > 0 && (in_class || rest.starts_with('0')) {
         _ = write!(out, "\\x{{{:x}}}", u32::from_str_radix(&rest[..octal_len], 8).unwrap_or_default());
         *chars = rest[octal_len..].chars();
-        return;
+        return Ok(());
     }
     match chars.next() {
         Some('Z') => out.push_str(r"\z"),
         Some('s') => out.push_str(if in_class { r"\s\x1c-\x1f" } else { r"[\s\x1c-\x1f]" }),
         Some('S') if !in_class => out.push_str(r"[^\s\x1c-\x1f]"),
-        Some(c) if c.is_ascii_alphanumeric() => _ = write!(out, "\\{c}"),
+        Some(c) if c.is_ascii_digit() || "AbBdDSwWafnrtvxuU".contains(c) => _ = write!(out, "\\{c}"),
+        Some(c) if c.is_ascii_alphabetic() => return Err("it has an escape that is not known".into()),
         Some(c) => _ = write!(out, "\\x{{{:x}}}", c as u32),
-        // A last backslash is an error in Python. Keep it one.
-        None => out.push('('),
+        None => return Err("it ends in a backslash".into()),
     }
+    Ok(())
 }
 
 #[cfg(test)]
@@ -155,7 +163,7 @@ mod tests {
         for (pattern, text) in [(r"a\Z", "a\n"), ("b", "ab"), ("x|b", "ab")] {
             assert!(!Regex::matches_start(pattern, text).unwrap(), "{pattern} should not match {text:?}");
         }
-        for invalid in ["(", "a\\", "*a"] {
+        for invalid in ["(", "a\\", "*a", r"a(?P>0)", r"a\g<0>", "(?x)a( ?P>0)", "(a)(?1)", r"\p{L}"] {
             assert!(Regex::matches_start(invalid, "a").is_err(), "{invalid}");
         }
     }

@@ -43,12 +43,21 @@ struct Options<'a> {
     key: Option<&'a str>,
 }
 
+/// A file's data on its way into the includer's.
+struct Part<'a> {
+    data: Arc<Map>,
+    /// The file whose own keys these are, if no merge has copied them. `overwrite` may yet change them.
+    own_keys_of: Option<Text>,
+    key: Option<&'a str>,
+    origin: Option<&'a Origin>,
+}
+
 impl Compilation<'_> {
     /// Merges the files that `includer` lists under `include` with its `own` keys.
     pub(super) fn with_includes(
         &mut self,
         pass: &mut Pass,
-        mut own: Arc<Map>,
+        own: Arc<Map>,
         include: &Entry,
         includer: (&str, &File),
         inherited: Option<&Arc<Map>>,
@@ -62,7 +71,8 @@ impl Compilation<'_> {
             return Err(refused("includes nest more than 200 files deep; flatten them"));
         }
         pass.depth += 1;
-        let mut parts = Vec::new();
+        let origin = include.origin.as_ref();
+        let (mut parts, mut own) = (Vec::new(), Part::new(pass, includer.0, own, None, origin));
         let mut previous: Option<Option<Arc<Map>>> = None;
         for item in items {
             let include = Include::read(item, include.origin.as_ref())?;
@@ -79,7 +89,8 @@ impl Compilation<'_> {
                 match self.included(pass, &include, &name, defaults)? {
                     // At once, since the next include may lead back to this file.
                     Some(part) if self.settings.includes_override_sls => {
-                        own = self.merge_parts(pass, vec![own, part]).map_err(|cause| refused(&cause))?
+                        let data = self.merge_parts(pass, &[own, part])?;
+                        own = Part { data, own_keys_of: None, key: None, origin };
                     }
                     part => parts.extend(part),
                 }
@@ -87,7 +98,7 @@ impl Compilation<'_> {
         }
         pass.depth -= 1;
         parts.push(own);
-        self.merge_parts(pass, parts).map_err(|cause| refused(&cause))
+        self.merge_parts(pass, &parts)
     }
 
     /// Salt looks a name up twice, without its leading dots and then as resolved, and merges both finds.
@@ -118,13 +129,13 @@ impl Compilation<'_> {
         Ok(if names.is_empty() { vec![resolved.into()] } else { names })
     }
 
-    fn included(
+    fn included<'a>(
         &mut self,
         pass: &mut Pass,
-        include: &Include,
+        include: &Include<'a>,
         name: &Text,
         defaults: Option<&Arc<Map>>,
-    ) -> Result<Option<Arc<Map>>, Diagnostic> {
+    ) -> Result<Option<Part<'a>>, Diagnostic> {
         let data = match pass.rendered.get(name) {
             Some(earlier) => {
                 let is_same = |given: &Arc<Map>| {
@@ -143,38 +154,30 @@ impl Compilation<'_> {
             let weight = Value::Map(data.clone()).weight(MAX_PILLAR_BYTES);
             self.grow(weight).map_err(|cause| Diagnostic::at(include.origin, cause))?;
         }
-        match key {
-            _ if data.is_empty() => Ok(None),
-            None => Ok(Some(data)),
-            Some(key) => {
-                nest(data, &key.split(':').collect::<Vec<_>>(), include.origin).map(Some).ok_or_else(|| {
-                    Diagnostic::at(include.origin, "this `key` nests the data more than 200 deep; shorten it")
-                })
-            }
-        }
+        Ok((!data.is_empty()).then(|| Part::new(pass, name, data, key, include.origin)))
     }
 
-    fn merge_parts(&mut self, pass: &mut Pass, parts: Vec<Arc<Map>>) -> Result<Arc<Map>, String> {
-        let mut parts = parts.into_iter();
-        let mut merged = parts.next().unwrap_or_default();
-        for part in parts {
-            if self.settings.strategy == Strategy::Overwrite {
-                if part.iter().any(|(key, value)| merged.get(key).is_some() && holds(value, &merged)) {
-                    return Err(
-                        "under `overwrite`, a `key` here puts a file's data inside itself; choose another"
-                            .into(),
-                    );
-                }
-                // Salt overwrites the first part in place, and a later include of that file sees it.
-                for stored in pass.rendered.values_mut().filter(|stored| Arc::ptr_eq(&stored.data, &merged)) {
-                    let shared = part.entries().filter(|(key, _)| merged.get(key).is_some());
-                    shared.for_each(|(key, entry)| {
-                        Arc::make_mut(&mut stored.data).insert_entry(key.clone(), entry.clone())
-                    });
+    fn merge_parts(&mut self, pass: &mut Pass, parts: &[Part]) -> Result<Arc<Map>, Diagnostic> {
+        let Some((first, rest)) = parts.split_first() else { return Ok(Arc::default()) };
+        let mut merged = first.as_it_is_now(pass)?;
+        let mut in_place = first.own_keys_of.as_ref().filter(|_| first.key.is_none());
+        for part in rest {
+            let later = part.as_it_is_now(pass)?;
+            // Salt overwrites the first part in place, and every other use of that file sees it.
+            if let Some(name) = in_place.take().filter(|_| self.settings.strategy == Strategy::Overwrite)
+                && let Some(stored) = pass.rendered.get_mut(name)
+            {
+                for (key, entry) in later.entries().filter(|(key, _)| merged.get(key).is_some()) {
+                    if holds(&entry.value, &merged) {
+                        let cause =
+                            "under `overwrite`, this `key` puts a file's data inside itself; choose another";
+                        return Err(Diagnostic::at(part.origin, cause));
+                    }
+                    Arc::make_mut(&mut stored.data).insert_entry(key.clone(), entry.clone());
                 }
             }
-            self.merge(&mut merged, &part);
-            meter::check_job().map_err(|limit| limit.to_string())?;
+            self.merge(&mut merged, &later);
+            meter::check_job().map_err(|limit| Diagnostic::at(part.origin, limit.to_string()))?;
         }
         Ok(merged)
     }
@@ -182,6 +185,28 @@ impl Compilation<'_> {
     fn warn(&mut self, include: &Include, complaint: &str) {
         self.warnings
             .insert(Diagnostic::at(include.origin, format!("the include `{}` {complaint}", include.name)));
+    }
+}
+
+impl<'a> Part<'a> {
+    fn new(
+        pass: &Pass,
+        name: &str,
+        data: Arc<Map>,
+        key: Option<&'a str>,
+        origin: Option<&'a Origin>,
+    ) -> Self {
+        let is_own = pass.rendered.get(name).is_some_and(|stored| Arc::ptr_eq(&stored.data, &data));
+        Self { data, own_keys_of: is_own.then(|| name.into()), key, origin }
+    }
+
+    fn as_it_is_now(&self, pass: &Pass) -> Result<Arc<Map>, Diagnostic> {
+        let stored = self.own_keys_of.as_ref().and_then(|name| pass.rendered.get(name));
+        let data = stored.map_or(&self.data, |stored| &stored.data).clone();
+        let Some(key) = self.key else { return Ok(data) };
+        nest(data, &key.split(':').collect::<Vec<_>>(), self.origin).ok_or_else(|| {
+            Diagnostic::at(self.origin, "this `key` nests the data more than 200 deep; shorten it")
+        })
     }
 }
 

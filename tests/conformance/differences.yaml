@@ -139,3 +139,32 @@ pillar-targets-see-the-option-pillar-alone:
     pillar/top.sls: "base: {'I@k:option': [a], 'I@k:external or I@l:1': [b]}"
     pillar/a.sls: "a: {{ pillar.k }}"
     pillar/b.sls: "b: 1"
+sets-are-ordered-by-inclusion:
+  sls: |
+    {% set a, ab, c = {'a': 1}.keys(), {'b': 1, 'a': 2}.keys(), {'c': 1}.items() %}
+    v: {{ [a < ab, ab > a, a <= a, a < a, ab < a, a < c, a >= c] }}
+overwrite-changes-a-part-that-waits-for-its-merge:
+  files:
+    base/top.sls: 'base: {''*'': [c, b, ''d.*'', d, d.y, d.x]}'
+    base/a.sls: 'l: []
+
+      '
+    base2/b/init.sls: "m:\n  m:\n    l: null\n  k:\n  - 2\n  l:\n    m: []\n    l: []\n    k:\n    - 1\n    - k: 1\nk: []\nl: x\n"
+    base/c.sls: "include:\n- d.*\n- d.*\nm:\n- 1\n- x\nl:\n  m: {}\n  k:\n    m: ''\n    k: 2\nis_there: {{ salt['pillar.file_exists']('d/x.sls', saltenv) }}\n"
+    base2/c.sls: "include:\n- d.x\n- b:\n    key: k:l\nl: 2\nk:\n- 2\nm:\n  m: 2\n  k:\n    m:\n    - 1\n    - k: 1\n  l:\n    k:\n    - k: 1\n    - 1\n    l: null\n"
+    base2/d/x.sls: "include:\n- d.*\n- c\nm:\n  m: ''\nseen: {{ pillar.keys() | list }}\n"
+    base2/d/y.sls: "include:\n- d.*\n- d.x:\n    key: n\nm: true\nis_there: {{ salt['pillar.file_exists']('d/x.sls', saltenv) }}\n"
+    base/d/init.sls: 'k: 2
+
+      '
+    base2/d/init.sls: "include:\n- b:\n    key: k:l\n- c\nm:\n- 2\nl: 2\ngiven: {{ size | default(0) }}\n"
+    master.yaml: "pillar_source_merging_strategy: overwrite\next_pillar_first: true\npillarenv_from_saltenv: true\npillar_roots:\n  base:\n  - '@ROOT@/base'\n  - '@ROOT@/base2'\nnodegroups:\n  front: G@roles:web and web*\next_pillar: []\n"
+  minions:
+  - id: web1
+    grains:
+      os: Debian
+      roles:
+      - web
+      ipv4:
+      - 10.1.0.1
+    pillarenv: base

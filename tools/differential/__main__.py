@@ -77,13 +77,24 @@ def try_files(binary: Path, sources: dict[str, str]) -> Iterator[Trial]:
         )
         options = salt.config.master_config(str(root / "master.yaml"))
         options.update(cachedir=folder, pillar_safe_render_error=False)
-        compiler = salt.pillar.Pillar(options, json.loads(json.dumps(expressions.GRAINS)), "minion", None)
-        for name, text in sources.items():
+
+        def new_compiler() -> Any:
+            return salt.pillar.Pillar(options, json.loads(json.dumps(expressions.GRAINS)), "minion", None)
+
+        def salts_answer(name: str) -> Answer:
             data, _, errors = compiler.render_pstate(name, "base", {})
-            expected = {"error": errors[0][:300]} if errors else served(data or {})
+            return {"error": errors[0][:300]} if errors else served(data or {})
+
+        compiler = new_compiler()
+        for name, text in sources.items():
+            got = answers.get(name) or {"error": causes[name]}
+            # An earlier file may have changed the grains that all share here.
+            if verdict(expected := salts_answer(name), got) == "different":
+                compiler = new_compiler()
+                expected = salts_answer(name)
             case: dict[str, Any] = {"sls": text, "files": shared if ".jinja" in text else {}}
             case["minions"] = [{"id": "web1", "grains": expressions.GRAINS if "grains" in text else {}}]
-            yield case, expected, answers.get(name) or {"error": causes[name]}
+            yield case, expected, got
 
 
 def try_tree(binary: Path, case: dict[str, Any]) -> Trial:

@@ -56,7 +56,7 @@ fn all<T>(items: impl IntoIterator<Item = T>, mut test: impl FnMut(T) -> Result<
     Ok(true)
 }
 
-/// `None` where a NaN makes every comparison false.
+/// `None` where every comparison is false: with a NaN, or between sets of which neither holds the other.
 pub fn order(a: &Obj, b: &Obj) -> Result<Option<Ordering>> {
     budget::spend(1)?;
     if let (Obj::Seq(x), Obj::Seq(y)) = (a.defined()?, b.defined()?)
@@ -71,6 +71,11 @@ pub fn order(a: &Obj, b: &Obj) -> Result<Option<Ordering>> {
             }
             Ok(Some(x.len().cmp(&y.len())))
         });
+    }
+    if is_set_like(a) && is_set_like(b) {
+        let by_size = a.length()?.cmp(&b.length()?);
+        let (smaller, larger) = if by_size.is_le() { (a, b) } else { (b, a) };
+        return Ok(all(smaller.to_vec()?, |item| contains(larger, &item))?.then_some(by_size));
     }
     if let Some(is_less) = in_python("lt", &[a, b]) {
         let otherwise = || Ok(if is_equal(a, b)? { Ordering::Equal } else { Ordering::Greater });
