@@ -75,6 +75,7 @@ impl RemoteArgs {
             id: self.id,
             query: Query { key, delimiter: self.delimiter, pillarenv, saltenv },
             grains_file: self.grains,
+            reported: None,
             timeout: self.timeout,
         };
         Ok((client, Cache::new(&self.cache_dir.unwrap_or_else(cache_home))))

@@ -29,6 +29,8 @@ pub struct Client {
     pub id: MinionId,
     pub query: Query,
     pub grains_file: Option<PathBuf>,
+    /// The grains of the last good read. Others are reported first, to make them the latest even if they are known.
+    pub reported: Option<String>,
     /// For each request, besides the time that it is asked to wait.
     pub timeout: Duration,
 }
@@ -88,7 +90,10 @@ impl Client {
         for _ in 0..self.servers.len() {
             let address = &self.servers[0].address;
             match self.read_first(&papers, in_hand, wait).await {
-                Ok(answer) => return Ok(answer),
+                Ok(answer) => {
+                    self.reported = papers.grains;
+                    return Ok(answer);
+                }
                 Err(Failure::Refused(cause)) => return Err(format!("{address}: {cause}")),
                 Err(Failure::Unavailable(cause)) => causes.push(format!("{address}: {cause}")),
             }
@@ -127,11 +132,18 @@ impl Client {
             }
             request.send()
         };
-        let mut response = get().await?;
-        if let (StatusCode::CONFLICT, Some(grains)) = (response.status(), &papers.grains) {
+        let report_and_get = async |grains: &String| {
             let reported = self.request(Method::PUT, "grains", papers).body(grains.clone()).send().await?;
-            response = if reported.status().is_success() { get().await? } else { reported };
-        }
+            if reported.status().is_success() { get().await } else { Ok(reported) }
+        };
+        let response = match &papers.grains {
+            None => get().await?,
+            Some(grains) if papers.grains != self.reported => report_and_get(grains).await?,
+            Some(grains) => match get().await? {
+                forgotten if forgotten.status() == StatusCode::CONFLICT => report_and_get(grains).await?,
+                response => response,
+            },
+        };
         let header = |name: &str| Some(response.headers().get(name)?.to_str().ok()?.to_owned());
         let (etag, unverified_for) = (header(ETAG.as_str()), header("pillar-unverified"));
         // A proxy's own page may have an ETag too.

@@ -180,10 +180,6 @@ impl Fleet {
             policy: self.source().service().clone(),
         }
     }
-
-    fn pillar_at(&self, resolved: &Resolved, world: &World) -> Result<Arc<Pillar>, Refusal> {
-        check_sources(world).map(|()| self.pillars.get(&resolved.variant, world, resolved.moment))
-    }
 }
 
 fn check_sources(world: &World) -> Result<(), Refusal> {

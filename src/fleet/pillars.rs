@@ -1,7 +1,7 @@
 //! Compiled pillars, each kept for as long as what it read stays the same.
 
 use std::collections::VecDeque;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
@@ -81,6 +81,7 @@ struct Slot {
     checked: ArcSwapOption<(Moment, Arc<Pillar>)>,
     /// Makes those who want the same compile wait for one.
     compiling: Mutex<()>,
+    lacks_a_source: AtomicBool,
 }
 
 pub struct Pillars {
@@ -169,6 +170,17 @@ impl Pillars {
             }
         }
         pillar
+    }
+
+    /// Nothing is compiled while a source is gone, so this is how followers hear of it.
+    pub fn note_sources(&self, variant: &Variant, are_there: bool) {
+        if self
+            .slots
+            .get(variant)
+            .is_some_and(|slot| slot.lacks_a_source.swap(!are_there, Relaxed) == are_there)
+        {
+            self.followers.tell(&variant.id);
+        }
     }
 
     pub fn variants(&self) -> impl Iterator<Item = Variant> {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::{Fleet, Patience, Pillar, Request, Resolved, await_remotes};
+use super::{Fleet, Patience, Pillar, Request, Resolved, await_remotes, check_sources};
 use crate::inputs::Environments;
 use crate::pillar::Refusal;
 use crate::source::git::{Pinned, WAIT_LIMIT};
@@ -15,6 +15,12 @@ pub struct Reading {
     pub pillar: Result<Arc<Pillar>, Refusal>,
     /// How long ago a remote that cannot be reached was last fetched.
     pub unverified_for: Option<Duration>,
+}
+
+impl Reading {
+    pub fn is_volatile(&self) -> bool {
+        self.pillar.as_ref().is_ok_and(|pillar| pillar.record.fleeting.is_volatile())
+    }
 }
 
 impl Fleet {
@@ -90,7 +96,8 @@ impl Fleet {
                 Err(refusal) => return (view.snapshot, Err(refusal)),
             };
             let world = self.world(&resolved, &view.snapshot);
-            let pillar = self.pillar_at(&resolved, &world);
+            let pillar =
+                check_sources(&world).map(|()| self.pillars.get(&resolved.variant, &world, resolved.moment));
             let is_too_late = pillar.as_ref().is_ok_and(|pillar| pillar.record.fleeting.is_too_late);
             if is_too_late {
                 view = self.view_for(&request.environments);

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use indexmap::IndexSet;
 
-use super::{Fleet, MinionId, Pillar, Request, Variant};
+use super::{Fleet, MinionId, Pillar, Request, Variant, check_sources};
 use crate::inputs::{Data, GrainChoice, Inputs};
 use crate::meter;
 use crate::pillar::{Refusal, check_has_data, site_warnings};
@@ -149,6 +149,9 @@ impl Fleet {
             self.pillars.last(&resolved.variant).filter(|(_, pillar)| !pillar.record.fleeting.is_too_late);
         let mut world = self.world(&resolved, snapshot);
         world.is_unattended = true;
+        let sources = check_sources(&world);
+        self.pillars.note_sources(&resolved.variant, sources.is_ok());
+        sources.ok()?;
         match last {
             Some((checked_at, pillar))
                 if checked_at == resolved.moment
@@ -157,7 +160,7 @@ impl Fleet {
             {
                 Some(pillar)
             }
-            _ => self.pillar_at(&resolved, &world).ok(),
+            _ => Some(self.pillars.get(&resolved.variant, &world, resolved.moment)),
         }
     }
 

@@ -43,7 +43,7 @@ impl Wait<'_> {
 
     /// Ends when another read may give something else, which can be at once.
     pub fn outdating(&self, reading: Reading) -> impl Future<Output = ()> {
-        let is_volatile = reading.pillar.as_ref().is_ok_and(|pillar| pillar.record.fleeting.is_volatile());
+        let is_volatile = reading.is_volatile();
         *self.waiter.seen.lock() = reading.pillar.ok().map(|pillar| (reading.snapshot.generation, pillar));
         async move {
             let interval = self.fleet.source().service().volatile_ttl.max(VOLATILE_INTERVAL);

@@ -28,6 +28,7 @@ use crate::value::{Fingerprint, Value, lookup};
 
 const PILLAR_REVISION: HeaderName = HeaderName::from_static("pillar-revision");
 const PILLAR_UNVERIFIED: HeaderName = HeaderName::from_static("pillar-unverified");
+const PILLAR_VOLATILE: HeaderName = HeaderName::from_static("pillar-volatile");
 
 const MAX_WAIT_SECONDS: f64 = 300.0;
 
@@ -65,7 +66,8 @@ pub struct PillarQuery {
         (status = 200, description = "The pillar, or the value at `key`.",
             content((serde_json::Value = "application/json"), (serde_json::Value = "application/msgpack")),
             headers(("ETag" = String, description = "Strong, and depends on the body alone."), ("Pillar-Revision" = String, description = "Names the snapshot."),
-                ("Pillar-Unverified" = u64, description = "Seconds since a git remote that cannot be reached was last fetched."))),
+                ("Pillar-Unverified" = u64, description = "Seconds since a git remote that cannot be reached was last fetched."),
+                ("Pillar-Volatile" = bool, description = "Is there, and true, if the pillar has an input that cannot be watched."))),
         (status = 304, description = "The copy in hand is current."),
         (status = 400, description = "`bad-request`", body = Problem, content_type = "application/problem+json"),
         (status = 404, description = "`no-such-key` or `no-such-environment`", body = Problem, content_type = "application/problem+json"),
@@ -176,8 +178,9 @@ impl Read {
             log::gave_pillar(&pass.caller, request, query.key.as_deref());
         }
         let unverified = reading.unverified_for.map(|age| [(PILLAR_UNVERIFIED, age.as_secs())]);
+        let volatile = reading.is_volatile().then_some([(PILLAR_VOLATILE, "true")]);
         let revision = secrets.disguise(reading.snapshot.revision()).to_string();
-        Ok((([(PILLAR_REVISION, revision)], unverified, response).into_response(), reading))
+        Ok((([(PILLAR_REVISION, revision)], unverified, volatile, response).into_response(), reading))
     }
 }
 

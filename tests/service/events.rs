@@ -52,12 +52,26 @@ fn each_change_names_its_minion_and_no_other() {
 }
 
 #[test]
+fn a_root_that_goes_and_comes_back_is_a_change_each_time() {
+    let site = Site::with_sls("a: 1");
+    let server = site.serve();
+    server.pillar("web1").json();
+    let mut events = follow(&server, "");
+    for (from, to) in [("pillar", "away"), ("away", "pillar")] {
+        site.rename(from, to);
+        assert_eq!(events.next().unwrap().1["id"], "web1");
+    }
+}
+
+#[test]
 fn reading_a_volatile_pillar_is_no_change() {
     let site = Site::with_sls("a: {{ salt.random.get_str(20) if grains.id == 'web1' else 1 }}");
     let server = site.serve();
     let mut events = follow(&server, "");
     assert_ne!(server.pillar("web1").body, server.pillar("web1").body);
+    assert_eq!(server.pillar("web1").header("pillar-volatile"), "true");
     server.report("web2", "{}");
+    assert!(!server.pillar("web2").headers.contains_key("pillar-volatile"));
     assert_eq!(events.next().unwrap().1["id"], "web2");
 }
 

@@ -44,6 +44,23 @@ def test_a_broken_file_fails_the_job_without_a_value(cut_over):
     assert cut_over.edit() == cut_over.get("app:n")
 
 
+def test_a_job_that_asks_the_master_for_a_pillar_fails_closed_too(cut_over):
+    site = cut_over
+    assert "no-such-environment" in site.failure("pillar.get", "app:n", "a-default", "pillarenv=absent")
+    # From here on, the minion can read and the master cannot.
+    site.write("token", site.token("master"))
+    site.start_master(
+        site.master_settings(pillard_client=site.client | {"token_file": str(site.folder / "token")})
+    )
+    site.start_minion(ON_THE_MINION | {"pillard_client": site.client})
+    site.job("state.single", "test.nop", "name=works")
+    site.write("token", "spoiled")
+    assert site.get("app:n")
+    assert "bad pillar from master" in site.failure("state.single", "cmd.run", "name=true")
+    assert "unauthenticated" in site.read("master.log")
+    site.write("token", site.token("master"))
+
+
 def test_the_next_server_is_asked_and_stale_is_a_logged_choice(cut_over):
     site = cut_over
     client = site.client | {"url": [f"https://127.0.0.1:{free_port()}", site.url], "on_error": "stale"}
@@ -56,6 +73,7 @@ def test_the_next_server_is_asked_and_stale_is_a_logged_choice(cut_over):
     site.edit()
     assert site.get("app:n") == n
     assert f"n={n}" in str(site.job("state.apply", "show"))
+    assert f"n={n}" in site.check(*site.command("salt-call", "state.apply", "show"))
     assert "pillar.get runs on the last copy" in site.read("minion.log")
     assert "_errors" in site.job("--module-executors=[direct_call]", "pillar.items")
     site.start_pillard()

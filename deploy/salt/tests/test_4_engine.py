@@ -2,6 +2,7 @@
 
 import json
 import signal
+import time
 
 import pytest
 
@@ -94,3 +95,23 @@ def test_it_follows_after_sleeping_through_a_restart(site):
     n = site.edit()
     site.signal("minion", signal.SIGCONT)
     eventually(lambda: site.get("app:n") == n, seconds=40)
+
+
+def test_it_follows_into_a_blackout_and_out_again(site):
+    def is_blacked_out():
+        return "blackout" in site.run(*site.command("salt", "--timeout=60", MINION, "test.ping")).stdout
+
+    site.write("pillar/more.sls", "minion_blackout: true")
+    eventually(is_blacked_out)
+    site.write("pillar/more.sls", "{}")
+    eventually(lambda: not is_blacked_out(), seconds=60)
+
+
+def test_a_pillar_that_is_new_at_each_read_is_refreshed_ever_more_slowly(site):
+    site.write("pillar/more.sls", "random: {{ salt.random.get_str(20) | sha256 }}")
+    times = []
+    for _ in range(5):
+        before = refreshes(site)
+        eventually(lambda before=before: refreshes(site) > before)
+        times.append(time.monotonic())
+    assert times[4] - times[3] >= 4

@@ -104,6 +104,18 @@ fn the_file_outlasts_a_broken_pillar_and_follows_on_another_server() {
 }
 
 #[test]
+fn it_reports_its_grains_again_to_a_server_that_forgot_them() {
+    let site = Site::with_sls("a: {{ grains.n }}");
+    site.write("grains.json", r#"{"n": 7}"#);
+    let server = site.serve();
+    let _agent = Agent::start(&site, &server.address, &["--grains", "grains.json"]);
+    server.await_waiters("", 1);
+    server.request("DELETE", "/minions/web1", &[], b"");
+    site.write("pillar/main.sls", "a: {{ grains.n + 1 }}");
+    eventually(|| site.read("out.json") == "8\n");
+}
+
+#[test]
 fn it_waits_for_a_server_that_is_not_there_yet() {
     let site = Site::with_sls("a: 1");
     let _agent = Agent::start(&site, "unix:socket", &[]);

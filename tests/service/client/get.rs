@@ -47,6 +47,9 @@ fn ids_keys_and_grains_reach_the_server_as_they_are() {
     );
     get(&site, &server.address, &["--grains", "grains.yaml", "web1", "absent"])
         .refuses_with(&["no-such-key"]);
+    server.report("web1", r#"{"os": "Other"}"#);
+    get(&site, &server.address, &["--grains", "grains.yaml", "web1"]).json();
+    assert_eq!(server.get("/minions/web1/grains").json()["os"], "Debian");
     assert_eq!(get(&site, "localhost:8476", &["web1"]).code, Some(2));
 }
 

@@ -24,6 +24,7 @@ T = TypeVar("T")
 class Answer:
     etag: str
     body: bytes = field(repr=False)
+    is_volatile: bool = field(default=False, compare=False)
 
     def pillar(self) -> dict[Any, Any]:
         return dict(msgpack.unpackb(self.body, strict_map_key=False))
@@ -92,7 +93,7 @@ def _answer(reply: Reply) -> Answer:
     if reply.status != HTTPStatus.OK or not (reply.headers["ETag"] and reply.headers["Pillar-Revision"]):
         raise reply.error()
     # A proxy that compresses marks the tag as weak.
-    return Answer(reply.headers["ETag"].removeprefix("W/"), reply.body)
+    return Answer(reply.headers["ETag"].removeprefix("W/"), reply.body, "Pillar-Volatile" in reply.headers)
 
 
 def _bytes(report: str) -> bytes:

@@ -6,6 +6,7 @@ import threading
 from concurrent.futures import Future
 from typing import NoReturn
 
+from . import grains
 from .client import Answer, Client
 from .daemon import Copy, Daemon
 from .settings import Options, PillardError
@@ -32,13 +33,14 @@ class Backoff:
 class Follower:
     def __init__(self, opts: Options, splay: float) -> None:
         self._client, self._daemon, self._splay = Client(opts, opts["id"]), Daemon(opts), splay
-        self._copy: Copy | None = None
-        self._must_look = True
-        # Whether the last refresh brought another pillar, and whether pillard has confirmed the copy since.
-        self._has_moved = self._is_confirmed = False
+        self._copy = Copy(None, grains.report(opts["grains"]))
+        # What the daemon should have, if its last refresh was the engine's.
+        self._expected: Answer | None = None
+        self._must_look, self._has_looked = True, False
+        # Whether pillard has called the copy current since the last look.
+        self._is_confirmed = False
         self._failure: str | None = None
-        # A pillar with the time in it is outdated as soon as it has come, and so seems that of a daemon in a
-        # blackout. Neither must keep the master busy.
+        # A pillar with the time in it is outdated as soon as it has come, and must not keep the master busy.
         self._while_failing, self._while_restless = Backoff(10), Backoff(300)
 
     def run(self) -> NoReturn:
@@ -52,18 +54,14 @@ class Follower:
                         "The pillar is not followed for now, and the minion keeps its copy: %s", error
                     )
                 self._failure, self._is_confirmed = str(error), False
-                self._must_look |= self._daemon.reloads_within(self._while_failing.next_pause())
+                self._pause(self._while_failing.next_pause())
 
     def _round(self) -> None:
-        if self._must_look:
-            self._look()
-        if (copy := self._copy) is None:
-            return
-        reading = self._read(copy, WAIT_SECONDS if self._is_confirmed else 0)
+        has_moved = self._must_look and self._look()
+        reading = self._read(self._copy, WAIT_SECONDS if self._is_confirmed else 0)
         while not reading.done():
             # Its grains may have changed too, so this read is of no more use.
-            if self._daemon.reloads_within(0.25):
-                self._must_look = True
+            if self._pause(0.25):
                 return
         answer = reading.result()
         if self._failure:
@@ -73,25 +71,35 @@ class Follower:
             self._is_confirmed = True
             self._while_failing.reset()
             self._while_restless.reset()
-        else:
-            self._refresh()
-
-    def _look(self) -> None:
-        last, found = self._copy, self._daemon.copy()
-        self._copy, self._must_look, self._is_confirmed = found or last, found is None, False
-        self._has_moved = bool(last and found and found.etag and found.etag != last.etag)
-        if self._has_moved:
-            self._daemon.update_mine()
-
-    def _refresh(self) -> None:
+            return
         pause = random.uniform(0, self._splay)
-        if not self._is_confirmed:
-            is_restless = self._has_moved or self._must_look
-            pause += (self._while_restless if is_restless else self._while_failing).next_pause()
+        if has_moved and answer.is_volatile:
+            pause += self._while_restless.next_pause()
+        elif not (has_moved or self._is_confirmed):
+            pause += self._while_failing.next_pause()
         # A job may be first.
-        if not self._daemon.reloads_within(pause):
+        if not self._pause(pause):
             self._daemon.refresh()
-        self._must_look = True
+            self._expected, self._must_look, self._is_confirmed = answer, True, False
+
+    def _pause(self, seconds: float) -> bool:
+        """Ends early, and says so, if something else has reloaded the daemon."""
+        if has_reloaded := self._daemon.reloads_within(seconds):
+            self._expected, self._must_look, self._is_confirmed = None, True, False
+        return has_reloaded
+
+    def _look(self) -> bool:
+        """Says whether the daemon has another good pillar than at the last look."""
+        last, expected, found = self._copy, self._expected, self._daemon.copy()
+        self._copy = found or Copy(expected.etag if expected else None, last.report)
+        # In a blackout, it stays silent until the next refresh.
+        self._must_look = not (found or (expected and expected.pillar().get("minion_blackout")))
+        has_moved = self._copy.etag not in (None, last.etag)
+        # The daemon fills the mine itself when it starts.
+        if has_moved and found and self._has_looked:
+            self._daemon.update_mine()
+        self._has_looked = True
+        return has_moved
 
     def _read(self, copy: Copy, wait: int) -> "Future[Answer | None]":
         """On a thread that does not hold up the engine's exit, as one of a pool would."""

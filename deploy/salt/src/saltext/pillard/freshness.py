@@ -1,12 +1,14 @@
 """Makes a job's copy of the pillar current, or says why it cannot be."""
 
 import logging
+from collections import ChainMap
 from collections.abc import Mapping, MutableMapping
 from typing import Any
 
 import salt.pillar
 import salt.utils.event
 from salt.exceptions import CommandExecutionError, SaltClientError
+from salt.utils.secret import hide
 
 from . import grains
 from .client import Client
@@ -17,13 +19,16 @@ log = logging.getLogger(__name__)
 # The key of the pillar that holds its ETag. Salt adds to the minion's copy, so a hash of that would not do.
 TAG_KEY = "_pillard"
 
+# The option by which a job tells the master what to do if it asks for a pillar and pillard cannot answer.
+ON_ERROR_OPTION = "pillard_on_error"
+
 
 def tag_of(pillar: Mapping[str, Any]) -> str | None:
     """`None` unless it is whole, and from pillard."""
     return None if "_errors" in pillar else pillar.get(TAG_KEY)
 
 
-def revalidate(opts: MutableMapping[str, Any], function: str, functions: Any) -> None:
+def revalidate(opts: MutableMapping[str, Any], function: str, functions: Any, kwargs: Options) -> None:
     """`functions` is the loader that is about to run `function`."""
     if _compiles_its_own(opts):
         return
@@ -31,7 +36,13 @@ def revalidate(opts: MutableMapping[str, Any], function: str, functions: Any) ->
     try:
         refuse_pillar_cache(opts)
         may_be_stale = Settings.read(opts).may_be_stale
-        fresh = _fresh_pillar(opts)
+        if (fresh := _fresh_pillar(opts)) is not None:
+            _set_pillar(fresh, opts, functions)
+            _refresh_daemon(opts)
+        # The master would refuse it too, but cannot say why.
+        if kwargs.get("pillarenv"):
+            asking = ChainMap({"pillarenv": kwargs["pillarenv"]}, opts)
+            Client(asking, opts["id"]).read_if_changed(grains.report(opts["grains"]), "*")
     except PillardError as error:
         if not (may_be_stale and TAG_KEY in opts["pillar"]):
             raise CommandExecutionError(
@@ -40,18 +51,20 @@ def revalidate(opts: MutableMapping[str, Any], function: str, functions: Any) ->
         log.warning(
             "%s runs on the last copy of the pillar, as `on_error: stale` allows: %s", function, error
         )
-        # States ask the master anew, which then gives its own last copy without `_errors`.
-        passed = [*(opts.get("pass_to_ext_pillars") or []), "pillard_client:on_error"]
-        _set_option("pass_to_ext_pillars", list(dict.fromkeys(passed)), opts, functions)
-        return
-    if fresh is not None:
-        _set_option("pillar", fresh, opts, functions)
-        for loader in _loaders(functions):
-            loader.pack["__pillar__"] = fresh
-        # A job is a fork, so the daemon has to fetch its own.
-        if opts.get("__cli") != "salt-call":
-            with salt.utils.event.get_event("minion", opts=opts, listen=False) as bus:
-                bus.fire_event({}, "pillar_refresh")
+        _set_pillar(
+            hide({key: it for key, it in opts["pillar"].items() if key != "_errors"}), opts, functions
+        )
+    # States and `pillarenv=` ask the master anew, and most of them take no notice of `_errors`.
+    passed = dict.fromkeys([*(opts.get("pass_to_ext_pillars") or []), ON_ERROR_OPTION])
+    _set_option("pass_to_ext_pillars", list(passed), opts, functions)
+    _set_option(ON_ERROR_OPTION, "stale" if may_be_stale else "refuse", opts, functions)
+
+
+def _refresh_daemon(opts: Options) -> None:
+    """A job is a fork, so the daemon has to fetch its own."""
+    if opts.get("__cli") != "salt-call":
+        with salt.utils.event.get_event("minion", opts=opts, listen=False) as bus:
+            bus.fire_event({}, "pillar_refresh")
 
 
 def _compiles_its_own(opts: Options) -> bool:
@@ -97,6 +110,12 @@ def _from_master(opts: Options) -> Mapping[str, Any]:
     except SaltClientError as error:
         raise PillardError(f"it has changed, and the master did not send it: {error}") from None
     return pillar
+
+
+def _set_pillar(pillar: Mapping[str, Any], opts: MutableMapping[str, Any], functions: Any) -> None:
+    _set_option("pillar", pillar, opts, functions)
+    for loader in _loaders(functions):
+        loader.pack["__pillar__"] = pillar
 
 
 def _set_option(name: str, value: object, opts: MutableMapping[str, Any], functions: Any) -> None:

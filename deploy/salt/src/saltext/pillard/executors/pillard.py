@@ -16,4 +16,4 @@ def execute(opts: MutableMapping[str, Any], data: dict[str, Any], func: Any, arg
     name, functions = (func, __salt__.value()) if isinstance(func, str) else (func.name, func.loader)
     # `pillard.call` revalidates for itself.
     if not name.startswith((*EXEMPT, "pillard.")):
-        revalidate(opts, name, functions)
+        revalidate(opts, name, functions, kwargs)

@@ -24,7 +24,7 @@ def call(function: str, *args: Any, **kwargs: Any) -> Any:
     functions = __salt__.loader()
     if function not in functions:
         raise SaltInvocationError(functions.missing_fun_string(function))
-    revalidate(__opts__.value(), function, functions)
+    revalidate(__opts__.value(), function, functions, kwargs)
     takes_the_jobs_details = salt.utils.args.get_function_argspec(functions[function]).keywords
     return functions[function](
         *args, **(kwargs if takes_the_jobs_details else salt.utils.args.clean_kwargs(**kwargs))

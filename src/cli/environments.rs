@@ -1,0 +1,18 @@
+//! The options that choose environments.
+
+use crate::inputs::{Environments, InvalidEnvironment};
+
+#[derive(clap::Args)]
+pub struct EnvironmentArgs {
+    /// Read this environment alone
+    #[arg(long, value_name = "ENV", value_parser = environment)]
+    pub pillarenv: Option<String>,
+
+    /// The minion's saltenv
+    #[arg(long, value_name = "ENV", value_parser = environment)]
+    pub saltenv: Option<String>,
+}
+
+fn environment(name: &str) -> Result<String, InvalidEnvironment> {
+    Environments::new(Some(name), None).map(|_| name.to_owned())
+}
