@@ -54,7 +54,8 @@ def test_targeting_schedules_beacons_and_the_mine_follow(site):
     assert MINION in site.check(*site.command("salt", "-I", f"app:n:{n}", "test.ping"))
     site.write("pillar/more.sls", "{}")
     eventually(lambda: not site.get("beacons"))
-    assert "__pillard" not in json.dumps(site.job("schedule.list", "show_all=True"))
+    eventually(lambda: "__pillard" not in json.dumps(site.job("schedule.list", "show_all=True")))
+    assert "Traceback" not in site.read("minion.log")
 
 
 def test_an_outage_costs_no_refresh_and_a_change_in_it_comes_after(site):

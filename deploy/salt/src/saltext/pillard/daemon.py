@@ -3,6 +3,7 @@
 import re
 import time
 from dataclasses import dataclass
+from typing import Any
 
 import salt.utils.event
 from salt.defaults.events import MINION_PILLAR_REFRESH_COMPLETE as REFRESHED
@@ -42,7 +43,7 @@ class Daemon:
 
     def await_start(self) -> None:
         """It changes its schedule once it has a pillar. Until then it drops events, with a warning."""
-        self._bus.get_event(wait=ANSWER_SECONDS, tag="/salt/minion/minion_schedule_", auto_reconnect=True)
+        self._hear("/salt/minion/minion_schedule_")
 
     def copy(self) -> Copy | None:
         """An engine keeps the grains that it started with and has no pillar, so a job of the daemon has to look.
@@ -52,15 +53,19 @@ class Daemon:
         while self.reloads_within(0.01):
             pass
         self._schedule("add", schedule={JOB: {"function": "pillard.describe_copy", "return_job": False}})
-        self._schedule("run_job", name=JOB)
+        said = None
+        # Each step waits for the last, so that none depends on the order in which the daemon takes events.
+        if self._hear("/salt/minion/minion_schedule_add_complete"):
+            self._schedule("run_job", name=JOB)
+            said = self._hear(DESCRIBED)
         self._schedule("delete", name=JOB)
-        said = self._bus.get_event(wait=ANSWER_SECONDS, tag=DESCRIBED, auto_reconnect=True)
+        self._hear("/salt/minion/minion_schedule_delete_complete")
         return Copy(said["etag"], said["report"]) if said else None
 
     def refresh(self) -> None:
         """Salt says that it is complete even if it failed."""
         self._bus.fire_event({}, "pillar_refresh")
-        self._bus.get_event(wait=REFRESH_SECONDS, tag=REFRESHED, auto_reconnect=True)
+        self._hear(REFRESHED, REFRESH_SECONDS)
 
     def reloads_within(self, seconds: float) -> bool:
         end = time.monotonic() + seconds
@@ -76,6 +81,9 @@ class Daemon:
     def update_mine(self) -> None:
         if self._has_mine:
             self._schedule("run_job", name="__mine_interval")
+
+    def _hear(self, tag: str, seconds: float = ANSWER_SECONDS) -> Any:
+        return self._bus.get_event(wait=seconds, tag=tag, auto_reconnect=True)
 
     def _schedule(self, action: str, **details: object) -> None:
         self._bus.fire_event({"func": action, "persist": False, **details}, "manage_schedule")
