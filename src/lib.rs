@@ -6,6 +6,7 @@
 pub mod auth;
 pub mod cli;
 pub mod client;
+pub mod cluster;
 pub mod config;
 pub mod fleet;
 pub mod http;

@@ -23,8 +23,7 @@ static HOST: LazyLock<Arc<Host>> = LazyLock::new(|| {
 pub fn inputs() -> Rc<Inputs> {
     let snapshot = HOST.source.latest();
     let declared = snapshot.inventory.minions.get("web1").cloned();
-    let grains =
-        Grains { id: "web1".into(), declared, reported: None, policy: HOST.source.service().clone() };
+    let grains = Grains::declared_only("web1".into(), declared, HOST.source.service().clone());
     let mut world = HOST.world(snapshot, grains, Environments::default());
     world.is_unattended = true;
     Rc::new(Inputs::new(world))

@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use tokio::signal::unix::{SignalKind, signal};
 
+use super::log::LogArgs;
 use super::remote::RemoteArgs;
-use super::{Refused, duration, start_log};
+use super::{Refused, duration};
 use crate::client::agent::Agent;
 
 /// Keep a file equal to a minion's pillar, and run a command when it changes
@@ -34,11 +35,14 @@ pub struct Args {
 
     #[command(flatten)]
     remote: RemoteArgs,
+
+    #[command(flatten)]
+    log: LogArgs,
 }
 
 #[tokio::main(flavor = "current_thread")]
 pub async fn run(args: Args) -> Result<(), Refused> {
-    start_log();
+    args.log.start();
     let ((client, cache), file) = (args.remote.open(args.key)?, std::path::absolute(args.out)?);
     // A rename would replace a link or a device, such as /dev/stdout, and not write through it.
     if file.symlink_metadata().is_ok_and(|found| !found.is_file()) {

@@ -76,12 +76,7 @@ pub fn run(args: &Args) -> Result<(), Refused> {
     let snapshot = source.current(|settings| Some(environments.dynamic(settings).to_owned())).snapshot;
     let minions = minions(args, &snapshot)?;
     let world = |(id, declared): &Minion| {
-        let grains = Grains {
-            id: id.clone(),
-            declared: declared.clone(),
-            reported: None,
-            policy: source.service().clone(),
-        };
+        let grains = Grains::declared_only(id.clone(), declared.clone(), source.service().clone());
         host.world(snapshot.clone(), grains, environments.clone())
     };
     minions.first().map(world).as_ref().map_or(Ok(()), check_environments)?;

@@ -4,6 +4,7 @@ mod agent;
 mod compile;
 mod environments;
 mod get;
+mod log;
 mod remote;
 mod serve;
 mod site;
@@ -52,7 +53,11 @@ pub fn run() -> ExitCode {
 
 impl<E: Display> From<E> for Refused {
     fn from(error: E) -> Self {
-        say("error", error);
+        if log::is_json() {
+            tracing::error!("{error}")
+        } else {
+            say("error", error)
+        }
         Self
     }
 }
@@ -65,15 +70,6 @@ fn say(level: &str, message: impl Display) {
     }
     // With standard error closed, there is nowhere to say so.
     _ = writeln!(std::io::stderr(), "{level}: {line}");
-}
-
-/// For the commands that keep running.
-fn start_log() {
-    tracing_subscriber::fmt()
-        .with_writer(std::io::stderr)
-        .with_target(false)
-        .log_internal_errors(false)
-        .init();
 }
 
 fn duration(text: &str) -> Result<Duration, &'static str> {

@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
+use super::Refused;
+use super::log::LogArgs;
 use super::site::SiteArgs;
-use super::{Refused, start_log};
 use crate::auth::Gate;
+use crate::cluster::Cluster;
 use crate::config::{Access, Listen};
 use crate::fleet::Fleet;
 use crate::http::{self, App, Listener, MAX_THREADS};
@@ -23,15 +25,19 @@ pub struct Args {
     /// An address such as 0.0.0.0:8476, or unix:PATH [default: 127.0.0.1:8476]
     #[arg(long, value_name = "ADDR")]
     listen: Option<Listen>,
+
+    #[command(flatten)]
+    log: LogArgs,
 }
 
 pub fn run(args: Args) -> Result<(), Refused> {
-    start_log();
+    args.log.start();
     let source = Source::open(args.site.site()?, Vigilance::Watch, |service| {
         service.listen = args.listen.unwrap_or_else(|| service.listen.clone());
     })?;
     let service = source.service().clone();
     service.webhook_secrets()?;
+    let cluster = service.valkey.as_ref().map(Cluster::new).transpose()?;
     let gate = Gate::open(&service.access, &source.latest())?;
     let runtime =
         tokio::runtime::Builder::new_multi_thread().enable_all().max_blocking_threads(MAX_THREADS).build()?;
@@ -53,7 +59,7 @@ pub fn run(args: Args) -> Result<(), Refused> {
         _ => {}
     }
     meter::make_heavy_jobs_take_turns();
-    let fleet = Arc::new(Fleet::new(source));
+    let fleet = Arc::new(Fleet::new(source).in_cluster(cluster));
     fleet.work_in_background()?;
     runtime.block_on(http::serve(listener, App::new(fleet, gate)))?;
     runtime.shutdown_background();

@@ -8,6 +8,7 @@ mod keys;
 mod plugins;
 mod service;
 mod settings;
+mod valkey;
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
@@ -18,6 +19,7 @@ pub use git::{Endpoint, GitRemote};
 pub use plugins::PluginFolder;
 pub use service::{Listen, Python, ServiceConfig, hide_own_variables, is_own_variable};
 pub use settings::{ExtPillar, Settings, host_name};
+pub use valkey::ValkeyAccess;
 
 use crate::value::{Diagnostic, Fingerprint, Map, Value, json};
 

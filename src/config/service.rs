@@ -12,6 +12,7 @@ use std::time::Duration;
 use super::access::Access;
 use super::files::resolve;
 use super::keys::Keys;
+use super::valkey::ValkeyAccess;
 use crate::value::{Diagnostic, Entry, FileName, Map, Value, decode_text, yaml};
 
 const VARIABLE_PREFIX: &str = "PILLARD_";
@@ -43,6 +44,7 @@ pub struct ServiceConfig {
     pub git_verify: bool,
     pub git_max_staleness: Option<Duration>,
     pub python: Option<Python>,
+    pub valkey: Option<ValkeyAccess>,
     webhook_secrets: Vec<String>,
     webhook_secret_file: Option<PathBuf>,
 }
@@ -66,8 +68,6 @@ enum Kind {
     Names,
     /// One or a list. In a variable, a comma is part of the secret.
     Secrets,
-    /// Reserved for a feature that this release lacks. Ignoring it could leave secrets open.
-    Unsupported,
 }
 
 const KEYS: &[(&str, Kind)] = &[
@@ -96,8 +96,10 @@ const KEYS: &[(&str, Kind)] = &[
     ("tls_cert", Kind::Path),
     ("tls_key", Kind::Path),
     ("shutdown_delay", Kind::Text),
-    ("valkey", Kind::Unsupported),
-    ("valkey_file", Kind::Unsupported),
+    ("valkey", Kind::Text),
+    ("valkey_file", Kind::Path),
+    ("valkey_password", Kind::Text),
+    ("valkey_password_file", Kind::Path),
 ];
 
 impl ServiceConfig {
@@ -116,9 +118,10 @@ impl ServiceConfig {
         };
         for &(key, kind) in KEYS {
             let name = format!("{VARIABLE_PREFIX}{}", key.to_uppercase());
-            // An empty variable is none, unless that could leave authentication off by mistake.
-            let counts =
-                |text: &String| !text.is_empty() || key == "token_secret" && !Keys::new(&own).has(key);
+            // An empty variable is none, unless that could leave authentication off, or a replica alone, by mistake.
+            let counts = |text: &String| {
+                !text.is_empty() || ["token_secret", "valkey"].contains(&key) && !Keys::new(&own).has(key)
+            };
             if let Some(text) = variable(&name).filter(counts) {
                 let value =
                     from_variable(&text, kind).map_err(|cause| Diagnostic::new(format!("{name} {cause}")))?;
@@ -151,6 +154,7 @@ impl ServiceConfig {
                 _ => duration(keys, "git_max_staleness")?,
             },
             python: Python::read(keys, folder)?,
+            valkey: ValkeyAccess::read(keys, folder)?,
             webhook_secrets: keys.names("webhook_secret")?,
             webhook_secret_file: path("webhook_secret_file")?,
         })
@@ -198,18 +202,14 @@ fn duration(keys: Keys, key: &str) -> Result<Option<Duration>, Diagnostic> {
     parsed.map_err(|_| keys.error(key, "is not a duration; write it with a unit, as in `30s` or `5m`"))
 }
 
-const UNSUPPORTED: &str = "is not supported by this release of pillard; remove it";
-
 fn check(keys: Keys, key: &str) -> Result<(), Diagnostic> {
     match KEYS.iter().find(|(name, _)| *name == key) {
-        Some((_, Kind::Unsupported)) => Err(keys.error(key, UNSUPPORTED)),
         Some((_, Kind::Flag)) if !matches!(keys.get(key), Value::Bool(_)) => {
             Err(keys.wrong_type(key, "true or false"))
         }
         Some(_) => Ok(()),
         None => {
-            let known = KEYS.iter().filter(|(_, kind)| !matches!(kind, Kind::Unsupported));
-            let known: Vec<_> = known.map(|(name, _)| *name).collect();
+            let known: Vec<_> = KEYS.iter().map(|(name, _)| *name).collect();
             Err(keys.error(key, &format!("is not one of pillard's keys; they are {}", known.join(", "))))
         }
     }
@@ -217,7 +217,6 @@ fn check(keys: Keys, key: &str) -> Result<(), Diagnostic> {
 
 fn from_variable(text: &str, kind: Kind) -> Result<Value, String> {
     match kind {
-        Kind::Unsupported => Err(UNSUPPORTED.into()),
         Kind::Secrets if text.starts_with('[') => {
             Ok(yaml::load(text, &|_| None).unwrap_or_else(|_| text.into()))
         }

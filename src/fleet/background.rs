@@ -1,10 +1,12 @@
-//! The threads that work ahead of reads. No answer depends on them: each read checks for itself.
+//! The threads that work ahead of reads. No answer depends on their timing: each read checks for itself,
+//! or waits for a round with Valkey.
 
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, Weak, mpsc};
 use std::thread;
 use std::time::Duration;
 
 use super::Fleet;
+use super::sharing::follow_valkey;
 use crate::source::Snapshot;
 use crate::value::Diagnostic;
 
@@ -18,6 +20,17 @@ impl Fleet {
         for (name, work) in [("follow", follow as fn(&_)), ("wake", wake), ("recompile", recompile)] {
             let fleet = Arc::downgrade(self);
             thread::Builder::new().name(name.into()).spawn(move || work(&fleet))?;
+        }
+        if self.cluster.is_some() {
+            let ((sender, changed), fleet) = (mpsc::channel(), Arc::downgrade(self));
+            thread::Builder::new().name("share".into()).spawn(move || follow_valkey(&fleet, &sender))?;
+            let fleet = Arc::downgrade(self);
+            let warm_up = move || {
+                while let (Ok(id), Some(fleet)) = (changed.recv(), fleet.upgrade()) {
+                    fleet.warm_up(&id);
+                }
+            };
+            thread::Builder::new().name("load".into()).spawn(warm_up)?;
         }
         Ok(())
     }

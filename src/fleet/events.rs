@@ -6,7 +6,7 @@ use indexmap::IndexSet;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use super::{Fleet, MinionId, Request};
+use super::{Fleet, MinionId};
 
 #[derive(Default)]
 pub(super) struct Followers(Mutex<Vec<Weak<Follower>>>);
@@ -44,6 +44,7 @@ impl Followers {
 impl Fleet {
     /// Hears of each change that is made after this call, and of no earlier one.
     pub fn follow(&self) -> Arc<Follower> {
+        _ = self.catch_up();
         // A change shows only beside the pillar from before it.
         let snapshot = self.configured();
         self.all_requests(&snapshot).iter().for_each(|request| drop(self.revisit(request, &snapshot)));
@@ -51,15 +52,5 @@ impl Fleet {
         followers.retain(|follower| follower.strong_count() > 0);
         followers.push(Arc::downgrade(&follower));
         follower
-    }
-
-    /// After a report. Otherwise its pillars would be compiled, and found changed, only when they are read.
-    pub(super) fn revisit_for_followers(&self, id: &MinionId) {
-        if self.pillars.followers.exist() {
-            let snapshot = self.source().latest();
-            for request in self.pillars.variants_of(id).into_iter().map(Request::from) {
-                self.revisit(&request, &snapshot);
-            }
-        }
     }
 }

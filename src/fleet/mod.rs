@@ -6,8 +6,12 @@ mod id;
 mod pillars;
 mod read;
 mod remotes;
+mod report_files;
+mod reporting;
 mod reports;
+mod sharing;
 mod survey;
+mod vitals;
 mod waiters;
 
 use std::sync::Arc;
@@ -20,13 +24,16 @@ pub use self::pillars::Pillar;
 use self::pillars::{Moment, Pillars, Variant};
 pub use self::read::Reading;
 pub use self::remotes::{Patience, await_remotes};
+use self::report_files::ReportFiles;
 pub use self::reports::{Digest, ReportError};
-use self::reports::{Report, Reports};
-pub use self::survey::{KnownMinion, Survey, Volatility};
+use self::reports::{Found, Report, Reports};
+pub use self::survey::{KnownMinion, ListError, Sharing, Survey, Volatility};
+pub use self::vitals::{SourceVitals, Vitals};
 pub use self::waiters::Wait;
 use self::waiters::Waiters;
+use crate::cluster::Cluster;
 use crate::inputs::{Environments, Grains, Host, World};
-use crate::meter::{self, Turns};
+use crate::meter::Turns;
 use crate::pillar::{Refusal, check_environments, check_folders, check_has_data};
 use crate::source::{Snapshot, Source};
 use crate::value::Map;
@@ -34,6 +41,9 @@ use crate::value::Map;
 pub struct Fleet {
     host: Arc<Host>,
     reports: Reports,
+    files: ReportFiles,
+    /// `None` for a server that runs alone.
+    cluster: Option<Cluster>,
     /// Keeps the changes to a minion's reports, and so to its file, in one order.
     reporting: Turns<MinionId>,
     pillars: Pillars,
@@ -51,11 +61,13 @@ pub struct Request {
     pub digest: Option<Digest>,
     /// Asks the git remotes first.
     pub verifies: bool,
+    /// Valkey could not be asked, so neither the latest report nor the last push is known.
+    pub is_cut_off: bool,
 }
 
 impl Request {
     pub fn latest(id: MinionId) -> Self {
-        Self { id, environments: Environments::default(), digest: None, verifies: false }
+        Self { id, environments: Environments::default(), digest: None, verifies: false, is_cut_off: false }
     }
 }
 
@@ -74,16 +86,23 @@ struct Resolved {
 
 impl Fleet {
     pub fn new(source: Source) -> Self {
-        let (reports, pillars) =
-            (Reports::open(&source.service().cache_dir), Pillars::new(source.service().volatile_ttl));
+        let service = source.service().clone();
+        let files = ReportFiles::new(&service.cache_dir);
         Self {
             host: Host::new(source),
-            reports,
+            reports: Reports::new(files.load_all()),
+            files,
+            cluster: None,
             reporting: Turns::new(1),
-            pillars,
+            pillars: Pillars::new(service.volatile_ttl),
             waiters: Waiters::default(),
             unmatched_hook: Mutex::default(),
         }
+    }
+
+    /// Makes it one of several replicas. It then depends on [`Self::work_in_background`].
+    pub fn in_cluster(self, cluster: Option<Cluster>) -> Self {
+        Self { cluster, ..self }
     }
 
     pub fn source(&self) -> &Source {
@@ -102,83 +121,68 @@ impl Fleet {
 
     /// The grains in force, as far as they are known.
     pub fn grains(&self, request: &Request) -> Result<Map, Refusal> {
+        self.catch_up().or_else(|cause| request.digest.map(drop).ok_or(cause))?;
         let snapshot = self.configured();
-        Ok(self.world(&self.resolve(request, &snapshot)?, &snapshot).grains.known())
-    }
-
-    pub fn report(&self, id: &MinionId, body: &[u8]) -> Result<(), ReportError> {
-        let _turn = self.reporting.take_blocking(id.clone());
-        let report = meter::job(|| Report::receive(body))?;
-        let required = self.source().service().required_grains.iter();
-        let lacking: Vec<_> = required.filter(|name| report.grains.field(name).is_none()).cloned().collect();
-        if !lacking.is_empty() {
-            return Err(ReportError::Incomplete(lacking));
+        let resolved = self.resolve(request, &snapshot)?;
+        if resolved.moment.may_have_reported {
+            return Err(Refusal::GrainsRequired(vec!["*".into()]));
         }
-        // A master reports again with each read, to be sure that these grains are the latest.
-        if !self.reports.has_as_latest(id, &report.digest) {
-            self.reports.add(id, report)?;
-            self.waiters.wake(id);
-            self.revisit_for_followers(id);
-        }
-        Ok(())
-    }
-
-    pub fn forget(&self, id: &MinionId) {
-        let _turn = self.reporting.take_blocking(id.clone());
-        let had_reported = self.reports.find(id, None).is_some();
-        self.reports.remove(id);
-        self.pillars.forget(id);
-        if had_reported {
-            self.waiters.wake(id);
-            self.pillars.followers.tell(id);
-        }
+        Ok(self.world(&resolved, &snapshot).grains.known())
     }
 
     /// Whether the roots are there, and each remote has been fetched at some time.
     pub fn is_ready(&self) -> bool {
         let snapshot = self.settled(|place| place.path.is_empty());
-        let grains =
-            Grains { id: "".into(), declared: None, reported: None, policy: self.source().service().clone() };
+        let grains = Grains::declared_only("".into(), None, self.source().service().clone());
         snapshot.remotes.iter().all(|pinned| pinned.fetched.is_some())
             && check_has_data(&snapshot).is_ok()
             && check_folders(&self.host.world(snapshot, grains, Environments::default())).is_ok()
     }
 
     fn resolve(&self, request: &Request, snapshot: &Snapshot) -> Result<Resolved, Refusal> {
-        let (report, is_latest) = match self.reports.find(&request.id, request.digest.as_ref()) {
-            Some((report, is_latest)) => (Some(report), is_latest),
-            None if request.digest.is_some() => return Err(Refusal::UnknownDigest),
-            None => (None, true),
-        };
-        let older_report = request.digest.filter(|_| !is_latest);
+        let mut resolved = self.locate(request, snapshot)?;
+        if let (Some(digest), None) = (&resolved.moment.report, &resolved.report) {
+            let report = self.report_from_valkey(request, digest)?;
+            (resolved.moment.report, resolved.report) = (Some(report.digest), Some(report));
+        }
+        Ok(resolved)
+    }
+
+    /// Like [`Self::resolve`], but never waits: a report that is not loaded yet is left out.
+    fn locate(&self, request: &Request, snapshot: &Snapshot) -> Result<Resolved, Refusal> {
+        let is_without_report = request.is_cut_off && request.digest.is_none();
+        let (entry, older_report, may_have_reported) =
+            match self.reports.find(&request.id, request.digest.as_ref()) {
+                _ if is_without_report => (None, None, true),
+                Found::Latest(entry) => (Some(entry), None, false),
+                Found::Older(entry) => (Some(entry), request.digest, false),
+                _ if request.digest.is_some() => return Err(Refusal::UnknownDigest),
+                Found::Lost => (None, None, true),
+                Found::Nothing => (None, None, false),
+            };
+        let (id, environments) = (request.id.clone(), request.environments.clone());
+        let digest = entry.as_ref().map(|entry| entry.digest);
         Ok(Resolved {
-            variant: Variant {
-                id: request.id.clone(),
-                environments: request.environments.clone(),
-                older_report,
-            },
-            moment: Moment {
-                generation: snapshot.generation,
-                report: report.as_ref().map(|report| report.digest),
-            },
-            report,
+            variant: Variant { id, environments, older_report, is_without_report },
+            moment: Moment { generation: snapshot.generation, report: digest, may_have_reported },
+            report: entry.and_then(|entry| entry.report),
         })
     }
 
     fn world(&self, resolved: &Resolved, snapshot: &Arc<Snapshot>) -> World {
-        let grains = self.grains_of(&resolved.variant.id, resolved.report.as_deref(), snapshot);
+        let grains = Grains {
+            reported: resolved.report.as_ref().map(|report| report.grains.clone()),
+            may_have_reported: resolved.moment.may_have_reported,
+            ..self.declared_grains(&resolved.variant.id, snapshot)
+        };
         let mut world = self.host.world(snapshot.clone(), grains, resolved.variant.environments.clone());
         world.notes_choices = true;
         world
     }
 
-    fn grains_of(&self, id: &MinionId, report: Option<&Report>, snapshot: &Snapshot) -> Grains {
-        Grains {
-            id: id.as_text().clone(),
-            declared: snapshot.inventory.minions.get(id.as_text()).cloned(),
-            reported: report.map(|report| report.grains.clone()),
-            policy: self.source().service().clone(),
-        }
+    fn declared_grains(&self, id: &MinionId, snapshot: &Snapshot) -> Grains {
+        let declared = snapshot.inventory.minions.get(id.as_text()).cloned();
+        Grains::declared_only(id.as_text().clone(), declared, self.source().service().clone())
     }
 }
 

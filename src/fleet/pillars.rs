@@ -1,6 +1,6 @@
 //! Compiled pillars, each kept for as long as what it read stays the same.
 
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
@@ -33,15 +33,17 @@ pub struct Variant {
     pub environments: Environments,
     /// `None` for the latest report, whichever that is.
     pub older_report: Option<Digest>,
+    /// For a read that was cut off from Valkey. Only such reads keep it up to date.
+    pub is_without_report: bool,
 }
 
 impl Variant {
     pub fn default_of(id: MinionId) -> Self {
-        Self { id, environments: Environments::default(), older_report: None }
+        Self { id, environments: Environments::default(), older_report: None, is_without_report: false }
     }
 
     fn is_default(&self) -> bool {
-        self.environments == Environments::default() && self.older_report.is_none()
+        self.environments == Environments::default() && self.older_report.is_none() && !self.is_without_report
     }
 }
 
@@ -74,6 +76,7 @@ impl Pillar {
 pub struct Moment {
     pub generation: u64,
     pub report: Option<Digest>,
+    pub may_have_reported: bool,
 }
 
 #[derive(Default)]
@@ -184,7 +187,22 @@ impl Pillars {
     }
 
     pub fn variants(&self) -> impl Iterator<Item = Variant> {
-        self.slots.iter().map(|(variant, _)| (*variant).clone())
+        self.slots.iter().map(|(variant, _)| (*variant).clone()).filter(|variant| !variant.is_without_report)
+    }
+
+    /// How many minions' last pillars did not compile, and how many lacked grains.
+    pub fn count_refused(&self) -> (usize, usize) {
+        let (mut failing, mut awaiting_grains) = (HashSet::new(), HashSet::new());
+        for (variant, slot) in self.slots.iter().filter(|(variant, _)| !variant.is_without_report) {
+            let Some(last) = slot.checked.load_full() else { continue };
+            match &last.1.data {
+                Err(Refusal::CompileFailed(_)) if last.1.record.fleeting.is_interrupted() => {}
+                Err(Refusal::CompileFailed(_)) => _ = failing.insert(variant.id.clone()),
+                Err(_) => _ = awaiting_grains.insert(variant.id.clone()),
+                Ok(_) => {}
+            }
+        }
+        (failing.len(), awaiting_grains.len())
     }
 
     pub fn variants_of(&self, id: &MinionId) -> Vec<Variant> {

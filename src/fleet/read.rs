@@ -18,6 +18,10 @@ pub struct Reading {
 }
 
 impl Reading {
+    pub fn refusal(&self) -> Option<&Refusal> {
+        self.pillar.as_ref().map_or_else(Some, |pillar| pillar.data.as_ref().err())
+    }
+
     pub fn is_volatile(&self) -> bool {
         self.pillar.as_ref().is_ok_and(|pillar| pillar.record.fleeting.is_volatile())
     }
@@ -27,10 +31,11 @@ impl Fleet {
     /// What [`Fleet::read`] would give, if that takes no waiting and no compiling.
     /// The barrier has found `snapshot` to be current since the request came.
     pub fn read_if_ready(&self, request: &Request, snapshot: Arc<Snapshot>) -> Option<Reading> {
+        self.hear_pushes(&snapshot);
         if !snapshot.remotes.iter().all(|pinned| !self.verifies(request) && pinned.is_at_rest()) {
             return None;
         }
-        let Resolved { variant, moment, .. } = self.resolve(request, &snapshot).ok()?;
+        let Resolved { variant, moment, .. } = self.locate(request, &snapshot).ok()?;
         Some(Reading {
             pillar: Ok(self.pillars.if_checked(&variant, moment)?),
             snapshot,
@@ -50,6 +55,7 @@ impl Fleet {
         loop {
             let view = self.view_for(&request.environments);
             let before = view.snapshot.clone();
+            self.hear_pushes(&before);
             let unverified =
                 match await_remotes(&before, &request.environments, self.source().service(), &patience) {
                     Ok(unverified) => unverified.iter().map(|remote| remote.age).max(),
@@ -75,7 +81,7 @@ impl Fleet {
     }
 
     fn verifies(&self, request: &Request) -> bool {
-        request.verifies || self.source().service().git_verify
+        request.verifies || request.is_cut_off || self.source().service().git_verify
     }
 
     /// The barrier, with the roots that `__env__` gives these environments.

@@ -2,11 +2,14 @@
 
 use std::time::{Duration, Instant};
 
+use itertools::Itertools;
+
 use super::Fleet;
+use crate::cluster::Cluster;
 use crate::config::ServiceConfig;
 use crate::inputs::{Choice, Environments};
 use crate::source::Snapshot;
-use crate::source::git::Push;
+use crate::source::git::{Push, repository_name};
 use crate::value::{Diagnostic, Fingerprint};
 
 /// How a read treats git remotes.
@@ -68,12 +71,13 @@ pub fn await_remotes(
 
 impl Fleet {
     /// A mark for each reason that a remote now has to refuse some read: an announced push that cannot be
-    /// fetched, or `git_max_staleness`, or `git_verify`.
+    /// fetched, or `git_max_staleness`, or that each read has to verify it.
     pub(super) fn git_refusals(&self, snapshot: &Snapshot) -> Vec<Fingerprint> {
         let service = self.source().service();
+        let verifies = service.git_verify || self.cluster().and_then(Cluster::failure).is_some();
         let refusals = snapshot.remotes.iter().filter_map(|pinned| {
             let (push, age) = pinned.remote.failure()?;
-            let is_too_old = service.git_verify || service.git_max_staleness.is_some_and(|limit| age > limit);
+            let is_too_old = verifies || service.git_max_staleness.is_some_and(|limit| age > limit);
             (push > 0 || is_too_old).then(|| Fingerprint::of((&pinned.remote.endpoint.url, push, is_too_old)))
         });
         refusals.collect()
@@ -84,13 +88,23 @@ impl Fleet {
         let snapshot = self.source().current(|_| None).snapshot;
         let matching: Vec<_> =
             snapshot.remotes.iter().filter(|pinned| urls.iter().any(|url| pinned.is_at(url))).collect();
-        matching
-            .iter()
-            .for_each(|pinned| pushes.iter().for_each(|push| pinned.remote.announce(push.clone())));
+        if !matching.is_empty() && !pushes.is_empty() && !self.share_pushes(urls, pushes) {
+            for (pinned, push) in matching.iter().cartesian_product(pushes) {
+                pinned.remote.announce(push.clone());
+            }
+        }
         if let Some(url) = urls.first().filter(|_| matching.is_empty()) {
             tracing::warn!(url, "a webhook matches no git remote");
             *self.unmatched_hook.lock() = Some(url.clone());
         }
         matching.iter().map(|pinned| pinned.remote.endpoint.url.clone()).collect()
+    }
+
+    /// Says whether every replica, and so this one too, now hears of them from Valkey.
+    fn share_pushes(&self, urls: &[String], pushes: &[Push]) -> bool {
+        let Some(cluster) = &self.cluster else { return false };
+        let names = urls.iter().map(|url| repository_name(url)).unique();
+        names.for_each(|name| cluster.share_pushes(name, pushes));
+        self.catch_up().is_ok()
     }
 }

@@ -1,28 +1,21 @@
-//! The grains that minions report, kept in memory and copied to `cache_dir` to outlive a restart.
+//! The grains that minions have reported, as this server knows them.
 
-use std::fs;
-use std::io;
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use foldhash::HashMap;
 use parking_lot::RwLock;
-use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};
 
 use super::MinionId;
-use crate::source::cache;
-use crate::value::{Fingerprint, Map, ParseError, Value, json};
+use crate::cluster::CutOff;
+pub use crate::cluster::Digest;
+use crate::value::{Map, ParseError, Value, json};
 
 /// A minion's daemon and its `salt-call` report different grains, so one report is not enough.
 const KEPT_PER_MINION: usize = 4;
 const MAX_MINIONS: usize = 250_000;
 /// By [`Value::weight`]. Most minions' grains take about 20 kB.
 const MAX_WEIGHT: usize = 16 << 20;
-const FORMAT_VERSION: u32 = 1;
-
-/// SHA-256 of the bytes that were reported.
-pub type Digest = [u8; 32];
 
 pub struct Report {
     pub digest: Digest,
@@ -44,6 +37,8 @@ pub enum ReportError {
     TooManyMinions,
     #[error("the grains take more than 16 MiB of memory, which is about 150,000 keys; leave the largest out")]
     TooLarge,
+    #[error("the other replicas cannot be told: {0}")]
+    Unshared(#[from] CutOff),
 }
 
 impl Report {
@@ -56,7 +51,12 @@ impl Report {
         }
     }
 
-    fn parse(body: &[u8]) -> Result<Self, ReportError> {
+    /// As it was sent.
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    pub fn parse(body: &[u8]) -> Result<Self, ReportError> {
         let text = str::from_utf8(body).map_err(|_| ReportError::NotText)?;
         match json::load(text.trim_start_matches('\u{feff}'), &|_| None).map_err(ReportError::NotJson)? {
             Value::Map(grains) => Ok(Self { digest: Sha256::digest(body).into(), grains, text: text.into() }),
@@ -67,106 +67,108 @@ impl Report {
 
 /// The caller makes the changes for one minion one at a time.
 pub struct Reports {
-    /// Newest first.
-    by_minion: RwLock<HashMap<MinionId, Vec<Arc<Report>>>>,
-    folder: PathBuf,
+    /// Newest first. A minion with none has reported, and Valkey has lost what.
+    by_minion: RwLock<HashMap<MinionId, Vec<Entry>>>,
 }
 
-/// One minion's file.
-#[derive(Serialize, Deserialize)]
-struct Stored {
-    version: u32,
-    id: String,
-    /// As they were sent, so that their digests stay the same.
-    reports: Vec<String>,
+#[derive(Clone)]
+pub struct Entry {
+    pub digest: Digest,
+    /// `None` until it is loaded from Valkey.
+    pub report: Option<Arc<Report>>,
+}
+
+pub enum Found {
+    Latest(Entry),
+    Older(Entry),
+    Lost,
+    Nothing,
+}
+
+impl From<Arc<Report>> for Entry {
+    fn from(report: Arc<Report>) -> Self {
+        Self { digest: report.digest, report: Some(report) }
+    }
 }
 
 impl Reports {
-    pub fn open(cache_dir: &Path) -> Self {
-        let folder = cache_dir.join("grains");
-        let paths = fs::read_dir(&folder).into_iter().flatten().flatten().map(|entry| entry.path());
-        let (whole, unfinished): (Vec<_>, _) =
-            paths.partition(|path| path.extension().is_some_and(|extension| extension == "json"));
-        unfinished
-            .iter()
-            .filter(|path| path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b".tmp")))
-            .for_each(|path| _ = fs::remove_file(path));
-        let stored = whole.into_iter().filter_map(|path| {
-            load(&path).inspect_err(|error| tracing::warn!(?path, %error, "stored grains are skipped; the minion has to report again")).ok()
-        });
-        Self { by_minion: RwLock::new(stored.collect()), folder }
+    pub fn new(stored: impl Iterator<Item = (MinionId, Vec<Arc<Report>>)>) -> Self {
+        let entries = stored.map(|(id, reports)| (id, reports.into_iter().map(Entry::from).collect()));
+        Self { by_minion: RwLock::new(entries.collect()) }
     }
 
-    /// The report with that digest, or else the latest; and whether it is the latest.
-    pub fn find(&self, id: &MinionId, digest: Option<&Digest>) -> Option<(Arc<Report>, bool)> {
+    /// The report with that digest, or else the latest.
+    pub fn find(&self, id: &MinionId, digest: Option<&Digest>) -> Found {
         let by_minion = self.by_minion.read();
-        let mut reports = by_minion.get(id)?.iter().enumerate();
-        reports
-            .find(|(_, report)| digest.is_none_or(|digest| *digest == report.digest))
-            .map(|(age, report)| (report.clone(), age == 0))
+        let Some(entries) = by_minion.get(id) else { return Found::Nothing };
+        match entries.iter().position(|entry| digest.is_none_or(|digest| *digest == entry.digest)) {
+            Some(0) => Found::Latest(entries[0].clone()),
+            Some(age) => Found::Older(entries[age].clone()),
+            None if entries.is_empty() => Found::Lost,
+            None => Found::Nothing,
+        }
     }
 
-    /// In memory and on the disk.
-    pub fn has_as_latest(&self, id: &MinionId, digest: &Digest) -> bool {
-        self.find(id, Some(digest)).is_some_and(|(_, is_latest)| is_latest)
-            && file_of(&self.folder, id).is_file()
+    pub fn has_reported(&self, id: &MinionId) -> bool {
+        self.by_minion.read().contains_key(id)
+    }
+
+    pub fn check_room_for(&self, id: &MinionId) -> Result<(), ReportError> {
+        let has_room = self.by_minion.read().len() < MAX_MINIONS || self.has_reported(id);
+        has_room.then_some(()).ok_or(ReportError::TooManyMinions)
     }
 
     pub fn ids(&self) -> Vec<MinionId> {
         self.by_minion.read().keys().cloned().collect()
     }
 
-    pub fn add(&self, id: &MinionId, report: Report) -> Result<(), ReportError> {
-        let folder = &self.folder;
+    /// Each minion, with those of its reports that are loaded.
+    pub fn all(&self) -> Vec<(MinionId, Vec<Arc<Report>>)> {
+        self.by_minion.read().iter().map(|(id, entries)| (id.clone(), loaded(entries))).collect()
+    }
+
+    /// Gives all that the minion now has.
+    pub fn add(&self, id: &MinionId, report: Arc<Report>) -> Vec<Arc<Report>> {
         let mut by_minion = self.by_minion.write();
-        if by_minion.len() >= MAX_MINIONS && !by_minion.contains_key(id) {
-            return Err(ReportError::TooManyMinions);
-        }
-        let reports = by_minion.entry(id.clone()).or_default();
-        reports.retain(|earlier| earlier.digest != report.digest);
-        reports.insert(0, Arc::new(report));
-        reports.truncate(KEPT_PER_MINION);
-        let reports = reports.iter().map(|report| report.text.to_string()).collect();
-        drop(by_minion);
-        let stored = Stored { version: FORMAT_VERSION, id: id.as_text().to_string(), reports };
-        if let Err(error) = save(folder, id, &stored) {
-            // An older file would come back as the latest report after a restart.
-            _ = fs::remove_file(file_of(folder, id));
-            tracing::warn!(?folder, %error, "reported grains cannot be stored, and will be lost at a restart");
-        }
-        Ok(())
+        let entries = by_minion.entry(id.clone()).or_default();
+        entries.retain(|earlier| earlier.digest != report.digest);
+        entries.insert(0, report.into());
+        entries.truncate(KEPT_PER_MINION);
+        loaded(entries)
     }
 
-    pub fn remove(&self, id: &MinionId) {
-        let folder = &self.folder;
-        self.by_minion.write().remove(id);
-        if let Err(error) = fs::remove_file(file_of(folder, id))
-            && error.kind() != io::ErrorKind::NotFound
+    /// Says whether it had reported.
+    pub fn remove(&self, id: &MinionId) -> bool {
+        self.by_minion.write().remove(id).is_some()
+    }
+
+    /// Takes Valkey's word for which reports the minion has. Those that were loaded stay so.
+    pub fn set_digests(&self, id: &MinionId, digests: &[Digest]) {
+        let mut by_minion = self.by_minion.write();
+        let entries = by_minion.entry(id.clone()).or_default();
+        let entry_for = |&digest| {
+            let known = entries.iter().find(|entry| entry.digest == digest);
+            known.cloned().unwrap_or(Entry { digest, report: None })
+        };
+        *entries = digests.iter().map(entry_for).collect();
+    }
+
+    pub fn unloaded(&self, id: &MinionId) -> Vec<Digest> {
+        let by_minion = self.by_minion.read();
+        let entries = by_minion.get(id).into_iter().flatten();
+        entries.filter(|entry| entry.report.is_none()).map(|entry| entry.digest).collect()
+    }
+
+    /// Keeps a report that has been loaded, if the minion still has it.
+    pub fn fill_in(&self, id: &MinionId, report: &Arc<Report>) {
+        let mut by_minion = self.by_minion.write();
+        for entry in by_minion.get_mut(id).into_iter().flatten().filter(|entry| entry.digest == report.digest)
         {
-            tracing::warn!(minion = id.as_text().as_str(), %error, "stored grains cannot be deleted, and will be back after a restart");
+            entry.report.get_or_insert_with(|| report.clone());
         }
     }
 }
 
-/// Named by a hash, since an id can be too long for a file name.
-fn file_of(folder: &Path, id: &MinionId) -> PathBuf {
-    folder.join(format!("{}.json", Fingerprint::of_bytes(id.as_text().as_bytes())))
-}
-
-fn save(folder: &Path, id: &MinionId, stored: &Stored) -> io::Result<()> {
-    cache::make_folder(folder, 1)?;
-    let path = file_of(folder, id);
-    cache::make_way_for_file(&path)?;
-    cache::replace_file(&path, &serde_json::to_vec(stored)?)
-}
-
-fn load(path: &Path) -> io::Result<(MinionId, Vec<Arc<Report>>)> {
-    let damaged = || io::Error::other("the file is damaged");
-    let stored: Stored = serde_json::from_slice(&fs::read(path)?).map_err(|_| damaged())?;
-    if stored.version != FORMAT_VERSION {
-        return Err(io::Error::other(format!("format {} is from a later release", stored.version)));
-    }
-    let reports =
-        stored.reports.iter().map(|text| Report::parse(text.as_bytes()).map(Arc::new).map_err(|_| damaged()));
-    Ok((stored.id.parse().map_err(|_| damaged())?, reports.collect::<io::Result<_>>()?))
+fn loaded(entries: &[Entry]) -> Vec<Arc<Report>> {
+    entries.iter().filter_map(|entry| entry.report.clone()).collect()
 }

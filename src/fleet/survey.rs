@@ -7,6 +7,7 @@ use std::time::Duration;
 use indexmap::IndexSet;
 
 use super::{Fleet, MinionId, Pillar, Request, Variant, check_sources};
+use crate::cluster::CutOff;
 use crate::inputs::{Data, GrainChoice, Inputs};
 use crate::meter;
 use crate::pillar::{Refusal, check_has_data, site_warnings};
@@ -20,7 +21,23 @@ pub struct KnownMinion {
     pub has_reported: bool,
 }
 
+#[derive(Debug, thiserror::Error)]
+pub enum ListError {
+    #[error("`target` is wrong: {0}")]
+    Target(String),
+    #[error("the minions that have reported are not known: {0}")]
+    CutOff(#[from] CutOff),
+}
+
+/// How this replica stands with Valkey.
+pub struct Sharing {
+    pub address: String,
+    pub failure: Option<CutOff>,
+    pub unshared_hooks: usize,
+}
+
 pub struct Survey {
+    pub sharing: Option<Sharing>,
     pub snapshot: Arc<Snapshot>,
     pub known_minions: usize,
     /// With the number of minions that each concerns, or 0 for the site as a whole.
@@ -46,7 +63,12 @@ pub struct Volatility {
 
 impl Fleet {
     /// The minions that are declared or have reported, by id, and that match a compound `target`.
-    pub fn known_minions(&self, target: Option<&str>) -> Result<Vec<KnownMinion>, String> {
+    pub fn known_minions(&self, target: Option<&str>) -> Result<Vec<KnownMinion>, ListError> {
+        self.catch_up()?;
+        self.matching(target).map_err(ListError::Target)
+    }
+
+    fn matching(&self, target: Option<&str>) -> Result<Vec<KnownMinion>, String> {
         let snapshot = self.configured();
         let target = target
             .map(|text| Target::parse(text, "compound", &snapshot.config.settings.nodegroups))
@@ -58,10 +80,8 @@ impl Fleet {
         for id in self.known_ids(&snapshot) {
             let request = Request::latest(id.clone());
             if target.as_ref().map_or(Ok(true), |target| self.is_targeted(&request, target, &snapshot))? {
-                let (is_declared, has_reported) = (
-                    snapshot.inventory.minions.contains_key(id.as_text()),
-                    self.reports.find(&id, None).is_some(),
-                );
+                let (is_declared, has_reported) =
+                    (snapshot.inventory.minions.contains_key(id.as_text()), self.reports.has_reported(&id));
                 known.push(KnownMinion { id, is_declared, has_reported });
             }
         }
@@ -70,6 +90,7 @@ impl Fleet {
 
     /// Brings every pillar up to date, and says what is wrong with any.
     pub fn survey(&self) -> Survey {
+        let cut_off = self.catch_up().err();
         let snapshot = self.settled(|place| match place.subject.extent {
             Extent::Tree => place.path.is_empty() || place.may_hold_sls("*"),
             // A template may read a log that is never closed.
@@ -85,13 +106,15 @@ impl Fleet {
         warnings.extend(unmatched.map(|url| {
             (Diagnostic::new(format!("a webhook for {url} matched no git remote; its host and path must be those of one in `ext_pillar`")), 0)
         }));
+        warnings
+            .extend(cut_off.map(|cause| (Diagnostic::new(format!("this replica is cut off: {cause}")), 0)));
         let (mut failing, mut awaiting_grains, mut warned) =
             (BTreeMap::new(), BTreeSet::new(), BTreeSet::new());
         let mut volatile = BTreeMap::<_, Volatility>::new();
         let mut choices = BTreeMap::<_, Vec<_>>::new();
         for request in self.all_requests(&snapshot) {
             let Some(pillar) = self.revisit(&request, &snapshot) else { continue };
-            let grains = self.grains_of(&request.id, None, &snapshot);
+            let grains = self.declared_grains(&request.id, &snapshot);
             for choice in pillar.record.choices.iter().filter(|choice| grains.can_claim(&choice.grain)) {
                 choices.entry(choice.clone()).or_default().push(request.id.clone());
             }
@@ -117,6 +140,7 @@ impl Fleet {
         }
         let (compiles, renders) = (self.compiles(), self.pillars.renderer.renders());
         Survey {
+            sharing: self.sharing(),
             known_minions: self.known_ids(&snapshot).len(),
             snapshot,
             warnings,
@@ -127,6 +151,22 @@ impl Fleet {
             compiles,
             renders,
             waiting: self.waiters.count(),
+        }
+    }
+
+    pub(super) fn sharing(&self) -> Option<Sharing> {
+        self.cluster().map(|cluster| Sharing {
+            address: cluster.store.address(),
+            failure: cluster.failure(),
+            unshared_hooks: cluster.unshared_hooks(),
+        })
+    }
+
+    /// Brings each of a minion's pillars up to date.
+    pub(super) fn revisit_minion(&self, id: &MinionId) {
+        let snapshot = self.source().latest();
+        for variant in self.pillars.variants_of(id).into_iter().filter(|variant| !variant.is_without_report) {
+            self.revisit(&variant.into(), &snapshot);
         }
     }
 
@@ -171,7 +211,7 @@ impl Fleet {
         snapshot.rejected.iter().cloned().chain(warnings).chain(no_data).collect()
     }
 
-    fn known_ids(&self, snapshot: &Snapshot) -> BTreeSet<MinionId> {
+    pub(super) fn known_ids(&self, snapshot: &Snapshot) -> BTreeSet<MinionId> {
         let declared = snapshot.inventory.minions.keys().filter_map(|id| id.parse().ok());
         declared.chain(self.reports.ids()).collect()
     }

@@ -10,6 +10,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 use super::connections::{Connection, Phase};
 use super::log::Refusals;
 use super::problem::{Code, Problem};
+use super::tally::Tally;
 use super::upload::Room;
 use crate::auth::{Caller, Credentials, Gate};
 use crate::config::Access;
@@ -33,6 +34,9 @@ pub struct App {
     /// Set once the socket is closed.
     pub(super) is_draining: watch::Sender<bool>,
     pub(super) refusals: Refusals,
+    pub(super) tally: Tally,
+    /// Anyone may ask for the metrics, which take a walk through the fleet.
+    pub(super) scraping: Arc<Semaphore>,
     pub(super) room_for_reports: Room,
     pub(super) room_for_hooks: Room,
     gate: Gate,
@@ -62,6 +66,8 @@ impl App {
             woken: Semaphore::new(WOKEN_AT_ONCE),
             woken_of_minion: Turns::new(WOKEN_PER_MINION),
             refusals: Refusals::default(),
+            tally: Tally::default(),
+            scraping: Arc::new(Semaphore::new(1)),
             room_for_reports: Room::default(),
             room_for_hooks: Room::default(),
             large_bodies: Turns::new(LARGE_BODIES_PER_MINION),

@@ -9,11 +9,13 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll};
+use std::time::Instant;
 
 use axum::Router;
 use axum::http::header::CONNECTION;
 use axum::http::{HeaderValue, Request};
 use axum::response::{IntoResponse, Response};
+use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use hyper::body::{Body, Incoming};
 use hyper::server::conn::http1;
@@ -26,6 +28,7 @@ use tokio::io::{AsyncReadExt, ReadHalf, WriteHalf, join, split};
 use super::App;
 use super::connections::{Connection, Phase};
 use super::listener::Stream;
+use super::tally::Kind;
 
 const MAX_HEAD_BYTES: usize = 64 << 10;
 
@@ -90,7 +93,7 @@ impl Conversation {
                 Connection::enter(Phase::Idle);
                 let mut response = match ready {
                     Some(response) => *response,
-                    None => answer(router, request, parked).await,
+                    None => answer(app, router, request, parked).await,
                 };
                 if app.is_stopping.load(Relaxed) {
                     response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
@@ -125,6 +128,7 @@ impl Conversation {
 }
 
 async fn answer(
+    app: &Arc<App>,
     router: &TowerToHyperService<Router>,
     request: Request<Incoming>,
     parked: &Mutex<Option<Parked>>,
@@ -133,10 +137,14 @@ async fn answer(
     let can_park = request.body().is_end_stream();
     let (method, version) = (request.method().clone(), request.version());
     let options: Vec<_> = request.headers().get_all(CONNECTION).iter().cloned().collect();
+    let (kind, started) = (Kind::of(&request), Instant::now());
     let Ok(response) = router.call(request).await;
     let Some(answer) = response.extensions().get::<Later>().and_then(|later| later.0.lock().take()) else {
+        app.tally.count(kind, &response, Some(started));
         return response;
     };
+    let app = app.clone();
+    let answer = Box::pin(answer.inspect(move |response| app.tally.count(kind, response, None)));
     if !can_park {
         return answer.await;
     }

@@ -31,6 +31,7 @@ const MAX_REPORT_BYTES: usize = 4 << 20;
         (status = 400, description = "`bad-request`", body = Problem, content_type = "application/problem+json"),
         (status = 409, description = "`grains-required`", body = Problem, content_type = "application/problem+json"),
         (status = 422, description = "`compile-failed`: JSON cannot hold these grains", body = Problem, content_type = "application/problem+json"),
+        (status = 503, description = "`source-unavailable`: this replica is cut off from Valkey", body = Problem, content_type = "application/problem+json"),
     ),
 )]
 pub async fn get_grains(
@@ -42,7 +43,7 @@ pub async fn get_grains(
     let request = Request { digest: grains_digest(&headers)?, ..Request::latest(id.clone()) };
     let grains = app.blocking(Queue::Minion(id.clone()), move |fleet| fleet.grains(&request)).await?;
     let (grains, format) = (
-        grains.map_err(|refusal| explain(&refusal, &id, &headers, app.access()))?,
+        grains.map_err(|refusal| explain(&refusal, &id, &headers, app.access()).told_to(&pass.caller))?,
         Format::accepted(&headers),
     );
     let body = body::encode(&app, &id, &grains.into(), format)
@@ -63,10 +64,12 @@ pub async fn get_grains(
         (status = 400, description = "`bad-request`", body = Problem, content_type = "application/problem+json"),
         (status = 413, description = "`too-large`", body = Problem, content_type = "application/problem+json"),
         (status = 422, description = "`grains-incomplete`", body = Problem, content_type = "application/problem+json"),
+        (status = 503, description = "`source-unavailable`: this replica is cut off from Valkey", body = Problem, content_type = "application/problem+json"),
     ),
 )]
 pub async fn put_grains(
     State(app): State<Arc<App>>,
+    pass: Pass,
     Id(id): Id,
     request: HttpRequest,
 ) -> Result<StatusCode, Problem> {
@@ -80,6 +83,9 @@ pub async fn put_grains(
         }
         Err(error @ (ReportError::TooManyMinions | ReportError::TooLarge)) => {
             Err(Problem::new(Code::TooLarge, error))
+        }
+        Err(error @ ReportError::Unshared(_)) => {
+            Err(Problem::new(Code::SourceUnavailable, error).told_to(&pass.caller))
         }
         Err(error) => Err(Problem::bad_request(error)),
     }

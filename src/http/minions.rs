@@ -11,7 +11,8 @@ use utoipa::{IntoParams, ToSchema};
 use super::app::{App, Queue};
 use super::extract::{Id, Parameters};
 use super::guard::Pass;
-use super::problem::Problem;
+use super::problem::{Code, Problem};
+use crate::fleet::ListError;
 
 const MAX_PAGE: usize = 10_000;
 
@@ -54,6 +55,7 @@ struct Minion {
     responses(
         (status = 200, description = "One page.", body = MinionPage),
         (status = 400, description = "`bad-request`", body = Problem, content_type = "application/problem+json"),
+        (status = 503, description = "`source-unavailable`: this replica is cut off from Valkey", body = Problem, content_type = "application/problem+json"),
     ),
 )]
 pub async fn list_minions(
@@ -66,7 +68,10 @@ pub async fn list_minions(
     let known = app
         .blocking(Queue::Caller(pass.caller), move |fleet| fleet.known_minions(query.target.as_deref()))
         .await?;
-    let known = known.map_err(|cause| Problem::bad_request(format!("`target` is wrong: {cause}")))?;
+    let known = known.map_err(|error| match error {
+        ListError::Target(_) => Problem::bad_request(error),
+        ListError::CutOff(_) => Problem::new(Code::SourceUnavailable, error),
+    })?;
     let rest = &known[known.partition_point(|minion| {
         query.after.as_ref().is_some_and(|after| minion.id.as_text().as_str() <= after.as_str())
     })..];
@@ -90,10 +95,10 @@ pub async fn list_minions(
     responses(
         (status = 204, description = "No report of it is left."),
         (status = 400, description = "`bad-request`", body = Problem, content_type = "application/problem+json"),
+        (status = 503, description = "`source-unavailable`: this replica is cut off from Valkey", body = Problem, content_type = "application/problem+json"),
     ),
 )]
 pub async fn delete_minion(State(app): State<Arc<App>>, Id(id): Id) -> Result<StatusCode, Problem> {
-    app.blocking(Queue::Minion(id.clone()), move |fleet| fleet.forget(&id))
-        .await
-        .map(|()| StatusCode::NO_CONTENT)
+    let forgotten = app.blocking(Queue::Minion(id.clone()), move |fleet| fleet.forget(&id)).await?;
+    forgotten.map(|()| StatusCode::NO_CONTENT).map_err(|cause| Problem::new(Code::SourceUnavailable, cause))
 }

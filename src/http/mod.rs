@@ -14,13 +14,16 @@ mod health;
 mod hooks;
 mod listener;
 mod log;
+mod metrics;
 mod minions;
 mod pillar;
 mod problem;
+mod reading;
 mod refusal;
 mod server;
 mod spec;
 mod status;
+mod tally;
 mod upload;
 
 use std::sync::Arc;
@@ -61,6 +64,7 @@ fn public_routes() -> Routes {
         .routes(routes!(hooks::post_gitea_hook))
         .routes(routes!(health::get_health))
         .routes(routes!(health::get_readiness))
+        .routes(routes!(metrics::get_metrics))
 }
 
 fn router(app: Arc<App>) -> Router {

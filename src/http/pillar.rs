@@ -12,7 +12,7 @@ use axum::response::{IntoResponse, Response};
 use serde::Deserialize;
 use utoipa::IntoParams;
 
-use super::app::{App, Queue};
+use super::app::App;
 use super::connections::{Connection, Phase};
 use super::conversation::Later;
 use super::extract::{Id, Parameters, grains_digest};
@@ -90,8 +90,12 @@ pub async fn get_pillar(
     let wait = wait.ok_or_else(|| Problem::bad_request("`wait` is out of range; give 0 to 300 seconds"))?;
     let environments = Environments::new(query.pillarenv.as_deref(), query.saltenv.as_deref())
         .map_err(Problem::bad_request)?;
-    let request =
-        Request { id, environments, digest: grains_digest(&headers)?, verifies: query.verify == Some(true) };
+    let request = Request {
+        environments,
+        digest: grains_digest(&headers)?,
+        verifies: query.verify == Some(true),
+        ..Request::latest(id)
+    };
     let is_barred =
         |env| !pass.caller.may_choose_any_environment() && !app.access().lets_minions_ask_for(env);
     if request.environments.as_asked().into_iter().flatten().any(is_barred) {
@@ -158,17 +162,7 @@ impl Read {
 
     async fn now(&self, mut pass: Pass) -> Result<(Response, Reading), Problem> {
         let Self { app, request, query, headers } = self;
-        let reading =
-            match pass.unchanged.take().and_then(|snapshot| app.fleet.read_if_ready(request, snapshot)) {
-                Some(reading) => reading,
-                None => {
-                    let (request, asked_at) = (request.clone(), Instant::now());
-                    app.blocking(Queue::Minion(request.id.clone()), move |fleet| {
-                        fleet.read_since(&request, asked_at)
-                    })
-                    .await?
-                }
-            };
+        let reading = app.read(request, pass.unchanged.take()).await?;
         let secrets = &pass.credentials.secrets;
         let response = match answer(app, &reading, &request.id, query, headers, secrets).await {
             Ok(response) => response,

@@ -1,9 +1,9 @@
 //! Errors, as RFC 9457 problems.
 
-use axum::Json;
 use axum::http::StatusCode;
 use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
 use axum::response::{IntoResponse, Response};
+use axum::{Extension, Json};
 use serde::Serialize;
 use utoipa::ToSchema;
 
@@ -127,6 +127,6 @@ impl IntoResponse for Problem {
         let retry = (self.code == Code::SourceUnavailable).then_some([(RETRY_AFTER, "1")]);
         let challenge =
             (self.code == Code::Unauthenticated).then_some([(WWW_AUTHENTICATE, r#"Bearer realm="pillard""#)]);
-        (self.code.status(), headers, retry, challenge, Json(self)).into_response()
+        (self.code.status(), headers, retry, challenge, Extension(self.code), Json(self)).into_response()
     }
 }

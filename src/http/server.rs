@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use axum::Router;
+use sd_notify::NotifyState;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{interval, sleep, timeout};
 use tokio_rustls::TlsAcceptor;
@@ -29,6 +30,7 @@ pub async fn serve(listener: Listener, app: Arc<App>) -> io::Result<()> {
         "listening on {}",
         if app.access().tls.is_some() { address.replacen("http:", "https:", 1) } else { address }
     );
+    tell_systemd(NotifyState::Ready);
     loop {
         let next = async { (connections.make_room().await, listener.accept().await) };
         tokio::select! {
@@ -61,9 +63,17 @@ fn stop_signal(app: &App) -> io::Result<impl Future<Output = ()>> {
             _ = terminate.recv() => app.fleet.source().service().shutdown_delay,
         };
         app.is_stopping.store(true, Relaxed);
+        tell_systemd(NotifyState::Stopping);
         tracing::info!("stopping, once the requests under way are answered");
         _ = timeout(delay, interrupt.recv()).await;
     })
+}
+
+/// Does nothing unless systemd has started pillard with `Type=notify`.
+fn tell_systemd(state: NotifyState) {
+    if let Err(error) = sd_notify::notify(&[state]) {
+        tracing::warn!(%error, "systemd cannot be notified; check NOTIFY_SOCKET");
+    }
 }
 
 async fn attend(stream: Box<dyn Stream>, app: Arc<App>, router: Router) {

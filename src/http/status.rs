@@ -29,6 +29,8 @@ pub struct Status {
     /// Names the snapshot, as `Pillar-Revision` does.
     revision: String,
     sources: Vec<Source>,
+    /// Null for a server that runs alone.
+    valkey: Option<Valkey>,
     /// Edits that are not in force, and places where Salt's answer is likely a surprise. At most 1,000.
     warnings: Vec<Warning>,
     /// Minions whose pillar does not compile. At most 1,000.
@@ -61,6 +63,15 @@ struct Source {
     behind: bool,
     /// How often the repository has been asked since the start.
     fetches: u64,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Valkey {
+    address: String,
+    /// Why this replica is cut off. Null while it is not.
+    last_error: Option<String>,
+    /// For how many repositories it has taken a hook that the other replicas cannot know of.
+    unshared_hooks: usize,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -168,6 +179,11 @@ impl Status {
             version: env!("CARGO_PKG_VERSION"),
             revision: credentials.secrets.disguise(survey.snapshot.revision()).to_string(),
             sources: roots.map(|(env, root)| Source::of_folder(env, root)).chain(remotes).collect(),
+            valkey: survey.sharing.map(|sharing| Valkey {
+                address: sharing.address,
+                last_error: sharing.failure.map(|cause| cause.to_string()),
+                unshared_hooks: sharing.unshared_hooks,
+            }),
             warnings: warnings.take(MAX_LISTED).collect(),
             failing: failing.take(MAX_LISTED).collect(),
             volatile: survey.volatile.iter().take(MAX_LISTED).map(Volatile::of).collect(),

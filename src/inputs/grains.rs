@@ -11,6 +11,8 @@ pub struct Grains {
     /// From the inventory. These win, key by key.
     pub declared: Option<Arc<Map>>,
     pub reported: Option<Arc<Map>>,
+    /// There may be a report that this replica cannot get, so having none says nothing.
+    pub may_have_reported: bool,
     pub policy: Arc<ServiceConfig>,
 }
 
@@ -18,6 +20,11 @@ pub struct Grains {
 pub struct Unknown;
 
 impl Grains {
+    /// Of a minion that has not reported.
+    pub fn declared_only(id: Text, declared: Option<Arc<Map>>, policy: Arc<ServiceConfig>) -> Self {
+        Self { id, declared, reported: None, may_have_reported: false, policy }
+    }
+
     pub fn get(&self, name: &str) -> Result<Option<Value>, Unknown> {
         if name == "id" {
             return Ok(Some(Value::Str(self.id.clone())));
@@ -43,7 +50,8 @@ impl Grains {
     }
 
     pub fn is_complete(&self) -> bool {
-        self.reported.is_some() || self.policy.inventory_complete && self.declared.is_some()
+        self.reported.is_some()
+            || self.policy.inventory_complete && self.declared.is_some() && !self.may_have_reported
     }
 
     /// Whether the grain is the minion's own word and could add lines, such as an `include`, to a file.

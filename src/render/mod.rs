@@ -80,6 +80,7 @@ pub type Compile = fn(&Rc<Inputs>, &Arc<Renderer>) -> Result<Arc<Map>, Diagnosti
 pub struct Renderer {
     memo: Cache<Fingerprint, Step>,
     renders: AtomicU64,
+    memo_hits: AtomicU64,
     compile: Compile,
 }
 
@@ -114,7 +115,7 @@ impl Renderer {
             .weigher(|_, step: &Step| step.weight());
         // Steps for old versions of a file must make way for new ones, however popular they were.
         let memo = memo.eviction_policy(moka::policy::EvictionPolicy::lru()).build();
-        Arc::new(Self { memo, renders: AtomicU64::new(0), compile })
+        Arc::new(Self { memo, renders: AtomicU64::new(0), memo_hits: AtomicU64::new(0), compile })
     }
 
     pub fn render(self: &Arc<Self>, inputs: &Rc<Inputs>, job: &Job) -> Rendered {
@@ -125,7 +126,10 @@ impl Renderer {
         while let Some(step) = self.memo.get(&key) {
             match step {
                 Step::Ask(question) => key = Fingerprint::of((key, inputs.replay(&question))),
-                Step::Done(rendered) => return rendered,
+                Step::Done(rendered) => {
+                    self.memo_hits.fetch_add(1, Relaxed);
+                    return rendered;
+                }
             }
         }
         inputs.rewind(start);
@@ -148,6 +152,10 @@ impl Renderer {
     /// How many files were really rendered, rather than found in the memo.
     pub fn renders(&self) -> u64 {
         self.renders.load(Relaxed)
+    }
+
+    pub fn memo_hits(&self) -> u64 {
+        self.memo_hits.load(Relaxed)
     }
 }
 

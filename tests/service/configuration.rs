@@ -76,7 +76,7 @@ fn variables_set_own_keys_and_those_of_kubernetes_are_ignored() {
 fn mistakes_in_the_configuration_name_their_line() {
     for (lines, words) in [
         ("pillard:\n  inventry: x", &["master.yaml:3", "`inventry`", "inventory"][..]),
-        ("pillard:\n  valkey: x", &["master.yaml:3", "`valkey`", "not supported"]),
+        ("pillard:\n  valkey: ''", &["master.yaml:3", "`valkey`", "is empty"]),
         ("pillard:\n  volatile_ttl: soon", &["master.yaml:3", "`30s`"]),
         ("pillard: {inventory: nowhere.yaml}", &["nowhere.yaml", "no such file"]),
         ("ext_pillar: {cmd_yaml: x}", &["master.yaml:2", "not a list"]),

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::support::{Run, SECRET, Server, Site, bearer, client};
 
 /// Each event's name and data.
-fn follow(server: &Server, token: &str) -> impl Iterator<Item = (String, Value)> + use<> {
+pub fn follow(server: &Server, token: &str) -> impl Iterator<Item = (String, Value)> + use<> {
     let request = client().get(format!("{}/events", server.address)).header("authorization", bearer(token));
     let response = request.config().timeout_global(Some(Duration::from_secs(60))).build().call().unwrap();
     assert_eq!(response.headers()["content-type"], "text/event-stream");

@@ -105,6 +105,10 @@ fn announce(fleet: &Fleet, forge: Forge, headers: &HeaderMap, body: &[u8]) -> An
             format!("NO REMOTE MATCHES {url}; its host and path must be those of a remote in `ext_pillar`")
         }
         (_, false, true) => "this event is not a push, so nothing is fetched".into(),
+        (_, false, false) if fleet.cluster().is_some_and(|cluster| cluster.failure().is_some()) => {
+            "reads from this replica have this push; the others hear of it once Valkey is back, or by polling"
+                .into()
+        }
         (_, false, false) => "every read from now on has this push".into(),
     };
     let refs =

@@ -2,9 +2,18 @@
 
 pub fn is_same_repository(configured: &str, announced: &str) -> bool {
     let ((host, path), (announced_host, announced_path)) = (identity(configured), identity(announced));
-    // GitHub and GitLab offer ssh on port 443 under these names.
-    let main_host = host.strip_prefix("ssh.").or(host.strip_prefix("altssh."));
-    path == announced_path && (host == announced_host || main_host == Some(&announced_host))
+    path == announced_path && (host == announced_host || main_host(&host) == announced_host)
+}
+
+/// As in `git.example.com/ops/pillar`. It is equal for URLs of the same repository, and has no credential.
+pub fn repository_name(url: &str) -> String {
+    let (host, path) = identity(url);
+    format!("{}/{path}", main_host(&host))
+}
+
+/// GitHub and GitLab offer ssh on port 443 under these names.
+fn main_host(host: &str) -> &str {
+    host.strip_prefix("ssh.").or(host.strip_prefix("altssh.")).unwrap_or(host)
 }
 
 /// The host and the path, without scheme, user, port, `.git` or case.

@@ -3,22 +3,14 @@
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
+use crate::cluster::Push;
+
 /// How long reads wait for a commit that the remote does not have. It may be a lagging copy, but a
 /// force push can also have made that commit unreachable for good.
 const LAG_LIMIT: Duration = Duration::from_secs(5);
 /// How long a remote that plainly lags is still asked more often than it is polled.
 const CHASE_LIMIT: Duration = Duration::from_secs(300);
 const MAX_DEBTS: usize = 1000;
-
-/// What a webhook says has changed. It only says where to look.
-#[derive(Clone, Default, PartialEq, Eq)]
-pub struct Push {
-    /// Such as `refs/heads/main`; empty for any ref.
-    pub full_name: String,
-    pub before: Option<String>,
-    /// All zeros if the ref was deleted.
-    pub after: Option<String>,
-}
 
 #[derive(Clone)]
 struct Debt {

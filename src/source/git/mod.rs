@@ -19,14 +19,14 @@ use indexmap::IndexMap;
 use parking_lot::Condvar;
 use rustix::event::{EventfdFlags, eventfd};
 
-pub use self::address::is_same_repository;
+pub use self::address::{is_same_repository, repository_name};
 pub use self::command::{PASSPHRASE_VARIABLE, end_running_commands};
 pub use self::commit::Part;
-pub use self::debts::Push;
 pub use self::fetched::Fetched;
 use self::remote::State;
 pub use self::remote::{Remote, WAIT_LIMIT};
 use self::store::Store;
+pub use crate::cluster::Push;
 use crate::config::{Endpoint, Settings};
 
 /// A remote, and the fetch of it that one snapshot has.
@@ -129,6 +129,8 @@ impl Remotes {
             .for_each(|full_name| state.debts.add(Push { full_name, ..Push::default() }, 1));
         let remote = Arc::new(Remote {
             endpoint: endpoint.clone(),
+            repository: repository_name(&endpoint.url),
+            heard: store.heard().into(),
             store,
             state: state.into(),
             changed: Condvar::new(),

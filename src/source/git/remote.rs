@@ -10,9 +10,10 @@ use std::time::{Duration, Instant, SystemTime};
 use parking_lot::{Condvar, Mutex};
 
 use super::commit::{Checkout, Part};
-use super::debts::{Debts, Push};
+use super::debts::Debts;
 use super::fetched::Fetched;
 use super::store::Store;
+use crate::cluster::Push;
 use crate::config::Endpoint;
 
 /// The longest that a read waits for a fetch.
@@ -23,6 +24,10 @@ const MAX_WAITING_READS: usize = 2000;
 
 pub struct Remote {
     pub endpoint: Arc<Endpoint>,
+    /// What the replicas call it.
+    pub repository: String,
+    /// The mark of the last hook that has come by way of Valkey.
+    pub(super) heard: Mutex<String>,
     pub(super) store: Store,
     pub(super) state: Mutex<State>,
     /// Signals a new ticket to the fetching thread, and a finished fetch to readers.
@@ -82,6 +87,16 @@ impl Remote {
         state.debts.add(push, ticket);
         if is_news {
             self.store.note_awaited(state.debts.awaited());
+        }
+    }
+
+    /// Announces what `news` gives for the last mark heard: a later mark, and the pushes up to it.
+    pub fn hear(&self, news: impl FnOnce(&str) -> Option<(String, Vec<Push>)>) {
+        let mut heard = self.heard.lock();
+        if let Some((mark, pushes)) = news(&heard) {
+            pushes.into_iter().for_each(|push| self.announce(push));
+            self.store.note_heard(&mark);
+            *heard = mark;
         }
     }
 

@@ -107,6 +107,16 @@ impl Store {
         fs::read_to_string(self.folder.join("awaited")).unwrap_or_default().lines().map(Into::into).collect()
     }
 
+    /// Keeps the mark of the last shared hook, so that a restart can tell whether it has missed one.
+    pub fn note_heard(&self, mark: &str) {
+        // Without it, the next start takes the remote as behind.
+        _ = cache::make_folder(&self.folder, 3).and_then(|()| fs::write(self.folder.join("heard"), mark));
+    }
+
+    pub fn heard(&self) -> String {
+        fs::read_to_string(self.folder.join("heard")).unwrap_or_default()
+    }
+
     /// Deletes the mirrors that are not `configured`, and that no process has tried to fetch for a day.
     /// Deleting at once would make a slip in the configuration fatal while git is down.
     pub fn remove_unused(cache_dir: &Path, configured: &[Self]) {

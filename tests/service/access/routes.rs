@@ -28,6 +28,7 @@ fn each_route_admits_whom_the_table_says_and_nobody_else() {
         ("GET /status", operator),
         ("GET /healthz", anyone),
         ("GET /readyz", anyone),
+        ("GET /metrics", anyone),
     ];
     let document = server.get("/openapi.json").json();
     for (path, methods) in

@@ -4,6 +4,7 @@ mod faults;
 mod hooks;
 mod hosts;
 mod pushes;
+mod replicas;
 mod transports;
 mod waiting;
 

@@ -1,4 +1,5 @@
 mod server;
+mod valkey;
 
 use std::fs;
 use std::io::Write;
@@ -9,6 +10,7 @@ use std::time::{Duration, Instant};
 use serde_json::Value;
 
 pub use self::server::{Reply, Server, bearer, client, exchange};
+pub use self::valkey::{Relay, Valkey};
 
 pub const TOP: &str = "base:\n  '*': [main]\n";
 pub const SECRET: &str = "0123456789abcdef0123456789abcdef";
@@ -120,6 +122,13 @@ impl Site {
 
     pub fn serve(&self) -> Server {
         self.serve_with(&[])
+    }
+
+    /// A server with a cache folder of its own, which `name` keeps across restarts.
+    pub fn replica(&self, name: &str, valkey_url: &str) -> Server {
+        Server::start(
+            self.serving().env("PILLARD_CACHE_DIR", self.path(name)).env("PILLARD_VALKEY", valkey_url),
+        )
     }
 
     pub fn serve_with(&self, variables: &[(&str, &str)]) -> Server {

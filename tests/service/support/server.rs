@@ -27,7 +27,8 @@ impl Server {
         while !log.contains("listening on ") {
             assert_ne!(stderr.read_line(&mut log).unwrap(), 0, "pillard did not start: {log}");
         }
-        let address = log.rsplit("listening on ").next().unwrap().trim().to_owned();
+        let address =
+            log.rsplit("listening on ").next().unwrap().split(['"', '\n']).next().unwrap().to_owned();
         let log = Arc::new(Mutex::new(log));
         let growing = log.clone();
         let logger = std::thread::spawn(move || {
@@ -87,6 +88,14 @@ impl Server {
 
     pub fn count(&self, name: &str) -> u64 {
         self.status()["counts"][name].as_u64().unwrap()
+    }
+
+    /// The value of a series, written as `/metrics` writes it.
+    #[track_caller]
+    pub fn metric(&self, series: &str) -> f64 {
+        let reply = self.get("/metrics");
+        let value = reply.text().lines().find_map(|line| line.strip_prefix(series)?.strip_prefix(' '));
+        value.unwrap_or_else(|| panic!("{series} is not in {}", reply.text())).parse().unwrap()
     }
 
     pub fn signal(&self, signal: rustix::process::Signal) {

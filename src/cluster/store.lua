@@ -1,0 +1,123 @@
+-- All that pillard does in Valkey, one call of this script at a time.
+-- docs/architecture.md describes the two keys.
+local state, log = KEYS[1], KEYS[2]
+local operation, unused_mark = ARGV[1], ARGV[2]
+local KEPT_REPORTS, KEPT_HOOKS, PAGE, DIGEST = 4, 16, 1000, string.rep('%x', 64)
+
+local function get(field)
+  return redis.call('HGET', state, field)
+end
+
+local function info(section, name)
+  return string.match(redis.call('INFO', section), name .. ':(%w+)')
+end
+
+-- Drops all that is here, since some of it may be missing or outdated.
+local function begin_era()
+  redis.call('UNLINK', state, log)
+  redis.call('HSET', state, 'era', unused_mark, 'count', 0, 'server', info('server', 'run_id'))
+  redis.call('ZADD', log, 0, 'era')
+end
+
+local function change(field, value)
+  redis.call('HSET', state, field, value)
+  redis.call('ZADD', log, redis.call('HINCRBY', state, 'count', 1), field)
+end
+
+local function report_field(id, digest)
+  return 'report:' .. digest .. ':' .. id
+end
+
+-- Puts `newest`, a digest or nothing, before at most `kept` others.
+local function set_reports(id, newest, kept)
+  local digests = newest
+  for digest in string.gmatch(get('minion:' .. id) or '', DIGEST) do
+    if digest ~= newest and kept > 0 then
+      digests, kept = digests .. digest, kept - 1
+    elseif digest ~= newest then
+      redis.call('HDEL', state, report_field(id, digest))
+    end
+  end
+  change('minion:' .. id, digests)
+end
+
+local function add_report(id, digest, body)
+  redis.call('HSET', state, report_field(id, digest), body)
+  set_reports(id, digest, KEPT_REPORTS - 1)
+end
+
+-- A write that its sender has given up on could otherwise undo a later one.
+local function check_deadline(milliseconds)
+  local now = redis.call('TIME')
+  if now[1] * 1000 + now[2] / 1000 > tonumber(milliseconds) then
+    error('the write came too late')
+  end
+end
+
+local operations = {}
+
+-- A server that has restarted from a snapshot, or has taken over from another, may lack the last writes.
+function operations.connect()
+  local server = info('server', 'run_id')
+  if get('server') == server then
+    return
+  elseif info('persistence', 'aof_enabled') == '1' and info('replication', 'master_replid2'):match('^0+$') then
+    redis.call('HSET', state, 'server', server)
+  else
+    begin_era()
+  end
+end
+
+function operations.changes(era, seen)
+  if era == get('era') and tonumber(seen) > tonumber(get('count')) then
+    begin_era()
+  end
+  seen = era == get('era') and seen or '0'
+  local changed = {}
+  local page = redis.call('ZRANGEBYSCORE', log, '(' .. seen, '+inf', 'WITHSCORES', 'LIMIT', 0, PAGE)
+  for at = 1, #page, 2 do
+    changed[#changed + 1], seen = { page[at], get(page[at]) }, page[at + 1]
+  end
+  return { get('era'), seen, #changed == PAGE and 1 or 0, changed }
+end
+
+function operations.report(deadline, id, digest, body)
+  check_deadline(deadline)
+  add_report(id, digest, body)
+end
+
+function operations.forget(deadline, id)
+  check_deadline(deadline)
+  set_reports(id, '', 0)
+end
+
+-- Digests and bodies, oldest first. With none, the minion's report counts as lost.
+function operations.offer(id, ...)
+  local reports = { ... }
+  if not get('minion:' .. id) then
+    change('minion:' .. id, 'lost')
+    for at = 1, #reports, 2 do
+      add_report(id, reports[at], reports[at + 1])
+    end
+  end
+end
+
+-- That report, or the latest if newer ones have pushed it out.
+function operations.load(id, digest)
+  local latest = string.match(get('minion:' .. id) or '', DIGEST) or ''
+  return get(report_field(id, digest)) or get(report_field(id, latest))
+end
+
+function operations.hook(repository, line)
+  local lines = {}
+  for earlier in string.gmatch(get('hooks:' .. repository) or '', '[^\n]+') do
+    lines[#lines + 1] = earlier
+  end
+  lines[#lines + 1] = line
+  change('hooks:' .. repository, table.concat(lines, '\n', math.max(1, #lines - KEPT_HOOKS + 1)))
+end
+
+if redis.call('EXISTS', state, log) < 2 then
+  begin_era()
+end
+return operations[operation](unpack(ARGV, 3))
