@@ -14,7 +14,7 @@ import time
 from pathlib import Path
 
 import fleet
-from salt_site import Site
+from salt_site import ON_THE_MINION, Site
 
 AIM = 1.10
 
@@ -34,9 +34,7 @@ def start(stack: contextlib.ExitStack, binary: Path, tree: Path) -> tuple[Site, 
     extended.start_master(
         {"pillar_roots": {"base": []}, "ext_pillar": [{"pillard": {}}], "pillard_client": client}
     )
-    extended.start_minion(
-        {"grains": grains, "module_executors": ["pillard", "direct_call"], "pillard_client": extended.client}
-    )
+    extended.start_minion(ON_THE_MINION | {"grains": grains, "pillard_client": extended.client})
     return plain, extended
 
 

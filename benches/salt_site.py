@@ -16,6 +16,7 @@ from typing import Any
 
 PROJECT = Path(__file__).parent.parent
 MINION = "web1"
+ON_THE_MINION = {"module_executors": ["pillard", "direct_call"]}
 MAKE_CERTIFICATE = (
     "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout tls.key -out tls.crt "
     "-subj /CN=pillard -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE"

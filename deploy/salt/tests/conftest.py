@@ -11,10 +11,9 @@ from pathlib import Path
 
 import pytest
 
-from salt_site import MINION, PROJECT, Site, eventually
+from salt_site import MINION, ON_THE_MINION, PROJECT, Site, eventually
 
 BINARY = Path(os.environ.get("CARGO_TARGET_DIR", PROJECT / "target")) / "debug/pillard"
-ON_THE_MINION = {"module_executors": ["pillard", "direct_call"]}
 
 # A module that reads a nested key while it loads makes Salt copy the options.
 PROBE = """

@@ -1,9 +1,8 @@
 """Salt fails open. The extension fails closed, says why, and keeps the good copy."""
 
 import pytest
-from conftest import ON_THE_MINION
 
-from salt_site import MINION, eventually, free_port
+from salt_site import MINION, ON_THE_MINION, eventually, free_port
 
 
 @pytest.fixture

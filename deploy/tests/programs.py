@@ -1,0 +1,86 @@
+"""Running the programs that these tests drive, and waiting for them."""
+
+import json
+import os
+import shutil
+import socket
+import subprocess
+import time
+import urllib.error
+import urllib.request
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+PROJECT = Path(__file__).parents[2]
+BINARY = Path(os.environ.get("CARGO_TARGET_DIR", PROJECT / "target")) / "debug/pillard"
+
+
+def run(*command, check=True, **options):
+    done = subprocess.run(
+        [str(word) for word in command], capture_output=True, text=True, check=False, **options
+    )
+    assert not check or done.returncode == 0, f"{command}:\n{done.stdout[-4000:]}{done.stderr[-4000:]}"
+    return done.stdout.strip() if check else done
+
+
+def leave_out(why):
+    """CI leaves out nothing."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(why)
+
+
+def need(*programs):
+    if missing := [program for program in programs if not shutil.which(program)]:
+        leave_out(f"this needs {' and '.join(missing)}; see CONTRIBUTING.md")
+
+
+def eventually(has_happened, explain=str, seconds=120):
+    """For what happens in the background. Never use it for what a read must see at once."""
+    deadline = time.monotonic() + seconds
+    while not (result := has_happened()):
+        assert time.monotonic() < deadline, f"it did not happen in {seconds} s\n{explain()}"
+        time.sleep(0.1)
+    return result
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+@dataclass
+class Reply:
+    """The status is 0 if there was no answer."""
+
+    status: int
+    text: str
+    etag: str = ""
+
+    def json(self):
+        assert 200 <= self.status < 300, self
+        return json.loads(self.text)
+
+
+def request(url, method="GET", body=None, headers=None, tls=None):
+    opener = urllib.request.build_opener(
+        urllib.request.ProxyHandler({}), urllib.request.HTTPSHandler(context=tls)
+    )
+    data = None if body is None else json.dumps(body).encode()
+    headers = {"Content-Type": "application/json", **(headers or {})}
+    try:
+        with opener.open(urllib.request.Request(url, data, headers, method=method), timeout=60) as answer:
+            return Reply(answer.status, answer.read().decode(), answer.headers.get("ETag", ""))
+    except urllib.error.HTTPError as answer:
+        return Reply(answer.code, answer.read().decode())
+    except OSError as error:
+        return Reply(0, str(error))
+
+
+def write(folder, files):
+    """Makes files that any uid can read."""
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
+    run("chmod", "-R", "a+rX", folder)
+    return folder

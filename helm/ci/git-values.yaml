@@ -1,0 +1,30 @@
+# Production: git over ssh with a webhook, gpg, three replicas and their own Valkey.
+replicaCount: 3
+pillar:
+  git:
+    url: git@git.example.com:ops/pillar.git
+    existingSecret: pillard-git
+auth:
+  existingSecret: pillard-auth
+webhook:
+  existingSecret: pillard-webhook
+gpg:
+  existingSecret: pillard-gpg
+valkey:
+  enabled: true
+  existingSecret: pillard-valkey
+pillard:
+  trusted_grains: [role]
+inventory:
+  web1: {role: web}
+ingress:
+  enabled: true
+  host: pillard.example.com
+  tlsSecret: pillard-tls
+networkPolicy:
+  enabled: true
+  from:
+    - namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: ingress}}
+    - namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: monitoring}}
+serviceMonitor:
+  enabled: true

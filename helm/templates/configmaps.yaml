@@ -1,0 +1,26 @@
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: {{ include "pillard.name" . }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "pillard.labels" (list . "server") | nindent 4 }}
+data:
+  master.yaml: |
+    {{- include "pillard.master" . | nindent 4 }}
+  inventory.json: {{ toJson .Values.inventory | quote }}
+  revoked-tokens: {{ join "\n" .Values.auth.revokedTokens | quote }}
+{{- if .Values.pillar.files }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: {{ include "pillard.name" . }}-pillar
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "pillard.labels" (list . "server") | nindent 4 }}
+data:
+  {{- range $path, $text := .Values.pillar.files }}
+  {{ include "pillard.fileKey" $path }}: {{ toJson $text }}
+  {{- end }}
+{{- end }}
