@@ -18,14 +18,14 @@ RUN touch src/lib.rs && cargo build --release --locked --bin pillard
 FROM ${BASE_IMAGE} AS pillard
 # ssh refuses to run under a uid that has no account, so libnss-unknown gives each one.
 # tini reaps what git and gpg leave behind. Only git commands that pillard never runs need Perl's library.
-RUN apt-get update \
+RUN useradd --uid 10001 --user-group --create-home pillard \
+    && chmod 755 /home/pillard \
+    && apt-get update \
     && apt-get install --yes --no-install-recommends \
         ca-certificates git gpg gpg-agent libnss-unknown openssh-client tini \
     && rm -rf /var/lib/apt/lists/* /usr/share/perl /usr/lib/*/perl /usr/lib/*/libperl* \
         /usr/share/doc/git* /usr/share/locale/*/LC_MESSAGES/git.mo \
     && git config --system safe.directory '*' \
-    && useradd --uid 10001 --user-group --create-home pillard \
-    && chmod 755 /home/pillard \
     && install --directory --mode 1777 /var/cache/pillard
 COPY --from=build /build/target/release/pillard /usr/local/bin/
 ENV HOME=/home/pillard XDG_CACHE_HOME=/var/cache PILLARD_LISTEN=0.0.0.0:8476
@@ -34,14 +34,20 @@ EXPOSE 8476
 ENTRYPOINT ["tini", "--", "pillard"]
 CMD ["serve"]
 
-FROM pillard AS salt
+# Some of what Salt depends on has to be compiled.
+FROM ${BASE_IMAGE} AS build-salt
 ARG SALT_PACKAGES="salt==3008.4 toml"
-USER root
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends python3 python3-venv \
-    && rm -rf /var/lib/apt/lists/* \
+    && apt-get install --yes --no-install-recommends ca-certificates gcc libc6-dev python3-dev python3-venv \
     && python3 -m venv /opt/salt \
     && /opt/salt/bin/pip install --no-cache-dir ${SALT_PACKAGES}
+
+FROM pillard AS salt
+USER root
+RUN apt-get update \
+    && apt-get install --yes --no-install-recommends python3 \
+    && rm -rf /var/lib/apt/lists/*
+COPY --from=build-salt /opt/salt /opt/salt
 ENV PILLARD_PYTHON=/opt/salt/bin/python
 USER 10001:10001
 

@@ -11,6 +11,7 @@ pub mod config;
 pub mod fleet;
 pub mod http;
 pub mod inputs;
+pub mod inspect;
 pub mod meter;
 pub mod pattern;
 pub mod pillar;

@@ -3,9 +3,9 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-const TOP_DOWN: [&str; 15] = [
-    "cli", "http", "client", "auth", "fleet", "pillar", "render", "target", "inputs", "source", "cluster",
-    "config", "value", "pattern", "meter",
+const TOP_DOWN: [&str; 16] = [
+    "cli", "http", "client", "auth", "inspect", "fleet", "pillar", "render", "target", "inputs", "source",
+    "cluster", "config", "value", "pattern", "meter",
 ];
 
 fn files_in(folder: &Path) -> Vec<PathBuf> {

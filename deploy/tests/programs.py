@@ -21,7 +21,7 @@ def run(*command, check=True, **options):
     done = subprocess.run(
         [str(word) for word in command], capture_output=True, text=True, check=False, **options
     )
-    assert not check or done.returncode == 0, f"{command}:\n{done.stdout[-4000:]}{done.stderr[-4000:]}"
+    assert not check or done.returncode == 0, f"{command}:\n{done.stdout[-1000:]}{done.stderr[-4000:]}"
     return done.stdout.strip() if check else done
 
 

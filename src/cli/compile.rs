@@ -1,6 +1,5 @@
 //! `pillard compile`
 
-use std::io::{self, ErrorKind, Write};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -9,16 +8,16 @@ use indexmap::IndexSet;
 use rayon::prelude::*;
 
 use super::environments::EnvironmentArgs;
+use super::local::{Local, warn_of_unknown_grains};
 use super::site::SiteArgs;
+use super::terminal::{Progress, print_data};
 use super::{Refused, say};
-use crate::fleet::{Patience, await_remotes};
-use crate::inputs::{Environments, Grains, Host, World};
+use crate::inputs::World;
 use crate::pillar::{self, check_environments, site_warnings};
 use crate::render::Renderer;
-use crate::source::{Snapshot, Source, Vigilance, read_grains};
 use crate::value::json::{self, Style};
 use crate::value::yaml::{self, Layout};
-use crate::value::{Diagnostic, Map, Text, Value, lookup};
+use crate::value::{Diagnostic, Map, Text, Value, lookup, suggest};
 
 /// Print a minion's pillar, as Salt would compile it
 #[derive(clap::Args)]
@@ -63,60 +62,36 @@ enum Output {
 }
 
 pub fn run(args: &Args) -> Result<(), Refused> {
-    let asked = &args.environments;
-    let environments = Environments::new(asked.pillarenv.as_deref(), asked.saltenv.as_deref())?;
-    let source = Source::open(args.site.site()?, Vigilance::ReadOnce, |service| {
+    let local = Local::open(&args.site, &args.environments, |service| {
         _ = service.inventory.take_if(|_| args.grains.is_some())
     })?;
-    let host = Host::new(source);
-    let source = &host.source;
-    let patience = Patience { verifies: source.service().git_verify, deadline: None };
-    let unverified = await_remotes(&source.latest(), &environments, source.service(), &patience)?;
-    unverified.iter().for_each(|remote| say("warning", &remote.cause));
-    let snapshot = source.current(|settings| Some(environments.dynamic(settings).to_owned())).snapshot;
-    let minions = minions(args, &snapshot)?;
-    let world = |(id, declared): &Minion| {
-        let grains = Grains::declared_only(id.clone(), declared.clone(), source.service().clone());
-        host.world(snapshot.clone(), grains, environments.clone())
+    let worlds = match &args.id {
+        Some(id) => vec![local.minion(id, args.grains.as_deref())?],
+        None if local.snapshot.inventory.fingerprint.is_some() => local.inventory(),
+        None => {
+            return Err("--all needs an inventory; set `inventory` under `pillard:` in the configuration, or PILLARD_INVENTORY".into());
+        }
     };
-    minions.first().map(world).as_ref().map_or(Ok(()), check_environments)?;
+    worlds.first().map_or(Ok(()), check_environments)?;
 
-    let renderer = pillar::new_renderer();
-    let warnings = site_warnings(&snapshot, source.service().python.is_some()).into_iter().collect();
+    let (renderer, progress) = (pillar::new_renderer(), Progress::new(worlds.len()));
+    let warnings = site_warnings(&local.snapshot, local.service().python.is_some()).into_iter().collect();
     let mut report = Report { warnings, ..Report::default() };
     // Batches keep the output in order without holding all of it.
-    for batch in minions.chunks(256) {
+    for batch in worlds.chunks(256) {
         let results: Vec<_> = match batch {
-            [only] => vec![compile_one(args, &world(only), &renderer)],
-            _ => batch.par_iter().map(|minion| compile_one(args, &world(minion), &renderer)).collect(),
+            [only] => vec![compile_one(args, only, &renderer)],
+            _ => batch.par_iter().map(|world| compile_one(args, world, &renderer)).collect(),
         };
-        let mut texts = batch
-            .iter()
-            .zip(results)
-            .filter_map(|((id, _), result)| report.note(args.all.then_some(id), result));
-        match texts.try_for_each(|text| io::stdout().write_all(text.as_bytes())) {
-            Err(error) if error.kind() == ErrorKind::BrokenPipe => break,
-            written => written.map_err(|error| format!("cannot write to standard output: {error}"))?,
+        let texts = (batch.iter().zip(results))
+            .filter_map(|(world, result)| report.note(args.all.then_some(&world.grains.id), result));
+        if !progress.aside(|| print_data(texts.collect::<String>()))? {
+            break;
         }
+        progress.advance(batch.len());
     }
+    drop(progress);
     report.finish()
-}
-
-/// An id, and its declared grains.
-type Minion = (Text, Option<Arc<Map>>);
-
-fn minions(args: &Args, snapshot: &Snapshot) -> Result<Vec<Minion>, Diagnostic> {
-    let inventory = &snapshot.inventory;
-    match (&args.id, &args.grains) {
-        (Some(id), Some(path)) => Ok(vec![(id.into(), Some(read_grains(path)?))]),
-        (Some(id), None) => Ok(vec![(id.into(), inventory.minions.get(id.as_str()).cloned())]),
-        (None, _) if inventory.fingerprint.is_none() => Err(Diagnostic::new(
-            "--all needs an inventory; set `inventory` under `pillard:` in the configuration, or PILLARD_INVENTORY",
-        )),
-        (None, _) => {
-            Ok(inventory.minions.iter().map(|(id, grains)| (id.clone(), Some(grains.clone()))).collect())
-        }
-    }
 }
 
 struct Outcome {
@@ -129,7 +104,8 @@ fn compile_one(args: &Args, world: &World, renderer: &Arc<Renderer>) -> Outcome 
     let compiled = pillar::compile(world, renderer);
     let text = compiled.pillar.and_then(|pillar| {
         let missing = |key| {
-            Diagnostic::new(format!("the pillar has no key {key:?}; leave --key out to see what it has"))
+            let hint = suggest::key_hint(&pillar, key, &args.delimiter, "leave --key out to see what it has");
+            Diagnostic::new(format!("the pillar has no key {key:?}; {hint}"))
         };
         let value = args.key.as_ref().map_or(Ok(&pillar), |key| {
             lookup::find(&pillar, key, &args.delimiter).ok_or_else(|| missing(key))
@@ -177,15 +153,7 @@ impl Report {
 
     fn finish(self) -> Result<(), Refused> {
         self.warnings.iter().for_each(|warning| say("warning", warning.with_values()));
-        if !self.unknown_grains.is_empty() {
-            let names = Vec::from_iter(self.unknown_grains).join(", ");
-            say(
-                "warning",
-                format!(
-                    "grains that were not given count as absent: {names}; add them to --grains or the inventory"
-                ),
-            );
-        }
+        warn_of_unknown_grains(&self.unknown_grains, "--grains or the inventory");
         if self.has_failed { Err(Refused) } else { Ok(()) }
     }
 }

@@ -1,9 +1,9 @@
 //! `pillard get`
 
-use std::io::{self, ErrorKind, Write};
 use std::time::Duration;
 
 use super::remote::RemoteArgs;
+use super::terminal::print_data;
 use super::{Refused, say};
 
 /// Print a minion's current pillar from a server, as JSON. A cached copy is used only if the server confirms it
@@ -28,10 +28,5 @@ pub async fn run(args: Args) -> Result<(), Refused> {
     if let Some(seconds) = answer.unverified_for {
         say("warning", format!("the server cannot reach a git remote, and last fetched it {seconds} s ago"));
     }
-    match io::stdout().write_all(answer.copy.body.as_bytes()) {
-        Err(error) if error.kind() != ErrorKind::BrokenPipe => {
-            Err(format!("cannot write to standard output: {error}").into())
-        }
-        _ => Ok(()),
-    }
+    print_data(&answer.copy.body).map(drop)
 }

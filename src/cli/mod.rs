@@ -1,13 +1,19 @@
 //! The command line. Data goes to standard output and messages to standard error.
 
 mod agent;
+mod check;
 mod compile;
+mod diff;
 mod environments;
+mod explain;
 mod get;
+mod local;
 mod log;
+mod manual;
 mod remote;
 mod serve;
 mod site;
+mod terminal;
 mod token;
 
 use std::fmt::Display;
@@ -17,19 +23,30 @@ use std::time::Duration;
 
 use clap::Parser;
 
+use self::terminal::say;
 use crate::source::git;
 
 /// Compiles SaltStack pillar and serves it over HTTP, never stale.
 ///
 /// Exit status: 0 done, 1 refused, 2 wrong usage.
 #[derive(Parser)]
-#[command(name = "pillard", version)]
+#[command(
+    name = "pillard",
+    version,
+    after_help = "Examples:\n  pillard serve --config /etc/salt/master\n  \
+    pillard compile --root /srv/pillar web1\n  pillard explain web1 nginx:port\n  pillard diff --against HEAD"
+)]
 enum Command {
     Serve(serve::Args),
     Compile(compile::Args),
+    Explain(explain::Args),
+    Check(check::Args),
+    Diff(diff::Args),
     Token(token::Args),
     Get(get::Args),
     Agent(agent::Args),
+    Completions(manual::CompletionsArgs),
+    Man(manual::ManArgs),
 }
 
 /// The command did not do its job, and has said why.
@@ -43,6 +60,11 @@ pub fn run() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Serve(args) => serve::run(args),
         Command::Compile(args) => compile::run(&args),
+        Command::Explain(args) => explain::run(&args),
+        Command::Check(args) => check::run(&args),
+        Command::Diff(args) => diff::run(&args),
+        Command::Completions(args) => manual::print_completions(&args),
+        Command::Man(args) => manual::write_pages(&args),
         Command::Token(args) => token::run(args),
         Command::Get(args) => get::run(args),
         Command::Agent(args) => agent::run(args),
@@ -60,16 +82,6 @@ impl<E: Display> From<E> for Refused {
         }
         Self
     }
-}
-
-/// One line. It may quote a file or a grain, which must not be able to steer the terminal.
-fn say(level: &str, message: impl Display) {
-    let mut line = String::new();
-    for c in message.to_string().chars() {
-        if c.is_control() { line.extend(c.escape_default()) } else { line.push(c) }
-    }
-    // With standard error closed, there is nowhere to say so.
-    _ = writeln!(std::io::stderr(), "{level}: {line}");
 }
 
 fn duration(text: &str) -> Result<Duration, &'static str> {

@@ -1,10 +1,11 @@
 //! `pillard token`
 
 use std::fs::OpenOptions;
-use std::io::{self, Write};
+use std::io::Write;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use super::site::SiteArgs;
+use super::terminal::print_data;
 use super::{Refused, duration, say};
 use crate::auth::token::Claims;
 use crate::auth::{Role, Secrets, revocation};
@@ -71,7 +72,7 @@ fn issue(access: &Access, role: Role, name: &str, lifetime: Duration) -> Result<
     )?;
     secrets.weakness().inspect(|weakness| say("warning", weakness));
     let claims = Claims::new(role, name, lifetime)?;
-    writeln!(io::stdout(), "{}", claims.signed(secret)?)?;
+    print_data(claims.signed(secret)? + "\n")?;
     let end = humantime::format_rfc3339_seconds(UNIX_EPOCH + Duration::from_secs(claims.expires));
     say(
         "note",

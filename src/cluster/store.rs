@@ -10,7 +10,7 @@ use redis::{Client, Connection, ErrorKind, FromRedisValue, IntoConnectionInfo, R
 use redis::{Script, ScriptInvocation, ToRedisArgs};
 
 use super::hooks::{Hook, new_mark};
-use super::{Change, Digest};
+use super::{Change, Digest, Standing};
 use crate::config::ValkeyAccess;
 use crate::value::Diagnostic;
 
@@ -86,6 +86,25 @@ impl Store {
     /// The body of that report, or of the latest if newer ones have pushed it out.
     pub fn load(&self, id: &str, digest: &Digest) -> Result<Option<Vec<u8>>, CutOff> {
         self.run("load", (id, hex::encode(digest)))
+    }
+
+    /// The id and the body of each wanted minion's latest report.
+    pub fn latest_reports(&self, is_wanted: impl Fn(&str) -> bool) -> Result<Vec<(String, Vec<u8>)>, CutOff> {
+        let (mut cursor, mut reports) = (Cursor::default(), Vec::new());
+        loop {
+            let page = self.changes(&cursor)?;
+            for change in page.changes {
+                if let Change::Minion(id, Standing::Reported(digests)) = change
+                    && let Some(latest) = digests.first().filter(|_| is_wanted(&id))
+                {
+                    reports.extend(self.load(&id, latest)?.map(|body| (id, body)));
+                }
+            }
+            if !page.has_more {
+                return Ok(reports);
+            }
+            cursor = page.end;
+        }
     }
 
     /// Tells of minions that Valkey has no word of: their reports, oldest first, or with none that they had one.

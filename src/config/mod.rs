@@ -94,6 +94,16 @@ impl Config {
         )
     }
 
+    /// Whether the option was set to something that could be a secret. Only Salt's own are known not to be.
+    pub fn may_hold_credential(&self, name: &str) -> bool {
+        const HARMLESS: &str = "id saltenv environment pillarenv pillar_roots file_roots state_top env_order nodegroups \
+            pillar_source_merging_strategy renderer jinja_env jinja_sls_env git_pillar_base git_pillar_branch \
+            git_pillar_root git_pillar_env gpg_keydir user interface";
+        let is_a_count = matches!(SALT_DEFAULTS.field(name), Some(Value::Int(_) | Value::Float(_)));
+        let is_harmless = is_a_count || HARMLESS.split(' ').any(|harmless| harmless == name);
+        !is_harmless && !matches!(self.written.field(name), None | Some(Value::Null | Value::Bool(_)))
+    }
+
     /// Whether the `pillard:` sections differ, which takes a restart to apply.
     pub fn differs_in_own_keys(&self, other: &Self) -> bool {
         self.own_section.as_ref().map(|own| &own.value) != other.own_section.as_ref().map(|own| &own.value)

@@ -13,7 +13,7 @@ use super::access::Access;
 use super::files::resolve;
 use super::keys::Keys;
 use super::valkey::ValkeyAccess;
-use crate::value::{Diagnostic, Entry, FileName, Map, Value, decode_text, yaml};
+use crate::value::{Diagnostic, Entry, FileName, Map, Value, decode_text, suggest, yaml};
 
 const VARIABLE_PREFIX: &str = "PILLARD_";
 
@@ -45,6 +45,10 @@ pub struct ServiceConfig {
     pub git_max_staleness: Option<Duration>,
     pub python: Option<Python>,
     pub valkey: Option<ValkeyAccess>,
+    /// The files are not trusted, as on a branch under review. No key sets this: a command does.
+    pub is_reviewing: bool,
+    /// Options that templates may read even then.
+    pub review_options: Vec<String>,
     webhook_secrets: Vec<String>,
     webhook_secret_file: Option<PathBuf>,
 }
@@ -96,6 +100,7 @@ const KEYS: &[(&str, Kind)] = &[
     ("tls_cert", Kind::Path),
     ("tls_key", Kind::Path),
     ("shutdown_delay", Kind::Text),
+    ("review_options", Kind::Names),
     ("valkey", Kind::Text),
     ("valkey_file", Kind::Path),
     ("valkey_password", Kind::Text),
@@ -155,6 +160,8 @@ impl ServiceConfig {
             },
             python: Python::read(keys, folder)?,
             valkey: ValkeyAccess::read(keys, folder)?,
+            is_reviewing: false,
+            review_options: keys.names("review_options")?,
             webhook_secrets: keys.names("webhook_secret")?,
             webhook_secret_file: path("webhook_secret_file")?,
         })
@@ -210,7 +217,11 @@ fn check(keys: Keys, key: &str) -> Result<(), Diagnostic> {
         Some(_) => Ok(()),
         None => {
             let known: Vec<_> = KEYS.iter().map(|(name, _)| *name).collect();
-            Err(keys.error(key, &format!("is not one of pillard's keys; they are {}", known.join(", "))))
+            let cure = match suggest::closest(key, &known) {
+                Some(meant) => format!("did you mean `{meant}`?"),
+                None => format!("they are {}", known.join(", ")),
+            };
+            Err(keys.error(key, &format!("is not one of pillard's keys; {cure}")))
         }
     }
 }

@@ -10,6 +10,7 @@ mod report_files;
 mod reporting;
 mod reports;
 mod sharing;
+mod stored;
 mod survey;
 mod vitals;
 mod waiters;
@@ -27,6 +28,7 @@ pub use self::remotes::{Patience, await_remotes};
 use self::report_files::ReportFiles;
 pub use self::reports::{Digest, ReportError};
 use self::reports::{Found, Report, Reports};
+pub use self::stored::stored_reports;
 pub use self::survey::{KnownMinion, ListError, Sharing, Survey, Volatility};
 pub use self::vitals::{SourceVitals, Vitals};
 pub use self::waiters::Wait;
@@ -88,6 +90,7 @@ impl Fleet {
     pub fn new(source: Source) -> Self {
         let service = source.service().clone();
         let files = ReportFiles::new(&service.cache_dir);
+        files.remove_unfinished();
         Self {
             host: Host::new(source),
             reports: Reports::new(files.load_all()),
@@ -128,6 +131,11 @@ impl Fleet {
             return Err(Refusal::GrainsRequired(vec!["*".into()]));
         }
         Ok(self.world(&resolved, &snapshot).grains.known())
+    }
+
+    /// What a read of `snapshot` compiles from.
+    pub fn world_for(&self, request: &Request, snapshot: &Arc<Snapshot>) -> Result<World, Refusal> {
+        Ok(self.world(&self.resolve(request, snapshot)?, snapshot))
     }
 
     /// Whether the roots are there, and each remote has been fetched at some time.

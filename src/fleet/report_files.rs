@@ -32,16 +32,16 @@ impl ReportFiles {
         Self { folder: cache_dir.join("grains") }
     }
 
-    /// Also deletes what a crash has left unfinished.
+    /// What a crash has left. Only the server that owns the folder may call this.
+    pub fn remove_unfinished(&self) {
+        let is_unfinished = |path: &PathBuf| {
+            path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b".tmp"))
+        };
+        self.paths().filter(is_unfinished).for_each(|path| _ = fs::remove_file(path));
+    }
+
     pub fn load_all(&self) -> impl Iterator<Item = (MinionId, Vec<Arc<Report>>)> {
-        let paths = fs::read_dir(&self.folder).into_iter().flatten().flatten().map(|entry| entry.path());
-        let (whole, unfinished): (Vec<_>, _) =
-            paths.partition(|path| path.extension().is_some_and(|extension| extension == "json"));
-        unfinished
-            .iter()
-            .filter(|path| path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b".tmp")))
-            .for_each(|path| _ = fs::remove_file(path));
-        whole.into_iter().filter_map(|path| {
+        self.paths().filter(|path| path.extension().is_some_and(|extension| extension == "json")).filter_map(|path| {
             load(&path).inspect_err(|error| tracing::warn!(?path, %error, "stored grains are skipped; the minion has to report again")).ok()
         })
     }
@@ -70,6 +70,10 @@ impl ReportFiles {
         {
             tracing::warn!(minion = id.as_text().as_str(), %error, "stored grains cannot be deleted, and will be back after a restart");
         }
+    }
+
+    fn paths(&self) -> impl Iterator<Item = PathBuf> {
+        fs::read_dir(&self.folder).into_iter().flatten().flatten().map(|entry| entry.path())
     }
 
     /// Named by a hash, since an id can be too long for a file name.

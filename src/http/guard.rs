@@ -12,7 +12,7 @@ use super::extract::Id;
 use super::problem::{Code, Problem};
 use super::{App, browsers};
 use crate::auth::{Caller, Credentials, Rejection};
-use crate::fleet::MinionId;
+use crate::fleet::{MinionId, Request};
 use crate::source::Snapshot;
 
 /// What a guard has found out. A handler that takes it cannot run without one.
@@ -109,10 +109,24 @@ impl Pass {
             .map_or(Duration::MAX, |last| Duration::from_secs(last.saturating_add(1)).saturating_sub(now))
     }
 
-    pub fn forbid(&self, app: &App, path: &str, why: &str) -> Problem {
+    pub fn check_environments(&self, app: &App, request: &Request) -> Result<(), Problem> {
+        let is_barred =
+            |env| !self.caller.may_choose_any_environment() && !app.access().lets_minions_ask_for(env);
+        if request.environments.as_asked().into_iter().flatten().any(is_barred) {
+            let why = "a minion may not ask for this environment; add it to `minion_envs`";
+            return Err(self.forbid(app, &path_of(&request.id), why));
+        }
+        Ok(())
+    }
+
+    fn forbid(&self, app: &App, path: &str, why: &str) -> Problem {
         app.refusals.log(Some(&self.caller), path, why);
         Problem::new(Code::Forbidden, why)
     }
+}
+
+pub fn path_of(id: &MinionId) -> String {
+    format!("/minions/{}/pillar", id.as_text())
 }
 
 fn bearer_token(headers: &HeaderMap) -> Option<&[u8]> {

@@ -6,6 +6,7 @@ mod browsers;
 mod connections;
 mod conversation;
 mod events;
+mod explain;
 mod extract;
 mod format;
 mod grains;
@@ -24,6 +25,7 @@ mod server;
 mod spec;
 mod status;
 mod tally;
+mod ui;
 mod upload;
 
 use std::sync::Arc;
@@ -52,6 +54,8 @@ fn operator_routes() -> Routes {
     Routes::new()
         .routes(routes!(minions::list_minions))
         .routes(routes!(minions::delete_minion))
+        .routes(routes!(explain::get_explanation))
+        .routes(routes!(explain::get_keys))
         .routes(routes!(events::get_events))
         .routes(routes!(status::get_status))
 }
@@ -65,6 +69,8 @@ fn public_routes() -> Routes {
         .routes(routes!(health::get_health))
         .routes(routes!(health::get_readiness))
         .routes(routes!(metrics::get_metrics))
+        .routes(routes!(ui::get_page))
+        .merge(ui::files())
 }
 
 fn router(app: Arc<App>) -> Router {

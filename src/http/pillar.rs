@@ -17,14 +17,14 @@ use super::connections::{Connection, Phase};
 use super::conversation::Later;
 use super::extract::{Id, Parameters, grains_digest};
 use super::format::Format;
-use super::guard::Pass;
+use super::guard::{Pass, path_of};
 use super::problem::{Code, Problem};
 use super::refusal::explain;
 use super::{body, log};
 use crate::auth::Secrets;
 use crate::fleet::{MinionId, Reading, Request};
 use crate::inputs::Environments;
-use crate::value::{Fingerprint, Value, lookup};
+use crate::value::{Fingerprint, Value, lookup, suggest};
 
 const PILLAR_REVISION: HeaderName = HeaderName::from_static("pillar-revision");
 const PILLAR_UNVERIFIED: HeaderName = HeaderName::from_static("pillar-unverified");
@@ -83,9 +83,7 @@ pub async fn get_pillar(
     Parameters(query): Parameters<PillarQuery>,
     headers: HeaderMap,
 ) -> Result<Response, Problem> {
-    if query.delimiter.as_deref() == Some("") {
-        return Err(Problem::bad_request("`delimiter` is empty; leave it out to use `:`"));
-    }
+    delimiter(query.delimiter.as_deref())?;
     let wait = Some(query.wait.unwrap_or(0.0)).filter(|seconds| (0.0..=MAX_WAIT_SECONDS).contains(seconds));
     let wait = wait.ok_or_else(|| Problem::bad_request("`wait` is out of range; give 0 to 300 seconds"))?;
     let environments = Environments::new(query.pillarenv.as_deref(), query.saltenv.as_deref())
@@ -96,12 +94,7 @@ pub async fn get_pillar(
         verifies: query.verify == Some(true),
         ..Request::latest(id)
     };
-    let is_barred =
-        |env| !pass.caller.may_choose_any_environment() && !app.access().lets_minions_ask_for(env);
-    if request.environments.as_asked().into_iter().flatten().any(is_barred) {
-        let why = "a minion may not ask for this environment; add it to `minion_envs`";
-        return Err(pass.forbid(&app, &path_of(&request), why));
-    }
+    pass.check_environments(&app, &request)?;
     if wait > 0.0 && headers.contains_key(IF_NONE_MATCH) {
         let read = Read { app, request, query, headers: copy_of_those_read(&headers) };
         let patience = Duration::from_secs_f64(wait);
@@ -117,10 +110,6 @@ fn copy_of_those_read(headers: &HeaderMap) -> HeaderMap {
     let read = headers.iter().filter(|(name, _)| [ACCEPT, AUTHORIZATION, HOST, IF_NONE_MATCH].contains(name));
     read.filter_map(|(name, value)| Some((name.clone(), HeaderValue::from_bytes(value.as_bytes()).ok()?)))
         .collect()
-}
-
-fn path_of(request: &Request) -> String {
-    format!("/minions/{}/pillar", request.id.as_text())
 }
 
 struct Read {
@@ -139,7 +128,7 @@ impl Read {
             // The guard's pass is older than the wait, so even the first read takes a new one.
             let read = async {
                 wait.begin_read();
-                let pass = Pass::authenticate(&self.headers, &path_of(&self.request), app).await?;
+                let pass = Pass::authenticate(&self.headers, &path_of(&self.request.id), app).await?;
                 Ok::<_, Problem>((pass.time_left(), self.now(pass).await?))
             };
             // Boxed, since thousands wait and few read.
@@ -218,11 +207,16 @@ async fn answer(
     Ok(([(ETAG, etag)], caching, [(CONTENT_TYPE, format.media_type())], encoded).into_response())
 }
 
-fn look_up<'a>(pillar: &'a Value, key: &str, delimiter: Option<&str>) -> Result<&'a Value, Problem> {
-    lookup::find(pillar, key, delimiter.unwrap_or(":")).ok_or_else(|| {
-        Problem::new(
-            Code::NoSuchKey,
-            format!("the pillar has no key {key:?}; read it without `key` to see what it has"),
-        )
+pub(super) fn delimiter(given: Option<&str>) -> Result<&str, Problem> {
+    Some(given.unwrap_or(":"))
+        .filter(|delimiter| !delimiter.is_empty())
+        .ok_or_else(|| Problem::bad_request("`delimiter` is empty; leave it out to use `:`"))
+}
+
+pub(super) fn look_up<'a>(pillar: &'a Value, key: &str, given: Option<&str>) -> Result<&'a Value, Problem> {
+    let delimiter = delimiter(given)?;
+    lookup::find(pillar, key, delimiter).ok_or_else(|| {
+        let hint = suggest::key_hint(pillar, key, delimiter, "read it without `key` to see what it has");
+        Problem::new(Code::NoSuchKey, format!("the pillar has no key {key:?}; {hint}"))
     })
 }

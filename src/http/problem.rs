@@ -8,6 +8,8 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use crate::auth::Caller;
+use crate::inspect::Place;
+use crate::inspect::explain::Missing;
 use crate::value::Diagnostic;
 
 /// An RFC 9457 problem.
@@ -34,6 +36,15 @@ struct Particulars {
     /// The grains to report. `*` means that a template reads them all.
     #[serde(skip_serializing_if = "Option::is_none")]
     grains: Option<Vec<String>>,
+    /// From `explain`, for a missing key: one that the pillar has.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    nearest: Option<String>,
+    /// Likewise: the environments in which the minion has the key.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    environments: Option<Vec<String>>,
+    /// Likewise: files that would set it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    files: Option<Vec<Place>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, ToSchema)]
@@ -94,7 +105,7 @@ impl Problem {
         let particulars = Particulars {
             file: cause.file.as_ref().map(ToString::to_string),
             line: cause.line,
-            grains: None,
+            ..Particulars::default()
         };
         Self { particulars: particulars.into(), ..Self::new(code, cause) }
     }
@@ -113,6 +124,16 @@ impl Problem {
             ),
             _ => self,
         }
+    }
+
+    pub fn with_leads(mut self, Missing { nearest, environments, files }: Missing) -> Self {
+        *self.particulars = Particulars {
+            nearest,
+            environments: Some(environments),
+            files: Some(files),
+            ..Particulars::default()
+        };
+        self
     }
 
     pub fn naming_grains(mut self, grains: impl IntoIterator<Item = impl ToString>) -> Self {

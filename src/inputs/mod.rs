@@ -14,6 +14,8 @@ mod paths;
 pub mod python;
 mod question;
 mod record;
+mod review;
+mod trace;
 mod volatile;
 mod world;
 mod written;
@@ -24,7 +26,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 
 use self::choices::Choices;
 pub use self::choices::GrainChoice;
@@ -37,6 +39,7 @@ use self::python::Session;
 use self::question::Answer;
 pub use self::question::{Data, Question};
 pub use self::record::Record;
+pub use self::trace::{Beaten, Given, Outcome, Since, TargetUse, Trace};
 pub use self::volatile::Fleeting;
 pub use self::world::{Host, World};
 use self::written::Written;
@@ -52,6 +55,7 @@ pub struct Inputs {
     state: RefCell<State>,
     /// Shared with the compiles inside this one, so that none waits for a worker that another holds.
     python: Rc<RefCell<Session>>,
+    trace: Option<Rc<RefCell<Trace>>>,
 }
 
 pub type Reads = IndexMap<Question, Fingerprint, foldhash::fast::RandomState>;
@@ -77,7 +81,7 @@ pub struct Render {
     line: Option<u32>,
     /// `None` once it has done something that a replay would not repeat.
     pub reads: Option<Reads>,
-    pub warnings: Vec<Diagnostic>,
+    pub warnings: IndexSet<Diagnostic, foldhash::fast::RandomState>,
     has_had_effects: bool,
 }
 
@@ -89,11 +93,11 @@ impl Render {
 
 impl Inputs {
     pub fn new(world: World) -> Self {
-        Self { world, state: RefCell::default(), python: Rc::default() }
+        Self { world, state: RefCell::default(), python: Rc::default(), trace: None }
     }
 
     fn inner(&self, world: World) -> Rc<Self> {
-        Rc::new(Self { python: self.python.clone(), ..Self::new(world) })
+        Rc::new(Self { python: self.python.clone(), ..Self::traced(world, self.trace.clone()) })
     }
 
     /// A render must read it through [`Data::Options`], or its result would be shared.
@@ -218,11 +222,12 @@ impl Inputs {
 
     /// Says that the file being rendered gets Salt's answer, and that this is likely a surprise.
     pub fn warn(&self, cause: &str) {
-        let render = &mut self.state.borrow_mut().render;
-        let warning = render.place(cause);
-        if !render.warnings.contains(&warning) {
-            render.warnings.push(warning);
-        }
+        let warning = self.state.borrow().render.place(cause);
+        self.add_warning(warning);
+    }
+
+    pub fn add_warning(&self, warning: Diagnostic) {
+        self.state.borrow_mut().render.warnings.insert(warning);
     }
 
     /// Asks again what an earlier render asked, as if this compile had.
@@ -281,6 +286,7 @@ impl Inputs {
             Some(answer) => with_fingerprint(Ok(answer)),
             None => {
                 let (mut answer, fingerprint) = with_fingerprint(self.ask_world(&question));
+                self.note_if_withheld(&answer);
                 let mut state = self.state.borrow_mut();
                 state.of_compile.insert(question.clone(), fingerprint);
                 state.unknown_grains.extend(match (&question, &answer) {
@@ -295,6 +301,9 @@ impl Inputs {
         let mut state = self.state.borrow_mut();
         if self.world.notes_choices {
             state.choices.note(&question);
+        }
+        if let (Some(trace), Ok(answer)) = (&self.trace, &answer) {
+            trace.borrow_mut().note_answer(&question, answer, &self.world);
         }
         answer.iter().for_each(|answer| state.written.note_given(&question, answer));
         if let Some(reads) = &mut state.render.reads {

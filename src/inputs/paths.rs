@@ -31,6 +31,12 @@ impl World {
         if let Some((tree, below)) = self.in_git(path) {
             return (answer(tree, &below, extent), Hold::Watched);
         }
+        if self.is_under_review() {
+            return (
+                self.in_roots(path).and_then(|(tree, below)| answer(tree, &below, extent)),
+                Hold::Watched,
+            );
+        }
         let Some(subject) = subject(path, extent) else { return (Ok(Answer::Absent), Hold::Watched) };
         match self.host.source.look(&self.snapshot, &subject) {
             Look::Watched(tree) => (answer(&tree, "", extent), Hold::Watched),

@@ -65,6 +65,7 @@ impl Inputs {
         input: &str,
         act: impl FnOnce() -> Result<T, E>,
     ) -> Result<T, E> {
+        self.refuse_under_review(input)?;
         if self.world.is_unattended {
             self.note_volatile(input, None);
             self.state.borrow_mut().fleeting.is_put_off = true;

@@ -104,11 +104,21 @@ impl World {
         )
     }
 
+    /// This one, and that of each git remote that can be read.
+    pub fn and_those_of_git(&self) -> Vec<Self> {
+        let entries = 0..self.snapshot.config.settings.ext_pillars.len();
+        [self.clone()]
+            .into_iter()
+            .chain(entries.flat_map(|at| self.git_worlds(at).unwrap_or_default()))
+            .collect()
+    }
+
     pub fn git_env(&self) -> Option<&str> {
         self.git.as_ref().map(|git| git.env.as_str())
     }
 
     pub(super) fn answer(&self, question: &Question) -> Result<Answer, Diagnostic> {
+        self.check_options(question)?;
         let found = |value: Option<Value>| value.map_or(Answer::Absent, Answer::Value);
         Ok(match question {
             Question::File { env, path } => {

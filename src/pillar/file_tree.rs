@@ -69,11 +69,9 @@ impl Compilation<'_> {
         let mut merged = Arc::default();
         for root in self.tree_roots(root)? {
             for folder in self.minions_folders(&root)? {
-                merge(
-                    &mut merged,
-                    &self.read_folder(&reading, &folder, "")?,
-                    Strategy::Recurse { join_lists: false },
-                );
+                let (later, strategy) =
+                    (self.read_folder(&reading, &folder, "")?, Strategy::Recurse { join_lists: false });
+                self.inputs.merging(&mut merged, &later, |merged| merge(merged, &later, strategy));
             }
         }
         Ok(Value::Map(merged))

@@ -136,6 +136,7 @@ impl Compilation<'_> {
         name: &Text,
         defaults: Option<&Arc<Map>>,
     ) -> Result<Option<Part<'a>>, Diagnostic> {
+        let key = include.options.as_ref().and_then(|options| options.key);
         let data = match pass.rendered.get(name) {
             Some(earlier) => {
                 let is_same = |given: &Arc<Map>| {
@@ -146,9 +147,8 @@ impl Compilation<'_> {
                 }
                 earlier.data.clone()
             }
-            None => self.render_sls(pass, name, defaults, include.origin)?,
+            None => self.inputs.nesting(key, || self.render_sls(pass, name, defaults, include.origin))?,
         };
-        let key = include.options.as_ref().and_then(|options| options.key);
         // Otherwise, merging the same data again leaves the pillar as large as it was.
         if key.is_some() || matches!(self.settings.strategy, Strategy::Aggregate | Strategy::List) {
             let weight = Value::Map(data.clone()).weight(MAX_PILLAR_BYTES);

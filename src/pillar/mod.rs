@@ -13,15 +13,17 @@ mod stack;
 mod support_list;
 mod top;
 
+use std::cell::RefCell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::Instant;
 
 use indexmap::IndexSet;
 
 pub use self::availability::{check_environments, check_folders, check_has_data, site_warnings};
 use crate::config::Settings;
-use crate::inputs::{Data, Inputs, Record, World};
+use crate::inputs::{Data, Inputs, Record, Trace, World};
 use crate::meter;
 use crate::render::{Job, MAX_PILLAR_BYTES, Renderer, Role};
 use crate::value::merge::merge;
@@ -60,7 +62,17 @@ pub fn new_renderer() -> Arc<Renderer> {
 }
 
 pub fn compile(world: &World, renderer: &Arc<Renderer>) -> Compiled {
-    let inputs = Rc::new(Inputs::new(world.clone()));
+    compile_from(Inputs::new(world.clone()), renderer)
+}
+
+/// A renderer that has been used without `looks_for_surprises` remembers renders that lack them.
+pub fn compile_traced(world: &World, renderer: &Arc<Renderer>, trace: Trace) -> (Compiled, Trace) {
+    let trace = Rc::new(RefCell::new(trace));
+    (compile_from(Inputs::traced(world.clone(), Some(trace.clone())), renderer), trace.take())
+}
+
+fn compile_from(inputs: Inputs, renderer: &Arc<Renderer>) -> Compiled {
+    let inputs = Rc::new(inputs);
     let mut compilation = Compilation::new(&inputs, renderer);
     // A bug that one minion's files meet must not take the others' service down.
     let pillar = catch_unwind(AssertUnwindSafe(|| meter::job(|| compilation.run()))).unwrap_or_else(|_| {
@@ -140,7 +152,11 @@ impl<'a> Compilation<'a> {
 
     fn render(&mut self, job: &Job) -> Result<Value, Diagnostic> {
         let (mark, file) = (self.inputs.mark(), &job.file.name);
+        let started = self.inputs.with_trace(|trace| (Instant::now(), trace.now()));
         let rendered = self.renderer.render(self.inputs, job);
+        if let Some((time, since)) = started {
+            self.inputs.with_trace(|trace| trace.note_render(file, time.elapsed(), since));
+        }
         self.warnings.extend(rendered.warnings);
         let data = rendered.data?;
         match (job.role, data.as_map().and_then(|keys| keys.entry("include"))) {
@@ -183,7 +199,9 @@ impl<'a> Compilation<'a> {
     }
 
     fn merge(&mut self, earlier: &mut Arc<Map>, later: &Map) {
-        for change in merge(earlier, later, self.settings.strategy) {
+        for change in
+            self.inputs.merging(earlier, later, |earlier| merge(earlier, later, self.settings.strategy))
+        {
             let cause = format!(
                 "overriding {} also changes the other places of its YAML anchor, as in Salt; give each its own copy with `<<`",
                 Repr(&change.key)

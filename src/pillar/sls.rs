@@ -43,7 +43,9 @@ impl Compilation<'_> {
                 let matching =
                     if glob::is_glob(pattern) { self.inputs.sls_names(env, pattern)? } else { Vec::new() };
                 for name in if matching.is_empty() { std::slice::from_ref(pattern) } else { &matching } {
+                    let since = self.inputs.trace_mark();
                     let data = self.render_sls(&mut pass, name, None, origin.as_ref())?;
+                    self.inputs.with_trace(|trace| trace.note_given(name, origin.as_ref(), &data, since));
                     self.merge(&mut pillar, &data);
                 }
             }

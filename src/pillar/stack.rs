@@ -14,7 +14,7 @@ use crate::value::{Diagnostic, Map, Value, lookup, stack};
 impl Compilation<'_> {
     pub(super) fn stack(&mut self, entry: &ExtPillar) -> Result<Value, Diagnostic> {
         self.inputs.write(Data::Stack, Arc::default(), true);
-        let mark = self.inputs.mark();
+        let (mark, since) = (self.inputs.mark(), self.inputs.trace_mark());
         let configs = self.configs(entry)?;
         entry.origin.iter().for_each(|at| self.inputs.note_choice(mark, &at.file, Some(at.line)));
         for config in configs {
@@ -24,7 +24,9 @@ impl Compilation<'_> {
                 None => self.inputs.warn(&format!("the stack config {} does not exist, so it adds nothing, as in Salt; create it or remove it here", path.display())),
             }
         }
-        Ok(Value::Map(self.inputs.so_far(Data::Stack)))
+        let stack = self.inputs.so_far(Data::Stack);
+        self.inputs.with_trace(|trace| trace.note_given("stack", None, &stack, since));
+        Ok(Value::Map(stack))
     }
 
     /// They are listed, or chosen by the value of a pillar key, a grain or an option.
@@ -88,7 +90,7 @@ impl Compilation<'_> {
                 {
                     let mut merged = self.inputs.so_far(Data::Stack);
                     self.inputs.write(Data::Stack, Arc::default(), true);
-                    stack::merge(&mut merged, &data)?;
+                    self.inputs.merging(&mut merged, &data, |merged| stack::merge(merged, &data))?;
                     self.inputs.write(Data::Stack, merged, true);
                 }
             }

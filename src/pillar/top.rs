@@ -6,6 +6,7 @@ use foldhash::{HashMap, HashSet};
 use indexmap::IndexMap;
 
 use super::Compilation;
+use crate::inputs::{Outcome, TargetUse};
 use crate::meter;
 use crate::render::{Job, Role};
 use crate::source::File;
@@ -81,13 +82,22 @@ impl Compilation<'_> {
     pub(super) fn match_top(&mut self, top: &Top) -> Result<Assigned, Diagnostic> {
         let pillarenv = self.inputs.environments().pillarenv(self.settings);
         let mut assigned = Assigned::new();
-        for (env, targets) in
-            top.environments.iter().filter(|(env, _)| pillarenv.is_none_or(|only| only == *env))
-        {
+        for (env, targets) in &top.environments {
             let mut targets: Vec<_> = targets.iter().collect();
             targets.sort_by_key(|(_, assignment)| assignment.order);
             for (target, assignment) in targets {
-                if self.is_meant(target, assignment)? {
+                let since = self.inputs.trace_mark();
+                let outcome = match pillarenv {
+                    Some(only) if only != env => Outcome::Ignored,
+                    _ if self.is_meant(target, assignment)? => Outcome::Matched,
+                    _ => Outcome::Missed,
+                };
+                self.inputs.with_trace(|trace| {
+                    let (origin, names) = (assignment.origin.clone(), assignment.names.clone());
+                    let (env, text, grains) = (env.clone(), target.to_string(), trace.grains_since(since));
+                    trace.targets.push(TargetUse { env, text, origin, names, outcome, grains });
+                });
+                if outcome == Outcome::Matched {
                     let names = assigned.entry(env.clone()).or_default();
                     assignment.names.iter().for_each(|name| {
                         _ = names.entry(name.clone()).or_insert_with(|| assignment.origin.clone())
@@ -150,7 +160,12 @@ impl Compilation<'_> {
         {
             match self.find_sls(env, name)? {
                 Some(file) => {
-                    self.render_top_file(&file, env).and_then(|sections| self.add_sections(top, &sections))?
+                    let sections = self.render_top_file(&file, env)?;
+                    self.warnings.extend(sections.entry("include").map(|ignored| {
+                        let cause = "the `include` of an included top file is ignored, as in Salt; move it to the first top file";
+                        Diagnostic::at(ignored.origin.as_ref(), cause)
+                    }));
+                    self.add_sections(top, &sections)?;
                 }
                 None => _ = self.warnings.insert(at_include(format!(
                     "the top file `{name}` does not exist, so it adds nothing; create it or remove it here"

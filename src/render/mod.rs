@@ -138,7 +138,7 @@ impl Renderer {
         let run = || meter::file(|| budget::with_fresh(|| pipeline::run(self, inputs, job, &[])), refusal);
         let (data, render) = inputs.recording(Some(&job.file.name), None, run);
         let weight = data.as_ref().map_or(0, |data| data.weight(MAX_PILLAR_BYTES));
-        let rendered = Rendered { data, weight, warnings: render.warnings };
+        let rendered = Rendered { data, weight, warnings: render.warnings.into_iter().collect() };
         if let Some(reads) = render.reads.filter(|reads| !reads.keys().any(Question::is_personal)) {
             let last = reads.into_iter().fold(first, |key, (question, answer)| {
                 self.memo.insert(key, Step::Ask(question));

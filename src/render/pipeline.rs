@@ -9,13 +9,14 @@ use super::python::{Obj, budget};
 use super::{Job, Renderer, Renderers, Role, gpg};
 use crate::inputs::python::{Request, wire};
 use crate::inputs::{Inputs, Use};
-use crate::value::{Diagnostic, Locate, Map, ParseError, Text, Value, decode_text, json, toml, yaml};
+use crate::value::{Diagnostic, Locate, Map, Origin, ParseError, Text, Value, decode_text, json, toml, yaml};
 
 type Load = fn(&str, Locate) -> Result<Value, ParseError>;
 
 pub(super) enum Native {
     Jinja,
     Gpg,
+    Yaml(Load),
     Data(Load),
 }
 
@@ -24,8 +25,8 @@ pub(super) fn find(name: &str) -> Option<Native> {
     Some(match name {
         "jinja" => Native::Jinja,
         "gpg" => Native::Gpg,
-        "yaml" => Native::Data(|text, locate| yaml::load(text, locate).map(or_empty)),
-        "yamlex" => Native::Data(|text, locate| yaml::load_yamlex(text, locate).map(or_empty)),
+        "yaml" => Native::Yaml(|text, locate| yaml::load(text, locate).map(or_empty)),
+        "yamlex" => Native::Yaml(|text, locate| yaml::load_yamlex(text, locate).map(or_empty)),
         "json" => Native::Data(load_json),
         "toml" => Native::Data(toml::load),
         _ => return None,
@@ -62,7 +63,7 @@ pub(super) fn run(
     let result = match job.role {
         Role::StackConfig => pipeline.run_jinja(&source).map(|output| stack_items(&output.text)),
         Role::StackFile { .. } => {
-            pipeline.run_jinja(&source).and_then(|output| pipeline.load(yaml::load, &output))
+            pipeline.run_jinja(&source).and_then(|output| pipeline.load_yaml(yaml::load, &output))
         }
         _ if source.trim().is_empty() => Ok(Value::empty_map()),
         Role::Called(renderers) | Role::TreeFile(renderers) => {
@@ -148,6 +149,9 @@ impl Pipeline<'_> {
             (Some(_), Stage::Data(_)) => refused(&format!(
                 "`{name}` reads text, and is given data; put it earlier, as in `jinja|yaml|gpg`"
             )),
+            (Some(Native::Yaml(load)), Stage::Text { text, .. }) => {
+                self.load_yaml(load, &text).map(Stage::of_value)
+            }
             (Some(Native::Data(load)), Stage::Text { text, .. }) => {
                 self.load(load, &text).map(Stage::of_value)
             }
@@ -161,9 +165,21 @@ impl Pipeline<'_> {
         }
     }
 
+    fn locate(&self, text: &Output, line: u32) -> Option<Origin> {
+        if text.has_origins() { text.origin(line) } else { Some(self.job.file.name.line(line)) }
+    }
+
+    fn load_yaml(&self, load: Load, text: &Output) -> Result<Value, Diagnostic> {
+        if self.inputs.with_trace(|trace| trace.looks_for_surprises) == Some(true) {
+            for (line, cause) in yaml::surprises(&text.text) {
+                self.inputs.add_warning(Diagnostic::at(self.locate(text, line).as_ref(), cause));
+            }
+        }
+        self.load(load, text)
+    }
+
     fn load(&self, load: Load, text: &Output) -> Result<Value, Diagnostic> {
-        let file = &self.job.file.name;
-        let locate = |line| if text.has_origins() { text.origin(line) } else { Some(file.line(line)) };
+        let (file, locate) = (&self.job.file.name, |line| self.locate(text, line));
         load(&text.text, &locate).map_err(|error| {
             Diagnostic::at(locate(error.line).as_ref(), error.cause).or_at(Some(&file.line(1)))
         })

@@ -9,6 +9,7 @@ use foldhash::HashMap;
 use indexmap::{IndexMap, IndexSet};
 
 use super::access::AccessFiles;
+use super::fence::Fence;
 use super::git::{Pinned, Remotes};
 use super::inventory::Inventory;
 use super::mirror::{Extent, Mirror, Subject, Vigilance};
@@ -119,7 +120,15 @@ impl Assembler {
     fn assemble(&mut self) {
         let config = self.current_config();
         let mut disk = RecordingDisk { mirror: &mut self.mirror, inputs: Inputs::default() };
-        let roots = roots(&config, &self.asked_envs, &mut disk);
+        let paths = root_paths(&config, &self.asked_envs, &mut disk);
+        if self.service.is_reviewing {
+            let plugins = config.settings.plugin_folders.iter().map(|folder| &folder.path);
+            disk.mirror.fence = Some(Fence::around(paths.values().flatten().chain(plugins)));
+        }
+        let roots: IndexMap<_, Vec<_>> = paths
+            .into_iter()
+            .map(|(env, paths)| (env, paths.into_iter().map(|path| disk.root(path)).collect()))
+            .collect();
         let inventory_file = self.service.inventory.as_ref().map(|path| disk.inventory_file(path));
         let plugins = self.snapshot.plugins.updated(plugin_folders(&config, &self.service, &mut disk));
         let access_files = match disk.access_files(&self.service.access) {
@@ -201,23 +210,23 @@ pub fn read_service_config(site: &Site) -> Result<ServiceConfig, Diagnostic> {
     config.service(site, |name| std::env::var(name).ok())
 }
 
-fn roots(
+fn root_paths(
     config: &Config,
     asked_envs: &IndexSet<String>,
     disk: &mut RecordingDisk,
-) -> IndexMap<String, Vec<Root>> {
+) -> IndexMap<String, Vec<PathBuf>> {
     let configured = &config.settings.roots;
     let mut roots = IndexMap::new();
     for (env, patterns) in configured {
         let names_env =
             env == ANY_ENV && patterns.iter().any(|path| path.to_string_lossy().contains(ANY_ENV));
         if !names_env {
-            roots.insert(env.clone(), disk.roots(patterns.iter().cloned()));
+            roots.insert(env.clone(), disk.expanded(patterns.iter().cloned()));
             continue;
         }
         for env in asked_envs.iter().filter(|env| !configured.contains_key(*env)) {
             let patterns = patterns.iter().map(|path| path.to_string_lossy().replace(ANY_ENV, env).into());
-            roots.insert(env.clone(), disk.roots(patterns));
+            roots.insert(env.clone(), disk.expanded(patterns));
         }
     }
     roots
@@ -292,22 +301,21 @@ impl RecordingDisk<'_> {
         self.tree(path, Extent::File).file("")?.cloned().ok_or_else(missing)
     }
 
-    fn roots(&mut self, patterns: impl Iterator<Item = PathBuf>) -> Vec<Root> {
-        let mut roots = Vec::new();
-        for pattern in patterns {
-            // A glob that finds nothing stays as a root that does not exist, which `/status` can name.
-            let paths = expand_glob(&pattern, self)
+    /// A glob that finds nothing stays as a root that does not exist, which `/status` can name.
+    fn expanded(&mut self, patterns: impl Iterator<Item = PathBuf>) -> Vec<PathBuf> {
+        let expand = |pattern: PathBuf| {
+            expand_glob(&pattern, self)
                 .ok()
                 .filter(|paths| !paths.is_empty())
-                .unwrap_or_else(|| vec![pattern]);
-            for path in paths {
-                let tree = self.tree(&path, Extent::Tree);
-                let polled_because =
-                    self.mirror.why_polled(&Subject { path: path.clone(), extent: Extent::Tree });
-                roots.push(Root { path, tree, polled_because: polled_because.map(str::to_owned) });
-            }
-        }
-        roots
+                .unwrap_or_else(|| vec![pattern])
+        };
+        patterns.flat_map(expand).collect()
+    }
+
+    fn root(&mut self, path: PathBuf) -> Root {
+        let tree = self.tree(&path, Extent::Tree);
+        let polled_because = self.mirror.why_polled(&Subject { path: path.clone(), extent: Extent::Tree });
+        Root { path, tree, polled_because: polled_because.map(str::to_owned) }
     }
 }
 

@@ -26,6 +26,11 @@ impl File {
         let fingerprint = Fingerprint::of((&name, Fingerprint::of_bytes(&bytes)));
         Self { name, bytes: bytes.into(), fingerprint }
     }
+
+    /// `a.b`, if it is `a/b.sls` or `a/b/init.sls` in its root.
+    pub fn sls_name(&self) -> Option<Text> {
+        SlsFile::at(&self.name.path).map(|file| file.name)
+    }
 }
 
 // The bytes are secrets.

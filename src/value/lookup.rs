@@ -1,10 +1,25 @@
 //! Salt's `a:b:0` look-ups.
 
-use super::{Value, python, yaml};
+use super::{Map, Origin, Value, python, yaml};
 
 /// Follows `key` down from `root`, one step between each two delimiters.
 pub fn find<'a>(root: &'a Value, key: &str, delimiter: &str) -> Option<&'a Value> {
     key.split(delimiter).try_fold(root, step)
+}
+
+/// The value at `steps`, and the line of the last key on the way. The items of a list have none of their own.
+pub fn find_placed<'a>(root: &'a Map, steps: &[impl AsRef<str>]) -> Option<(&'a Value, Option<&'a Origin>)> {
+    let placed_in = |map: &'a Map, name: &str| {
+        let entry = map.entry(name).or_else(|| map.entries.get(&typed_key(name)?))?;
+        Some((&entry.value, entry.origin.as_ref()))
+    };
+    let (first, rest) = steps.split_first()?;
+    rest.iter().try_fold(placed_in(root, first.as_ref())?, |(parent, above), name| {
+        let value = step(parent, name.as_ref())?;
+        let holders = parent.one_or_many().iter().filter_map(|item| placed_in(item.as_map()?, name.as_ref()));
+        let own = holders.filter(|(held, _)| std::ptr::eq(*held, value)).find_map(|(_, origin)| origin);
+        Some((value, own.or(above)))
+    })
 }
 
 /// One step of a look-up.

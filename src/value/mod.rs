@@ -12,6 +12,7 @@ pub mod merge;
 pub mod msgpack;
 pub mod python;
 pub mod stack;
+pub mod suggest;
 pub mod toml;
 pub mod yaml;
 

@@ -13,6 +13,7 @@ mod freshness;
 mod git;
 mod gpg;
 mod grains;
+mod inspecting;
 mod limits;
 mod messages;
 mod model;

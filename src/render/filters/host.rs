@@ -43,6 +43,7 @@ pub(super) fn find(name: &str) -> Option<ContextFilter> {
         "get_uid" => |context, value, args| {
             let name =
                 args.none().and_then(|()| (!value.is_none()).then(|| value.expect_str()).transpose())?;
+            context.inputs.refuse_under_review("get_uid")?;
             let look_up = || {
                 name.map_or(Ok(Some(geteuid())), |name| {
                     User::from_name(name).map(|user| user.map(|user| user.uid))
@@ -108,6 +109,7 @@ pub fn which(context: &Context, name: &Obj) -> Result<Obj> {
     if !name.is_truthy()? {
         return Ok(Obj::None);
     }
+    context.inputs.refuse_under_review("which")?;
     let folders = format!(
         ":{}:/sbin:/bin:/usr/sbin:/usr/bin:/usr/local/sbin:/usr/local/bin",
         std::env::var("PATH").unwrap_or_default()

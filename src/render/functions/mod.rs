@@ -87,6 +87,9 @@ impl Salt {
         }
         Ok(Some(Obj::function(move |args| {
             budget::check_meter()?;
+            if name.starts_with("environ.") {
+                context.inputs.refuse_under_review(&name)?;
+            }
             if name.starts_with("cmd.") {
                 cmd::check_own_words(&context, &args).map_err(|error| in_call(&name, error))?;
             }

@@ -105,6 +105,7 @@ fn default_routes(context: &Context, args: Args) -> Result<Obj> {
             "Salt reads this host's routes by the minion's grain `kernel`, which is not Linux here; guard the call"
         );
     }
+    context.inputs.refuse_under_review("network.default_route")?;
     let mut routes = Vec::new();
     for family in families {
         let (table, read, destination, mask): (_, fn(&[&str]) -> _, _, _) = match family {

@@ -41,13 +41,23 @@ pub fn read(
     part: &Part,
     previous: Option<&Checkout>,
 ) -> Result<Checkout, String> {
+    let source = format!("{url}@{}/{}", part.branch, part.root).trim_end_matches('/').to_owned();
+    read_as(repository, tip, source, part, previous)
+}
+
+pub fn read_as(
+    repository: &gix::Repository,
+    tip: ObjectId,
+    source: String,
+    part: &Part,
+    previous: Option<&Checkout>,
+) -> Result<Checkout, String> {
     let tagged = repository.find_object(tip).map_err(damaged)?.peel_tags_to_end().map_err(damaged)?;
     // A tag may point at a lone file, which has no folders.
     let top = (!tagged.kind.is_blob())
         .then(|| tagged.peel_to_tree().map(|tree| tree.id))
         .transpose()
         .map_err(damaged)?;
-    let source = format!("{url}@{}/{}", part.branch, part.root).trim_end_matches('/').to_owned();
     let mut reader = Reader {
         repository,
         source: &source,

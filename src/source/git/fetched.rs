@@ -54,6 +54,12 @@ impl Fetched {
         self.tips.get(mirrored.as_deref().unwrap_or(full_name)).copied()
     }
 
+    pub(in crate::source) fn with_branch_at(&self, branch: &str, tip: ObjectId) -> Arc<Self> {
+        let mut tips = self.tips.clone();
+        tips.insert(format!("refs/remotes/origin/{branch}"), tip);
+        Arc::new(Self { tips, checkouts: Mutex::default() })
+    }
+
     pub fn tips(&self) -> &BTreeMap<String, ObjectId> {
         &self.tips
     }

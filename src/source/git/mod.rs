@@ -8,6 +8,7 @@ mod fetched;
 mod fetcher;
 mod remote;
 mod store;
+mod work_tree;
 
 use std::fmt;
 use std::os::fd::OwnedFd;
@@ -26,6 +27,7 @@ pub use self::fetched::Fetched;
 use self::remote::State;
 pub use self::remote::{Remote, WAIT_LIMIT};
 use self::store::Store;
+pub(super) use self::work_tree::WorkTree;
 pub use crate::cluster::Push;
 use crate::config::{Endpoint, Settings};
 

@@ -25,6 +25,7 @@ pub use self::place::{Extent, Place, Subject};
 use self::poll::Poller;
 use self::scan::{Findings, Scanner};
 use self::watch::Watcher;
+use super::fence::Fence;
 use super::tree::{Node, Nodes, Tree, is_within};
 
 /// How the mirror learns of changes.
@@ -49,6 +50,8 @@ pub struct Mirror {
     on_demand: OnDemand,
     /// Whether the configuration and the inventory have been read once.
     pub has_started: bool,
+    /// Where folders that are read whole have to stay.
+    pub fence: Option<Fence>,
 }
 
 /// The copies that compiles have asked for. Cloning it costs nothing.
@@ -89,6 +92,7 @@ impl Mirror {
             activity: 0,
             on_demand,
             has_started: false,
+            fence: None,
         }
     }
 
@@ -188,6 +192,7 @@ impl Mirror {
             .keys()
             .filter(|place| is_due(place) && !place.ancestors().any(|above| is_due(&above)));
         let mut scanner = Scanner::new(self.watcher.as_mut(), is_vigilant.then_some(&self.changes));
+        scanner.fence = self.fence.as_ref();
         let scans: Vec<_> = outermost.map(|place| (place.clone(), scanner.scan(place))).collect();
         if scans.is_empty() {
             return;

@@ -13,6 +13,7 @@ use super::change::{Change, Event};
 use super::read::{self, Content};
 use super::watch::{Role, Watcher};
 use super::{Extent, Place};
+use crate::source::fence::{Fence, withheld};
 use crate::source::tree::{File, Kind, MAX_ENTRIES, MAX_FILE_BYTES, MAX_FOLDER_DEPTH, MAX_LINKS, Node};
 use crate::value::{Diagnostic, FileName};
 
@@ -35,6 +36,7 @@ pub struct Scanner<'a> {
     /// Each link is read once, so that all the files behind a swapped link come from one side of it.
     links: HashMap<PathBuf, Option<PathBuf>>,
     open_folders: Vec<PathBuf>,
+    pub fence: Option<&'a Fence>,
     findings: Findings,
 }
 
@@ -45,6 +47,7 @@ impl<'a> Scanner<'a> {
             changes,
             links: HashMap::default(),
             open_folders: Vec::new(),
+            fence: None,
             findings: Findings::default(),
         }
     }
@@ -85,6 +88,10 @@ impl<'a> Scanner<'a> {
     }
 
     fn read(&mut self, place: &Place, path: &Path) -> io::Result<Option<Node>> {
+        if place.subject.extent == Extent::Tree && self.fence.is_some_and(|fence| !fence.holds(path)) {
+            let cause = withheld("a link that leads out of the roots").cause;
+            return Ok(Some(Node::Unreadable(Arc::new(Diagnostic::in_file(&file_name(place), cause)))));
+        }
         let (kind, extent) = (fs::metadata(path)?.file_type(), place.subject.extent);
         let unopened = || {
             let kind = if kind.is_dir() {

@@ -4,10 +4,12 @@ mod dump;
 mod libyaml;
 mod load;
 mod scalar;
+mod surprises;
 
 pub use dump::{Layout, double_quoted, dump};
 pub use load::{load, load_plain, load_yamlex};
 pub use scalar::{plain_text, resolve_plain};
+pub use surprises::{SURPRISE, surprises};
 
 /// What to do about libyaml's `problem` with this line.
 fn cure(problem: &str, line: &str) -> &'static str {

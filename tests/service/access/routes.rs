@@ -24,11 +24,14 @@ fn each_route_admits_whom_the_table_says_and_nobody_else() {
         ("PUT /minions/{id}/grains", own),
         ("DELETE /minions/{id}", operator),
         ("GET /minions", operator),
+        ("GET /minions/{id}/explain", operator),
+        ("GET /minions/{id}/keys", operator),
         ("GET /events", operator),
         ("GET /status", operator),
         ("GET /healthz", anyone),
         ("GET /readyz", anyone),
         ("GET /metrics", anyone),
+        ("GET /ui", anyone),
     ];
     let document = server.get("/openapi.json").json();
     for (path, methods) in
@@ -57,7 +60,7 @@ fn each_route_admits_whom_the_table_says_and_nobody_else() {
             }
         }
     }
-    for path in ["/metrics/x", "/", "/minions/web1/pillar/", "//status", "/minions/web1/explain"] {
+    for path in ["/metrics/x", "/", "/minions/web1/pillar/", "//status", "/ui/x"] {
         assert_eq!(server.get(path).header("www-authenticate"), r#"Bearer realm="pillard""#);
         server.get_as(&callers[own], path).problem(403, "forbidden");
         server.get_as(&callers[operator], path).problem(404, "no-such-route");

@@ -1,3 +1,4 @@
 # This one takes new releases first.
 nginx:
   canary: true
+timezone: Europe/Amsterdam

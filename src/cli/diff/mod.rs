@@ -1,0 +1,125 @@
+//! `pillard diff`
+
+mod summary;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use serde_json::{Map, json};
+
+use super::Refused;
+use super::local::{FleetArgs, warn_of_unknown_grains};
+use super::terminal::{Progress, print_data, print_json, print_lines};
+use crate::inputs::{Choice, World};
+use crate::inspect::diff::{Change, Diff, Failing, diff};
+use crate::value::Value;
+use crate::value::json::{self, Style};
+
+/// Show which minions and keys a change alters or breaks. The files are not trusted, so nothing in them runs
+#[derive(clap::Args)]
+#[command(after_help = "It exits 1 if a minion breaks or is skipped.\n\nExamples:\n  \
+    pillard diff --config /etc/salt/master --against HEAD\n  \
+    pillard diff --ref feature/login --output markdown > comment.md")]
+pub struct Args {
+    #[command(flatten)]
+    fleet: FleetArgs,
+
+    /// Compare the roots on disk with the same folders at this revision of their git work tree
+    #[arg(long, value_name = "REV", required_unless_present = "branch", conflicts_with = "branch")]
+    against: Option<String>,
+
+    /// Compare each git remote's configured branch with this one
+    #[arg(long = "ref", value_name = "BRANCH")]
+    branch: Option<String>,
+
+    /// Show the old and new values, which may be secrets
+    #[arg(long)]
+    show_values: bool,
+
+    /// The format to print
+    #[arg(long, short, value_enum, default_value = "text")]
+    output: Output,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Output {
+    Text,
+    Json,
+    Markdown,
+}
+
+pub fn run(args: &Args) -> Result<(), Refused> {
+    let mut local = args.fleet.open(|service| {
+        service.is_reviewing = true;
+        // An old copy of the branch would show the wrong change.
+        service.git_verify |= args.branch.is_some();
+    })?;
+    let before = match &args.branch {
+        None => Arc::new(local.snapshot.at_revision(args.against.as_deref().unwrap_or_default())?),
+        Some(branch) => {
+            let settings = &local.snapshot.config.settings;
+            let choices = Choice::all(settings.git_remotes(), &local.environments, settings);
+            let replaced: Vec<_> = choices.map(|choice| (&*choice.remote.endpoint, choice.branch)).collect();
+            let after = Arc::new(local.snapshot.on_branch(branch, &replaced)?);
+            std::mem::replace(&mut local.snapshot, after)
+        }
+    };
+    let worlds = local.known_minions()?;
+    let progress = Progress::new(worlds.len());
+    let mut diff = diff(&worlds, &before, args.show_values, || progress.advance(1));
+    drop(progress);
+    args.branch.iter().for_each(|branch| name_after(branch, &worlds, &mut diff));
+    match args.output {
+        Output::Text => print_lines(&summary::text(&diff, args.show_values))?,
+        Output::Markdown => _ = print_data(summary::markdown(&diff, args.show_values))?,
+        Output::Json => print_json(&as_json(&diff, args.show_values))?,
+    }
+    warn_of_unknown_grains(&diff.unknown_grains, "the inventory");
+    if diff.broken.is_empty() && diff.skipped.is_empty() { Ok(()) } else { Err(Refused) }
+}
+
+/// The branch's files go by the configured branch's name, so that the memo knows those that are unchanged.
+fn name_after(branch: &str, worlds: &[World], diff: &mut Diff) {
+    let Some(world) = worlds.first() else { return };
+    let settings = &world.snapshot.config.settings;
+    for choice in Choice::all(settings.git_remotes(), &world.environments, settings) {
+        let [own, reviewed] =
+            [choice.branch, branch].map(|name| format!("{}@{name}", choice.remote.endpoint.url));
+        let has_it = world
+            .snapshot
+            .remote(&choice.remote.endpoint)
+            .and_then(|it| it.fetched.as_ref()?.tip(branch))
+            .is_some();
+        let files =
+            diff.broken.iter_mut().chain(&mut diff.skipped).flatten().flat_map(|(_, cause)| &mut cause.file);
+        for file in files.filter(|file| has_it && Path::new(&file.source).starts_with(&own)) {
+            Arc::make_mut(file).source.replace_range(..own.len(), &reviewed);
+        }
+    }
+}
+
+fn as_json(diff: &Diff, shows_values: bool) -> serde_json::Value {
+    let describe = |change: &Change| {
+        let mut described = json!({"key": change.key, "change": change.kind()});
+        for (name, value) in [("before", &change.before), ("after", &change.after)] {
+            if let Some(value) = value.as_ref().filter(|_| shows_values) {
+                let text = one_line(value);
+                described[name] = serde_json::from_str(&text).unwrap_or_else(|_| text.into());
+            }
+        }
+        described
+    };
+    let changed = diff.changed.iter().flat_map(|group| {
+        let changes = serde_json::Value::from_iter(group.what.iter().map(describe));
+        group.minions.iter().map(move |id| (id.to_string(), changes.clone()))
+    });
+    let causes = |groups: &[Failing]| {
+        Map::from_iter(groups.iter().flatten().map(|(id, cause)| (id.to_string(), cause.to_string().into())))
+    };
+    json!({"changed": Map::from_iter(changed), "broken": causes(&diff.broken), "skipped": causes(&diff.skipped)})
+}
+
+/// As JSON where that can hold it.
+fn one_line(value: &Value) -> String {
+    json::dump(value, Style::SERVED).unwrap_or_else(|_| value.to_string())
+}

@@ -1,0 +1,152 @@
+//! `pillard explain`
+
+use std::path::{Path, PathBuf};
+
+use clap::builder::NonEmptyStringValueParser;
+use serde::Serialize;
+
+use super::environments::EnvironmentArgs;
+use super::local::{Local, warn_of_unknown_grains};
+use super::site::SiteArgs;
+use super::terminal::{BOLD, DIM, GREEN, print_json, print_lines, printable, short_path, styled};
+use super::{Refused, say};
+use crate::inspect::Place;
+use crate::inspect::explain::{Explained, Explanation, Missing, explain};
+use crate::pillar::check_environments;
+use crate::value::Value;
+use crate::value::json::{self, Style};
+
+/// Say where a value comes from, and which targets, files and grains made a minion's pillar
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  pillard explain --config /etc/salt/master web1 nginx:port\n  \
+    pillard explain --root /srv/pillar --grains web1.json --output json web1")]
+pub struct Args {
+    #[command(flatten)]
+    site: SiteArgs,
+
+    /// The minion's id
+    id: String,
+
+    /// The key, as in users:deploy:groups:0
+    key: Option<String>,
+
+    /// A YAML or JSON file of the minion's grains, in place of the inventory's and its last report
+    #[arg(long, value_name = "FILE")]
+    grains: Option<PathBuf>,
+
+    #[command(flatten)]
+    environments: EnvironmentArgs,
+
+    /// What stands between the steps of the key
+    #[arg(long, default_value = ":", value_parser = NonEmptyStringValueParser::new())]
+    delimiter: String,
+
+    /// In text, show the value and those that it overrode
+    #[arg(long, requires = "key")]
+    show_values: bool,
+
+    /// The format to print
+    #[arg(long, short, value_enum, default_value = "text")]
+    output: Output,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Output {
+    Text,
+    Json,
+}
+
+#[derive(Serialize)]
+struct Document<'a> {
+    #[serde(flatten)]
+    explanation: &'a Explanation,
+    #[serde(flatten)]
+    missing: &'a Option<Missing>,
+}
+
+pub fn run(args: &Args) -> Result<(), Refused> {
+    let local = Local::open(&args.site, &args.environments, |service| {
+        _ = service.inventory.take_if(|_| args.grains.is_some())
+    })?;
+    let mut world = local.minion(&args.id, args.grains.as_deref())?;
+    if args.grains.is_none() {
+        world.grains.reported = local.reports(|id| id == args.id).into_values().next();
+    }
+    check_environments(&world)?;
+    let Explained { explanation, missing, compiled } = explain(&world, args.key.as_deref(), &args.delimiter);
+    match args.output {
+        Output::Json => print_json(&Document { explanation: &explanation, missing: &missing })?,
+        Output::Text => print_lines(&describe(&explanation, missing.as_ref(), args.show_values))?,
+    }
+    compiled.warnings.iter().for_each(|warning| say("warning", warning));
+    warn_of_unknown_grains(&compiled.record.unknown_grains, "--grains or the inventory");
+    compiled.pillar?;
+    missing.map_or(Ok(()), |missing| {
+        let hint = missing.nearest.map(|key| format!("; the nearest is {key:?}")).unwrap_or_default();
+        Err(format!("the pillar has no key {:?}{hint}", explanation.key.unwrap_or_default()).into())
+    })
+}
+
+fn describe(it: &Explanation, missing: Option<&Missing>, shows_values: bool) -> Vec<String> {
+    let mut lines = Vec::new();
+    let mut section = |title: &str, items: Vec<String>| {
+        if !items.is_empty() {
+            lines.extend((!lines.is_empty()).then(String::new));
+            lines.push(styled(BOLD, title));
+            lines.extend(items.iter().map(|item| format!("  {item}")));
+        }
+    };
+    let shown = |value: &Value| {
+        let text =
+            shows_values.then(|| json::dump(value, Style::PYTHON).unwrap_or_else(|_| value.to_string()));
+        text.map(|text| format!(" = {}", printable(text))).unwrap_or_default()
+    };
+    let key = it.key.as_deref().unwrap_or_default();
+    let set_by =
+        it.set_by.as_ref().map_or("no file, but Salt's options".into(), |at| styled(GREEN, place(at)));
+    section(
+        &format!("{key} is set by"),
+        Vec::from_iter(it.value.as_ref().map(|value| set_by + &shown(value))),
+    );
+    let overrode = |is_merged| {
+        let those = it.overrode.iter().filter(|earlier| earlier.merged == is_merged);
+        those.map(|earlier| printable(place(&earlier.place)) + &shown(&earlier.value)).collect()
+    };
+    section("It overrode", overrode(false));
+    section("It was merged with", overrode(true));
+    if let Some(missing) = missing {
+        section(
+            &format!("{key} is missing. The nearest key is"),
+            Vec::from_iter(missing.nearest.as_ref().map(printable)),
+        );
+        section("Environments that have it", missing.environments.iter().map(printable).collect());
+        section("Files that have it", missing.files.iter().map(|at| printable(place(at))).collect());
+    }
+    let targets = it.matched.iter().map(|target| {
+        let given =
+            printable(format!("{}: '{}' gives {}", target.environment, target.target, target.sls.join(", ")));
+        format!("{given}  {}", styled(DIM, target.place.as_ref().map(place).unwrap_or_default()))
+    });
+    section("Targets that match", targets.collect());
+    let files = it.files_read.iter().map(|file| {
+        let time = file.milliseconds.map(|time| format!("{time:.2} ms")).unwrap_or_default();
+        format!("{}  {}", styled(DIM, format!("{time:>10}")), printable(place(&file.place)))
+    });
+    section("Files read", files.collect());
+    section(
+        "Grains read",
+        Vec::from_iter((!it.grains_read.is_empty()).then(|| printable(it.grains_read.join(", ")))),
+    );
+    let hidden = it
+        .shadowed
+        .iter()
+        .map(|file| printable(format!("{}, by {}", place(&file.place), place(&file.hidden_by))));
+    section("Files hidden", hidden.collect());
+    lines
+}
+
+fn place(at: &Place) -> String {
+    let line = at.line.map(|line| format!(":{line}")).unwrap_or_default();
+    let commit = at.commit.as_ref().map(|commit| format!(" at {commit:.12}")).unwrap_or_default();
+    format!("{}{line}{commit}", short_path(&Path::new(&at.source).join(&at.file).to_string_lossy()))
+}

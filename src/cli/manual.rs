@@ -1,0 +1,44 @@
+//! `pillard completions` and `pillard man`
+
+use std::path::PathBuf;
+
+use clap::CommandFactory;
+use clap_complete::Shell;
+
+use super::terminal::print_data;
+use super::{Command, Refused};
+
+/// Print the completion script for a shell
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  pillard completions bash > /etc/bash_completion.d/pillard\n  \
+    pillard completions fish > ~/.config/fish/completions/pillard.fish")]
+pub struct CompletionsArgs {
+    /// Your shell
+    shell: Shell,
+}
+
+/// Print the manual page, or write one for each command
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  pillard man | man -l -\n  pillard man --out /usr/local/share/man/man1")]
+pub struct ManArgs {
+    /// The folder for pillard.1, pillard-serve.1 and the others
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+}
+
+pub fn print_completions(args: &CompletionsArgs) -> Result<(), Refused> {
+    let mut script = Vec::new();
+    clap_complete::generate(args.shell, &mut Command::command(), "pillard", &mut script);
+    print_data(script).map(drop)
+}
+
+pub fn write_pages(args: &ManArgs) -> Result<(), Refused> {
+    let Some(folder) = &args.out else {
+        let mut page = Vec::new();
+        clap_mangen::Man::new(Command::command().disable_help_subcommand(true)).render(&mut page)?;
+        return print_data(page).map(drop);
+    };
+    let written =
+        std::fs::create_dir_all(folder).and_then(|()| clap_mangen::generate_to(Command::command(), folder));
+    Ok(written.map_err(|error| format!("{} cannot be written: {error}; correct --out", folder.display()))?)
+}

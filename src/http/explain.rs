@@ -1,0 +1,127 @@
+//! `/minions/{id}/explain` and `/minions/{id}/keys`. Neither shows a value.
+
+use std::sync::Arc;
+
+use axum::Json;
+use axum::extract::State;
+use axum::http::HeaderMap;
+use serde::Deserialize;
+use utoipa::IntoParams;
+
+use super::app::{App, Queue};
+use super::extract::{Id, Parameters, grains_digest};
+use super::guard::Pass;
+use super::pillar::{delimiter, look_up};
+use super::problem::{Code, Problem};
+use super::refusal;
+use crate::fleet::{Fleet, MinionId, Pillar, Request};
+use crate::inputs::{Environments, World};
+use crate::inspect::explain::{Explanation, explain};
+use crate::inspect::keys::{Key, keys_of};
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct KeyQuery {
+    /// As in `users:deploy:groups:0`. The whole pillar if left out.
+    key: Option<String>,
+    /// What stands between the steps of `key`; `:` if left out.
+    delimiter: Option<String>,
+    /// Reads this environment alone.
+    pillarenv: Option<String>,
+    /// As in Salt.
+    saltenv: Option<String>,
+}
+
+/// The two routes take and refuse the same.
+macro_rules! key_route {
+    ($path:literal, $body:ty, $handler:item) => {
+        #[utoipa::path(get, path = $path, tag = "pillar",
+            params(
+                ("id" = String, Path, description = "The minion's id."),
+                KeyQuery,
+                ("Grains-Digest" = Option<String>, Header, description = "SHA-256, in hex, of the grains report to compile from. The latest if left out."),
+            ),
+            responses(
+                (status = 200, description = "The answer, which holds no value.", body = $body),
+                (status = 400, description = "`bad-request`", body = Problem, content_type = "application/problem+json"),
+                (status = 404, description = "`no-such-key` or `no-such-environment`", body = Problem, content_type = "application/problem+json"),
+                (status = 409, description = "`grains-required`", body = Problem, content_type = "application/problem+json"),
+                (status = 422, description = "`compile-failed`", body = Problem, content_type = "application/problem+json"),
+                (status = 503, description = "`source-unavailable`", body = Problem, content_type = "application/problem+json"),
+            ),
+        )]
+        $handler
+    };
+}
+
+key_route! { "/minions/{id}/explain", Explanation,
+    /// Say where a value comes from
+    ///
+    /// The pillar is compiled once more for this, without the memo. For a missing key, the 404 has `nearest`,
+    /// `environments` and `files`.
+    pub async fn get_explanation(
+        State(app): State<Arc<App>>,
+        pass: Pass,
+        Id(id): Id,
+        Parameters(query): Parameters<KeyQuery>,
+        headers: HeaderMap,
+    ) -> Result<Json<Explanation>, Problem> {
+        with_pillar(&app, pass, id, query, &headers, explanation).await
+    }
+}
+
+key_route! { "/minions/{id}/keys", Vec<Key>,
+    /// List the keys of a pillar, or of one mapping in it
+    ///
+    /// With their kinds and the lines that set them. The list is empty for what is not a mapping.
+    pub async fn get_keys(
+        State(app): State<Arc<App>>,
+        pass: Pass,
+        Id(id): Id,
+        Parameters(query): Parameters<KeyQuery>,
+        headers: HeaderMap,
+    ) -> Result<Json<Vec<Key>>, Problem> {
+        with_pillar(&app, pass, id, query, &headers, keys).await
+    }
+}
+
+fn explanation(world: &World, _: &Pillar, query: &KeyQuery) -> Result<Explanation, Problem> {
+    let explained = explain(world, query.key.as_deref(), delimiter(query.delimiter.as_deref())?);
+    explained.compiled.pillar.map_err(|cause| Problem::placed(Code::CompileFailed, &cause))?;
+    let Some(missing) = explained.missing else { return Ok(explained.explanation) };
+    let hint = missing.nearest.as_ref().map_or(String::new(), |key| format!("the nearest is {key:?}, and "));
+    let key = query.key.as_deref().unwrap_or_default();
+    let detail =
+        format!("the pillar has no key {key:?}; {hint}`environments` and `files` say where it is set");
+    Err(Problem::new(Code::NoSuchKey, detail).with_leads(missing))
+}
+
+fn keys(world: &World, pillar: &Pillar, query: &KeyQuery) -> Result<Vec<Key>, Problem> {
+    let Ok(data) = &pillar.data else { return Ok(Vec::new()) };
+    let value = query.key.as_ref().map_or(Ok(data), |key| look_up(data, key, query.delimiter.as_deref()))?;
+    Ok(value.as_map().map(|map| keys_of(map, world)).unwrap_or_default())
+}
+
+/// Reads the pillar as a minion would, and so refuses what a read does.
+async fn with_pillar<T: Send + 'static>(
+    app: &App,
+    pass: Pass,
+    id: MinionId,
+    query: KeyQuery,
+    headers: &HeaderMap,
+    look: fn(&World, &Pillar, &KeyQuery) -> Result<T, Problem>,
+) -> Result<Json<T>, Problem> {
+    delimiter(query.delimiter.as_deref())?;
+    let environments = Environments::new(query.pillarenv.as_deref(), query.saltenv.as_deref())
+        .map_err(Problem::bad_request)?;
+    let request = Request { environments, digest: grains_digest(headers)?, ..Request::latest(id.clone()) };
+    pass.check_environments(app, &request)?;
+    let refused = |why| refusal::explain(&why, &id, headers, app.access());
+    let reading = app.read(&request, None).await?;
+    let pillar = reading.pillar.and_then(|pillar| pillar.data.clone().map(|_| pillar)).map_err(refused)?;
+    let work = move |fleet: &Fleet| {
+        fleet.world_for(&request, &reading.snapshot).map(|world| look(&world, &pillar, &query))
+    };
+    app.blocking(Queue::Caller(pass.caller), work).await?.map_err(refused)?.map(Json)
+}

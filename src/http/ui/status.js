@@ -1,0 +1,61 @@
+// The sources, the failing minions and the warnings.
+
+import { getJson } from "./api.js";
+import { byId, count, element, show, someMinions } from "./dom.js";
+
+const MAX_SHOWN = 30;
+
+export async function loadStatus() {
+  const { counts, sources, valkey, failing, warnings } = await getJson("status");
+  const awaiting = counts.minions_awaiting_grains;
+  byId("counts").textContent =
+    `${count(counts.known_minions, "minion")}, ${counts.failing_minions.toLocaleString("en")} failing` +
+    (awaiting ? `, ${awaiting.toLocaleString("en")} awaiting grains` : "");
+  show(byId("sources"), [...sources.map(source), ...(valkey ? [sharing(valkey)] : [])]);
+  const byCause = Map.groupBy(failing, ({ file, line, cause }) => JSON.stringify([file, line, cause]));
+  const failures = [...byCause.values()].map((all) => message(all[0], someMinions(all.map(({ id }) => id))));
+  const unlisted = counts.failing_minions - failing.length;
+  show(byId("failing"), [...firstOf(failures), ...(unlisted ? [element("li.note", `And ${count(unlisted, "more minion")}`)] : [])]);
+  show(byId("warnings"), firstOf(warnings.map((it) => message(it, [it.minions && count(it.minions, "minion")]))));
+}
+
+/** @param {HTMLElement[]} items @returns {HTMLElement[]} */
+function firstOf(items) {
+  const rest = items.length > MAX_SHOWN ? `And ${items.length - MAX_SHOWN} more, in /status` : !items.length && "None";
+  return [...items.slice(0, MAX_SHOWN), ...(rest ? [element("li.note", rest)] : [])];
+}
+
+/** @param {object} it An item of `sources` in /status. @returns {HTMLElement} */
+function source(it) {
+  const [state, label] = it.last_error
+    ? ["bad", "failing"]
+    : it.behind
+      ? ["late", "behind"]
+      : ["good", it.kind === "git" ? "fetched" : it.polled_because ? "polled" : "watched"];
+  const verified = it.kind === "git" && it.last_verified && `verified ${new Date(it.last_verified).toLocaleString()}`;
+  const facts = [it.environment, it.branch && `branch ${it.branch}`, it.revision?.slice(0, 8), verified];
+  return entry(state, label, it.name, facts.filter((fact) => fact).join(" · "), it.last_error ?? it.polled_because);
+}
+
+/** @param {{address: string, last_error: string | null}} it @returns {HTMLElement} */
+function sharing(it) {
+  return entry(...(it.last_error ? ["bad", "cut off"] : ["good", "in step"]), it.address, "Valkey", it.last_error);
+}
+
+/** @type {(state: string, label: string, name: string, facts: string, trouble: string | null) => HTMLElement} */
+function entry(state, label, name, facts, trouble) {
+  const heading = element("div.row", element("code", name), element(`span.badge.${state}`, label));
+  return element("li", heading, element("p.note", facts), trouble && element("p.problem", trouble));
+}
+
+/** @param {{file: string?, line: number?, cause: string}} it @param {(Node | string)[]} whom @returns {HTMLElement} */
+function message({ file, line, cause }, whom) {
+  return element("li", file && element("code", line ? `${file}:${line}` : file), element("p", cause), element("p.note", ...whom));
+}
+
+/** @param {string[]} ids */
+export function noteChange(ids) {
+  const list = byId("changes");
+  list.prepend(element("li", element("time.note", new Date().toLocaleTimeString()), " ", ...someMinions(ids)));
+  [...list.children].slice(MAX_SHOWN).forEach((old) => old.remove());
+}

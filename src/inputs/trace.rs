@@ -1,0 +1,189 @@
+//! The story of one compile, kept only for `explain` and `check`.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use foldhash::HashMap;
+use indexmap::{IndexMap, IndexSet};
+
+use super::question::{Answer, Data, Question};
+use super::{ALL_GRAINS, Inputs, World};
+use crate::source::File;
+use crate::value::{FileName, Map, Origin, Text, Value, lookup};
+
+#[derive(Default)]
+pub struct Trace {
+    /// The steps of the key whose history is wanted.
+    key: Vec<Text>,
+    /// Where the data that is being merged will end up, by the `key` of the includes around it.
+    prefix: Vec<Text>,
+    /// For each line that has set the key, those that it has won against, earliest first.
+    pub beaten: HashMap<Origin, Vec<Beaten>>,
+    /// In the order of matching.
+    pub targets: Vec<TargetUse>,
+    pub files: IndexMap<Arc<FileName>, FileUse>,
+    /// Each file that would have been read, and the one that was instead.
+    pub shadowed: IndexMap<Arc<FileName>, Arc<FileName>>,
+    pub given: Vec<Given>,
+    /// With repeats, so that a stretch of it says what one step has read.
+    grains: Vec<Text>,
+    pub looks_for_surprises: bool,
+}
+
+#[derive(Clone)]
+pub struct Beaten {
+    pub origin: Origin,
+    pub value: Value,
+    /// Some of it may live on in the winner.
+    pub is_merged: bool,
+}
+
+pub struct TargetUse {
+    pub env: Text,
+    pub text: String,
+    pub origin: Option<Origin>,
+    pub names: Vec<Text>,
+    pub outcome: Outcome,
+    pub grains: Vec<Text>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Outcome {
+    /// Its section is for another environment than the one asked for.
+    Ignored,
+    Missed,
+    Matched,
+}
+
+pub struct FileUse {
+    pub file: Arc<File>,
+    /// With its imports. `None` for one that was only imported or read.
+    pub time: Option<Duration>,
+    pub grains: Vec<Text>,
+}
+
+/// An SLS file that a target gave, with its includes; or a stack.
+pub struct Given {
+    pub name: Text,
+    pub target: Option<Origin>,
+    pub data: Arc<Map>,
+    pub grains: Vec<Text>,
+}
+
+/// A moment in a trace.
+#[derive(Clone, Copy, Default)]
+pub struct Since(usize);
+
+impl Trace {
+    pub fn of_key(key: Option<&str>, delimiter: &str) -> Self {
+        Self {
+            key: key.iter().flat_map(|key| key.split(delimiter)).map(Text::from).collect(),
+            ..Self::default()
+        }
+    }
+
+    pub fn now(&self) -> Since {
+        Since(self.grains.len())
+    }
+
+    pub fn grains_since(&self, since: Since) -> Vec<Text> {
+        IndexSet::<_>::from_iter(&self.grains[since.0..]).into_iter().cloned().collect()
+    }
+
+    pub fn note_render(&mut self, file: &FileName, time: Duration, since: Since) {
+        let grains = self.grains_since(since);
+        if let Some(used) = self.files.get_mut(file) {
+            *used.time.get_or_insert_default() += time;
+            used.grains.extend(grains);
+        }
+    }
+
+    pub fn note_given(&mut self, name: &str, target: Option<&Origin>, data: &Arc<Map>, since: Since) {
+        let grains = self.grains_since(since);
+        self.given.push(Given { name: name.into(), target: target.cloned(), data: data.clone(), grains });
+    }
+
+    fn note_merge(&mut self, earlier: &Map, later: &Map, merged: &Map) {
+        let Some(steps) = self.key.strip_prefix(&self.prefix[..]) else { return };
+        let placed = |map| lookup::find_placed(map, steps).and_then(|(value, origin)| Some((value, origin?)));
+        let (Some(earlier), Some(later), Some((_, set_by))) =
+            (placed(earlier), placed(later), placed(merged))
+        else {
+            return;
+        };
+        if earlier.1 == later.1 {
+            return;
+        }
+        let (winner, loser) = if set_by == earlier.1 { (earlier, later) } else { (later, earlier) };
+        let is_merged = placed(merged).is_some_and(|(value, _)| !value.is_identical(winner.0));
+        let mut beaten = self.beaten.get(loser.1).cloned().unwrap_or_default();
+        beaten.push(Beaten { origin: loser.1.clone(), value: loser.0.clone(), is_merged });
+        beaten.extend(self.beaten.remove(winner.1).unwrap_or_default());
+        // A file that is included twice can lose first, and win later.
+        let mut seen = IndexSet::from([winner.1.clone()]);
+        beaten.retain(|it| seen.insert(it.origin.clone()));
+        self.beaten.insert(winner.1.clone(), beaten);
+    }
+
+    pub(super) fn note_answer(&mut self, question: &Question, answer: &Answer, world: &World) {
+        match (question, answer) {
+            (Question::Key(Data::Grains | Data::FunctionGrains, name), _) => self.grains.push(name.clone()),
+            (Question::Whole(Data::Grains | Data::FunctionGrains), _) => self.grains.push(ALL_GRAINS.into()),
+            (_, Answer::File(file)) if !self.files.contains_key(&file.name) => {
+                self.files.insert(
+                    file.name.clone(),
+                    FileUse { file: file.clone(), time: None, grains: Vec::new() },
+                );
+                let Question::File { env, path } = question else { return };
+                let as_folder = path.strip_suffix(".sls").map(|stem| format!("{stem}/init.sls"));
+                for path in [path.as_str()].into_iter().chain(as_folder.as_deref()) {
+                    let others = world.roots_of(env).iter().filter_map(|root| root.tree.file(path).ok()?);
+                    let hidden = others.filter(|other| other.name != file.name);
+                    self.shadowed.extend(hidden.map(|other| (other.name.clone(), file.name.clone())));
+                }
+            }
+            _ => {}
+        }
+    }
+}
+
+impl Inputs {
+    pub fn traced(world: World, trace: Option<Rc<RefCell<Trace>>>) -> Self {
+        Self { trace, ..Self::new(world) }
+    }
+
+    /// Does nothing without a trace, or inside `pillar.items()`, whose targets and keys are not this minion's.
+    pub fn with_trace<T>(&self, note: impl FnOnce(&mut Trace) -> T) -> Option<T> {
+        self.trace.as_ref().filter(|_| self.world.depth == 0).map(|trace| note(&mut trace.borrow_mut()))
+    }
+
+    pub fn trace_mark(&self) -> Since {
+        self.with_trace(|trace| trace.now()).unwrap_or_default()
+    }
+
+    /// Runs `merge`, and notes who wins the traced key.
+    pub fn merging<T>(
+        &self,
+        earlier: &mut Arc<Map>,
+        later: &Map,
+        merge: impl FnOnce(&mut Arc<Map>) -> T,
+    ) -> T {
+        let before = self.with_trace(|trace| (!trace.key.is_empty()).then(|| earlier.clone())).flatten();
+        let result = merge(earlier);
+        before.inspect(|before| _ = self.with_trace(|trace| trace.note_merge(before, later, earlier)));
+        result
+    }
+
+    /// Runs `work`, whose data an include puts under `key`.
+    pub fn nesting<T>(&self, key: Option<&str>, work: impl FnOnce() -> T) -> T {
+        let depth = self.with_trace(|trace| trace.prefix.len()).unwrap_or_default();
+        self.with_trace(|trace| {
+            trace.prefix.extend(key.iter().flat_map(|key| key.split(':')).map(Text::from))
+        });
+        let result = work();
+        self.with_trace(|trace| trace.prefix.truncate(depth));
+        result
+    }
+}

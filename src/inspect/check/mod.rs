@@ -1,0 +1,179 @@
+//! Compiles every known minion, and names what fails and what is likely a trap.
+
+mod secrets;
+mod usage;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use indexmap::{IndexMap, IndexSet};
+use serde::Serialize;
+
+use self::secrets::Secrets;
+use self::usage::Usage;
+use super::for_each_minion;
+use super::places::{in_environments, named_environments};
+use super::review::{Failure, impersonal, judge, judge_sources};
+use crate::inputs::{Environments, Trace, World};
+use crate::pillar::{self, check_has_data, site_warnings};
+use crate::source::File;
+use crate::value::yaml::{self, SURPRISE};
+use crate::value::{Diagnostic, FileName, Text, decode_text};
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, clap::ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum Kind {
+    /// The only one that is an error.
+    #[value(skip)]
+    CompileFailed,
+    /// A minion needs something that --review withholds
+    Skipped,
+    /// A secret is handed out on a grain that a minion can claim
+    ClaimedSecret,
+    /// pillard gives Salt's answer, and that is likely a surprise
+    SaltTrap,
+    /// A top file, or a part of one, has no effect
+    IgnoredTop,
+    /// A target matches no known minion
+    UnmatchedTarget,
+    /// No known minion gets an SLS file
+    UnusedFile,
+    /// YAML 1.1 reads a value as another type than it seems
+    YamlSurprise,
+    /// A pillar reads grains that were not given
+    UnknownGrains,
+}
+
+pub struct Finding {
+    pub kind: Kind,
+    /// As the first of the minions has it.
+    pub message: Diagnostic,
+    /// The line's text, if it is in a root.
+    pub source_line: Option<String>,
+    /// Empty if it is about the site as a whole.
+    pub minions: IndexSet<Text>,
+    /// The pillarenv, if it does not show without one.
+    pub environment: Option<String>,
+}
+
+#[derive(Default)]
+struct Findings {
+    all: IndexMap<(Kind, Diagnostic), Finding>,
+    /// That of the compiles under way.
+    environment: Option<String>,
+}
+
+impl Findings {
+    fn add(&mut self, kind: Kind, message: Diagnostic, minion: Option<&Text>) {
+        let key = (kind, impersonal(&message, minion.map_or("", Text::as_str)));
+        let environment = self.environment.clone();
+        let new = || Finding { kind, message, source_line: None, minions: IndexSet::new(), environment };
+        self.all.entry(key).or_insert_with(new).minions.extend(minion.cloned());
+    }
+
+    fn add_failure(&mut self, failure: Failure, minion: Option<&Text>) {
+        match failure {
+            Failure::Broken(error) => self.add(Kind::CompileFailed, error, minion),
+            Failure::Skipped(cause) => self.add(Kind::Skipped, cause, minion),
+        }
+    }
+}
+
+/// The ways of asking that it takes to read every environment: that of `world`, and those that it leaves out.
+pub fn passes(world: &World) -> Vec<(Option<String>, Environments)> {
+    let settings = &world.snapshot.config.settings;
+    let reads_one = world.environments.pillarenv(settings).is_some() || settings.reads_one_top_file;
+    let has_others = reads_one && world.environments == Environments::default();
+    let is_left_out = |(env, _): &(String, _)| has_others && !world.with_top_files().contains(&env.as_str());
+    let others =
+        named_environments(world).into_iter().filter(is_left_out).map(|(env, asked)| (Some(env), asked));
+    [(None, world.environments.clone())].into_iter().chain(others).collect()
+}
+
+/// Errors first, and then by kind and place.
+pub fn check(worlds: &[World], progress: impl Fn()) -> Vec<Finding> {
+    let Some(first) = worlds.first() else { return Vec::new() };
+    let (renderer, mut findings, mut usage) = (pillar::new_renderer(), Findings::default(), Usage::default());
+    let mut unknown_grains = IndexMap::<Text, IndexSet<Text>>::new();
+    for warning in site_warnings(&first.snapshot, first.has_python()) {
+        findings.add(Kind::SaltTrap, warning, None);
+    }
+    if let Err(refusal) = check_has_data(&first.snapshot) {
+        findings.add(Kind::CompileFailed, Diagnostic::new(refusal.to_string()), None);
+    }
+    for (name, environments) in passes(first) {
+        findings.environment = name;
+        let (sample, mut secrets) = (in_environments(first, &environments), Secrets::default());
+        if let Err(failure) = judge_sources(&sample) {
+            findings.add_failure(failure, None);
+            continue;
+        }
+        usage.add_roots(&sample);
+        let work = |world: &World| {
+            let mut trace = Trace::default();
+            trace.looks_for_surprises = true;
+            let (compiled, trace) =
+                pillar::compile_traced(&in_environments(world, &environments), &renderer, trace);
+            (secrets::given_in(&trace, world), compiled, trace)
+        };
+        for_each_minion(worlds, work, |world, (given, compiled, trace)| {
+            let (id, failure) = (&world.grains.id, judge(&compiled, world).err());
+            for warning in compiled.warnings {
+                let kind =
+                    if warning.cause.starts_with(SURPRISE) { Kind::YamlSurprise } else { Kind::SaltTrap };
+                findings.add(kind, warning, Some(id));
+            }
+            for grain in compiled.record.unknown_grains {
+                unknown_grains.entry(grain).or_default().insert(id.clone());
+            }
+            usage.add(&trace, failure.is_some());
+            secrets.add(id, given, &trace, failure.is_some());
+            failure.into_iter().for_each(|failure| findings.add_failure(failure, Some(id)));
+            progress();
+        });
+        secrets.report(&mut findings);
+    }
+    findings.environment = None;
+    for (grain, minions) in unknown_grains {
+        let cause =
+            format!("the grain `{grain}` is not given, and counts as absent; add it to the inventory");
+        minions.iter().for_each(|id| findings.add(Kind::UnknownGrains, Diagnostic::new(&cause), Some(id)));
+    }
+    usage.report(&mut findings, &first.snapshot.config.settings.top_file);
+    usage.files_read().for_each(|file| add_surprises_of_data_file(file, &mut findings));
+    finish(findings, usage.sources())
+}
+
+/// One that a template imports is never a render's output.
+fn add_surprises_of_data_file(file: &File, findings: &mut Findings) {
+    let is_yaml = [".yaml", ".yml"].iter().any(|ending| file.name.path.ends_with(ending));
+    let text = decode_text(&file.bytes).ok().filter(|_| is_yaml).unwrap_or_default();
+    for (line, cause) in yaml::surprises(&text) {
+        findings.add(Kind::YamlSurprise, Diagnostic::at(Some(&file.name.line(line)), cause), None);
+    }
+}
+
+fn finish(findings: Findings, sources: HashMap<&Arc<FileName>, &Arc<File>>) -> Vec<Finding> {
+    let errors: IndexSet<_> = findings
+        .all
+        .values()
+        .filter(|it| it.kind == Kind::CompileFailed)
+        .map(|it| it.message.clone())
+        .collect();
+    let mut all: Vec<_> = findings.all.into_values().collect();
+    all.retain(|finding| finding.kind == Kind::CompileFailed || !errors.contains(&finding.message));
+    let mut texts = HashMap::new();
+    for finding in &mut all {
+        let Some((file, line)) =
+            finding.message.file.as_ref().and_then(|it| sources.get(it)).zip(finding.message.line)
+        else {
+            continue;
+        };
+        let lines: &Vec<String> = texts.entry(&file.name).or_insert_with(|| {
+            decode_text(&file.bytes).unwrap_or_default().lines().map(Into::into).collect()
+        });
+        finding.source_line = lines.get((line as usize).wrapping_sub(1)).cloned();
+    }
+    all.sort_by(|a, b| (a.kind, &a.message).cmp(&(b.kind, &b.message)));
+    all
+}

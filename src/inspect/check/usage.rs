@@ -1,0 +1,125 @@
+//! Finds the targets and the files that no minion has any use of.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+
+use super::{Findings, Kind};
+use crate::inputs::{Outcome, Trace, World};
+use crate::pattern::glob;
+use crate::source::File;
+use crate::value::{Diagnostic, FileName, Origin, Text};
+
+#[derive(Default)]
+pub(super) struct Usage {
+    in_roots: IndexMap<Arc<FileName>, Arc<File>>,
+    read: IndexMap<Arc<FileName>, Arc<File>>,
+    shadowed: HashMap<Arc<FileName>, Arc<FileName>>,
+    /// Each target's best outcome.
+    targets: IndexMap<(Origin, Text, String), Outcome>,
+    /// SLS names and globs that a minion was given, and may have failed before it read.
+    excused: HashSet<Text>,
+    has_failed_early: bool,
+}
+
+impl Usage {
+    pub fn add_roots(&mut self, world: &World) {
+        for world in world.and_those_of_git() {
+            let roots = world.with_top_files().into_iter().flat_map(|env| world.roots_of(env));
+            self.in_roots
+                .extend(roots.flat_map(|root| root.tree.files()).map(|it| (it.name.clone(), it.clone())));
+        }
+    }
+
+    pub fn add(&mut self, trace: &Trace, has_failed: bool) {
+        for (name, used) in &trace.files {
+            self.read.entry(name.clone()).or_insert_with(|| used.file.clone());
+        }
+        self.shadowed.extend(trace.shadowed.clone());
+        self.has_failed_early |= has_failed && trace.targets.is_empty();
+        for target in &trace.targets {
+            let Some(origin) = target.origin.clone() else { continue };
+            let best = self
+                .targets
+                .entry((origin, target.env.clone(), target.text.clone()))
+                .or_insert(target.outcome);
+            *best = target.outcome.max(*best);
+            if has_failed && target.outcome == Outcome::Matched {
+                self.excused.extend(target.names.iter().cloned());
+            }
+        }
+    }
+
+    pub fn files_read(&self) -> impl Iterator<Item = &Arc<File>> {
+        self.read.values()
+    }
+
+    /// The files whose lines may be shown. Others that were read, such as keys, are not source code.
+    pub fn sources(&self) -> HashMap<&Arc<FileName>, &Arc<File>> {
+        let is_source =
+            |name: &FileName| [".sls", ".jinja", ".yaml", ".yml"].iter().any(|it| name.path.ends_with(it));
+        self.in_roots.iter().chain(self.read.iter().filter(|(name, _)| is_source(name))).collect()
+    }
+
+    pub fn report(&self, findings: &mut Findings, top_file: &str) {
+        // A minion whose top file fails says nothing about what it would have been given.
+        if !self.has_failed_early {
+            self.report_targets(findings);
+            self.report_files(findings, top_file);
+        }
+    }
+
+    fn report_targets(&self, findings: &mut Findings) {
+        let is_about_target = |message: &&Diagnostic| message.cause.contains("target");
+        let traps = findings.all.values().map(|finding| &finding.message).filter(is_about_target);
+        let explained: HashSet<_> = traps.map(|message| (message.file.clone(), message.line)).collect();
+        for ((origin, env, text), outcome) in &self.targets {
+            let (kind, cause) = match outcome {
+                Outcome::Ignored => (
+                    Kind::IgnoredTop,
+                    format!(
+                        "this top file is never read for `{env}`, so this target is ignored; move it to that environment's top file"
+                    ),
+                ),
+                Outcome::Missed if !explained.contains(&(Some(origin.file.clone()), Some(origin.line))) => (
+                    Kind::UnmatchedTarget,
+                    format!("the target `{text}` matches no known minion; correct or remove it"),
+                ),
+                _ => continue,
+            };
+            findings.add(kind, Diagnostic::at(Some(origin), cause), None);
+        }
+    }
+
+    fn report_files(&self, findings: &mut Findings, top_file: &str) {
+        // A file that is read by its path has another name.
+        let read: HashSet<_> = self.read.keys().map(ToString::to_string).collect();
+        let globs: Vec<_> = self.excused.iter().filter(|name| glob::is_glob(name)).collect();
+        for (name, file) in self.in_roots.iter().filter(|(name, _)| !read.contains(&name.to_string())) {
+            let Some(sls) = file.sls_name() else { continue };
+            let is_top = name.path == top_file || name.path.ends_with(&format!("/{top_file}"));
+            let cause = match self.shadowed.get(name) {
+                Some(winner) => {
+                    format!("this file is hidden by {winner}, so nobody gets it; merge the two, or delete it")
+                }
+                None if is_top => format!(
+                    "this top file is ignored, since only the first root's {top_file} is read; include it there, or delete it"
+                ),
+                None if self.excused.contains(&sls)
+                    || globs.iter().any(|pattern| glob::matches(pattern, &sls)) =>
+                {
+                    continue;
+                }
+                None => {
+                    format!("no known minion gets `{sls}`; name it in a top file or an include, or delete it")
+                }
+            };
+            findings.add(
+                if is_top { Kind::IgnoredTop } else { Kind::UnusedFile },
+                Diagnostic::in_file(name, cause),
+                None,
+            );
+        }
+    }
+}

@@ -1,0 +1,160 @@
+//! Which minions and keys differ between two snapshots.
+
+use std::sync::Arc;
+
+use indexmap::{IndexMap, IndexSet};
+
+use super::for_each_minion;
+use super::review::{Failure, impersonal, judge, judge_sources};
+use crate::inputs::World;
+use crate::pillar;
+use crate::render::Renderer;
+use crate::source::Snapshot;
+use crate::value::{Diagnostic, Exactly, Fingerprint, Map, Text, Value};
+
+#[derive(Default)]
+pub struct Diff {
+    pub compared: usize,
+    /// The largest group first, here and below.
+    pub changed: Vec<Group<Vec<Change>>>,
+    pub broken: Vec<Failing>,
+    pub skipped: Vec<Failing>,
+    /// Those that a pillar has read, and that were not given.
+    pub unknown_grains: IndexSet<Text>,
+}
+
+pub struct Group<T> {
+    pub what: T,
+    pub minions: Vec<Text>,
+}
+
+/// Minions whose causes differ in their own names at most.
+pub type Failing = Vec<(Text, Diagnostic)>;
+
+pub struct Change {
+    /// Its steps, joined by colons.
+    pub key: String,
+    pub before: Option<Value>,
+    pub after: Option<Value>,
+}
+
+impl Change {
+    pub fn kind(&self) -> &'static str {
+        match (&self.before, &self.after) {
+            (None, _) => "added",
+            (_, None) => "removed",
+            _ => "changed",
+        }
+    }
+}
+
+/// Compares each of the `worlds` with the same minion in `before`. Unless `by_value`, minions whose changes differ in
+/// their values alone are one group.
+pub fn diff(worlds: &[World], before: &Arc<Snapshot>, by_value: bool, progress: impl Fn()) -> Diff {
+    let (renderer, mut diff) = (pillar::new_renderer(), Diff { compared: worlds.len(), ..Diff::default() });
+    let (mut changed, mut broken, mut skipped) = (IndexMap::new(), IndexMap::new(), IndexMap::new());
+    let work = |world: &World| {
+        let mut unknown_grains = Vec::new();
+        (compare(world, before, &renderer, &mut unknown_grains), unknown_grains)
+    };
+    for_each_minion(worlds, work, |world, (outcome, unknown_grains)| {
+        let id = world.grains.id.clone();
+        diff.unknown_grains.extend(unknown_grains);
+        progress();
+        let (groups, cause): (&mut IndexMap<_, Failing>, _) = match outcome {
+            Ok(changes) if changes.is_empty() => return,
+            Ok(changes) => {
+                let group = changed.entry(identity(&changes, by_value));
+                return group.or_insert(Group { what: changes, minions: Vec::new() }).minions.push(id);
+            }
+            Err(Failure::Broken(cause)) => (&mut broken, cause),
+            Err(Failure::Skipped(cause)) => (&mut skipped, cause),
+        };
+        groups.entry(impersonal(&cause, &id)).or_default().push((id, cause));
+    });
+    diff.changed = largest_first(changed, |group| group.minions.len());
+    (diff.broken, diff.skipped) = (largest_first(broken, Vec::len), largest_first(skipped, Vec::len));
+    diff
+}
+
+fn compare(
+    world: &World,
+    before: &Arc<Snapshot>,
+    renderer: &Arc<Renderer>,
+    unknown_grains: &mut Vec<Text>,
+) -> Result<Vec<Change>, Failure> {
+    judge_sources(world)?;
+    let compiled = pillar::compile(world, renderer);
+    unknown_grains.clone_from(&compiled.record.unknown_grains);
+    let (new, mut earlier) = (judge(&compiled, world), world.clone());
+    earlier.snapshot = before.clone();
+    let had_sources = judge_sources(&earlier);
+    // Most changes leave most minions alone, and those are compiled once.
+    if had_sources.is_ok() && compiled.record.holds_in(&earlier) {
+        return match new {
+            Err(Failure::Broken(error)) => Err(Failure::Skipped(Diagnostic {
+                cause: format!("it was broken before: {}", error.cause),
+                ..error
+            })),
+            same => same.map(|_| Vec::new()),
+        };
+    }
+    let new = new?;
+    let old = match had_sources.and_then(|()| judge(&pillar::compile(&earlier, renderer), &earlier)) {
+        // It is mended, and so gets all its keys.
+        Err(Failure::Broken(_)) => Value::empty_map(),
+        other => other?,
+    };
+    let mut changes = Vec::new();
+    if let (Value::Map(old), Value::Map(new)) = (&old, &new) {
+        walk(old, new, "", &mut changes);
+    }
+    Ok(changes)
+}
+
+fn walk(old: &Map, new: &Map, prefix: &str, changes: &mut Vec<Change>) {
+    let added =
+        new.iter().filter(|(key, _)| old.get(key).is_none()).map(|(key, value)| (key, None, Some(value)));
+    for (key, before, after) in old.iter().map(|(key, value)| (key, Some(value), new.get(key))).chain(added) {
+        match (before, after) {
+            (Some(before), Some(after)) if is_same(before, after) => {}
+            (Some(Value::Map(before)), Some(Value::Map(after))) => {
+                walk(before, after, &format!("{prefix}{key}:"), changes)
+            }
+            _ => changes.push(Change {
+                key: format!("{prefix}{key}"),
+                before: before.cloned(),
+                after: after.cloned(),
+            }),
+        }
+    }
+}
+
+/// Types count, and the order of keys does not.
+fn is_same(a: &Value, b: &Value) -> bool {
+    match (a, b) {
+        (Value::Map(a), Value::Map(b)) => {
+            let is_in_b = |(key, value)| b.get(key).is_some_and(|other| is_same(value, other));
+            Arc::ptr_eq(a, b) || a.len() == b.len() && a.iter().all(is_in_b)
+        }
+        (Value::List(a), Value::List(b)) => {
+            a.items.len() == b.items.len() && a.items.iter().zip(&b.items).all(|(a, b)| is_same(a, b))
+        }
+        _ => a.is_identical(b),
+    }
+}
+
+fn identity(changes: &[Change], by_value: bool) -> Fingerprint {
+    let parts = changes.iter().map(|change| {
+        let values =
+            [&change.before, &change.after].map(|value| value.as_ref().filter(|_| by_value).map(Exactly));
+        (&change.key, change.kind(), values)
+    });
+    Fingerprint::of(parts.collect::<Vec<_>>())
+}
+
+fn largest_first<K, T>(groups: IndexMap<K, T>, size: impl Fn(&T) -> usize) -> Vec<T> {
+    let mut groups: Vec<_> = groups.into_values().collect();
+    groups.sort_by_key(|group| std::cmp::Reverse(size(group)));
+    groups
+}

@@ -1,0 +1,120 @@
+//! Where a value comes from, and what else went into a minion's pillar.
+
+use serde::Serialize;
+use utoipa::ToSchema;
+
+pub use super::missing::Missing;
+use super::places::{Place, Places};
+use crate::inputs::{Outcome, Since, Trace, World};
+use crate::pillar::{self, Compiled};
+use crate::value::{Diagnostic, Text, Value, lookup};
+
+/// It holds no value.
+#[derive(Serialize, ToSchema)]
+pub struct Explanation {
+    pub id: String,
+    pub key: Option<String>,
+    /// For a mapping, the last line that added to it. Null without `key`, and for a key that no file sets.
+    pub set_by: Option<Place>,
+    /// Earliest first.
+    pub overrode: Vec<Overridden>,
+    /// The top files' targets that match, in order.
+    pub matched: Vec<Match>,
+    /// In order.
+    pub files_read: Vec<FileRead>,
+    /// `*` is a loop over all of them.
+    pub grains_read: Vec<String>,
+    /// Files that would have been read but for an earlier root's, or for an `a.sls` beside `a/init.sls`.
+    pub shadowed: Vec<Shadowed>,
+    #[serde(skip)]
+    pub value: Option<Value>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Overridden {
+    #[serde(flatten)]
+    pub place: Place,
+    /// Whether it was merged with what came after it, and not replaced.
+    pub merged: bool,
+    #[serde(skip)]
+    pub value: Value,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Match {
+    pub environment: String,
+    pub target: String,
+    pub sls: Vec<String>,
+    #[serde(flatten)]
+    pub place: Option<Place>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct FileRead {
+    #[serde(flatten)]
+    pub place: Place,
+    /// To render it without the memo. Null for a file that counts towards the one that imports or reads it.
+    pub milliseconds: Option<f64>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Shadowed {
+    #[serde(flatten)]
+    pub place: Place,
+    pub hidden_by: Place,
+}
+
+pub struct Explained {
+    /// As far as the compile got.
+    pub explanation: Explanation,
+    pub missing: Option<Missing>,
+    pub compiled: Compiled,
+}
+
+pub fn explain(world: &World, key: Option<&str>, delimiter: &str) -> Explained {
+    let renderer = pillar::new_renderer();
+    let (compiled, trace) = pillar::compile_traced(world, &renderer, Trace::of_key(key, delimiter));
+    let (places, steps) =
+        (Places::of(world), Vec::from_iter(key.iter().flat_map(|key| key.split(delimiter))));
+    let pillar: Result<&Value, &Diagnostic> = compiled.pillar.as_ref();
+    let found = pillar.ok().and_then(|pillar| lookup::find_placed(pillar.as_map()?, &steps));
+    let set_by = found.and_then(|(_, origin)| origin);
+    let beaten = set_by.and_then(|origin| trace.beaten.get(origin)).into_iter().flatten();
+    let matched = trace.targets.iter().filter(|target| target.outcome == Outcome::Matched);
+    let texts = |names: &[Text]| names.iter().map(Text::to_string).collect();
+    let explanation = Explanation {
+        id: world.id().into(),
+        key: key.map(Into::into),
+        set_by: set_by.map(|origin| places.line(origin)),
+        overrode: beaten
+            .map(|it| Overridden {
+                place: places.line(&it.origin),
+                merged: it.is_merged,
+                value: it.value.clone(),
+            })
+            .collect(),
+        matched: matched
+            .map(|target| Match {
+                environment: target.env.to_string(),
+                target: target.text.clone(),
+                sls: texts(&target.names),
+                place: target.origin.as_ref().map(|origin| places.line(origin)),
+            })
+            .collect(),
+        files_read: (trace.files.iter())
+            .map(|(name, used)| FileRead {
+                place: places.file(name),
+                milliseconds: used.time.map(|time| time.as_micros() as f64 / 1000.0),
+            })
+            .collect(),
+        grains_read: texts(&trace.grains_since(Since::default())),
+        shadowed: (trace.shadowed.iter())
+            .filter(|(name, _)| !trace.files.contains_key(*name))
+            .map(|(name, winner)| Shadowed { place: places.file(name), hidden_by: places.file(winner) })
+            .collect(),
+        value: found.map(|(value, _)| value.clone()),
+    };
+    let missing = (key.zip(pillar.ok()).filter(|_| found.is_none()))
+        .map(|(key, pillar)| Missing::search(world, &renderer, pillar, key, delimiter));
+    Explained { explanation, missing, compiled }
+}

@@ -1,0 +1,30 @@
+//! One level of a pillar, with origins and without values.
+
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::places::{Place, Places};
+use crate::inputs::World;
+use crate::value::{Map, Value};
+
+#[derive(Serialize, ToSchema)]
+pub struct Key {
+    /// As a step of a look-up.
+    name: String,
+    /// Such as `text`, `a number`, `a list` or `a mapping`.
+    kind: &'static str,
+    /// How many keys it has. Null unless it is a mapping.
+    keys: Option<usize>,
+    set_by: Option<Place>,
+}
+
+pub fn keys_of(map: &Map, world: &World) -> Vec<Key> {
+    let places = Places::of(world);
+    let described = map.entries().map(|(name, entry)| Key {
+        name: name.to_string(),
+        kind: entry.value.kind(),
+        keys: if let Value::Map(inner) = &entry.value { Some(inner.len()) } else { None },
+        set_by: entry.origin.as_ref().map(|origin| places.line(origin)),
+    });
+    described.collect()
+}

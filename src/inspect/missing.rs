@@ -1,0 +1,134 @@
+//! Looks for a key that a pillar lacks: under other spellings, in other environments and in other files.
+
+use std::collections::VecDeque;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use itertools::Itertools;
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::places::{Place, Places, in_environments, named_environments};
+use crate::inputs::{Environments, Inputs, World};
+use crate::meter;
+use crate::pillar::{self, check_environments};
+use crate::render::{Job, Renderer, Role};
+use crate::value::{Value, lookup, suggest};
+
+/// The search ends here, with what it has found.
+const TIME_LIMIT: Duration = Duration::from_secs(5);
+const MAX_FILES: usize = 20;
+
+#[derive(Serialize, ToSchema)]
+pub struct Missing {
+    /// A key that the pillar has: another spelling, the same name elsewhere, or the nearest parent.
+    pub nearest: Option<String>,
+    /// Those in which this minion has the key.
+    pub environments: Vec<String>,
+    /// At most 20 SLS files that would set it for this minion, had it been given them and nothing replaced it.
+    pub files: Vec<Place>,
+}
+
+impl Missing {
+    /// Nobody has asked for those other pillars, so no command runs for them.
+    pub(super) fn search(
+        world: &World,
+        renderer: &Arc<Renderer>,
+        pillar: &Value,
+        key: &str,
+        delimiter: &str,
+    ) -> Self {
+        let (mut world, steps) = (world.clone(), key.split(delimiter).collect_vec());
+        world.is_unattended = true;
+        let started = Instant::now();
+        let others =
+            named_environments(&world).into_iter().chain(branches(&world)).unique_by(|(env, _)| env.clone());
+        let others =
+            others.map(|(env, environments)| (env, in_environments(&world, &environments))).collect_vec();
+        let has_it = |other: &World| {
+            started.elapsed() < TIME_LIMIT / 2
+                && check_environments(other).is_ok()
+                && pillar::compile(other, renderer)
+                    .pillar
+                    .is_ok_and(|it| lookup::find(&it, key, delimiter).is_some())
+        };
+        let environments =
+            others.iter().filter(|(_, other)| has_it(other)).map(|(env, _)| env.clone()).collect();
+        let worlds = [&world].into_iter().chain(others.iter().map(|(_, other)| other));
+        let files = (worlds.take_while(|_| started.elapsed() < TIME_LIMIT))
+            .flat_map(|world| files_with(world, renderer, &steps, started))
+            .unique_by(|place| (place.source.clone(), place.file.clone(), place.line));
+        Self {
+            nearest: nearest(pillar, key, delimiter),
+            environments,
+            files: files.take(MAX_FILES).collect(),
+        }
+    }
+}
+
+fn nearest(pillar: &Value, key: &str, delimiter: &str) -> Option<String> {
+    let parent = || {
+        let mut parents = key.rmatch_indices(delimiter).map(|(at, _)| &key[..at]);
+        parents.find(|parent| lookup::find(pillar, parent, delimiter).is_some()).map(Into::into)
+    };
+    suggest::respelled_key(pillar, key, delimiter)
+        .or_else(|| elsewhere(pillar, key, delimiter))
+        .or_else(parent)
+}
+
+/// The shallowest place that has the key's last step.
+fn elsewhere(pillar: &Value, key: &str, delimiter: &str) -> Option<String> {
+    let (name, mut pending) =
+        (key.rsplit(delimiter).next()?, VecDeque::from([(String::new(), pillar.as_map()?)]));
+    while let Some((path, map)) = pending.pop_front() {
+        if map.field(name).is_some() {
+            return Some(path + name);
+        }
+        pending.extend(
+            map.iter()
+                .filter_map(|(key, value)| value.as_map().map(|it| (format!("{path}{key}{delimiter}"), it))),
+        );
+    }
+    None
+}
+
+/// The environments that `__env__` remotes offer, and that a minion may ask for.
+fn branches(world: &World) -> Vec<(String, Environments)> {
+    let remotes =
+        world.snapshot.config.settings.git_remotes().filter(|remote| remote.follows_the_environment());
+    let fetches = remotes
+        .filter_map(|remote| Some((remote, world.snapshot.remote(&remote.endpoint)?.fetched.as_ref()?)));
+    let names = fetches.flat_map(|(remote, fetched)| {
+        fetched
+            .tips()
+            .keys()
+            .filter_map(|name| name.strip_prefix("refs/remotes/origin/"))
+            .filter(|name| *name != remote.base)
+    });
+    let allowed = names.filter(|name| world.grains.policy.access.lets_minions_ask_for(name));
+    allowed.filter_map(|name| Some((name.into(), Environments::new(Some(name), None).ok()?))).collect()
+}
+
+/// Renders each SLS file alone. One that fails so is passed over.
+fn files_with(world: &World, renderer: &Arc<Renderer>, steps: &[&str], started: Instant) -> Vec<Place> {
+    let (places, mut found) = (Places::of(world), Vec::new());
+    for world in world.and_those_of_git() {
+        for env in world.with_top_files() {
+            let files = world.roots_of(env).iter().flat_map(|root| root.tree.files());
+            for file in files.take_while(|_| started.elapsed() < TIME_LIMIT) {
+                let Some(sls) = file.sls_name() else { continue };
+                let (inputs, job) = (
+                    Rc::new(Inputs::new(world.clone())),
+                    Job { sls: &sls, ..Job::new(file, env, Role::Pillar) },
+                );
+                if let Ok(Value::Map(data)) = meter::job(|| renderer.render(&inputs, &job)).data
+                    && let Some((_, origin)) = lookup::find_placed(&data, steps)
+                {
+                    found.push(origin.map_or_else(|| places.file(&file.name), |origin| places.line(origin)));
+                }
+            }
+        }
+    }
+    found
+}

@@ -1,0 +1,26 @@
+//! Answers for people: where a value comes from, what is wrong with a site, and what a change would do.
+
+pub mod check;
+pub mod diff;
+pub mod explain;
+pub mod keys;
+mod missing;
+mod places;
+mod review;
+
+use rayon::prelude::*;
+
+pub use self::places::Place;
+use crate::inputs::World;
+
+/// Gives the results of `work`, which runs on all cores, in order and without holding them all.
+fn for_each_minion<T: Send>(
+    worlds: &[World],
+    work: impl Fn(&World) -> T + Sync,
+    mut take: impl FnMut(&World, T),
+) {
+    for batch in worlds.chunks(256) {
+        let results: Vec<_> = batch.par_iter().map(&work).collect();
+        batch.iter().zip(results).for_each(|(world, result)| take(world, result));
+    }
+}

@@ -1,0 +1,68 @@
+//! Names a file by its source, its commit and its path.
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use crate::inputs::{Choice, Environments, World};
+use crate::value::{FileName, Origin};
+
+#[derive(Clone, Serialize, ToSchema)]
+pub struct Place {
+    /// A root, a git remote as `URL@BRANCH/ROOT`, or the folder of a file that is in neither.
+    pub source: String,
+    /// Null unless the source is a git remote.
+    pub commit: Option<String>,
+    /// The path below the source.
+    pub file: String,
+    /// Of the template, and not of the text that it renders to. Null where the whole file is meant.
+    pub line: Option<u32>,
+}
+
+/// The commit of each git source.
+pub(super) struct Places(HashMap<String, String>);
+
+impl Places {
+    pub fn of(world: &World) -> Self {
+        let (snapshot, settings) = (&world.snapshot, &world.snapshot.config.settings);
+        let commit_of = |choice: Choice| {
+            let fetched = snapshot.remote(&choice.remote.endpoint)?.fetched.as_ref()?;
+            let tip = choice.branches().into_iter().find_map(|branch| fetched.tip(branch))?;
+            Some((choice.root(snapshot).ok()??.path.display().to_string(), tip.to_string()))
+        };
+        let choices = settings.git_remotes().map(|remote| Choice::new(remote, &world.environments, settings));
+        Self(choices.filter_map(commit_of).collect())
+    }
+
+    pub fn file(&self, name: &FileName) -> Place {
+        let (source, file) = match Path::new(&name.path).parent().zip(name.path.rsplit('/').next()) {
+            Some((folder, file)) if name.source.is_empty() => (folder.display().to_string(), file),
+            _ => (name.source.clone(), name.path.as_str()),
+        };
+        Place { commit: self.0.get(&source).cloned(), source, file: file.into(), line: None }
+    }
+
+    pub fn line(&self, origin: &Origin) -> Place {
+        Place { line: Some(origin.line), ..self.file(&origin.file) }
+    }
+}
+
+/// The environments that the configuration names, each as a pillarenv.
+pub(super) fn named_environments(world: &World) -> Vec<(String, Environments)> {
+    let (settings, default) = (&world.snapshot.config.settings, Environments::default());
+    let of_git = settings.git_remotes().map(|remote| Choice::new(remote, &default, settings).env);
+    let of_roots = settings.roots.keys().map(String::as_str).filter(|env| default.has_roots(env, settings));
+    let unique: indexmap::IndexSet<_> = of_roots.chain(of_git).collect();
+    unique
+        .into_iter()
+        .filter_map(|env| Some((env.into(), Environments::new(Some(env), None).ok()?)))
+        .collect()
+}
+
+pub(super) fn in_environments(world: &World, environments: &Environments) -> World {
+    let mut other = world.clone();
+    other.environments = environments.clone();
+    other
+}
