@@ -1,85 +1,86 @@
-"""Compares `pillard compile --all` with Salt on the same fleet, in one run: answers, then CPU a minion.
+"""Compares `pillard compile` with Salt on the same fleet, in answers and in CPU; and `diff` with `compile --all`.
 
-Salt's time is the compile alone in a warm process, on a sample. pillard's is its whole process, on all
-minions: start-up, reading the inventory and printing too. Exits 1 if an answer differs or the aim is missed.
+Salt's time is the compile alone in a warm process, on a sample. pillard's is its whole process: start-up, reading
+the inventory and printing too. They take turns, so that the machine's changing speed cancels out.
 """
 
 import argparse
 import json
-import random
-import resource
-import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
-from typing import Any
+from statistics import median
 
-import salt.config
-import salt.pillar
-
+import costs
 import fleet
+from aims import conclude
 
-AIM = 300
-PILLARD_RUNS = 5
-
-
-def run_salt(folder: Path, sample_size: int) -> tuple[float, dict[str, Any]]:
-    """CPU seconds a minion, and the pillars of the sample."""
-    inventory = json.loads((folder / "inventory.json").read_text())
-    sample = random.Random(2).sample(list(inventory), sample_size)
-    options = salt.config.master_config(str(folder / "master.yaml"))
-    scratch = str(folder / "salt")
-    options.update(cachedir=scratch, sock_dir=scratch, pki_dir=scratch, minion_data_cache=False)
-
-    def compile_one(minion: str) -> Any:
-        return salt.pillar.Pillar(options, inventory[minion], minion, None).compile_pillar()
-
-    compile_one(sample[0])
-    start = time.process_time()
-    pillars = {minion: compile_one(minion) for minion in sample}
-    return (time.process_time() - start) / sample_size, pillars
+ROUNDS, SAMPLE = 5, 40
 
 
-def children_cpu() -> float:
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.ru_utime + usage.ru_stime
-
-
-def run_pillard(binary: Path, folder: Path) -> float:
-    """CPU seconds for the whole fleet, whose pillars go to `pillars.jsonl`."""
-    command = [str(binary), "compile", "--config", str(folder / "master.yaml"), "--all", "--output", "json"]
-    start = children_cpu()
-    with (folder / "pillars.jsonl").open("wb") as out:
-        subprocess.run(command, stdout=out, check=True)
-    return children_cpu() - start
+def commit_and_edit(folder: Path) -> None:
+    """The edit changes every minion's pillar, which is the most work that one file can make."""
+    git = ["git", "-C", str(folder), "-c", "user.name=bench", "-c", "user.email=bench@example.com"]
+    for words in [["init"], ["add", "pillar"], ["commit", "--message=first"]]:
+        subprocess.run(git + words, check=True, capture_output=True)
+    with (folder / "pillar/common/sysctl.sls").open("a") as file:
+        file.write("  edited: 1\n")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("binary", type=Path)
     parser.add_argument("--minions", type=int, default=10_000)
-    parser.add_argument("--sample", type=int, default=200, help="how many minions Salt compiles")
-    args = parser.parse_args()
+    args, rounds = parser.parse_args(), list[dict[str, float]]()
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         fleet.generate(folder, args.minions)
-        salt_cpu, expected = run_salt(folder, min(args.sample, args.minions))
-        runs = [run_pillard(args.binary, folder) / args.minions for _ in range(PILLARD_RUNS)]
-        with (folder / "pillars.jsonl").open() as lines:
+        commit_and_edit(folder)
+        salt, config = costs.Salt(folder), f"--config={folder}/master.yaml"
+        first, grains = next(iter(salt.inventory.items()))
+        (folder / "grains.json").write_text(json.dumps(grains))
+        one = [args.binary, "compile", config, f"--grains={folder}/grains.json", first]
+        for _ in range(ROUNDS):
+            whole = costs.of_command([args.binary, "compile", config, "--all"], folder / "all")
+            rounds.append(
+                {
+                    "Salt, a minion": salt.seconds_a_minion(SAMPLE),
+                    "--all, a minion": whole.cpu / args.minions,
+                    "one minion": median(costs.of_command(one, folder / "one").cpu for _ in range(20)),
+                    "--all, wall": whole.wall,
+                    "diff, wall": costs.of_command(
+                        [args.binary, "diff", config, "--against=HEAD"], folder / "diff"
+                    ).wall,
+                }
+            )
+        with (folder / "all").open() as lines:
             answers = {line["id"]: json.dumps(line["pillar"]) for line in map(json.loads, lines)}
+        equal = sum(answers[minion] == json.dumps(pillar) for minion, pillar in salt.pillars.items())
+        print(f"{equal} of {len(salt.pillars)} sampled answers equal Salt's")
+        is_right = json.dumps(json.loads((folder / "one").read_text())) == answers[first]
+        if (
+            equal != len(salt.pillars)
+            or not is_right
+            or f"{args.minions:,} changed" not in (folder / "diff").read_text()
+        ):
+            sys.exit("an answer is wrong")
 
-    equal = sum(answers.get(minion) == json.dumps(pillar) for minion, pillar in expected.items())
-    ratio = salt_cpu / statistics.median(runs)
-    print(f"answers  {equal} of {len(expected)} sampled equal Salt's; pillard compiled {len(answers)}")
-    print(f"Salt     {salt_cpu * 1e3:.1f} ms of CPU a minion")
-    print(
-        f"pillard  {statistics.median(runs) * 1e3:.3f} ms of CPU a minion "
-        f"(median of {PILLARD_RUNS} runs, {min(runs) * 1e3:.3f} to {max(runs) * 1e3:.3f})"
+    for what in rounds[0]:
+        times = [it[what] * 1e3 for it in rounds]
+        print(f"{what:16} {median(times):9.3f} ms ({min(times):.3f} to {max(times):.3f})")
+
+    def ratio(what: str, peer: str) -> float:
+        return median(it[what] / it[peer] for it in rounds)
+
+    conclude(
+        {
+            "CPU a minion in compile --all: 1/1000 of Salt's": ratio("--all, a minion", "Salt, a minion")
+            * 1000,
+            "compile of one minion: 1/20 of Salt's": ratio("one minion", "Salt, a minion") * 20,
+            "diff of one file: twice compile --all": ratio("diff, wall", "--all, wall") / 2,
+        }
     )
-    print(f"ratio    1/{ratio:.0f} of Salt's; the aim is 1/{AIM}")
-    sys.exit(equal != len(expected) or len(answers) != args.minions or ratio < AIM)
 
 
 if __name__ == "__main__":

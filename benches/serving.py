@@ -1,6 +1,7 @@
 """A running `pillard serve` on the fleet, for a benchmark."""
 
 import contextlib
+import http.client
 import os
 import re
 import subprocess
@@ -18,12 +19,48 @@ class Server:
     address: str
 
     def cpu_seconds(self) -> float:
-        user, system = Path(f"/proc/{self.pid}/stat").read_text().rpartition(")")[2].split()[11:13]
-        return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+        # The id of a process's CPU clock, as clock_getcpuclockid gives it on Linux.
+        return time.clock_gettime(~self.pid << 3 | 2)
 
-    def mebibytes(self) -> float:
-        return (
-            int(Path(f"/proc/{self.pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 2**20
+    def mebibytes(self, field: str = "VmRSS") -> float:
+        return int(re.findall(rf"{field}:\s*(\d+)", Path(f"/proc/{self.pid}/status").read_text())[0]) / 1024
+
+    def await_rest(self, seconds: float = 0.05) -> float:
+        """Gives the time at which it last used more than a tenth of a core."""
+        while True:
+            now, used = time.perf_counter(), self.cpu_seconds()
+            time.sleep(seconds)
+            if self.cpu_seconds() - used < seconds / 10:
+                return now
+
+
+class Reader:
+    """One connection, which revalidates as an agent does."""
+
+    def __init__(self, server: Server) -> None:
+        self.connection = http.client.HTTPConnection(server.address)
+        self.etags: dict[str, str] = {}
+
+    def get(self, path: str) -> bytes:
+        """Nothing for a 304."""
+        self.connection.request("GET", path, headers={"If-None-Match": self.etags.get(path, '""')})
+        answer = self.connection.getresponse()
+        body, self.etags[path] = answer.read(), answer.headers.get("ETag", '""')
+        if answer.status not in (200, 304):
+            sys.exit(f"{path}: {body!r}")
+        return body
+
+    def read(self, minion: str, expected: str = "") -> float:
+        """Gives the seconds that it took."""
+        started = time.perf_counter()
+        body, ended = self.get(f"/minions/{minion}/pillar"), time.perf_counter()
+        if expected.encode() not in body:
+            sys.exit(f"the pillar of {minion} lacks {expected}")
+        return ended - started
+
+    def compiles(self) -> int:
+        return int(
+            re.findall(r"^pillard_compiles_total (\d+)", self.get("/metrics").decode(), re.MULTILINE)[0]
         )
 
 

@@ -20,7 +20,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import fleet
-from authentication import SECRET, token
+from revalidation import SECRET, token
 from salt_site import MAKE_CERTIFICATE, eventually
 from serving import Server, serving
 

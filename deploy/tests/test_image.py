@@ -20,7 +20,7 @@ def serve(network, site, *options):
 
 @pytest.mark.parametrize("image", [PILLARD, WITH_SALT])
 def test_it_is_not_root_and_has_no_compiler(images, image):
-    script = "id -u; command -v cc rustc python3 || true"
+    script = "id -u; for program in cc rustc python3; do command -v $program || true; done"
     found = docker("run", "--rm", "--entrypoint=sh", image, "-c", script).split()
     assert found == ["10001", "/usr/bin/python3"][: 1 + (image == WITH_SALT)]
 

@@ -85,7 +85,7 @@ pub fn run(args: &Args) -> Result<(), Refused> {
         };
         let texts = (batch.iter().zip(results))
             .filter_map(|(world, result)| report.note(args.all.then_some(&world.grains.id), result));
-        if !progress.aside(|| print_data(texts.collect::<String>()))? {
+        if !progress.aside(|| print_data(texts.collect::<Vec<_>>().concat()))? {
             break;
         }
         progress.advance(batch.len());

@@ -63,22 +63,32 @@ fn wake(fleet: &Weak<Fleet>) {
 }
 
 fn recompile(fleet: &Weak<Fleet>) {
-    let (mut done, mut logged, mut next) = (None, Vec::new(), 0);
+    let (mut last, mut logged, mut next) = (None::<Arc<Snapshot>>, Vec::new(), 0);
+    let mut was_overtaken = false;
     while let Some(fleet) = fleet.upgrade() {
-        let Some(snapshot) = fleet.source().wait_for_other_than(done, Duration::from_secs(1)) else {
+        let done = last.as_ref().map(|last| last.generation);
+        let Some(snapshot) = fleet.source().wait_for_other_than(done, TICK) else {
+            let late = fleet.pillars.readers.lock().take_late();
+            late.iter().for_each(|id| fleet.revisit_if_compiled(id));
             continue;
         };
-        done = Some(snapshot.generation);
         log_new_problems(&fleet, &snapshot, &mut logged);
+        let earlier = last.replace(snapshot.clone()).filter(|_| !was_overtaken);
+        let changed = earlier.and_then(|earlier| snapshot.files_changed_since(&earlier));
+        let affected = fleet.pillars.readers.lock().affected(changed.as_ref(), snapshot.generation);
+        if let Some(ids) = affected {
+            ids.iter().for_each(|id| fleet.revisit_if_compiled(id));
+            continue;
+        }
         // It goes on where the last round was overtaken, so that constant edits starve no minion.
         let requests = fleet.all_requests(&snapshot);
-        for _ in 0..requests.len() {
+        was_overtaken = (0..requests.len()).any(|_| {
             next = (next + 1) % requests.len();
             fleet.revisit(&requests[next], &snapshot);
-            if fleet.source().latest().generation != snapshot.generation {
-                break;
-            }
-        }
+            // A read that wants this core gets it now, and not at the end of a time slice.
+            thread::yield_now();
+            fleet.source().latest().generation != snapshot.generation
+        });
     }
 }
 

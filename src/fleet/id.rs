@@ -17,7 +17,9 @@ impl FromStr for MinionId {
     type Err = InvalidId;
 
     fn from_str(id: &str) -> Result<Self, InvalidId> {
-        let is_forbidden = |c: char| c.is_control() || "/\\*?[]".contains(c) || LINE_BREAKS.contains(&c);
+        let is_forbidden = |c: char| {
+            c.is_control() || matches!(c, '/' | '\\' | '*' | '?' | '[' | ']') || LINE_BREAKS.contains(&c)
+        };
         let is_valid = (1..=255).contains(&id.len())
             && !id.starts_with('.')
             && !id.contains("..")

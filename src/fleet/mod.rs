@@ -5,6 +5,7 @@ mod events;
 mod id;
 mod pillars;
 mod read;
+mod readers;
 mod remotes;
 mod report_files;
 mod reporting;

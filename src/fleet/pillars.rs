@@ -1,6 +1,7 @@
 //! Compiled pillars, each kept for as long as what it read stays the same.
 
 use std::collections::{HashSet, VecDeque};
+use std::convert::Infallible;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
@@ -11,12 +12,13 @@ use parking_lot::Mutex;
 
 use super::MinionId;
 use super::events::Followers;
+use super::readers::Readers;
 use super::reports::Digest;
-use crate::inputs::{Environments, GrainChoice, Record, World};
+use crate::inputs::{Environments, GrainChoice, Read, Record, World};
 use crate::meter::Turns;
 use crate::pillar::{self, Refusal};
 use crate::render::Renderer;
-use crate::value::{Diagnostic, Fingerprint, Value};
+use crate::value::{Diagnostic, Fingerprint, Sharing, Value};
 
 const MAX_PILLARS: u64 = 250_000;
 
@@ -88,12 +90,16 @@ struct Slot {
 }
 
 pub struct Pillars {
-    slots: Cache<Variant, Arc<Slot>, foldhash::fast::RandomState>,
+    slots: quick_cache::sync::Cache<Variant, Arc<Slot>>,
     /// Oldest first.
     other_variants: Cache<MinionId, Arc<Mutex<VecDeque<Variant>>>>,
     compiling: Turns<MinionId>,
     /// Most minions have the same, and so share one list.
     choices: Cache<Arc<[GrainChoice]>, Arc<[GrainChoice]>>,
+    /// Likewise for what they have read, and for the mappings that merging has made.
+    reads: quick_cache::sync::Cache<Arc<Read>, Arc<Read>>,
+    sharing: Sharing,
+    pub(super) readers: Mutex<Readers>,
     volatile_ttl: Duration,
     pub renderer: Arc<Renderer>,
     pub(super) followers: Followers,
@@ -104,16 +110,17 @@ pub struct Pillars {
 
 impl Pillars {
     pub fn new(volatile_ttl: Duration) -> Self {
-        let slots =
-            Cache::builder().max_capacity(MAX_PILLARS).eviction_policy(moka::policy::EvictionPolicy::lru());
         Self {
-            slots: slots.build_with_hasher(Default::default()),
+            slots: quick_cache::sync::Cache::new(MAX_PILLARS as usize),
             other_variants: Cache::builder()
                 .max_capacity(MAX_PILLARS)
                 .eviction_policy(moka::policy::EvictionPolicy::lru())
                 .build(),
             compiling: Turns::new(COMPILES_PER_MINION),
             choices: Cache::new(1024),
+            reads: quick_cache::sync::Cache::new(8192),
+            sharing: Sharing::default(),
+            readers: Mutex::default(),
             volatile_ttl,
             renderer: pillar::new_renderer(),
             followers: Followers::default(),
@@ -163,6 +170,9 @@ impl Pillars {
         };
         if last.as_ref().is_none_or(|last| last.0.generation <= moment.generation) {
             slot.checked.store(Some(Arc::new((moment, pillar.clone()))));
+            if last.as_ref().is_none_or(|last| !Arc::ptr_eq(&last.1, &pillar)) {
+                self.readers.lock().note(&variant.id, &pillar.record, moment.generation);
+            }
             let is_news = || match last.as_deref() {
                 Some((_, last)) => pillar.differs_from(last, world),
                 // A minion that has become known, and not just another way of asking.
@@ -187,7 +197,7 @@ impl Pillars {
     }
 
     pub fn variants(&self) -> impl Iterator<Item = Variant> {
-        self.slots.iter().map(|(variant, _)| (*variant).clone()).filter(|variant| !variant.is_without_report)
+        self.slots.iter().map(|(variant, _)| variant).filter(|variant| !variant.is_without_report)
     }
 
     /// How many minions' last pillars did not compile, and how many lacked grains.
@@ -211,7 +221,7 @@ impl Pillars {
     }
 
     pub fn forget(&self, id: &MinionId) {
-        self.variants_of(id).iter().for_each(|variant| self.slots.invalidate(variant));
+        self.variants_of(id).iter().for_each(|variant| drop(self.slots.remove(variant)));
         self.other_variants.invalidate(id);
     }
 
@@ -220,17 +230,21 @@ impl Pillars {
     }
 
     fn slot(&self, variant: &Variant) -> Arc<Slot> {
-        let slot = self.slots.entry_by_ref(variant).or_default();
-        if slot.is_fresh() && !variant.is_default() {
+        let mut is_new = false;
+        let Ok(slot) = self.slots.get_or_insert_with(variant, || {
+            is_new = true;
+            Ok::<_, Infallible>(Arc::default())
+        });
+        if is_new && !variant.is_default() {
             let others = self.other_variants.get_with_by_ref(&variant.id, Arc::default);
             let mut others = others.lock();
             others.retain(|other| other != variant);
             others.push_back(variant.clone());
             if others.len() > MAX_OTHER_VARIANTS {
-                others.pop_front().inspect(|oldest| self.slots.invalidate(oldest));
+                others.pop_front().inspect(|oldest| drop(self.slots.remove(oldest)));
             }
         }
-        slot.into_value()
+        slot
     }
 
     fn has_expired(&self, pillar: &Pillar) -> bool {
@@ -246,6 +260,11 @@ impl Pillars {
         let mut compiled = pillar::compile(world, &self.renderer);
         let choices = &mut compiled.record.choices;
         *choices = self.choices.get_with_by_ref(choices, || choices.clone());
+        compiled.record.share_reads(&|read| match self.reads.get(read) {
+            Some(known) => *read = known,
+            None => self.reads.insert(read.clone(), read.clone()),
+        });
+        compiled.pillar.iter_mut().for_each(|data| self.sharing.share_all(data));
         let data = match compiled.pillar {
             _ if !compiled.record.unknown_grains.is_empty() => {
                 Err(Refusal::GrainsRequired(compiled.record.unknown_grains.clone()))

@@ -170,6 +170,16 @@ impl Fleet {
         }
     }
 
+    /// Does not bring back one that has been deleted.
+    pub(super) fn revisit_if_compiled(&self, id: &MinionId) {
+        let snapshot = self.source().latest();
+        let is_compiled =
+            |variant: &Variant| !variant.is_without_report && self.pillars.last(variant).is_some();
+        for variant in self.pillars.variants_of(id).into_iter().filter(is_compiled) {
+            self.revisit(&variant.into(), &snapshot);
+        }
+    }
+
     /// A request for each known minion, and for each other pillar that has been asked for.
     pub(super) fn all_requests(&self, snapshot: &Snapshot) -> Vec<Request> {
         let known = self.known_ids(snapshot).into_iter().map(Variant::default_of);

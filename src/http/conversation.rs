@@ -25,10 +25,10 @@ use hyper_util::service::TowerToHyperService;
 use parking_lot::Mutex;
 use tokio::io::{AsyncReadExt, ReadHalf, WriteHalf, join, split};
 
-use super::App;
 use super::connections::{Connection, Phase};
 use super::listener::Stream;
 use super::tally::Kind;
+use super::{App, shortcut};
 
 const MAX_HEAD_BYTES: usize = 64 << 10;
 
@@ -138,7 +138,10 @@ async fn answer(
     let (method, version) = (request.method().clone(), request.version());
     let options: Vec<_> = request.headers().get_all(CONNECTION).iter().cloned().collect();
     let (kind, started) = (Kind::of(&request), Instant::now());
-    let Ok(response) = router.call(request).await;
+    let response = match shortcut::minion_read_by(&request) {
+        Some(id) => shortcut::read(app, id, request).await.into_response(),
+        None => router.call(request).await.into_response(),
+    };
     let Some(answer) = response.extensions().get::<Later>().and_then(|later| later.0.lock().take()) else {
         app.tally.count(kind, &response, Some(started));
         return response;

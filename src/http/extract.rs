@@ -1,8 +1,8 @@
 //! Parts of a request, with a problem for each that is malformed.
 
 use axum::extract::{FromRequestParts, Path, Query};
-use axum::http::HeaderMap;
 use axum::http::request::Parts;
+use axum::http::{HeaderMap, Uri};
 use serde::de::DeserializeOwned;
 
 use super::problem::Problem;
@@ -31,8 +31,14 @@ impl<T: DeserializeOwned, S: Send + Sync> FromRequestParts<S> for Parameters<T> 
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Problem> {
-        let Query(parameters) = Query::try_from_uri(&parts.uri)
-            .map_err(|rejection| Problem::bad_request(rejection.body_text()))?;
+        Self::of(&parts.uri)
+    }
+}
+
+impl<T: DeserializeOwned> Parameters<T> {
+    pub fn of(uri: &Uri) -> Result<Self, Problem> {
+        let Query(parameters) =
+            Query::try_from_uri(uri).map_err(|rejection| Problem::bad_request(rejection.body_text()))?;
         Ok(Self(parameters))
     }
 }

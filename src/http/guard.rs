@@ -37,13 +37,7 @@ impl FromRequestParts<Arc<App>> for Own {
     async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Problem> {
         let pass = Pass::authenticate(&parts.headers, parts.uri.path(), app).await?;
         let Id(id) = Id::from_request_parts(parts, app).await?;
-        if !pass.caller.may_act_for(&id) {
-            return Err(pass.forbid(
-                app,
-                parts.uri.path(),
-                "this token is another minion's; use this minion's own, or a master's",
-            ));
-        }
+        pass.check_minion(app, parts.uri.path(), &id)?;
         parts.extensions.insert::<MinionId>(id);
         parts.extensions.insert(pass);
         Ok(Self)
@@ -107,6 +101,11 @@ impl Pass {
         let now = UNIX_EPOCH.elapsed().unwrap_or_default();
         self.expires
             .map_or(Duration::MAX, |last| Duration::from_secs(last.saturating_add(1)).saturating_sub(now))
+    }
+
+    pub fn check_minion(&self, app: &App, path: &str, id: &MinionId) -> Result<(), Problem> {
+        let why = "this token is another minion's; use this minion's own, or a master's";
+        if self.caller.may_act_for(id) { Ok(()) } else { Err(self.forbid(app, path, why)) }
     }
 
     pub fn check_environments(&self, app: &App, request: &Request) -> Result<(), Problem> {

@@ -22,6 +22,7 @@ mod problem;
 mod reading;
 mod refusal;
 mod server;
+mod shortcut;
 mod spec;
 mod status;
 mod tally;

@@ -24,7 +24,7 @@ use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::os::unix::fs::PermissionsExt;
 use std::rc::Rc;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use indexmap::{IndexMap, IndexSet};
 
@@ -38,7 +38,7 @@ pub use self::own_words::Use;
 use self::python::Session;
 use self::question::Answer;
 pub use self::question::{Data, Question};
-pub use self::record::Record;
+pub use self::record::{Read, Record};
 pub use self::trace::{Beaten, Given, Outcome, Since, TargetUse, Trace};
 pub use self::volatile::Fleeting;
 pub use self::world::{Host, World};
@@ -81,6 +81,8 @@ pub struct Render {
     line: Option<u32>,
     /// `None` once it has done something that a replay would not repeat.
     pub reads: Option<Reads>,
+    /// The lifelines of the files that it has read.
+    pub files: Vec<Weak<()>>,
     pub warnings: IndexSet<Diagnostic, foldhash::fast::RandomState>,
     has_had_effects: bool,
 }
@@ -271,7 +273,11 @@ impl Inputs {
         choices.dedup();
         Record {
             basis: self.world.basis(),
-            reads: state.of_compile.iter().map(|(question, answer)| (question.clone(), *answer)).collect(),
+            reads: state
+                .of_compile
+                .iter()
+                .map(|(question, answer)| Arc::new((question.clone(), *answer)))
+                .collect(),
             git,
             second,
             unknown_grains: unknown_grains.into_iter().collect(),
@@ -285,10 +291,20 @@ impl Inputs {
         let (answer, fingerprint) = match written {
             Some(answer) => with_fingerprint(Ok(answer)),
             None => {
-                let (mut answer, fingerprint) = with_fingerprint(self.ask_world(&question));
+                let mut answer = self.ask_world(&question);
                 self.note_if_withheld(&answer);
                 let mut state = self.state.borrow_mut();
-                state.of_compile.insert(question.clone(), fingerprint);
+                // A top file asks for the same grain at each target. Only a path's answer can change meanwhile.
+                let known = state
+                    .of_compile
+                    .get(&question)
+                    .copied()
+                    .filter(|_| !matches!(question, Question::Path(..)));
+                let fingerprint = known.unwrap_or_else(|| {
+                    let fingerprint = Fingerprint::of(&answer);
+                    state.of_compile.insert(question.clone(), fingerprint);
+                    fingerprint
+                });
                 state.unknown_grains.extend(match (&question, &answer) {
                     (Question::Key(_, name), Ok(Answer::Unknown)) => Some(name.clone()),
                     (_, Ok(Answer::Partial(_))) => Some(ALL_GRAINS.into()),
@@ -306,8 +322,11 @@ impl Inputs {
             trace.borrow_mut().note_answer(&question, answer, &self.world);
         }
         answer.iter().for_each(|answer| state.written.note_given(&question, answer));
-        if let Some(reads) = &mut state.render.reads {
-            reads.insert(question, fingerprint);
+        if let Some(reads) = &mut state.render.reads
+            && reads.insert(question, fingerprint).is_none()
+            && let Ok(Answer::File(file)) = &answer
+        {
+            state.render.files.push(file.lifeline());
         }
         (answer, fingerprint)
     }

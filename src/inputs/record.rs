@@ -12,9 +12,12 @@ use crate::pattern::glob;
 use crate::source::{ChangedFiles, Place, is_within};
 use crate::value::{Fingerprint, Text};
 
+/// A question, and its answer then.
+pub type Read = (Question, Fingerprint);
+
 pub struct Record {
     pub(super) basis: (Fingerprint, Option<Fingerprint>),
-    pub(super) reads: Box<[(Question, Fingerprint)]>,
+    pub(super) reads: Box<[Arc<Read>]>,
     pub(super) git: Vec<GitRecord>,
     /// The pillars that `pillar.items()` compiled.
     pub(super) second: Vec<(Environments, Record)>,
@@ -31,7 +34,7 @@ impl Record {
     /// Whether a compile in `world` would read just the same, volatile inputs aside.
     pub fn holds_in(&self, world: &World) -> bool {
         self.basis == world.basis()
-            && self.reads.iter().all(|(question, answer)| Fingerprint::of(world.answer(question)) == *answer)
+            && self.reads.iter().all(|read| Fingerprint::of(world.answer(&read.0)) == read.1)
             && self.second.iter().all(|(envs, record)| record.holds_in(&world.second(envs.clone())))
             && self.git.iter().all(|(entry, remotes)| {
                 let holds = |(world, (env, record)): (&World, &(Text, Self))| {
@@ -45,17 +48,30 @@ impl Record {
 
     /// A test that is far cheaper than [`Record::holds_in`], and errs towards yes.
     pub fn may_have_read(&self, changed: &ChangedFiles) -> bool {
-        let of_remotes = self.git.iter().flat_map(|(_, remotes)| remotes).map(|(_, record)| record);
-        self.reads.iter().any(|(question, _)| match question {
+        self.questions().any(|question| match question {
             Question::File { path, .. } => changed.paths.contains(path.as_str()),
             Question::SlsNames { pattern, .. } => {
                 changed.sls_names.iter().any(|name| glob::matches(pattern, name))
             }
             Question::Path(..) => true,
             Question::Key(..) | Question::Whole(_) | Question::Plugins => false,
-        }) || of_remotes
-            .chain(self.second.iter().map(|(_, record)| record))
-            .any(|inner| inner.may_have_read(changed))
+        })
+    }
+
+    /// Its own, and those of the compiles inside it.
+    pub fn questions(&self) -> Box<dyn Iterator<Item = &Question> + '_> {
+        let of_remotes = self.git.iter().flat_map(|(_, remotes)| remotes).map(|(_, record)| record);
+        let inner = of_remotes.chain(self.second.iter().map(|(_, record)| record)).flat_map(Self::questions);
+        Box::new(self.reads.iter().map(|read| &read.0).chain(inner))
+    }
+
+    /// Most reads are the same for many minions, which can then keep one copy.
+    pub fn share_reads(&mut self, share: &impl Fn(&mut Arc<Read>)) {
+        self.reads.iter_mut().for_each(share);
+        self.git
+            .iter_mut()
+            .flat_map(|(_, remotes)| remotes)
+            .for_each(|(_, record)| record.share_reads(share));
     }
 
     /// Whether a change at `place` could change an answer.
@@ -66,15 +82,15 @@ impl Record {
         };
         let of_remotes = self.git.iter().flat_map(|(_, remotes)| remotes).map(|(_, record)| record);
         place.subject.extent.is_configuration()
-            || self.reads.iter().any(|(question, _)| match question {
+            || self.reads.iter().any(|read| match &read.0 {
                 Question::File { env, path } => is_within(path, &place.path) && is_in(env),
                 Question::SlsNames { env, pattern } => place.may_hold_sls(pattern) && is_in(env),
-                _ => is_about_the_host(question, place, world),
+                question => is_about_the_host(question, place, world),
             })
             || self.second.iter().any(|(envs, record)| record.depends_on(place, &world.second(envs.clone())))
             || of_remotes
                 .flat_map(|record| &record.reads)
-                .any(|(question, _)| is_about_the_host(question, place, world))
+                .any(|read| is_about_the_host(&read.0, place, world))
     }
 }
 

@@ -3,6 +3,8 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
+use smol_str::ToSmolStr;
+
 use super::functions::{Salt, traverse_function};
 use super::python::{Backing, Dict, Obj, Result};
 use super::{Job, Renderer, Role};
@@ -134,7 +136,7 @@ impl Context {
                 ("proxy", Obj::Dict(Dict::new())),
             ]
         };
-        let own = own.iter().map(|(name, value)| Ok((name.to_string().into(), Obj::thaw(value)?)));
+        let own = own.iter().map(|(name, value)| Ok((name.to_smolstr(), Obj::thaw(value)?)));
         shared.into_iter().map(|(name, value)| Ok((name.into(), value))).chain(own).collect()
     }
 

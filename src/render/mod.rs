@@ -8,18 +8,17 @@ mod functions;
 mod globals;
 mod gpg;
 mod jinja;
+mod perishable;
 mod pipeline;
 mod predicates;
 mod python;
 
 use std::rc::Rc;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::time::Duration;
-
-use moka::sync::Cache;
+use std::sync::{Arc, Weak};
 
 pub use self::gpg::decrypt_tree;
+use self::perishable::{Item, Perishable};
 pub use self::pipeline::apply_renderer;
 use self::python::budget;
 use crate::inputs::{Inputs, Question};
@@ -78,13 +77,17 @@ pub type Compile = fn(&Rc<Inputs>, &Arc<Renderer>) -> Result<Arc<Map>, Diagnosti
 /// A render is deterministic, so its first question depends on the job alone, and each later one on
 /// the answers so far. The memo is that decision tree: a step's key hashes the job and those answers.
 pub struct Renderer {
-    memo: Cache<Fingerprint, Step>,
+    memo: Perishable<Arc<Memo>>,
     renders: AtomicU64,
     memo_hits: AtomicU64,
     compile: Compile,
 }
 
-#[derive(Clone)]
+struct Memo {
+    step: Step,
+    files: Arc<[Weak<()>]>,
+}
+
 enum Step {
     Ask(Question),
     Done(Rendered),
@@ -101,20 +104,11 @@ pub struct Rendered {
 /// The most that the files of one pillar may give, by [`Value::weight`].
 pub const MAX_PILLAR_BYTES: usize = 256 << 20;
 
-/// The size of the memo, by [`Step::weight`].
 const MEMO_BYTES: u64 = 128 << 20;
-
-/// Renders of a file's old versions are never asked for again, and go after this long.
-const MEMO_IDLE: Duration = Duration::from_secs(3600);
 
 impl Renderer {
     pub fn new(compile: Compile) -> Arc<Self> {
-        let memo = Cache::builder()
-            .max_capacity(MEMO_BYTES)
-            .time_to_idle(MEMO_IDLE)
-            .weigher(|_, step: &Step| step.weight());
-        // Steps for old versions of a file must make way for new ones, however popular they were.
-        let memo = memo.eviction_policy(moka::policy::EvictionPolicy::lru()).build();
+        let memo = Perishable::new(MEMO_BYTES);
         Arc::new(Self { memo, renders: AtomicU64::new(0), memo_hits: AtomicU64::new(0), compile })
     }
 
@@ -123,12 +117,12 @@ impl Renderer {
         let first =
             Fingerprint::of((job.file, job.env, job.sls, Exactly(&defaults), job.role, inputs.basis()));
         let (mut key, start) = (first, inputs.mark());
-        while let Some(step) = self.memo.get(&key) {
-            match step {
-                Step::Ask(question) => key = Fingerprint::of((key, inputs.replay(&question))),
+        while let Some(memo) = self.memo.get(&key) {
+            match &memo.step {
+                Step::Ask(question) => key = Fingerprint::of((key, inputs.replay(question))),
                 Step::Done(rendered) => {
                     self.memo_hits.fetch_add(1, Relaxed);
-                    return rendered;
+                    return rendered.clone();
                 }
             }
         }
@@ -140,11 +134,13 @@ impl Renderer {
         let weight = data.as_ref().map_or(0, |data| data.weight(MAX_PILLAR_BYTES));
         let rendered = Rendered { data, weight, warnings: render.warnings.into_iter().collect() };
         if let Some(reads) = render.reads.filter(|reads| !reads.keys().any(Question::is_personal)) {
+            let files: Arc<[_]> = render.files.into_iter().chain([job.file.lifeline()]).collect();
+            let remember = |key, step| self.memo.insert(key, Arc::new(Memo { step, files: files.clone() }));
             let last = reads.into_iter().fold(first, |key, (question, answer)| {
-                self.memo.insert(key, Step::Ask(question));
+                remember(key, Step::Ask(question));
                 Fingerprint::of((key, answer))
             });
-            self.memo.insert(last, Step::Done(rendered.clone()));
+            remember(last, Step::Done(rendered.clone()));
         }
         rendered
     }
@@ -159,11 +155,14 @@ impl Renderer {
     }
 }
 
-impl Step {
-    /// About the bytes of memory that it takes.
-    fn weight(&self) -> u32 {
-        let data = if let Self::Done(rendered) = self { rendered.weight } else { 0 };
-        u32::try_from(256 + data).unwrap_or(u32::MAX)
+impl Item for Arc<Memo> {
+    fn bytes(&self) -> u32 {
+        let data = if let Step::Done(rendered) = &self.step { rendered.weight } else { 0 };
+        u32::try_from(512 + data).unwrap_or(u32::MAX)
+    }
+
+    fn lifelines(&self) -> &[Weak<()>] {
+        &self.files
     }
 }
 

@@ -192,7 +192,7 @@ impl Pipeline<'_> {
             if self.job.sls.is_empty() { &settings.top_jinja_options } else { &settings.sls_jinja_options };
         let rendered = budget::allowing_undefined(settings.allow_undefined || context.is_stack(), || {
             let variables = [&context.variables(self.job)?, self.keywords].concat();
-            let output = jinja::render(text, &self.job.file.name, options, &context, variables)?;
+            let output = jinja::render(text, self.job.file, options, &context, variables)?;
             context.keep_changes().map(|()| output)
         });
         rendered

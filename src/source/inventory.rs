@@ -6,7 +6,7 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 
 use super::tree::File;
-use crate::value::{Diagnostic, FileName, Fingerprint, Map, Text, Value, decode_text, json, yaml};
+use crate::value::{Diagnostic, FileName, Fingerprint, Map, Text, Value, borrow_text, json, yaml};
 
 #[derive(Debug, Default)]
 pub struct Inventory {
@@ -47,8 +47,8 @@ pub fn read_grains(path: &Path) -> Result<Arc<Map>, Diagnostic> {
 
 /// A JSON file if its name says so, else YAML. `shape` says what its mapping should hold.
 fn read_mapping(file: &File, shape: &str) -> Result<Arc<Map>, Diagnostic> {
-    let load = if file.name.path.ends_with(".json") { json::load } else { yaml::load };
-    let loaded = decode_text(&file.bytes).and_then(|text| load(&text, &|line| Some(file.name.line(line))));
+    let load = if file.name.path.ends_with(".json") { json::load_records } else { yaml::load };
+    let loaded = borrow_text(&file.bytes).and_then(|text| load(&text, &|line| Some(file.name.line(line))));
     match loaded.map_err(|error| error.in_file(&file.name))? {
         Value::Map(map) => Ok(map),
         Value::Null => Ok(Arc::default()),

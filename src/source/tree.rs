@@ -1,9 +1,10 @@
 //! An immutable copy of a file or folder.
 
 use std::fmt;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 
 use imbl::OrdMap;
+use imbl::ordmap::DiffItem;
 
 use crate::pattern::glob;
 use crate::value::{Diagnostic, FileName, Fingerprint, Text};
@@ -19,12 +20,18 @@ pub struct File {
     pub bytes: Arc<[u8]>,
     /// Of the name and the bytes.
     pub fingerprint: Fingerprint,
+    lifeline: Arc<()>,
 }
 
 impl File {
     pub fn new(name: Arc<FileName>, bytes: Vec<u8>) -> Self {
         let fingerprint = Fingerprint::of((&name, Fingerprint::of_bytes(&bytes)));
-        Self { name, bytes: bytes.into(), fingerprint }
+        Self { name, bytes: bytes.into(), fingerprint, lifeline: Arc::default() }
+    }
+
+    /// It lasts for as long as some snapshot has this version of the file.
+    pub fn lifeline(&self) -> Weak<()> {
+        Arc::downgrade(&self.lifeline)
     }
 
     /// `a.b`, if it is `a/b.sls` or `a/b/init.sls` in its root.
@@ -132,7 +139,7 @@ pub fn may_hold_sls(path: &str, pattern: &str) -> bool {
 #[derive(Debug, Default)]
 pub struct Tree {
     pub(super) nodes: Nodes,
-    sls_files: OnceLock<Vec<SlsFile>>,
+    sls_files: OnceLock<Arc<[SlsFile]>>,
     unreadable: OnceLock<Vec<(String, Arc<Diagnostic>)>>,
     fingerprint: OnceLock<Fingerprint>,
     top_listing: OnceLock<Result<Arc<Listing>, Diagnostic>>,
@@ -148,6 +155,25 @@ pub struct SlsFile {
 impl Tree {
     pub(super) fn new(nodes: Nodes) -> Self {
         Self { nodes, ..Self::default() }
+    }
+
+    /// Its next version. Where files have only been edited, the cost does not grow with the tree.
+    pub(super) fn followed_by(&self, nodes: Nodes) -> Self {
+        let edits = self.nodes.diff(&nodes).map(|difference| match difference {
+            DiffItem::Update { old: (_, old @ Node::File(_)), new: (_, new @ Node::File(_)) } => {
+                Some([old, new].map(Fingerprint::of))
+            }
+            _ => None,
+        });
+        let Some(edits) = edits.collect::<Option<Vec<_>>>() else { return Self::new(nodes) };
+        let fingerprint =
+            self.fingerprint.get().map(|old| edits.into_iter().flatten().fold(*old, Fingerprint::toggled));
+        Self {
+            sls_files: self.sls_files.clone(),
+            unreadable: self.unreadable.clone(),
+            fingerprint: fingerprint.map(OnceLock::from).unwrap_or_default(),
+            ..Self::new(nodes)
+        }
     }
 
     /// The node at the top, if the file or folder exists.
@@ -206,7 +232,7 @@ impl Tree {
                 self.nodes.iter().filter(|(_, node)| matches!(node, Node::File(_) | Node::Unreadable(_)));
             let mut files: Vec<_> = files.filter_map(|(path, _)| SlsFile::at(path)).collect();
             files.sort();
-            files
+            files.into()
         });
         let first = all.partition_point(|file| file.name.as_str() < prefix);
         all[first..].iter().take_while(move |file| file.name.starts_with(prefix))
@@ -224,11 +250,11 @@ impl Tree {
         all.iter().map(|(path, error)| (path.as_str(), &**error))
     }
 
+    /// Names the content. Nothing but people compares it, so it need not resist forgery.
     pub fn fingerprint(&self) -> Fingerprint {
         let is_content = |node: &&Node| matches!(node, Node::File(_) | Node::Unreadable(_));
-        *self
-            .fingerprint
-            .get_or_init(|| Fingerprint::of(self.nodes.values().filter(is_content).collect::<Vec<_>>()))
+        let members = self.nodes.values().filter(is_content).map(Fingerprint::of);
+        *self.fingerprint.get_or_init(|| members.fold(Fingerprint::of(()), Fingerprint::toggled))
     }
 }
 

@@ -104,7 +104,8 @@ impl Parser<'_> {
         };
         let parsed = match matcher {
             "grain" | "grain_pcre" | "pillar" | "pillar_pcre" | "pillar_exact"
-                if [delimiter, ":"].iter().any(|it| text.matches(it).nth(MAX_STEPS).is_some()) =>
+                if text.len() > MAX_STEPS
+                    && [delimiter, ":"].iter().any(|it| text.matches(it).nth(MAX_STEPS).is_some()) =>
             {
                 return Err(format!(
                     "the target has more than {MAX_STEPS} steps, which no data is deep enough for; shorten it"

@@ -1,5 +1,7 @@
 //! Grain and pillar targets such as `os:Debian`, where any delimiter may be the one before the value.
 
+use smol_str::StrExt;
+
 use crate::inputs::{Data, Inputs};
 use crate::meter;
 use crate::pattern::glob;
@@ -22,7 +24,7 @@ pub(super) struct SubdictPattern {
 
 impl SubdictPattern {
     pub fn new(data: Data, text: &str, delimiter: &str, comparison: Comparison) -> Result<Self, String> {
-        if !text.contains(delimiter) {
+        if split_first(text, delimiter).is_none() {
             return Err(format!("`{text}` has no value to compare; write it as `name{delimiter}value`"));
         }
         let is_valid = |(_, pattern): (&str, &str)| Regex::matches_start(&pattern.to_lowercase(), "").is_ok();
@@ -34,14 +36,25 @@ impl SubdictPattern {
 
     pub fn matches(&self, minion: &Inputs) -> bool {
         // Only the first step's key is read, so that the other grains are not inputs.
-        let first = self.text.split(self.delimiter.as_str()).next().unwrap_or_default();
+        let Some((first, rest)) = split_first(&self.text, &self.delimiter) else { return false };
         let data = if first == "*" || lookup::typed_key(first).is_some() {
             minion.for_matching(self.data, None)
         } else {
-            minion.for_matching(self.data, Some(first)).map(|value| Map::from_iter([(first, value)]).into())
+            match minion.for_matching(self.data, Some(first)) {
+                // The commonest target by far, and one that can be split only here.
+                Some(text @ Value::Str(_)) if self.delimiter.len() == 1 => {
+                    return self.comparison.accepts(&text, rest);
+                }
+                found => found.map(|value| Map::from_iter([(first, value)]).into()),
+            }
         };
         data.is_some_and(|data| self.comparison.in_tree(&data, &self.text, &self.delimiter))
     }
+}
+
+/// Searching for a character takes no set-up, as searching for text does.
+fn split_first<'a>(text: &'a str, delimiter: &str) -> Option<(&'a str, &'a str)> {
+    if delimiter == ":" { text.split_once(':') } else { text.split_once(delimiter) }
 }
 
 /// Each way to split a target into a key and a pattern, longest key first.
@@ -85,11 +98,17 @@ impl Comparison {
     }
 
     fn accepts(self, value: &Value, pattern: &str) -> bool {
-        let (text, pattern) = (value.to_string().to_lowercase(), pattern.to_lowercase());
+        let text = value.as_str().map_or_else(|| lowered(&value.to_string()), lowered);
+        let pattern = lowered(pattern);
         match self {
             Self::Glob => glob::matches(&pattern, &text),
             Self::Regex => Regex::matches_start(&pattern, &text).unwrap_or(false),
             Self::Exact => text == pattern,
         }
     }
+}
+
+/// Short ASCII takes no allocation.
+fn lowered(text: &str) -> Text {
+    if text.is_ascii() { text.to_ascii_lowercase_smolstr() } else { text.to_lowercase().into() }
 }

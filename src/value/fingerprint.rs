@@ -3,6 +3,8 @@
 use std::fmt;
 use std::hash::{Hash, Hasher};
 
+use smallvec::SmallVec;
+
 use super::Value;
 
 /// 128 bits of BLAKE3, so equal fingerprints mean equal inputs even if a minion chose them.
@@ -11,7 +13,7 @@ pub struct Fingerprint([u8; 16]);
 
 impl Fingerprint {
     pub fn of(input: impl Hash) -> Self {
-        let mut collected = Collector(Vec::with_capacity(128));
+        let mut collected = Collector(SmallVec::new());
         input.hash(&mut collected);
         Self::of_bytes(&collected.0)
     }
@@ -24,6 +26,11 @@ impl Fingerprint {
         Self::head(blake3::keyed_hash(key, &self.0))
     }
 
+    /// For naming a set that changes a little at a time. Adding one again takes it out.
+    pub fn toggled(self, member: Self) -> Self {
+        Self((u128::from_ne_bytes(self.0) ^ u128::from_ne_bytes(member.0)).to_ne_bytes())
+    }
+
     fn head(hash: blake3::Hash) -> Self {
         let mut head = [0; 16];
         head.copy_from_slice(&hash.as_bytes()[..16]);
@@ -33,11 +40,13 @@ impl Fingerprint {
 
 impl fmt::Display for Fingerprint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:032x}", u128::from_be_bytes(self.0))
+        let mut digits = [0; 32];
+        hex::encode_to_slice(self.0, &mut digits).map_err(|_| fmt::Error)?;
+        f.write_str(str::from_utf8(&digits).map_err(|_| fmt::Error)?)
     }
 }
 
-struct Collector(Vec<u8>);
+struct Collector(SmallVec<[u8; 192]>);
 
 impl Hasher for Collector {
     fn write(&mut self, bytes: &[u8]) {

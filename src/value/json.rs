@@ -7,12 +7,22 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use foldhash::HashSet;
 use jiter::{Jiter, JiterError, NumberAny, NumberInt, Peek};
 
-use super::{Diagnostic, Entry, Locate, MAX_DEPTH, Map, ParseError, Value, line_at, python};
+use super::{Diagnostic, Entry, Locate, MAX_DEPTH, Map, ParseError, Sharing, Value, line_at, python};
 use crate::meter::{self, Exceeded};
 
 pub fn load(text: &str, locate: Locate) -> Result<Value, ParseError> {
+    read(text, locate, None)
+}
+
+/// For a mapping of many similar records. Equal parts of them are shared, and only its own keys are located.
+pub fn load_records(text: &str, locate: Locate) -> Result<Value, ParseError> {
+    read(text, locate, Some(&Sharing::default()))
+}
+
+fn read(text: &str, locate: Locate, sharing: Option<&Sharing>) -> Result<Value, ParseError> {
     let text = text.as_bytes();
-    let mut reader = Reader { jiter: Jiter::new(text).with_allow_inf_nan(), text, locate, counted: (0, 1) };
+    let mut reader =
+        Reader { jiter: Jiter::new(text).with_allow_inf_nan(), text, locate, sharing, counted: (0, 1) };
     let document = reader.document();
     document.map_err(|refusal| match refusal {
         Refusal::Syntax(error) => {
@@ -27,6 +37,7 @@ struct Reader<'a> {
     jiter: Jiter<'a>,
     text: &'a [u8],
     locate: Locate<'a>,
+    sharing: Option<&'a Sharing>,
     /// An offset and its line, so that each line is counted once.
     counted: (usize, u32),
 }
@@ -53,7 +64,7 @@ impl Reader<'_> {
 
     fn value(&mut self, peek: Peek, depth: usize) -> Result<Value, Refusal> {
         meter::tick(2).map_err(Refusal::Limit)?;
-        Ok(match peek {
+        let mut value = match peek {
             Peek::Array | Peek::Object if depth == MAX_DEPTH => return Err(Refusal::TooDeep),
             Peek::Null => self.jiter.known_null().map(|()| Value::Null)?,
             Peek::True | Peek::False => Value::Bool(self.jiter.known_bool(peek)?),
@@ -72,7 +83,8 @@ impl Reader<'_> {
                 let mut map = Map::default();
                 let mut next = self.jiter.known_object()?.map(Value::from);
                 while let Some(key) = next {
-                    let origin = (self.locate)(self.line());
+                    let origin =
+                        if depth == 0 || self.sharing.is_none() { (self.locate)(self.line()) } else { None };
                     let peek = self.jiter.peek()?;
                     map.insert_entry(key, Entry { value: self.value(peek, depth + 1)?, origin });
                     next = self.jiter.next_key()?.map(Value::from);
@@ -85,7 +97,9 @@ impl Reader<'_> {
                 NumberAny::Int(NumberInt::BigInt(number)) => number.into(),
                 NumberAny::Float(number) => Value::Float(number),
             },
-        })
+        };
+        self.sharing.filter(|_| depth > 1).inspect(|sharing| sharing.share(&mut value));
+        Ok(value)
     }
 
     fn line(&mut self) -> u32 {
@@ -146,7 +160,7 @@ impl Writer<'_> {
                     "JSON has no infinity or NaN; quote it, or ask for another format",
                 ));
             }
-            Value::Int(number) => _ = write!(self.out, "{number}"),
+            Value::Int(number) => self.out.push_str(itoa::Buffer::new().format(*number)),
             scalar => self.out.push_str(&self.key_text(scalar)?),
         }
         Ok(())
@@ -157,7 +171,10 @@ impl Writer<'_> {
             self.check_keys_differ(map)?;
         }
         let write = |writer: &mut Self, (key, entry): (&Value, &Entry)| {
-            writer.string(&writer.key_text(key)?);
+            match key {
+                Value::Str(text) => writer.string(text),
+                other => writer.string(&writer.key_text(other)?),
+            }
             writer.out.push_str(writer.style.key_separator);
             let written = writer.value(&entry.value, depth + 1);
             written.map_err(|error| error.or_at(entry.origin.as_ref()))
@@ -229,10 +246,13 @@ impl Writer<'_> {
 
     fn string(&mut self, text: &str) {
         let ascii_only = self.style.ascii_only;
-        let is_special = |byte: u8| byte < b' ' || byte == b'"' || byte == b'\\' || ascii_only && byte > b'~';
+        let is_special =
+            |byte: u8| (byte < b' ') | (byte == b'"') | (byte == b'\\') | (ascii_only & (byte > b'~'));
         self.out.push('"');
         let mut rest = text;
-        while let Some(at) = rest.bytes().position(is_special) {
+        // Without an early end, this is one pass of vector instructions.
+        let has_special = text.bytes().fold(false, |found, byte| found | is_special(byte));
+        while let Some(at) = has_special.then(|| rest.bytes().position(is_special)).flatten() {
             self.out.push_str(&rest[..at]);
             let mut chars = rest[at..].chars();
             match chars.next().unwrap_or_default() {

@@ -51,6 +51,9 @@ pub fn typed_key(name: &str) -> Option<Value> {
     if name == "None" {
         return Some(Value::Null);
     }
+    if name.bytes().all(|byte| byte.is_ascii_alphabetic()) && !name.is_empty() {
+        return yaml::resolve_plain(name).ok().filter(|typed| typed.as_str().is_none());
+    }
     // No such key is longer, and a client could make a long step costly to read as YAML.
     const MAX_BYTES: usize = 512;
     let trimmed = Some(name).filter(|name| name.len() <= MAX_BYTES)?.trim();

@@ -11,11 +11,13 @@ mod map;
 pub mod merge;
 pub mod msgpack;
 pub mod python;
+mod sharing;
 pub mod stack;
 pub mod suggest;
 pub mod toml;
 pub mod yaml;
 
+use std::borrow::Cow;
 use std::cmp::Ordering;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
@@ -27,6 +29,7 @@ pub use smol_str::SmolStr as Text;
 pub use diagnostic::{Confidential, Diagnostic};
 pub use fingerprint::{Exactly, Fingerprint};
 pub use map::{Entry, FileName, Map, Origin};
+pub use sharing::Sharing;
 
 /// How deeply lists and maps may nest. Every reader enforces it, so walks may simply recurse.
 pub const MAX_DEPTH: usize = 200;
@@ -90,10 +93,16 @@ pub fn line_at(text: &[u8], offset: usize) -> u32 {
 
 /// A file's text as an editor shows it: without a byte order mark, and with plain line ends.
 pub fn decode_text(bytes: &[u8]) -> Result<String, ParseError> {
+    borrow_text(bytes).map(Cow::into_owned)
+}
+
+/// [`decode_text`] without a copy, where none is needed.
+pub fn borrow_text(bytes: &[u8]) -> Result<Cow<'_, str>, ParseError> {
     let text = str::from_utf8(bytes).map_err(|error| {
         ParseError::new(line_at(bytes, error.valid_up_to()), "this is not UTF-8 text; save the file as UTF-8")
     })?;
-    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
+    let text = text.trim_start_matches('\u{feff}');
+    Ok(if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n").into() } else { text.into() })
 }
 
 impl Value {

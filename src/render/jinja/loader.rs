@@ -2,10 +2,9 @@
 
 use std::cell::RefCell;
 use std::rc::Rc;
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, Weak};
 
 use foldhash::HashMap;
-use moka::sync::Cache;
 
 use super::ast::{Imported, Template};
 use super::scope::Scope;
@@ -13,28 +12,42 @@ use super::syntax::{Headless, Syntax};
 use super::{Frame, Output, parse};
 use crate::pattern::path;
 use crate::render::context::{Context, Imports};
+use crate::render::perishable::{Item, Perishable};
 use crate::render::python::budget::{self, Cyclic};
 use crate::render::python::{Error, Obj, Object, Result, error, print};
 use crate::source::File;
-use crate::value::{FileName, Fingerprint, Text, decode_text};
+use crate::value::{Fingerprint, Text, borrow_text};
+
+#[derive(Clone)]
+struct Parsed {
+    template: Arc<Template>,
+    source_bytes: u32,
+    file: Weak<()>,
+}
+
+impl Item for Parsed {
+    fn bytes(&self) -> u32 {
+        1024 + self.source_bytes
+    }
+
+    fn lifelines(&self) -> &[Weak<()>] {
+        std::slice::from_ref(&self.file)
+    }
+}
 
 /// Parses each text once for all minions.
-pub fn parse_cached(source: &Headless, file: &Arc<FileName>, syntax: &Syntax) -> Result<Arc<Template>> {
-    const MAX_SOURCE_BYTES: u64 = 32 << 20;
-    static PARSED: LazyLock<Cache<Fingerprint, (Arc<Template>, u32)>> = LazyLock::new(|| {
-        Cache::builder().max_capacity(MAX_SOURCE_BYTES).weigher(|_, (_, bytes)| *bytes).build()
-    });
-    let key = Fingerprint::of((
-        Fingerprint::of_bytes(source.text.as_bytes()),
-        source.removed_line,
-        file,
-        syntax.fingerprint,
-    ));
-    if let Some((template, _)) = PARSED.get(&key) {
-        return Ok(template);
+pub fn parse_cached(source: &Headless, file: &File, syntax: &Syntax) -> Result<Arc<Template>> {
+    static PARSED: LazyLock<Perishable<Parsed>> = LazyLock::new(|| Perishable::new(32 << 20));
+    // The text is the file's own, unless an earlier renderer has made it or it had a header.
+    let other_text =
+        (*source.text.as_bytes() != *file.bytes).then(|| Fingerprint::of_bytes(source.text.as_bytes()));
+    let key = Fingerprint::of((file, other_text, source.removed_line, syntax.fingerprint));
+    if let Some(parsed) = PARSED.get(&key) {
+        return Ok(parsed.template);
     }
-    let template = Arc::new(parse::parse(source, file, syntax)?);
-    PARSED.insert(key, (template.clone(), 256 + source.text.len() as u32));
+    let (template, source_bytes) =
+        (Arc::new(parse::parse(source, &file.name, syntax)?), source.text.len() as u32);
+    PARSED.insert(key, Parsed { template: template.clone(), source_bytes, file: file.lifeline() });
     Ok(template)
 }
 
@@ -78,9 +91,8 @@ impl Loader {
         }
         let Some(file) = self.read(name)? else { return Ok(None) };
         budget::spend(file.bytes.len() / 16)?;
-        let text = decode_text(&file.bytes).map_err(|error| error.in_file(&file.name))?;
-        let template =
-            parse_cached(&Headless { text: text.into(), removed_line: None }, &file.name, &self.syntax)?;
+        let text = borrow_text(&file.bytes).map_err(|error| error.in_file(&file.name))?;
+        let template = parse_cached(&Headless { text, removed_line: None }, &file, &self.syntax)?;
         self.templates.borrow_mut().insert(name.into(), template.clone());
         Ok(Some(template))
     }

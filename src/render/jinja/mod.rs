@@ -29,11 +29,12 @@ use self::scope::Scope;
 use self::syntax::Syntax;
 use super::context::Context;
 use super::python::{Error, Obj, Result, budget};
+use crate::source::File;
 use crate::value::{Diagnostic, FileName, Map, Text};
 
 pub fn render(
     text: &str,
-    file: &Arc<FileName>,
+    file: &File,
     options: &Map,
     context: &Rc<Context>,
     variables: Vec<(Text, Obj)>,

@@ -8,14 +8,16 @@ use crate::value::{FileName, Origin};
 #[derive(Default)]
 pub struct Output {
     pub text: String,
-    /// For each line so far, where its first character other than a blank came from.
-    origins: Vec<Option<Origin>>,
+    /// For each line so far, where its first character other than a blank came from: a place in `files`, and a line.
+    origins: Vec<Option<(u32, u32)>>,
+    /// All threads share a file's name, so counting a reference to it for each line would be slow.
+    files: Vec<Arc<FileName>>,
     tracks_origins: bool,
 }
 
 impl Output {
     pub fn with_origins() -> Self {
-        Self { text: String::new(), origins: vec![None], tracks_origins: true }
+        Self { origins: vec![None], tracks_origins: true, ..Self::default() }
     }
 
     pub fn of_text(text: String) -> Self {
@@ -32,18 +34,26 @@ impl Output {
         self.text.push_str(text);
         budget::check_text(self.text.len())?;
         budget::spend(text.len() / 16)?;
-        self.note_origins(start, |nth| file.line(line + nth))
+        self.note_origins(start, file, |nth| line + nth)
     }
 
     pub fn write_value(&mut self, value: &Obj, file: &Arc<FileName>, line: u32) -> Result<()> {
         let start = self.text.len();
         print::output(value, &mut self.text)?;
-        self.note_origins(start, |_| file.line(line))
+        self.note_origins(start, file, |_| line)
     }
 
-    fn note_origins(&mut self, start: usize, origin_of: impl Fn(u32) -> Origin) -> Result<()> {
+    fn note_origins(
+        &mut self,
+        start: usize,
+        file: &Arc<FileName>,
+        line_of: impl Fn(u32) -> u32,
+    ) -> Result<()> {
         if !self.tracks_origins {
             return Ok(());
+        }
+        if self.files.last().is_none_or(|last| !Arc::ptr_eq(last, file)) {
+            self.files.push(file.clone());
         }
         for (nth, line) in (0..).zip(self.text[start..].split('\n')) {
             if nth > 0 {
@@ -53,7 +63,7 @@ impl Output {
             if let Some(origin @ None) =
                 self.origins.last_mut().filter(|_| !line.trim_ascii_start().is_empty())
             {
-                *origin = Some(origin_of(nth));
+                *origin = Some((self.files.len() as u32 - 1, line_of(nth)));
             }
         }
         Ok(())
@@ -61,6 +71,8 @@ impl Output {
 
     /// Where a line of the text, counted from 1, came from. A blank one goes with the last before it.
     pub fn origin(&self, line: u32) -> Option<Origin> {
-        self.origins[..self.origins.len().min(line as usize)].iter().rev().flatten().next().cloned()
+        let &(file, line) =
+            self.origins[..self.origins.len().min(line as usize)].iter().rev().flatten().next()?;
+        Some(self.files[file as usize].line(line))
     }
 }

@@ -258,7 +258,7 @@ impl Mirror {
         }
         let keeps_old = |path: &str| !postponed.is_empty() && is_postponed(&place.with_path(path));
         if let Some(nodes) = replace_below(&old.nodes, &place.path, findings.nodes, keeps_old) {
-            copy.tree = Arc::new(Tree::new(nodes));
+            copy.tree = Arc::new(old.followed_by(nodes));
             self.version += u64::from(copy.is_handed_out);
             if let Some(pinned) = self.on_demand.trees.get_mut(&place.subject) {
                 *pinned = copy.tree.clone();

@@ -11,6 +11,7 @@ use libyaml_rs as sys;
 
 use crate::value::{ParseError, Text, line_at};
 
+#[derive(Debug, PartialEq)]
 pub enum Event {
     DocumentStart,
     DocumentEnd,
@@ -27,6 +28,7 @@ pub enum Event {
     CollectionEnd,
 }
 
+#[derive(Debug, Default, PartialEq)]
 pub struct Properties {
     pub anchor: Option<Text>,
     pub tag: Option<Text>,

@@ -6,6 +6,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::libyaml::{Event, Parser, Properties};
 use super::scalar::{construct, implied_type, shown_tag, without_leading_zeros};
+use super::simple;
 use crate::meter;
 use crate::value::Confidential;
 use crate::value::map::TwinId;
@@ -30,7 +31,7 @@ pub fn load_yamlex(text: &str, locate: Locate) -> Result<Value, ParseError> {
 }
 
 struct Builder<'a> {
-    parser: Parser<'a>,
+    parser: Events<'a>,
     locate: Locate<'a>,
     is_yamlex: bool,
     is_plain_yaml: bool,
@@ -43,6 +44,20 @@ struct Builder<'a> {
     deepest: usize,
 }
 
+enum Events<'a> {
+    Simple(std::vec::IntoIter<(Event, u32)>),
+    Libyaml(Parser<'a>),
+}
+
+impl Events<'_> {
+    fn next_event(&mut self) -> Result<(Event, u32), ParseError> {
+        match self {
+            Self::Simple(events) => Ok(events.next().unwrap_or((Event::StreamEnd, 0))),
+            Self::Libyaml(parser) => parser.next_event(),
+        }
+    }
+}
+
 struct Anchored {
     value: Value,
     bytes: usize,
@@ -51,7 +66,9 @@ struct Anchored {
 
 impl<'a> Builder<'a> {
     fn new(text: &'a str, locate: Locate<'a>, is_yamlex: bool) -> Self {
-        let parser = Parser::new(text.strip_prefix('\u{feff}').unwrap_or(text));
+        let text = text.strip_prefix('\u{feff}').unwrap_or(text);
+        let parser = simple::events(text)
+            .map_or_else(|| Events::Libyaml(Parser::new(text)), |all| Events::Simple(all.into_iter()));
         Self {
             parser,
             locate,
@@ -205,16 +222,16 @@ impl<'a> Builder<'a> {
                     value = map.get(&key).map_or(value.clone(), |held| merge::aggregate(held, &value));
                     key
                 }
-                Key::Ordinary(key) => {
-                    match map.get(&key) {
-                        Some(held) if self.is_yamlex => value = merge::aggregate(held, &value),
-                        Some(_) if !self.is_plain_yaml => return Err(repeated_key(&key, line)),
-                        _ => {}
-                    }
+                Key::Ordinary(key) if self.is_yamlex => {
+                    value = map.get(&key).map_or(value.clone(), |held| merge::aggregate(held, &value));
                     key
                 }
+                Key::Ordinary(key) => key,
             };
-            map.insert_entry(key, Entry { value, origin: (self.locate)(line) });
+            let replaced = map.entries.insert(key.clone(), Entry { value, origin: (self.locate)(line) });
+            if replaced.is_some() && !self.is_yamlex && !self.is_plain_yaml {
+                return Err(repeated_key(&key, line));
+            }
         }
         Ok(if sources.is_empty() { map } else { self.with_merged_keys(&map, &sources)? }.into())
     }

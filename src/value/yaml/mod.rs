@@ -4,6 +4,7 @@ mod dump;
 mod libyaml;
 mod load;
 mod scalar;
+mod simple;
 mod surprises;
 
 pub use dump::{Layout, double_quoted, dump};

@@ -1,8 +1,8 @@
-"""Compares the CPU that a 304 costs an open server, one that checks tokens and one that checks minion keys.
+"""Compares the CPU that a 304 costs nginx, an open pillard, one that checks tokens or minion keys, and a replica.
 
-Each has the same fleet, and `wrk` asks for every minion in turn, with that minion's own token and ETag.
-The servers have one core and `wrk` another, and they take turns in short rounds, so that the machine's
-changing speed cancels out. Exits 1 if an answer is not a 304 or the aim is missed.
+Each pillard has the same fleet, and `wrk` asks for every minion in turn, with that minion's own token and ETag.
+nginx has one static file. The servers have one core and `wrk` another, and they take turns in short rounds, so
+that the machine's changing speed cancels out.
 """
 
 import argparse
@@ -13,23 +13,34 @@ import http.client
 import json
 import os
 import re
+import shutil
+import socket
 import statistics
 import subprocess
-import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import padding, rsa
 
 import fleet
+from aims import conclude
 from serving import Server, serving
 
-AIM = 1.10
 SECRET = "a secret that only the benchmark uses"
 KEY = rsa.generate_private_key(public_exponent=65537, key_size=2048)
+
+NGINX = """
+daemon off; master_process off; pid nginx.pid; error_log stderr;
+events {}
+http {
+  access_log off; keepalive_requests 1000000000; open_file_cache max=1000;
+  client_body_temp_path .; proxy_temp_path .; fastcgi_temp_path .; uwsgi_temp_path .; scgi_temp_path .;
+  server { listen ADDRESS; root .; }
+}
+"""
 
 SCRIPT = """
 local requests, at = {}, 0
@@ -61,6 +72,43 @@ def on_core(index: int) -> list[str]:
     return ["taskset", "--cpu-list", str(sorted(os.sched_getaffinity(0))[index])]
 
 
+@contextlib.contextmanager
+def peer(folder: Path, command: Callable[[int], list[str]]) -> Iterator[Server]:
+    """Runs the command for a free port."""
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        port = listener.getsockname()[1]
+    with subprocess.Popen([*on_core(-1), *command(port)], cwd=folder, stdout=subprocess.DEVNULL) as process:
+        try:
+            while process.poll() is None:
+                with (
+                    contextlib.suppress(ConnectionRefusedError),
+                    socket.create_connection(("127.0.0.1", port)),
+                ):
+                    break
+            yield Server(process.pid, f"127.0.0.1:{port}")
+        finally:
+            process.kill()
+
+
+def nginx(folder: Path, port: int) -> list[str]:
+    (folder / "minions/static").mkdir(parents=True)
+    (folder / "minions/static/pillar").write_text(json.dumps("x" * 12_000))
+    (folder / "nginx.conf").write_text(NGINX.replace("ADDRESS", f"127.0.0.1:{port}"))
+    return ["nginx", "-e", "stderr", "-p", str(folder), "-c", "nginx.conf"]
+
+
+def valkey(port: int) -> list[str]:
+    return [
+        shutil.which("valkey-server") or "redis-server",
+        "--bind",
+        "127.0.0.1",
+        "--port",
+        str(port),
+        "--save",
+        "",
+    ]
+
+
 def microseconds_a_request(server: Server, requests: Path, seconds: int) -> float:
     before, script = server.cpu_seconds(), requests.with_name("requests.lua")
     wrk = ["wrk", "-t1", "-c64", f"-d{seconds}s", "-s", str(script), f"http://{server.address}"]
@@ -83,7 +131,7 @@ def revalidations(server: Server, tokens: dict[str, str]) -> str:
     return "".join(lines)
 
 
-def ways_in(folder: Path) -> dict[str, tuple[dict[str, str], dict[str, str]]]:
+def ways_in(folder: Path, shared: Server) -> dict[str, tuple[dict[str, str], dict[str, str]]]:
     """For each, the server's variables and each minion's token. Each minion has a file, of the same key."""
     minions = list(json.loads((folder / "inventory.json").read_text()))
     public = KEY.public_key().public_bytes(
@@ -102,6 +150,7 @@ def ways_in(folder: Path) -> dict[str, tuple[dict[str, str], dict[str, str]]]:
     secret = {"PILLARD_TOKEN_SECRET": SECRET}
     return {
         "open": ({}, dict.fromkeys(minions, "")),
+        "replica": ({"PILLARD_VALKEY": f"redis://{shared.address}"}, dict.fromkeys(minions, "")),
         "token": (secret, by_secret),
         "minion key": (secret | {"PILLARD_MINION_KEYS": str(folder / "keys")}, by_key),
     }
@@ -111,15 +160,16 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("binary", type=Path)
     parser.add_argument("--minions", type=int, default=10_000)
-    parser.add_argument("--rounds", type=int, default=40)
+    parser.add_argument("--rounds", type=int, default=30)
     parser.add_argument("--seconds", type=int, default=1)
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as name, contextlib.ExitStack() as running:
         folder, script = Path(name), Path(name) / "requests.lua"
         fleet.generate(folder, args.minions)
         script.write_text(SCRIPT)
-        servers = {}
-        for way, (variables, tokens) in ways_in(folder).items():
+        servers = {"nginx": running.enter_context(peer(folder, lambda port: nginx(folder, port)))}
+        (folder / "nginx").write_text(revalidations(servers["nginx"], {"static": ""}))
+        for way, (variables, tokens) in ways_in(folder, running.enter_context(peer(folder, valkey))).items():
             servers[way] = running.enter_context(serving([*on_core(-1), args.binary], folder, variables))
             (folder / way).write_text(revalidations(servers[way], tokens))
         rounds = [
@@ -136,8 +186,15 @@ def main() -> None:
         print(
             f"{way:11} {statistics.median(costs):5.1f} µs of CPU a 304 ({min(costs):.1f} to {max(costs):.1f}), {ratio:.3f} of the open one's"
         )
-    print(f"the aim is {AIM:.2f} at most")
-    sys.exit(max(ratios.values()) > AIM)
+    conclude(
+        {
+            "CPU a 304: nginx's, over 0.8": 0.8 / ratios["nginx"],
+            "CPU a 304 with a token or a key: 1.1 times an open one": max(
+                ratios["token"], ratios["minion key"]
+            )
+            / 1.1,
+        }
+    )
 
 
 if __name__ == "__main__":
