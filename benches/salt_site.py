@@ -56,8 +56,9 @@ class Site:
         self._daemons: dict[str, subprocess.Popen[bytes]] = {}
         self._variables = os.environ | {"PYTHONPATH": str(folder / "packages"), "HOME": str(folder)}
         # Beside Salt's environment and not in it, where it would add to the functions that pillard's tests list.
-        install = ["install", "--quiet", "--no-index", "--no-build-isolation", "--target", "packages"]
-        self.check(sys.executable, "-m", "pip", *install, str(PROJECT / "deploy/salt"))
+        pip = [sys.executable, "-m", "pip", "--quiet"]
+        self.check(*pip, "wheel", "--no-index", "--no-build-isolation", str(PROJECT / "deploy/salt"))
+        self.check(*pip, "install", "--no-index", "--target", "packages", *map(str, folder.glob("*.whl")))
         self.check("sh", "-c", MAKE_CERTIFICATE)
         (folder / "master/pki/minions").mkdir(parents=True)
         self.own_keys = {

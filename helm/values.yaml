@@ -18,7 +18,7 @@ pillar:
   git:
     # Without a password. For https, put `git_pillar_user` and `git_pillar_password` in `configSecret`.
     url: ""
-    # It is served as the environment `base`.
+    # It is served as the environment `base`. With __env__, each branch is an environment, and `main` is `base`.
     branch: main
     # The folder within the repository that has top.sls.
     root: ""
@@ -92,7 +92,7 @@ ingress:
   tlsSecret: ""
   # Says that a load balancer in front ends TLS instead.
   tlsEndsElsewhere: false
-  # Let requests wait for 330 s, and let hooks have 32 MiB.
+  # Let requests wait for 330 s, and let hooks have 32 MiB. With `tls`, tell the controller that pillard speaks HTTPS.
   annotations: {}
 
 # Needs Valkey, and takes the place of replicaCount.

@@ -9,6 +9,8 @@ pub mod client;
 pub mod cluster;
 pub mod config;
 pub mod fleet;
+#[cfg(test)]
+mod generated_docs;
 pub mod http;
 pub mod inputs;
 pub mod inspect;

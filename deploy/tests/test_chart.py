@@ -55,6 +55,8 @@ def test_it_passes_a_strict_lint(example):
         (f"{SAFE},pillar.volume.nfs.path=/", "keep one"),
         (f"{SAFE},pillar.git.url=https://a:b@git.example.com/c", "configSecret"),
         (f"{SAFE},config.git_pillar_password=a", "configSecret"),
+        (f"{SAFE},config.ext_pillar[0].git[0]=main https://a:b@git.example.com/c", "configSecret"),
+        (f"{SAFE},autoscaling.minReplicas=9", "lower it"),
         (f"{SAFE},config.pillard.auth=none", "move its keys"),
         (f"{SAFE},extraVolumeMounts[0].subPath=a,extraVolumeMounts[0].mountPath=/srv/pillar/a", "subPath"),
         (f"{SAFE},pillard.token_secret=a", "token_secret"),

@@ -6,6 +6,8 @@
 
 {{- if and (or (gt (int $v.replicaCount) 1) $v.autoscaling.enabled) (not (include "pillard.hasValkey" .)) }}
   {{- fail "several replicas without Valkey would give stale answers; set valkey.enabled or valkey.external.existingSecret" }}
+{{- else if gt (int $v.autoscaling.minReplicas) (int $v.autoscaling.maxReplicas) }}
+  {{- fail "autoscaling.minReplicas is above autoscaling.maxReplicas; lower it" }}
 {{- else if and $v.valkey.enabled $v.valkey.external.existingSecret }}
   {{- fail "valkey.enabled and valkey.external.existingSecret name two Valkeys; keep one" }}
 {{- else if and $v.valkey.enabled (not $v.valkey.existingSecret) }}
@@ -28,15 +30,15 @@
   {{- fail "pillar.files, pillar.configMap and pillar.volume are mounted at one place; keep one" }}
 {{- else if regexMatch "^https?://[^/]*@" $v.pillar.git.url }}
   {{- fail "pillar.git.url holds a login, which would be stored in a ConfigMap; put git_pillar_user and git_pillar_password in configSecret" }}
-{{- else if pick $v.config "git_pillar_password" "git_pillar_passphrase" }}
+{{- else if regexMatch `://[^/" ]*:[^/" ]*@|[_"]pass(word|phrase)":` (toJson $v.config) }}
   {{- fail "config holds a secret, which would be stored in a ConfigMap; move it to configSecret" }}
 {{- else if hasKey $v.config "pillard" }}
   {{- fail "config.pillard would bypass the chart's checks; move its keys to pillard" }}
 {{- end }}
 
 {{- range $v.extraVolumeMounts }}
-  {{- if and (or .subPath .subPathExpr) (hasPrefix "/srv/pillar" .mountPath) }}
-    {{- fail "Kubernetes never updates a subPath mount, so that part of the pillar would go stale; mount the whole volume" }}
+  {{- if and (or .subPath .subPathExpr) (or (hasPrefix "/srv/pillar" .mountPath) $v.config.pillar_roots $v.config.ext_pillar) }}
+    {{- fail "Kubernetes never updates a subPath mount, so a part of the pillar could go stale; mount the whole volume" }}
   {{- end }}
 {{- end }}
 {{- end }}

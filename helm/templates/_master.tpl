@@ -11,7 +11,7 @@
 {{- end }}
 {{- with $git := $v.pillar.git }}
   {{- if $git.url }}
-    {{- $options := list (dict "env" "base") }}
+    {{- $options := eq $git.branch "__env__" | ternary (list (dict "base" ($config.git_pillar_base | default "main"))) (list (dict "env" "base")) }}
     {{- if $git.root }}{{ $options = append $options (dict "root" $git.root) }}{{ end }}
     {{- if $git.existingSecret }}{{ $options = append $options (dict "privkey" "/etc/secrets/git/ssh-privatekey") }}{{ end }}
     {{- $remote := dict (printf "%s %s" $git.branch $git.url) $options }}

@@ -5,9 +5,12 @@ use serde_json::json;
 
 use super::Refused;
 use super::local::FleetArgs;
-use super::terminal::{BLUE, BOLD, GREEN, Progress, RED, YELLOW, count, print_json, print_lines, printable};
+use super::terminal::{
+    BLUE, BOLD, GREEN, Output, Progress, RED, YELLOW, count, print_json, print_lines, printable,
+};
 use super::terminal::{short_path, some_minions, styled};
-use crate::inspect::check::{Finding, Kind, check, passes};
+use crate::inspect::check::{Finding, Kind, check};
+use crate::inspect::passes;
 
 const MAX_LINE_CHARACTERS: usize = 160;
 
@@ -36,12 +39,6 @@ pub struct Args {
     /// The format to print
     #[arg(long, short, value_enum, default_value = "text")]
     output: Output,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-enum Output {
-    Text,
-    Json,
 }
 
 pub fn run(args: &Args) -> Result<(), Refused> {

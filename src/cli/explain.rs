@@ -5,10 +5,8 @@ use std::path::{Path, PathBuf};
 use clap::builder::NonEmptyStringValueParser;
 use serde::Serialize;
 
-use super::environments::EnvironmentArgs;
-use super::local::{Local, warn_of_unknown_grains};
-use super::site::SiteArgs;
-use super::terminal::{BOLD, DIM, GREEN, print_json, print_lines, printable, short_path, styled};
+use super::local::{FleetArgs, warn_of_unknown_grains};
+use super::terminal::{BOLD, DIM, GREEN, Output, print_json, print_lines, printable, short_path, styled};
 use super::{Refused, say};
 use crate::inspect::Place;
 use crate::inspect::explain::{Explained, Explanation, Missing, explain};
@@ -22,7 +20,7 @@ use crate::value::json::{self, Style};
     pillard explain --root /srv/pillar --grains web1.json --output json web1")]
 pub struct Args {
     #[command(flatten)]
-    site: SiteArgs,
+    fleet: FleetArgs,
 
     /// The minion's id
     id: String,
@@ -33,9 +31,6 @@ pub struct Args {
     /// A YAML or JSON file of the minion's grains, in place of the inventory's and its last report
     #[arg(long, value_name = "FILE")]
     grains: Option<PathBuf>,
-
-    #[command(flatten)]
-    environments: EnvironmentArgs,
 
     /// What stands between the steps of the key
     #[arg(long, default_value = ":", value_parser = NonEmptyStringValueParser::new())]
@@ -50,12 +45,6 @@ pub struct Args {
     output: Output,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Output {
-    Text,
-    Json,
-}
-
 #[derive(Serialize)]
 struct Document<'a> {
     #[serde(flatten)]
@@ -65,9 +54,7 @@ struct Document<'a> {
 }
 
 pub fn run(args: &Args) -> Result<(), Refused> {
-    let local = Local::open(&args.site, &args.environments, |service| {
-        _ = service.inventory.take_if(|_| args.grains.is_some())
-    })?;
+    let local = args.fleet.open(|service| _ = service.inventory.take_if(|_| args.grains.is_some()))?;
     let mut world = local.minion(&args.id, args.grains.as_deref())?;
     if args.grains.is_none() {
         world.grains.reported = local.reports(|id| id == args.id).into_values().next();

@@ -8,6 +8,7 @@ use itertools::Itertools;
 
 use super::environments::EnvironmentArgs;
 use super::site::SiteArgs;
+use super::terminal::some_minions;
 use super::{Refused, say};
 use crate::config::ServiceConfig;
 use crate::fleet::{Patience, await_remotes, stored_reports};
@@ -21,7 +22,7 @@ pub struct Local {
     pub environments: Environments,
 }
 
-/// The options of the commands that go through every known minion.
+/// The options that say which site, minions and environment are meant.
 #[derive(clap::Args)]
 pub struct FleetArgs {
     #[command(flatten)]
@@ -104,7 +105,12 @@ impl Local {
 
     pub fn reports(&self, is_wanted: impl Fn(&str) -> bool) -> BTreeMap<Text, Arc<Map>> {
         let left_out = |cause: &Diagnostic| say("warning", format!("reported grains are left out: {cause}"));
-        stored_reports(self.service(), is_wanted).inspect_err(left_out).unwrap_or_default()
+        let all = stored_reports(self.service(), is_wanted).inspect_err(left_out).unwrap_or_default();
+        let lost = all.iter().filter(|(_, grains)| grains.is_none()).map(|(id, _)| id).collect_vec();
+        if !lost.is_empty() {
+            say("warning", format!("Valkey has lost the reports of {}", some_minions(lost.into_iter())));
+        }
+        all.into_iter().filter_map(|(id, grains)| Some((id, grains?))).collect()
     }
 
     fn world(&self, id: Text, declared: Option<Arc<Map>>) -> World {

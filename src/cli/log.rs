@@ -7,7 +7,13 @@ static IS_JSON: AtomicBool = AtomicBool::new(false);
 #[derive(clap::Args)]
 pub struct LogArgs {
     /// How the log on standard error is written
-    #[arg(long, value_name = "FORMAT", env = "PILLARD_LOG_FORMAT", default_value = "text")]
+    #[arg(
+        long,
+        value_name = "FORMAT",
+        env = "PILLARD_LOG_FORMAT",
+        hide_env_values = true,
+        default_value = "text"
+    )]
     log_format: Format,
 }
 

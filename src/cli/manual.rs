@@ -42,3 +42,18 @@ pub fn write_pages(args: &ManArgs) -> Result<(), Refused> {
         std::fs::create_dir_all(folder).and_then(|()| clap_mangen::generate_to(Command::command(), folder));
     Ok(written.map_err(|error| format!("{} cannot be written: {error}; correct --out", folder.display()))?)
 }
+
+#[test]
+fn the_docs_have_each_commands_help() {
+    let mut pillard = Command::command().disable_help_subcommand(true).term_width(110);
+    pillard.build();
+    let section = |command: &mut clap::Command| {
+        let help = command.render_help().to_string();
+        let lines = help.lines().flat_map(|line| [line.trim_end(), "\n"]).collect::<String>();
+        format!("\n## {}\n\n```\n{lines}```\n", command.get_name())
+    };
+    crate::generated_docs::check(
+        "commands.md",
+        &pillard.get_subcommands_mut().map(section).collect::<String>(),
+    );
+}

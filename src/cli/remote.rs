@@ -22,6 +22,7 @@ pub struct RemoteArgs {
         short,
         value_name = "URL",
         env = "PILLARD_SERVER",
+        hide_env_values = true,
         required = true,
         value_delimiter = ','
     )]

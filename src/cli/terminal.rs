@@ -19,6 +19,12 @@ pub const GREEN: Style = AnsiColor::Green.on_default().bold();
 pub const YELLOW: Style = AnsiColor::Yellow.on_default().bold();
 pub const BLUE: Style = AnsiColor::Blue.on_default().bold();
 
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Output {
+    Text,
+    Json,
+}
+
 /// One line on standard error.
 pub fn say(level: &str, message: impl Display) {
     let level = styled(if level == "error" { RED } else { YELLOW }, level);

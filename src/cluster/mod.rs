@@ -21,6 +21,8 @@ use crate::value::Diagnostic;
 
 /// How often to ask while no read does, for the sake of those who wait for a change.
 const IDLE_INTERVAL: Duration = Duration::from_millis(100);
+/// After a loss, reads wait this long for the other replicas to say who had reported.
+const TIME_FOR_OFFERS: Duration = IDLE_INTERVAL.saturating_mul(5);
 /// The longest wait for a round. A name may take longer than [`TIMEOUT`] to resolve.
 const PATIENCE: Duration = TIMEOUT.saturating_add(Duration::from_secs(1));
 
@@ -168,6 +170,9 @@ impl Cluster {
             let is_new_era = page.end.era != cursor.era;
             if is_new_era {
                 listener.begin_era(cursor.era.is_empty())?;
+                if !cursor.era.is_empty() {
+                    std::thread::sleep(TIME_FOR_OFFERS);
+                }
             }
             let mut hooks = Vec::new();
             for change in page.changes {

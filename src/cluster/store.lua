@@ -114,6 +114,8 @@ function operations.hook(repository, line)
     lines[#lines + 1] = earlier
   end
   lines[#lines + 1] = line
+  -- A full Valkey lets a script go on once it has deleted something, and a hook must get through.
+  redis.call('HDEL', state, 'hooks:' .. repository)
   change('hooks:' .. repository, table.concat(lines, '\n', math.max(1, #lines - KEPT_HOOKS + 1)))
 end
 

@@ -88,16 +88,22 @@ impl Store {
         self.run("load", (id, hex::encode(digest)))
     }
 
-    /// The id and the body of each wanted minion's latest report.
-    pub fn latest_reports(&self, is_wanted: impl Fn(&str) -> bool) -> Result<Vec<(String, Vec<u8>)>, CutOff> {
+    /// The id and the body of each wanted minion's latest report. A lost one has none.
+    pub fn latest_reports(
+        &self,
+        is_wanted: impl Fn(&str) -> bool,
+    ) -> Result<Vec<(String, Option<Vec<u8>>)>, CutOff> {
         let (mut cursor, mut reports) = (Cursor::default(), Vec::new());
         loop {
             let page = self.changes(&cursor)?;
             for change in page.changes {
-                if let Change::Minion(id, Standing::Reported(digests)) = change
-                    && let Some(latest) = digests.first().filter(|_| is_wanted(&id))
-                {
-                    reports.extend(self.load(&id, latest)?.map(|body| (id, body)));
+                match change {
+                    Change::Minion(id, Standing::Reported(digests)) if is_wanted(&id) => {
+                        let body = digests.first().map(|latest| self.load(&id, latest)).transpose()?;
+                        reports.push((id, body.flatten()));
+                    }
+                    Change::Minion(id, Standing::Lost) if is_wanted(&id) => reports.push((id, None)),
+                    _ => {}
                 }
             }
             if !page.has_more {

@@ -5,6 +5,7 @@ mod decryption;
 mod files;
 mod git;
 mod keys;
+mod own_keys;
 mod plugins;
 mod service;
 mod settings;
@@ -16,8 +17,9 @@ use std::sync::{Arc, LazyLock};
 pub use access::{Access, Tls};
 pub use files::{Disk, Folders, expand_glob};
 pub use git::{Endpoint, GitRemote};
+pub use own_keys::{hide_own_variables, is_own_variable};
 pub use plugins::PluginFolder;
-pub use service::{Listen, Python, ServiceConfig, hide_own_variables, is_own_variable};
+pub use service::{Listen, Python, ServiceConfig};
 pub use settings::{ExtPillar, Settings, host_name};
 pub use valkey::ValkeyAccess;
 

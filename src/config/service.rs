@@ -1,32 +1,18 @@
-//! pillard's own keys, under `pillard:` or in `PILLARD_*` variables.
+//! What pillard's own keys say.
 
-use std::ffi::OsStr;
 use std::fmt;
 use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
 use std::num::NonZero;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 use std::str::FromStr;
 use std::time::Duration;
 
 use super::access::Access;
 use super::files::resolve;
 use super::keys::Keys;
+use super::own_keys;
 use super::valkey::ValkeyAccess;
-use crate::value::{Diagnostic, Entry, FileName, Map, Value, decode_text, suggest, yaml};
-
-const VARIABLE_PREFIX: &str = "PILLARD_";
-
-/// pillard's own variables may hold secrets, so templates and programs do not see them.
-pub fn is_own_variable(name: impl AsRef<OsStr>) -> bool {
-    name.as_ref().as_encoded_bytes().starts_with(VARIABLE_PREFIX.as_bytes())
-}
-
-pub fn hide_own_variables(command: &mut Command) {
-    std::env::vars_os()
-        .filter(|(name, _)| is_own_variable(name))
-        .for_each(|(name, _)| _ = command.env_remove(name));
-}
+use crate::value::{Diagnostic, Entry, FileName, decode_text};
 
 #[derive(Clone)]
 pub struct ServiceConfig {
@@ -62,51 +48,6 @@ pub struct Python {
     pub timeout: Duration,
 }
 
-#[derive(Clone, Copy)]
-enum Kind {
-    Text,
-    Path,
-    /// A path, unless it is a bare name.
-    Program,
-    Flag,
-    Names,
-    /// One or a list. In a variable, a comma is part of the secret.
-    Secrets,
-}
-
-const KEYS: &[(&str, Kind)] = &[
-    ("listen", Kind::Text),
-    ("cache_dir", Kind::Path),
-    ("inventory", Kind::Path),
-    ("inventory_complete", Kind::Flag),
-    ("trusted_grains", Kind::Names),
-    ("multiline_grains", Kind::Names),
-    ("required_grains", Kind::Names),
-    ("volatile_ttl", Kind::Text),
-    ("allowed_hosts", Kind::Names),
-    ("auth", Kind::Text),
-    ("webhook_secret", Kind::Secrets),
-    ("webhook_secret_file", Kind::Path),
-    ("git_verify", Kind::Flag),
-    ("git_max_staleness", Kind::Text),
-    ("python", Kind::Program),
-    ("python_workers", Kind::Text),
-    ("python_timeout", Kind::Text),
-    ("minion_envs", Kind::Names),
-    ("token_secret", Kind::Secrets),
-    ("token_secret_file", Kind::Path),
-    ("revoked_tokens", Kind::Path),
-    ("minion_keys", Kind::Path),
-    ("tls_cert", Kind::Path),
-    ("tls_key", Kind::Path),
-    ("shutdown_delay", Kind::Text),
-    ("review_options", Kind::Names),
-    ("valkey", Kind::Text),
-    ("valkey_file", Kind::Path),
-    ("valkey_password", Kind::Text),
-    ("valkey_password_file", Kind::Path),
-];
-
 impl ServiceConfig {
     pub(super) fn read(
         section: Option<&Entry>,
@@ -114,27 +55,8 @@ impl ServiceConfig {
         default_cache_dir: PathBuf,
         variable: impl Fn(&str) -> Option<String>,
     ) -> Result<Self, Diagnostic> {
-        let mut own = match section.map(|entry| (&entry.value, entry.origin.as_ref())) {
-            None | Some((Value::Null, _)) => Map::default(),
-            Some((Value::Map(map), _)) => (**map).clone(),
-            Some((_, origin)) => {
-                return Err(Diagnostic::at(origin, "`pillard` is not a mapping; indent its keys below it"));
-            }
-        };
-        for &(key, kind) in KEYS {
-            let name = format!("{VARIABLE_PREFIX}{}", key.to_uppercase());
-            // An empty variable is none, unless that could leave authentication off, or a replica alone, by mistake.
-            let counts = |text: &String| {
-                !text.is_empty() || ["token_secret", "valkey"].contains(&key) && !Keys::new(&own).has(key)
-            };
-            if let Some(text) = variable(&name).filter(counts) {
-                let value =
-                    from_variable(&text, kind).map_err(|cause| Diagnostic::new(format!("{name} {cause}")))?;
-                own.insert(key, value);
-            }
-        }
+        let own = own_keys::gather(section, variable)?;
         let keys = Keys::new(&own);
-        own.keys().try_for_each(|key| check(keys, &key.to_string()))?;
         let path = |key| Ok::<_, Diagnostic>(keys.text(key)?.map(|path| resolve(folder, &path)));
         Ok(Self {
             listen: match keys.text("listen")?.map(|address| address.parse()) {
@@ -207,43 +129,6 @@ impl Python {
 fn duration(keys: Keys, key: &str) -> Result<Option<Duration>, Diagnostic> {
     let parsed = keys.text(key)?.map(|text| humantime::parse_duration(&text)).transpose();
     parsed.map_err(|_| keys.error(key, "is not a duration; write it with a unit, as in `30s` or `5m`"))
-}
-
-fn check(keys: Keys, key: &str) -> Result<(), Diagnostic> {
-    match KEYS.iter().find(|(name, _)| *name == key) {
-        Some((_, Kind::Flag)) if !matches!(keys.get(key), Value::Bool(_)) => {
-            Err(keys.wrong_type(key, "true or false"))
-        }
-        Some(_) => Ok(()),
-        None => {
-            let known: Vec<_> = KEYS.iter().map(|(name, _)| *name).collect();
-            let cure = match suggest::closest(key, &known) {
-                Some(meant) => format!("did you mean `{meant}`?"),
-                None => format!("they are {}", known.join(", ")),
-            };
-            Err(keys.error(key, &format!("is not one of pillard's keys; {cure}")))
-        }
-    }
-}
-
-fn from_variable(text: &str, kind: Kind) -> Result<Value, String> {
-    match kind {
-        Kind::Secrets if text.starts_with('[') => {
-            Ok(yaml::load(text, &|_| None).unwrap_or_else(|_| text.into()))
-        }
-        Kind::Text | Kind::Secrets => Ok(text.into()),
-        Kind::Program if !text.contains('/') => Ok(text.into()),
-        Kind::Path | Kind::Program => match std::path::absolute(text) {
-            Ok(path) => Ok((*path.to_string_lossy()).into()),
-            Err(error) => Err(format!("is not a usable path: {error}")),
-        },
-        Kind::Flag => match yaml::resolve_plain(text) {
-            Ok(flag @ (Value::Bool(_) | Value::Int(0 | 1))) => Ok(Value::Bool(flag.is_truthy())),
-            _ => Err("is neither true nor false; set it to one of them".into()),
-        },
-        Kind::Names if text.starts_with('[') => yaml::load(text, &|_| None).map_err(|error| error.cause),
-        Kind::Names => Ok(text.split(',').map(|name| name.trim().into()).collect::<Vec<_>>().into()),
-    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -1,6 +1,7 @@
 //! The threads that work ahead of reads. No answer depends on their timing: each read checks for itself,
 //! or waits for a round with Valkey.
 
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Weak, mpsc};
 use std::thread;
 use std::time::Duration;
@@ -12,6 +13,10 @@ use crate::value::Diagnostic;
 
 /// How soon those who wait hear of what makes no new snapshot.
 const TICK: Duration = Duration::from_millis(250);
+
+/// Fewer pillars than this are not worth more threads.
+const MIN_FOR_HELPERS: usize = 500;
+const MAX_HELPERS: usize = 7;
 
 impl Fleet {
     /// Follows the disk, wakes those who wait, and recompiles the minions that each change affects, until the
@@ -63,7 +68,7 @@ fn wake(fleet: &Weak<Fleet>) {
 }
 
 fn recompile(fleet: &Weak<Fleet>) {
-    let (mut last, mut logged, mut next) = (None::<Arc<Snapshot>>, Vec::new(), 0);
+    let (mut last, mut logged, next) = (None::<Arc<Snapshot>>, Vec::new(), AtomicUsize::new(0));
     let mut was_overtaken = false;
     while let Some(fleet) = fleet.upgrade() {
         let done = last.as_ref().map(|last| last.generation);
@@ -80,16 +85,38 @@ fn recompile(fleet: &Weak<Fleet>) {
             ids.iter().for_each(|id| fleet.revisit_if_compiled(id));
             continue;
         }
+        was_overtaken = !revisit_all(&fleet, &snapshot, &next);
+    }
+}
+
+/// On all cores. Says whether it has finished before a later snapshot came.
+fn revisit_all(fleet: &Fleet, snapshot: &Arc<Snapshot>, next: &AtomicUsize) -> bool {
+    let (requests, first) = (fleet.all_requests(snapshot), next.load(Relaxed));
+    let is_latest = || fleet.source().latest().generation == snapshot.generation;
+    let work = || {
         // It goes on where the last round was overtaken, so that constant edits starve no minion.
-        let requests = fleet.all_requests(&snapshot);
-        was_overtaken = (0..requests.len()).any(|_| {
-            next = (next + 1) % requests.len();
-            fleet.revisit(&requests[next], &snapshot);
+        while let at = next.fetch_add(1, Relaxed)
+            && at < first + requests.len()
+        {
+            fleet.revisit(&requests[at % requests.len()], snapshot);
             // A read that wants this core gets it now, and not at the end of a time slice.
             thread::yield_now();
-            fleet.source().latest().generation != snapshot.generation
-        });
-    }
+            if !is_latest() {
+                break;
+            }
+        }
+    };
+    let helpers = if requests.len() < MIN_FOR_HELPERS {
+        0
+    } else {
+        thread::available_parallelism().map_or(1, usize::from) - 1
+    };
+    thread::scope(|scope| {
+        (0..helpers.min(MAX_HELPERS))
+            .for_each(|_| drop(thread::Builder::new().name("recompile".into()).spawn_scoped(scope, work)));
+        work();
+    });
+    next.load(Relaxed) >= first + requests.len()
 }
 
 /// These come from the configuration and from paths, so no name in them was made from a value.

@@ -1,5 +1,6 @@
 //! `GET /minions/{id}/pillar`
 
+use std::fmt::Write;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
@@ -32,7 +33,7 @@ const PILLAR_VOLATILE: HeaderName = HeaderName::from_static("pillar-volatile");
 
 const MAX_WAIT_SECONDS: f64 = 300.0;
 
-#[derive(Deserialize, IntoParams)]
+#[derive(Default, Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub struct PillarQuery {
@@ -190,7 +191,8 @@ async fn answer(
             (known_hash.get_or_init(|| Fingerprint::of_bytes(&encoded)), Some(encoded))
         }
     };
-    let etag = format!("\"{}\"", secrets.disguise(*hash));
+    let mut etag = String::with_capacity(34);
+    _ = write!(etag, "\"{}\"", secrets.disguise(*hash));
     // No tag holds a quote, so finding ours in a list is RFC 9110's weak comparison.
     let is_current = headers
         .get_all(IF_NONE_MATCH)

@@ -23,5 +23,6 @@ pub async fn read<B>(app: &Arc<App>, id: MinionId, request: Request<B>) -> Resul
     let (head, _) = request.into_parts();
     let pass = Pass::authenticate(&head.headers, head.uri.path(), app).await?;
     pass.check_minion(app, head.uri.path(), &id)?;
-    get_pillar(State(app.clone()), pass, Id(id), Parameters::of(&head.uri)?, head.headers).await
+    let query = head.uri.query().map_or(Ok(Parameters(Default::default())), |_| Parameters::of(&head.uri))?;
+    get_pillar(State(app.clone()), pass, Id(id), query, head.headers).await
 }

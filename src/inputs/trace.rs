@@ -21,6 +21,9 @@ pub struct Trace {
     prefix: Vec<Text>,
     /// For each line that has set the key, those that it has won against, earliest first.
     pub beaten: HashMap<Origin, Vec<Beaten>>,
+    setters: HashMap<Origin, Origin>,
+    /// The lines that had set the key when a merge removed it.
+    pub removed: Vec<Origin>,
     /// In the order of matching.
     pub targets: Vec<TargetUse>,
     pub files: IndexMap<Arc<FileName>, FileUse>,
@@ -84,6 +87,11 @@ impl Trace {
         }
     }
 
+    /// The line that has set the key, given the one that the data names.
+    pub fn setter_of<'a>(&'a self, origin: &'a Origin) -> &'a Origin {
+        self.setters.get(origin).unwrap_or(origin)
+    }
+
     pub fn now(&self) -> Since {
         Since(self.grains.len())
     }
@@ -108,18 +116,21 @@ impl Trace {
     fn note_merge(&mut self, earlier: &Map, later: &Map, merged: &Map) {
         let Some(steps) = self.key.strip_prefix(&self.prefix[..]) else { return };
         let placed = |map| lookup::find_placed(map, steps).and_then(|(value, origin)| Some((value, origin?)));
-        let (Some(earlier), Some(later), Some((_, set_by))) =
-            (placed(earlier), placed(later), placed(merged))
-        else {
-            return;
+        let Some(earlier) = placed(earlier) else { return };
+        let Some((value, set_by)) = placed(merged) else { return self.removed.push(earlier.1.clone()) };
+        let later =
+            placed(later).filter(|later| later.0.is_identical(value) || !earlier.0.is_identical(value));
+        let Some(later) = later.filter(|later| later.1 != earlier.1) else {
+            // An item of a joined list has the line of the last file that added to the list.
+            let setter = self.setter_of(earlier.1).clone();
+            return drop(self.setters.insert(set_by.clone(), setter));
         };
-        if earlier.1 == later.1 {
-            return;
-        }
         let (winner, loser) = if set_by == earlier.1 { (earlier, later) } else { (later, earlier) };
-        let is_merged = placed(merged).is_some_and(|(value, _)| !value.is_identical(winner.0));
+        let marker = winner.0.one_or_many().first().and_then(|first| first.as_map()?.field("__")?.as_str());
+        let is_merged = !value.is_identical(winner.0) && marker != Some("overwrite");
         let mut beaten = self.beaten.get(loser.1).cloned().unwrap_or_default();
         beaten.push(Beaten { origin: loser.1.clone(), value: loser.0.clone(), is_merged });
+        self.setters.remove(winner.1);
         beaten.extend(self.beaten.remove(winner.1).unwrap_or_default());
         // A file that is included twice can lose first, and win later.
         let mut seen = IndexSet::from([winner.1.clone()]);

@@ -1,5 +1,6 @@
 //! Which minions and keys differ between two snapshots.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use indexmap::{IndexMap, IndexSet};
@@ -19,6 +20,8 @@ pub struct Diff {
     pub changed: Vec<Group<Vec<Change>>>,
     pub broken: Vec<Failing>,
     pub skipped: Vec<Failing>,
+    /// Why some did not compile before. All their keys count as added.
+    pub mended: IndexSet<Diagnostic>,
     /// Those that a pillar has read, and that were not given.
     pub unknown_grains: IndexSet<Text>,
 }
@@ -38,6 +41,20 @@ pub struct Change {
     pub after: Option<Value>,
 }
 
+impl Diff {
+    /// Adds those whom the change breaks in an environment that they have to ask for.
+    pub fn add_broken_in(&mut self, env: &str, other: Self) {
+        let known: HashSet<_> = self.broken.iter().flatten().map(|(id, _)| id.clone()).collect();
+        for mut group in other.broken {
+            group.retain(|(id, _)| !known.contains(id));
+            group
+                .iter_mut()
+                .for_each(|(_, error)| error.cause.insert_str(0, &format!("with --pillarenv {env}, ")));
+            self.broken.extend(Some(group).filter(|group| !group.is_empty()));
+        }
+    }
+}
+
 impl Change {
     pub fn kind(&self) -> &'static str {
         match (&self.before, &self.after) {
@@ -54,12 +71,13 @@ pub fn diff(worlds: &[World], before: &Arc<Snapshot>, by_value: bool, progress: 
     let (renderer, mut diff) = (pillar::new_renderer(), Diff { compared: worlds.len(), ..Diff::default() });
     let (mut changed, mut broken, mut skipped) = (IndexMap::new(), IndexMap::new(), IndexMap::new());
     let work = |world: &World| {
-        let mut unknown_grains = Vec::new();
-        (compare(world, before, &renderer, &mut unknown_grains), unknown_grains)
+        let mut notes = Notes::default();
+        (compare(world, before, &renderer, &mut notes), notes)
     };
-    for_each_minion(worlds, work, |world, (outcome, unknown_grains)| {
+    for_each_minion(worlds, work, |world, (outcome, notes)| {
         let id = world.grains.id.clone();
-        diff.unknown_grains.extend(unknown_grains);
+        diff.unknown_grains.extend(notes.unknown_grains);
+        diff.mended.extend(notes.earlier_error);
         progress();
         let (groups, cause): (&mut IndexMap<_, Failing>, _) = match outcome {
             Ok(changes) if changes.is_empty() => return,
@@ -77,15 +95,21 @@ pub fn diff(worlds: &[World], before: &Arc<Snapshot>, by_value: bool, progress: 
     diff
 }
 
+#[derive(Default)]
+struct Notes {
+    unknown_grains: Vec<Text>,
+    earlier_error: Option<Diagnostic>,
+}
+
 fn compare(
     world: &World,
     before: &Arc<Snapshot>,
     renderer: &Arc<Renderer>,
-    unknown_grains: &mut Vec<Text>,
+    notes: &mut Notes,
 ) -> Result<Vec<Change>, Failure> {
     judge_sources(world)?;
     let compiled = pillar::compile(world, renderer);
-    unknown_grains.clone_from(&compiled.record.unknown_grains);
+    notes.unknown_grains.clone_from(&compiled.record.unknown_grains);
     let (new, mut earlier) = (judge(&compiled, world), world.clone());
     earlier.snapshot = before.clone();
     let had_sources = judge_sources(&earlier);
@@ -101,8 +125,10 @@ fn compare(
     }
     let new = new?;
     let old = match had_sources.and_then(|()| judge(&pillar::compile(&earlier, renderer), &earlier)) {
-        // It is mended, and so gets all its keys.
-        Err(Failure::Broken(_)) => Value::empty_map(),
+        Err(Failure::Broken(error)) => {
+            notes.earlier_error = Some(error);
+            Value::empty_map()
+        }
         other => other?,
     };
     let mut changes = Vec::new();

@@ -78,7 +78,7 @@ pub fn explain(world: &World, key: Option<&str>, delimiter: &str) -> Explained {
         (Places::of(world), Vec::from_iter(key.iter().flat_map(|key| key.split(delimiter))));
     let pillar: Result<&Value, &Diagnostic> = compiled.pillar.as_ref();
     let found = pillar.ok().and_then(|pillar| lookup::find_placed(pillar.as_map()?, &steps));
-    let set_by = found.and_then(|(_, origin)| origin);
+    let set_by = found.and_then(|(_, origin)| origin).map(|origin| trace.setter_of(origin));
     let beaten = set_by.and_then(|origin| trace.beaten.get(origin)).into_iter().flatten();
     let matched = trace.targets.iter().filter(|target| target.outcome == Outcome::Matched);
     let texts = |names: &[Text]| names.iter().map(Text::to_string).collect();
@@ -114,7 +114,11 @@ pub fn explain(world: &World, key: Option<&str>, delimiter: &str) -> Explained {
             .collect(),
         value: found.map(|(value, _)| value.clone()),
     };
-    let missing = (key.zip(pillar.ok()).filter(|_| found.is_none()))
+    let mut missing = (key.zip(pillar.ok()).filter(|_| found.is_none()))
         .map(|(key, pillar)| Missing::search(world, &renderer, pillar, key, delimiter));
+    if let Some(Missing { files, .. }) = &mut missing {
+        let removed = trace.removed.iter().map(|origin| places.line(origin));
+        files.extend(Vec::from_iter(removed.filter(|place| !files.contains(place))));
+    }
     Explained { explanation, missing, compiled }
 }

@@ -9,7 +9,8 @@ use itertools::Itertools;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::places::{Place, Places, in_environments, named_environments};
+use super::environments::{in_environments, named_environments};
+use super::places::{Place, Places};
 use crate::inputs::{Environments, Inputs, World};
 use crate::meter;
 use crate::pillar::{self, check_environments};

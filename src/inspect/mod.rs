@@ -2,6 +2,7 @@
 
 pub mod check;
 pub mod diff;
+mod environments;
 pub mod explain;
 pub mod keys;
 mod missing;
@@ -10,6 +11,7 @@ mod review;
 
 use rayon::prelude::*;
 
+pub use self::environments::{in_environments, passes};
 pub use self::places::Place;
 use crate::inputs::World;
 

@@ -6,10 +6,10 @@ use std::path::Path;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use crate::inputs::{Choice, Environments, World};
+use crate::inputs::{Choice, World};
 use crate::value::{FileName, Origin};
 
-#[derive(Clone, Serialize, ToSchema)]
+#[derive(Clone, PartialEq, Serialize, ToSchema)]
 pub struct Place {
     /// A root, a git remote as `URL@BRANCH/ROOT`, or the folder of a file that is in neither.
     pub source: String,
@@ -47,22 +47,4 @@ impl Places {
     pub fn line(&self, origin: &Origin) -> Place {
         Place { line: Some(origin.line), ..self.file(&origin.file) }
     }
-}
-
-/// The environments that the configuration names, each as a pillarenv.
-pub(super) fn named_environments(world: &World) -> Vec<(String, Environments)> {
-    let (settings, default) = (&world.snapshot.config.settings, Environments::default());
-    let of_git = settings.git_remotes().map(|remote| Choice::new(remote, &default, settings).env);
-    let of_roots = settings.roots.keys().map(String::as_str).filter(|env| default.has_roots(env, settings));
-    let unique: indexmap::IndexSet<_> = of_roots.chain(of_git).collect();
-    unique
-        .into_iter()
-        .filter_map(|env| Some((env.into(), Environments::new(Some(env), None).ok()?)))
-        .collect()
-}
-
-pub(super) fn in_environments(world: &World, environments: &Environments) -> World {
-    let mut other = world.clone();
-    other.environments = environments.clone();
-    other
 }

@@ -156,6 +156,10 @@ impl Assembler {
             .flatten()
             .unwrap_or_else(|| self.snapshot.inventory.clone());
 
+        if let Some(path) = self.service.inventory.clone() {
+            self.mirror.drop_bytes_of(&Subject { path, extent: Extent::File }, inventory.fingerprint);
+        }
+
         let (old, remotes) = (&self.snapshot, self.remotes.pin(&config.settings));
         let is_same = Arc::ptr_eq(&config, &old.config)
             && Arc::ptr_eq(&inventory, &old.inventory)

@@ -6,22 +6,54 @@ use std::sync::{Arc, OnceLock};
 
 use super::fence::is_work_tree;
 use super::git::{Pinned, WorkTree};
-use super::{Root, Snapshot};
-use crate::config::Endpoint;
+use super::{ANY_ENV, Root, Snapshot, Tree, is_within};
+use crate::config::{Endpoint, Folders, expand_glob};
+use crate::pattern::{glob, path};
 use crate::value::{Diagnostic, FileName};
 
 impl Snapshot {
     /// With each root that lies in a git work tree as it is at `revision`. The others stay.
     pub fn at_revision(&self, revision: &str) -> Result<Self, Diagnostic> {
         let (mut earlier, mut read) = (self.copy(), HashMap::new());
-        for root in earlier.roots.values_mut().flatten() {
-            if !read.contains_key(&root.path) {
-                let refused = |cause| Diagnostic::in_file(&FileName::standalone(&root.path), cause);
-                read.insert(root.path.clone(), root_at(&root.path, revision).map_err(refused)?);
+        let mut at_revision = |path: &Path| -> Result<Option<Root>, Diagnostic> {
+            if !read.contains_key(path) {
+                let today = self.roots.values().flatten().find(|root| root.path == path);
+                let refused = |cause| Diagnostic::in_file(&FileName::standalone(path), cause);
+                read.insert(path.to_owned(), root_at(path, revision, today).map_err(refused)?);
             }
-            *root = read[&root.path].clone().unwrap_or_else(|| root.clone());
+            Ok(read[path].clone())
+        };
+        for (env, roots) in &mut earlier.roots {
+            let configured = &self.config.settings.roots;
+            let mut then = Vec::new();
+            for pattern in configured.get(env).or(configured.get(ANY_ENV)).into_iter().flatten() {
+                let pattern = pattern.to_string_lossy().replace(ANY_ENV, env);
+                let today = roots.iter().filter(|root| {
+                    root.path == Path::new(&pattern) || glob::matches(&pattern, &root.path.to_string_lossy())
+                });
+                // A glob may have found other folders then.
+                let folder = Path::new(path::split(glob::literal_prefix(&pattern)).0);
+                let paths = match glob::is_glob(&pattern).then(|| at_revision(folder)).transpose()?.flatten()
+                {
+                    Some(mut above) => {
+                        let below = Path::new(&pattern).strip_prefix(folder).unwrap_or(folder);
+                        expand_glob(below, &mut above)?.iter().map(|found| folder.join(found)).collect()
+                    }
+                    None => Vec::from_iter(today.map(|root| root.path.clone())),
+                };
+                for path in paths {
+                    then.extend(
+                        at_revision(&path)?.or_else(|| roots.iter().find(|root| root.path == path).cloned()),
+                    );
+                }
+            }
+            *roots = then;
         }
         if read.values().all(Option::is_none) {
+            if let Some(absent) = self.roots.values().flatten().next().filter(|root| !root.exists()) {
+                let cause = "there is no such folder; correct the root, or use --ref for git remotes";
+                return Err(Diagnostic::in_file(&FileName::standalone(&absent.path), cause));
+            }
             return Err(Diagnostic::new(
                 "no root lies in a git work tree; point `pillar_roots` into a clone, or use --ref for git remotes",
             ));
@@ -66,7 +98,7 @@ impl Snapshot {
 }
 
 /// Its files keep their names, so those that have not changed are the same inputs.
-fn root_at(path: &Path, revision: &str) -> Result<Option<Root>, String> {
+fn root_at(path: &Path, revision: &str, today: Option<&Root>) -> Result<Option<Root>, String> {
     let in_work_tree = |path: &Path| {
         let top = path.ancestors().find(|folder| is_work_tree(folder))?;
         Some((top.to_owned(), path.strip_prefix(top).ok()?.to_str()?.to_owned()))
@@ -77,6 +109,23 @@ fn root_at(path: &Path, revision: &str) -> Result<Option<Root>, String> {
         .and_then(in_work_tree)
         .or_else(|| in_work_tree(&path.canonicalize().ok()?));
     let Some((top, below)) = found else { return Ok(None) };
-    let tree: Arc<_> = WorkTree(&top).read(revision, &below, path.display().to_string())?;
-    Ok(Some(Root { path: path.to_owned(), tree, polled_because: None }))
+    let work_tree = WorkTree(&top);
+    let mut nodes = work_tree.read(revision, &below, "", &path.display().to_string())?;
+    // What git ignores is in no commit, and counts as unchanged.
+    for ignored in work_tree.ignored(&below)? {
+        let on_disk = today.iter().flat_map(|root| root.tree.nodes.range(ignored.clone()..));
+        let on_disk = on_disk.take_while(|(path, _)| path.starts_with(&ignored));
+        for (path, node) in on_disk.filter(|(path, _)| is_within(path, &ignored)) {
+            nodes.entry(path.clone()).or_insert_with(|| node.clone());
+        }
+    }
+    Ok(Some(Root { path: path.to_owned(), tree: Arc::new(Tree::new(nodes)), polled_because: None }))
+}
+
+/// With paths that start at it.
+impl Folders for Root {
+    fn list(&mut self, folder: &Path) -> Result<Vec<String>, Diagnostic> {
+        let listing = self.tree.listing(&path::below_root(&folder.to_string_lossy()).unwrap_or_default())?;
+        Ok(listing.iter().flat_map(|listing| &listing.children).map(|child| child.name.to_string()).collect())
+    }
 }

@@ -29,6 +29,16 @@ impl File {
         Self { name, bytes: bytes.into(), fingerprint, lifeline: Arc::default() }
     }
 
+    /// It still counts as equal to this one.
+    pub(super) fn without_bytes(&self) -> Self {
+        Self {
+            name: self.name.clone(),
+            bytes: Arc::default(),
+            fingerprint: self.fingerprint,
+            lifeline: Arc::default(),
+        }
+    }
+
     /// It lasts for as long as some snapshot has this version of the file.
     pub fn lifeline(&self) -> Weak<()> {
         Arc::downgrade(&self.lifeline)

@@ -5,13 +5,15 @@ mod summary;
 use std::path::Path;
 use std::sync::Arc;
 
+use itertools::Itertools;
 use serde_json::{Map, json};
 
-use super::Refused;
 use super::local::{FleetArgs, warn_of_unknown_grains};
 use super::terminal::{Progress, print_data, print_json, print_lines};
+use super::{Refused, say};
 use crate::inputs::{Choice, World};
-use crate::inspect::diff::{Change, Diff, Failing, diff};
+use crate::inspect::diff::{Change, Diff, Failing};
+use crate::inspect::{self, in_environments, passes};
 use crate::value::Value;
 use crate::value::json::{self, Style};
 
@@ -54,26 +56,49 @@ pub fn run(args: &Args) -> Result<(), Refused> {
         // An old copy of the branch would show the wrong change.
         service.git_verify |= args.branch.is_some();
     })?;
+    let others =
+        if args.branch.is_some() { Vec::new() } else { passes(&local.minion("", None)?).split_off(1) };
+    others.iter().try_for_each(|(_, environments)| local.fetch_for(environments))?;
     let before = match &args.branch {
         None => Arc::new(local.snapshot.at_revision(args.against.as_deref().unwrap_or_default())?),
         Some(branch) => {
             let settings = &local.snapshot.config.settings;
             let choices = Choice::all(settings.git_remotes(), &local.environments, settings);
+            // A branch is made from one of a repository's branches, and not from all.
+            let choices = choices.unique_by(|choice| &choice.remote.endpoint);
             let replaced: Vec<_> = choices.map(|choice| (&*choice.remote.endpoint, choice.branch)).collect();
             let after = Arc::new(local.snapshot.on_branch(branch, &replaced)?);
             std::mem::replace(&mut local.snapshot, after)
         }
     };
     let worlds = local.known_minions()?;
-    let progress = Progress::new(worlds.len());
-    let mut diff = diff(&worlds, &before, args.show_values, || progress.advance(1));
+    let progress = Progress::new(worlds.len() * (1 + others.len()));
+    let mut diff = inspect::diff::diff(&worlds, &before, args.show_values, || progress.advance(1));
+    let mut notes = Vec::new();
+    for (env, environments) in others.into_iter().filter_map(|(env, environments)| Some((env?, environments)))
+    {
+        let there = worlds.iter().map(|world| in_environments(world, &environments)).collect_vec();
+        let other = inspect::diff::diff(&there, &before, false, || progress.advance(1));
+        if !other.changed.is_empty() || !other.skipped.is_empty() {
+            notes.push(format!(
+                "pillars of the environment `{env}` may change too; see them with --pillarenv {env}"
+            ));
+        }
+        diff.add_broken_in(&env, other);
+    }
     drop(progress);
+    notes.extend(
+        diff.mended
+            .first()
+            .map(|error| format!("all keys count as added where a pillar did not compile before: {error}")),
+    );
     args.branch.iter().for_each(|branch| name_after(branch, &worlds, &mut diff));
     match args.output {
         Output::Text => print_lines(&summary::text(&diff, args.show_values))?,
         Output::Markdown => _ = print_data(summary::markdown(&diff, args.show_values))?,
         Output::Json => print_json(&as_json(&diff, args.show_values))?,
     }
+    notes.iter().for_each(|note| say("warning", note));
     warn_of_unknown_grains(&diff.unknown_grains, "the inventory");
     if diff.broken.is_empty() && diff.skipped.is_empty() { Ok(()) } else { Err(Refused) }
 }

@@ -11,10 +11,10 @@ use serde::Serialize;
 
 use self::secrets::Secrets;
 use self::usage::Usage;
+use super::environments::{in_environments, passes};
 use super::for_each_minion;
-use super::places::{in_environments, named_environments};
 use super::review::{Failure, impersonal, judge, judge_sources};
-use crate::inputs::{Environments, Trace, World};
+use crate::inputs::{Trace, World};
 use crate::pillar::{self, check_has_data, site_warnings};
 use crate::source::File;
 use crate::value::yaml::{self, SURPRISE};
@@ -79,17 +79,6 @@ impl Findings {
     }
 }
 
-/// The ways of asking that it takes to read every environment: that of `world`, and those that it leaves out.
-pub fn passes(world: &World) -> Vec<(Option<String>, Environments)> {
-    let settings = &world.snapshot.config.settings;
-    let reads_one = world.environments.pillarenv(settings).is_some() || settings.reads_one_top_file;
-    let has_others = reads_one && world.environments == Environments::default();
-    let is_left_out = |(env, _): &(String, _)| has_others && !world.with_top_files().contains(&env.as_str());
-    let others =
-        named_environments(world).into_iter().filter(is_left_out).map(|(env, asked)| (Some(env), asked));
-    [(None, world.environments.clone())].into_iter().chain(others).collect()
-}
-
 /// Errors first, and then by kind and place.
 pub fn check(worlds: &[World], progress: impl Fn()) -> Vec<Finding> {
     let Some(first) = worlds.first() else { return Vec::new() };
@@ -139,7 +128,7 @@ pub fn check(worlds: &[World], progress: impl Fn()) -> Vec<Finding> {
             format!("the grain `{grain}` is not given, and counts as absent; add it to the inventory");
         minions.iter().for_each(|id| findings.add(Kind::UnknownGrains, Diagnostic::new(&cause), Some(id)));
     }
-    usage.report(&mut findings, &first.snapshot.config.settings.top_file);
+    usage.report(&mut findings, first);
     usage.files_read().for_each(|file| add_surprises_of_data_file(file, &mut findings));
     finish(findings, usage.sources())
 }

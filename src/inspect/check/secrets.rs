@@ -3,7 +3,7 @@
 //! A target that reads a grain plainly decides by it. A template may read one for any reason, so it counts only
 //! if the known minions do not all get the same secret from it.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::LazyLock;
 
 use indexmap::{IndexMap, IndexSet};
@@ -12,6 +12,7 @@ use regex::Regex;
 
 use super::{Findings, Kind};
 use crate::inputs::{ALL_GRAINS, Given, Outcome, Trace, World};
+use crate::source::File;
 use crate::value::{Diagnostic, Exactly, Fingerprint, Origin, Text, Value};
 
 static SECRET_NAME: LazyLock<Regex> = LazyLock::new(|| {
@@ -32,8 +33,9 @@ pub(super) struct Handout {
 struct Secret {
     origin: Origin,
     key: String,
-    /// `None` if its file reads the id, which is reason enough to differ.
+    /// `None` if its line names the id, which is reason enough to differ.
     value: Option<Fingerprint>,
+    file_reads_id: bool,
     /// Those of its own file, and of the includes around it.
     by_file: Vec<Text>,
     by_includes: Vec<Text>,
@@ -51,7 +53,7 @@ pub(super) struct Secrets {
 
 struct Seen {
     first: Secret,
-    has_other_values: bool,
+    values: HashSet<Option<Fingerprint>>,
     minions: IndexSet<Text>,
     /// By the target's line.
     by_target: IndexMap<Origin, (Vec<Text>, Vec<Text>)>,
@@ -69,6 +71,15 @@ pub(super) fn given_in(trace: &Trace, world: &World) -> Vec<Handout> {
             .collect()
     };
     let grains_of = |origin: &Origin| trace.files.get(&origin.file).map_or(&[][..], |used| &used.grains);
+    let names_id = |origin: &Origin| {
+        let lines = trace
+            .files
+            .get(&origin.file)
+            .into_iter()
+            .flat_map(|used| used.file.bytes.split(|byte| *byte == b'\n'));
+        let line = lines.take(origin.line as usize).last().unwrap_or_default();
+        line.split(|byte| !byte.is_ascii_alphabetic()).any(|word| word == b"id")
+    };
     let handout = |given: &Given| {
         let mut found = IndexMap::new();
         find_secrets(&Value::Map(given.data.clone()), None, &mut found);
@@ -77,7 +88,8 @@ pub(super) fn given_in(trace: &Trace, world: &World) -> Vec<Handout> {
         let secrets = found.into_iter().map(|(origin, (key, values))| {
             let reads_id = grains_of(&origin).iter().any(|name| name == "id" || name == ALL_GRAINS);
             Secret {
-                value: (!reads_id).then(|| Fingerprint::of(values)),
+                value: (!(reads_id && names_id(&origin))).then(|| Fingerprint::of(values)),
+                file_reads_id: reads_id,
                 by_file: claimable(grains_of(&origin)),
                 by_includes: if is_its_own(&origin) { Vec::new() } else { claimable(&given.grains) },
                 origin,
@@ -109,11 +121,39 @@ pub(super) fn given_in(trace: &Trace, world: &World) -> Vec<Handout> {
             .find_map(|(key, entry)| Some((key, entry.origin.as_ref().filter(|it| is_encrypted(it))?)));
         if let Some((key, origin)) = first.filter(|_| handout.secrets.is_empty()) {
             let (key, origin, by_includes) = (key.to_string(), origin.clone(), claimable(&given.grains));
-            handout.secrets.push(Secret { origin, key, value: None, by_file: Vec::new(), by_includes });
+            handout.secrets.push(Secret {
+                origin,
+                key,
+                value: None,
+                file_reads_id: false,
+                by_file: Vec::new(),
+                by_includes,
+            });
         }
         handout
     };
     trace.given.iter().map(with_decrypted).collect()
+}
+
+pub(super) fn claimed(at: &Origin, key: &str, sls: &str, grains: &[Text]) -> Diagnostic {
+    let grains = grains.iter().map(|name| format!("`{name}`")).join(" or ");
+    let cure = "declare that grain in the inventory, and name it in `trusted_grains`";
+    Diagnostic::at(
+        Some(at),
+        format!("a minion may get the secret `{key}` of `{sls}` by reporting another {grains}; {cure}"),
+    )
+}
+
+/// For a file that no known minion gets, and that therefore has no render.
+pub(super) fn secret_key_in_source(file: &File) -> Option<String> {
+    let text = String::from_utf8_lossy(&file.bytes);
+    let keys = text
+        .lines()
+        .filter(|line| !line.trim_start().starts_with('#'))
+        .filter_map(|line| line.split_once(':'));
+    keys.map(|(key, _)| key.trim_start_matches([' ', '-']))
+        .find(|key| SECRET_NAME.is_match(key))
+        .map(Into::into)
 }
 
 fn holds_armour(bytes: &[u8]) -> bool {
@@ -134,7 +174,11 @@ fn find_secrets(
             let name = within.or(key.as_str().is_some_and(|name| SECRET_NAME.is_match(name)).then_some(key));
             let is_secret = |item: &Value| match item {
                 Value::Str(text) => !text.is_empty() && name.is_some() || holds_armour(text.as_bytes()),
-                Value::Int(_) | Value::BigInt(_) | Value::Bytes(_) => name.is_some(),
+                Value::Bytes(_) => name.is_some(),
+                // Unlike `max_tokens: 5`.
+                Value::Int(_) | Value::BigInt(_) => {
+                    name.is_some_and(|name| name.to_string().contains("pass"))
+                }
                 _ => false,
             };
             if let Some(origin) =
@@ -169,11 +213,11 @@ impl Secrets {
                 let seen =
                     self.seen.entry((handout.name.clone(), secret.origin.clone())).or_insert_with(|| Seen {
                         first: secret,
-                        has_other_values: false,
+                        values: HashSet::new(),
                         minions: IndexSet::new(),
                         by_target: IndexMap::new(),
                     });
-                seen.has_other_values |= value != seen.first.value;
+                seen.values.insert(value);
                 seen.minions.insert(id.clone());
                 if let Some(target) = &handout.target {
                     let grains = || (handout.by_target.clone(), handout.by_top_file.clone());
@@ -190,13 +234,7 @@ impl Secrets {
                 if grains.is_empty() || !reported.insert((at.clone(), name)) {
                     return;
                 }
-                let (key, grains) =
-                    (&seen.first.key, grains.iter().map(|name| format!("`{name}`")).join(" or "));
-                let cause = format!(
-                    "a minion may get the secret `{key}` of `{name}` by reporting another {grains}; declare that grain in the \
-                     inventory, and name it in `trusted_grains`"
-                );
-                let message = Diagnostic::at(Some(at), cause);
+                let message = claimed(at, &seen.first.key, name, grains);
                 seen.minions
                     .iter()
                     .for_each(|id| findings.add(Kind::ClaimedSecret, message.clone(), Some(id)));
@@ -207,7 +245,8 @@ impl Secrets {
                 report(target, if by_target.is_empty() && is_templated { by_top_file } else { by_target });
             }
             let (secret, is_for_some) = (&seen.first, seen.minions.len() < self.receivers[name]);
-            if is_for_some || seen.has_other_values {
+            let is_personal = secret.file_reads_id && seen.values.len() == seen.minions.len().max(3);
+            if is_for_some || seen.values.len() > 1 && !is_personal {
                 report(
                     origin,
                     if secret.by_file.is_empty() && is_for_some {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 
+use super::secrets::{claimed, secret_key_in_source};
 use super::{Findings, Kind};
 use crate::inputs::{Outcome, Trace, World};
 use crate::pattern::glob;
@@ -18,6 +19,8 @@ pub(super) struct Usage {
     shadowed: HashMap<Arc<FileName>, Arc<FileName>>,
     /// Each target's best outcome.
     targets: IndexMap<(Origin, Text, String), Outcome>,
+    /// By SLS name: a target that names it and did not match, and the grains which that has read.
+    missed: HashMap<Text, (Origin, Vec<Text>)>,
     /// SLS names and globs that a minion was given, and may have failed before it read.
     excused: HashSet<Text>,
     has_failed_early: bool,
@@ -40,6 +43,9 @@ impl Usage {
         self.has_failed_early |= has_failed && trace.targets.is_empty();
         for target in &trace.targets {
             let Some(origin) = target.origin.clone() else { continue };
+            for name in target.names.iter().filter(|_| target.outcome == Outcome::Missed) {
+                self.missed.entry(name.clone()).or_insert_with(|| (origin.clone(), target.grains.clone()));
+            }
             let best = self
                 .targets
                 .entry((origin, target.env.clone(), target.text.clone()))
@@ -62,11 +68,11 @@ impl Usage {
         self.in_roots.iter().chain(self.read.iter().filter(|(name, _)| is_source(name))).collect()
     }
 
-    pub fn report(&self, findings: &mut Findings, top_file: &str) {
+    pub fn report(&self, findings: &mut Findings, world: &World) {
         // A minion whose top file fails says nothing about what it would have been given.
         if !self.has_failed_early {
             self.report_targets(findings);
-            self.report_files(findings, top_file);
+            self.report_files(findings, world);
         }
     }
 
@@ -92,7 +98,9 @@ impl Usage {
         }
     }
 
-    fn report_files(&self, findings: &mut Findings, top_file: &str) {
+    fn report_files(&self, findings: &mut Findings, world: &World) {
+        let (top_file, trusted) =
+            (world.snapshot.config.settings.top_file.as_str(), &world.grains.policy.trusted_grains);
         // A file that is read by its path has another name.
         let read: HashSet<_> = self.read.keys().map(ToString::to_string).collect();
         let globs: Vec<_> = self.excused.iter().filter(|name| glob::is_glob(name)).collect();
@@ -110,6 +118,20 @@ impl Usage {
                     || globs.iter().any(|pattern| glob::matches(pattern, &sls)) =>
                 {
                     continue;
+                }
+                None if let Some((target, grains)) = self.missed.get(&sls) => {
+                    let claimable = Vec::from_iter(
+                        grains
+                            .iter()
+                            .filter(|it| *it != "id" && trusted.iter().all(|name| name != *it))
+                            .cloned(),
+                    );
+                    if let Some(key) = secret_key_in_source(file).filter(|_| !claimable.is_empty()) {
+                        findings.add(Kind::ClaimedSecret, claimed(target, &key, &sls, &claimable), None);
+                    }
+                    format!(
+                        "no known minion gets `{sls}`, since none matches its target; correct that, or delete both"
+                    )
                 }
                 None => {
                     format!("no known minion gets `{sls}`; name it in a top file or an include, or delete it")

@@ -2,37 +2,81 @@
 
 use std::path::Path;
 use std::process::Command;
-use std::sync::Arc;
 
 use gix::ObjectId;
 
 use super::commit::{self, Part};
-use crate::source::Tree;
+use crate::pattern::path;
+use crate::source::fence::is_work_tree;
+use crate::source::tree::Nodes;
 
 /// Its top folder.
 pub struct WorkTree<'a>(pub &'a Path);
 
 impl WorkTree<'_> {
-    /// The files of `folder` at `revision`, named as if they were below `source`.
-    pub fn read(&self, revision: &str, folder: &str, source: String) -> Result<Arc<Tree>, String> {
+    /// The files of `folder` at `revision`, with those of the submodules that are checked out. They are named as if they
+    /// were at `mountpoint` in `source`.
+    pub fn read(
+        &self,
+        revision: &str,
+        folder: &str,
+        mountpoint: &str,
+        source: &str,
+    ) -> Result<Nodes, String> {
         let repository = gix::open_opts(self.0, gix::open::Options::isolated())
             .map_err(|error| format!("its git repository cannot be opened: {error}"))?;
-        let part = Part { branch: revision.into(), root: folder.into(), mountpoint: String::new() };
-        Ok(commit::read_as(&repository, self.resolve(revision)?, source, &part, None)?.tree)
+        let (part, tip) = (
+            Part { branch: revision.into(), root: folder.into(), mountpoint: mountpoint.into() },
+            self.resolve(revision)?,
+        );
+        let mut nodes = commit::read_as(&repository, tip, source.into(), &part, None)?.tree.nodes.clone();
+        for entry in self.git(&["ls-tree", "-r", "-z", &format!("{tip}:{folder}")])?.split('\0') {
+            let Some((commit, name)) =
+                entry.strip_prefix("160000 commit ").and_then(|it| it.split_once('\t'))
+            else {
+                continue;
+            };
+            let top = self.0.join(folder).join(name);
+            // A branch can have put a link to another repository in its place.
+            let is_inside = top.canonicalize().is_ok_and(|real| {
+                self.0.canonicalize().is_ok_and(|own| real.starts_with(&own) && real != own)
+            });
+            if is_inside && is_work_tree(&top) {
+                nodes.extend(WorkTree(&top).read(commit, "", &path::join([mountpoint, name]), source)?);
+            }
+        }
+        Ok(nodes)
+    }
+
+    /// The files and folders that git ignores, by their paths below `folder`.
+    pub fn ignored(&self, folder: &str) -> Result<Vec<String>, String> {
+        let prefix = if folder.is_empty() { String::new() } else { format!("{folder}/") };
+        let listed =
+            self.git(&["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"])?;
+        let below = listed
+            .split_terminator('\0')
+            .filter_map(|path| path.strip_prefix(&prefix).or(prefix.starts_with(path).then_some("")));
+        Ok(below.map(|path| path.trim_end_matches('/').into()).collect())
     }
 
     fn resolve(&self, revision: &str) -> Result<ObjectId, String> {
-        let mut git = Command::new("git");
-        git.env("GIT_DIR", self.0.join(".git")).args([
+        let found = self.git(&[
             "rev-parse",
             "--verify",
             "--quiet",
             "--end-of-options",
-        ]);
-        let found = git.arg(format!("{revision}^{{commit}}")).output();
-        let found = found.map_err(|error| format!("git cannot be run: {error}; install it"))?;
-        ObjectId::from_hex(found.stdout.trim_ascii()).map_err(|_| {
-            format!("its git repository has no revision {revision:?}; correct --against, or fetch it if the clone is shallow")
+            &format!("{revision}^{{commit}}"),
+        ])?;
+        ObjectId::from_hex(found.trim().as_bytes()).map_err(|_| {
+            format!("the repository {} has no revision {revision:?}; correct --against, or fetch it if the clone is shallow", self.0.display())
         })
+    }
+
+    /// What it prints, which is nothing if it fails.
+    fn git(&self, args: &[&str]) -> Result<String, String> {
+        let mut git = Command::new("git");
+        git.current_dir(self.0).env("GIT_DIR", self.0.join(".git")).env("GIT_WORK_TREE", self.0).args(args);
+        let output = git.output().map_err(|error| format!("git cannot be run: {error}; install it"))?;
+        Ok(String::from_utf8_lossy(&output.stdout).into())
     }
 }

@@ -27,6 +27,7 @@ use self::scan::{Findings, Scanner};
 use self::watch::Watcher;
 use super::fence::Fence;
 use super::tree::{Node, Nodes, Tree, is_within};
+use crate::value::Fingerprint;
 
 /// How the mirror learns of changes.
 pub enum Vigilance {
@@ -93,6 +94,18 @@ impl Mirror {
             on_demand,
             has_started: false,
             fence: None,
+        }
+    }
+
+    /// Frees the content of a large file that will not be parsed again until it changes.
+    pub fn drop_bytes_of(&mut self, subject: &Subject, parsed: Option<Fingerprint>) {
+        if let Some(copy) = self.copies.get_mut(subject)
+            && let Some(Node::File(file)) = copy.tree.top()
+            && Some(file.fingerprint) == parsed
+            && !file.bytes.is_empty()
+        {
+            copy.tree =
+                Arc::new(Tree::new(Nodes::unit(String::new(), Node::File(Arc::new(file.without_bytes())))));
         }
     }
 

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
+use std::fs::FileType;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -65,7 +66,7 @@ impl<'a> Scanner<'a> {
             }
             _ => self.follow(PathBuf::new(), &path, Some(place)),
         };
-        self.visit(place, resolved);
+        self.visit(place, resolved, None);
         self.open_folders.clear();
         if let Some((watcher, ids)) = self.watcher.as_mut().zip(detached) {
             watcher.release(ids);
@@ -77,8 +78,9 @@ impl<'a> Scanner<'a> {
         mem::take(&mut self.findings)
     }
 
-    fn visit(&mut self, place: &Place, resolved: io::Result<PathBuf>) {
-        let node = match resolved.and_then(|path| self.read(place, &path)) {
+    /// A `kind` that the folder has told saves a system call.
+    fn visit(&mut self, place: &Place, resolved: io::Result<PathBuf>, kind: Option<FileType>) {
+        let node = match resolved.and_then(|path| self.read(place, &path, kind)) {
             Ok(Some(node)) => node,
             Ok(None) => return,
             Err(error) if is_absence(&error) => return,
@@ -87,12 +89,13 @@ impl<'a> Scanner<'a> {
         self.findings.nodes.insert(place.path.clone(), node);
     }
 
-    fn read(&mut self, place: &Place, path: &Path) -> io::Result<Option<Node>> {
+    fn read(&mut self, place: &Place, path: &Path, kind: Option<FileType>) -> io::Result<Option<Node>> {
         if place.subject.extent == Extent::Tree && self.fence.is_some_and(|fence| !fence.holds(path)) {
-            let cause = withheld("a link that leads out of the roots").cause;
+            let cause = withheld(&format!("{}, a link that leads out of the roots,", file_name(place))).cause;
             return Ok(Some(Node::Unreadable(Arc::new(Diagnostic::in_file(&file_name(place), cause)))));
         }
-        let (kind, extent) = (fs::metadata(path)?.file_type(), place.subject.extent);
+        let kind = kind.map_or_else(|| fs::metadata(path).map(|found| found.file_type()), Ok)?;
+        let extent = place.subject.extent;
         let unopened = || {
             let kind = if kind.is_dir() {
                 Kind::Folder
@@ -132,7 +135,9 @@ impl<'a> Scanner<'a> {
         for entry in &entries {
             let name = entry.file_name();
             match (place.child(&name), entry.file_type()) {
-                (Some(child), Ok(kind)) if !kind.is_symlink() => self.visit(&child, Ok(entry.path())),
+                (Some(child), Ok(kind)) if !kind.is_symlink() => {
+                    self.visit(&child, Ok(entry.path()), Some(kind).filter(FileType::is_file))
+                }
                 (Some(child), _) => self.visit_link(&child, path, Path::new(&name)),
                 (None, _) if name == KUBERNETES_DATA => self.visit_unlinked_keys(place, path, &entries),
                 (None, _) => {}
@@ -148,7 +153,7 @@ impl<'a> Scanner<'a> {
             // Comparing metadata looks only at what has a node, and the target may yet appear.
             self.findings.nodes.insert(place.path.clone(), Node::Other);
         }
-        self.visit(place, resolved);
+        self.visit(place, resolved, None);
     }
 
     /// Kubernetes swaps `..data` first, and only then links the keys that are new.

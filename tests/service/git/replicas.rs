@@ -125,3 +125,14 @@ fn a_hook_for_a_branch_that_nothing_serves_holds_up_no_replica() {
     assert_eq!(tell(&a, &forge.url(), "feature", &commit).status, 202);
     assert_eq!(read(&b, ""), 0);
 }
+
+#[test]
+fn a_full_valkey_still_passes_hooks_on() {
+    let (forge, valkey) = (Forge::new(), Valkey::start());
+    let [a, b] = replicas(&forge, [valkey.url(), valkey.url()]);
+    valkey.run(&["CONFIG", "SET", "maxmemory", "1"]);
+    for n in 1..=2 {
+        forge.push_and_tell(&a, &forge.url(), "master", n);
+        assert_eq!(read(&b, ""), n);
+    }
+}

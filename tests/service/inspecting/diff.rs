@@ -53,6 +53,7 @@ fn moving_keys_about_changes_nothing_and_a_mended_minion_gets_its_keys() {
         site.run("diff --against HEAD -o json").json(),
         json!({"changed": {"db1": added}, "broken": {}, "skipped": {}})
     );
+    assert_mentions(&site.run("diff --against HEAD").stderr, &["did not compile before", "db.sls:1"]);
     assert_eq!(site.run("diff --against HEAD~1 -o json").json()["changed"], json!({}));
 }
 
@@ -153,4 +154,71 @@ fn the_gitlab_job_in_the_manual_runs() {
         assert_eq!(run.code, Some(code), "{run:?}");
         assert_mentions(&site.read("pillar.md"), &[words]);
     }
+}
+
+#[test]
+fn ignored_files_and_submodules_are_on_both_sides() {
+    let site = site();
+    site.write("pillar/lib/init.sls", "shared: 1");
+    site.commit("pillar/lib");
+    site.write(".gitignore", "private.sls");
+    site.write("pillar/private.sls", "password: 1");
+    site.write("pillar/db.sls", "include: [lib, private]\ndb: 1");
+    site.commit(".");
+    site.write("pillar/db.sls", "include: [lib, private]");
+    site.write("pillar/lib/init.sls", "shared: 2");
+    let changes = json!([{"key": "shared", "change": "changed"}, {"key": "db", "change": "removed"}]);
+    assert_eq!(site.run("diff --against HEAD -o json").json()["changed"], json!({"db1": changes}));
+}
+
+#[test]
+fn a_root_that_a_glob_found_then_is_compared() {
+    let site = Site::new(&[
+        ("teams/a/top.sls", "base: {'*': ['m*']}"),
+        ("teams/a/m1.sls", "a: 1"),
+        ("teams/b/m2.sls", "b: 1"),
+    ]);
+    site.write("master.yaml", format!("pillar_roots: {{base: ['teams/*']}}\n{WITH_INVENTORY}"));
+    site.write("inventory.yaml", "web1: {}");
+    site.commit(".");
+    site.rename("teams/b", "gone");
+    site.write("teams/c/m3.sls", "c: 1");
+    let changes = json!([{"key": "b", "change": "removed"}, {"key": "c", "change": "added"}]);
+    assert_eq!(site.run("diff --against HEAD -o json").json()["changed"]["web1"], changes);
+}
+
+#[test]
+fn an_environment_that_minions_have_to_ask_for_is_not_passed_over() {
+    let site = site();
+    site.write(
+        "master.yaml",
+        format!("pillar_roots: {{base: [pillar], dev: [dev]}}\npillarenv: base\n{WITH_INVENTORY}"),
+    );
+    site.write("dev/top.sls", "dev: {db1: [main]}");
+    site.write("dev/main.sls", "a: 1");
+    site.commit(".");
+    site.write("dev/main.sls", "a: 2");
+    assert_mentions(&site.run("diff --against HEAD").stderr, &["see them with --pillarenv dev"]);
+    site.write("dev/main.sls", "a: [");
+    assert_mentions(&site.run("diff --against HEAD").stdout, &["with --pillarenv dev", "1 broken"]);
+}
+
+#[test]
+fn a_branch_replaces_only_one_of_a_repositorys_branches() {
+    let site = Site::new(&[
+        ("repo/top.sls", "{{ saltenv }}: {'*': [main]}"),
+        ("repo/main.sls", "a: 1"),
+        ("inventory.yaml", "web1: {}"),
+    ]);
+    site.write_rooted(
+        "master.yaml",
+        &format!("ext_pillar: [git: [master @ROOT@/repo, dev @ROOT@/repo]]\n{WITH_INVENTORY}"),
+    );
+    site.commit("repo");
+    site.git("repo", &["branch", "same"]);
+    site.git("repo", &["checkout", "-b", "dev"]);
+    site.write("repo/main.sls", "only_in_dev: 1");
+    site.commit("repo");
+    assert_eq!(site.run("diff --ref same -o json").json()["changed"], json!({}));
+    assert_mentions(&site.run("diff --ref same --pillarenv dev").stdout, &["- only_in_dev"]);
 }

@@ -137,3 +137,29 @@ fn the_commands_use_what_minions_have_reported_to_a_server() {
         assert_eq!(site.run("check -o json").json(), json!({"minions": 1, "errors": [], "warnings": []}));
     }
 }
+
+#[test]
+fn joined_lists_and_a_stacks_markers_are_followed() {
+    let site = Site::new(&[
+        ("pillar/top.sls", "base: {'*': [a, b, c]}"),
+        ("pillar/a.sls", "list: [1]"),
+        ("pillar/b.sls", "list: [2]"),
+        ("pillar/c.sls", "list: [3]"),
+        ("stack/stack.cfg", "one.yml\ntwo.yml"),
+        ("stack/one.yml", "items: [1]\nusers: {old: 1}"),
+        ("stack/two.yml", "items: [__: overwrite, 2]\nusers: {__: remove, old: }"),
+    ])
+    .configure("pillar_merge_lists: true\next_pillar: [stack: stack/stack.cfg]");
+    let explain = |key| {
+        serde_json::from_str::<Value>(&site.run(&format!("explain web1 {key} -o json")).stdout).unwrap()
+    };
+    assert_eq!(
+        ["list:0", "list:1", "list:2"].map(|key| history(&explain(key))),
+        [["a.sls:1"], ["b.sls:1"], ["c.sls:1"]]
+    );
+    assert_eq!(
+        [&explain("list")["overrode"][0]["merged"], &explain("items")["overrode"][0]["merged"]],
+        [true, false]
+    );
+    assert_eq!(explain("users:old")["files"][0]["file"], "one.yml");
+}

@@ -1,0 +1,171 @@
+//! The list of pillard's own keys, and gathering them from `pillard:` and the `PILLARD_*` variables.
+
+use std::ffi::OsStr;
+use std::process::Command;
+
+use super::keys::Keys;
+use crate::value::{Diagnostic, Entry, Map, Value, suggest, yaml};
+
+const VARIABLE_PREFIX: &str = "PILLARD_";
+
+/// pillard's own variables may hold secrets, so templates and programs do not see them.
+pub fn is_own_variable(name: impl AsRef<OsStr>) -> bool {
+    name.as_ref().as_encoded_bytes().starts_with(VARIABLE_PREFIX.as_bytes())
+}
+
+pub fn hide_own_variables(command: &mut Command) {
+    std::env::vars_os()
+        .filter(|(name, _)| is_own_variable(name))
+        .for_each(|(name, _)| _ = command.env_remove(name));
+}
+
+#[derive(Clone, Copy)]
+enum Kind {
+    Text,
+    Path,
+    /// A path, unless it is a bare name.
+    Program,
+    Flag,
+    Names,
+    /// One or a list. In a variable, a comma is part of the secret.
+    Secrets,
+}
+
+/// The name and kind, and for the manual the default and the meaning.
+#[rustfmt::skip]
+const KEYS: &[(&str, Kind, &str, &str)] = &[
+    ("listen", Kind::Text, "`127.0.0.1:8476`",
+        "An address, or `unix:PATH` for a socket of mode 0660. Beyond loopback it needs [authentication](security.md) or `auth: none`"),
+    ("cache_dir", Kind::Path, "one for each site under `~/.cache/pillard`",
+        "Git mirrors and reported grains. Mode 0700. It can be deleted at any time, and what is damaged in it is rebuilt"),
+    ("inventory", Kind::Path, "none",
+        "A file of declared grains. It is watched"),
+    ("inventory_complete", Kind::Flag, "`false`",
+        "A listed minion that has not reported has no other grains"),
+    ("trusted_grains", Kind::Names, "none",
+        "Grains that come from the inventory alone, so that no minion can claim them"),
+    ("required_grains", Kind::Names, "none",
+        "A report that lacks one of these is refused, and the last one stays"),
+    ("multiline_grains", Kind::Names, "none",
+        "Reported grains that templates may read although they hold a line break"),
+    ("volatile_ttl", Kind::Text, "`0s`",
+        "How long a [volatile](gpg-and-python.md#volatile-inputs) result is reused"),
+    ("python", Kind::Program, "none",
+        "A Python that has Salt, for [what is not native](gpg-and-python.md#python)"),
+    ("python_workers", Kind::Text, "`8`",
+        "The most Python processes at once"),
+    ("python_timeout", Kind::Text, "`30s`",
+        "The longest that one call into Python may take"),
+    ("webhook_secret", Kind::Secrets, "none",
+        "One secret or a list, GitLab's `whsec_` signing tokens too. Without any, `/hooks/*` refuses"),
+    ("webhook_secret_file", Kind::Path, "none",
+        "A file with one secret on each line. An edit of it counts at once"),
+    ("git_verify", Kind::Flag, "`false`",
+        "Treats every read as `verify=true`"),
+    ("git_max_staleness", Kind::Text, "`never`",
+        "Refuses once a remote has not been reached for this long, as in `10m`"),
+    ("token_secret", Kind::Secrets, "none",
+        "Signs and checks tokens, and turns authentication on. Of a list, the first signs"),
+    ("token_secret_file", Kind::Path, "none",
+        "The same, from a file with one secret on each line. It is watched"),
+    ("revoked_tokens", Kind::Path, "none",
+        "A file with the id of a revoked token on each line, and comments after `#`. It is watched"),
+    ("minion_keys", Kind::Path, "none",
+        "Salt's folder of accepted keys, with which minions sign their own tokens. Turns authentication on"),
+    ("minion_envs", Kind::Names, "`['*']`",
+        "Globs of the `pillarenv` and `saltenv` that a minion may ask for"),
+    ("tls_cert", Kind::Path, "none",
+        "A PEM chain for HTTPS. It is watched"),
+    ("tls_key", Kind::Path, "none",
+        "Its key, without a passphrase. It is watched"),
+    ("auth", Kind::Text, "none",
+        "`none` says that a port beyond loopback is open to all"),
+    ("allowed_hosts", Kind::Names, "none",
+        "`Host` values to accept besides loopback's, while authentication is off"),
+    ("valkey", Kind::Text, "none",
+        "The `redis://` or `rediss://` URL that [replicas](replicas.md) share"),
+    ("valkey_file", Kind::Path, "none",
+        "The same, from a file"),
+    ("valkey_password", Kind::Text, "none",
+        "Its password, if that is not in the URL"),
+    ("valkey_password_file", Kind::Path, "none",
+        "The same, from a file"),
+    ("review_options", Kind::Names, "none",
+        "Options that a [branch under review](inspecting.md#a-branch-under-review-is-not-trusted) may read"),
+    ("shutdown_delay", Kind::Text, "`1s`",
+        "How long requests are still taken after SIGTERM"),
+];
+
+/// A variable goes over the section's key.
+pub(super) fn gather(
+    section: Option<&Entry>,
+    variable: impl Fn(&str) -> Option<String>,
+) -> Result<Map, Diagnostic> {
+    let mut own = match section.map(|entry| (&entry.value, entry.origin.as_ref())) {
+        None | Some((Value::Null, _)) => Map::default(),
+        Some((Value::Map(map), _)) => (**map).clone(),
+        Some((_, origin)) => {
+            return Err(Diagnostic::at(origin, "`pillard` is not a mapping; indent its keys below it"));
+        }
+    };
+    for &(key, kind, ..) in KEYS {
+        let name = format!("{VARIABLE_PREFIX}{}", key.to_uppercase());
+        // An empty variable is none, unless that could leave authentication off, or a replica alone, by mistake.
+        let counts = |text: &String| {
+            !text.is_empty() || ["token_secret", "valkey"].contains(&key) && !Keys::new(&own).has(key)
+        };
+        if let Some(text) = variable(&name).filter(counts) {
+            let value =
+                from_variable(&text, kind).map_err(|cause| Diagnostic::new(format!("{name} {cause}")))?;
+            own.insert(key, value);
+        }
+    }
+    let keys = Keys::new(&own);
+    own.keys().try_for_each(|key| check(keys, &key.to_string()))?;
+    Ok(own)
+}
+
+fn check(keys: Keys, key: &str) -> Result<(), Diagnostic> {
+    match KEYS.iter().find(|(name, ..)| *name == key) {
+        Some((_, Kind::Flag, ..)) if !matches!(keys.get(key), Value::Bool(_)) => {
+            Err(keys.wrong_type(key, "true or false"))
+        }
+        Some(_) => Ok(()),
+        None => {
+            let known: Vec<_> = KEYS.iter().map(|(name, ..)| *name).collect();
+            let cure = match suggest::closest(key, &known) {
+                Some(meant) => format!("did you mean `{meant}`?"),
+                None => format!("they are {}", known.join(", ")),
+            };
+            Err(keys.error(key, &format!("is not one of pillard's keys; {cure}")))
+        }
+    }
+}
+
+fn from_variable(text: &str, kind: Kind) -> Result<Value, String> {
+    match kind {
+        Kind::Secrets if text.starts_with('[') => {
+            Ok(yaml::load(text, &|_| None).unwrap_or_else(|_| text.into()))
+        }
+        Kind::Text | Kind::Secrets => Ok(text.into()),
+        Kind::Program if !text.contains('/') => Ok(text.into()),
+        Kind::Path | Kind::Program => match std::path::absolute(text) {
+            Ok(path) => Ok((*path.to_string_lossy()).into()),
+            Err(error) => Err(format!("is not a usable path: {error}")),
+        },
+        Kind::Flag => match yaml::resolve_plain(text) {
+            Ok(flag @ (Value::Bool(_) | Value::Int(0 | 1))) => Ok(Value::Bool(flag.is_truthy())),
+            _ => Err("is neither true nor false; set it to one of them".into()),
+        },
+        Kind::Names if text.starts_with('[') => yaml::load(text, &|_| None).map_err(|error| error.cause),
+        Kind::Names => Ok(text.split(',').map(|name| name.trim().into()).collect::<Vec<_>>().into()),
+    }
+}
+
+#[test]
+fn the_docs_list_each_key() {
+    let rows =
+        KEYS.iter().map(|(name, _, default, meaning)| format!("| `{name}` | {default} | {meaning} |\n"));
+    let table = format!("| Key | Default | Meaning |\n|---|---|---|\n{}", rows.collect::<String>());
+    crate::generated_docs::check("configuration.md", &table);
+}
