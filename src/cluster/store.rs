@@ -22,6 +22,9 @@ const OFFERS_AT_ONCE: usize = 200;
 const KEYS: [&str; 2] = ["pillard:v1:state", "pillard:v1:changes"];
 static SCRIPT: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("store.lua")));
 
+/// A report, as it was sent.
+type Body = Vec<u8>;
+
 pub struct Store {
     client: Client,
     idle: Mutex<Vec<Connection>>,
@@ -84,7 +87,7 @@ impl Store {
     }
 
     /// The body of that report, or of the latest if newer ones have pushed it out.
-    pub fn load(&self, id: &str, digest: &Digest) -> Result<Option<Vec<u8>>, CutOff> {
+    pub fn load(&self, id: &str, digest: &Digest) -> Result<Option<Body>, CutOff> {
         self.run("load", (id, hex::encode(digest)))
     }
 
@@ -92,7 +95,7 @@ impl Store {
     pub fn latest_reports(
         &self,
         is_wanted: impl Fn(&str) -> bool,
-    ) -> Result<Vec<(String, Option<Vec<u8>>)>, CutOff> {
+    ) -> Result<Vec<(String, Option<Body>)>, CutOff> {
         let (mut cursor, mut reports) = (Cursor::default(), Vec::new());
         loop {
             let page = self.changes(&cursor)?;
