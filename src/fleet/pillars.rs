@@ -6,7 +6,6 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
-use arc_swap::ArcSwapOption;
 use moka::sync::Cache;
 use parking_lot::Mutex;
 
@@ -83,7 +82,7 @@ pub struct Moment {
 
 #[derive(Default)]
 struct Slot {
-    checked: ArcSwapOption<(Moment, Arc<Pillar>)>,
+    checked: Mutex<Option<(Moment, Arc<Pillar>)>>,
     /// Makes those who want the same compile wait for one.
     compiling: Mutex<()>,
     lacks_a_source: AtomicBool,
@@ -140,7 +139,7 @@ impl Pillars {
 
     /// The pillar last compiled, whether or not it still holds.
     pub fn last(&self, variant: &Variant) -> Option<(Moment, Arc<Pillar>)> {
-        self.slots.get(variant)?.checked.load().as_deref().cloned()
+        self.slots.get(variant)?.checked.lock().clone()
     }
 
     /// The pillar in `world`: the last one if it still holds, or else a new one.
@@ -148,10 +147,10 @@ impl Pillars {
         let slot = self.slot(variant);
         // A volatile result that cannot be reused is not worth waiting for.
         let can_be_shared = !self.volatile_ttl.is_zero()
-            || !slot.checked.load().as_ref().is_some_and(|last| last.1.record.fleeting.is_volatile());
+            || !slot.checked.lock().as_ref().is_some_and(|last| last.1.record.fleeting.is_volatile());
         let _turn = can_be_shared.then(|| slot.compiling.lock());
-        let last = slot.checked.load_full();
-        let pillar = match last.as_deref() {
+        let last = slot.checked.lock().clone();
+        let pillar = match &last {
             // A read has overtaken the background while that waited for its turn.
             Some((checked_at, pillar))
                 if world.is_unattended && checked_at.generation > moment.generation =>
@@ -169,11 +168,11 @@ impl Pillars {
             }
         };
         if last.as_ref().is_none_or(|last| last.0.generation <= moment.generation) {
-            slot.checked.store(Some(Arc::new((moment, pillar.clone()))));
+            *slot.checked.lock() = Some((moment, pillar.clone()));
             if last.as_ref().is_none_or(|last| !Arc::ptr_eq(&last.1, &pillar)) {
                 self.readers.lock().note(&variant.id, &pillar.record, moment.generation);
             }
-            let is_news = || match last.as_deref() {
+            let is_news = || match &last {
                 Some((_, last)) => pillar.differs_from(last, world),
                 // A minion that has become known, and not just another way of asking.
                 None => variant.is_default() && (world.grains.declared.is_some() || moment.report.is_some()),
@@ -204,7 +203,7 @@ impl Pillars {
     pub fn count_refused(&self) -> (usize, usize) {
         let (mut failing, mut awaiting_grains) = (HashSet::new(), HashSet::new());
         for (variant, slot) in self.slots.iter().filter(|(variant, _)| !variant.is_without_report) {
-            let Some(last) = slot.checked.load_full() else { continue };
+            let Some(last) = slot.checked.lock().clone() else { continue };
             match &last.1.data {
                 Err(Refusal::CompileFailed(_)) if last.1.record.fleeting.is_interrupted() => {}
                 Err(Refusal::CompileFailed(_)) => _ = failing.insert(variant.id.clone()),

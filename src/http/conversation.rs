@@ -12,6 +12,7 @@ use std::task::{Context, Poll};
 use std::time::Instant;
 
 use axum::Router;
+use axum::body::Bytes;
 use axum::http::header::CONNECTION;
 use axum::http::{HeaderValue, Request};
 use axum::response::{IntoResponse, Response};
@@ -23,11 +24,12 @@ use hyper::service::{Service, service_fn};
 use hyper_util::rt::TokioIo;
 use hyper_util::service::TowerToHyperService;
 use parking_lot::Mutex;
-use tokio::io::{AsyncReadExt, ReadHalf, WriteHalf, join, split};
+use tokio::io::AsyncReadExt;
 
 use super::connections::{Connection, Phase};
 use super::listener::Stream;
 use super::tally::Kind;
+use super::wire::Wire;
 use super::{App, shortcut};
 
 const MAX_HEAD_BYTES: usize = 64 << 10;
@@ -50,42 +52,38 @@ impl IntoResponse for Later {
 
 struct Parked {
     answer: BoxFuture<'static, Response>,
-    /// A request that hyper frames the answer to as it would the real one's.
-    stand_in: Vec<u8>,
+    /// A request that hyper frames the answer to as it would the real one's, and then what came after that.
+    input: Vec<u8>,
 }
 
 struct Conversation {
     app: Arc<App>,
     router: TowerToHyperService<Router>,
-    reader: ReadHalf<Box<dyn Stream>>,
-    writer: WriteHalf<Box<dyn Stream>>,
-    /// What comes before the socket's next byte.
-    unread: Vec<u8>,
+    wire: Wire,
 }
 
 pub async fn converse(stream: Box<dyn Stream>, app: Arc<App>, router: Router) {
-    let (reader, writer) = split(stream);
-    let mut conversation =
-        Conversation { app, router: TowerToHyperService::new(router), reader, writer, unread: Vec::new() };
+    let wire = Wire { unread: Bytes::new(), stream };
+    let mut conversation = Conversation { app, router: TowerToHyperService::new(router), wire };
     let mut ready = None;
     // Boxed, so that a parked connection does not keep the room for it.
-    while let Some(Parked { mut answer, stand_in }) = Box::pin(conversation.serve(ready)).await {
-        conversation.unread.splice(..0, stand_in);
+    while let Some(Parked { mut answer, mut input }) = Box::pin(conversation.serve(ready)).await {
         ready = Some(Box::new(tokio::select! {
             response = &mut answer => response,
-            next = conversation.reader.read_u8() => {
+            next = conversation.wire.stream.read_u8() => {
                 let Ok(byte) = next else { return };
-                conversation.unread.push(byte);
+                input.push(byte);
                 answer.await
             }
         }));
+        conversation.wire.unread = input.into();
     }
 }
 
 impl Conversation {
     /// Until the connection ends or is parked. `ready` answers the first request.
     async fn serve(&mut self, ready: Option<Box<Response>>) -> Option<Parked> {
-        let Self { app, router, reader, writer, unread } = self;
+        let Self { app, router, wire } = self;
         let (ready, parked) = (Mutex::new(ready), Mutex::new(None));
         let service = service_fn(|request| {
             let (ready, parked, app, router) = (ready.lock().take(), &parked, &*app, &*router);
@@ -101,7 +99,7 @@ impl Conversation {
                 Ok::<_, Infallible>(response)
             }
         });
-        let stream = TokioIo::new(join(unread.as_slice().chain(reader), writer));
+        let stream = TokioIo::new(wire);
         let mut connection =
             http1::Builder::new().max_buf_size(MAX_HEAD_BYTES).serve_connection(stream, service);
         // What a client does wrong is its own affair.
@@ -112,7 +110,7 @@ impl Conversation {
                     parked.lock().take().map_or(Poll::Pending, |parked| Poll::Ready(Some(parked)))
                 }
             };
-        let parked = tokio::select! {
+        let mut parked = tokio::select! {
             biased;
             parked = poll_fn(|context| run(&mut connection, context)) => parked,
             () = app.draining() => {
@@ -121,8 +119,9 @@ impl Conversation {
             }
         }?;
         let parts = connection.into_parts();
-        let (not_yet_read, _) = parts.io.into_inner().into_inner().0.into_inner();
-        *unread = [&parts.read_buf, not_yet_read].concat();
+        parked
+            .input
+            .extend(parts.read_buf.into_iter().chain(std::mem::take(&mut parts.io.into_inner().unread)));
         Some(parked)
     }
 }
@@ -154,6 +153,6 @@ async fn answer(
     let mut stand_in = format!("{method} / {version:?}\r\n").into_bytes();
     options.iter().for_each(|option| stand_in.extend([b"connection: ", option.as_bytes(), b"\r\n"].concat()));
     stand_in.extend(b"\r\n");
-    *parked.lock() = Some(Parked { answer, stand_in });
+    *parked.lock() = Some(Parked { answer, input: stand_in });
     pending().await
 }

@@ -28,6 +28,7 @@ mod status;
 mod tally;
 mod ui;
 mod upload;
+mod wire;
 
 use std::sync::Arc;
 

@@ -6,7 +6,7 @@ use axum::http::{Method, Request, StatusCode};
 use axum::response::Response;
 use prometheus::core::Collector;
 use prometheus::proto::MetricFamily;
-use prometheus::{Histogram, HistogramOpts, IntCounterVec, Opts};
+use prometheus::{Histogram, HistogramOpts, IntCounter, IntCounterVec, Opts};
 
 use super::problem::Code;
 
@@ -34,6 +34,8 @@ pub enum Kind {
 pub struct Tally {
     /// By [`Kind`].
     outcomes: [IntCounterVec; 3],
+    /// The commonest outcome is spared the look-up.
+    not_modified: IntCounter,
     read_seconds: Histogram,
 }
 
@@ -64,7 +66,8 @@ impl Default for Tally {
         }
         let help = "How long reads took, not counting those that wait for a change.";
         let options = HistogramOpts::new("pillard_read_duration_seconds", help).buckets(SECONDS.into());
-        Self { outcomes, read_seconds: Histogram::with_opts(options).expect(VALID) }
+        let not_modified = outcomes[Kind::Read as usize].with_label_values(&["not-modified"]);
+        Self { outcomes, not_modified, read_seconds: Histogram::with_opts(options).expect(VALID) }
     }
 }
 
@@ -75,7 +78,7 @@ impl Tally {
         let count = |outcome: &str| self.outcomes[kind as usize].with_label_values(&[outcome]).inc();
         match response.extensions().get::<Code>() {
             Some(code) => count(serde_json::json!(code).as_str().unwrap_or_default()),
-            None if response.status() == StatusCode::NOT_MODIFIED => count("not-modified"),
+            None if response.status() == StatusCode::NOT_MODIFIED => self.not_modified.inc(),
             None => count("ok"),
         }
         if let Some(started) = started.filter(|_| kind == Kind::Read) {
