@@ -19,7 +19,7 @@ BUILDER_FILE = f"""
 FROM {BASE}
 RUN apt-get update && apt-get install --yes --no-install-recommends gcc g++ libc6-dev make
 COPY . /usr/local
-ENV CARGO_PROFILE_RELEASE_OPT_LEVEL=0 CARGO_PROFILE_RELEASE_LTO=off
+ENV CARGO_PROFILE_RELEASE_OPT_LEVEL=0 CARGO_PROFILE_RELEASE_LTO=off CARGO_PROFILE_RELEASE_CODEGEN_UNITS=256
 """
 
 # Stands in for the images of Valkey and HAProxy, and is the git server and the host with systemd.

@@ -15,7 +15,8 @@ use super::{Refused, say};
 use crate::inputs::World;
 use crate::pillar::{self, check_environments, site_warnings};
 use crate::render::Renderer;
-use crate::value::json::{self, Style};
+use crate::source::Vigilance;
+use crate::value::json::{self, Series, Style};
 use crate::value::yaml::{self, Layout};
 use crate::value::{Diagnostic, Map, Text, Value, lookup, suggest};
 
@@ -62,7 +63,8 @@ enum Output {
 }
 
 pub fn run(args: &Args) -> Result<(), Refused> {
-    let local = Local::open(&args.site, &args.environments, |service| {
+    let vigilance = if args.all { Vigilance::ReadOnce } else { Vigilance::ReadOnUse };
+    let local = Local::open(&args.site, &args.environments, vigilance, |service| {
         _ = service.inventory.take_if(|_| args.grains.is_some())
     })?;
     let worlds = match &args.id {
@@ -77,11 +79,12 @@ pub fn run(args: &Args) -> Result<(), Refused> {
     let (renderer, progress) = (pillar::new_renderer(), Progress::new(worlds.len()));
     let warnings = site_warnings(&local.snapshot, local.service().python.is_some()).into_iter().collect();
     let mut report = Report { warnings, ..Report::default() };
+    let series = Series::default();
     // Batches keep the output in order without holding all of it.
     for batch in worlds.chunks(256) {
         let results: Vec<_> = match batch {
-            [only] => vec![compile_one(args, only, &renderer)],
-            _ => batch.par_iter().map(|world| compile_one(args, world, &renderer)).collect(),
+            [only] => vec![compile_one(args, only, &renderer, &series)],
+            _ => batch.par_iter().map(|world| compile_one(args, world, &renderer, &series)).collect(),
         };
         let texts = (batch.iter().zip(results))
             .filter_map(|(world, result)| report.note(args.all.then_some(&world.grains.id), result));
@@ -100,28 +103,26 @@ struct Outcome {
     unknown_grains: Vec<Text>,
 }
 
-fn compile_one(args: &Args, world: &World, renderer: &Arc<Renderer>) -> Outcome {
+fn compile_one(args: &Args, world: &World, renderer: &Arc<Renderer>, series: &Series) -> Outcome {
     let compiled = pillar::compile(world, renderer);
     let text = compiled.pillar.and_then(|pillar| {
         let missing = |key| {
             let hint = suggest::key_hint(&pillar, key, &args.delimiter, "leave --key out to see what it has");
             Diagnostic::new(format!("the pillar has no key {key:?}; {hint}"))
         };
-        let value = args.key.as_ref().map_or(Ok(&pillar), |key| {
-            lookup::find(&pillar, key, &args.delimiter).ok_or_else(|| missing(key))
-        })?;
-        let labelled = || {
-            Value::from(Map::from_iter([
-                ("id", Value::Str(world.grains.id.clone())),
-                ("pillar", value.clone()),
-            ]))
-        };
-        let as_yaml = |value| yaml::dump(value, Layout { flow: Some(false), ..Layout::default() });
+        let found = args
+            .key
+            .as_ref()
+            .map(|key| lookup::find(&pillar, key, &args.delimiter).cloned().ok_or_else(|| missing(key)));
+        let value = found.unwrap_or(Ok(pillar))?;
+        let labelled =
+            |value| Map::from_iter([("id", Value::Str(world.grains.id.clone())), ("pillar", value)]).into();
+        let as_yaml = |value| yaml::dump(&value, Layout { flow: Some(false), ..Layout::default() });
         Ok(match (args.output, args.all) {
-            (Output::Json, false) => json::dump(value, Style::FOR_PEOPLE)? + "\n",
-            (Output::Json, true) => json::dump(&labelled(), Style::SERVED)? + "\n",
+            (Output::Json, false) => json::dump(&value, Style::FOR_PEOPLE)? + "\n",
+            (Output::Json, true) => series.dump(&labelled(value))? + "\n",
             (Output::Yaml, false) => as_yaml(value),
-            (Output::Yaml, true) => format!("---\n{}", as_yaml(&labelled())),
+            (Output::Yaml, true) => format!("---\n{}", as_yaml(labelled(value))),
         })
     });
     Outcome { text, warnings: compiled.warnings, unknown_grains: compiled.record.unknown_grains }

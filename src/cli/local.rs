@@ -14,7 +14,7 @@ use crate::config::ServiceConfig;
 use crate::fleet::{Patience, await_remotes, stored_reports};
 use crate::inputs::{Environments, Grains, Host, World};
 use crate::source::{Snapshot, Source, Vigilance, read_grains};
-use crate::value::{Diagnostic, Map, Text};
+use crate::value::{Diagnostic, Map, Row, Table, Text};
 
 pub struct Local {
     host: Arc<Host>,
@@ -39,7 +39,7 @@ pub struct FleetArgs {
 impl FleetArgs {
     pub fn open(&self, adjust: impl FnOnce(&mut ServiceConfig)) -> Result<Local, Refused> {
         let inventory = self.inventory.as_deref().map(std::path::absolute).transpose()?;
-        Local::open(&self.site, &self.environments, |service| {
+        Local::open(&self.site, &self.environments, Vigilance::ReadOnce, |service| {
             service.inventory = inventory.or(service.inventory.take());
             adjust(service);
         })
@@ -51,10 +51,11 @@ impl Local {
     pub fn open(
         site: &SiteArgs,
         asked: &EnvironmentArgs,
+        vigilance: Vigilance,
         adjust: impl FnOnce(&mut ServiceConfig),
     ) -> Result<Self, Refused> {
         let environments = Environments::new(asked.pillarenv.as_deref(), asked.saltenv.as_deref())?;
-        let host = Host::new(Source::open(site.site()?, Vigilance::ReadOnce, adjust)?);
+        let host = Host::new(Source::open(site.site()?, vigilance, adjust)?);
         let mut local = Self { snapshot: host.source.latest(), host, environments: environments.clone() };
         local.fetch_for(&environments)?;
         Ok(local)
@@ -75,7 +76,7 @@ impl Local {
 
     /// With the grains in that file, or else the inventory's.
     pub fn minion(&self, id: &str, grains: Option<&Path>) -> Result<World, Diagnostic> {
-        let declared = grains.map(read_grains).transpose()?;
+        let declared = grains.map(read_grains).transpose()?.map(|grains| Table::default().row(&grains));
         Ok(self.world(id.into(), declared.or_else(|| self.snapshot.inventory.minions.get(id).cloned())))
     }
 
@@ -113,7 +114,7 @@ impl Local {
         all.into_iter().filter_map(|(id, grains)| Some((id, grains?))).collect()
     }
 
-    fn world(&self, id: Text, declared: Option<Arc<Map>>) -> World {
+    fn world(&self, id: Text, declared: Option<Row>) -> World {
         let grains = Grains::declared_only(id, declared, self.service().clone());
         self.host.world(self.snapshot.clone(), grains, self.environments.clone())
     }

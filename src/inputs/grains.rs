@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use crate::config::ServiceConfig;
-use crate::value::{Map, Text, Value};
+use crate::value::{Map, Row, Text, Value};
 
 #[derive(Clone)]
 pub struct Grains {
     pub id: Text,
     /// From the inventory. These win, key by key.
-    pub declared: Option<Arc<Map>>,
+    pub declared: Option<Row>,
     pub reported: Option<Arc<Map>>,
     /// There may be a report that this replica cannot get, so having none says nothing.
     pub may_have_reported: bool,
@@ -21,7 +21,7 @@ pub struct Unknown;
 
 impl Grains {
     /// Of a minion that has not reported.
-    pub fn declared_only(id: Text, declared: Option<Arc<Map>>, policy: Arc<ServiceConfig>) -> Self {
+    pub fn declared_only(id: Text, declared: Option<Row>, policy: Arc<ServiceConfig>) -> Self {
         Self { id, declared, reported: None, may_have_reported: false, policy }
     }
 
@@ -39,12 +39,10 @@ impl Grains {
     pub fn known(&self) -> Map {
         let mut all = Map::from_iter([("id", Value::Null)]);
         let reported = self.reported.iter().flat_map(|grains| grains.iter());
-        for (name, value) in
-            reported.filter(|(name, _)| !name.as_str().is_some_and(|name| self.is_trusted(name)))
-        {
+        let reported = reported.filter(|(name, _)| !name.as_str().is_some_and(|name| self.is_trusted(name)));
+        for (name, value) in reported.chain(self.declared.iter().flat_map(Row::iter)) {
             all.insert(name.clone(), value.clone());
         }
-        self.declared.iter().for_each(|declared| all.update(declared));
         all.insert("id", Value::Str(self.id.clone()));
         all
     }

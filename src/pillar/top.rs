@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
-use indexmap::IndexMap;
+use smallvec::SmallVec;
+use smol_str::ToSmolStr;
 
 use super::Compilation;
 use crate::inputs::{Outcome, TargetUse};
@@ -14,10 +15,12 @@ use crate::target::Target;
 use crate::value::python::parse_int;
 use crate::value::{Diagnostic, Entry, Map, Origin, Text, Value};
 
+type IndexMap<K, V> = indexmap::IndexMap<K, V, foldhash::fast::RandomState>;
+
 /// All the top files, joined.
 #[derive(Default)]
 pub(super) struct Top {
-    environments: IndexMap<Text, IndexMap<Value, Assignment, foldhash::fast::RandomState>>,
+    environments: IndexMap<Text, IndexMap<Value, Assignment>>,
     /// By environment. `ignore_missing` under one target excuses a name under all.
     optional: HashMap<Text, HashSet<Text>>,
 }
@@ -26,7 +29,7 @@ pub(super) struct Top {
 struct Assignment {
     matcher: Text,
     order: i64,
-    names: Vec<Text>,
+    names: SmallVec<[Text; 2]>,
     /// A mistake that matters only to the minions that match.
     defect: Option<&'static str>,
     origin: Option<Origin>,
@@ -81,7 +84,7 @@ impl Compilation<'_> {
 
     pub(super) fn match_top(&mut self, top: &Top) -> Result<Assigned, Diagnostic> {
         let pillarenv = self.inputs.environments().pillarenv(self.settings);
-        let mut assigned = Assigned::new();
+        let mut assigned = Assigned::default();
         for (env, targets) in &top.environments {
             let mut targets: Vec<_> = targets.iter().collect();
             targets.sort_by_key(|(_, assignment)| assignment.order);
@@ -93,7 +96,7 @@ impl Compilation<'_> {
                     _ => Outcome::Missed,
                 };
                 self.inputs.with_trace(|trace| {
-                    let (origin, names) = (assignment.origin.clone(), assignment.names.clone());
+                    let (origin, names) = (assignment.origin.clone(), assignment.names.to_vec());
                     let (env, text, grains) = (env.clone(), target.to_string(), trace.grains_since(since));
                     trace.targets.push(TargetUse { env, text, origin, names, outcome, grains });
                 });
@@ -179,6 +182,7 @@ impl Compilation<'_> {
         for (env, section) in sections.entries().filter(|(env, _)| env.as_str() != Some("include")) {
             let env = Text::from(env.to_string());
             let targets = match &section.value {
+                Value::Map(targets) if targets.is_empty() => continue,
                 Value::Map(targets) => targets,
                 empty @ (Value::List(_) | Value::Str(_)) if !empty.is_truthy() => continue,
                 other => {
@@ -189,13 +193,14 @@ impl Compilation<'_> {
                     return Err(Diagnostic::at(section.origin.as_ref(), cause));
                 }
             };
+            let known = top.environments.entry(env.clone()).or_default();
+            known.reserve(targets.len());
             for (target, entry) in targets.entries() {
                 let (assignment, is_optional) =
                     Assignment::read(entry).map_err(|cause| Diagnostic::at(entry.origin.as_ref(), cause))?;
                 if is_optional {
                     top.optional.entry(env.clone()).or_default().extend(assignment.names.iter().cloned());
                 }
-                let known = top.environments.entry(env.clone()).or_default();
                 let loses_names = |earlier: &&Assignment| {
                     let kept: HashSet<_> = assignment.names.iter().collect();
                     earlier.names.iter().any(|name| !kept.contains(name))
@@ -222,18 +227,18 @@ impl Assignment {
         let mut assignment = Self {
             matcher: "compound".into(),
             order: 0,
-            names: Vec::new(),
+            names: SmallVec::new(),
             defect: None,
             origin: entry.origin.clone(),
         };
         // Salt loops over whatever it finds: a mapping's keys, or the letters of a text.
-        let items: Vec<&Value> = match &entry.value {
+        let items: SmallVec<[&Value; 4]> = match &entry.value {
             Value::List(list) => list.items.iter().collect(),
             Value::Map(map) => map.keys().collect(),
-            Value::Str(text) if text.is_empty() => Vec::new(),
+            Value::Str(text) if text.is_empty() => SmallVec::new(),
             name @ Value::Str(text) => {
                 assignment.defect = text.chars().nth(1).map(|_| NOT_A_LIST);
-                vec![name]
+                [name].into_iter().collect()
             }
             _ => return Err(NOT_A_LIST.into()),
         };
@@ -244,7 +249,7 @@ impl Assignment {
                 Value::Map(options) => {
                     is_optional |= options.field("ignore_missing").is_some_and(Value::is_truthy);
                     assignment.matcher =
-                        options.field("match").map_or(assignment.matcher, |name| name.to_string().into());
+                        options.field("match").map_or(assignment.matcher, ToSmolStr::to_smolstr);
                     assignment.order = options.field("order").map_or(Ok(assignment.order), order)?;
                 }
                 _ => {}

@@ -106,38 +106,44 @@ impl Context {
         matches!(self.imports, Imports::Folder(_))
     }
 
+    /// Of two with one name, the later counts.
     pub(super) fn variables(self: &Rc<Self>, job: &Job) -> Result<Vec<(Text, Obj)>> {
         let (salt, dict) = (Obj::object(Salt::new(self.clone())), |dict: &Rc<Dict>| Obj::Dict(dict.clone()));
-        let mut own = Map::default();
-        let shared = if let Some(config) = stack_config(job) {
-            if matches!(job.role, Role::StackFile { .. }) {
-                own.insert("ymlpath", job.file.name.to_string().as_str().into());
-            }
+        let mut variables = Vec::with_capacity(16);
+        let mut add = |more: &[(&'static str, Obj)]| {
+            variables.extend(more.iter().map(|(name, value)| (Text::new_static(name), value.clone())));
+        };
+        if let Some(config) = stack_config(job) {
             let tools =
                 [("traverse", Obj::function(traverse_function)), ("cfg_path", config.as_str().into())];
-            vec![
+            add(&[
                 ("__salt__", salt),
                 ("__grains__", dict(&self.grains)),
                 ("__opts__", dict(&self.options.1)),
                 ("__stack__", Obj::record(tools)?),
                 ("pillar", dict(&self.gathered)),
                 ("stack", dict(&self.stack)),
-            ]
-        } else {
-            own.update(&Map::from_iter([("saltenv", job.env.into()), ("sls", job.sls.into())]));
-            job.defaults.iter().for_each(|defaults| own.update(defaults));
-            own.update(&path_variables(job));
-            let is_pillar = matches!(job.role, Role::Pillar);
-            vec![
-                ("salt", salt),
-                ("grains", dict(&self.grains)),
-                ("pillar", if is_pillar { dict(&self.pillar) } else { Obj::Dict(Dict::new()) }),
-                ("opts", dict(&self.options.1)),
-                ("proxy", Obj::Dict(Dict::new())),
-            ]
-        };
-        let own = own.iter().map(|(name, value)| Ok((name.to_smolstr(), Obj::thaw(value)?)));
-        shared.into_iter().map(|(name, value)| Ok((name.into(), value))).chain(own).collect()
+            ]);
+            if matches!(job.role, Role::StackFile { .. }) {
+                add(&[("ymlpath", job.file.name.to_string().as_str().into())]);
+            }
+            return Ok(variables);
+        }
+        let is_pillar = matches!(job.role, Role::Pillar);
+        add(&[
+            ("salt", salt),
+            ("grains", dict(&self.grains)),
+            ("pillar", if is_pillar { dict(&self.pillar) } else { Obj::Dict(Dict::new()) }),
+            ("opts", dict(&self.options.1)),
+            ("proxy", Obj::Dict(Dict::new())),
+            ("saltenv", job.env.into()),
+            ("sls", job.sls.into()),
+        ]);
+        for (name, value) in job.defaults.iter().flat_map(|defaults| defaults.iter()) {
+            variables.push((name.to_smolstr(), Obj::thaw(value)?));
+        }
+        variables.extend(path_variables(job).map(|(name, text)| (Text::new_static(name), Obj::Str(text))));
+        Ok(variables)
     }
 
     /// A variable that is worked out when it is read, so that a file which ignores it can be shared.
@@ -206,19 +212,19 @@ fn stack_config(job: &Job) -> Option<String> {
     }
 }
 
-fn path_variables(job: &Job) -> Map {
+fn path_variables(job: &Job) -> [(&'static str, Text); 8] {
     let path = job.file.name.path.as_str();
     let file = if job.sls.is_empty() { path.rsplit('/').next().unwrap_or(path) } else { path };
     let folder = file.rsplit_once('/').map_or("", |(folder, _)| folder);
-    let variables = [
-        ("tplpath", job.file.name.to_string()),
+    let joined_by = |sign| folder.chars().map(|c| if c == '/' { sign } else { c }).collect();
+    [
+        ("tplpath", job.file.name.to_smolstr()),
         ("tplfile", file.into()),
         ("tpldir", if folder.is_empty() { "." } else { folder }.into()),
-        ("tpldot", folder.replace('/', ".")),
+        ("tpldot", joined_by('.')),
         ("slspath", folder.into()),
-        ("slsdotpath", folder.replace('/', ".")),
-        ("slscolonpath", folder.replace('/', ":")),
-        ("sls_path", folder.replace('/', "_")),
-    ];
-    variables.into_iter().map(|(name, text)| (name, text.as_str().into())).collect()
+        ("slsdotpath", joined_by('.')),
+        ("slscolonpath", joined_by(':')),
+        ("sls_path", joined_by('_')),
+    ]
 }

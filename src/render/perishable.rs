@@ -3,15 +3,15 @@
 use std::sync::Weak;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use moka::policy::EvictionPolicy;
-use moka::sync::Cache;
+use quick_cache::sync::Cache;
+use quick_cache::{OptionsBuilder, Weighter};
 
 use crate::value::Fingerprint;
 
 const MIN_BYTES_BETWEEN_SWEEPS: u64 = 256 << 10;
 
 pub struct Perishable<T> {
-    items: Cache<Fingerprint, T, foldhash::fast::RandomState>,
+    items: Cache<Fingerprint, T, BySize>,
     added_bytes: AtomicU64,
 }
 
@@ -22,11 +22,25 @@ pub trait Item: Clone + Send + Sync + 'static {
     fn lifelines(&self) -> &[Weak<()>];
 }
 
+#[derive(Clone)]
+struct BySize;
+
+impl<T: Item> Weighter<Fingerprint, T> for BySize {
+    fn weight(&self, _: &Fingerprint, item: &T) -> u64 {
+        item.bytes().into()
+    }
+}
+
 impl<T: Item> Perishable<T> {
     pub fn new(max_bytes: u64) -> Self {
-        let items = Cache::builder().max_capacity(max_bytes).weigher(|_, item: &T| item.bytes());
-        // What is new must get in, however popular the old was.
-        let items = items.eviction_policy(EvictionPolicy::lru()).build_with_hasher(Default::default());
+        // In one shard, since no item can be larger than its shard.
+        let options = OptionsBuilder::new()
+            .shards(1)
+            .estimated_items_capacity(10_000)
+            .weight_capacity(max_bytes)
+            .build();
+        let options = options.expect("both capacities are set");
+        let items = Cache::with_options(options, BySize, Default::default(), Default::default());
         Self { items, added_bytes: AtomicU64::new(0) }
     }
 
@@ -38,13 +52,9 @@ impl<T: Item> Perishable<T> {
     pub fn insert(&self, key: Fingerprint, item: T) {
         let added = self.added_bytes.fetch_add(item.bytes().into(), Relaxed);
         self.items.insert(key, item);
-        if added > MIN_BYTES_BETWEEN_SWEEPS.max(self.items.weighted_size() / 4) {
+        if added > MIN_BYTES_BETWEEN_SWEEPS.max(self.items.weight() / 4) {
             self.added_bytes.store(0, Relaxed);
-            let is_orphan = |item: &T| item.lifelines().iter().any(|file| file.strong_count() == 0);
-            self.items
-                .iter()
-                .filter(|(_, item)| is_orphan(item))
-                .for_each(|(key, _)| self.items.invalidate(&*key));
+            self.items.retain(|_, item| item.lifelines().iter().all(|file| file.strong_count() > 0));
         }
     }
 }
@@ -67,9 +77,9 @@ mod tests {
 
     #[test]
     fn what_was_made_from_old_versions_does_not_pile_up() {
-        let (cache, kept) = (Perishable::new(u64::MAX), Arc::new(()));
+        let (cache, kept) = (Perishable::new(1 << 30), Arc::new(()));
         cache.insert(Fingerprint::of("kept"), Arc::downgrade(&kept));
         (0..1000).for_each(|version| cache.insert(Fingerprint::of(version), Arc::downgrade(&Arc::new(()))));
-        assert!(cache.get(&Fingerprint::of("kept")).is_some() && cache.items.iter().count() < 20);
+        assert!(cache.get(&Fingerprint::of("kept")).is_some() && cache.items.len() < 20);
     }
 }

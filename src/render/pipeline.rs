@@ -191,7 +191,8 @@ impl Pipeline<'_> {
         let options =
             if self.job.sls.is_empty() { &settings.top_jinja_options } else { &settings.sls_jinja_options };
         let rendered = budget::allowing_undefined(settings.allow_undefined || context.is_stack(), || {
-            let variables = [&context.variables(self.job)?, self.keywords].concat();
+            let mut variables = context.variables(self.job)?;
+            variables.extend_from_slice(self.keywords);
             let output = jinja::render(text, self.job.file, options, &context, variables)?;
             context.keep_changes().map(|()| output)
         });

@@ -50,7 +50,7 @@ impl Assembler {
         vigilance: Vigilance,
         adjust: impl FnOnce(&mut ServiceConfig),
     ) -> Result<Self, Diagnostic> {
-        let is_serving = !matches!(vigilance, Vigilance::ReadOnce);
+        let is_serving = vigilance.follows_changes();
         let mut mirror = Mirror::new(vigilance);
         let (config, config_inputs) = once_settled(&mut mirror, |disk| Config::load(&site, disk))?;
         let config = Arc::new(config);

@@ -1,7 +1,7 @@
 //! An immutable copy of a file or folder.
 
 use std::fmt;
-use std::sync::{Arc, OnceLock, Weak};
+use std::sync::{Arc, LazyLock, OnceLock, Weak};
 
 use imbl::OrdMap;
 use imbl::ordmap::DiffItem;
@@ -81,6 +81,29 @@ pub enum Node {
     /// Something whose content is of no use, such as a socket or a link to nothing.
     Other,
     Unreadable(Arc<Diagnostic>),
+    Deferred(Deferred),
+}
+
+/// A file that is read when it is first used, and then stays as it was.
+#[derive(Clone, Debug)]
+pub struct Deferred(Arc<LazyLock<Node, Box<dyn FnOnce() -> Node + Send>>>);
+
+impl Deferred {
+    pub(super) fn new(read: impl FnOnce() -> Node + Send + 'static) -> Self {
+        Self(Arc::new(LazyLock::new(Box::new(read))))
+    }
+}
+
+impl PartialEq for Deferred {
+    fn eq(&self, other: &Self) -> bool {
+        **self.0 == **other.0
+    }
+}
+
+impl std::hash::Hash for Deferred {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        (**self.0).hash(state);
+    }
 }
 
 /// What a path leads to, through any links.
@@ -107,9 +130,13 @@ pub struct Listing {
 }
 
 impl Node {
+    fn read(&self) -> &Self {
+        if let Self::Deferred(file) = self { &file.0 } else { self }
+    }
+
     fn kind(&self) -> Result<Kind, Diagnostic> {
         Ok(match self {
-            Self::File(_) => Kind::File,
+            Self::File(_) | Self::Deferred(_) => Kind::File,
             Self::Folder => Kind::Folder,
             Self::Unopened { kind, .. } => *kind,
             Self::Other => Kind::Other,
@@ -197,7 +224,7 @@ impl Tree {
 
     /// A file below an unreadable folder is an error, since nobody can say that it is absent.
     pub fn file(&self, path: &str) -> Result<Option<&Arc<File>>, Diagnostic> {
-        match self_and_ancestors(path).find_map(|at| Some((at, self.nodes.get(at)?))) {
+        match self_and_ancestors(path).find_map(|at| Some((at, self.nodes.get(at)?.read()))) {
             Some((_, Node::Unreadable(error))) => Err((**error).clone()),
             Some((at, Node::File(file))) if at == path => Ok(Some(file)),
             _ => Ok(None),
@@ -232,14 +259,18 @@ impl Tree {
     }
 
     pub fn files(&self) -> impl Iterator<Item = &Arc<File>> {
-        self.nodes.values().filter_map(|node| if let Node::File(file) = node { Some(file) } else { None })
+        self.nodes
+            .values()
+            .filter_map(|node| if let Node::File(file) = node.read() { Some(file) } else { None })
     }
 
     /// The SLS files whose names begin with `prefix`, sorted by name.
     pub fn sls_files<'a>(&'a self, prefix: &'a str) -> impl Iterator<Item = &'a SlsFile> {
         let all = self.sls_files.get_or_init(|| {
-            let files =
-                self.nodes.iter().filter(|(_, node)| matches!(node, Node::File(_) | Node::Unreadable(_)));
+            let files = self
+                .nodes
+                .iter()
+                .filter(|(_, node)| matches!(node, Node::File(_) | Node::Unreadable(_) | Node::Deferred(_)));
             let mut files: Vec<_> = files.filter_map(|(path, _)| SlsFile::at(path)).collect();
             files.sort();
             files.into()
@@ -263,7 +294,7 @@ impl Tree {
     /// Names the content. Nothing but people compares it, so it need not resist forgery.
     pub fn fingerprint(&self) -> Fingerprint {
         let is_content = |node: &&Node| matches!(node, Node::File(_) | Node::Unreadable(_));
-        let members = self.nodes.values().filter(is_content).map(Fingerprint::of);
+        let members = self.nodes.values().map(Node::read).filter(is_content).map(Fingerprint::of);
         *self.fingerprint.get_or_init(|| members.fold(Fingerprint::of(()), Fingerprint::toggled))
     }
 }

@@ -54,7 +54,7 @@ impl SubdictPattern {
 
 /// Searching for a character takes no set-up, as searching for text does.
 fn split_first<'a>(text: &'a str, delimiter: &str) -> Option<(&'a str, &'a str)> {
-    if delimiter == ":" { text.split_once(':') } else { text.split_once(delimiter) }
+    if delimiter == ":" { text.split_once([':']) } else { text.split_once(delimiter) }
 }
 
 /// Each way to split a target into a key and a pattern, longest key first.

@@ -141,7 +141,7 @@ impl<K: Into<Value>> FromIterator<(K, Value)> for Map {
 }
 
 /// Finds a text key without building a `Value`.
-struct TextKey<'a>(&'a str);
+pub(super) struct TextKey<'a>(pub &'a str);
 
 impl Hash for TextKey<'_> {
     fn hash<H: Hasher>(&self, state: &mut H) {

@@ -11,6 +11,7 @@ mod map;
 pub mod merge;
 pub mod msgpack;
 pub mod python;
+mod row;
 mod sharing;
 pub mod stack;
 pub mod suggest;
@@ -29,6 +30,7 @@ pub use smol_str::SmolStr as Text;
 pub use diagnostic::{Confidential, Diagnostic};
 pub use fingerprint::{Exactly, Fingerprint};
 pub use map::{Entry, FileName, Map, Origin};
+pub use row::{Row, Table};
 pub use sharing::Sharing;
 
 /// How deeply lists and maps may nest. Every reader enforces it, so walks may simply recurse.

@@ -39,6 +39,20 @@ fn all_prints_a_line_for_each_minion_and_fails_if_any_does() {
 }
 
 #[test]
+fn a_file_that_cannot_be_read_fails_only_the_minions_that_use_it() {
+    let site = site_with_inventory();
+    site.write("pillar/top.sls", "base: {web1: ['ma*'], web2: ['hu*']}");
+    std::fs::File::create(site.path("pillar/huge.sls")).unwrap().set_len(65 << 20).unwrap();
+    let error = ["huge.sls", "larger than 64 MiB"];
+    // One minion's files are read as they are used, and a fleet's beforehand.
+    assert_eq!(site.compile(&["--key", "os", "web1"]).json(), "Debian");
+    site.compile(&["web2"]).refuses_with(&error);
+    let all = site.compile(&["--all"]);
+    assert_mentions(&all.stdout, &["Debian"]);
+    assert_mentions(&all.stderr, &error);
+}
+
+#[test]
 fn wrong_usage_exits_with_2() {
     let site = site_with_inventory();
     for args in [

@@ -55,7 +55,9 @@ impl Output {
         if self.files.last().is_none_or(|last| !Arc::ptr_eq(last, file)) {
             self.files.push(file.clone());
         }
-        for (nth, line) in (0..).zip(self.text[start..].split('\n')) {
+        let (written, mut next) = (&self.text.as_bytes()[start..], 0);
+        for (nth, end) in (0..).zip(memchr::memchr_iter(b'\n', written).chain([written.len()])) {
+            let line = &written[std::mem::replace(&mut next, end + 1)..end];
             if nth > 0 {
                 budget::check_items(self.origins.len())?;
                 self.origins.push(None);

@@ -33,9 +33,17 @@ use crate::value::Fingerprint;
 pub enum Vigilance {
     /// It does not: each subject is read once, as it is.
     ReadOnce,
+    /// Likewise, but a folder's files are only listed until they are used. For one compile, which needs few.
+    ReadOnUse,
     Watch,
     /// By comparing metadata, for this reason.
     Poll(String),
+}
+
+impl Vigilance {
+    pub(super) fn follows_changes(&self) -> bool {
+        matches!(self, Self::Watch | Self::Poll(_))
+    }
 }
 
 pub struct Mirror {
@@ -189,7 +197,7 @@ impl Mirror {
         for (place, event) in self.drain().into_iter().chain(self.poll()) {
             self.note(place, event);
         }
-        let is_vigilant = !matches!(self.vigilance, Vigilance::ReadOnce);
+        let is_vigilant = self.vigilance.follows_changes();
         self.unsettled = if is_vigilant {
             checkout::in_progress(&self.changes, |place| {
                 self.copies[&place.subject].tree.nodes.contains_key(&place.path)
@@ -206,6 +214,7 @@ impl Mirror {
             .filter(|place| is_due(place) && !place.ancestors().any(|above| is_due(&above)));
         let mut scanner = Scanner::new(self.watcher.as_mut(), is_vigilant.then_some(&self.changes));
         scanner.fence = self.fence.as_ref();
+        scanner.defers_files = matches!(self.vigilance, Vigilance::ReadOnUse);
         let scans: Vec<_> = outermost.map(|place| (place.clone(), scanner.scan(place))).collect();
         if scans.is_empty() {
             return;

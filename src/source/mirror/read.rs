@@ -46,8 +46,8 @@ pub fn read_finished(path: &Path, limit: u64, change: &Change) -> io::Result<Con
     Ok(Content::Tentative(bytes))
 }
 
-pub fn read_plainly(path: &Path, limit: u64) -> io::Result<Content> {
-    read_up_to(&open(path)?, limit).map(Content::Whole)
+pub fn read_plainly(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
+    read_up_to(&open(path)?, limit)
 }
 
 fn seems_open(change: &Change, metadata: &Metadata) -> bool {

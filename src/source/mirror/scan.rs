@@ -15,7 +15,9 @@ use super::read::{self, Content};
 use super::watch::{Role, Watcher};
 use super::{Extent, Place};
 use crate::source::fence::{Fence, withheld};
-use crate::source::tree::{File, Kind, MAX_ENTRIES, MAX_FILE_BYTES, MAX_FOLDER_DEPTH, MAX_LINKS, Node};
+use crate::source::tree::{
+    Deferred, File, Kind, MAX_ENTRIES, MAX_FILE_BYTES, MAX_FOLDER_DEPTH, MAX_LINKS, Node,
+};
 use crate::value::{Diagnostic, FileName};
 
 const KUBERNETES_DATA: &str = "..data";
@@ -38,6 +40,7 @@ pub struct Scanner<'a> {
     links: HashMap<PathBuf, Option<PathBuf>>,
     open_folders: Vec<PathBuf>,
     pub fence: Option<&'a Fence>,
+    pub defers_files: bool,
     findings: Findings,
 }
 
@@ -49,6 +52,7 @@ impl<'a> Scanner<'a> {
             links: HashMap::default(),
             open_folders: Vec::new(),
             fence: None,
+            defers_files: false,
             findings: Findings::default(),
         }
     }
@@ -116,6 +120,9 @@ impl<'a> Scanner<'a> {
             Extent::File | Extent::Content if kind.is_dir() => Ok(Some(Node::Folder)),
             Extent::Listing if !place.path.is_empty() => Ok(Some(Node::Other)),
             _ if kind.is_dir() => self.read_folder(place, path).map(|()| Some(Node::Folder)),
+            Extent::Tree if kind.is_file() && self.defers_files => {
+                Ok(Some(deferred(place.clone(), path.into())))
+            }
             Extent::File | Extent::Content | Extent::Tree if kind.is_file() => self.read_file(place, path),
             _ => Ok(Some(Node::Other)),
         }
@@ -175,7 +182,7 @@ impl<'a> Scanner<'a> {
             Some(changes) => {
                 read::read_finished(path, limit, changes.get(place).unwrap_or(&Change::new(Event::Unknown)))?
             }
-            None => read::read_plainly(path, limit)?,
+            None => Content::Whole(read::read_plainly(path, limit)?),
         };
         let bytes = match content {
             Content::BeingWritten => {
@@ -240,6 +247,13 @@ impl<'a> Scanner<'a> {
             self.findings.unwatchable = Some(reason);
         }
     }
+}
+
+fn deferred(place: Place, path: PathBuf) -> Node {
+    Node::Deferred(Deferred::new(move || match read::read_plainly(&path, MAX_FILE_BYTES) {
+        Ok(bytes) => Node::File(Arc::new(File::new(file_name(&place), bytes))),
+        Err(error) => unreadable(&place, &error),
+    }))
 }
 
 fn is_absence(error: &io::Error) -> bool {

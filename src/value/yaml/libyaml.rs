@@ -11,7 +11,6 @@ use libyaml_rs as sys;
 
 use crate::value::{ParseError, Text, line_at};
 
-#[derive(Debug, PartialEq)]
 pub enum Event {
     DocumentStart,
     DocumentEnd,
@@ -28,7 +27,7 @@ pub enum Event {
     CollectionEnd,
 }
 
-#[derive(Debug, Default, PartialEq)]
+#[derive(Default)]
 pub struct Properties {
     pub anchor: Option<Text>,
     pub tag: Option<Text>,

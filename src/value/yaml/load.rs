@@ -17,6 +17,10 @@ use crate::value::{Entry, List, Locate, MAX_DEPTH, Map, ParseError, Text, Value,
 const MAX_ALIASED_BYTES: usize = 128 << 20;
 
 pub fn load(text: &str, locate: Locate) -> Result<Value, ParseError> {
+    simple::load(text, locate).map_or_else(|| load_by_libyaml(text, locate), Ok)
+}
+
+pub(super) fn load_by_libyaml(text: &str, locate: Locate) -> Result<Value, ParseError> {
     Builder::new(text, locate, false).document()
 }
 
@@ -31,7 +35,7 @@ pub fn load_yamlex(text: &str, locate: Locate) -> Result<Value, ParseError> {
 }
 
 struct Builder<'a> {
-    parser: Events<'a>,
+    parser: Parser<'a>,
     locate: Locate<'a>,
     is_yamlex: bool,
     is_plain_yaml: bool,
@@ -44,20 +48,6 @@ struct Builder<'a> {
     deepest: usize,
 }
 
-enum Events<'a> {
-    Simple(std::vec::IntoIter<(Event, u32)>),
-    Libyaml(Parser<'a>),
-}
-
-impl Events<'_> {
-    fn next_event(&mut self) -> Result<(Event, u32), ParseError> {
-        match self {
-            Self::Simple(events) => Ok(events.next().unwrap_or((Event::StreamEnd, 0))),
-            Self::Libyaml(parser) => parser.next_event(),
-        }
-    }
-}
-
 struct Anchored {
     value: Value,
     bytes: usize,
@@ -66,11 +56,8 @@ struct Anchored {
 
 impl<'a> Builder<'a> {
     fn new(text: &'a str, locate: Locate<'a>, is_yamlex: bool) -> Self {
-        let text = text.strip_prefix('\u{feff}').unwrap_or(text);
-        let parser = simple::events(text)
-            .map_or_else(|| Events::Libyaml(Parser::new(text)), |all| Events::Simple(all.into_iter()));
         Self {
-            parser,
+            parser: Parser::new(text.strip_prefix('\u{feff}').unwrap_or(text)),
             locate,
             is_yamlex,
             is_plain_yaml: false,

@@ -4,6 +4,7 @@ use std::sync::LazyLock;
 
 use num_bigint::BigInt;
 use regex::Regex;
+use smol_str::StrExt;
 
 use crate::value::python::{decode_base64, float_repr, parse_float, parse_int};
 use crate::value::{Confidential, MAX_DIGITS, Value};
@@ -53,7 +54,10 @@ pub(super) fn needs_quotes(text: &str) -> bool {
 
 /// The value of an unquoted scalar.
 pub fn resolve_plain(text: &str) -> Result<Value, String> {
-    construct(implied_type(text), text)
+    match implied_type(text) {
+        "str" => Ok(text.into()),
+        other => construct(other, text),
+    }
 }
 
 /// The value of a scalar whose type is known, from its tag or its spelling.
@@ -61,11 +65,17 @@ pub(super) fn construct(type_name: &str, text: &str) -> Result<Value, String> {
     let value = match type_name {
         "str" | "python/unicode" | "timestamp" => Some(text.into()),
         "null" => Some(Value::Null),
-        "bool" => match text.to_lowercase().as_str() {
+        "bool" => match text.to_lowercase_smolstr().as_str() {
             "yes" | "true" | "on" => Some(Value::Bool(true)),
             "no" | "false" | "off" => Some(Value::Bool(false)),
             _ => None,
         },
+        "int"
+            if text.bytes().all(|byte| byte.is_ascii_digit())
+                && let Ok(small) = text.parse() =>
+        {
+            Some(Value::Int(small))
+        }
         "int" => integer(text),
         "float" => float(text).map(Value::Float),
         "binary" => decode_base64(text.as_bytes()).map(|bytes| Value::Bytes(bytes.into())),

@@ -1,120 +1,186 @@
-//! A shortcut past libyaml for the commonest YAML: nested blocks of one-line scalars.
+//! A shortcut past libyaml for the commonest YAML: nested blocks of one-line values.
 //!
-//! It gives libyaml's events. At anything else, errors included, it gives up.
+//! At anything else, errors included, it gives up.
 
-use super::libyaml::{Event, Properties};
+use super::scalar::resolve_plain;
+use crate::value::{Entry, Locate, Map, Value};
 
-/// All the events are held at once.
+/// So little that the meter need not look.
 const MAX_BYTES: usize = 256 << 10;
+const MAX_NESTING: usize = 32;
 /// YAML allows a key 1,024 characters.
 const MAX_KEY_BYTES: usize = 256;
 
-#[derive(Clone, Copy, PartialEq)]
-enum Block {
-    Mapping,
-    Sequence,
+#[derive(Clone, Copy)]
+struct Line<'a> {
+    number: u32,
+    column: usize,
+    content: &'a str,
 }
 
-struct Reader {
-    events: Vec<(Event, u32)>,
-    /// With their columns.
-    open: Vec<(usize, Block)>,
-    /// The last key has nothing after it on its line.
-    awaits_value: bool,
-    line: u32,
+struct Reader<'a> {
+    line: Option<Line<'a>>,
+    /// The text after that line, and how many lines come before it.
+    rest: (&'a str, u32),
+    locate: Locate<'a>,
+    /// Those of the open blocks, so that each block is allocated once, at its final size.
+    entries: Vec<(Value, Entry)>,
+    items: Vec<Value>,
 }
 
-pub fn events(text: &str) -> Option<Vec<(Event, u32)>> {
+pub fn load(text: &str, locate: Locate) -> Option<Value> {
     let is_printable = |byte: u8| matches!(byte, b' '..=b'~' | b'\n');
     if text.len() > MAX_BYTES || !text.bytes().fold(true, |all, byte| all & is_printable(byte)) {
         return None;
     }
-    let mut reader =
-        Reader { events: Vec::with_capacity(text.len() / 6), open: Vec::new(), awaits_value: false, line: 0 };
-    for (number, line) in (1..).zip(text.split('\n')) {
-        let content = line.trim_ascii_start();
-        if !content.is_empty() && !content.starts_with('#') {
-            reader.read_line(number, line.len() - content.len(), content)?;
-        }
-    }
-    if reader.awaits_value {
-        reader.scalar("", true);
-    }
-    (0..reader.open.len()).for_each(|_| reader.push(Event::CollectionEnd));
-    Some(reader.events)
+    let (entries, items) = (Vec::with_capacity(64), Vec::with_capacity(16));
+    let mut reader = Reader { line: None, rest: (text, 0), locate, entries, items };
+    reader.advance();
+    reader.block(0).filter(|_| reader.line.is_none())
 }
 
-impl Reader {
-    fn read_line(&mut self, number: u32, column: usize, content: &str) -> Option<()> {
-        let item = content.strip_prefix("- ").map(str::trim_ascii_start);
-        let place = (column, if item.is_some() { Block::Sequence } else { Block::Mapping });
-        // A sequence may stand in the column of its key.
-        let is_inside = |&(outer, _): &(usize, Block)| column > outer || column == outer && item.is_some();
-        let opens = self.open.last().is_none_or(|outer| self.awaits_value && is_inside(outer));
-        if std::mem::take(&mut self.awaits_value) && !opens {
-            self.scalar("", true);
+impl Reader<'_> {
+    /// To the next line that is neither blank nor a comment.
+    fn advance(&mut self) {
+        self.line = None;
+        while let (None, (text, before)) = (self.line, self.rest)
+            && !text.is_empty()
+        {
+            let end = memchr::memchr(b'\n', text.as_bytes()).unwrap_or(text.len());
+            let (content, number) = (text[..end].trim_ascii_start(), before + 1);
+            self.rest = (text.get(end + 1..).unwrap_or_default(), number);
+            if !content.is_empty() && !content.starts_with('#') {
+                self.line = Some(Line { number, column: end - content.len(), content });
+            }
         }
-        self.line = number;
-        if opens {
-            self.begin(place);
+    }
+
+    /// It ends at the first line in another column. A line that no outer block takes either is left over.
+    fn block(&mut self, depth: usize) -> Option<Value> {
+        let first = self.line.filter(|_| depth < MAX_NESTING)?;
+        match first.item() {
+            Some(_) => self.sequence(first.column, depth + 1),
+            None => self.mapping(first.column, depth + 1),
         }
-        while *self.open.last()? != place {
-            self.open
-                .pop_if(|(inner, block)| *inner > column || *inner == column && *block == Block::Sequence)?;
-            self.push(Event::CollectionEnd);
+    }
+
+    fn sequence(&mut self, column: usize, depth: usize) -> Option<Value> {
+        let start = self.items.len();
+        while let Some(item) = self.line.filter(|line| line.column == column).and_then(Line::item) {
+            let value = if item.content.contains(':') && key(item.content, Within::Block).is_some() {
+                self.line = Some(item);
+                self.block(depth)?
+            } else {
+                self.advance();
+                self.rest_of_line(item.content, item.number)?
+            };
+            self.items.push(value);
         }
-        let start = item.unwrap_or(content);
-        let (text, is_plain, rest) = scalar(start)?;
-        let Some(after) = rest.strip_prefix(':').filter(|after| after.is_empty() || after.starts_with(' '))
-        else {
-            return (item.is_some() && is_end(rest)).then(|| self.scalar(text, is_plain));
+        Some(self.items.split_off(start).into())
+    }
+
+    fn mapping(&mut self, column: usize, depth: usize) -> Option<Value> {
+        let start = self.entries.len();
+        while let Some(line) = self.line.filter(|line| line.column == column) {
+            let (key, after) = key(line.content, Within::Block)?;
+            self.advance();
+            // A sequence may stand in the column of its key.
+            let is_inside =
+                |next: Line| next.column > column || next.column == column && next.item().is_some();
+            let value = match is_end(after) {
+                false => self.rest_of_line(after, line.number)?,
+                true if self.line.is_some_and(is_inside) => self.block(depth)?,
+                true => Value::Null,
+            };
+            self.entries.push((key, Entry { value, origin: (self.locate)(line.number) }));
+        }
+        self.mapping_from(start)
+    }
+
+    fn mapping_from(&mut self, start: usize) -> Option<Value> {
+        let count = self.entries.len() - start;
+        let map = Map { entries: self.entries.drain(start..).collect(), ..Map::default() };
+        (map.len() == count).then(|| map.into())
+    }
+
+    fn rest_of_line(&mut self, text: &str, line: u32) -> Option<Value> {
+        let (value, rest) = self.inline(text, line, Within::Block, 0)?;
+        is_end(rest).then_some(value)
+    }
+
+    /// The scalar or the collection in brackets at the start of `text`, and what follows it.
+    fn inline<'t>(
+        &mut self,
+        text: &'t str,
+        line: u32,
+        within: Within,
+        depth: usize,
+    ) -> Option<(Value, &'t str)> {
+        let text = text.trim_ascii_start();
+        let close = match text.bytes().next()? {
+            b'[' if depth < MAX_NESTING => ']',
+            b'{' if depth < MAX_NESTING => '}',
+            _ => return scalar(text, within),
         };
-        if item.is_some() {
-            self.begin((column + content.len() - start.len(), Block::Mapping));
+        let (first_item, first_entry) = (self.items.len(), self.entries.len());
+        let mut rest = text[1..].trim_ascii_start();
+        while !rest.starts_with(close) {
+            let (key, text) = if close == '}' { key(rest, Within::Brackets)? } else { (Value::Null, rest) };
+            let (value, after) = self.inline(text, line, Within::Brackets, depth + 1)?;
+            match close {
+                '}' => self.entries.push((key, Entry { value, origin: (self.locate)(line) })),
+                _ => self.items.push(value),
+            }
+            let after = after.trim_ascii_start();
+            rest = if after.starts_with(close) { after } else { after.strip_prefix(',')?.trim_ascii_start() };
         }
-        (start.len() - rest.len() <= MAX_KEY_BYTES).then(|| self.scalar(text, is_plain))?;
-        self.awaits_value = is_end(after);
-        if !self.awaits_value {
-            let (text, is_plain, _) = scalar(after.trim_ascii_start()).filter(|(.., rest)| is_end(rest))?;
-            self.scalar(text, is_plain);
-        }
-        Some(())
-    }
-
-    fn begin(&mut self, place: (usize, Block)) {
-        self.open.push(place);
-        self.push(match place.1 {
-            Block::Mapping => Event::MappingStart(Properties::default()),
-            Block::Sequence => Event::SequenceStart(Properties::default()),
-        });
-    }
-
-    fn scalar(&mut self, text: &str, is_plain: bool) {
-        self.push(Event::Scalar { properties: Properties::default(), text: text.into(), is_plain });
-    }
-
-    fn push(&mut self, event: Event) {
-        self.events.push((event, self.line));
+        let value = if close == '}' {
+            self.mapping_from(first_entry)?
+        } else {
+            self.items.split_off(first_item).into()
+        };
+        Some((value, &rest[1..]))
     }
 }
 
-/// The scalar at the start of `text`, whether it is unquoted, and what follows it.
-fn scalar(text: &str) -> Option<(&str, bool, &str)> {
+impl Line<'_> {
+    /// What follows its dash.
+    fn item(self) -> Option<Self> {
+        let content = self.content.strip_prefix("- ")?.trim_ascii_start();
+        Some(Self { column: self.column + self.content.len() - content.len(), content, ..self })
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Within {
+    Block,
+    Brackets,
+}
+
+/// The key at the start of `text`, and what follows its colon.
+fn key(text: &str, within: Within) -> Option<(Value, &str)> {
+    let (key, rest) = scalar(text, within).filter(|(_, rest)| text.len() - rest.len() <= MAX_KEY_BYTES)?;
+    Some((key, rest.strip_prefix(':').filter(|after| after.is_empty() || after.starts_with(' '))?))
+}
+
+/// The scalar at the start of `text`, and what follows it.
+fn scalar(text: &str, within: Within) -> Option<(Value, &str)> {
     let bytes = text.as_bytes();
     match *bytes.first()? {
         quote @ (b'\'' | b'"') => {
             let end = 1 + bytes[1..].iter().position(|&byte| byte == quote || byte == b'\\')?;
-            (bytes[end] == quote).then(|| (&text[1..end], false, &text[end + 1..]))
+            (bytes[end] == quote).then(|| (text[1..end].into(), &text[end + 1..]))
         }
         first if first.is_ascii_alphanumeric() || b"_/$~+(".contains(&first) => {
             let ends_at = |at: usize| match bytes[at] {
-                b':' => bytes.get(at + 1).is_none_or(|next| *next == b' '),
+                b':' => within == Within::Brackets || bytes.get(at + 1).is_none_or(|next| *next == b' '),
                 b'#' => bytes[at - 1] == b' ',
+                b',' | b'[' | b']' | b'{' | b'}' | b'?' => within == Within::Brackets,
                 _ => false,
             };
             let plain =
                 text[..(1..bytes.len()).find(|&at| ends_at(at)).unwrap_or(bytes.len())].trim_ascii_end();
-            Some((plain, true, &text[plain.len()..]))
+            Some((resolve_plain(plain).ok()?, &text[plain.len()..]))
         }
         _ => None,
     }
@@ -128,49 +194,40 @@ fn is_end(rest: &str) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use super::super::libyaml::Parser;
+    use super::super::load::load_by_libyaml;
     use super::*;
-
-    /// An end's line is never used.
-    fn comparable((event, line): (Event, u32)) -> (u32, Event) {
-        (if event == Event::CollectionEnd { 0 } else { line }, event)
-    }
-
-    fn by_libyaml(text: &str) -> Option<Vec<(u32, Event)>> {
-        let (mut parser, mut events) = (Parser::new(text), Vec::new());
-        loop {
-            match parser.next_event().ok()? {
-                (Event::StreamEnd, _) => return Some(events),
-                (Event::DocumentStart | Event::DocumentEnd, _) => {}
-                placed => events.push(comparable(placed)),
-            }
-        }
-    }
+    use crate::value::FileName;
 
     #[test]
     fn whatever_it_reads_libyaml_reads_alike() {
         const ODD: &str =
-            r#" |  |:|: | :|#| #|-|- |'|''|"|\|a b|[|]|{|,|?|*|&|!|%|>|---|...|~|0:0|<<|=|'a'|"b"|' '"#;
-        let (mut random, odd) = (fastrand::Rng::with_seed(1), Vec::from_iter(ODD.split('|')));
-        let mut read = 0;
-        for _ in 0..100_000 {
+            r#" |  |:|: | :|#| #|-|- |'|''|"|\|a b|[|]|{|}|,|?|*|&|!|%|>|---|...|~|0:0|<<|=|'a'|"b"|' '"#;
+        const SHAPES: &str = r#"K:|K:|K: V|- V|- K:|- K: V|-   K: 'V'|"K": V|# c||V|K: [V]|- [V, 'V',V]|K: []|- - V|K: {K: V}|- {'K': [V], x: {}}"#;
+        let [odd, shapes] = [ODD, SHAPES].map(|all| Vec::from_iter(all.split('|')));
+        let words = ["a", "b", "c", "d", "e", "f", "1", "01", "1.0", "yes", "null", "0b_"];
+        let (mut random, file) = (fastrand::Rng::with_seed(1), FileName::standalone("a.sls".as_ref()));
+        let (locate, mut read) = (&|line| Some(file.line(line)), 0);
+        for _ in 0..150_000 {
             let mut text = String::new();
             for _ in 0..random.usize(1..7) {
-                let shapes =
-                    ["k:", "k:", "k: v", "- v", "- k:", "- k: v", "-   k: 'v'", "\"k\": v", "# c", "", "v"];
                 let mut line = " ".repeat(random.choice([0, 0, 0, 1, 2, 2, 4]).unwrap())
-                    + random.choice(shapes).unwrap();
+                    + random.choice(&shapes).unwrap();
+                for blank in ['K', 'V'] {
+                    line = line.replace(blank, random.choice(words).unwrap());
+                }
                 while random.u8(..6) == 0 {
                     line.insert_str(random.usize(..=line.len()), random.choice(&odd).unwrap());
                 }
                 text += &(line + "\n");
             }
             text.truncate(text.len() - random.usize(..2));
-            if let Some(events) = events(&text) {
-                assert_eq!(Some(events.into_iter().map(comparable).collect()), by_libyaml(&text), "{text:?}");
+            if let Some(value) = load(&text, locate) {
+                // This form shows types, the order of keys and their lines.
+                let expected = format!("{:?}", load_by_libyaml(&text, locate).ok());
+                assert_eq!(format!("{:?}", Some(value)), expected, "{text:?}");
                 read += usize::from(text.lines().count() > 2);
             }
         }
-        assert!(read > 3000, "only {read} longer documents took the shortcut");
+        assert!(read > 2000, "only {read} longer documents took the shortcut");
     }
 }

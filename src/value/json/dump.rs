@@ -1,114 +1,18 @@
-//! JSON in and out, as Python's `json` module reads and writes it.
+//! Writes JSON.
 
 use std::borrow::Cow;
 use std::fmt::Write;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use foldhash::HashSet;
-use jiter::{Jiter, JiterError, NumberAny, NumberInt, Peek};
+use quick_cache::Weighter;
+use quick_cache::sync::Cache;
 
-use super::{Diagnostic, Entry, Locate, MAX_DEPTH, Map, ParseError, Sharing, Value, line_at, python};
-use crate::meter::{self, Exceeded};
+use crate::value::{Diagnostic, Entry, Map, Value, python};
 
-pub fn load(text: &str, locate: Locate) -> Result<Value, ParseError> {
-    read(text, locate, None)
-}
-
-/// For a mapping of many similar records. Equal parts of them are shared, and only its own keys are located.
-pub fn load_records(text: &str, locate: Locate) -> Result<Value, ParseError> {
-    read(text, locate, Some(&Sharing::default()))
-}
-
-fn read(text: &str, locate: Locate, sharing: Option<&Sharing>) -> Result<Value, ParseError> {
-    let text = text.as_bytes();
-    let mut reader =
-        Reader { jiter: Jiter::new(text).with_allow_inf_nan(), text, locate, sharing, counted: (0, 1) };
-    let document = reader.document();
-    document.map_err(|refusal| match refusal {
-        Refusal::Syntax(error) => {
-            ParseError::new(line_at(text, error.index), format!("invalid JSON: {}", error.error_type))
-        }
-        Refusal::Limit(limit) => ParseError::new(reader.line(), limit.to_string()),
-        Refusal::TooDeep => ParseError::too_deep(reader.line()),
-    })
-}
-
-struct Reader<'a> {
-    jiter: Jiter<'a>,
-    text: &'a [u8],
-    locate: Locate<'a>,
-    sharing: Option<&'a Sharing>,
-    /// An offset and its line, so that each line is counted once.
-    counted: (usize, u32),
-}
-
-enum Refusal {
-    Syntax(JiterError),
-    TooDeep,
-    Limit(Exceeded),
-}
-
-impl From<JiterError> for Refusal {
-    fn from(error: JiterError) -> Self {
-        Self::Syntax(error)
-    }
-}
-
-impl Reader<'_> {
-    fn document(&mut self) -> Result<Value, Refusal> {
-        let first = self.jiter.peek()?;
-        let value = self.value(first, 0)?;
-        self.jiter.finish()?;
-        Ok(value)
-    }
-
-    fn value(&mut self, peek: Peek, depth: usize) -> Result<Value, Refusal> {
-        meter::tick(2).map_err(Refusal::Limit)?;
-        let mut value = match peek {
-            Peek::Array | Peek::Object if depth == MAX_DEPTH => return Err(Refusal::TooDeep),
-            Peek::Null => self.jiter.known_null().map(|()| Value::Null)?,
-            Peek::True | Peek::False => Value::Bool(self.jiter.known_bool(peek)?),
-            Peek::String => self.jiter.known_str()?.into(),
-            Peek::Array => {
-                let mut items = Vec::new();
-                let mut next = self.jiter.known_array()?;
-                while let Some(peek) = next {
-                    items.push(self.value(peek, depth + 1)?);
-                    next = self.jiter.array_step()?;
-                }
-                items.shrink_to_fit();
-                items.into()
-            }
-            Peek::Object => {
-                let mut map = Map::default();
-                let mut next = self.jiter.known_object()?.map(Value::from);
-                while let Some(key) = next {
-                    let origin =
-                        if depth == 0 || self.sharing.is_none() { (self.locate)(self.line()) } else { None };
-                    let peek = self.jiter.peek()?;
-                    map.insert_entry(key, Entry { value: self.value(peek, depth + 1)?, origin });
-                    next = self.jiter.next_key()?.map(Value::from);
-                }
-                map.entries.shrink_to_fit();
-                map.into()
-            }
-            _ => match self.jiter.known_number(peek)? {
-                NumberAny::Int(NumberInt::Int(number)) => Value::Int(number),
-                NumberAny::Int(NumberInt::BigInt(number)) => number.into(),
-                NumberAny::Float(number) => Value::Float(number),
-            },
-        };
-        self.sharing.filter(|_| depth > 1).inspect(|sharing| sharing.share(&mut value));
-        Ok(value)
-    }
-
-    fn line(&mut self) -> u32 {
-        let (from, line) = self.counted;
-        let here = self.jiter.current_index().clamp(from, self.text.len());
-        self.counted = (here, line + line_at(&self.text[from..here], usize::MAX) - 1);
-        self.counted.1
-    }
-}
+const MAX_REMEMBERED_BYTES: u64 = 8 << 20;
 
 /// The arguments of Python's `json.dumps`.
 #[derive(Clone, Copy)]
@@ -136,18 +40,75 @@ impl Style<'_> {
 }
 
 pub fn dump(value: &Value, style: Style) -> Result<String, Diagnostic> {
-    let mut writer = Writer { out: String::new(), style };
+    let mut writer = Writer { out: String::new(), style, series: None };
     writer.value(value, 0)?;
     Ok(writer.out)
+}
+
+/// Writes many documents in [`Style::SERVED`], and each list or mapping that they share only once.
+pub struct Series {
+    /// By address, which nothing else can take while the value is held here.
+    written: Cache<usize, Arc<(Value, String)>, BySize>,
+    last_len: AtomicUsize,
+}
+
+#[derive(Clone)]
+struct BySize;
+
+impl Weighter<usize, Arc<(Value, String)>> for BySize {
+    fn weight(&self, _: &usize, written: &Arc<(Value, String)>) -> u64 {
+        256 + written.1.len() as u64
+    }
+}
+
+impl Default for Series {
+    fn default() -> Self {
+        Self { written: Cache::with_weighter(10_000, MAX_REMEMBERED_BYTES, BySize), last_len: 0.into() }
+    }
+}
+
+impl Series {
+    pub fn dump(&self, value: &Value) -> Result<String, Diagnostic> {
+        let out = String::with_capacity(self.last_len.load(Relaxed).next_power_of_two());
+        let mut writer = Writer { out, style: Style::SERVED, series: Some(self) };
+        writer.value(value, 0)?;
+        self.last_len.store(writer.out.len(), Relaxed);
+        Ok(writer.out)
+    }
+}
+
+fn address_if_shared(value: &Value) -> Option<usize> {
+    match value {
+        Value::List(list) if Arc::strong_count(list) > 1 => Some(Arc::as_ptr(list).addr()),
+        Value::Map(map) if Arc::strong_count(map) > 1 => Some(Arc::as_ptr(map).addr()),
+        _ => None,
+    }
 }
 
 struct Writer<'a> {
     out: String,
     style: Style<'a>,
+    series: Option<&'a Series>,
 }
 
 impl Writer<'_> {
     fn value(&mut self, value: &Value, depth: usize) -> Result<(), Diagnostic> {
+        let Some((series, address)) =
+            self.series.and_then(|series| Some((series, address_if_shared(value)?)))
+        else {
+            return self.afresh(value, depth);
+        };
+        if let Some(written) = series.written.get(&address) {
+            self.out.push_str(&written.1);
+        } else {
+            let start = self.out.len();
+            self.afresh(value, depth)?;
+            series.written.insert(address, Arc::new((value.clone(), self.out[start..].into())));
+        }
+        Ok(())
+    }
+
+    fn afresh(&mut self, value: &Value, depth: usize) -> Result<(), Diagnostic> {
         match value {
             Value::Str(text) => self.string(text),
             Value::Bytes(_) => self.string(&self.key_text(value)?),
@@ -175,7 +136,7 @@ impl Writer<'_> {
                 Value::Str(text) => writer.string(text),
                 other => writer.string(&writer.key_text(other)?),
             }
-            writer.out.push_str(writer.style.key_separator);
+            writer.separator(writer.style.key_separator);
             let written = writer.value(&entry.value, depth + 1);
             written.map_err(|error| error.or_at(entry.origin.as_ref()))
         };
@@ -209,7 +170,7 @@ impl Writer<'_> {
         let mut is_empty = true;
         for item in items {
             if !std::mem::take(&mut is_empty) {
-                self.out.push_str(self.style.item_separator);
+                self.separator(self.style.item_separator);
             }
             self.new_line(depth + 1);
             write(self, item)?;
@@ -219,6 +180,14 @@ impl Writer<'_> {
         }
         self.out.push(close);
         Ok(())
+    }
+
+    /// Copying text takes a call, which costs more than the usual one character.
+    fn separator(&mut self, text: &str) {
+        match text.as_bytes() {
+            &[only] if only.is_ascii() => self.out.push(only.into()),
+            _ => self.out.push_str(text),
+        }
     }
 
     fn new_line(&mut self, depth: usize) {
@@ -282,29 +251,4 @@ pub fn sorted_entries(map: &Map) -> Option<Vec<(&Value, &Entry)>> {
     }
     entries.sort_by(|a, b| a.0.compare_scalars(b.0).unwrap_or(std::cmp::Ordering::Equal));
     Some(entries)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::value::parsed;
-
-    #[test]
-    fn served_json_writes_keys_and_bytes_as_text() {
-        let value = parsed("{1: !!binary aGk=, true2: !!binary /w==, ~: 1.0, 2.5: 123456789012345678901}");
-        let expected = r#"{"1":"hi","true2":"/w==","null":1.0,"2.5":123456789012345678901}"#;
-        assert_eq!(dump(&value, Style::SERVED).unwrap(), expected);
-    }
-
-    #[test]
-    fn served_json_refuses_what_it_would_lose() {
-        assert!(dump(&parsed("{80: a, '80': b}"), Style::SERVED).unwrap_err().cause.contains("\"80\""));
-        assert!(dump(&parsed("[.inf]"), Style::SERVED).unwrap_err().cause.contains("infinity"));
-    }
-
-    #[test]
-    fn errors_name_their_line() {
-        assert_eq!(load("{\n\"a\": 1,\n}", &|_| None).unwrap_err().line, 3);
-        assert!(load(&"[".repeat(100_000), &|_| None).unwrap_err().cause.contains("nest"));
-    }
 }

@@ -1,0 +1,45 @@
+//! JSON in and out, as Python's `json` module reads and writes it.
+
+mod dump;
+mod load;
+
+pub use dump::{Series, Style, dump, sorted_entries};
+pub use load::{load, load_records};
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::value::parsed;
+
+    #[test]
+    fn served_json_writes_keys_and_bytes_as_text() {
+        let value = parsed("{1: !!binary aGk=, true2: !!binary /w==, ~: 1.0, 2.5: 123456789012345678901}");
+        let expected = r#"{"1":"hi","true2":"/w==","null":1.0,"2.5":123456789012345678901}"#;
+        assert_eq!(dump(&value, Style::SERVED).unwrap(), expected);
+    }
+
+    #[test]
+    fn served_json_refuses_what_it_would_lose() {
+        assert!(dump(&parsed("{80: a, '80': b}"), Style::SERVED).unwrap_err().cause.contains("\"80\""));
+        assert!(dump(&parsed("[.inf]"), Style::SERVED).unwrap_err().cause.contains("infinity"));
+    }
+
+    #[test]
+    fn a_series_writes_each_document_as_it_would_be_alone() {
+        let (series, shared) = (Series::default(), parsed("{a: [1, 2]}"));
+        for round in 0..100 {
+            // Each round's own part is shared too, and freed, so the next could get its address.
+            let own = parsed(&format!("[{round}]"));
+            let document = vec![shared.clone(), own.clone(), own].into();
+            assert_eq!(series.dump(&document).unwrap(), format!(r#"[{{"a":[1,2]}},[{round}],[{round}]]"#));
+        }
+        let refused = parsed("[1, .inf]");
+        assert!((0..2).all(|_| series.dump(&refused.clone()).is_err()));
+    }
+
+    #[test]
+    fn errors_name_their_line() {
+        assert_eq!(load("{\n\"a\": 1,\n}", &|_| None).unwrap_err().line, 3);
+        assert!(load(&"[".repeat(100_000), &|_| None).unwrap_err().cause.contains("nest"));
+    }
+}
