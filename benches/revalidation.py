@@ -17,6 +17,7 @@ import shutil
 import socket
 import statistics
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -85,6 +86,8 @@ def peer(folder: Path, command: Callable[[int], list[str]]) -> Iterator[Server]:
                     socket.create_connection(("127.0.0.1", port)),
                 ):
                     break
+            else:
+                sys.exit(f"{command(port)[0]} ended before it listened; is it installed, and on PATH?")
             yield Server(process.pid, f"127.0.0.1:{port}")
         finally:
             process.kill()
@@ -160,7 +163,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("binary", type=Path)
     parser.add_argument("--minions", type=int, default=10_000)
-    parser.add_argument("--rounds", type=int, default=30)
+    parser.add_argument("--rounds", type=int, default=90)
     parser.add_argument("--seconds", type=int, default=1)
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as name, contextlib.ExitStack() as running:
