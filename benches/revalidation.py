@@ -78,7 +78,8 @@ def peer(folder: Path, command: Callable[[int], list[str]]) -> Iterator[Server]:
     """Runs the command for a free port."""
     with socket.create_server(("127.0.0.1", 0)) as listener:
         port = listener.getsockname()[1]
-    with subprocess.Popen([*on_core(-1), *command(port)], cwd=folder, stdout=subprocess.DEVNULL) as process:
+    words = command(port)
+    with subprocess.Popen([*on_core(-1), *words], cwd=folder, stdout=subprocess.DEVNULL) as process:
         try:
             while process.poll() is None:
                 with (
@@ -87,7 +88,7 @@ def peer(folder: Path, command: Callable[[int], list[str]]) -> Iterator[Server]:
                 ):
                     break
             else:
-                sys.exit(f"{command(port)[0]} ended before it listened; is it installed, and on PATH?")
+                sys.exit(f"{words[0]} ended before it listened; is it installed, and on PATH?")
             yield Server(process.pid, f"127.0.0.1:{port}")
         finally:
             process.kill()
