@@ -9,7 +9,7 @@ pub mod cache;
 mod changes;
 mod fence;
 pub mod git;
-mod inventory;
+pub mod inventory;
 mod mirror;
 mod mounts;
 mod on_demand;
