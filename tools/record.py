@@ -16,7 +16,6 @@ from typing import Any
 
 import salt.config
 import salt.pillar
-import salt.pillar.git_pillar
 import salt.utils.data
 import salt.utils.gitfs
 import yaml
@@ -66,10 +65,8 @@ def unpack(case: Mapping, root: Path) -> None:
 
 def fetch_remotes(options: Mapping) -> None:
     """A master does this in the background."""
-    git = salt.pillar.git_pillar
     for remotes in (entry["git"] for entry in options["ext_pillar"] or [] if "git" in entry):
-        parameters = git.PER_REMOTE_OVERRIDES, git.PER_REMOTE_ONLY, git.GLOBAL_ONLY
-        salt.utils.gitfs.GitPillar(options, remotes, *parameters).fetch_remotes()
+        salt.utils.gitfs.GitPillar(options, remotes).fetch_remotes()
 
 
 def bytes_as_text(raw: bytes) -> str:
