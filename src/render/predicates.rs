@@ -6,6 +6,7 @@ use super::filters::{self, regex};
 use super::python::methods::text::has_only_case;
 use super::python::operators::Operator;
 use super::python::{Args, Error, Obj, Result, compare, error, print};
+use crate::value::ConfidentialName;
 
 pub type Predicate = fn(&Obj, Args) -> Result<bool>;
 
@@ -57,7 +58,7 @@ pub fn find(name: &str) -> Option<Predicate> {
 }
 
 pub fn missing(name: &str) -> Error {
-    error!("there is no test `{name}`, in Salt either; check its spelling")
+    error!("there is no test `{}`, in Salt either; check its spelling", ConfidentialName(name))
 }
 
 fn plain(args: Args, outcome: bool) -> Result<bool> {

@@ -36,11 +36,7 @@ impl Diagnostic {
     }
 
     pub fn cause_without_values(&self) -> String {
-        let mut pieces = self.cause.split(VALUE_START);
-        let before_any = pieces.next().unwrap_or_default();
-        let after_each =
-            pieces.flat_map(|piece| [HIDDEN, piece.split_once(VALUE_END).map_or("", |(_, rest)| rest)]);
-        [before_any].into_iter().chain(after_each).collect()
+        without_values(&self.cause)
     }
 
     /// Says that this text, if the cause quotes it, is not a value after all.
@@ -48,9 +44,25 @@ impl Diagnostic {
         self.cause = self.cause.replace(&Confidential(text).to_string(), text);
     }
 
+    /// Shows each [`ConfidentialName`] that is known not to be a part of a value.
+    pub fn disclose_names(&mut self, is_public: impl Fn(&str) -> bool) {
+        let mut pieces = self.cause.split(NAME_START);
+        let mut cause = pieces.next().unwrap_or_default().to_owned();
+        for piece in pieces {
+            match piece.split_once(END) {
+                Some((name, rest)) if is_public(name) => cause.extend([name, rest]),
+                _ => {
+                    cause.push(NAME_START);
+                    cause.push_str(piece);
+                }
+            }
+        }
+        self.cause = cause;
+    }
+
     /// The whole message, for the terminal of somebody who can read the files anyway.
     pub fn with_values(&self) -> String {
-        Self { cause: self.cause.replace([VALUE_START, VALUE_END], ""), ..self.clone() }.to_string()
+        Self { cause: self.cause.replace(MARKS, ""), ..self.clone() }.to_string()
     }
 
     /// `file:line`, as far as they are known.
@@ -63,16 +75,39 @@ impl Diagnostic {
 /// A piece of a cause that is, or may be, a pillar's value.
 pub struct Confidential<T>(pub T);
 
+/// A name from a template. It may be a piece of a value that only looks like Jinja, as in `abc{{def}}ghi`,
+/// so it is hidden like one until [`Diagnostic::disclose_names`] shows it.
+pub struct ConfidentialName<T>(pub T);
+
 const HIDDEN: &str = "(hidden; `pillard compile` shows it)";
 
-/// Unicode keeps these two for a program's own use.
+/// Unicode keeps these characters for a program's own use.
 const VALUE_START: char = '\u{fdd0}';
-const VALUE_END: char = '\u{fdd1}';
+const END: char = '\u{fdd1}';
+const NAME_START: char = '\u{fdd2}';
+const MARKS: [char; 3] = [VALUE_START, END, NAME_START];
 
 impl<T: fmt::Display> fmt::Display for Confidential<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{VALUE_START}{}{VALUE_END}", self.0.to_string().replace([VALUE_START, VALUE_END], ""))
+        write!(f, "{VALUE_START}{}{END}", self.0.to_string().replace(MARKS, ""))
     }
+}
+
+impl<T: fmt::Display> fmt::Display for ConfidentialName<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{NAME_START}{}{END}", self.0.to_string().replace(MARKS, ""))
+    }
+}
+
+pub(super) fn without_values(cause: &str) -> String {
+    let mut pieces = cause.split([VALUE_START, NAME_START]);
+    let mut shown = pieces.next().unwrap_or_default().to_owned();
+    for piece in pieces {
+        shown.push_str(HIDDEN);
+        shown.push_str(piece.split_once(END).map_or("", |(_, rest)| rest));
+    }
+    // The notice has backticks of its own, so those that were around the value go.
+    shown.replace(&format!("`{HIDDEN}`"), HIDDEN)
 }
 
 impl ParseError {

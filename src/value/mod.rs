@@ -27,7 +27,7 @@ use num_bigint::BigInt;
 use num_traits::{FromPrimitive, ToPrimitive};
 pub use smol_str::SmolStr as Text;
 
-pub use diagnostic::{Confidential, Diagnostic};
+pub use diagnostic::{Confidential, ConfidentialName, Diagnostic};
 pub use fingerprint::{Exactly, Fingerprint};
 pub use map::{Entry, FileName, Map, Origin};
 pub use row::{Row, Table};
@@ -63,7 +63,7 @@ pub struct List {
 
 /// Text that is not the YAML, JSON or TOML it should be.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("line {line}: {cause}")]
+#[error("line {line}: {}", diagnostic::without_values(cause))]
 pub struct ParseError {
     pub line: u32,
     pub cause: String,

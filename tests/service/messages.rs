@@ -31,6 +31,61 @@ fn errors_name_the_templates_own_line() {
 }
 
 #[test]
+fn no_part_of_a_password_that_looks_like_jinja_or_yaml_is_shown() {
+    let site = Site::with_sls("a: 1");
+    let server = site.serve();
+    for sls in [
+        "password: abc{{hunter}}ghi",
+        "password: {{hunter}}",
+        "password: 'abc{{ hunter }}ghi'",
+        "password: {{ hunter }}ghi",
+        "password: correct {{ hunter }} staple",
+        "password: abc{{def.hunter}}",
+        "password: abc{{1.hunter}}",
+        "password: abc{{sls['hunter']}}",
+        "password: abc{{1|hunter}}",
+        "password: abc{{1 is hunter}}",
+        "password: abc{{range(hunter=1)}}",
+        "password: abc{{def hunter",
+        "password: abc{%hunter%}ghi",
+        "password: {% hunter %}",
+        "user: {{ name\nhunter: x",
+        "{% set password = 'abc'hunter'ghi' '%}' %}",
+        "{% set password = hunter %}\npassword: {{ password }}",
+        "password: {{ other | default(hunter) }}",
+        "password: {hunter,hunter}",
+    ] {
+        site.write("pillar/main.sls", sls);
+        let problem = server.pillar("web1").problem(422, "compile-failed").to_string();
+        assert_mentions(&problem, &["main.sls:", "hidden"]);
+        assert!(!problem.contains("hunter"), "{sls}: {problem}");
+        assert!(!server.status().to_string().contains("hunter"), "{sls}");
+        site.compile(&["web1"]).refuses_with(&["hunter"]);
+    }
+}
+
+#[test]
+fn a_name_in_a_tag_that_is_clearly_one_is_shown() {
+    let site = Site::with_sls("a: 1");
+    site.write("pillar/lib.jinja", "{% macro port() %}\n{{ typo }}\n{% endmacro %}");
+    let server = site.serve();
+    for sls in [
+        "port: {{ typo }}",
+        "ports:\n  - \"{{ typo.port | int }}\"  # the first",
+        "{{ typo }}: 1",
+        "port: {{ 1 | typo }}",
+        "port: {% if typo %}1{% endif %}",
+        "{% typo %}",
+        "host: web-{{opts['typo']}}.example.com",
+        "{% set port = opts.typo %}\nurl: http://a:{{ port }}/",
+        "{% from 'lib.jinja' import port %}\nurl: http://a:{{ port() }}/",
+    ] {
+        site.write("pillar/main.sls", sls);
+        assert_mentions(&server.pillar("web1").problem(422, "compile-failed").to_string(), &["typo"]);
+    }
+}
+
+#[test]
 fn what_needs_python_or_is_not_built_is_refused_by_name() {
     for (sls, words) in [
         ("a: {{ salt['mine.get']('*', 'x') }}", ["mine.get", "`python`"]),

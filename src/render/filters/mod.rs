@@ -25,6 +25,7 @@ use super::python::methods::in_call;
 use super::python::{Args, Error, Obj, Result, budget, error};
 use super::{bridge, catalog};
 use crate::inputs::python::is_for_lack_of_python;
+use crate::value::ConfidentialName;
 
 type Filter = fn(Obj, Args) -> Result<Obj>;
 
@@ -97,8 +98,11 @@ impl AnyFilter {
 pub fn missing(name: &str) -> Error {
     match find(name) {
         Some(_) => {
-            error!("Salt does not give a stack's files the filter `{name}`; use a function of `__salt__`")
+            error!(
+                "Salt does not give a stack's files the filter `{}`; use a function of `__salt__`",
+                ConfidentialName(name)
+            )
         }
-        None => error!("there is no filter `{name}`, in Salt either; check its spelling"),
+        None => error!("there is no filter `{}`, in Salt either; check its spelling", ConfidentialName(name)),
     }
 }

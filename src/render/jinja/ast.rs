@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::public_names::PublicNames;
 use crate::render::filters::AnyFilter;
 use crate::render::predicates::Predicate;
 use crate::render::python::operators::Operator;
@@ -11,6 +12,7 @@ pub struct Template {
     pub file: Arc<FileName>,
     pub body: Vec<Stmt>,
     pub blocks: Vec<Arc<Block>>,
+    pub public_names: PublicNames,
 }
 
 pub struct Stmt {

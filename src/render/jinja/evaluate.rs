@@ -7,6 +7,7 @@ use super::ast::{CallArgs, Comparison, Expr, ExprKind, FilterCall};
 use crate::render::python::methods::{in_call, text};
 use crate::render::python::{Args, Dict, Error, Obj, Result, access, budget, compare, operators, print};
 use crate::render::{filters, globals, predicates};
+use crate::value::ConfidentialName;
 use crate::value::python::Repr;
 
 impl Frame {
@@ -83,7 +84,7 @@ impl Frame {
             None => self.run.loader.context.late_variable(name)?.or_else(|| globals::find(name)),
             found => found,
         };
-        Ok(found.unwrap_or_else(|| Obj::undefined(format!("`{name}` is undefined"))))
+        Ok(found.unwrap_or_else(|| Obj::undefined(format!("`{}` is undefined", ConfidentialName(name)))))
     }
 
     pub(super) fn apply(&self, call: &FilterCall, value: Obj) -> Result<Obj> {

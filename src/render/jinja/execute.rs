@@ -118,7 +118,7 @@ impl Frame {
                 match self.scope.get(name).as_ref().and_then(Obj::downcast::<Namespace>) {
                     Some(namespace) => namespace.set(attribute, value)?,
                     None => fail!(
-                        "`set` with a dot needs a `namespace()`; for a dict, write `{{% do {name}.update(...) %}}`"
+                        "`set` with a dot needs a `namespace()`; for a dict, write `{{% do NAME.update(...) %}}`"
                     ),
                 }
             }

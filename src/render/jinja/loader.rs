@@ -81,6 +81,13 @@ impl Loader {
         self.globals.flattened()
     }
 
+    /// Shows the names that any imported template has made public.
+    pub fn disclose_names_in(&self, error: &mut Error) {
+        for template in self.templates.borrow().values() {
+            template.public_names.disclose_in(error);
+        }
+    }
+
     pub fn require(&self, name: &str) -> Result<Arc<Template>> {
         self.find(name)?.ok_or_else(|| self.not_found(name))
     }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::{Frame, ast};
 use crate::render::python::{Args, Dict, Obj, Object, Result, fail};
+use crate::value::ConfidentialName;
 
 impl Frame {
     pub(super) fn define_macro(&self, definition: &Arc<ast::Macro>) -> Obj {
@@ -62,7 +63,10 @@ impl Object for Macro {
             let pairs = args.named.into_iter().map(|(name, value)| (Obj::Str(name), value));
             frame.scope.set("kwargs", Obj::Dict(Dict::from_pairs(pairs)?));
         } else if let Some((name, _)) = args.named.first() {
-            fail!("the macro `{macro_name}` takes no argument `{name}`, or was given it twice");
+            fail!(
+                "the macro `{macro_name}` takes no argument `{}`, or was given it twice",
+                ConfidentialName(name)
+            );
         }
         if uses.varargs {
             frame.scope.set("varargs", Obj::tuple(positional.collect())?);

@@ -1,18 +1,20 @@
 //! Salt's Jinja dialect.
 //!
-//! minijinja splits a template into tokens. Its own values cannot change in place and its imports
-//! always see the importer, so the tokens are parsed and run here, on the values of `render::python`.
+//! A template is split into tokens, parsed once for all minions, and then run on the values of
+//! `render::python`, which change in place and print as Python's do.
 
 mod ast;
 mod evaluate;
 mod execute;
 mod inheritance;
 mod lexer;
+mod literal;
 mod loader;
 mod loops;
 mod macros;
 mod output;
 mod parse;
+mod public_names;
 mod scope;
 mod syntax;
 
@@ -44,7 +46,11 @@ pub fn render(
     let template = loader::parse_cached(&source, file, &syntax)?;
     let loader = Loader::new(context.clone(), syntax, variables);
     let mut output = Output::with_origins();
-    Frame::run(&loader, template, &loader.globals(), &mut output)?;
+    if let Err(mut error) = Frame::run(&loader, template.clone(), &loader.globals(), &mut output) {
+        template.public_names.disclose_in(&mut error);
+        loader.disclose_names_in(&mut error);
+        return Err(error);
+    }
     // Jinja drops a file's last newline, and Salt puts it back.
     if text.ends_with('\n') && !context.is_stack() {
         output.text.push('\n');

@@ -1,16 +1,28 @@
 //! Jinja's syntax options, from `jinja_sls_env`, `jinja_env` and a file's `#jinja2:` header.
 
 use std::borrow::Cow;
+use std::cmp::Reverse;
 
-use minijinja::syntax::SyntaxConfig;
-
+use super::lexer::TagKind;
 use crate::value::{Diagnostic, Exactly, Fingerprint, Map, Value, json};
 
 pub struct Syntax {
-    pub config: SyntaxConfig,
+    pub block: Delimiters,
+    pub variable: Delimiters,
+    pub comment: Delimiters,
+    /// What opens each kind of tag, in the order in which Jinja2 tries them.
+    pub openers: Vec<(TagKind, String)>,
+    pub trim_blocks: bool,
+    pub lstrip_blocks: bool,
+    pub keep_trailing_newline: bool,
     /// Jinja as a stack's files have it: without Salt's options, and without most of its filters.
     pub is_plain: bool,
     pub fingerprint: Fingerprint,
+}
+
+pub struct Delimiters {
+    pub start: String,
+    pub end: String,
 }
 
 /// A file's text without its header.
@@ -44,20 +56,37 @@ impl Syntax {
                 "pillard does not support Jinja's option `newline_sequence`; remove it",
             ));
         }
-        let mut builder = SyntaxConfig::builder();
-        builder
-            .block_delimiters(text("block_start_string", "{%"), text("block_end_string", "%}"))
-            .variable_delimiters(text("variable_start_string", "{{"), text("variable_end_string", "}}"))
-            .comment_delimiters(text("comment_start_string", "{#"), text("comment_end_string", "#}"))
-            .line_statement_prefix(text("line_statement_prefix", ""))
-            .line_comment_prefix(text("line_comment_prefix", ""))
-            .trim_blocks(is_on("trim_blocks"))
-            .lstrip_blocks(is_on("lstrip_blocks"))
-            .keep_trailing_newline(is_on("keep_trailing_newline"));
-        let config = builder
-            .build()
-            .map_err(|_| Diagnostic::new("Jinja's delimiters are empty or clash; make each one distinct"))?;
-        Ok(Self { config, is_plain, fingerprint: Fingerprint::of((Exactly(&options.into()), is_plain)) })
+        let block =
+            Delimiters { start: text("block_start_string", "{%"), end: text("block_end_string", "%}") };
+        let variable =
+            Delimiters { start: text("variable_start_string", "{{"), end: text("variable_end_string", "}}") };
+        let comment =
+            Delimiters { start: text("comment_start_string", "{#"), end: text("comment_end_string", "#}") };
+        let is_empty =
+            [&block, &variable, &comment].iter().any(|pair| pair.start.is_empty() || pair.end.is_empty());
+        if is_empty || block.start == variable.start || variable.start == comment.start {
+            return Err(Diagnostic::new("Jinja's delimiters are empty or clash; make each one distinct"));
+        }
+        let mut openers = vec![
+            (TagKind::Variable, variable.start.clone()),
+            (TagKind::LineStatement, text("line_statement_prefix", "")),
+            (TagKind::LineComment, text("line_comment_prefix", "")),
+            (TagKind::Comment, comment.start.clone()),
+            (TagKind::Block, block.start.clone()),
+        ];
+        openers.retain(|(_, opener)| !opener.is_empty());
+        openers.sort_by_key(|(_, opener)| Reverse(opener.len()));
+        Ok(Self {
+            block,
+            variable,
+            comment,
+            openers,
+            trim_blocks: is_on("trim_blocks"),
+            lstrip_blocks: is_on("lstrip_blocks"),
+            keep_trailing_newline: is_on("keep_trailing_newline"),
+            is_plain,
+            fingerprint: Fingerprint::of((Exactly(&options.into()), is_plain)),
+        })
     }
 }
 

@@ -1,13 +1,13 @@
 //! `value.name`, `value[key]` and slices, as Jinja's sandbox allows them.
 
-use std::fmt::Display;
-
 use super::{Obj, Result, SeqKind, budget, error, fail, in_python, methods, print};
-use crate::value::{Confidential, Value, lookup};
+use crate::value::{Confidential, ConfidentialName, Value, lookup};
 
 /// `value.name`: an attribute first, then a key.
 pub fn attribute(value: &Obj, name: &str) -> Result<Obj> {
-    let defined = value.defined().map_err(|error| error!("`.{name}` cannot be read: {}", error.cause))?;
+    let defined = value
+        .defined()
+        .map_err(|error| error!("`.{}` cannot be read: {}", ConfidentialName(name), error.cause))?;
     let found = match own_attribute(defined, name)? {
         None => own_item(value, &name.into())?,
         found => found,
@@ -20,7 +20,7 @@ pub fn item(value: &Obj, key: &Obj) -> Result<Obj> {
     subscript(value, key, false)
 }
 
-/// A key that `is_written_out` in the template is a name. One that was computed may be a secret.
+/// A key that `is_written_out` in the template counts as a name. One that was computed is a value.
 pub fn subscript(value: &Obj, key: &Obj, is_written_out: bool) -> Result<Obj> {
     let found = match (own_item(value.defined()?, key)?, key.as_str()) {
         (None, Some(name)) => own_attribute(value, name)?,
@@ -60,8 +60,10 @@ fn missing(value: &Obj, key: &Obj, is_written_out: bool) -> Result<Obj> {
         _ if key.as_str().is_some() => "attribute",
         _ => "item",
     };
-    let key = print::repr(key)?;
-    let key: &dyn Display = if is_written_out { &key } else { &Confidential(&key) };
+    let key = match key.as_str() {
+        Some(name) if is_written_out => format!("'{}'", ConfidentialName(name)),
+        _ => Confidential(print::repr(key)?).to_string(),
+    };
     Ok(Obj::undefined(format!("{} has no {noun} {key}", value.kind())))
 }
 

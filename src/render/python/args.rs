@@ -1,7 +1,7 @@
 //! The arguments of a call, and how they bind to a signature.
 
 use super::{Obj, Result, error, fail};
-use crate::value::Text;
+use crate::value::{ConfidentialName, Text};
 
 #[derive(Clone, Default)]
 pub struct Args {
@@ -44,7 +44,7 @@ impl Args {
         });
         let optional = optional.map(next);
         if let Some((name, _)) = self.named.first() {
-            fail!("the argument `{name}` is unknown, or given twice");
+            fail!("the argument `{}` is unknown, or given twice", ConfidentialName(name));
         }
         missing.map_or(Ok((required, optional)), Err)
     }
@@ -60,7 +60,7 @@ impl Args {
     /// Any number of arguments, without names.
     pub fn all_positional(self) -> Result<Vec<Obj>> {
         match self.named.first() {
-            Some((name, _)) => fail!("the argument `{name}` is unknown"),
+            Some((name, _)) => fail!("the argument `{}` is unknown", ConfidentialName(name)),
             None => Ok(self.positional),
         }
     }

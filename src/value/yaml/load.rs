@@ -29,6 +29,11 @@ pub fn load_plain(text: &str, locate: Locate) -> Result<Value, ParseError> {
     Builder { is_plain_yaml: true, ..Builder::new(text, locate, false) }.document()
 }
 
+/// For a mapping whose keys are names, such as minion ids. Those stay as they were typed, so `007` is not 7.
+pub fn load_with_text_keys(text: &str, locate: Locate) -> Result<Value, ParseError> {
+    Builder { has_text_keys: true, ..Builder::new(text, locate, false) }.document()
+}
+
 pub fn load_yamlex(text: &str, locate: Locate) -> Result<Value, ParseError> {
     let document = Builder::new(text, locate, true).document()?;
     Ok(if document == Value::Null { document } else { aggregated(document) })
@@ -39,6 +44,8 @@ struct Builder<'a> {
     locate: Locate<'a>,
     is_yamlex: bool,
     is_plain_yaml: bool,
+    /// Whether the keys of the outermost mapping are text, however they are spelled.
+    has_text_keys: bool,
     /// `None` while the anchor's node is still open.
     anchors: HashMap<Text, Option<Anchored>>,
     /// The size so far, with aliases expanded, and how much of it they added.
@@ -61,6 +68,7 @@ impl<'a> Builder<'a> {
             locate,
             is_yamlex,
             is_plain_yaml: false,
+            has_text_keys: false,
             anchors: HashMap::default(),
             bytes: 0,
             aliased_bytes: 0,
@@ -216,8 +224,8 @@ impl<'a> Builder<'a> {
                 Key::Ordinary(key) => key,
             };
             let replaced = map.entries.insert(key.clone(), Entry { value, origin: (self.locate)(line) });
-            if replaced.is_some() && !self.is_yamlex && !self.is_plain_yaml {
-                return Err(repeated_key(&key, line));
+            if let Some(earlier) = replaced.filter(|_| !self.is_yamlex && !self.is_plain_yaml) {
+                return Err(repeated_key(&key, &earlier.value, line));
             }
         }
         Ok(if sources.is_empty() { map } else { self.with_merged_keys(&map, &sources)? }.into())
@@ -230,6 +238,7 @@ impl<'a> Builder<'a> {
                 (None, "<<") if *is_plain => return Ok(Key::Merge),
                 (Some("merge"), _) => return Ok(Key::Merge),
                 (None, "=") => *is_plain = false,
+                (None, _) if self.has_text_keys && depth == 1 => *is_plain = false,
                 (Some(tag @ ("!reset" | "!aggregate")), _) if self.is_yamlex => {
                     kind = if tag == "!reset" { Key::Reset } else { Key::Aggregate };
                     (properties.tag, *is_plain) = (None, true);
@@ -257,7 +266,7 @@ impl<'a> Builder<'a> {
                 let is_overridden = own.get(key).is_some() || spellings.contains(&key.to_string());
                 match (self.is_yamlex || self.is_plain_yaml, merged.get(key)) {
                     (false, _) if is_overridden => {}
-                    (false, Some(_)) => return Err(repeated_key(key, *line)),
+                    (false, Some(_)) => return Err(repeated_key(key, &entry.value, *line)),
                     _ => merged.insert_entry(key.clone(), entry.clone()),
                 }
             }
@@ -280,8 +289,10 @@ fn type_name(properties: &Properties) -> Option<&str> {
     Some(tag.strip_prefix("tag:yaml.org,2002:").unwrap_or(tag))
 }
 
-fn repeated_key(key: &Value, line: u32) -> ParseError {
-    ParseError::new(line, format!("the key {} is set twice in one mapping; remove or rename one", Repr(key)))
+fn repeated_key(key: &Value, value: &Value, line: u32) -> ParseError {
+    // An unquoted password such as `{ab,ab}` is read as keys without values.
+    let key = if *value == Value::Null { Confidential(Repr(key)).to_string() } else { Repr(key).to_string() };
+    ParseError::new(line, format!("the key {key} is set twice in one mapping; remove or rename one"))
 }
 
 fn merge_sources(value: &Value, line: u32) -> Result<Vec<(Arc<Map>, u32)>, ParseError> {

@@ -8,7 +8,7 @@ mod simple;
 mod surprises;
 
 pub use dump::{Layout, double_quoted, dump};
-pub use load::{load, load_plain, load_yamlex};
+pub use load::{load, load_plain, load_with_text_keys, load_yamlex};
 pub use scalar::{plain_text, resolve_plain};
 pub use surprises::{SURPRISE, surprises};
 

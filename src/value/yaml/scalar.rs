@@ -79,7 +79,7 @@ pub(super) fn construct(type_name: &str, text: &str) -> Result<Value, String> {
         "int" => integer(text),
         "float" => float(text).map(Value::Float),
         "binary" => decode_base64(text.as_bytes()).map(|bytes| Value::Bytes(bytes.into())),
-        "merge" | "value" => return Err(format!("a lone {text} has a meaning in YAML; quote it")),
+        "merge" | "value" => return Err("a lone = or << has a meaning in YAML; quote it".into()),
         _ => {
             return Err(format!(
                 "the tag {} is not supported; remove it or quote the value",

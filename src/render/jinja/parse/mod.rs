@@ -5,11 +5,12 @@ mod statement;
 
 use std::sync::Arc;
 
-use super::ast::{Block, SpecialNames, Template};
+use super::ast::{Block, SpecialNames, Stmt, Template};
 use super::lexer::{Token, tokenize};
+use super::public_names::PublicNames;
 use super::syntax::{Headless, Syntax};
 use crate::render::python::budget;
-use crate::value::{Diagnostic, FileName, ParseError, Text};
+use crate::value::{Confidential, Diagnostic, FileName, ParseError, Text};
 
 /// How deeply tags, brackets and chains of operators may nest. Jinja2 gives up well before this.
 const MAX_NESTING: usize = 1000;
@@ -21,15 +22,17 @@ pub fn parse(
     file: &Arc<FileName>,
     syntax: &Syntax,
 ) -> std::result::Result<Template, Diagnostic> {
-    let parsed = tokenize(source, &syntax.config).and_then(|tokens| {
-        let mut parser = Parser { tokens, is_plain: syntax.is_plain, ..Parser::default() };
-        let (body, _) = parser.statements(None, &[])?;
-        match parser.unknown_names.into_iter().next() {
-            Some(unknown) => Err(unknown),
-            None => Ok(Template { file: file.clone(), body, blocks: parser.blocks }),
+    let tokenized = tokenize(source, syntax).map_err(|error| error.in_file(file))?;
+    let public_names = PublicNames::of(&source.text, &tokenized);
+    let mut parser = Parser { tokens: tokenized.tokens, is_plain: syntax.is_plain, ..Parser::default() };
+    match parser.whole_template() {
+        Ok(body) => Ok(Template { file: file.clone(), body, blocks: parser.blocks, public_names }),
+        Err(error) => {
+            let mut error = error.in_file(file);
+            public_names.disclose_in(&mut error);
+            Err(error)
         }
-    });
-    parsed.map_err(|error| error.in_file(file))
+    }
 }
 
 #[derive(Default)]
@@ -48,6 +51,11 @@ struct Parser<'s> {
 }
 
 impl<'s> Parser<'s> {
+    fn whole_template(&mut self) -> Result<Vec<Stmt>> {
+        let (body, _) = self.statements(None, &[])?;
+        self.unknown_names.drain(..).next().map_or(Ok(body), Err)
+    }
+
     fn peek(&self) -> &Token<'s> {
         self.peek_at(0)
     }
@@ -143,7 +151,8 @@ impl<'s> Parser<'s> {
 
     fn expected(&self, wanted: &str) -> ParseError {
         let found = match self.peek() {
-            Token::Name(word) | Token::Symbol(word) => &format!("`{word}`"),
+            // A quote inside a password ends its string early, and what follows is the rest of the password.
+            Token::Name(word) | Token::Symbol(word) => &format!("`{}`", Confidential(word)),
             Token::Literal(value) => value.kind(),
             Token::VariableEnd | Token::BlockEnd => "the end of the tag",
             Token::End => "the end of the file",

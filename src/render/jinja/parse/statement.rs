@@ -9,7 +9,7 @@ use crate::render::jinja::ast::{
     Block, CallArgs, Expr, ExprKind, FilterCall, For, Imported, Macro, SpecialNames, Stmt, StmtKind, Target,
 };
 use crate::render::jinja::lexer::Token;
-use crate::value::{ParseError, Text, Value};
+use crate::value::{ConfidentialName, ParseError, Text, Value};
 
 /// A tag that has a body, for the error if it is never closed.
 #[derive(Clone, Copy)]
@@ -50,9 +50,10 @@ impl<'s> Parser<'s> {
                         let hint = opener
                             .filter(|_| tag.starts_with('e'))
                             .map_or_else(|| "check its spelling".into(), unclosed);
-                        return Err(
-                            self.error(&format!("the tag `{tag}` is unknown or out of place; {hint}"))
-                        );
+                        return Err(self.error(&format!(
+                            "the tag `{}` is unknown or out of place; {hint}",
+                            ConfidentialName(tag)
+                        )));
                     };
                     self.expect_token(&Token::BlockEnd, "the end of the tag")?;
                     kind
@@ -319,7 +320,9 @@ impl<'s> Parser<'s> {
         self.is_in_loop = was_in_loop;
         self.take(&name);
         if self.blocks.iter().any(|block| block.name == name) {
-            return Err(self.error(&format!("the block `{name}` is defined twice; rename one")));
+            return Err(
+                self.error(&format!("the block `{}` is defined twice; rename one", ConfidentialName(name)))
+            );
         }
         let block = Arc::new(Block { name, is_scoped, is_required, body });
         self.blocks.push(block.clone());

@@ -8,7 +8,7 @@ pub mod text;
 
 use self::codec::Codec;
 use super::{Args, Obj, Result, SeqKind, budget, error};
-use crate::value::Text;
+use crate::value::{ConfidentialName, Text};
 
 /// `value.name`, ready to be called.
 pub fn bound(value: &Obj, name: &str) -> Option<Obj> {
@@ -84,7 +84,9 @@ fn bind<T: 'static>(name: &str, this: T, method: impl Fn(&T, Args) -> Result<Obj
     let name = Text::from(name);
     Obj::function(move |args| {
         let result = match args.named.first().filter(|_| !TAKE_KEYWORDS.contains(&name.as_str())) {
-            Some((keyword, _)) => Err(error!("it takes no arguments by name; leave `{keyword}=` out")),
+            Some((keyword, _)) => {
+                Err(error!("it takes no arguments by name; leave `{}=` out", ConfidentialName(keyword)))
+            }
             None => method(&this, args),
         };
         result.map_err(|error| in_call(&format!("{name}()"), error))
