@@ -76,7 +76,7 @@ impl Local {
 
     /// With the grains in that file, or else the inventory's.
     pub fn minion(&self, id: &str, grains: Option<&Path>) -> Result<World, Diagnostic> {
-        let declared = grains.map(read_grains).transpose()?.map(|grains| Table::default().row(&grains));
+        let declared = grains.map(|path| read_grains(path, id)).transpose()?.map(|grains| Table::default().row(&grains));
         Ok(self.world(id.into(), declared.or_else(|| self.snapshot.inventory.minions.get(id).cloned())))
     }
 

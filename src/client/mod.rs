@@ -108,7 +108,7 @@ impl Client {
     }
 
     fn papers(&self) -> Result<Papers, String> {
-        let as_json = |path: &PathBuf| json::dump(&Value::Map(read_grains(path)?), Style::SERVED);
+        let as_json = |path: &PathBuf| json::dump(&Value::Map(read_grains(path, self.id.as_text())?), Style::SERVED);
         let grains = self.grains_file.as_ref().map(as_json).transpose().map_err(|error| error.to_string())?;
         Ok(Papers { token: self.identity.token(&self.id)?, grains })
     }

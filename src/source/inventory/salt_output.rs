@@ -1,0 +1,28 @@
+//! Recognises what Salt's commands print under a minion's id.
+
+use crate::value::{Map, Value};
+
+/// What `salt-call` prints in place of the minion's id.
+pub(super) const LOCAL: &str = "local";
+
+/// Every minion has these grains, and a site's own grain is unlikely to hold them.
+const CORE_GRAINS: [&str; 6] = ["saltversion", "os", "os_family", "osfinger", "osrelease", "kernel"];
+
+pub(super) fn has_core_grains(grains: &Map) -> bool {
+    CORE_GRAINS.iter().any(|name| grains.field(name).is_some())
+}
+
+/// Whether Salt says in so many words that it got no answer from the minion.
+pub(super) fn says_no_return(value: &Value) -> bool {
+    match value {
+        Value::Str(text) => text.starts_with("Minion did not return"),
+        // This is salt-ssh's account of a host that it could not reach.
+        Value::Map(map) => ["retcode", "stderr", "stdout"].iter().all(|name| map.field(name).is_some()),
+        _ => false,
+    }
+}
+
+/// Like [`says_no_return`], where `value` is known to stand under a minion's id. There, `false` means the same.
+pub(super) fn is_no_return(value: &Value) -> bool {
+    matches!(value, Value::Bool(false)) || says_no_return(value)
+}
