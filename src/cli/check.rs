@@ -4,20 +4,18 @@ use clap::ValueEnum;
 use serde_json::json;
 
 use super::Refused;
-use super::local::FleetArgs;
-use super::terminal::{
-    BLUE, BOLD, GREEN, Output, Progress, RED, YELLOW, count, print_json, print_lines, printable,
-};
-use super::terminal::{short_path, some_minions, styled};
+use super::escape::printable;
+use super::local::{FleetArgs, Minions};
+use super::terminal::{BLUE, BOLD, GREEN, Output, Progress, RED, YELLOW, count, print_json, print_lines};
+use super::terminal::{cause_of, short_path, some_minions, styled};
 use crate::inspect::check::{Finding, Kind, check};
-use crate::inspect::passes;
 
 const MAX_LINE_CHARACTERS: usize = 160;
 
 /// Compile every known minion, and report errors and traps
 #[derive(clap::Args)]
 #[command(
-    after_help = "It exits 1 if a pillar does not compile.\n\nExamples:\n  pillard check --config /etc/salt/master\n  \
+    after_help = "It exits 1 if a pillar does not compile, or reads grains that are not known.\n\nExamples:\n  pillard check --config /etc/salt/master\n  \
     pillard check --root . --inventory minions.json --review --strict --allow unused-file"
 )]
 pub struct Args {
@@ -32,9 +30,13 @@ pub struct Args {
     #[arg(long)]
     strict: bool,
 
-    /// Leave out warnings of this kind
+    /// Leave out findings of this kind
     #[arg(long, value_name = "KIND", value_delimiter = ',')]
     allow: Vec<Kind>,
+
+    /// Quote the source lines and the values in causes, which may be secrets
+    #[arg(long)]
+    show_values: bool,
 
     /// The format to print
     #[arg(long, short, value_enum, default_value = "text")]
@@ -43,16 +45,17 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<(), Refused> {
     let mut local = args.fleet.open(|service| service.is_reviewing = args.review)?;
-    let passes = passes(&local.minion("", None)?);
+    let passes = local.passes();
     passes.iter().skip(1).try_for_each(|(_, environments)| local.fetch_for(environments))?;
-    let worlds = local.known_minions()?;
+    let Minions { worlds, reports } = local.known_minions()?;
     let progress = Progress::new(worlds.len() * passes.len());
     let mut findings = check(&worlds, || progress.advance(1));
     drop(progress);
     findings.retain(|finding| !args.allow.contains(&finding.kind));
-    let (errors, warnings) = findings.split_at(findings.partition_point(|it| it.kind == Kind::CompileFailed));
+    let (errors, warnings) = findings.split_at(findings.partition_point(|it| it.kind.is_error()));
     match args.output {
         Output::Json => {
+            let as_json = |finding| as_json(finding, args.show_values);
             let [errors, warnings] = [errors, warnings].map(|some| Vec::from_iter(some.iter().map(as_json)));
             print_json(&json!({"minions": worlds.len(), "errors": errors, "warnings": warnings}))?;
         }
@@ -60,35 +63,40 @@ pub fn run(args: &Args) -> Result<(), Refused> {
             let found = format!("{}, {}", count(errors.len(), "error"), count(warnings.len(), "warning"));
             let summary = format!("{} checked: {found}", count(worlds.len(), "minion"));
             let summary = styled(if findings.is_empty() { GREEN } else { BOLD }, summary);
-            print_lines(&Vec::from_iter(findings.iter().flat_map(describe).chain([summary])))?;
+            let lines = findings.iter().flat_map(|finding| describe(finding, args.show_values));
+            print_lines(&Vec::from_iter(lines.chain([summary])))?;
         }
+    }
+    if errors.iter().any(|finding| finding.kind == Kind::UnknownGrains) {
+        return Err(format!("some grains are not known; {}", reports.how_to_supply(false)).into());
     }
     if errors.is_empty() && (warnings.is_empty() || !args.strict) { Ok(()) } else { Err(Refused) }
 }
 
-fn as_json(finding: &Finding) -> serde_json::Value {
+fn as_json(finding: &Finding, shows_values: bool) -> serde_json::Value {
     json!({
         "kind": finding.kind,
-        "cause": finding.message.cause_without_values(),
+        "cause": cause_of(&finding.message, shows_values),
         "file": finding.message.file.as_ref().map(ToString::to_string),
         "line": finding.message.line,
-        "source_line": finding.source_line,
+        "source_line": finding.source_line.as_ref().filter(|_| shows_values),
         "environment": finding.environment,
         "minions": Vec::from_iter(finding.minions.iter().map(|id| id.as_str())),
     })
 }
 
-fn describe(finding: &Finding) -> Vec<String> {
+fn describe(finding: &Finding, shows_values: bool) -> Vec<String> {
     let message = &finding.message;
     let level = match finding.kind.to_possible_value() {
+        Some(kind) if finding.kind.is_error() => styled(RED, format!("error[{}]", kind.get_name())),
         Some(kind) => styled(YELLOW, format!("warning[{}]", kind.get_name())),
         None => styled(RED, "error"),
     };
     let number = message.line.map(|line| line.to_string()).unwrap_or_default();
     let margin = |sign: &str| styled(BLUE, format!("{:width$}{sign}", "", width = number.len().max(1)));
-    let mut lines = vec![format!("{level}: {}", styled(BOLD, message.cause_without_values()))];
+    let mut lines = vec![format!("{level}: {}", styled(BOLD, cause_of(message, shows_values)))];
     lines.extend(message.place().map(|place| format!("{} {}", margin("-->"), printable(short_path(&place)))));
-    if let Some(text) = &finding.source_line {
+    if let Some(text) = finding.source_line.as_ref().filter(|_| shows_values) {
         let start: String = text.chars().take(MAX_LINE_CHARACTERS).collect();
         let cut = if start.len() < text.len() { "..." } else { "" };
         lines.push(format!("{} {}{cut}", styled(BLUE, format!("{number} |")), printable(start)));

@@ -8,16 +8,18 @@ use indexmap::IndexSet;
 use rayon::prelude::*;
 
 use super::environments::EnvironmentArgs;
-use super::local::{Local, warn_of_unknown_grains};
+use super::escape::{printable_json, printable_yaml};
+use super::local::{Local, Minions, use_grains_file};
+use super::reports::Reports;
 use super::site::SiteArgs;
 use super::terminal::{Progress, print_data};
 use super::{Refused, say};
 use crate::inputs::World;
+use crate::inspect::unknown_grains;
 use crate::pillar::{self, check_environments, site_warnings};
 use crate::render::Renderer;
 use crate::source::Vigilance;
 use crate::value::json::{self, Series, Style};
-use crate::value::yaml::{self, Layout};
 use crate::value::{Diagnostic, Map, Text, Value, lookup, suggest};
 
 /// Print a minion's pillar, as Salt would compile it
@@ -36,7 +38,7 @@ pub struct Args {
     #[arg(long, conflicts_with_all = ["id", "grains"])]
     all: bool,
 
-    /// A YAML or JSON file of the minion's grains, in place of the inventory's
+    /// A YAML or JSON file of all the minion's grains, in place of the inventory's and its last report
     #[arg(long, value_name = "FILE")]
     grains: Option<PathBuf>,
 
@@ -65,11 +67,13 @@ enum Output {
 pub fn run(args: &Args) -> Result<(), Refused> {
     let vigilance = if args.all { Vigilance::ReadOnce } else { Vigilance::ReadOnUse };
     let local = Local::open(&args.site, &args.environments, vigilance, |service| {
-        _ = service.inventory.take_if(|_| args.grains.is_some())
+        if args.grains.is_some() {
+            use_grains_file(service);
+        }
     })?;
-    let worlds = match &args.id {
-        Some(id) => vec![local.minion(id, args.grains.as_deref())?],
-        None if local.snapshot.inventory.fingerprint.is_some() => local.inventory(),
+    let Minions { worlds, reports } = match &args.id {
+        Some(id) => local.minion(id, args.grains.as_deref())?,
+        None if local.snapshot.inventory.fingerprint.is_some() => local.listed_minions(),
         None => {
             return Err("--all needs an inventory; set `inventory` under `pillard:` in the configuration, or PILLARD_INVENTORY".into());
         }
@@ -94,17 +98,23 @@ pub fn run(args: &Args) -> Result<(), Refused> {
         progress.advance(batch.len());
     }
     drop(progress);
-    report.finish()
+    report.finish(args, &reports)
 }
 
-struct Outcome {
-    text: Result<String, Diagnostic>,
-    warnings: Vec<Diagnostic>,
-    unknown_grains: Vec<Text>,
+enum Outcome {
+    Compiled {
+        text: Result<String, Diagnostic>,
+        warnings: Vec<Diagnostic>,
+    },
+    /// The pillar has read these grains, which are not known. Whatever came of it rests on a guess.
+    UnknownGrains(Vec<Text>),
 }
 
 fn compile_one(args: &Args, world: &World, renderer: &Arc<Renderer>, series: &Series) -> Outcome {
     let compiled = pillar::compile(world, renderer);
+    if !compiled.record.unknown_grains.is_empty() {
+        return Outcome::UnknownGrains(compiled.record.unknown_grains);
+    }
     let text = compiled.pillar.and_then(|pillar| {
         let missing = |key| {
             let hint = suggest::key_hint(&pillar, key, &args.delimiter, "leave --key out to see what it has");
@@ -117,15 +127,14 @@ fn compile_one(args: &Args, world: &World, renderer: &Arc<Renderer>, series: &Se
         let value = found.unwrap_or(Ok(pillar))?;
         let labelled =
             |value| Map::from_iter([("id", Value::Str(world.grains.id.clone())), ("pillar", value)]).into();
-        let as_yaml = |value| yaml::dump(&value, Layout { flow: Some(false), ..Layout::default() });
         Ok(match (args.output, args.all) {
-            (Output::Json, false) => json::dump(&value, Style::FOR_PEOPLE)? + "\n",
-            (Output::Json, true) => series.dump(&labelled(value))? + "\n",
-            (Output::Yaml, false) => as_yaml(value),
-            (Output::Yaml, true) => format!("---\n{}", as_yaml(labelled(value))),
+            (Output::Json, false) => printable_json(json::dump(&value, Style::FOR_PEOPLE)?) + "\n",
+            (Output::Json, true) => printable_json(series.dump(&labelled(value))?) + "\n",
+            (Output::Yaml, false) => printable_yaml(&value),
+            (Output::Yaml, true) => format!("---\n{}", printable_yaml(&labelled(value))),
         })
     });
-    Outcome { text, warnings: compiled.warnings, unknown_grains: compiled.record.unknown_grains }
+    Outcome::Compiled { text, warnings: compiled.warnings }
 }
 
 /// The messages of a run, with each warning said once.
@@ -137,24 +146,41 @@ struct Report {
 }
 
 impl Report {
-    /// Gives the text to print, or says why there is none.
+    /// Gives the text to print, or says why there is none. `id` is given if the run has several minions.
     fn note(&mut self, id: Option<&Text>, outcome: Outcome) -> Option<String> {
-        self.warnings.extend(outcome.warnings);
-        self.unknown_grains.extend(outcome.unknown_grains);
-        let said = outcome.text.map_err(|error| {
-            self.warnings.shift_remove(&error);
-            say(
-                "error",
-                id.map_or_else(|| error.with_values(), |id| format!("{id}: {}", error.with_values())),
-            );
-        });
-        self.has_failed |= said.is_err();
-        said.ok()
+        let cause = match outcome {
+            Outcome::Compiled { text, warnings } => {
+                self.warnings.extend(warnings);
+                let error = match text {
+                    Ok(text) => return Some(text),
+                    Err(error) => error,
+                };
+                self.warnings.shift_remove(&error);
+                error.with_values()
+            }
+            Outcome::UnknownGrains(names) => {
+                // `finish` names the grains again with the cure, which is enough for one minion.
+                if let Some(id) = id {
+                    say("error", format!("{id}: {}", unknown_grains(&names)));
+                }
+                self.unknown_grains.extend(names);
+                return None;
+            }
+        };
+        self.has_failed = true;
+        match id {
+            Some(id) => say("error", format!("{id}: {cause}")),
+            None => say("error", cause),
+        }
+        None
     }
 
-    fn finish(self) -> Result<(), Refused> {
+    fn finish(self, args: &Args, reports: &Reports) -> Result<(), Refused> {
         self.warnings.iter().for_each(|warning| say("warning", warning.with_values()));
-        warn_of_unknown_grains(&self.unknown_grains, "--grains or the inventory");
+        if !self.unknown_grains.is_empty() {
+            let cure = reports.how_to_supply(!args.all);
+            return Err(format!("{}; {cure}", unknown_grains(&self.unknown_grains)).into());
+        }
         if self.has_failed { Err(Refused) } else { Ok(()) }
     }
 }

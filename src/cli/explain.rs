@@ -5,11 +5,14 @@ use std::path::{Path, PathBuf};
 use clap::builder::NonEmptyStringValueParser;
 use serde::Serialize;
 
-use super::local::{FleetArgs, warn_of_unknown_grains};
-use super::terminal::{BOLD, DIM, GREEN, Output, print_json, print_lines, printable, short_path, styled};
+use super::escape::printable;
+use super::local::{FleetArgs, Minions, use_grains_file};
+use super::terminal::{
+    BOLD, DIM, GREEN, Output, place_and_cause, print_json, print_lines, short_path, styled,
+};
 use super::{Refused, say};
-use crate::inspect::Place;
 use crate::inspect::explain::{Explained, Explanation, Missing, explain};
+use crate::inspect::{Place, unknown_grains};
 use crate::pillar::check_environments;
 use crate::value::Value;
 use crate::value::json::{self, Style};
@@ -28,7 +31,7 @@ pub struct Args {
     /// The key, as in users:deploy:groups:0
     key: Option<String>,
 
-    /// A YAML or JSON file of the minion's grains, in place of the inventory's and its last report
+    /// A YAML or JSON file of all the minion's grains, in place of the inventory's and its last report
     #[arg(long, value_name = "FILE")]
     grains: Option<PathBuf>,
 
@@ -54,20 +57,25 @@ struct Document<'a> {
 }
 
 pub fn run(args: &Args) -> Result<(), Refused> {
-    let local = args.fleet.open(|service| _ = service.inventory.take_if(|_| args.grains.is_some()))?;
-    let mut world = local.minion(&args.id, args.grains.as_deref())?;
-    if args.grains.is_none() {
-        world.grains.reported = local.reports(|id| id == args.id).into_values().next();
+    let local = args.fleet.open(|service| {
+        if args.grains.is_some() {
+            use_grains_file(service);
+        }
+    })?;
+    let Minions { worlds, reports } = local.minion(&args.id, args.grains.as_deref())?;
+    let world = &worlds[0];
+    check_environments(world)?;
+    let Explained { explanation, missing, compiled } = explain(world, args.key.as_deref(), &args.delimiter);
+    let unknown = &compiled.record.unknown_grains;
+    if !unknown.is_empty() {
+        return Err(format!("{}; {}", unknown_grains(unknown), reports.how_to_supply(true)).into());
     }
-    check_environments(&world)?;
-    let Explained { explanation, missing, compiled } = explain(&world, args.key.as_deref(), &args.delimiter);
     match args.output {
         Output::Json => print_json(&Document { explanation: &explanation, missing: &missing })?,
         Output::Text => print_lines(&describe(&explanation, missing.as_ref(), args.show_values))?,
     }
-    compiled.warnings.iter().for_each(|warning| say("warning", warning));
-    warn_of_unknown_grains(&compiled.record.unknown_grains, "--grains or the inventory");
-    compiled.pillar?;
+    compiled.warnings.iter().for_each(|warning| say("warning", place_and_cause(warning, args.show_values)));
+    compiled.pillar.map_err(|error| place_and_cause(&error, args.show_values))?;
     missing.map_or(Ok(()), |missing| {
         let hint = missing.nearest.map(|key| format!("; the nearest is {key:?}")).unwrap_or_default();
         Err(format!("the pillar has no key {:?}{hint}", explanation.key.unwrap_or_default()).into())

@@ -2,9 +2,11 @@
 
 use std::time::Duration;
 
+use super::escape::printable_json;
 use super::remote::RemoteArgs;
 use super::terminal::print_data;
 use super::{Refused, say};
+use crate::client::unverified_warning;
 
 /// Print a minion's current pillar from a server, as JSON. A cached copy is used only if the server confirms it
 #[derive(clap::Args)]
@@ -26,7 +28,7 @@ pub async fn run(args: Args) -> Result<(), Refused> {
         cache.keep(client.subject(), &answer.copy).unwrap_or_else(|cause| say("warning", cause));
     }
     if let Some(seconds) = answer.unverified_for {
-        say("warning", format!("the server cannot reach a git remote, and last fetched it {seconds} s ago"));
+        say("warning", unverified_warning(&seconds));
     }
-    print_data(&answer.copy.body).map(drop)
+    print_data(printable_json(answer.copy.body)).map(drop)
 }

@@ -1,18 +1,16 @@
 //! A site as it is now, for the commands that compile without a server.
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use itertools::Itertools;
-
 use super::environments::EnvironmentArgs;
+use super::reports::Reports;
 use super::site::SiteArgs;
-use super::terminal::some_minions;
 use super::{Refused, say};
 use crate::config::ServiceConfig;
-use crate::fleet::{Patience, await_remotes, stored_reports};
+use crate::fleet::{Patience, await_remotes};
 use crate::inputs::{Environments, Grains, Host, World};
+use crate::inspect::passes;
 use crate::source::{Snapshot, Source, Vigilance, read_grains};
 use crate::value::{Diagnostic, Map, Row, Table, Text};
 
@@ -20,6 +18,14 @@ pub struct Local {
     host: Arc<Host>,
     pub snapshot: Arc<Snapshot>,
     pub environments: Environments,
+    /// Whether `--inventory` has said which minions are meant.
+    has_inventory_option: bool,
+}
+
+/// Minions to compile, and the reports that their grains were taken from.
+pub struct Minions {
+    pub worlds: Vec<World>,
+    pub reports: Reports,
 }
 
 /// The options that say which site, minions and environment are meant.
@@ -39,10 +45,11 @@ pub struct FleetArgs {
 impl FleetArgs {
     pub fn open(&self, adjust: impl FnOnce(&mut ServiceConfig)) -> Result<Local, Refused> {
         let inventory = self.inventory.as_deref().map(std::path::absolute).transpose()?;
-        Local::open(&self.site, &self.environments, Vigilance::ReadOnce, |service| {
+        let local = Local::open(&self.site, &self.environments, Vigilance::ReadOnce, |service| {
             service.inventory = inventory.or(service.inventory.take());
             adjust(service);
-        })
+        })?;
+        Ok(Local { has_inventory_option: self.inventory.is_some(), ..local })
     }
 }
 
@@ -56,7 +63,9 @@ impl Local {
     ) -> Result<Self, Refused> {
         let environments = Environments::new(asked.pillarenv.as_deref(), asked.saltenv.as_deref())?;
         let host = Host::new(Source::open(site.site()?, vigilance, adjust)?);
-        let mut local = Self { snapshot: host.source.latest(), host, environments: environments.clone() };
+        let snapshot = host.source.latest();
+        let mut local =
+            Self { snapshot, host, environments: environments.clone(), has_inventory_option: false };
         local.fetch_for(&environments)?;
         Ok(local)
     }
@@ -74,55 +83,87 @@ impl Local {
         self.host.source.service()
     }
 
-    /// With the grains in that file, or else the inventory's.
-    pub fn minion(&self, id: &str, grains: Option<&Path>) -> Result<World, Diagnostic> {
-        let declared = grains.map(|path| read_grains(path, id)).transpose()?.map(|grains| Table::default().row(&grains));
-        Ok(self.world(id.into(), declared.or_else(|| self.snapshot.inventory.minions.get(id).cloned())))
+    /// The ways of asking that it takes to read every environment.
+    pub fn passes(&self) -> Vec<(Option<String>, Environments)> {
+        passes(&self.world(Text::default(), None, None))
     }
 
-    pub fn inventory(&self) -> Vec<World> {
-        self.snapshot
-            .inventory
-            .minions
-            .iter()
-            .map(|(id, grains)| self.world(id.clone(), Some(grains.clone())))
-            .collect()
+    /// One minion. A `grains_file` is all its grains, for which the site must be opened with [`use_grains_file`].
+    pub fn minion(&self, id: &str, grains_file: Option<&Path>) -> Result<Minions, Diagnostic> {
+        if let Some(path) = grains_file {
+            let declared = Table::default().row(&*read_grains(path, id)?);
+            let worlds = vec![self.world(id.into(), Some(declared), None)];
+            return Ok(Minions { worlds, reports: Reports::default() });
+        }
+        self.snapshot.inventory.check_trusted_grains(id, self.service())?;
+        let reports = if self.needs_report(id) {
+            Reports::load(self.service(), |other| other == id)
+        } else {
+            Reports::default()
+        };
+        Ok(Minions { worlds: vec![self.as_the_server_has(id.into(), &reports)], reports })
+    }
+
+    /// The minions of the inventory.
+    pub fn listed_minions(&self) -> Minions {
+        let inventory = &self.snapshot.inventory;
+        inventory.not_returned.values().for_each(|warning| say("warning", warning));
+        let reports = if self.service().inventory_complete {
+            Reports::default()
+        } else {
+            Reports::load(self.service(), |id| inventory.minions.contains_key(id))
+        };
+        let worlds =
+            inventory.minions.keys().map(|id| self.as_the_server_has(id.clone(), &reports)).collect();
+        Minions { worlds, reports }
     }
 
     /// Those of the inventory, and those whose reports a server of this site has kept.
-    pub fn known_minions(&self) -> Result<Vec<World>, Diagnostic> {
-        let mut worlds = self.inventory();
-        let mut reports = self.reports(|_| true);
-        worlds.iter_mut().for_each(|world| world.grains.reported = reports.remove(&world.grains.id));
-        worlds.extend(reports.into_iter().map(|(id, grains)| {
-            let mut world = self.world(id, None);
-            world.grains.reported = Some(grains);
-            world
-        }));
-        Some(worlds).filter(|worlds| !worlds.is_empty()).ok_or_else(|| {
-            Diagnostic::new("no minion is known; give --inventory a file of `id: grains`, or set `inventory` under `pillard:`")
-        })
-    }
-
-    pub fn reports(&self, is_wanted: impl Fn(&str) -> bool) -> BTreeMap<Text, Arc<Map>> {
-        let left_out = |cause: &Diagnostic| say("warning", format!("reported grains are left out: {cause}"));
-        let all = stored_reports(self.service(), is_wanted).inspect_err(left_out).unwrap_or_default();
-        let lost = all.iter().filter(|(_, grains)| grains.is_none()).map(|(id, _)| id).collect_vec();
-        if !lost.is_empty() {
-            say("warning", format!("Valkey has lost the reports of {}", some_minions(lost.into_iter())));
+    pub fn known_minions(&self) -> Result<Minions, Diagnostic> {
+        let inventory = &self.snapshot.inventory;
+        inventory.not_returned.values().for_each(|warning| say("warning", warning));
+        let reports = Reports::load(self.service(), |id| self.needs_report(id));
+        if let Some(cause) = &reports.failure {
+            if !self.service().inventory_complete && !self.has_inventory_option {
+                return Err(Diagnostic::new(format!(
+                    "the stored reports cannot be read, so the minions and their grains are not known: {cause}. \
+                    To go by an inventory alone, give --inventory"
+                )));
+            }
+            say("warning", format!("minions that the inventory does not list are left out: {cause}"));
         }
-        all.into_iter().filter_map(|(id, grains)| Some((id, grains?))).collect()
+        let only_reported = reports.by_minion.keys().filter(|id| {
+            !inventory.minions.contains_key(*id) && inventory.check_trusted_grains(id, self.service()).is_ok()
+        });
+        let ids = inventory.minions.keys().chain(only_reported);
+        let worlds: Vec<_> = ids.map(|id| self.as_the_server_has(id.clone(), &reports)).collect();
+        if worlds.is_empty() {
+            return Err(Diagnostic::new(
+                "no minion is known; give --inventory a file of `id: grains`, or set `inventory` under `pillard:`",
+            ));
+        }
+        Ok(Minions { worlds, reports })
     }
 
-    fn world(&self, id: Text, declared: Option<Row>) -> World {
-        let grains = Grains::declared_only(id, declared, self.service().clone());
+    /// Under `inventory_complete`, the server compiles a listed minion's pillar from the inventory alone.
+    fn needs_report(&self, id: &str) -> bool {
+        !(self.service().inventory_complete && self.snapshot.inventory.minions.contains_key(id))
+    }
+
+    fn as_the_server_has(&self, id: Text, reports: &Reports) -> World {
+        let declared = self.snapshot.inventory.minions.get(&id).cloned();
+        let reported = reports.of(&id);
+        self.world(id, declared, reported)
+    }
+
+    fn world(&self, id: Text, declared: Option<Row>, reported: Option<Arc<Map>>) -> World {
+        let grains = Grains { reported, ..Grains::declared_only(id, declared, self.service().clone()) };
         self.host.world(self.snapshot.clone(), grains, self.environments.clone())
     }
 }
 
-pub fn warn_of_unknown_grains<'a>(names: impl IntoIterator<Item = &'a Text>, cure: &str) {
-    let names = names.into_iter().join(", ");
-    if !names.is_empty() {
-        say("warning", format!("grains that were not given count as absent: {names}; add them to {cure}"));
-    }
+/// The file of `--grains` stands in for the inventory, and a grain that it lacks is absent.
+pub fn use_grains_file(service: &mut ServiceConfig) {
+    service.inventory = None;
+    service.inventory_complete = true;
 }

@@ -1,6 +1,9 @@
 //! The log of the commands that keep running.
 
+use std::io::{self, Write};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use super::escape::{printable, printable_json};
 
 static IS_JSON: AtomicBool = AtomicBool::new(false);
 
@@ -27,8 +30,9 @@ enum Format {
 
 impl LogArgs {
     pub fn start(&self) {
+        let format = self.log_format;
         let log = tracing_subscriber::fmt()
-            .with_writer(std::io::stderr)
+            .with_writer(move || EscapingStderr(format))
             .with_target(false)
             .log_internal_errors(false);
         IS_JSON.store(self.log_format == Format::Json, Relaxed);
@@ -36,6 +40,27 @@ impl LogArgs {
             Format::Text => log.init(),
             Format::Json => log.json().flatten_event(true).init(),
         }
+    }
+}
+
+/// Every line of the log passes through here, so no caller has to remember to escape users' text.
+struct EscapingStderr(Format);
+
+impl Write for EscapingStderr {
+    /// The subscriber writes each event in one call, so any line break before the last is from users' text.
+    fn write(&mut self, event: &[u8]) -> io::Result<usize> {
+        let text = String::from_utf8_lossy(event);
+        let text = text.strip_suffix('\n').unwrap_or(&text);
+        let line = match self.0 {
+            Format::Text => printable(text),
+            Format::Json => printable_json(text.into()),
+        };
+        io::stderr().write_all((line + "\n").as_bytes())?;
+        Ok(event.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        io::stderr().flush()
     }
 }
 

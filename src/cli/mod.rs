@@ -5,12 +5,14 @@ mod check;
 mod compile;
 mod diff;
 mod environments;
+mod escape;
 mod explain;
 mod get;
 mod local;
 mod log;
 mod manual;
 mod remote;
+mod reports;
 mod serve;
 mod site;
 mod terminal;
@@ -23,6 +25,7 @@ use std::time::Duration;
 
 use clap::Parser;
 
+use self::escape::{printable, steers_terminal};
 use self::terminal::say;
 use crate::source::git;
 
@@ -57,7 +60,7 @@ pub fn run() -> ExitCode {
     if let Ok(passphrase) = std::env::var(git::PASSPHRASE_VARIABLE) {
         return writeln!(std::io::stdout(), "{passphrase}").map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
     }
-    let outcome = match Command::parse() {
+    let outcome = match parse_arguments() {
         Command::Serve(args) => serve::run(args),
         Command::Compile(args) => compile::run(&args),
         Command::Explain(args) => explain::run(&args),
@@ -71,6 +74,19 @@ pub fn run() -> ExitCode {
     };
     git::end_running_commands();
     outcome.map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+}
+
+/// Exits on wrong usage, and after printing help.
+fn parse_arguments() -> Command {
+    Command::try_parse().unwrap_or_else(|error| {
+        // clap quotes a wrong argument as it is, and a script may have taken that from a minion.
+        let steers = std::env::args_os().any(|argument| argument.to_string_lossy().contains(steers_terminal));
+        if !steers || !error.use_stderr() {
+            error.exit();
+        }
+        error.to_string().lines().for_each(|line| _ = writeln!(std::io::stderr(), "{}", printable(line)));
+        std::process::exit(error.exit_code())
+    })
 }
 
 impl<E: Display> From<E> for Refused {

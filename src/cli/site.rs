@@ -13,8 +13,8 @@ const SALT_MASTER_CONFIG: &str = "/etc/salt/master";
 #[derive(clap::Args)]
 #[group(multiple = false)]
 pub struct SiteArgs {
-    /// A Salt master configuration; its master.d/*.conf and `include` are read too [default: /etc/salt/master]
-    #[arg(long, short, value_name = "FILE")]
+    /// A Salt master configuration, or the folder that has it as `master`; its master.d/*.conf and `include` are read too [default: /etc/salt/master]
+    #[arg(long, short, value_name = "PATH")]
     config: Option<PathBuf>,
 
     /// A pillar folder, as the one root of the environment `base`
@@ -31,8 +31,9 @@ impl SiteArgs {
 
     pub fn site(&self) -> io::Result<Site> {
         // Links stay as they are, since one may be swapped later.
-        let tidy = |path| absolute(path).map(|path| path.components().collect());
+        let tidy = |path: &Path| absolute(path).map(|path| path.components().collect());
         match (&self.config, &self.root) {
+            (Some(folder), _) if folder.is_dir() => tidy(&master_in(folder)?).map(Site::MasterConfig),
             (Some(config), _) => tidy(config).map(Site::MasterConfig),
             (_, Some(root)) => tidy(root).map(Site::Root),
             _ if Path::new(SALT_MASTER_CONFIG).exists() => Ok(Site::MasterConfig(SALT_MASTER_CONFIG.into())),
@@ -44,4 +45,18 @@ impl SiteArgs {
             }
         }
     }
+}
+
+/// Salt's own `-c` takes the folder, so people give pillard that too.
+fn master_in(folder: &Path) -> io::Result<PathBuf> {
+    let master = folder.join("master");
+    // If the folder cannot be searched, reading the file will say so.
+    if matches!(master.try_exists(), Ok(false)) {
+        return Err(io::Error::other(format!(
+            "{}: this folder has no file `master`; give --config the master's configuration file, \
+            or --root a pillar folder",
+            folder.display()
+        )));
+    }
+    Ok(master)
 }

@@ -10,6 +10,7 @@ use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 use itertools::Itertools;
 
 use super::Refused;
+use super::escape::{printable, printable_json};
 use crate::value::Diagnostic;
 
 pub const BOLD: Style = Style::new().bold();
@@ -32,16 +33,6 @@ pub fn say(level: &str, message: impl Display) {
     _ = writeln!(anstream::stderr(), "{level}: {}", printable(message));
 }
 
-/// On one line, and in the order in which it is stored.
-pub fn printable(text: impl Display) -> String {
-    let mut line = String::new();
-    for c in text.to_string().chars() {
-        let steers = c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-        if steers { line.extend(c.escape_default()) } else { line.push(c) }
-    }
-    line
-}
-
 pub fn styled(style: Style, text: impl Display) -> String {
     format!("{style}{}{style:#}", printable(text))
 }
@@ -52,7 +43,8 @@ pub fn print_data(bytes: impl AsRef<[u8]>) -> Result<bool, Refused> {
 }
 
 pub fn print_json(data: &impl serde::Serialize) -> Result<(), Refused> {
-    print_data(serde_json::to_string_pretty(data)? + "\n").map(drop)
+    let json = serde_json::to_string_pretty(data)? + "\n";
+    print_data(printable_json(json)).map(drop)
 }
 
 /// Their styles are dropped unless standard output is a terminal.
@@ -117,8 +109,18 @@ pub fn short_path(path: &str) -> String {
     below.map_or_else(|| path.into(), |below| below.display().to_string())
 }
 
-/// Its place, and its cause without values.
-pub fn short_message(message: &Diagnostic) -> String {
+/// The cause of `message`. The values that it quotes are hidden unless `--show-values` was given.
+pub fn cause_of(message: &Diagnostic, shows_values: bool) -> String {
+    if shows_values { Diagnostic::new(&message.cause).with_values() } else { message.cause_without_values() }
+}
+
+/// Like [`cause_of`], with the place before it.
+pub fn place_and_cause(message: &Diagnostic, shows_values: bool) -> String {
+    if shows_values { message.with_values() } else { message.to_string() }
+}
+
+/// Like [`place_and_cause`], with a [`short_path`].
+pub fn short_message(message: &Diagnostic, shows_values: bool) -> String {
     let place = message.place().map(|place| short_path(&place) + ": ");
-    printable(place.unwrap_or_default() + &message.cause_without_values())
+    printable(place.unwrap_or_default() + &cause_of(message, shows_values))
 }

@@ -13,7 +13,7 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::backoff::Backoff;
-use super::{Cache, Client, Copy, Identity};
+use super::{Cache, Client, Copy, Identity, unverified_warning};
 use crate::source::cache::replace_file;
 
 /// Less than the minute after which proxies give up.
@@ -22,6 +22,9 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 
 /// A pillar with the time in it is new at each read. After this many quick answers, there is one a second.
 const BURST: Duration = Duration::from_secs(20);
+
+/// How often the log repeats that the pillar is unverified.
+const REMINDER_INTERVAL: Duration = Duration::from_secs(5 * 60);
 
 pub struct Agent {
     /// Absolute.
@@ -116,6 +119,7 @@ impl Drop for Running {
 async fn follow(mut client: Client, latest: &watch::Sender<Option<Copy>>) -> Infallible {
     let (mut backoff, mut last_failure) = (Backoff::up_to(LONGEST_PAUSE), None);
     let mut paid_until = Instant::now();
+    let mut unverified = UnverifiedLog::default();
     loop {
         // A waiting request would not tell that the server is back.
         let (in_hand, wait) =
@@ -123,6 +127,7 @@ async fn follow(mut client: Client, latest: &watch::Sender<Option<Copy>>) -> Inf
         match client.read(in_hand.as_ref(), wait).await {
             Ok(answer) => {
                 last_failure.take().inspect(|_| tracing::info!("the pillar can be read again"));
+                unverified.note(answer.unverified_for.as_deref());
                 backoff.reset();
                 latest.send_replace(Some(answer.copy));
                 paid_until = paid_until.max(Instant::now()) + Duration::from_secs(1);
@@ -134,6 +139,28 @@ async fn follow(mut client: Client, latest: &watch::Sender<Option<Copy>>) -> Inf
                 }
                 sleep(backoff.next_pause()).await;
             }
+        }
+    }
+}
+
+/// Logs when answers begin and cease to have `Pillar-Unverified`, and now and then in between.
+#[derive(Default)]
+struct UnverifiedLog {
+    /// `None` while the answers are verified.
+    last_warning: Option<Instant>,
+}
+
+impl UnverifiedLog {
+    fn note(&mut self, unverified_for: Option<&str>) {
+        let Some(seconds) = unverified_for else {
+            if self.last_warning.take().is_some() {
+                tracing::info!("the pillar is verified again");
+            }
+            return;
+        };
+        if self.last_warning.is_none_or(|last| last.elapsed() >= REMINDER_INTERVAL) {
+            tracing::warn!("{}", unverified_warning(seconds));
+            self.last_warning = Some(Instant::now());
         }
     }
 }

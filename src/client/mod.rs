@@ -57,6 +57,14 @@ pub struct Answer {
     pub unverified_for: Option<String>,
 }
 
+/// What the clients say of an answer with the header `Pillar-Unverified`, whose value is `seconds`.
+pub fn unverified_warning(seconds: &str) -> String {
+    format!(
+        "the pillar is unverified and may be old (Pillar-Unverified): \
+        the server cannot reach a git remote, and last fetched it {seconds} s ago"
+    )
+}
+
 enum Failure {
     /// Another server may do better.
     Unavailable(String),
@@ -108,7 +116,8 @@ impl Client {
     }
 
     fn papers(&self) -> Result<Papers, String> {
-        let as_json = |path: &PathBuf| json::dump(&Value::Map(read_grains(path, self.id.as_text())?), Style::SERVED);
+        let as_json =
+            |path: &PathBuf| json::dump(&Value::Map(read_grains(path, self.id.as_text())?), Style::SERVED);
         let grains = self.grains_file.as_ref().map(as_json).transpose().map_err(|error| error.to_string())?;
         Ok(Papers { token: self.identity.token(&self.id)?, grains })
     }

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use indexmap::{IndexMap, IndexSet};
 
 use super::for_each_minion;
-use super::review::{Failure, impersonal, judge, judge_sources};
+use super::review::{Failure, impersonal, judge, judge_sources, unknown_grains};
 use crate::inputs::World;
-use crate::pillar;
+use crate::pillar::{self, Compiled};
 use crate::render::Renderer;
 use crate::source::Snapshot;
 use crate::value::{Diagnostic, Exactly, Fingerprint, Map, Text, Value};
@@ -22,7 +22,7 @@ pub struct Diff {
     pub skipped: Vec<Failing>,
     /// Why some did not compile before. All their keys count as added.
     pub mended: IndexSet<Diagnostic>,
-    /// Those that a pillar has read, and that were not given.
+    /// Those that a pillar has read, and that are not known. Its minion is skipped.
     pub unknown_grains: IndexSet<Text>,
 }
 
@@ -109,7 +109,7 @@ fn compare(
 ) -> Result<Vec<Change>, Failure> {
     judge_sources(world)?;
     let compiled = pillar::compile(world, renderer);
-    notes.unknown_grains.clone_from(&compiled.record.unknown_grains);
+    check_grains_are_known(&compiled, notes)?;
     let (new, mut earlier) = (judge(&compiled, world), world.clone());
     earlier.snapshot = before.clone();
     let had_sources = judge_sources(&earlier);
@@ -124,7 +124,12 @@ fn compare(
         };
     }
     let new = new?;
-    let old = match had_sources.and_then(|()| judge(&pillar::compile(&earlier, renderer), &earlier)) {
+    let old = had_sources.and_then(|()| {
+        let compiled = pillar::compile(&earlier, renderer);
+        check_grains_are_known(&compiled, notes)?;
+        judge(&compiled, &earlier)
+    });
+    let old = match old {
         Err(Failure::Broken(error)) => {
             notes.earlier_error = Some(error);
             Value::empty_map()
@@ -136,6 +141,16 @@ fn compare(
         walk(old, new, "", &mut changes);
     }
     Ok(changes)
+}
+
+/// With its real grains the minion might read other files, so nothing can be said about it, not even "no change".
+fn check_grains_are_known(compiled: &Compiled, notes: &mut Notes) -> Result<(), Failure> {
+    let names = &compiled.record.unknown_grains;
+    if names.is_empty() {
+        return Ok(());
+    }
+    notes.unknown_grains.clone_from(names);
+    Err(Failure::Skipped(Diagnostic::new(unknown_grains(names))))
 }
 
 fn walk(old: &Map, new: &Map, prefix: &str, changes: &mut Vec<Change>) {

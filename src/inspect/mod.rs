@@ -13,6 +13,7 @@ use rayon::prelude::*;
 
 pub use self::environments::{in_environments, passes};
 pub use self::places::Place;
+pub use self::review::unknown_grains;
 use crate::inputs::World;
 
 /// Gives the results of `work`, which runs on all cores, in order and without holding them all.

@@ -1,10 +1,13 @@
-//! Tells a pillar that is broken from one that a review may not compile.
+//! Tells a pillar that is broken from one that cannot be judged, because a review may not compile it or
+//! because its grains are not known.
 
-use crate::inputs::World;
+use itertools::Itertools;
+
 use crate::inputs::python::is_for_lack_of_python;
+use crate::inputs::{ALL_GRAINS, World};
 use crate::pillar::{Compiled, Refusal, check_environments};
 use crate::source::{what_is_withheld, withheld};
-use crate::value::{Diagnostic, Value};
+use crate::value::{Diagnostic, Text, Value};
 
 pub(super) enum Failure {
     Broken(Diagnostic),
@@ -27,6 +30,15 @@ pub(super) fn judge(compiled: &Compiled, world: &World) -> Result<Value, Failure
         }
         None => compiled.pillar.clone().map_err(|error| failure(error, world)),
     }
+}
+
+/// Says that a pillar has read grains which are not known. The server refuses such a pillar, whatever came of it.
+pub fn unknown_grains<'a>(names: impl IntoIterator<Item = &'a Text>) -> String {
+    let describe = |name: &Text| match name.as_str() {
+        ALL_GRAINS => "all of them (`*`)".to_owned(),
+        name => format!("`{name}`"),
+    };
+    format!("the pillar reads grains that are not known: {}", names.into_iter().map(describe).join(", "))
 }
 
 fn failure(error: Diagnostic, world: &World) -> Failure {

@@ -8,12 +8,12 @@ use std::sync::Arc;
 use itertools::Itertools;
 use serde_json::{Map, json};
 
-use super::local::{FleetArgs, warn_of_unknown_grains};
-use super::terminal::{Progress, print_data, print_json, print_lines};
+use super::local::{FleetArgs, Minions};
+use super::terminal::{Progress, place_and_cause, print_data, print_json, print_lines};
 use super::{Refused, say};
 use crate::inputs::{Choice, World};
 use crate::inspect::diff::{Change, Diff, Failing};
-use crate::inspect::{self, in_environments, passes};
+use crate::inspect::{self, in_environments, unknown_grains};
 use crate::value::Value;
 use crate::value::json::{self, Style};
 
@@ -34,7 +34,7 @@ pub struct Args {
     #[arg(long = "ref", value_name = "BRANCH")]
     branch: Option<String>,
 
-    /// Show the old and new values, which may be secrets
+    /// Show the old and new values and those in causes, which may be secrets
     #[arg(long)]
     show_values: bool,
 
@@ -56,8 +56,7 @@ pub fn run(args: &Args) -> Result<(), Refused> {
         // An old copy of the branch would show the wrong change.
         service.git_verify |= args.branch.is_some();
     })?;
-    let others =
-        if args.branch.is_some() { Vec::new() } else { passes(&local.minion("", None)?).split_off(1) };
+    let others = if args.branch.is_some() { Vec::new() } else { local.passes().split_off(1) };
     others.iter().try_for_each(|(_, environments)| local.fetch_for(environments))?;
     let before = match &args.branch {
         None => Arc::new(local.snapshot.at_revision(args.against.as_deref().unwrap_or_default())?),
@@ -71,7 +70,7 @@ pub fn run(args: &Args) -> Result<(), Refused> {
             std::mem::replace(&mut local.snapshot, after)
         }
     };
-    let worlds = local.known_minions()?;
+    let Minions { worlds, reports } = local.known_minions()?;
     let progress = Progress::new(worlds.len() * (1 + others.len()));
     let mut diff = inspect::diff::diff(&worlds, &before, args.show_values, || progress.advance(1));
     let mut notes = Vec::new();
@@ -87,11 +86,10 @@ pub fn run(args: &Args) -> Result<(), Refused> {
         diff.add_broken_in(&env, other);
     }
     drop(progress);
-    notes.extend(
-        diff.mended
-            .first()
-            .map(|error| format!("all keys count as added where a pillar did not compile before: {error}")),
-    );
+    if let Some(error) = diff.mended.first() {
+        let error = place_and_cause(error, args.show_values);
+        notes.push(format!("all keys count as added where a pillar did not compile before: {error}"));
+    }
     args.branch.iter().for_each(|branch| name_after(branch, &worlds, &mut diff));
     match args.output {
         Output::Text => print_lines(&summary::text(&diff, args.show_values))?,
@@ -99,7 +97,11 @@ pub fn run(args: &Args) -> Result<(), Refused> {
         Output::Json => print_json(&as_json(&diff, args.show_values))?,
     }
     notes.iter().for_each(|note| say("warning", note));
-    warn_of_unknown_grains(&diff.unknown_grains, "the inventory");
+    if !diff.unknown_grains.is_empty() {
+        return Err(
+            format!("{}; {}", unknown_grains(&diff.unknown_grains), reports.how_to_supply(false)).into()
+        );
+    }
     if diff.broken.is_empty() && diff.skipped.is_empty() { Ok(()) } else { Err(Refused) }
 }
 
@@ -139,7 +141,10 @@ fn as_json(diff: &Diff, shows_values: bool) -> serde_json::Value {
         group.minions.iter().map(move |id| (id.to_string(), changes.clone()))
     });
     let causes = |groups: &[Failing]| {
-        Map::from_iter(groups.iter().flatten().map(|(id, cause)| (id.to_string(), cause.to_string().into())))
+        let minions = groups.iter().flatten();
+        Map::from_iter(
+            minions.map(|(id, cause)| (id.to_string(), place_and_cause(cause, shows_values).into())),
+        )
     };
     json!({"changed": Map::from_iter(changed), "broken": causes(&diff.broken), "skipped": causes(&diff.skipped)})
 }

@@ -4,7 +4,8 @@ use anstream::adapter::strip_str;
 use itertools::Itertools;
 
 use super::one_line;
-use crate::cli::terminal::{BOLD, GREEN, RED, YELLOW, count, printable, short_message, some_minions, styled};
+use crate::cli::escape::printable;
+use crate::cli::terminal::{BOLD, GREEN, RED, YELLOW, count, short_message, some_minions, styled};
 use crate::inspect::diff::{Change, Diff, Failing};
 
 /// A forge takes comments of 65,536 characters or more.
@@ -46,8 +47,9 @@ fn groups(diff: &Diff, shows_values: bool) -> Vec<Vec<String>> {
     let failing = |title: &'static str| {
         move |group: &Failing| {
             let heading = format!("{title} for {}", some_minions(group.iter().map(|(id, _)| id)));
-            let cause =
-                group.first().map(|(_, cause)| format!("{} {}", styled(RED, "!"), short_message(cause)));
+            let cause = group
+                .first()
+                .map(|(_, cause)| format!("{} {}", styled(RED, "!"), short_message(cause, shows_values)));
             (group.len(), [styled(BOLD, heading)].into_iter().chain(cause).collect())
         }
     };

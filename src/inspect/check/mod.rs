@@ -23,9 +23,10 @@ use crate::value::{Diagnostic, FileName, Text, decode_text};
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, clap::ValueEnum)]
 #[serde(rename_all = "kebab-case")]
 pub enum Kind {
-    /// The only one that is an error.
     #[value(skip)]
     CompileFailed,
+    /// A pillar reads grains that are not known. This is an error; if it is allowed, they count as absent
+    UnknownGrains,
     /// A minion needs something that --review withholds
     Skipped,
     /// A secret is handed out on a grain that a minion can claim
@@ -40,15 +41,20 @@ pub enum Kind {
     UnusedFile,
     /// YAML 1.1 reads a value as another type than it seems
     YamlSurprise,
-    /// A pillar reads grains that were not given
-    UnknownGrains,
+}
+
+impl Kind {
+    /// The server would refuse the pillar. The other kinds are warnings, and sort after these.
+    pub fn is_error(self) -> bool {
+        matches!(self, Self::CompileFailed | Self::UnknownGrains)
+    }
 }
 
 pub struct Finding {
     pub kind: Kind,
     /// As the first of the minions has it.
     pub message: Diagnostic,
-    /// The line's text, if it is in a root.
+    /// The line's text, if it is in a root. It may hold a secret.
     pub source_line: Option<String>,
     /// Empty if it is about the site as a whole.
     pub minions: IndexSet<Text>,
@@ -124,8 +130,7 @@ pub fn check(worlds: &[World], progress: impl Fn()) -> Vec<Finding> {
     }
     findings.environment = None;
     for (grain, minions) in unknown_grains {
-        let cause =
-            format!("the grain `{grain}` is not given, and counts as absent; add it to the inventory");
+        let cause = super::unknown_grains([&grain]);
         minions.iter().for_each(|id| findings.add(Kind::UnknownGrains, Diagnostic::new(&cause), Some(id)));
     }
     usage.report(&mut findings, first);

@@ -151,7 +151,10 @@ pub(super) fn secret_key_in_source(file: &File) -> Option<String> {
         .lines()
         .filter(|line| !line.trim_start().starts_with('#'))
         .filter_map(|line| line.split_once(':'));
-    keys.map(|(key, _)| key.trim_start_matches([' ', '-']))
+    // Only the last word is the key. What stands before it on the line may be a value.
+    let is_in_name = |c: char| c.is_alphanumeric() || matches!(c, '_' | '-' | '.');
+    keys.filter(|(_, value)| value.is_empty() || value.starts_with([' ', '\t']))
+        .filter_map(|(before, _)| before.rsplit(|c| !is_in_name(c)).next())
         .find(|key| SECRET_NAME.is_match(key))
         .map(Into::into)
 }

@@ -5,7 +5,7 @@ use std::process::Child;
 use rustix::process::{Pid, Signal, kill_process};
 
 use super::mode;
-use crate::support::{Run, Server, Site, eventually};
+use crate::support::{Run, Server, Site, assert_mentions, eventually};
 
 /// Notes what the file holds at each run, and fails while `broken` exists.
 const COMMAND: &str = r#"cat "$PILLARD_FILE" >> runs; test ! -e broken"#;
@@ -113,6 +113,35 @@ fn it_reports_its_grains_again_to_a_server_that_forgot_them() {
     server.request("DELETE", "/minions/web1", &[], b"");
     site.write("pillar/main.sls", "a: {{ grains.n + 1 }}");
     eventually(|| site.read("out.json") == "8\n");
+}
+
+#[test]
+fn both_clients_say_that_a_pillar_is_unverified() {
+    let site = Site::with_only_external(
+        &[("repo/top.sls", "base: {'*': [main]}"), ("repo/main.sls", "a: 1")],
+        "ext_pillar: [git: [master @ROOT@/repo]]\ngit_pillar_update_interval: 1",
+    );
+    site.git("repo", &["init", "--initial-branch", "master"]);
+    site.git("repo", &["add", "--all"]);
+    site.git("repo", &["commit", "--message", "first"]);
+    site.serve().pillar("web1").json();
+    site.rename("repo", "away");
+    let server = site.serve();
+    // The second answer is a 304.
+    for _ in 0..2 {
+        let run = Run::of(&mut site.pillard(&["get", "--server", &server.address, "web1", "a"]));
+        assert_eq!(run.json(), 1);
+        assert_mentions(&run.stderr, &["warning", "Pillar-Unverified"]);
+    }
+
+    let _agent = Agent::start(&site, &server.address, &[]);
+    eventually(|| site.read("out.json") == "1\n");
+    assert_mentions(&site.read("log"), &["WARN", "Pillar-Unverified"]);
+    site.write("away/main.sls", "a: 2");
+    site.git("away", &["commit", "--all", "--message", "second"]);
+    site.rename("away", "repo");
+    eventually(|| site.read("log").contains("verified again"));
+    assert_eq!(site.read("log").matches("Pillar-Unverified").count(), 1);
 }
 
 #[test]

@@ -34,10 +34,64 @@ fn output() {
     ])
     .configure(WITH_INVENTORY);
     assert_snapshot!("check_text", site.transcript("check"));
+    assert_snapshot!("check_values", site.transcript("check --show-values --allow unknown-grains,salt-trap"));
     assert_snapshot!(
         "check_json",
         site.transcript("check --output json --allow yaml-surprise,unknown-grains,salt-trap")
     );
+}
+
+#[test]
+fn values_show_only_when_they_are_asked_for() {
+    for sls in [
+        "password: [marker",
+        "password: *marker",
+        "password: x{{ marker }}y",
+        "{password: marker, expires: no}",
+        "password: {{ 'marker' | no_such_filter }}",
+    ] {
+        let site = Site::with_sls(sls).configure(WITH_INVENTORY);
+        site.write("inventory.yaml", "web1: {}");
+        for options in ["", " --review", " -o json", " --review -o json"] {
+            let hidden = site.run(&format!("check{options}"));
+            assert_mentions(&hidden.stdout, &["main.sls"]);
+            assert!(!format!("{hidden:?}").contains("marker"), "{hidden:?}");
+            assert_mentions(&site.run(&format!("check --show-values{options}")).stdout, &[sls]);
+        }
+    }
+}
+
+#[test]
+fn a_part_of_a_password_in_a_cause_shows_only_when_values_are_asked_for() {
+    let site = Site::with_sls("password: old").configure(WITH_INVENTORY);
+    site.write("inventory.yaml", "web1: {}");
+    site.commit(".");
+    for sls in ["password: *marker", "password: x{{ marker }}y"] {
+        site.write("pillar/main.sls", sls);
+        for line in [
+            "explain web1 password",
+            "diff --against HEAD",
+            "diff --against HEAD -o json",
+            "diff --against HEAD -o markdown",
+        ] {
+            let hidden = format!("{:?}", site.run(line));
+            assert!(hidden.contains("main.sls:1") && !hidden.contains("marker"), "{hidden}");
+            assert_mentions(&format!("{:?}", site.run(&format!("{line} --show-values"))), &["marker"]);
+        }
+        let report: Value = serde_json::from_str(&site.run("check --show-values -o json").stdout).unwrap();
+        assert_mentions(report["errors"][0]["cause"].as_str().unwrap(), &["marker"]);
+    }
+}
+
+#[test]
+fn a_secrets_key_is_named_without_the_rest_of_its_line() {
+    let site = Site::new(&[
+        INVENTORY,
+        ("pillar/top.sls", "base: {'G@role:admin': [main]}"),
+        ("pillar/main.sls", "{% set word = 'marker' %}password: {{ word }}"),
+    ]);
+    let text = site.configure(WITH_INVENTORY).run("check").stdout;
+    assert!(text.contains("the secret `password`") && !text.contains("marker"), "{text}");
 }
 
 #[test]

@@ -1,4 +1,9 @@
-//! `pillard compile`
+//! `pillard compile`, and what it shares with the other commands.
+
+mod escaping;
+mod grains_files;
+mod inventories;
+mod unknown_grains;
 
 use std::process::Stdio;
 
@@ -6,9 +11,17 @@ use serde_json::json;
 
 use crate::support::{Run, Site, assert_mentions};
 
+/// As `salt '*' grains.items --out=json` prints it, with the sentences after the second cut off.
+const NO_RETURN_JSON: &str = "{\n    \"dead1\": \"Minion did not return. [No response]\\nThe minions\"\n}\n";
+
+/// As Windows PowerShell's `>` saves it.
+fn utf_16(text: &str) -> Vec<u8> {
+    format!("\u{feff}{}", text.replace('\n', "\r\n")).encode_utf16().flat_map(u16::to_le_bytes).collect()
+}
+
 fn site_with_inventory() -> Site {
     let site = Site::with_sls("os: {{ grains.os }}\nports: [80, '443']")
-        .configure("pillard: {inventory: inventory.yaml}");
+        .configure("pillard: {inventory: inventory.yaml, inventory_complete: true}");
     site.write("inventory.yaml", "web2: {os: Rocky}\nodd: {}\nweb1: {os: Debian}\n");
     site
 }
@@ -50,6 +63,16 @@ fn a_file_that_cannot_be_read_fails_only_the_minions_that_use_it() {
     let all = site.compile(&["--all"]);
     assert_mentions(&all.stdout, &["Debian"]);
     assert_mentions(&all.stderr, &error);
+}
+
+#[test]
+fn config_may_be_the_folder_that_has_the_file_master() {
+    let site = Site::with_sls("a: 1");
+    site.write("etc/master", "");
+    site.write("etc/master.d/roots.conf", "pillar_roots: {base: [../pillar]}");
+    let compile = |folder| Run::of(&mut site.pillard(&["compile", "-c", folder, "web1"]));
+    assert_eq!(compile("etc/").json(), json!({"a": 1}));
+    compile("pillar").refuses_with(&["pillar: this folder has no file `master`", "--root"]);
 }
 
 #[test]
