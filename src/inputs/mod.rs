@@ -153,7 +153,7 @@ impl Inputs {
         self.state.borrow_mut().render.reads = None;
         if self.world.depth == MAX_DEPTH {
             return Err(Diagnostic::new(
-                "the second pillar, which is for the master's id, reaches this call again; target this file at minions only, or use `pillar.get`",
+                "the second pillar that this call compiles reaches the call again, without end; use `pillar.get`, or import the data",
             ));
         }
         // The read has waited for the pushes and folders of its own environment alone.

@@ -15,7 +15,7 @@ pub enum Data {
     Options,
     /// What external pillars see: the minion's options, but with the master's id.
     ExternalOptions,
-    /// What functions see: the master's own.
+    /// What functions see: a copy of the minion's options, which a template's changes to `opts` do not reach.
     MasterOptions,
     Pillar,
     /// The pillar so far, as an external pillar is given it.
@@ -26,7 +26,7 @@ pub enum Data {
 
 impl Data {
     fn names_the_minion(self) -> bool {
-        matches!(self, Self::Grains | Self::FunctionGrains | Self::Options | Self::ExternalOptions)
+        matches!(self, Self::Grains | Self::FunctionGrains) || self.is_options()
     }
 
     pub fn is_options(self) -> bool {

@@ -24,7 +24,7 @@ pub struct World {
     pub(super) host: Arc<Host>,
     /// Set while a git remote is compiled, which sees no other roots.
     pub(super) git: Option<Arc<GitRoots>>,
-    /// How many `pillar.items()` calls this compile is inside. Those compile for the master's id.
+    /// How many `pillar.items()` calls this compile is inside.
     pub(super) depth: usize,
 }
 
@@ -63,7 +63,7 @@ impl Host {
 impl World {
     /// Whom the pillar is compiled for.
     pub fn id(&self) -> &str {
-        if self.depth == 0 { &self.grains.id } else { &self.snapshot.config.settings.master_id }
+        &self.grains.id
     }
 
     /// The world of the pillar that `pillar.items()` compiles.
@@ -178,11 +178,10 @@ impl World {
         let settings = &self.snapshot.config.settings;
         let text = |text: Option<&str>| text.map_or(Value::Null, Value::from);
         Some(match name {
-            "id" if data != Data::Options => settings.master_id.as_str().into(),
+            "id" if data == Data::ExternalOptions => settings.master_id.as_str().into(),
             "file_client" => "local".into(),
             "pillar_roots" => self.root_paths().into(),
             "__git_pillar" if self.git.is_some() => Value::Bool(true),
-            _ if data == Data::MasterOptions => return None,
             "id" | "minion_id" => self.id().into(),
             "saltenv" => text(self.environments.saltenv(settings)),
             "pillarenv" => text(self.environments.pillarenv(settings)),
