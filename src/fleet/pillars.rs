@@ -144,6 +144,11 @@ impl Pillars {
 
     /// The pillar in `world`: the last one if it still holds, or else a new one.
     pub fn get(&self, variant: &Variant, world: &World, moment: Moment) -> Arc<Pillar> {
+        let asked_at = Instant::now();
+        let is_too_old = |pillar: &Pillar| {
+            let is_volatile = pillar.record.fleeting.is_volatile();
+            self.has_expired(pillar) || world.recomputes_volatile && is_volatile && pillar.started <= asked_at
+        };
         let slot = self.slot(variant);
         // A volatile result that cannot be reused is not worth waiting for.
         let can_be_shared = !self.volatile_ttl.is_zero()
@@ -158,7 +163,7 @@ impl Pillars {
                 pillar.clone()
             }
             Some((checked_at, pillar))
-                if !self.has_expired(pillar) && (*checked_at == moment || pillar.record.holds_in(world)) =>
+                if !is_too_old(pillar) && (*checked_at == moment || pillar.record.holds_in(world)) =>
             {
                 pillar.clone()
             }
@@ -167,7 +172,10 @@ impl Pillars {
                 Arc::new(self.compile(world))
             }
         };
-        if last.as_ref().is_none_or(|last| last.0.generation <= moment.generation) {
+        // Even from an older snapshot, a recomputed pillar has the newest volatile values, which later reads must get.
+        if world.recomputes_volatile
+            || last.as_ref().is_none_or(|last| last.0.generation <= moment.generation)
+        {
             *slot.checked.lock() = Some((moment, pillar.clone()));
             if last.as_ref().is_none_or(|last| !Arc::ptr_eq(&last.1, &pillar)) {
                 self.readers.lock().note(&variant.id, &pillar.record, moment.generation);

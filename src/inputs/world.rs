@@ -19,6 +19,8 @@ pub struct World {
     pub environments: Environments,
     /// Nobody is waiting for the result, which is no reason to run a command.
     pub is_unattended: bool,
+    /// The reader wants volatile inputs to be read anew, whatever `volatile_ttl` says.
+    pub recomputes_volatile: bool,
     /// Whether the record says where grains choose files.
     pub notes_choices: bool,
     pub(super) host: Arc<Host>,
@@ -52,6 +54,7 @@ impl Host {
             grains,
             environments,
             is_unattended: false,
+            recomputes_volatile: false,
             notes_choices: false,
             host: self.clone(),
             git: None,
