@@ -1,4 +1,4 @@
-# You must give a source under `pillar`, and `auth`. The chart holds no secret: each `existingSecret` names a
+# You must give a source under `pillar`, `auth` and `tls`. The chart holds no secret: each `existingSecret` names a
 # Secret in the release's namespace, with the keys that its comment lists. ci/ has whole examples.
 
 image:
@@ -43,7 +43,7 @@ pillard: {}
 inventory: {}
 
 auth:
-  # Key: token-secret, with one secret on each line.
+  # Key: token-secret, with one secret of at least 32 characters on each line.
   existingSecret: ""
   # The ids of revoked tokens.
   revokedTokens: []
@@ -53,8 +53,10 @@ webhook:
   # Key: webhook-secret. Without it, a push waits for the poll.
   existingSecret: ""
 tls:
-  # Keys: tls.crt, tls.key. pillard then serves HTTPS itself.
+  # Keys: tls.crt, tls.key. pillard then serves HTTPS itself. Tokens need this or `none`.
   existingSecret: ""
+  # Lets tokens and pillars cross the pod network in clear, as when a mesh encrypts it or an Ingress ends TLS.
+  none: false
 gpg:
   # Key: key.asc, from `gpg --armor --export-secret-keys`, without a passphrase.
   existingSecret: ""

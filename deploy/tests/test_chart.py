@@ -13,7 +13,7 @@ from sites import TOP, commit, encrypted_sls
 
 CHART = PROJECT / "helm"
 EXAMPLES = sorted(path.name.removesuffix("-values.yaml") for path in CHART.glob("ci/*-values.yaml"))
-SAFE = "auth.existingSecret=auth,pillar.configMap.name=pillar"
+SAFE = "auth.existingSecret=auth,tls.existingSecret=tls,pillar.configMap.name=pillar"
 OPEN = "auth.none=true,pillar.configMap.name=pillar"
 
 
@@ -51,7 +51,9 @@ def test_it_passes_a_strict_lint(example):
         (f"{OPEN},ingress.enabled=true", "would publish"),
         (f"{SAFE},ingress.enabled=true,ingress.host=a", "ingress.tlsSecret"),
         (f"{SAFE},ingress.enabled=true,ingress.tlsSecret=a", "ingress.host"),
-        ("auth.existingSecret=auth", "there is no pillar"),
+        ("auth.existingSecret=auth,pillar.configMap.name=pillar", "tls.none"),
+        (f"{SAFE},tls.none=true", "remove one"),
+        ("auth.existingSecret=auth,tls.none=true", "there is no pillar"),
         (f"{SAFE},pillar.volume.nfs.path=/", "keep one"),
         (f"{SAFE},pillar.git.url=https://a:b@git.example.com/c", "configSecret"),
         (f"{SAFE},config.git_pillar_password=a", "configSecret"),
@@ -67,6 +69,12 @@ def test_it_refuses_an_unsafe_or_mistyped_setting(settings, cure):
     need("helm")
     done = run("helm", "template", CHART, "--set", settings, check=False)
     assert done.returncode == 1 and cure in done.stderr, done.stderr
+
+
+def test_plain_http_has_to_be_asked_for():
+    need("helm")
+    settings = "auth.existingSecret=auth,tls.none=true,pillar.configMap.name=pillar"
+    assert "tls: none" in run("helm", "template", CHART, "--set", settings)
 
 
 @pytest.mark.parametrize("example", EXAMPLES)
@@ -112,11 +120,12 @@ def provide_for(example, kubelet, folder):
         namespace.add_secret("pillard-config", {"word.conf": "word: hello"})
         network.start("--network-alias=cache", OTHERS, "valkey-server", "--protected-mode", "no")
         namespace.add_secret("shared-valkey", {"url": "redis://cache"})
-        pair = ["-keyout", folder / "tls.key", "-out", folder / "tls.crt"]
-        run("openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=pillard", *pair)
-        namespace.add_secret(
-            "pillard-tls", {name: (folder / name).read_text() for name in ["tls.key", "tls.crt"]}
-        )
+    folder.mkdir(exist_ok=True)
+    pair = ["-keyout", folder / "tls.key", "-out", folder / "tls.crt"]
+    run("openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=pillard", *pair)
+    namespace.add_secret(
+        "pillard-tls", {name: (folder / name).read_text() for name in ["tls.key", "tls.crt"]}
+    )
 
 
 @pytest.mark.parametrize("example", EXAMPLES)

@@ -6,6 +6,8 @@ pillar:
     existingSecret: pillard-git
 auth:
   existingSecret: pillard-auth
+tls:
+  existingSecret: pillard-tls
 webhook:
   existingSecret: pillard-webhook
 gpg:
@@ -21,6 +23,9 @@ ingress:
   enabled: true
   host: pillard.example.com
   tlsSecret: pillard-tls
+  # Each controller has its own way to be told that pillard speaks HTTPS.
+  annotations:
+    nginx.ingress.kubernetes.io/backend-protocol: HTTPS
 networkPolicy:
   enabled: true
   from:
@@ -28,3 +33,4 @@ networkPolicy:
     - namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: monitoring}}
 serviceMonitor:
   enabled: true
+  tlsConfig: {serverName: pillard.example.com}

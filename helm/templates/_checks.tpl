@@ -19,6 +19,10 @@
   {{- fail "auth.none is set, but auth.existingSecret or pillard.minion_keys turns authentication on; remove one" }}
 {{- else if and $v.auth.none (or $v.ingress.enabled (ne $v.service.type "ClusterIP")) }}
   {{- fail "with auth.none, an Ingress or a Service beyond the cluster would publish every pillar; set auth.existingSecret" }}
+{{- else if and $hasTokens (not (or $v.tls.existingSecret $v.tls.none)) }}
+  {{- fail "tokens and pillars would cross the pod network in clear; set tls.existingSecret to a Secret with tls.crt and tls.key, or say tls.none" }}
+{{- else if and $v.tls.existingSecret $v.tls.none }}
+  {{- fail "tls.none is set, but tls.existingSecret turns HTTPS on; remove one" }}
 {{- else if and $v.ingress.enabled (not (or $v.ingress.tlsSecret $v.ingress.tlsEndsElsewhere)) }}
   {{- fail "tokens and pillars would cross the Ingress in clear; set ingress.tlsSecret, or say ingress.tlsEndsElsewhere" }}
 {{- else if and $v.ingress.enabled (not $v.ingress.host) }}

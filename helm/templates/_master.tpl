@@ -36,6 +36,7 @@
 {{- if $v.tls.existingSecret }}
   {{- $_ := merge $own (dict "tls_cert" "/etc/secrets/tls/tls.crt" "tls_key" "/etc/secrets/tls/tls.key") }}
 {{- end }}
+{{- if $v.tls.none }}{{ $_ := set $own "tls" "none" }}{{ end }}
 {{- if $v.valkey.enabled }}
   {{- $_ := set $own "valkey" (printf "redis://%s-valkey:6379" $name) }}
   {{- $_ := set $own "valkey_password_file" "/etc/secrets/valkey/password" }}
