@@ -72,7 +72,7 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.instance }} has a broken configuration or inventory, and would not start again."
+          summary: "{{ $labels.instance }} has a broken configuration or inventory, or an edit that needs a restart."
 
       - alert: PillardCredentialsUnusable
         expr: pillard_credential_problems > 0

@@ -21,7 +21,7 @@ pub enum Role {
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Caller {
-    /// Authentication is off.
+    /// There are no tokens, and the connection comes from a user who is let in.
     Anyone,
     Proven {
         role: Role,

@@ -9,12 +9,13 @@ use quick_cache::Weighter;
 use quick_cache::sync::Cache;
 use tokio_rustls::rustls::ServerConfig;
 
-use super::minion_keys::Key;
 use super::token::Claims;
 use super::{Caller, Rejection, Role, Secrets, certificate, revocation};
+use crate::cluster::KeyDigest;
 use crate::config::Access;
+use crate::fleet::AcceptedKey;
 use crate::source::AccessFiles;
-use crate::value::{Diagnostic, Fingerprint};
+use crate::value::Diagnostic;
 
 const MAX_TOKEN_BYTES: usize = 4096;
 const MAX_REMEMBERED_BYTES: u64 = 64 << 20;
@@ -25,10 +26,12 @@ const MAX_OWN_LIFETIME_SECONDS: u64 = 24 * 3600;
 pub struct Credentials {
     pub secrets: Secrets,
     pub tls: Option<Arc<ServerConfig>>,
-    /// Files that are not in force, and weak secrets.
+    /// Files and secrets that are not in force.
     pub problems: Vec<Diagnostic>,
     pub(super) files: Arc<AccessFiles>,
     revoked: HashSet<String>,
+    /// The list of revoked tokens is there but cannot be read, so it may name any token.
+    is_revoked_unknown: bool,
     minion_keys: Option<PathBuf>,
     /// Spares a token that comes again the check of its signature. Not moka, whose look-up costs more.
     proofs: Cache<Box<[u8]>, Proof, BySize>,
@@ -42,10 +45,17 @@ pub struct Proof {
     key: Option<KeySeen>,
 }
 
+impl Proof {
+    /// The key that signed the token, if a minion did.
+    pub fn minion_key(&self) -> Option<KeyDigest> {
+        self.key.map(|key| key.digest)
+    }
+}
+
 /// The minion's key that a token was checked with.
 #[derive(Clone, Copy)]
 struct KeySeen {
-    content: Fingerprint,
+    digest: KeyDigest,
     /// The count of its folder's events, if that tells of each change to it.
     at: Option<u64>,
 }
@@ -67,12 +77,13 @@ impl Credentials {
         files: &Arc<AccessFiles>,
         last: Option<&Self>,
     ) -> (Self, Vec<Diagnostic>) {
-        let (secrets, error) = Secrets::load(access, files);
-        let mut errors = Vec::from_iter(error);
+        let (secrets, mut errors) = Secrets::load(access, files);
         let listed = access
             .revoked_tokens
             .as_ref()
             .map(|path| revocation::parse(&*files.get(path, "revoked_tokens")?));
+        let is_revoked_unknown = matches!(listed, Some(Err(_)))
+            && access.revoked_tokens.as_ref().is_some_and(|path| !files.is_absent(path));
         let (revoked, mistakes) = listed.unwrap_or(Ok(Default::default())).unwrap_or_else(|error| {
             errors.push(error);
             (last.map(|last| last.revoked.clone()).unwrap_or_default(), Vec::new())
@@ -84,11 +95,12 @@ impl Credentials {
             },
         );
         let credentials = Self {
-            problems: errors.iter().cloned().chain(mistakes).chain(secrets.weakness()).collect(),
+            problems: errors.iter().cloned().chain(mistakes).collect(),
             secrets,
             tls,
             files: files.clone(),
             revoked,
+            is_revoked_unknown,
             minion_keys: access.minion_keys.clone(),
             proofs: Cache::with_weighter(100_000, MAX_REMEMBERED_BYTES, BySize),
         };
@@ -119,18 +131,18 @@ impl Credentials {
             Some((Algorithm::HS256, _)) => (self.signed_by_a_secret(token)?, None),
             Some((Algorithm::RS256, said)) => {
                 let key = self.accepted_key(&said.name).ok_or(Rejection::Invalid)?;
-                let seen = KeySeen {
-                    content: Fingerprint::of_bytes(&key.pem),
-                    at: key_events.filter(|_| !key.is_linked),
-                };
+                let seen = KeySeen { digest: key.digest(), at: key_events.filter(|_| !key.is_linked) };
                 let is_proven =
-                    earlier.and_then(|proof| proof.key).is_some_and(|it| it.content == seen.content);
+                    earlier.and_then(|proof| proof.key).is_some_and(|it| it.digest == seen.digest);
                 (if is_proven { said } else { signed_by_minion(token, &key)? }, Some(seen))
             }
             _ => return Err(Rejection::Invalid),
         };
         if claims.id.as_ref().is_some_and(|id| self.revoked.contains(id)) {
             return Err(Rejection::Revoked);
+        }
+        if claims.id.is_some() && self.is_revoked_unknown {
+            return Err(Rejection::MayBeRevoked);
         }
         Ok(Proof { caller: claims.caller().into(), expires: claims.expires, key })
     }
@@ -143,12 +155,12 @@ impl Credentials {
             .unwrap_or(Err(Rejection::Invalid))
     }
 
-    fn accepted_key(&self, id: &str) -> Option<Key> {
-        Key::read(self.minion_keys.as_ref()?, &id.parse().ok()?)
+    fn accepted_key(&self, id: &str) -> Option<AcceptedKey> {
+        AcceptedKey::read(self.minion_keys.as_ref()?, &id.parse().ok()?).ok()
     }
 }
 
-fn signed_by_minion(token: &[u8], key: &Key) -> Result<Claims, Rejection> {
+fn signed_by_minion(token: &[u8], key: &AcceptedKey) -> Result<Claims, Rejection> {
     let key = DecodingKey::from_rsa_pem(&key.pem).map_err(|_| Rejection::Invalid)?;
     let claims = Claims::verified(token, Algorithm::RS256, &key)?;
     if claims.role != Role::Minion || claims.expires > get_current_timestamp() + MAX_OWN_LIFETIME_SECONDS {

@@ -3,11 +3,11 @@
 mod caller;
 mod certificate;
 mod credentials;
-mod minion_keys;
 pub mod revocation;
 mod secrets;
 pub mod token;
 
+use std::path::Path;
 use std::sync::Arc;
 
 use arc_swap::ArcSwap;
@@ -19,7 +19,7 @@ pub use self::secrets::Secrets;
 pub use self::token::Rejection;
 use crate::config::Access;
 use crate::source::Snapshot;
-use crate::value::Diagnostic;
+use crate::value::{Diagnostic, FileName};
 
 /// Keeps the credentials in step with the files that they come from.
 pub struct Gate {
@@ -34,7 +34,7 @@ impl Gate {
     pub fn open(access: &Access, snapshot: &Snapshot) -> Result<Self, Diagnostic> {
         let (credentials, errors) = Credentials::load(access, &snapshot.access_files, None);
         errors.into_iter().next().map_or(Ok(()), Err)?;
-        access.minion_keys.as_deref().map_or(Ok(()), minion_keys::check_folder)?;
+        access.minion_keys.as_deref().map_or(Ok(()), check_key_folder)?;
         log_new_problems(&credentials, &[]);
         Ok(Self {
             access: access.clone(),
@@ -59,6 +59,14 @@ impl Gate {
         }
         self.current.load_full()
     }
+}
+
+fn check_key_folder(folder: &Path) -> Result<(), Diagnostic> {
+    folder.read_dir().map(drop).map_err(|error| {
+        let cause =
+            format!("cannot be read: {error}; correct `minion_keys`, or run pillard as the master's user");
+        Diagnostic::in_file(&FileName::standalone(folder), cause)
+    })
 }
 
 fn log_new_problems(credentials: &Credentials, logged: &[Diagnostic]) {

@@ -52,6 +52,10 @@ pub enum Rejection {
     Expired,
     #[error("the token has been revoked; get a new one from `pillard token`")]
     Revoked,
+    #[error(
+        "the list of revoked tokens cannot be read, so no token is accepted; the server's log has the cause"
+    )]
+    MayBeRevoked,
     #[error("the token is from a later release of pillard; upgrade this server")]
     LaterVersion,
     #[error(

@@ -7,7 +7,7 @@ use super::log::LogArgs;
 use super::site::SiteArgs;
 use crate::auth::Gate;
 use crate::cluster::Cluster;
-use crate::config::{Access, Listen};
+use crate::config::Listen;
 use crate::fleet::Fleet;
 use crate::http::{self, App, Listener, MAX_THREADS};
 use crate::meter;
@@ -49,14 +49,8 @@ pub fn run(args: Args) -> Result<(), Refused> {
         };
         format!("cannot listen on {}: {error}{cure}", service.listen)
     })?;
-    match (service.listen.is_beyond_loopback(), &service.access) {
-        (true, Access { is_declared_open: true, .. }) => {
-            tracing::warn!("`auth: none` lets anyone who can connect read every pillar")
-        }
-        (true, Access { tls: None, .. }) => tracing::warn!(
-            "tokens and pillars cross the network in clear; set `tls_cert` and `tls_key`, unless a proxy encrypts them"
-        ),
-        _ => {}
+    if service.access.is_declared_open {
+        tracing::warn!("`auth: none` lets anyone who can connect read every pillar");
     }
     meter::make_heavy_jobs_take_turns();
     let fleet = Arc::new(Fleet::new(source).in_cluster(cluster));

@@ -65,12 +65,11 @@ pub fn run(args: Args) -> Result<(), Refused> {
 }
 
 fn issue(access: &Access, role: Role, name: &str, lifetime: Duration) -> Result<(), Refused> {
-    let (secrets, error) = Secrets::load(access, &AccessFiles::read_once(access));
-    error.map_or(Ok(()), Err)?;
+    let (secrets, errors) = Secrets::load(access, &AccessFiles::read_once(access));
+    errors.into_iter().next().map_or(Ok(()), Err)?;
     let secret = secrets.all().first().ok_or(
         "there is no secret to sign with; set `token_secret` or `token_secret_file` under `pillard:`, or PILLARD_TOKEN_SECRET",
     )?;
-    secrets.weakness().inspect(|weakness| say("warning", weakness));
     let claims = Claims::new(role, name, lifetime)?;
     print_data(claims.signed(secret)? + "\n")?;
     let end = humantime::format_rfc3339_seconds(UNIX_EPOCH + Duration::from_secs(claims.expires));

@@ -4,6 +4,7 @@
 //! after it, so any number of reads share one question.
 
 mod hooks;
+mod owner;
 mod store;
 
 use std::time::Duration;
@@ -14,6 +15,7 @@ use tokio::sync::watch;
 
 pub use self::hooks::Push;
 use self::hooks::{Hook, Hooks};
+pub use self::owner::{KeyDigest, Owner};
 use self::store::TIMEOUT;
 pub use self::store::{Cursor, CutOff, Store};
 use crate::config::ValkeyAccess;
@@ -21,8 +23,6 @@ use crate::value::Diagnostic;
 
 /// How often to ask while no read does, for the sake of those who wait for a change.
 const IDLE_INTERVAL: Duration = Duration::from_millis(100);
-/// After a loss, reads wait this long for the other replicas to say who had reported.
-const TIME_FOR_OFFERS: Duration = IDLE_INTERVAL.saturating_mul(5);
 /// The longest wait for a round. A name may take longer than [`TIMEOUT`] to resolve.
 const PATIENCE: Duration = TIMEOUT.saturating_add(Duration::from_secs(1));
 
@@ -51,9 +51,9 @@ struct Round {
 /// What Valkey says of one minion.
 pub enum Standing {
     /// Newest first.
-    Reported(Vec<Digest>),
+    Reported(Vec<Digest>, Owner),
     /// It has reported, and Valkey has lost what.
-    Lost,
+    Lost(Owner),
     Forgotten,
 }
 
@@ -170,9 +170,6 @@ impl Cluster {
             let is_new_era = page.end.era != cursor.era;
             if is_new_era {
                 listener.begin_era(cursor.era.is_empty())?;
-                if !cursor.era.is_empty() {
-                    std::thread::sleep(TIME_FOR_OFFERS);
-                }
             }
             let mut hooks = Vec::new();
             for change in page.changes {
@@ -197,16 +194,18 @@ impl Cluster {
 }
 
 impl Change {
-    fn parse(field: &str, value: &str) -> Option<Self> {
+    fn parse(field: &str, value: &str, owner: &str) -> Option<Self> {
         Some(match field.split_once(':')? {
             ("hooks", repository) => {
                 Self::Hooks(repository.into(), value.lines().map(Hook::from_line).collect())
             }
             ("minion", id) if value.is_empty() => Self::Minion(id.into(), Standing::Forgotten),
             ("minion", id) => {
-                let digests =
-                    hex::decode(value).map(|bytes| Standing::Reported(bytes.as_chunks().0.to_vec()));
-                Self::Minion(id.into(), digests.unwrap_or(Standing::Lost))
+                let standing = match (hex::decode(value), owner.parse()) {
+                    (Ok(digests), Ok(owner)) => Standing::Reported(digests.as_chunks().0.to_vec(), owner),
+                    (_, owner) => Standing::Lost(owner.unwrap_or_default()),
+                };
+                Self::Minion(id.into(), standing)
             }
             _ => return None,
         })

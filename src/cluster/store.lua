@@ -8,14 +8,16 @@ local function get(field)
   return redis.call('HGET', state, field)
 end
 
-local function info(section, name)
-  return string.match(redis.call('INFO', section), name .. ':(%w+)')
+local about_the_server = redis.call('INFO', 'server', 'replication')
+
+local function info(name)
+  return string.match(about_the_server, '\n' .. name .. ':(%w+)')
 end
 
 -- Drops all that is here, since some of it may be missing or outdated.
 local function begin_era()
   redis.call('UNLINK', state, log)
-  redis.call('HSET', state, 'era', unused_mark, 'count', 0, 'server', info('server', 'run_id'))
+  redis.call('HSET', state, 'era', unused_mark, 'count', 0, 'server', info('run_id'))
   redis.call('ZADD', log, 0, 'era')
 end
 
@@ -38,7 +40,25 @@ local function set_reports(id, newest, kept)
       redis.call('HDEL', state, report_field(id, digest))
     end
   end
+  if digests == '' then
+    redis.call('HDEL', state, 'owner:' .. id)
+  end
   change('minion:' .. id, digests)
+end
+
+-- Drops the reports of another owner. Gives the owner with all that is now known of it, as `Owner` does in Rust.
+local function pass_to(id, owner)
+  local stored = { string.match(get('owner:' .. id) or ':', '(%x*):(%x*)') }
+  local known = { string.match(owner, '(%x*):(%x*)') }
+  for at = 1, 2 do
+    if known[at] == '' then
+      known[at] = stored[at]
+    elseif stored[at] ~= '' and stored[at] ~= known[at] then
+      set_reports(id, '', 0)
+      return owner
+    end
+  end
+  return table.concat(known, ':')
 end
 
 local function add_report(id, digest, body)
@@ -54,19 +74,19 @@ local function check_deadline(milliseconds)
   end
 end
 
-local operations = {}
-
 -- A server that has restarted from a snapshot, or has taken over from another, may lack the last writes.
-function operations.connect()
-  local server = info('server', 'run_id')
-  if get('server') == server then
+-- Only one that has restarted from its own append-only file has them all.
+local function check_server()
+  if get('server') == info('run_id') then
     return
-  elseif info('persistence', 'aof_enabled') == '1' and info('replication', 'master_replid2'):match('^0+$') then
-    redis.call('HSET', state, 'server', server)
+  elseif redis.call('INFO', 'persistence'):match('aof_enabled:1') and info('master_replid2'):match('^0+$') then
+    redis.call('HSET', state, 'server', info('run_id'))
   else
     begin_era()
   end
 end
+
+local operations = {}
 
 function operations.changes(era, seen)
   if era == get('era') and tonumber(seen) > tonumber(get('count')) then
@@ -76,14 +96,29 @@ function operations.changes(era, seen)
   local changed = {}
   local page = redis.call('ZRANGEBYSCORE', log, '(' .. seen, '+inf', 'WITHSCORES', 'LIMIT', 0, PAGE)
   for at = 1, #page, 2 do
-    changed[#changed + 1], seen = { page[at], get(page[at]) }, page[at + 1]
+    local id = string.match(page[at], '^minion:(.*)')
+    changed[#changed + 1] = { page[at], get(page[at]), id and get('owner:' .. id) or '' }
+    seen = page[at + 1]
   end
   return { get('era'), seen, #changed == PAGE and 1 or 0, changed }
 end
 
-function operations.report(deadline, id, digest, body)
+function operations.report(deadline, id, owner, digest, body)
   check_deadline(deadline)
+  redis.call('HSET', state, 'owner:' .. id, pass_to(id, owner))
   add_report(id, digest, body)
+end
+
+function operations.set_owner(id, stored, owner)
+  if (get('owner:' .. id) or ':') ~= stored then
+    return
+  end
+  owner = pass_to(id, owner)
+  local digests = get('minion:' .. id) or ''
+  if digests ~= '' then
+    redis.call('HSET', state, 'owner:' .. id, owner)
+    change('minion:' .. id, digests)
+  end
 end
 
 function operations.forget(deadline, id)
@@ -92,10 +127,11 @@ function operations.forget(deadline, id)
 end
 
 -- Digests and bodies, oldest first. With none, the minion's report counts as lost.
-function operations.offer(id, ...)
+function operations.offer(id, owner, ...)
   local reports = { ... }
   if not get('minion:' .. id) then
     change('minion:' .. id, 'lost')
+    redis.call('HSET', state, 'owner:' .. id, owner)
     for at = 1, #reports, 2 do
       add_report(id, reports[at], reports[at + 1])
     end
@@ -119,7 +155,13 @@ function operations.hook(repository, line)
   change('hooks:' .. repository, table.concat(lines, '\n', math.max(1, #lines - KEPT_HOOKS + 1)))
 end
 
+-- A failover leaves connections open, so each call checks whom it has reached. A demoted server goes on
+-- answering reads, with old data once it has lost its link to the new primary.
+if info('role') ~= 'master' then
+  return redis.error_reply('READONLY this server is a replica, and pillard needs the primary')
+end
 if redis.call('EXISTS', state, log) < 2 then
   begin_era()
 end
+check_server()
 return operations[operation](unpack(ARGV, 3))

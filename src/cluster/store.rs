@@ -10,7 +10,7 @@ use redis::{Client, Connection, ErrorKind, FromRedisValue, IntoConnectionInfo, R
 use redis::{Script, ScriptInvocation, ToRedisArgs};
 
 use super::hooks::{Hook, new_mark};
-use super::{Change, Digest, Standing};
+use super::{Change, Digest, Owner, Standing};
 use crate::config::ValkeyAccess;
 use crate::value::Diagnostic;
 
@@ -78,8 +78,15 @@ impl Store {
         self.client.get_connection_info().addr().to_string()
     }
 
-    pub fn report(&self, id: &str, digest: &Digest, body: &str) -> Result<(), CutOff> {
-        self.write_in_time("report", (id, hex::encode(digest), body))
+    /// Drops the minion's other reports if they are another owner's.
+    pub fn report(&self, id: &str, owner: Owner, digest: &Digest, body: &[u8]) -> Result<(), CutOff> {
+        self.write_in_time("report", (id, owner.to_string(), hex::encode(digest), body))
+    }
+
+    /// Drops the minion's reports if they are another owner's, and otherwise notes what is now known of theirs.
+    /// Does nothing unless their owner is still `stored`.
+    pub fn set_owner(&self, id: &str, stored: Owner, owner: Owner) -> Result<(), CutOff> {
+        self.run("set_owner", (id, stored.to_string(), owner.to_string()))
     }
 
     pub fn forget(&self, id: &str) -> Result<(), CutOff> {
@@ -91,21 +98,23 @@ impl Store {
         self.run("load", (id, hex::encode(digest)))
     }
 
-    /// The id and the body of each wanted minion's latest report. A lost one has none.
+    /// The id, the owner and the body of each wanted minion's latest report. A lost one has no body.
     pub fn latest_reports(
         &self,
         is_wanted: impl Fn(&str) -> bool,
-    ) -> Result<Vec<(String, Option<Body>)>, CutOff> {
+    ) -> Result<Vec<(String, Owner, Option<Body>)>, CutOff> {
         let (mut cursor, mut reports) = (Cursor::default(), Vec::new());
         loop {
             let page = self.changes(&cursor)?;
             for change in page.changes {
                 match change {
-                    Change::Minion(id, Standing::Reported(digests)) if is_wanted(&id) => {
+                    Change::Minion(id, Standing::Reported(digests, owner)) if is_wanted(&id) => {
                         let body = digests.first().map(|latest| self.load(&id, latest)).transpose()?;
-                        reports.push((id, body.flatten()));
+                        reports.push((id, owner, body.flatten()));
                     }
-                    Change::Minion(id, Standing::Lost) if is_wanted(&id) => reports.push((id, None)),
+                    Change::Minion(id, Standing::Lost(owner)) if is_wanted(&id) => {
+                        reports.push((id, owner, None))
+                    }
                     _ => {}
                 }
             }
@@ -119,15 +128,15 @@ impl Store {
     /// Tells of minions that Valkey has no word of: their reports, oldest first, or with none that they had one.
     pub fn offer<'a>(
         &self,
-        minions: impl Iterator<Item = (&'a str, Vec<(Digest, &'a str)>)>,
+        minions: impl Iterator<Item = (&'a str, Owner, Vec<(Digest, &'a [u8])>)>,
     ) -> Result<(), CutOff> {
         for some in &minions.chunks(OFFERS_AT_ONCE) {
             let mut calls = redis::pipe();
             calls.load_script(&SCRIPT);
-            for (id, reports) in some {
+            for (id, owner, reports) in some {
                 let reports: Vec<_> =
                     reports.iter().map(|(digest, body)| (hex::encode(digest), *body)).collect();
-                calls.invoke_script(&call("offer", (id, reports)));
+                calls.invoke_script(&call("offer", (id, owner.to_string(), reports)));
             }
             self.connected(|connection| calls.exec(connection))?;
         }
@@ -140,9 +149,10 @@ impl Store {
 
     /// What has changed since `cursor`, or since the start of the era if that is another.
     pub(super) fn changes(&self, cursor: &Cursor) -> Result<Page, CutOff> {
-        let (era, seen, has_more, fields): (_, _, _, Vec<(String, String)>) =
+        let (era, seen, has_more, fields): (_, _, _, Vec<(String, String, String)>) =
             self.run("changes", (&cursor.era, cursor.seen))?;
-        let changes = fields.iter().filter_map(|(field, value)| Change::parse(field, value)).collect();
+        let changes =
+            fields.iter().filter_map(|(field, value, owner)| Change::parse(field, value, owner)).collect();
         Ok(Page { end: Cursor { era, seen }, has_more, changes })
     }
 
@@ -160,7 +170,8 @@ impl Store {
         })
     }
 
-    /// `work` may run twice, since an idle connection can have been closed long ago.
+    /// `work` may run twice. An idle connection can have been closed long ago, or lead to a server that a
+    /// failover has demoted, while the same address now leads to the new primary.
     fn connected<T>(&self, work: impl Fn(&mut Connection) -> RedisResult<T>) -> Result<T, CutOff> {
         let attempt = |mut connection: Connection| {
             let done = work(&mut connection).inspect_err(|_| self.idle.lock().clear())?;
@@ -173,6 +184,7 @@ impl Store {
         let idle = self.idle.lock().pop();
         match idle.map(attempt) {
             Some(Err(error)) if error.kind() == ErrorKind::Io && !error.is_timeout() => {}
+            Some(Err(error)) if error.code() == Some("READONLY") => {}
             Some(outcome) => return Ok(outcome?),
             None => {}
         }
@@ -183,7 +195,6 @@ impl Store {
         let mut connection = self.client.get_connection_with_timeout(TIMEOUT)?;
         connection.set_read_timeout(Some(TIMEOUT))?;
         connection.set_write_timeout(Some(TIMEOUT))?;
-        call("connect", [""; 0].as_slice()).invoke::<()>(&mut connection)?;
         Ok(connection)
     }
 }

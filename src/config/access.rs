@@ -1,11 +1,13 @@
 //! pillard's keys for who may read what, and for HTTPS.
 
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
+use super::Config;
 use super::files::resolve;
 use super::keys::Keys;
 use crate::pattern::glob;
-use crate::value::Diagnostic;
+use crate::value::{Diagnostic, Value};
 
 #[derive(Clone)]
 pub struct Access {
@@ -13,8 +15,12 @@ pub struct Access {
     pub token_secret_file: Option<PathBuf>,
     pub revoked_tokens: Option<PathBuf>,
     pub minion_keys: Option<PathBuf>,
+    /// The folder whose keys own the reported grains: `minion_keys`, or else the master's own.
+    pub accepted_keys: Option<PathBuf>,
     /// `auth: none`
     pub is_declared_open: bool,
+    /// `tls: none`
+    pub is_declared_plain: bool,
     /// Besides loopback's names.
     pub allowed_hosts: Vec<String>,
     pub tls: Option<Tls>,
@@ -44,15 +50,9 @@ impl Access {
             token_secret_file: path("token_secret_file")?,
             revoked_tokens: path("revoked_tokens")?,
             minion_keys: path("minion_keys")?,
-            is_declared_open: match keys.text("auth")?.as_deref() {
-                None => false,
-                Some("none") => true,
-                Some(_) => {
-                    return Err(
-                        keys.error("auth", "can only be `none`; for tokens, set `token_secret` instead")
-                    );
-                }
-            },
+            accepted_keys: path("minion_keys")?,
+            is_declared_open: is_none(keys, "auth", "for tokens, set `token_secret` instead")?,
+            is_declared_plain: is_none(keys, "tls", "for HTTPS, set `tls_cert` and `tls_key` instead")?,
             allowed_hosts: keys.names("allowed_hosts")?,
             tls: match (path("tls_cert")?, path("tls_key")?) {
                 (Some(certificate), Some(key)) => Some(Tls { certificate, key }),
@@ -69,7 +69,40 @@ impl Access {
                 keys.error("auth", "is `none`, but `token_secret` or `minion_keys` turns it on; remove one")
             );
         }
+        if access.is_declared_plain && access.tls.is_some() {
+            return Err(keys.error("tls", "is `none`, but `tls_cert` turns it on; remove one"));
+        }
         Ok(access)
+    }
+
+    /// Without `minion_keys`, a server on the master's host still follows the keys in `pki_dir`, if it may
+    /// list them. They then say whose grains are whose, and authenticate nobody.
+    pub fn follow_the_masters_keys(&mut self, config: &Config) {
+        if self.accepted_keys.is_some() || config.file.is_none() {
+            return;
+        }
+        let option = |name| config.options.field(name).and_then(Value::as_str).map(Path::new);
+        let (Some(root_dir), Some(pki_dir)) = (option("root_dir"), option("pki_dir")) else { return };
+        // Salt puts `root_dir` before a path that does not lie in it already.
+        let below_root = pki_dir.strip_prefix(root_dir).or(pki_dir.strip_prefix("/")).unwrap_or(pki_dir);
+        let folder = config.settings.folder.join(root_dir).join(below_root).join("minions");
+        let is_configured = ["root_dir", "pki_dir"].iter().any(|name| config.written.field(name).is_some());
+        let is_usable = match folder.read_dir() {
+            Ok(_) => true,
+            // The master makes the folder at its first start, which may come after pillard's.
+            Err(error) => error.kind() == ErrorKind::NotFound && is_configured,
+        };
+        self.accepted_keys = is_usable.then_some(folder);
+    }
+
+    /// The numbered lines of a file of secrets, without blank lines and comments.
+    pub fn secret_lines(text: &str) -> impl Iterator<Item = (u32, &str)> {
+        (1..).zip(text.lines().map(str::trim)).filter(|(_, line)| !line.is_empty() && !line.starts_with('#'))
+    }
+
+    /// Whether only the server's own user and root are let in.
+    pub fn is_for_own_user(&self) -> bool {
+        !self.needs_tokens() && !self.is_declared_open
     }
 
     /// Whether authentication is on.
@@ -85,5 +118,14 @@ impl Access {
     pub fn files(&self) -> impl Iterator<Item = &PathBuf> {
         let of_tls = self.tls.iter().flat_map(|tls| [&tls.certificate, &tls.key]);
         self.token_secret_file.iter().chain(&self.revoked_tokens).chain(of_tls)
+    }
+}
+
+/// Reads a key whose only value is `none`.
+fn is_none(keys: Keys, key: &str, hint: &str) -> Result<bool, Diagnostic> {
+    match keys.get(key) {
+        Value::Null => Ok(false),
+        value if value.as_str() == Some("none") => Ok(true),
+        _ => Err(keys.error(key, &format!("can only be `none`; {hint}"))),
     }
 }

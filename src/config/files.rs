@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::keys::Keys;
+use super::own_keys;
 use crate::pattern::glob;
 use crate::value::merge::{Strategy, merge};
 use crate::value::{Diagnostic, FileName, Map, Value, decode_text, yaml};
@@ -19,21 +20,24 @@ pub trait Folders {
     fn list(&mut self, folder: &Path) -> Result<Vec<String>, Diagnostic>;
 }
 
+/// The options as Salt merges them, except that the `pillard:` sections of all files are joined.
 pub(super) fn read_with_includes(path: &Path, disk: &mut impl Disk) -> Result<Map, Diagnostic> {
     let missing = || {
-        let cause =
-            "this is not a file; give --config a Salt master configuration, or --root a pillar folder";
+        let cause = "there is no such file; restore it, or give --config a Salt master configuration, or \
+                     --root a pillar folder";
         Diagnostic::in_file(&FileName::standalone(path), cause)
     };
-    let mut options = read_one(path, disk)?.ok_or_else(missing)?;
+    let mut own_section = Map::default();
+    let mut options = read_one(path, &mut own_section, disk)?.ok_or_else(missing)?;
     let keys = Keys::new(&options);
     let drop_ins = match options.field("default_include") {
         Some(_) => keys.names("default_include")?,
         None => vec!["master.d/*.conf".into()],
     };
     for patterns in [drop_ins, keys.names("include")?] {
-        options.update(&*read_included(&patterns, &mut vec![path.to_owned()], disk)?);
+        options.update(&*read_included(&patterns, &mut vec![path.to_owned()], &mut own_section, disk)?);
     }
+    options.insert("pillard", own_section.into());
     Ok(options)
 }
 
@@ -41,6 +45,7 @@ pub(super) fn read_with_includes(path: &Path, disk: &mut impl Disk) -> Result<Ma
 fn read_included(
     patterns: &[String],
     chain: &mut Vec<PathBuf>,
+    own_section: &mut Map,
     disk: &mut impl Disk,
 ) -> Result<Arc<Map>, Diagnostic> {
     const MAX_CHAIN: usize = 16;
@@ -52,9 +57,10 @@ fn read_included(
                 let cause = format!("`include` leads back to {} in a circle; remove it", path.display());
                 return Err(Diagnostic::in_file(&FileName::standalone(&including), cause));
             }
-            let Some(mut options) = read_one(&path, disk)? else { continue };
+            let Some(mut options) = read_one(&path, own_section, disk)? else { continue };
             chain.push(path);
-            options.update(&*read_included(&Keys::new(&options).names("include")?, chain, disk)?);
+            let nested = Keys::new(&options).names("include")?;
+            options.update(&*read_included(&nested, chain, own_section, disk)?);
             chain.pop();
             merge(&mut merged, &options, Strategy::Recurse { join_lists: true });
         }
@@ -62,13 +68,20 @@ fn read_included(
     Ok(merged)
 }
 
-fn read_one(path: &Path, disk: &mut impl Disk) -> Result<Option<Map>, Diagnostic> {
+/// One file's options. Its `pillard:` section is moved into `own_section`.
+fn read_one(path: &Path, own_section: &mut Map, disk: &mut impl Disk) -> Result<Option<Map>, Diagnostic> {
     let Some(bytes) = disk.read(path)? else { return Ok(None) };
     let name = FileName::standalone(path);
     let loaded = decode_text(&bytes).and_then(|text| yaml::load(&text, &|line| Some(name.line(line))));
     match loaded.map_err(|error| error.in_file(&name))? {
         Value::Null => Ok(Some(Map::default())),
-        Value::Map(options) => Ok(Some(Arc::unwrap_or_clone(options))),
+        Value::Map(options) => {
+            let mut options = Arc::unwrap_or_clone(options);
+            if let Some(section) = options.remove("pillard") {
+                own_keys::join_section(own_section, &section)?;
+            }
+            Ok(Some(options))
+        }
         other => Err(Diagnostic::in_file(
             &name,
             format!("the file holds {}; write `option: value` lines", other.kind()),

@@ -35,13 +35,13 @@ enum Kind {
 #[rustfmt::skip]
 const KEYS: &[(&str, Kind, &str, &str)] = &[
     ("listen", Kind::Text, "`127.0.0.1:8476`",
-        "An address, or `unix:PATH` for a socket of mode 0660. Beyond loopback it needs [authentication](security.md) or `auth: none`"),
+        "An address, or `unix:PATH` for a socket of mode 0660. Beyond loopback it needs [authentication and TLS](security.md), or `auth: none`"),
     ("cache_dir", Kind::Path, "one for each site under `~/.cache/pillard`",
-        "Git mirrors and reported grains. Mode 0700. It can be deleted at any time, and what is damaged in it is rebuilt"),
+        "Git mirrors and reported grains. Mode 0700. It must be writable. It can be deleted at any time, and what is damaged in it is rebuilt"),
     ("inventory", Kind::Path, "none",
         "A file of declared grains. It is watched"),
     ("inventory_complete", Kind::Flag, "`false`",
-        "A listed minion that has not reported has no other grains"),
+        "A listed minion has no other grains, unless a read [names a report](#the-inventory)"),
     ("trusted_grains", Kind::Names, "none",
         "Grains that come from the inventory alone, so that no minion can claim them"),
     ("required_grains", Kind::Names, "none",
@@ -59,15 +59,15 @@ const KEYS: &[(&str, Kind, &str, &str)] = &[
     ("webhook_secret", Kind::Secrets, "none",
         "One secret or a list, GitLab's `whsec_` signing tokens too. Without any, `/hooks/*` refuses"),
     ("webhook_secret_file", Kind::Path, "none",
-        "A file with one secret on each line. An edit of it counts at once"),
+        "A file with one secret on each line. Lines that start with `#` are comments. An edit counts at once"),
     ("git_verify", Kind::Flag, "`false`",
         "Treats every read as `verify=true`"),
-    ("git_max_staleness", Kind::Text, "`never`",
-        "Refuses once a remote has not been reached for this long, as in `10m`"),
+    ("git_max_staleness", Kind::Text, "`10m`",
+        "Refuses once a remote has not been reached for this long. `never` serves its mirror for ever"),
     ("token_secret", Kind::Secrets, "none",
-        "Signs and checks tokens, and turns authentication on. Of a list, the first signs"),
+        "Signs and checks tokens, and turns authentication on. At least 32 characters. Of a list, the first signs"),
     ("token_secret_file", Kind::Path, "none",
-        "The same, from a file with one secret on each line. It is watched"),
+        "The same, from a file with one secret on each line. Lines that start with `#` are comments. It is watched"),
     ("revoked_tokens", Kind::Path, "none",
         "A file with the id of a revoked token on each line, and comments after `#`. It is watched"),
     ("minion_keys", Kind::Path, "none",
@@ -78,8 +78,10 @@ const KEYS: &[(&str, Kind, &str, &str)] = &[
         "A PEM chain for HTTPS. It is watched"),
     ("tls_key", Kind::Path, "none",
         "Its key, without a passphrase. It is watched"),
-    ("auth", Kind::Text, "none",
-        "`none` says that a port beyond loopback is open to all"),
+    ("tls", Kind::Text, "not set",
+        "`none` says that tokens over plain HTTP beyond loopback are intended, as behind a proxy that ends TLS"),
+    ("auth", Kind::Text, "not set",
+        "Without tokens or minion keys, only the server's own user and root are let in. `none` lets in everyone who can connect"),
     ("allowed_hosts", Kind::Names, "none",
         "`Host` values to accept besides loopback's, while authentication is off"),
     ("valkey", Kind::Text, "none",
@@ -96,18 +98,39 @@ const KEYS: &[(&str, Kind, &str, &str)] = &[
         "How long requests are still taken after SIGTERM"),
 ];
 
+/// Adds one file's `pillard:` section to those of the files before it.
+///
+/// Salt lets a later file replace a whole section. Here that would let a drop-in with one key turn
+/// authentication off, so the keys are joined, and two different values for one key are an error.
+pub(super) fn join_section(joined: &mut Map, section: &Entry) -> Result<(), Diagnostic> {
+    let keys = match &section.value {
+        Value::Null => return Ok(()),
+        Value::Map(keys) => keys,
+        _ => {
+            let cause = "`pillard` is not a mapping; indent its keys below it";
+            return Err(Diagnostic::at(section.origin.as_ref(), cause));
+        }
+    };
+    for (key, entry) in keys.entries() {
+        let key = key.to_string();
+        if let Some(earlier) = joined.entry(key.as_str()).filter(|earlier| earlier.value != entry.value) {
+            let place = Diagnostic::at(earlier.origin.as_ref(), "").place().unwrap_or_default();
+            let cause =
+                format!("`{key}` under `pillard:` has another value at {place}; remove one of the two");
+            return Err(Diagnostic::at(entry.origin.as_ref(), cause));
+        }
+    }
+    joined.update(keys);
+    Ok(())
+}
+
 /// A variable goes over the section's key.
 pub(super) fn gather(
     section: Option<&Entry>,
     variable: impl Fn(&str) -> Option<String>,
 ) -> Result<Map, Diagnostic> {
-    let mut own = match section.map(|entry| (&entry.value, entry.origin.as_ref())) {
-        None | Some((Value::Null, _)) => Map::default(),
-        Some((Value::Map(map), _)) => (**map).clone(),
-        Some((_, origin)) => {
-            return Err(Diagnostic::at(origin, "`pillard` is not a mapping; indent its keys below it"));
-        }
-    };
+    let mut own =
+        section.and_then(|entry| entry.value.as_map()).map(|keys| (**keys).clone()).unwrap_or_default();
     for &(key, kind, ..) in KEYS {
         let name = format!("{VARIABLE_PREFIX}{}", key.to_uppercase());
         // An empty variable is none, unless that could leave authentication off, or a replica alone, by mistake.

@@ -78,7 +78,7 @@ impl ServiceConfig {
             git_verify: keys.is_on("git_verify"),
             git_max_staleness: match keys.get("git_max_staleness").as_str() {
                 Some("never") => None,
-                _ => duration(keys, "git_max_staleness")?,
+                _ => Some(duration(keys, "git_max_staleness")?.unwrap_or(Duration::from_secs(600))),
             },
             python: Python::read(keys, folder)?,
             valkey: ValkeyAccess::read(keys, folder)?,
@@ -99,7 +99,7 @@ impl ServiceConfig {
             };
             let text = decode_text(&std::fs::read(path).map_err(unreadable)?)
                 .map_err(|error| error.in_file(&name))?;
-            secrets.extend(text.lines().map(|line| line.trim().to_owned()));
+            secrets.extend(Access::secret_lines(&text).map(|(_, secret)| secret.to_owned()));
         }
         secrets.retain(|secret| !secret.is_empty());
         Ok(secrets)

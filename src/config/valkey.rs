@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use super::Access;
 use super::files::resolve;
 use super::keys::Keys;
 use crate::value::{Diagnostic, FileName, decode_text};
@@ -63,6 +64,8 @@ impl Secret {
         let bytes = std::fs::read(path).map_err(|error| {
             Diagnostic::in_file(&name, format!("cannot be read: {error}; correct `{file_key}`"))
         })?;
-        Ok(decode_text(&bytes).map_err(|error| error.in_file(&name))?.trim().to_owned())
+        let text = decode_text(&bytes).map_err(|error| error.in_file(&name))?;
+        // A password may itself begin with `#`, so a file with no other line is taken whole.
+        Ok(Access::secret_lines(&text).next().map_or(text.trim(), |(_, secret)| secret).to_owned())
     }
 }

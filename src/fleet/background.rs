@@ -6,8 +6,9 @@ use std::sync::{Arc, Weak, mpsc};
 use std::thread;
 use std::time::Duration;
 
-use super::Fleet;
+use super::ownership::follow_keys;
 use super::sharing::follow_valkey;
+use super::{Fleet, changed_files};
 use crate::source::Snapshot;
 use crate::value::Diagnostic;
 
@@ -26,7 +27,13 @@ impl Fleet {
             let fleet = Arc::downgrade(self);
             thread::Builder::new().name(name.into()).spawn(move || work(&fleet))?;
         }
+        if self.keys.folder().is_some() {
+            let (fleet, adopted) = (Arc::downgrade(self), self.adopt_stored_reports());
+            thread::Builder::new().name("keys".into()).spawn(move || follow_keys(&fleet, &adopted))?;
+        }
         if self.cluster.is_some() {
+            // A file that stayed would bring its report back once Valkey had lost a newer one.
+            self.files.check_removable()?;
             let ((sender, changed), fleet) = (mpsc::channel(), Arc::downgrade(self));
             thread::Builder::new().name("share".into()).spawn(move || follow_valkey(&fleet, &sender))?;
             let fleet = Arc::downgrade(self);
@@ -79,7 +86,7 @@ fn recompile(fleet: &Weak<Fleet>) {
         };
         log_new_problems(&fleet, &snapshot, &mut logged);
         let earlier = last.replace(snapshot.clone()).filter(|_| !was_overtaken);
-        let changed = earlier.and_then(|earlier| snapshot.files_changed_since(&earlier));
+        let changed = earlier.and_then(|earlier| changed_files(&earlier, &snapshot));
         let affected = fleet.pillars.readers.lock().affected(changed.as_ref(), snapshot.generation);
         if let Some(ids) = affected {
             ids.iter().for_each(|id| fleet.revisit_if_compiled(id));
@@ -130,8 +137,10 @@ fn log_new_problems(fleet: &Fleet, snapshot: &Snapshot, logged: &mut Vec<Diagnos
     });
     let problems: Vec<_> = fleet.site_problems(snapshot).into_iter().chain(polled).collect();
     for problem in problems.iter().filter(|problem| !logged.contains(problem)) {
-        let event = if snapshot.rejected.contains(problem) {
-            "an edit is not in force, and the last good version stays"
+        let event = if snapshot.site_errors().any(|error| error == problem) {
+            "the reads that depend on a broken file are refused"
+        } else if snapshot.rejected.contains(problem) {
+            "an edit is not in force"
         } else {
             "the site needs attention"
         };

@@ -1,8 +1,10 @@
 //! The minions that the service knows, their grains, and their pillars as of this instant.
 
+mod accepted_keys;
 mod background;
 mod events;
 mod id;
+mod ownership;
 mod pillars;
 mod read;
 mod readers;
@@ -20,6 +22,8 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+pub use self::accepted_keys::AcceptedKey;
+use self::accepted_keys::AcceptedKeys;
 pub use self::events::Follower;
 pub use self::id::{InvalidId, MinionId};
 pub use self::pillars::Pillar;
@@ -27,24 +31,25 @@ use self::pillars::{Moment, Pillars, Variant};
 pub use self::read::Reading;
 pub use self::remotes::{Patience, await_remotes};
 use self::report_files::ReportFiles;
-pub use self::reports::{Digest, ReportError};
-use self::reports::{Found, Report, Reports};
+pub use self::reports::{Digest, Report, ReportError};
+use self::reports::{Found, Reports};
 pub use self::stored::stored_reports;
 pub use self::survey::{KnownMinion, ListError, Sharing, Survey, Volatility};
 pub use self::vitals::{SourceVitals, Vitals};
 pub use self::waiters::Wait;
 use self::waiters::Waiters;
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, KeyDigest, Owner};
 use crate::inputs::{Environments, Grains, Host, World};
 use crate::meter::Turns;
 use crate::pillar::{Refusal, check_environments, check_folders, check_has_data};
-use crate::source::{Snapshot, Source};
-use crate::value::Map;
+use crate::source::{ChangedFiles, Snapshot, Source};
+use crate::value::{Diagnostic, Map};
 
 pub struct Fleet {
     host: Arc<Host>,
     reports: Reports,
     files: ReportFiles,
+    keys: AcceptedKeys,
     /// `None` for a server that runs alone.
     cluster: Option<Cluster>,
     /// Keeps the changes to a minion's reports, and so to its file, in one order.
@@ -62,15 +67,30 @@ pub struct Request {
     pub environments: Environments,
     /// `None` takes the latest report.
     pub digest: Option<Digest>,
+    /// Grains that come with the request. They take the place of any report, and are not stored.
+    pub preview: Option<Arc<Report>>,
+    /// The minion's key, as its master has it. The reports of another key are not used.
+    pub key_at_master: Option<KeyDigest>,
     /// Asks the git remotes first.
     pub verifies: bool,
+    /// Runs commands and the like again, although `volatile_ttl` has not passed.
+    pub recomputes: bool,
     /// Valkey could not be asked, so neither the latest report nor the last push is known.
     pub is_cut_off: bool,
 }
 
 impl Request {
     pub fn latest(id: MinionId) -> Self {
-        Self { id, environments: Environments::default(), digest: None, verifies: false, is_cut_off: false }
+        Self {
+            id,
+            environments: Environments::default(),
+            digest: None,
+            preview: None,
+            key_at_master: None,
+            verifies: false,
+            recomputes: false,
+            is_cut_off: false,
+        }
     }
 }
 
@@ -96,6 +116,7 @@ impl Fleet {
             host: Host::new(source),
             reports: Reports::new(files.load_all()),
             files,
+            keys: AcceptedKeys::new(service.access.accepted_keys.clone()),
             cluster: None,
             reporting: Turns::new(1),
             pillars: Pillars::new(service.volatile_ttl),
@@ -127,6 +148,7 @@ impl Fleet {
     pub fn grains(&self, request: &Request) -> Result<Map, Refusal> {
         self.catch_up().or_else(|cause| request.digest.map(drop).ok_or(cause))?;
         let snapshot = self.configured();
+        self.check_inventory(&request.id, &snapshot).map_err(|error| refusal_for(&error))?;
         let resolved = self.resolve(request, &snapshot)?;
         if resolved.moment.may_have_reported {
             return Err(Refusal::GrainsRequired(vec!["*".into()]));
@@ -149,7 +171,7 @@ impl Fleet {
     }
 
     fn resolve(&self, request: &Request, snapshot: &Snapshot) -> Result<Resolved, Refusal> {
-        let mut resolved = self.locate(request, snapshot)?;
+        let mut resolved = self.locate(request, snapshot, self.key_events())?;
         if let (Some(digest), None) = (&resolved.moment.report, &resolved.report) {
             let report = self.report_from_valkey(request, digest)?;
             (resolved.moment.report, resolved.report) = (Some(report.digest), Some(report));
@@ -158,17 +180,29 @@ impl Fleet {
     }
 
     /// Like [`Self::resolve`], but never waits: a report that is not loaded yet is left out.
-    fn locate(&self, request: &Request, snapshot: &Snapshot) -> Result<Resolved, Refusal> {
-        let is_without_report = request.is_cut_off && request.digest.is_none();
-        let (entry, older_report, may_have_reported) =
-            match self.reports.find(&request.id, request.digest.as_ref()) {
-                _ if is_without_report => (None, None, true),
-                Found::Latest(entry) => (Some(entry), None, false),
-                Found::Older(entry) => (Some(entry), request.digest, false),
-                _ if request.digest.is_some() => return Err(Refusal::UnknownDigest),
+    fn locate(
+        &self,
+        request: &Request,
+        snapshot: &Snapshot,
+        key_events: Option<u64>,
+    ) -> Result<Resolved, Refusal> {
+        // Were the latest report used for such a minion, losing that report would silently give another pillar.
+        let has_complete_inventory = self.source().service().inventory_complete
+            && snapshot.inventory.minions.contains_key(request.id.as_text());
+        let is_without_report = request.preview.is_some()
+            || request.is_cut_off && request.digest.is_none() && !has_complete_inventory;
+        let (entry, older_report, may_have_reported) = match (&request.preview, request.digest) {
+            (Some(given), _) => (Some(given.clone().into()), Some(given.digest), false),
+            (None, None) if has_complete_inventory => (None, None, false),
+            (None, None) if request.is_cut_off => (None, None, true),
+            (None, digest) => match self.find_report(request, key_events) {
+                Found::Latest(entry) if !has_complete_inventory => (Some(entry), None, false),
+                Found::Latest(entry) | Found::Older(entry) => (Some(entry), digest, false),
+                _ if digest.is_some() => return Err(Refusal::UnknownDigest),
                 Found::Lost => (None, None, true),
                 Found::Nothing => (None, None, false),
-            };
+            },
+        };
         let (id, environments) = (request.id.clone(), request.environments.clone());
         let digest = entry.as_ref().map(|entry| entry.digest);
         Ok(Resolved {
@@ -178,15 +212,38 @@ impl Fleet {
         })
     }
 
+    /// The report that the request asks for, unless it is that of a machine which had the id before.
+    fn find_report(&self, request: &Request, key_events: Option<u64>) -> Found {
+        let (found, owner) = self.reports.find(&request.id, request.digest.as_ref());
+        if owner == Owner::default() {
+            return found;
+        }
+        let now = Owner { at_master: request.key_at_master, ..self.keys.owner(&request.id, key_events) };
+        if owner.differs_from(&now) { Found::Nothing } else { found }
+    }
+
     fn world(&self, resolved: &Resolved, snapshot: &Arc<Snapshot>) -> World {
+        let lacks_inventory = self.check_inventory(&resolved.variant.id, snapshot).is_err();
         let grains = Grains {
-            reported: resolved.report.as_ref().map(|report| report.grains.clone()),
-            may_have_reported: resolved.moment.may_have_reported,
+            reported: resolved
+                .report
+                .as_ref()
+                .filter(|_| !lacks_inventory)
+                .map(|report| report.grains.clone()),
+            lacks_inventory,
             ..self.declared_grains(&resolved.variant.id, snapshot)
         };
         let mut world = self.host.world(snapshot.clone(), grains, resolved.variant.environments.clone());
         world.notes_choices = true;
         world
+    }
+
+    /// Fails if the inventory cannot say what it declares for this minion.
+    fn check_inventory(&self, id: &MinionId, snapshot: &Snapshot) -> Result<(), Diagnostic> {
+        match &snapshot.inventory_error {
+            Some(error) => Err(error.clone()),
+            None => snapshot.inventory.check_trusted_grains(id.as_text(), self.source().service()),
+        }
     }
 
     fn declared_grains(&self, id: &MinionId, snapshot: &Snapshot) -> Grains {
@@ -196,5 +253,25 @@ impl Fleet {
 }
 
 fn check_sources(world: &World) -> Result<(), Refusal> {
+    if let Some(error) = &world.snapshot.config_error {
+        return Err(refusal_for(error));
+    }
     check_environments(world).and_then(|()| check_has_data(&world.snapshot))
+}
+
+/// The configuration and the inventory are refused as a top file is. A mistake on a line fails the compile,
+/// and a file that is missing or unreadable as a whole is a source that is unavailable.
+fn refusal_for(error: &Diagnostic) -> Refusal {
+    match error.line {
+        Some(_) => Refusal::CompileFailed(error.clone()),
+        None => Refusal::SourceUnavailable(error.clone()),
+    }
+}
+
+/// `None` if more than files has changed, so that any pillar may differ.
+fn changed_files(earlier: &Snapshot, later: &Snapshot) -> Option<ChangedFiles> {
+    if earlier.config_error != later.config_error {
+        return None;
+    }
+    later.files_changed_since(earlier)
 }

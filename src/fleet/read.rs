@@ -3,7 +3,9 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::{Fleet, Patience, Pillar, Request, Resolved, await_remotes, check_sources};
+use super::{
+    Fleet, MinionId, Patience, Pillar, Request, Resolved, await_remotes, check_sources, refusal_for,
+};
 use crate::inputs::Environments;
 use crate::pillar::Refusal;
 use crate::source::git::{Pinned, WAIT_LIMIT};
@@ -35,12 +37,23 @@ impl Fleet {
         if !snapshot.remotes.iter().all(|pinned| !self.verifies(request) && pinned.is_at_rest()) {
             return None;
         }
-        let Resolved { variant, moment, .. } = self.locate(request, &snapshot).ok()?;
-        Some(Reading {
-            pillar: Ok(self.pillars.if_checked(&variant, moment)?),
-            snapshot,
-            unverified_for: None,
-        })
+        if request.recomputes || snapshot.config_error.is_some() {
+            return None;
+        }
+        let key_events = Some(self.source().key_events());
+        let Resolved { variant, moment, .. } = self.locate(request, &snapshot, key_events).ok()?;
+        let pillar = Ok(self.pillars.if_checked(&variant, moment)?);
+        Some(self.blame_the_inventory(&request.id, Reading { snapshot, pillar, unverified_for: None }))
+    }
+
+    /// Without the inventory no grain is known, and asking the minion to report would not help.
+    fn blame_the_inventory(&self, id: &MinionId, mut reading: Reading) -> Reading {
+        if let Some(Refusal::GrainsRequired(_)) = reading.refusal()
+            && let Err(error) = self.check_inventory(id, &reading.snapshot)
+        {
+            reading.pillar = Err(refusal_for(&error));
+        }
+        reading
     }
 
     /// The pillar with every change made or announced before this call.
@@ -75,7 +88,8 @@ impl Fleet {
             let has_other_remotes =
                 !snapshot.remotes.is_empty() && !Arc::ptr_eq(&snapshot.config, &before.config);
             if std::mem::replace(&mut is_retry, true) || !(may_heal || has_other_remotes) {
-                return Reading { snapshot, pillar, unverified_for: unverified };
+                let reading = Reading { snapshot, pillar, unverified_for: unverified };
+                return self.blame_the_inventory(&request.id, reading);
             }
         }
     }
@@ -101,7 +115,8 @@ impl Fleet {
                 Ok(resolved) => resolved,
                 Err(refusal) => return (view.snapshot, Err(refusal)),
             };
-            let world = self.world(&resolved, &view.snapshot);
+            let mut world = self.world(&resolved, &view.snapshot);
+            world.recomputes_volatile = request.recomputes;
             let pillar =
                 check_sources(&world).map(|()| self.pillars.get(&resolved.variant, &world, resolved.moment));
             let is_too_late = pillar.as_ref().is_ok_and(|pillar| pillar.record.fleeting.is_too_late);

@@ -5,11 +5,11 @@ use std::time::{Duration, Instant};
 use itertools::Itertools;
 
 use super::Fleet;
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, CutOff};
 use crate::config::ServiceConfig;
 use crate::inputs::{Choice, Environments};
 use crate::source::Snapshot;
-use crate::source::git::{Push, repository_name};
+use crate::source::git::{Pinned, Push, repository_name};
 use crate::value::{Diagnostic, Fingerprint};
 
 /// How a read treats git remotes.
@@ -24,6 +24,15 @@ pub struct Patience {
 pub struct Unverified {
     pub age: Duration,
     pub cause: Diagnostic,
+}
+
+/// Why a webhook must not be acknowledged.
+#[derive(Debug, thiserror::Error)]
+pub enum AnnounceError {
+    #[error("this server has the push, but would forget it in a restart: {0}")]
+    NotStored(String),
+    #[error("this replica has the push, and the others hear of it once Valkey is back: {0}")]
+    NotShared(#[from] CutOff),
 }
 
 /// After this, a new snapshot has every announced push that a read in `environments` depends on.
@@ -84,27 +93,36 @@ impl Fleet {
     }
 
     /// Marks the remotes at any of `urls` as behind, and gives their own URLs.
-    pub fn announce(&self, urls: &[String], pushes: &[Push]) -> Vec<String> {
+    pub fn announce(&self, urls: &[String], pushes: &[Push]) -> Result<Vec<String>, AnnounceError> {
         let snapshot = self.source().current(|_| None).snapshot;
         let matching: Vec<_> =
             snapshot.remotes.iter().filter(|pinned| urls.iter().any(|url| pinned.is_at(url))).collect();
-        if !matching.is_empty() && !pushes.is_empty() && !self.share_pushes(urls, pushes) {
-            for (pinned, push) in matching.iter().cartesian_product(pushes) {
-                pinned.remote.announce(push.clone());
-            }
-        }
         if let Some(url) = urls.first().filter(|_| matching.is_empty()) {
             tracing::warn!(url, "a webhook matches no git remote");
             *self.unmatched_hook.lock() = Some(url.clone());
         }
-        matching.iter().map(|pinned| pinned.remote.endpoint.url.clone()).collect()
+        if !matching.is_empty() && !pushes.is_empty() {
+            self.record_pushes(&matching, urls, pushes)?;
+        }
+        Ok(matching.iter().map(|pinned| pinned.remote.endpoint.url.clone()).collect())
     }
 
-    /// Says whether every replica, and so this one too, now hears of them from Valkey.
-    fn share_pushes(&self, urls: &[String], pushes: &[Push]) -> bool {
-        let Some(cluster) = &self.cluster else { return false };
-        let names = urls.iter().map(|url| repository_name(url)).unique();
-        names.for_each(|name| cluster.share_pushes(name, pushes));
-        self.catch_up().is_ok()
+    /// Whatever the outcome, this server's own reads wait for the pushes from now on.
+    fn record_pushes(
+        &self,
+        remotes: &[&Pinned],
+        urls: &[String],
+        pushes: &[Push],
+    ) -> Result<(), AnnounceError> {
+        let announce_here = || {
+            let each = remotes.iter().cartesian_product(pushes);
+            each.map(|(pinned, push)| pinned.remote.announce(push.clone())).fold(Ok(()), Result::and)
+        };
+        let Some(cluster) = &self.cluster else { return announce_here().map_err(AnnounceError::NotStored) };
+        for name in urls.iter().map(|url| repository_name(url)).unique() {
+            cluster.share_pushes(name, pushes);
+        }
+        // After a round that succeeds, this replica hears of the pushes from Valkey as the others do.
+        Ok(self.catch_up().inspect_err(|_| drop(announce_here()))?)
     }
 }

@@ -8,11 +8,12 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::MinionId;
-use super::reports::Report;
+use super::reports::{History, Report};
 use crate::source::cache;
 use crate::value::Fingerprint;
 
-const FORMAT_VERSION: u32 = 1;
+/// Version 1 is the same without `owner`, and with every body as text.
+const FORMAT_VERSION: u32 = 2;
 
 pub struct ReportFiles {
     folder: PathBuf,
@@ -23,8 +24,18 @@ pub struct ReportFiles {
 struct Stored {
     version: u32,
     id: String,
+    #[serde(default)]
+    owner: String,
     /// Newest first, and as they were sent, so that their digests stay the same.
-    reports: Vec<String>,
+    reports: Vec<Body>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(untagged)]
+enum Body {
+    Text(String),
+    /// For a body that is not UTF-8.
+    Bytes(Vec<u8>),
 }
 
 impl ReportFiles {
@@ -40,7 +51,7 @@ impl ReportFiles {
         self.paths().filter(is_unfinished).for_each(|path| _ = fs::remove_file(path));
     }
 
-    pub fn load_all(&self) -> impl Iterator<Item = (MinionId, Vec<Arc<Report>>)> {
+    pub fn load_all(&self) -> impl Iterator<Item = (MinionId, History)> {
         self.paths().filter(|path| path.extension().is_some_and(|extension| extension == "json")).filter_map(|path| {
             load(&path).inspect_err(|error| tracing::warn!(?path, %error, "stored grains are skipped; the minion has to report again")).ok()
         })
@@ -50,26 +61,39 @@ impl ReportFiles {
         self.path_of(id).is_file()
     }
 
-    pub fn save(&self, id: &MinionId, reports: &[Arc<Report>]) {
-        let reports = reports.iter().map(|report| report.text().to_owned()).collect();
-        let stored = Stored { version: FORMAT_VERSION, id: id.as_text().to_string(), reports };
-        let (folder, path) = (&self.folder, self.path_of(id));
-        let saved = cache::make_folder(folder, 1)
-            .and_then(|()| cache::make_way_for_file(&path))
-            .and_then(|()| cache::replace_file(&path, &serde_json::to_vec(&stored)?));
-        if let Err(error) = saved {
-            // An older file would come back as the latest report after a restart.
-            _ = fs::remove_file(path);
-            tracing::warn!(?folder, %error, "reported grains cannot be stored, and will be lost at a restart");
-        }
+    /// After an error, the minion's earlier file is still in place.
+    pub fn save(&self, id: &MinionId, history: &History) -> io::Result<()> {
+        let body = |report: &Arc<Report>| match String::from_utf8(report.body().into()) {
+            Ok(text) => Body::Text(text),
+            Err(error) => Body::Bytes(error.into_bytes()),
+        };
+        let stored = Stored {
+            version: FORMAT_VERSION,
+            id: id.as_text().to_string(),
+            owner: history.owner.to_string(),
+            reports: history.loaded().map(body).collect(),
+        };
+        let path = self.path_of(id);
+        cache::make_folder(&self.folder, 1)?;
+        cache::make_way_for_file(&path)?;
+        cache::replace_file(&path, &serde_json::to_vec(&stored)?)
     }
 
-    pub fn remove(&self, id: &MinionId) {
-        if let Err(error) = fs::remove_file(self.path_of(id))
-            && error.kind() != io::ErrorKind::NotFound
-        {
-            tracing::warn!(minion = id.as_text().as_str(), %error, "stored grains cannot be deleted, and will be back after a restart");
+    pub fn remove(&self, id: &MinionId) -> io::Result<()> {
+        cache::remove_file(&self.path_of(id))
+    }
+
+    /// Fails if there are files that could not be deleted.
+    pub fn check_removable(&self) -> io::Result<()> {
+        if self.paths().next().is_none() {
+            return Ok(());
         }
+        rustix::fs::access(&self.folder, rustix::fs::Access::WRITE_OK).map_err(|error| {
+            io::Error::other(format!(
+                "the reports in {} cannot be moved into Valkey: {error}; make the folder writable, or delete it",
+                self.folder.display()
+            ))
+        })
     }
 
     fn paths(&self) -> impl Iterator<Item = PathBuf> {
@@ -82,13 +106,20 @@ impl ReportFiles {
     }
 }
 
-fn load(path: &Path) -> io::Result<(MinionId, Vec<Arc<Report>>)> {
+fn load(path: &Path) -> io::Result<(MinionId, History)> {
     let damaged = || io::Error::other("the file is damaged");
     let stored: Stored = serde_json::from_slice(&fs::read(path)?).map_err(|_| damaged())?;
-    if stored.version != FORMAT_VERSION {
+    if !(1..=FORMAT_VERSION).contains(&stored.version) {
         return Err(io::Error::other(format!("format {} is from a later release", stored.version)));
     }
-    let reports =
-        stored.reports.iter().map(|text| Report::parse(text.as_bytes()).map(Arc::new).map_err(|_| damaged()));
-    Ok((stored.id.parse().map_err(|_| damaged())?, reports.collect::<io::Result<_>>()?))
+    let id = stored.id.parse().map_err(|_| damaged())?;
+    let mut history = History { owner: stored.owner.parse().map_err(|_| damaged())?, entries: Vec::new() };
+    for body in &stored.reports {
+        let bytes = match body {
+            Body::Text(text) => text.as_bytes(),
+            Body::Bytes(bytes) => bytes,
+        };
+        history.entries.push(Arc::new(Report::parse(&id, bytes).map_err(|_| damaged())?).into());
+    }
+    Ok((id, history))
 }

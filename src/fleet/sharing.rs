@@ -36,9 +36,13 @@ impl Listener for Follower<'_> {
     fn begin_era(&self, is_first: bool) -> Result<(), CutOff> {
         // Before the first, these are from the files of a server that ran alone, and so are the latest.
         let all = self.fleet.reports.all();
-        let offers = all.iter().map(|(id, reports)| {
-            let trusted = reports.iter().rev().filter(|_| is_first);
-            (id.as_text().as_str(), trusted.map(|report| (report.digest, report.text())).collect())
+        let offers = all.iter().map(|(id, history)| {
+            let trusted = history.loaded().rev().filter(|_| is_first);
+            (
+                id.as_text().as_str(),
+                history.owner,
+                trusted.map(|report| (report.digest, report.body())).collect(),
+            )
         });
         self.cluster.store.offer(offers)?;
         if !is_first {
@@ -47,9 +51,11 @@ impl Listener for Follower<'_> {
                 "Valkey has lost its data; minions have to report again, and each remote is fetched"
             );
         }
-        for (id, _) in &all {
-            self.fleet.files.remove(id);
-            self.set_standing(id.as_text(), Standing::Lost);
+        for (id, history) in &all {
+            if let Err(error) = self.fleet.files.remove(id) {
+                tracing::warn!(minion = id.as_text().as_str(), %error, "stored grains cannot be deleted");
+            }
+            self.set_standing(id.as_text(), Standing::Lost(history.owner));
         }
         Ok(())
     }
@@ -58,8 +64,8 @@ impl Listener for Follower<'_> {
         let Ok(id) = id.parse::<MinionId>() else { return };
         match standing {
             Standing::Forgotten => return self.fleet.drop_minion(&id),
-            Standing::Reported(digests) => self.fleet.reports.set_digests(&id, &digests),
-            Standing::Lost => self.fleet.reports.set_digests(&id, &[]),
+            Standing::Reported(digests, owner) => self.fleet.reports.set_digests(&id, &digests, owner),
+            Standing::Lost(owner) => self.fleet.reports.set_digests(&id, &[], owner),
         }
         self.fleet.waiters.wake(&id);
         _ = self.changed.send(id);
@@ -108,7 +114,7 @@ impl Fleet {
     fn load_report(&self, id: &MinionId, digest: &Digest) -> Result<Option<Arc<Report>>, CutOff> {
         let Some(cluster) = &self.cluster else { return Ok(None) };
         let body = cluster.failure().map_or_else(|| cluster.store.load(id.as_text(), digest), Err)?;
-        let report = body.and_then(|body| Report::parse(&body).ok()).map(Arc::new);
+        let report = body.and_then(|body| Report::parse(id, &body).ok()).map(Arc::new);
         Ok(report.inspect(|report| self.reports.fill_in(id, report)))
     }
 }

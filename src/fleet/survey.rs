@@ -8,7 +8,7 @@ use indexmap::IndexSet;
 
 use super::{Fleet, MinionId, Pillar, Request, Variant, check_sources};
 use crate::cluster::CutOff;
-use crate::inputs::{Data, GrainChoice, Inputs};
+use crate::inputs::{Data, GrainChoice, Grains, Inputs, Question};
 use crate::meter;
 use crate::pillar::{Refusal, check_has_data, site_warnings};
 use crate::source::{Extent, Snapshot};
@@ -27,6 +27,8 @@ pub enum ListError {
     Target(String),
     #[error("the minions that have reported are not known: {0}")]
     CutOff(#[from] CutOff),
+    #[error("{0}")]
+    BrokenFile(Diagnostic),
 }
 
 /// How this replica stands with Valkey.
@@ -65,23 +67,27 @@ impl Fleet {
     /// The minions that are declared or have reported, by id, and that match a compound `target`.
     pub fn known_minions(&self, target: Option<&str>) -> Result<Vec<KnownMinion>, ListError> {
         self.catch_up()?;
-        self.matching(target).map_err(ListError::Target)
+        let snapshot = self.configured();
+        if let Some(error) = snapshot.site_errors().next() {
+            return Err(ListError::BrokenFile(error.clone()));
+        }
+        self.matching(target, &snapshot).map_err(ListError::Target)
     }
 
-    fn matching(&self, target: Option<&str>) -> Result<Vec<KnownMinion>, String> {
-        let snapshot = self.configured();
+    fn matching(&self, target: Option<&str>, snapshot: &Arc<Snapshot>) -> Result<Vec<KnownMinion>, String> {
         let target = target
             .map(|text| Target::parse(text, "compound", &snapshot.config.settings.nodegroups))
             .transpose()?;
         if let Some(mistake) = target.iter().flat_map(|target| &target.mistakes).next() {
             return Err(mistake.clone());
         }
+        let reported: BTreeSet<_> = self.reported_ids().collect();
         let mut known = Vec::new();
-        for id in self.known_ids(&snapshot) {
+        for id in self.known_ids(snapshot) {
             let request = Request::latest(id.clone());
-            if target.as_ref().map_or(Ok(true), |target| self.is_targeted(&request, target, &snapshot))? {
+            if target.as_ref().map_or(Ok(true), |target| self.is_targeted(&request, target, snapshot))? {
                 let (is_declared, has_reported) =
-                    (snapshot.inventory.minions.contains_key(id.as_text()), self.reports.has_reported(&id));
+                    (snapshot.inventory.minions.contains_key(id.as_text()), reported.contains(&id));
                 known.push(KnownMinion { id, is_declared, has_reported });
             }
         }
@@ -113,6 +119,10 @@ impl Fleet {
         let mut volatile = BTreeMap::<_, Volatility>::new();
         let mut choices = BTreeMap::<_, Vec<_>>::new();
         for request in self.all_requests(&snapshot) {
+            if let Some(cause) = &snapshot.config_error {
+                failing.insert(request.id, cause.clone());
+                continue;
+            }
             let Some(pillar) = self.revisit(&request, &snapshot) else { continue };
             let grains = self.declared_grains(&request.id, &snapshot);
             for choice in pillar.record.choices.iter().filter(|choice| grains.can_claim(&choice.grain)) {
@@ -124,12 +134,16 @@ impl Fleet {
                 concerned.costs.extend(cost);
             }
             warned.extend(pillar.warnings.iter().map(|warning| (warning.clone(), request.id.clone())));
+            warned.extend(self.unused_report(&request, &pillar, &grains).map(|it| (it, request.id.clone())));
             match &pillar.data {
                 Err(Refusal::CompileFailed(_)) if pillar.record.fleeting.is_interrupted() => {}
                 Err(Refusal::CompileFailed(cause)) => {
                     _ = failing.entry(request.id).or_insert_with(|| cause.clone())
                 }
-                Err(_) => _ = awaiting_grains.insert(request.id),
+                Err(_) => match self.check_inventory(&request.id, &snapshot) {
+                    Ok(()) => _ = awaiting_grains.insert(request.id),
+                    Err(cause) => _ = failing.insert(request.id, cause),
+                },
                 Ok(_) => {}
             }
         }
@@ -152,6 +166,25 @@ impl Fleet {
             renders,
             waiting: self.waiters.count(),
         }
+    }
+
+    /// A warning if `inventory_complete` makes a pillar take a grain as absent that its minion has reported.
+    fn unused_report(&self, request: &Request, pillar: &Pillar, declared: &Grains) -> Option<Diagnostic> {
+        if request.digest.is_some() || !declared.is_complete() {
+            return None;
+        }
+        let history = self.reports.get(&request.id)?;
+        let reported = &history.loaded().next()?.grains;
+        let name = pillar.record.questions().find_map(|question| match question {
+            Question::Key(Data::Grains | Data::FunctionGrains, name) => {
+                (declared.can_claim(name) && reported.field(name).is_some()).then_some(name)
+            }
+            _ => None,
+        })?;
+        Some(Diagnostic::new(format!(
+            "the grain `{name}` was reported, but counts as absent for reads without `Grains-Digest`; declare it \
+             in the inventory, or remove `inventory_complete`"
+        )))
     }
 
     pub(super) fn sharing(&self) -> Option<Sharing> {
@@ -218,12 +251,13 @@ impl Fleet {
     pub(super) fn site_problems(&self, snapshot: &Snapshot) -> Vec<Diagnostic> {
         let no_data = check_has_data(snapshot).err().map(|refusal| Diagnostic::new(refusal.to_string()));
         let warnings = site_warnings(snapshot, self.source().service().python.is_some());
-        snapshot.rejected.iter().cloned().chain(warnings).chain(no_data).collect()
+        let of_files = snapshot.rejected.iter().chain(snapshot.inventory.not_returned.values());
+        of_files.cloned().chain(warnings).chain(no_data).collect()
     }
 
     pub(super) fn known_ids(&self, snapshot: &Snapshot) -> BTreeSet<MinionId> {
         let declared = snapshot.inventory.minions.keys().filter_map(|id| id.parse().ok());
-        declared.chain(self.reports.ids()).collect()
+        declared.chain(self.reported_ids()).collect()
     }
 
     /// A grain that is not known, and a pillar that does not compile, match nothing.

@@ -12,7 +12,7 @@ pub struct Vitals {
     pub known_minions: usize,
     pub failing_minions: usize,
     pub minions_awaiting_grains: usize,
-    /// Edits of the configuration or the inventory that are not in force.
+    /// A broken configuration or inventory, and edits that count only after a restart.
     pub rejected_edits: usize,
     pub waiting: usize,
     pub compiles: u64,

@@ -9,7 +9,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use super::{Fleet, MinionId, Pillar, Reading, Request, check_sources};
+use super::{Fleet, MinionId, Pillar, Reading, Request, changed_files, check_sources};
 use crate::source::Snapshot;
 
 /// Nothing tells when a volatile pillar changes, so it is read again this often, or after `volatile_ttl`.
@@ -89,7 +89,7 @@ impl Fleet {
     /// Wakes those whose pillar does not hold in `snapshot`.
     pub(super) fn wake_affected(&self, earlier: &Snapshot, snapshot: &Arc<Snapshot>) {
         let waiters: Vec<_> = self.waiters.all.lock().values().cloned().collect();
-        let changed = if waiters.is_empty() { None } else { snapshot.files_changed_since(earlier) };
+        let changed = if waiters.is_empty() { None } else { changed_files(earlier, snapshot) };
         for waiter in waiters {
             let Some((held_at, pillar)) = waiter.seen.lock().clone() else {
                 waiter.bell.notify_one();

@@ -1,6 +1,5 @@
 //! The open connections. Those that keep pillard waiting are closed, sooner if others need their place.
 
-use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -8,6 +7,8 @@ use parking_lot::Mutex;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::JoinHandle;
+
+use super::peer::Peer;
 
 /// For the TLS handshake and the head of the first request.
 const FIRST_PATIENCE: Duration = Duration::from_secs(10);
@@ -30,8 +31,7 @@ pub enum Phase {
 }
 
 pub struct Connection {
-    /// `None` on a Unix socket.
-    pub peer: Option<IpAddr>,
+    pub peer: Peer,
     phase: Mutex<(Phase, Instant)>,
 }
 
@@ -84,7 +84,7 @@ impl Connections {
     pub fn spawn(
         &mut self,
         place: OwnedSemaphorePermit,
-        peer: Option<IpAddr>,
+        peer: Peer,
         serve: impl Future<Output = ()> + Send + 'static,
     ) {
         let connection = Arc::new(Connection { peer, phase: Mutex::new((Phase::New, Instant::now())) });

@@ -27,6 +27,7 @@ use parking_lot::Mutex;
 use tokio::io::AsyncReadExt;
 
 use super::connections::{Connection, Phase};
+use super::extract::drop_trailing_slash;
 use super::listener::Stream;
 use super::tally::Kind;
 use super::wire::Wire;
@@ -129,9 +130,10 @@ impl Conversation {
 async fn answer(
     app: &Arc<App>,
     router: &TowerToHyperService<Router>,
-    request: Request<Incoming>,
+    mut request: Request<Incoming>,
     parked: &Mutex<Option<Parked>>,
 ) -> Response {
+    drop_trailing_slash(request.uri_mut());
     // What is left of a body would be taken for the next request.
     let can_park = request.body().is_end_stream();
     let (method, version) = (request.method().clone(), request.version());

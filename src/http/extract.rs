@@ -3,7 +3,8 @@
 use axum::extract::{FromRequestParts, Path, Query};
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, Uri};
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, Error as _};
+use serde::{Deserialize, Deserializer};
 
 use super::problem::Problem;
 use crate::fleet::{Digest, MinionId};
@@ -44,11 +45,29 @@ impl<T: DeserializeOwned> Parameters<T> {
 }
 
 pub fn grains_digest(headers: &HeaderMap) -> Result<Option<Digest>, Problem> {
-    let parsed =
-        headers.get("grains-digest").map(|digest| hex::FromHex::from_hex(digest.as_bytes())).transpose();
-    parsed.map_err(|_| {
-        Problem::bad_request(
-            "Grains-Digest is not 64 hex digits; send the SHA-256 of the bytes that were PUT",
-        )
-    })
+    let complaint = "Grains-Digest is not 64 hex digits; send the SHA-256 of the bytes that were PUT";
+    digest_in(headers, "grains-digest", complaint)
+}
+
+pub fn digest_in(headers: &HeaderMap, name: &str, complaint: &str) -> Result<Option<Digest>, Problem> {
+    let parsed = headers.get(name).map(|digest| hex::FromHex::from_hex(digest.as_bytes())).transpose();
+    parsed.map_err(|_| Problem::bad_request(complaint))
+}
+
+/// Reads a parameter that is on or off, in the ways that people write that. Its name alone turns it on.
+pub fn flag<'de, D: Deserializer<'de>>(input: D) -> Result<Option<bool>, D::Error> {
+    match String::deserialize(input)?.to_ascii_lowercase().as_str() {
+        "true" | "1" | "yes" | "on" | "" => Ok(Some(true)),
+        "false" | "0" | "no" | "off" => Ok(Some(false)),
+        _ => Err(D::Error::custom("this is neither true nor false; write `true`, `false`, `1` or `0`")),
+    }
+}
+
+/// Lets `/status/` mean `/status`. `/ui/` stays, since the page's relative links need its redirect.
+pub fn drop_trailing_slash(uri: &mut Uri) {
+    let Some(path) = uri.path().strip_suffix('/').filter(|path| !["", "/ui"].contains(path)) else { return };
+    let query = uri.query().map(|query| format!("?{query}")).unwrap_or_default();
+    if let Ok(tidy) = format!("{path}{query}").parse() {
+        *uri = tidy;
+    }
 }

@@ -6,6 +6,7 @@ use axum::extract::{Request as HttpRequest, State};
 use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE};
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
+use tokio::sync::OwnedSemaphorePermit;
 
 use super::app::{App, Queue};
 use super::extract::{Id, grains_digest};
@@ -13,8 +14,10 @@ use super::format::Format;
 use super::guard::Pass;
 use super::problem::{Code, Problem};
 use super::refusal::explain;
+use super::upload::Upload;
 use super::{body, upload};
-use crate::fleet::{ReportError, Request};
+use crate::cluster::Owner;
+use crate::fleet::{MinionId, ReportError, Request};
 
 const MAX_REPORT_BYTES: usize = 4 << 20;
 
@@ -30,8 +33,8 @@ const MAX_REPORT_BYTES: usize = 4 << 20;
         (status = 200, description = "The grains.", content((Object = "application/json"), (Object = "application/msgpack"))),
         (status = 400, description = "`bad-request`", body = Problem, content_type = "application/problem+json"),
         (status = 409, description = "`grains-required`", body = Problem, content_type = "application/problem+json"),
-        (status = 422, description = "`compile-failed`: JSON cannot hold these grains", body = Problem, content_type = "application/problem+json"),
-        (status = 503, description = "`source-unavailable`: this replica is cut off from Valkey", body = Problem, content_type = "application/problem+json"),
+        (status = 422, description = "`compile-failed`: the inventory is broken, or JSON cannot hold these grains", body = Problem, content_type = "application/problem+json"),
+        (status = 503, description = "`source-unavailable`: the inventory is missing, or this replica is cut off from Valkey", body = Problem, content_type = "application/problem+json"),
     ),
 )]
 pub async fn get_grains(
@@ -40,7 +43,11 @@ pub async fn get_grains(
     Id(id): Id,
     headers: HeaderMap,
 ) -> Result<Response, Problem> {
-    let request = Request { digest: grains_digest(&headers)?, ..Request::latest(id.clone()) };
+    let request = Request {
+        digest: grains_digest(&headers)?,
+        key_at_master: pass.key_at_master(&headers)?,
+        ..Request::latest(id.clone())
+    };
     let grains = app.blocking(Queue::Minion(id.clone()), move |fleet| fleet.grains(&request)).await?;
     let (grains, format) = (
         grains.map_err(|refusal| explain(&refusal, &id, &headers, app.access()).told_to(&pass.caller))?,
@@ -57,14 +64,17 @@ pub async fn get_grains(
 /// Every read that starts after the answer is compiled from these grains. The last four reports
 /// are kept, and a read picks one with `Grains-Digest`.
 #[utoipa::path(put, path = "/minions/{id}/grains", tag = "grains",
-    params(("id" = String, Path, description = "The minion's id.")),
-    request_body(content = Object, content_type = "application/json", description = "A JSON object of at most 4 MiB, whatever the content type says."),
+    params(
+        ("id" = String, Path, description = "The minion's id."),
+        ("Minion-Key" = Option<String>, Header, description = "From a master: SHA-256, in hex, of the minion's public key without its white space. Reports that came under another key are dropped."),
+    ),
+    request_body(content = Object, content_type = "application/json", description = "A JSON or YAML mapping of at most 4 MiB, whatever the content type says. It may stand under `local` or the id, as Salt prints it."),
     responses(
         (status = 204, description = "The grains are in force."),
         (status = 400, description = "`bad-request`", body = Problem, content_type = "application/problem+json"),
         (status = 413, description = "`too-large`", body = Problem, content_type = "application/problem+json"),
         (status = 422, description = "`grains-incomplete`", body = Problem, content_type = "application/problem+json"),
-        (status = 503, description = "`source-unavailable`: this replica is cut off from Valkey", body = Problem, content_type = "application/problem+json"),
+        (status = 503, description = "`source-unavailable`: the report cannot be stored", body = Problem, content_type = "application/problem+json"),
     ),
 )]
 pub async fn put_grains(
@@ -73,20 +83,36 @@ pub async fn put_grains(
     Id(id): Id,
     request: HttpRequest,
 ) -> Result<StatusCode, Problem> {
+    let sender = Owner { in_folder: pass.signed_by, at_master: pass.key_at_master(request.headers())? };
+    let (upload, _turn) = read_body(&app, &id, request).await?;
+    let stored =
+        app.blocking(Queue::Minion(id.clone()), move |fleet| fleet.report(&id, &upload, sender)).await?;
+    stored.map(|()| StatusCode::NO_CONTENT).map_err(|error| problem_of(error).told_to(&pass.caller))
+}
+
+/// A body of grains. A large one comes with its minion's turn, which the caller keeps while it has the body.
+pub(super) async fn read_body(
+    app: &App,
+    id: &MinionId,
+    request: HttpRequest,
+) -> Result<(Upload, Option<OwnedSemaphorePermit>), Problem> {
     let if_too_large = "a report has at most 4 MiB; leave the largest grains out";
-    let _turn = if upload::is_large(&request) { Some(app.turn_for_large_body(&id).await) } else { None };
-    let upload = app.room_for_reports.read(request, MAX_REPORT_BYTES, if_too_large).await?;
-    match app.blocking(Queue::Minion(id.clone()), move |fleet| fleet.report(&id, &upload)).await? {
-        Ok(()) => Ok(StatusCode::NO_CONTENT),
-        Err(ref error @ ReportError::Incomplete(ref lacking)) => {
-            Err(Problem::new(Code::GrainsIncomplete, error).naming_grains(lacking))
+    let turn = if upload::is_large(&request) { Some(app.turn_for_large_body(id).await) } else { None };
+    Ok((app.room_for_reports.read(request, MAX_REPORT_BYTES, if_too_large).await?, turn))
+}
+
+pub(super) fn problem_of(error: ReportError) -> Problem {
+    match &error {
+        ReportError::Malformed(_) => Problem::bad_request(error),
+        ReportError::Incomplete(lacking) => {
+            Problem::new(Code::GrainsIncomplete, &error).naming_grains(lacking)
         }
-        Err(error @ (ReportError::TooManyMinions | ReportError::TooLarge)) => {
-            Err(Problem::new(Code::TooLarge, error))
+        ReportError::TooManyMinions | ReportError::TooLarge => Problem::new(Code::TooLarge, error),
+        ReportError::Unshared(_) => Problem::new(Code::SourceUnavailable, error),
+        ReportError::NotStored(_) => {
+            // A minion or a master is not told the cause, so the operator needs it here.
+            tracing::warn!(%error, "a change of reported grains is refused");
+            Problem::new(Code::SourceUnavailable, error)
         }
-        Err(error @ ReportError::Unshared(_)) => {
-            Err(Problem::new(Code::SourceUnavailable, error).told_to(&pass.caller))
-        }
-        Err(error) => Err(Problem::bad_request(error)),
     }
 }

@@ -1,6 +1,6 @@
 //! Lets a request through to its route, or refuses it before anything else is looked at.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::{Duration, UNIX_EPOCH};
 
 use axum::extract::FromRequestParts;
@@ -8,10 +8,12 @@ use axum::http::HeaderMap;
 use axum::http::header::AUTHORIZATION;
 use axum::http::request::Parts;
 
-use super::extract::Id;
+use super::connections::Connection;
+use super::extract::{Id, digest_in};
 use super::problem::{Code, Problem};
 use super::{App, browsers};
-use crate::auth::{Caller, Credentials, Rejection};
+use crate::auth::{Caller, Credentials, Rejection, Role};
+use crate::cluster::KeyDigest;
 use crate::fleet::{MinionId, Request};
 use crate::source::Snapshot;
 
@@ -20,6 +22,8 @@ use crate::source::Snapshot;
 pub struct Pass {
     pub caller: Arc<Caller>,
     pub credentials: Arc<Credentials>,
+    /// The minion's key, if that signed the token.
+    pub signed_by: Option<KeyDigest>,
     /// The last second since 1970 in which the token counts.
     expires: Option<u64>,
     /// What the barrier's fast path said after the request came.
@@ -82,6 +86,11 @@ impl Pass {
                     .ok_or_else(|| refuse(Code::Unauthenticated, &Rejection::Missing.to_string()))?,
             )
         } else {
+            if app.access().is_for_own_user() && !is_own_user_or_root() {
+                let why = "only pillard's own user and root are let in; ask as one of them, set `token_secret` \
+                           under `pillard:`, or say `auth: none` there";
+                return Err(refuse(Code::Forbidden, why));
+            }
             browsers::check(headers, app.fleet.source().service())
                 .map_err(|why| refuse(Code::Forbidden, why))?;
             None
@@ -90,10 +99,14 @@ impl Pass {
         let credentials = app.credentials(unchanged.as_deref()).await?;
         let key_events = unchanged.is_some().then(|| app.fleet.source().key_events());
         let proof = token.map(|token| credentials.identify(token, key_events)).transpose();
-        let proof = proof.map_err(|rejection| refuse(Code::Unauthenticated, &rejection.to_string()))?;
+        let proof = proof.map_err(|rejection| match rejection {
+            Rejection::MayBeRevoked => refuse(Code::SourceUnavailable, &rejection.to_string()),
+            _ => refuse(Code::Unauthenticated, &rejection.to_string()),
+        })?;
+        let signed_by = proof.as_ref().and_then(|proof| proof.minion_key());
         let expires = proof.as_ref().map(|proof| proof.expires);
         let caller = proof.map_or_else(|| Caller::Anyone.into(), |proof| proof.caller);
-        Ok(Self { caller, credentials, expires, unchanged })
+        Ok(Self { caller, credentials, signed_by, expires, unchanged })
     }
 
     /// How long the token has left.
@@ -101,6 +114,16 @@ impl Pass {
         let now = UNIX_EPOCH.elapsed().unwrap_or_default();
         self.expires
             .map_or(Duration::MAX, |last| Duration::from_secs(last.saturating_add(1)).saturating_sub(now))
+    }
+
+    /// The header `Minion-Key`. A minion's word on its own key does not count.
+    pub fn key_at_master(&self, headers: &HeaderMap) -> Result<Option<KeyDigest>, Problem> {
+        if matches!(*self.caller, Caller::Proven { role: Role::Minion, .. }) {
+            return Ok(None);
+        }
+        let complaint =
+            "Minion-Key is not 64 hex digits; send the SHA-256 of the public key without its white space";
+        digest_in(headers, "minion-key", complaint)
     }
 
     pub fn check_minion(&self, app: &App, path: &str, id: &MinionId) -> Result<(), Problem> {
@@ -126,6 +149,13 @@ impl Pass {
 
 pub fn path_of(id: &MinionId) -> String {
     format!("/minions/{}/pillar", id.as_text())
+}
+
+/// These two can read the pillar files anyway.
+fn is_own_user_or_root() -> bool {
+    static OWN_UID: LazyLock<u32> = LazyLock::new(|| rustix::process::geteuid().as_raw());
+    let uid = Connection::with_current(|connection| connection.peer.uid).flatten();
+    uid == Some(0) || uid == Some(*OWN_UID)
 }
 
 fn bearer_token(headers: &HeaderMap) -> Option<&[u8]> {

@@ -45,5 +45,5 @@ impl Refusals {
 }
 
 fn peer() -> Option<IpAddr> {
-    Connection::with_current(|connection| connection.peer).flatten()
+    Connection::with_current(|connection| connection.peer.address).flatten()
 }

@@ -10,6 +10,7 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::app::{App, Queue};
 use super::extract::{Id, Parameters};
+use super::grains::problem_of;
 use super::guard::Pass;
 use super::problem::{Code, Problem};
 use crate::fleet::ListError;
@@ -55,7 +56,7 @@ struct Minion {
     responses(
         (status = 200, description = "One page.", body = MinionPage),
         (status = 400, description = "`bad-request`", body = Problem, content_type = "application/problem+json"),
-        (status = 503, description = "`source-unavailable`: this replica is cut off from Valkey", body = Problem, content_type = "application/problem+json"),
+        (status = 503, description = "`source-unavailable`: the configuration or the inventory is broken, or this replica is cut off from Valkey", body = Problem, content_type = "application/problem+json"),
     ),
 )]
 pub async fn list_minions(
@@ -71,6 +72,7 @@ pub async fn list_minions(
     let known = known.map_err(|error| match error {
         ListError::Target(_) => Problem::bad_request(error),
         ListError::CutOff(_) => Problem::new(Code::SourceUnavailable, error),
+        ListError::BrokenFile(cause) => Problem::placed(Code::SourceUnavailable, &cause),
     })?;
     let rest = &known[known.partition_point(|minion| {
         query.after.as_ref().is_some_and(|after| minion.id.as_text().as_str() <= after.as_str())
@@ -95,10 +97,10 @@ pub async fn list_minions(
     responses(
         (status = 204, description = "No report of it is left."),
         (status = 400, description = "`bad-request`", body = Problem, content_type = "application/problem+json"),
-        (status = 503, description = "`source-unavailable`: this replica is cut off from Valkey", body = Problem, content_type = "application/problem+json"),
+        (status = 503, description = "`source-unavailable`: the deletion cannot be stored", body = Problem, content_type = "application/problem+json"),
     ),
 )]
 pub async fn delete_minion(State(app): State<Arc<App>>, Id(id): Id) -> Result<StatusCode, Problem> {
     let forgotten = app.blocking(Queue::Minion(id.clone()), move |fleet| fleet.forget(&id)).await?;
-    forgotten.map(|()| StatusCode::NO_CONTENT).map_err(|cause| Problem::new(Code::SourceUnavailable, cause))
+    forgotten.map(|()| StatusCode::NO_CONTENT).map_err(problem_of)
 }

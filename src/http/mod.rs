@@ -17,7 +17,9 @@ mod listener;
 mod log;
 mod metrics;
 mod minions;
+mod peer;
 mod pillar;
+mod preview;
 mod problem;
 mod reading;
 mod refusal;
@@ -49,7 +51,10 @@ type Routes = OpenApiRouter<Arc<App>>;
 
 /// For the minion in the path, a master or an operator.
 fn own_routes() -> Routes {
-    Routes::new().routes(routes!(pillar::get_pillar)).routes(routes!(grains::get_grains, grains::put_grains))
+    Routes::new()
+        .routes(routes!(pillar::get_pillar))
+        .routes(routes!(grains::get_grains, grains::put_grains))
+        .routes(routes!(preview::post_preview))
 }
 
 fn operator_routes() -> Routes {

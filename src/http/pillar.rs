@@ -16,7 +16,7 @@ use utoipa::IntoParams;
 use super::app::App;
 use super::connections::{Connection, Phase};
 use super::conversation::Later;
-use super::extract::{Id, Parameters, grains_digest};
+use super::extract::{Id, Parameters, flag, grains_digest};
 use super::format::Format;
 use super::guard::{Pass, path_of};
 use super::problem::{Code, Problem};
@@ -45,7 +45,8 @@ pub struct PillarQuery {
     pillarenv: Option<String>,
     /// As in Salt: matters to `__env__` roots, `pillarenv_from_saltenv` and the strategy `none`.
     saltenv: Option<String>,
-    /// Asks the git remotes first, and refuses if one does not answer.
+    /// Asks the git remotes first, and refuses if one does not answer. Also computes volatile inputs anew.
+    #[serde(default, deserialize_with = "flag")]
     verify: Option<bool>,
     /// With `If-None-Match`: holds the 304 back for this many seconds, and answers as soon as the body changes or breaks.
     #[param(minimum = 0, maximum = 300)]
@@ -62,6 +63,8 @@ pub struct PillarQuery {
         PillarQuery,
         ("If-None-Match" = Option<String>, Header, description = "The `ETag` of the copy in hand."),
         ("Grains-Digest" = Option<String>, Header, description = "SHA-256, in hex, of the grains report to compile from. The latest if left out."),
+        ("Minion-Key" = Option<String>, Header, description = "From a master: SHA-256, in hex, of the minion's public key without its white space. Reports that came under another key are not used."),
+        ("Cache-Control" = Option<String>, Header, description = "`no-cache` computes volatile inputs anew, despite `volatile_ttl`."),
     ),
     responses(
         (status = 200, description = "The pillar, or the value at `key`.",
@@ -84,18 +87,9 @@ pub async fn get_pillar(
     Parameters(query): Parameters<PillarQuery>,
     headers: HeaderMap,
 ) -> Result<Response, Problem> {
-    delimiter(query.delimiter.as_deref())?;
     let wait = Some(query.wait.unwrap_or(0.0)).filter(|seconds| (0.0..=MAX_WAIT_SECONDS).contains(seconds));
     let wait = wait.ok_or_else(|| Problem::bad_request("`wait` is out of range; give 0 to 300 seconds"))?;
-    let environments = Environments::new(query.pillarenv.as_deref(), query.saltenv.as_deref())
-        .map_err(Problem::bad_request)?;
-    let request = Request {
-        environments,
-        digest: grains_digest(&headers)?,
-        verifies: query.verify == Some(true),
-        ..Request::latest(id)
-    };
-    pass.check_environments(&app, &request)?;
+    let request = checked_request(&app, &pass, id, &query, &headers)?;
     if wait > 0.0 && headers.contains_key(IF_NONE_MATCH) {
         let read = Read { app, request, query, headers: copy_of_those_read(&headers) };
         let patience = Duration::from_secs_f64(wait);
@@ -106,6 +100,35 @@ pub async fn get_pillar(
     Ok(Read { app, request, query, headers }.now(pass).await?.0)
 }
 
+/// What the query and the headers ask for, if the caller may ask that.
+pub(super) fn checked_request(
+    app: &App,
+    pass: &Pass,
+    id: MinionId,
+    query: &PillarQuery,
+    headers: &HeaderMap,
+) -> Result<Request, Problem> {
+    delimiter(query.delimiter.as_deref())?;
+    let environments = Environments::new(query.pillarenv.as_deref(), query.saltenv.as_deref())
+        .map_err(Problem::bad_request)?;
+    let verifies = query.verify == Some(true);
+    let request = Request {
+        environments,
+        digest: grains_digest(headers)?,
+        key_at_master: pass.key_at_master(headers)?,
+        verifies,
+        recomputes: verifies || says_no_cache(headers),
+        ..Request::latest(id)
+    };
+    pass.check_environments(app, &request)?;
+    Ok(request)
+}
+
+fn says_no_cache(headers: &HeaderMap) -> bool {
+    let lists = headers.get_all(CACHE_CONTROL).iter().flat_map(HeaderValue::to_str);
+    lists.flat_map(|list| list.split(',')).any(|directive| directive.trim().eq_ignore_ascii_case("no-cache"))
+}
+
 /// What the guard and a read look at, in memory of its own.
 fn copy_of_those_read(headers: &HeaderMap) -> HeaderMap {
     let read = headers.iter().filter(|(name, _)| [ACCEPT, AUTHORIZATION, HOST, IF_NONE_MATCH].contains(name));
@@ -113,11 +136,11 @@ fn copy_of_those_read(headers: &HeaderMap) -> HeaderMap {
         .collect()
 }
 
-struct Read {
-    app: Arc<App>,
-    request: Request,
-    query: PillarQuery,
-    headers: HeaderMap,
+pub(super) struct Read {
+    pub app: Arc<App>,
+    pub request: Request,
+    pub query: PillarQuery,
+    pub headers: HeaderMap,
 }
 
 impl Read {
@@ -150,7 +173,7 @@ impl Read {
         }
     }
 
-    async fn now(&self, mut pass: Pass) -> Result<(Response, Reading), Problem> {
+    pub async fn now(&self, mut pass: Pass) -> Result<(Response, Reading), Problem> {
         let Self { app, request, query, headers } = self;
         let reading = app.read(request, pass.unchanged.take()).await?;
         let secrets = &pass.credentials.secrets;

@@ -13,7 +13,7 @@ pub fn explain(refusal: &Refusal, id: &MinionId, headers: &HeaderMap, access: &A
     let token = if access.needs_tokens() { r#"-H "Authorization: Bearer $TOKEN" "# } else { "" };
     let report = || {
         format!(
-            "report them with: salt-call --local --out=json grains.items | jq .local | curl {token}-X PUT --data-binary @- {}",
+            "report them with: salt-call --local --out=json grains.items | curl {token}-X PUT --data-binary @- {}",
             grains_url(id, headers, access)
         )
     };

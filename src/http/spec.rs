@@ -22,7 +22,7 @@ pub fn openapi() -> OpenApi {
         .merge_from(guarded(operator_routes(), "an operator"))
         .merge_from(public_routes().into_openapi());
     let scheme = HttpBuilder::new().scheme(HttpAuthScheme::Bearer).bearer_format("JWT").description(Some(
-        "From `pillard token`, or signed by a minion with its Salt key. Not needed while authentication is off.",
+        "From `pillard token`, or signed by a minion with its Salt key. Not needed on a server without tokens, which lets in its own user and root.",
     ));
     document
         .components

@@ -11,8 +11,8 @@ pub struct Grains {
     /// From the inventory. These win, key by key.
     pub declared: Option<Row>,
     pub reported: Option<Arc<Map>>,
-    /// There may be a report that this replica cannot get, so having none says nothing.
-    pub may_have_reported: bool,
+    /// The inventory cannot be read. It may declare any grain, so none is known.
+    pub lacks_inventory: bool,
     pub policy: Arc<ServiceConfig>,
 }
 
@@ -22,12 +22,15 @@ pub struct Unknown;
 impl Grains {
     /// Of a minion that has not reported.
     pub fn declared_only(id: Text, declared: Option<Row>, policy: Arc<ServiceConfig>) -> Self {
-        Self { id, declared, reported: None, may_have_reported: false, policy }
+        Self { id, declared, reported: None, lacks_inventory: false, policy }
     }
 
     pub fn get(&self, name: &str) -> Result<Option<Value>, Unknown> {
         if name == "id" {
             return Ok(Some(Value::Str(self.id.clone())));
+        }
+        if self.lacks_inventory {
+            return Err(Unknown);
         }
         match self.declared(name).or_else(|| self.reported(name)) {
             None if !self.is_complete() && !self.is_trusted(name) => Err(Unknown),
@@ -48,8 +51,7 @@ impl Grains {
     }
 
     pub fn is_complete(&self) -> bool {
-        self.reported.is_some()
-            || self.policy.inventory_complete && self.declared.is_some() && !self.may_have_reported
+        self.reported.is_some() || self.policy.inventory_complete && self.declared.is_some()
     }
 
     /// Whether the grain is the minion's own word and could add lines, such as an `include`, to a file.

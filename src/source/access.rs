@@ -26,6 +26,10 @@ impl AccessFiles {
         )
     }
 
+    pub fn is_absent(&self, path: &Path) -> bool {
+        self.0.iter().any(|(known, found)| known == path && matches!(found, Ok(None)))
+    }
+
     /// `key` is the one that names the path.
     pub fn get(&self, path: &Path, key: &str) -> Result<Arc<File>, Diagnostic> {
         let found = self.0.iter().find(|(known, _)| known == path).map_or(Ok(None), |(_, file)| file.clone());

@@ -44,7 +44,7 @@ pub struct Assembler {
 type Inputs = HashMap<Subject, Arc<Tree>>;
 
 impl Assembler {
-    /// Fails if the configuration or the inventory is broken, since there is no last good one yet.
+    /// Fails if the configuration or the inventory is broken.
     pub fn start(
         site: Site,
         vigilance: Vigilance,
@@ -55,6 +55,7 @@ impl Assembler {
         let (config, config_inputs) = once_settled(&mut mirror, |disk| Config::load(&site, disk))?;
         let config = Arc::new(config);
         let mut service = config.service(&site, |name| std::env::var(name).ok())?;
+        service.access.follow_the_masters_keys(&config);
         adjust(&mut service);
         let inventory = match &service.inventory {
             Some(path) => Inventory::parse(&once_settled(&mut mirror, |disk| disk.inventory_file(path))?.0)?,
@@ -71,6 +72,8 @@ impl Assembler {
             plugins: Arc::default(),
             access_files: Arc::default(),
             on_demand: Default::default(),
+            config_error: None,
+            inventory_error: None,
             rejected: Vec::new(),
             revision: OnceLock::new(),
         };
@@ -144,17 +147,17 @@ impl Assembler {
 
         let mut rejected = Vec::from_iter(self.config_error.clone());
         if config.differs_in_own_keys(&self.first_config) {
-            rejected.extend(config.service(&self.site, |_| None).err());
+            rejected.extend(config.service(&self.site, |name| std::env::var(name).ok()).err());
             rejected.push(Diagnostic::new(
                 "the `pillard:` section was edited, and is read only at start; restart pillard to apply it",
             ));
         }
-        let parsed = inventory_file.map(|file| self.current_inventory(&*file?)).transpose();
-        let inventory = parsed
-            .map_err(|error| rejected.push(error))
-            .ok()
-            .flatten()
-            .unwrap_or_else(|| self.snapshot.inventory.clone());
+        let (inventory, inventory_error) = match inventory_file.map(|file| self.current_inventory(&*file?)) {
+            Some(Ok(inventory)) => (inventory, None),
+            Some(Err(error)) if self.snapshot.inventory_error.is_none() => (Arc::default(), Some(error)),
+            unchanged => (self.snapshot.inventory.clone(), unchanged.and_then(Result::err)),
+        };
+        rejected.extend(inventory_error.clone());
 
         if let Some(path) = self.service.inventory.clone() {
             self.mirror.drop_bytes_of(&Subject { path, extent: Extent::File }, inventory.fingerprint);
@@ -177,6 +180,8 @@ impl Assembler {
                 plugins,
                 access_files,
                 on_demand: self.mirror.on_demand().clone().into(),
+                config_error: self.config_error.clone(),
+                inventory_error,
                 rejected,
                 revision: OnceLock::new(),
             });
@@ -291,7 +296,7 @@ impl RecordingDisk<'_> {
     }
 
     fn access_files(&mut self, access: &Access) -> AccessFiles {
-        access.minion_keys.iter().for_each(|folder| _ = self.tree(folder, Extent::Activity));
+        access.accepted_keys.iter().for_each(|folder| _ = self.tree(folder, Extent::Activity));
         AccessFiles::read(access, |path| self.tree(path, Extent::File))
     }
 

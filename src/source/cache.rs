@@ -1,7 +1,7 @@
 //! Private folders and files, such as those below `cache_dir`.
 
 use std::fs::{self, DirBuilder};
-use std::io::{self, Write};
+use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
 
@@ -23,4 +23,17 @@ pub fn replace_file(path: &Path, bytes: &[u8]) -> io::Result<()> {
     file.as_file().sync_all()?;
     file.persist(path)?;
     fs::File::open(folder)?.sync_all()
+}
+
+/// Makes sure that the file is gone, on the disk too. One that was never there is no error.
+pub fn remove_file(path: &Path) -> io::Result<()> {
+    // A read-only file system refuses even to delete what does not exist, so look first.
+    match fs::symlink_metadata(path) {
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => return Ok(()),
+        found => found?,
+    };
+    make_way_for_file(path)?;
+    fs::remove_file(path)
+        .or_else(|error| if error.kind() == ErrorKind::NotFound { Ok(()) } else { Err(error) })?;
+    fs::File::open(path.parent().unwrap_or(path))?.sync_all()
 }

@@ -91,6 +91,8 @@ impl Snapshot {
             plugins: self.plugins.clone(),
             access_files: self.access_files.clone(),
             on_demand: Default::default(),
+            config_error: self.config_error.clone(),
+            inventory_error: self.inventory_error.clone(),
             rejected: self.rejected.clone(),
             revision: OnceLock::new(),
         }

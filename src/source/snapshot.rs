@@ -32,7 +32,12 @@ pub struct Snapshot {
     pub access_files: Arc<AccessFiles>,
     /// What templates and external pillars have read by path. It grows, and nothing in it changes.
     pub(super) on_demand: RwLock<OnDemand>,
-    /// Why the configuration or inventory on disk is not the one in force.
+    /// Why the configuration on disk cannot be used. `config` is then the last good one, which says what to
+    /// go on watching and must not be used for an answer.
+    pub config_error: Option<Diagnostic>,
+    /// Why the inventory on disk cannot be used. `inventory` is then empty, and no minion's grains are known.
+    pub inventory_error: Option<Diagnostic>,
+    /// Those two errors, and edits that count only after a restart.
     pub rejected: Vec<Diagnostic>,
     pub(super) revision: OnceLock<Fingerprint>,
 }
@@ -72,6 +77,11 @@ impl Snapshot {
                 .collect();
             Fingerprint::of((Exactly(&options), self.inventory.fingerprint, trees, tips))
         })
+    }
+
+    /// What is wrong with the configuration and the inventory.
+    pub fn site_errors(&self) -> impl Iterator<Item = &Diagnostic> {
+        self.config_error.iter().chain(&self.inventory_error)
     }
 
     pub fn roots_of(&self, env: &str) -> &[Root] {

@@ -2,7 +2,8 @@
 
 use serde_json::json;
 
-use crate::support::{CONFIG, Run, Server, Site, TOP, assert_mentions};
+use crate::events::follow;
+use crate::support::{CONFIG, Run, SECRET, Server, Site, TOP, assert_mentions};
 
 #[test]
 fn drop_ins_includes_and_root_globs_are_followed_as_they_appear() {
@@ -21,28 +22,96 @@ fn drop_ins_includes_and_root_globs_are_followed_as_they_appear() {
     assert_eq!(colour(), "green");
 }
 
-#[test]
-fn a_broken_edit_is_reported_and_the_last_good_version_stays() {
-    let own_keys = "pillard: {inventory: inventory.yaml}";
-    let site = Site::with_sls("os: {{ grains.os }}").configure(own_keys);
-    site.write("inventory.yaml", "web1: {os: Debian}");
-    let server = site.serve();
-    site.write("master.yaml", "# roots\npillar_roots: 7\n");
-    site.write("inventory.yaml", "web1: {os: Rocky}\nweb1: {}\n");
-    assert_eq!(server.pillar("web1").json(), json!({"os": "Debian"}));
-    let warnings = server.status()["warnings"].clone();
-    let places: Vec<_> = warnings
-        .as_array()
-        .unwrap()
-        .iter()
-        .map(|warning| json!([warning["file"], warning["line"]]))
-        .collect();
-    assert_eq!(places, [json!([site.path("inventory.yaml"), 2]), json!([site.path("master.yaml"), 2])]);
+/// `db1` gets its password by a declared role. The pillar of `plain` reads no grain.
+fn site_with_roles() -> Site {
+    Site::new(&[
+        ("pillar/top.sls", "base: {plain: [plain], 'db* and G@role:db': [db]}"),
+        ("pillar/plain.sls", "a: 1"),
+        ("pillar/db.sls", "password: marker"),
+        ("inventory.yaml", "db1: {role: db}"),
+    ])
+    .configure("pillard: {inventory: inventory.yaml, trusted_grains: [role]}")
+}
 
-    site.write("inventory.yaml", "web1: {os: Rocky}");
-    site.write("master.yaml", format!("{CONFIG}{own_keys}"));
-    assert_eq!(server.pillar("web1").json(), json!({"os": "Rocky"}));
-    assert_eq!(server.status()["warnings"], json!([]));
+#[test]
+fn a_broken_inventory_refuses_the_reads_that_need_a_grain() {
+    let site = site_with_roles();
+    let server = site.serve();
+    server.report("db1", "{}");
+    let waiting = server.wait("", "/minions/db1/pillar?");
+    server.await_waiters("", 1);
+    site.write("inventory.yaml", "db1: {role: web}\ndb1: {}\n");
+    for reply in [server.pillar("db1"), server.get("/minions/db1/grains"), waiting.answer()] {
+        let problem = reply.problem(422, "compile-failed");
+        assert_eq!((&problem["file"], &problem["line"]), (&json!(site.path("inventory.yaml")), &json!(2)));
+    }
+    assert_eq!(server.pillar("plain").json(), json!({"a": 1}));
+    assert_eq!(server.status()["failing"][0]["id"], "db1");
+
+    site.write("inventory.yaml", "db1: Minion did not return. [Not connected]");
+    for _ in 0..2 {
+        assert_mentions(
+            &server.pillar("db1").problem(422, "compile-failed").to_string(),
+            &["did not return"],
+        );
+    }
+
+    let losses: [&dyn Fn(); 2] = [&|| site.write("inventory.yaml", ""), &|| site.remove("inventory.yaml")];
+    for lose in losses {
+        site.write("inventory.yaml", "db1: {role: db}");
+        assert_eq!(server.pillar("db1").json(), json!({"password": "marker"}));
+        lose();
+        for path in ["/minions/db1/pillar", "/minions"] {
+            assert_eq!(
+                server.get(path).problem(503, "source-unavailable")["file"],
+                json!(site.path("inventory.yaml"))
+            );
+        }
+    }
+    site.write("inventory.yaml", "db1: {role: web}");
+    assert_eq!((server.pillar("db1").json(), &server.status()["warnings"]), (json!({}), &json!([])));
+}
+
+#[test]
+fn a_broken_configuration_refuses_every_read() {
+    let site = Site::with_sls("a: 1").configure("pillard: {inventory: inventory.yaml}");
+    site.write("inventory.yaml", "web1: {}");
+    let server = site.serve();
+    let mut events = follow(&server, "");
+    for (name, good) in [("master.yaml", site.read("master.yaml")), ("master.d/roots.conf", String::new())] {
+        let waiting = server.wait("", "/minions/web1/pillar?");
+        server.await_waiters("", 1);
+        site.write(name, "# roots\npillar_roots: 7\n");
+        for reply in [server.pillar("web1"), waiting.answer()] {
+            let problem = reply.problem(422, "compile-failed");
+            assert_eq!((&problem["file"], &problem["line"]), (&json!(site.path(name)), &json!(2)));
+        }
+        assert_eq!(events.next(), Some(("changed".into(), json!({"id": "web1"}))));
+        assert_eq!(server.status()["failing"][0]["file"], json!(site.path(name)));
+        site.write(name, good);
+        assert_eq!(server.pillar("web1").json(), json!({"a": 1}));
+        assert_eq!(events.next(), Some(("changed".into(), json!({"id": "web1"}))));
+    }
+    site.remove("master.yaml");
+    assert_mentions(&server.pillar("web1").problem(503, "source-unavailable").to_string(), &["master.yaml"]);
+}
+
+#[test]
+fn the_own_sections_of_all_files_are_joined_key_by_key() {
+    let site =
+        Site::with_sls("a: 1").configure(&format!("include: extra.yaml\npillard:\n  token_secret: {SECRET}"));
+    site.write("master.d/hooks.conf", "pillard: {webhook_secret: hook}");
+    site.write("extra.yaml", "pillard:\n");
+    let server = site.serve();
+    server.pillar("web1").problem(401, "unauthenticated");
+    assert_eq!(server.request("POST", "/hooks/gitlab", &[("x-gitlab-token", "hook")], b"{}").status, 202);
+
+    site.write("extra.yaml", "pillard: {webhook_secret: hook}");
+    assert_eq!(site.compile(&["web1"]).json(), json!({"a": 1}));
+    site.write("extra.yaml", "pillard:\n  token_secret: marker");
+    let run = Run::of(&mut site.serving());
+    run.refuses_with(&["extra.yaml:2", "`token_secret`", "master.yaml:4"]);
+    assert!(!run.stderr.contains("marker") && !run.stderr.contains(SECRET));
 }
 
 #[test]

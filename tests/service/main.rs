@@ -28,5 +28,6 @@ mod schema;
 mod stopping;
 mod support;
 mod unprivileged;
+mod upgrade;
 mod volatile;
 mod waiting;

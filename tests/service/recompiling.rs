@@ -95,7 +95,7 @@ fn a_grain_or_an_option_concerns_only_those_that_read_it() {
     assert_eq!(watched.after_writing("inventory.yaml", &INVENTORY.replace("Rocky", "Alma")), ["web2"]);
     assert_eq!(watched.after_writing("master.yaml", &format!("{CONFIG}{OWN_KEYS}log_level: debug")), NOBODY);
     assert_eq!(watched.after_writing("master.d/web.conf", "web_port: 8080"), ["web1", "web2"]);
-    watched.fleet.report(&"db1".parse().unwrap(), br#"{"uptime": 5}"#).unwrap();
+    watched.fleet.report(&"db1".parse().unwrap(), br#"{"uptime": 5}"#, Default::default()).unwrap();
     assert_eq!(watched.recompiled(), NOBODY);
 }
 

@@ -233,3 +233,34 @@ fn the_openapi_document_in_the_repository_is_the_one_served() {
         "openapi/pillard.json is out of date; run `UPDATE_OPENAPI=1 cargo test openapi`"
     );
 }
+
+#[test]
+fn a_trailing_slash_and_the_usual_spellings_of_a_flag_are_taken() {
+    let site = Site::with_sls("a: 1");
+    let server = site.serve();
+    for tail in ["/?key=a", "?key=a&verify=1", "?key=a&verify=0", "/?verify=True&key=a", "?verify&key=a"] {
+        assert_eq!(server.get(&format!("/minions/web1/pillar{tail}")).json(), 1, "{tail}");
+    }
+    server.get("/minions/web1/pillar?verify=maybe").problem(400, "bad-request");
+    assert_eq!(server.request("PUT", "/minions/web1/grains/", &[], b"{}").status, 204);
+    assert_eq!(server.get("/minions/").json()["total"], 1);
+    assert_eq!(["/status/", "/healthz/", "/ui/"].map(|path| server.get(path).status), [200; 3]);
+}
+
+#[test]
+fn verify_and_no_cache_get_past_volatile_ttl() {
+    let site =
+        Site::with_sls("n: {{ salt['cmd.run']('cat @ROOT@/n') }}").configure("pillard: {volatile_ttl: 1h}");
+    site.write("n", "0");
+    let server = site.serve();
+    let read = |query: &str, headers: &[(&str, &str)]| {
+        server.request("GET", &format!("/minions/web1/pillar?key=n&{query}"), headers, b"").json()
+    };
+    assert_eq!(read("", &[]), 0);
+    for (n, (query, headers)) in
+        (1..).zip([("verify=1", &[][..]), ("", &[("cache-control", "max-age=0, No-Cache")])])
+    {
+        site.write("n", n.to_string());
+        assert_eq!([read("", &[]), read(query, headers), read("", &[])], [n - 1, n, n]);
+    }
+}

@@ -43,6 +43,7 @@ macro_rules! hook_route {
                 (status = 401, description = "`unauthenticated`", body = Problem, content_type = "application/problem+json"),
                 (status = 403, description = "`forbidden`: there is no `webhook_secret`", body = Problem, content_type = "application/problem+json"),
                 (status = 413, description = "`too-large`", body = Problem, content_type = "application/problem+json"),
+                (status = 503, description = "`source-unavailable`: the push cannot be stored, or shared with the other replicas", body = Problem, content_type = "application/problem+json"),
             ),
         )]
         pub async fn $name(State(app): State<Arc<App>>, request: Request) -> Answer {
@@ -98,17 +99,15 @@ fn announce(fleet: &Fleet, forge: Forge, headers: &HeaderMap, body: &[u8]) -> An
     let payload = Payload::parse(&json, headers).ok_or_else(|| {
         Problem::bad_request("the body is not a forge's JSON; set the hook's content type to JSON")
     })?;
-    let matched = fleet.announce(&payload.urls, &payload.pushes);
+    let matched = fleet
+        .announce(&payload.urls, &payload.pushes)
+        .map_err(|error| Problem::new(Code::SourceUnavailable, error))?;
     let detail = match (payload.urls.first(), matched.is_empty(), payload.pushes.is_empty()) {
         (None, ..) => "this event names no repository, so nothing is fetched".into(),
         (Some(url), true, _) => {
             format!("NO REMOTE MATCHES {url}; its host and path must be those of a remote in `ext_pillar`")
         }
         (_, false, true) => "this event is not a push, so nothing is fetched".into(),
-        (_, false, false) if fleet.cluster().is_some_and(|cluster| cluster.failure().is_some()) => {
-            "reads from this replica have this push; the others hear of it once Valkey is back, or by polling"
-                .into()
-        }
         (_, false, false) => "every read from now on has this push".into(),
     };
     let refs =

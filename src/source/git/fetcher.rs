@@ -87,7 +87,7 @@ fn publish(
         );
     }
     if had_debts {
-        remote.store.note_awaited(state.debts.awaited());
+        _ = remote.store.note_awaited(state.debts.awaited());
     }
     remote.changed.notify_all();
     remote.fetch_signal.iter().for_each(|signal| _ = rustix::io::write(signal, &1u64.to_ne_bytes()));

@@ -74,28 +74,28 @@ pub struct Wait<'a> {
 }
 
 impl Remote {
-    /// Marks the remote as behind. Reads of that ref wait from now on.
-    pub fn announce(&self, push: Push) {
+    /// Marks the remote as behind. Reads of that ref wait from now on. Fails if a restart would forget that.
+    pub fn announce(&self, push: Push) -> Result<(), String> {
         let push = if self.endpoint.refspecs.iter().all(|refspec| keeps_names(refspec)) {
             push
         } else {
             Push::default()
         };
         let mut state = self.state.lock();
-        let is_news = state.debts.awaited().all(|name| name != push.full_name);
         let ticket = self.take_ticket(&mut state);
         state.debts.add(push, ticket);
-        if is_news {
-            self.store.note_awaited(state.debts.awaited());
-        }
+        self.store.note_awaited(state.debts.awaited())
     }
 
     /// Announces what `news` gives for the last mark heard: a later mark, and the pushes up to it.
     pub fn hear(&self, news: impl FnOnce(&str) -> Option<(String, Vec<Push>)>) {
         let mut heard = self.heard.lock();
         if let Some((mark, pushes)) = news(&heard) {
-            pushes.into_iter().for_each(|push| self.announce(push));
-            self.store.note_heard(&mark);
+            let unstored = pushes.into_iter().filter_map(|push| self.announce(push).err()).count();
+            // With the earlier mark on the disk, a restart hears of these pushes from Valkey again.
+            if unstored == 0 {
+                self.store.note_heard(&mark);
+            }
             *heard = mark;
         }
     }
@@ -151,7 +151,7 @@ impl Remote {
     pub fn checkout(&self, fetched: &Fetched, part: &Part) -> Result<Option<Arc<Checkout>>, String> {
         fetched.checkout(|| self.store.mirror(), &self.endpoint.url, part).inspect_err(|_| {
             self.state.lock().is_damaged = true;
-            self.announce(Push { full_name: format!("refs/heads/{}", part.branch), ..Push::default() });
+            _ = self.announce(Push { full_name: format!("refs/heads/{}", part.branch), ..Push::default() });
         })
     }
 

@@ -94,13 +94,18 @@ impl Store {
     }
 
     /// Keeps the names of the refs that reads wait for, so that a restart does not forget a push.
-    pub fn note_awaited<'a>(&self, full_names: impl Iterator<Item = &'a str>) {
-        let (path, lines) = (
-            self.folder.join("awaited"),
-            full_names.map(|name| format!("{name}\n")).collect::<BTreeSet<_>>(),
-        );
-        // Without it, the next start still fetches first, and says so if it cannot.
-        _ = if lines.is_empty() { fs::remove_file(path) } else { fs::write(path, String::from_iter(lines)) };
+    pub fn note_awaited<'a>(&self, full_names: impl Iterator<Item = &'a str>) -> Result<(), String> {
+        let path = self.folder.join("awaited");
+        let lines: BTreeSet<_> = full_names.map(|name| format!("{name}\n")).collect();
+        if lines.is_empty() {
+            // A file that stays only makes the next start fetch before it answers.
+            _ = fs::remove_file(path);
+            return Ok(());
+        }
+        // A full disk still lets the stamp be deleted, and a start does not use a mirror that has none.
+        fs::write(path, String::from_iter(lines))
+            .or_else(|_| cache::remove_file(&self.mirror().join("fetched")))
+            .map_err(|error| self.cannot_write(&error))
     }
 
     pub fn awaited(&self) -> Vec<String> {

@@ -29,7 +29,7 @@ fn an_accepted_key_opens_its_own_pillar_until_salt_key_deletes_it() {
     let user = Run::of(Command::new("id").arg("-un")).stdout;
     site.write_rooted("salt/master", &format!("root_dir: '@ROOT@'\npki_dir: '@ROOT@/pki'\nuser: {user}"));
     for id in ["web1", "web2"] {
-        salt_key(&site, &["--gen-keys", id, "--gen-keys-dir", "."]);
+        salt_key(&site, &["--gen-keys", id, "--gen-keys-dir", site.path("").to_str().unwrap()]);
         site.write(&format!("pki/minions_pre/{id}"), site.read(&format!("{id}.pub")));
     }
     salt_key(&site, &["--accept", "web1"]);

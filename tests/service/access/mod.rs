@@ -1,6 +1,7 @@
 //! Who may read what.
 
 mod minion_keys;
+mod own_user;
 mod own_words;
 mod privacy;
 mod routes;

@@ -175,5 +175,6 @@ fn a_message_that_is_written_out_is_shown_and_compile_shows_the_rest() {
 fn templates_do_not_see_the_salt_extensions_token() {
     let site = Site::with_sls("a: {{ opts.get('pillard_client') | json }}")
         .configure("pillar_opts: true\npillard_client: {url: x, token: marker}");
-    assert!(!site.compile(&["web1"]).json().to_string().contains("marker"));
+    site.write("grains.json", "{}");
+    assert!(!site.compile(&["--grains", "grains.json", "web1"]).json().to_string().contains("marker"));
 }

@@ -22,6 +22,7 @@ fn each_route_admits_whom_the_table_says_and_nobody_else() {
         ("GET /minions/{id}/pillar", own),
         ("GET /minions/{id}/grains", own),
         ("PUT /minions/{id}/grains", own),
+        ("POST /minions/{id}/preview", own),
         ("DELETE /minions/{id}", operator),
         ("GET /minions", operator),
         ("GET /minions/{id}/explain", operator),
@@ -42,7 +43,7 @@ fn each_route_admits_whom_the_table_says_and_nobody_else() {
             let &(_, least) = table.iter().find(|(listed, _)| *listed == route).expect(&route);
             assert_eq!(operation["security"].is_array(), least != anyone, "{route}");
             for (rank, token) in callers.iter().enumerate() {
-                let body = if method == "put" { &b"{}"[..] } else { b"" };
+                let body = if ["put", "post"].contains(&method.as_str()) { &b"{}"[..] } else { b"" };
                 let is_endless = path == "/events" && rank >= least;
                 let reply = server.request(
                     &if is_endless { "HEAD".into() } else { method.to_uppercase() },
@@ -60,7 +61,7 @@ fn each_route_admits_whom_the_table_says_and_nobody_else() {
             }
         }
     }
-    for path in ["/metrics/x", "/", "/minions/web1/pillar/", "//status", "/ui/x"] {
+    for path in ["/metrics/x", "/", "/minions/web1/pillar//", "//status", "/ui/x"] {
         assert_eq!(server.get(path).header("www-authenticate"), r#"Bearer realm="pillard""#);
         server.get_as(&callers[own], path).problem(403, "forbidden");
         server.get_as(&callers[operator], path).problem(404, "no-such-route");
@@ -98,8 +99,8 @@ fn an_etag_cannot_test_a_guess_without_the_secret() {
         })
     };
     let keyed = tags(&format!("token_secret: {SECRET}"));
-    assert_eq!(keyed, tags(&format!("token_secret: [{SECRET}, older]")));
-    for other in [tags(""), tags("token_secret: another")] {
+    assert_eq!(keyed, tags(&format!("token_secret: [{SECRET}, older-{SECRET}]")));
+    for other in [tags(""), tags(&format!("token_secret: another-{SECRET}"))] {
         assert!(other[0] != keyed[0] && other[1] != keyed[1]);
     }
 }
@@ -127,17 +128,20 @@ fn serve_on_all_addresses(site: &Site) -> std::process::Command {
 }
 
 #[test]
-fn listening_beyond_loopback_needs_authentication_or_an_outright_none() {
+fn listening_beyond_loopback_needs_authentication_and_tls_or_an_outright_none() {
     Run::of(&mut serve_on_all_addresses(&site(""))).refuses_with(&["token_secret", "auth: none"]);
-    for (own_keys, status, warning) in [("auth: none", 200, "anyone"), ("token_secret: x", 401, "in clear")] {
-        let site = site(own_keys);
+    Run::of(&mut serve_on_all_addresses(&site_with_secret())).refuses_with(&["tls_cert", "tls: none"]);
+    for (own_keys, status) in
+        [("auth: none".into(), 200), (format!("token_secret: {SECRET}, tls: none"), 401)]
+    {
+        let site = site(&own_keys);
         let mut server = Server::start(&mut serve_on_all_addresses(&site));
         server.address = server.address.replace("0.0.0.0", "127.0.0.1");
         assert_eq!(
             server.request("GET", "/minions/web1/pillar", &[("host", "192.0.2.7:8476")], b"").status,
             status
         );
-        assert_mentions(&server.log(), &[warning]);
+        assert_eq!(server.log().contains("lets anyone"), status == 200);
     }
 }
 
@@ -151,12 +155,17 @@ fn a_mistake_never_switches_authentication_off() {
         ("token_secret: x, auth: none", "remove one"),
         ("token_secret_file: absent", "no such file"),
         ("token_secret_file: empty", "no secret in it"),
-        ("token_secret: x, revoked_tokens: absent", "no such file"),
+        ("token_secret: short", "fewer than 32"),
+        ("token_secret_file: comment", "no secret in it"),
+        ("minion_keys: pillar, revoked_tokens: absent", "no such file"),
+        ("tls: off", "can only be `none`"),
+        ("tls: none, tls_cert: empty, tls_key: empty", "remove one"),
         ("minion_keys: absent", "cannot be read"),
         ("tls_cert: empty", "`tls_key`"),
     ] {
         let site = site(own_keys);
         site.write("empty", "\n");
+        site.write("comment", "# Managed by Salt, and longer than 32 characters\n");
         Run::of(&mut serve_on_all_addresses(&site)).refuses_with(&[words]);
     }
     Run::of(serve_on_all_addresses(&site("")).env("PILLARD_TOKEN_SECRET", "")).refuses_with(&["is empty"]);

@@ -1,6 +1,7 @@
 //! When git misbehaves, reads are fresh or refused or say that they may not be, and it all heals.
 
 use std::fs;
+use std::time::{Duration, SystemTime};
 
 use serde_json::json;
 
@@ -159,8 +160,43 @@ fn a_full_disk_refuses_an_announced_push_until_there_is_room() {
         &server.pillar("web1").problem(503, "source-unavailable").to_string(),
         &["free some space", "cache_dir"],
     );
+    let restarted = forge.site.serve();
+    restarted.pillar("web1").problem(503, "source-unavailable");
     forge.site.remove("cache/filler");
+    assert_eq!([read(&server, ""), read(&restarted, "")], [1, 1]);
+}
+
+#[test]
+fn a_hook_that_a_restart_would_forget_is_not_acknowledged() {
+    if !is_root() {
+        return;
+    }
+    let forge = Forge::new();
+    let server = forge.site.serve();
+    assert_eq!(read(&server, ""), 0);
+    let read_only = Mounted::read_only(forge.site.path("cache"));
+    let problem =
+        tell(&server, &forge.url(), "master", &forge.push("master", 1)).problem(503, "source-unavailable");
+    assert_mentions(&problem.to_string(), &["cache_dir"]);
+    server.pillar("web1").problem(503, "source-unavailable");
+    drop(read_only);
     assert_eq!(read(&server, ""), 1);
+}
+
+#[test]
+fn by_default_a_mirror_that_cannot_be_fetched_is_served_for_ten_minutes() {
+    let forge = Forge::new();
+    assert_eq!(read(&forge.site.serve(), ""), 0);
+    forge.site.rename("origin.git", "away.git");
+    let stamp = fs::File::open(forge.mirrors()[0].join("fetched")).unwrap();
+    let fetched_minutes_ago =
+        |minutes| stamp.set_modified(SystemTime::now() - Duration::from_mins(minutes)).unwrap();
+    fetched_minutes_ago(8);
+    assert_eq!(read(&forge.site.serve(), ""), 0);
+    fetched_minutes_ago(11);
+    let problem = forge.site.serve().pillar("web1").problem(503, "source-unavailable");
+    assert_mentions(&problem.to_string(), &["git_max_staleness"]);
+    assert_eq!(read(&forge.site.serve_with(&[("PILLARD_GIT_MAX_STALENESS", "never")]), ""), 0);
 }
 
 #[test]

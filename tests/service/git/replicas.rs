@@ -59,10 +59,10 @@ fn without_valkey_each_read_asks_the_remote() {
     let (forge, mut valkey) = (Forge::new(), Valkey::start());
     let [a, b] = replicas(&forge, [valkey.url(), valkey.url()]);
     valkey.signal(Signal::STOP);
-    forge.push_and_tell(&a, &forge.url(), "master", 1);
+    tell(&a, &forge.url(), "master", &forge.push("master", 1)).problem(503, "source-unavailable");
     assert_eq!(read(&b, ""), 1);
     valkey.kill();
-    forge.push_and_tell(&b, &forge.url(), "master", 2);
+    forge.push("master", 2);
     assert_eq!(read(&a, ""), 2);
     forge.site.rename("origin.git", "away.git");
     assert_mentions(
@@ -72,14 +72,14 @@ fn without_valkey_each_read_asks_the_remote() {
 }
 
 #[test]
-fn a_hook_that_a_cut_off_replica_took_is_passed_on_once_it_is_back() {
+fn a_cut_off_replica_refuses_a_hook_but_keeps_it_and_passes_it_on_once_it_is_back() {
     let (forge, valkey) = (Forge::new(), Valkey::start());
     let relay = Relay::to(&valkey);
     let [a, b] = replicas(&forge, [relay.url(), valkey.url()]);
     relay.block();
     let receipt = tell(&a, &forge.url(), "master", &forge.push("master", 1));
     assert_mentions(receipt.text(), &["once Valkey is back"]);
-    assert_eq!((receipt.status, read(&a, ""), a.metric("pillard_unshared_hooks")), (202, 1, 1.0));
+    assert_eq!((receipt.status, read(&a, ""), a.metric("pillard_unshared_hooks")), (503, 1, 1.0));
     relay.open();
     eventually(|| a.metric("pillard_unshared_hooks") == 0.0);
     assert_eq!(read(&b, ""), 1);

@@ -3,7 +3,7 @@
 use rustix::process::Signal;
 
 use super::{grains, read, read_from, report, site};
-use crate::support::{Relay, Server, Valkey, assert_mentions, eventually};
+use crate::support::{Relay, Server, Valkey, ValkeyPair, assert_mentions, eventually};
 
 /// The replica has had the report 1 of `web1`.
 #[track_caller]
@@ -24,7 +24,7 @@ fn assert_lost(server: &Server) {
     server.get("/minions/web1/grains").problem(409, "grains-required");
     // So an agent reports again.
     read_from(server, 1).problem(409, "grains-required");
-    assert_eq!(server.pillar("web2").json()["n"], "none");
+    assert_eq!(server.pillar("db1").json()["n"], "declared");
 }
 
 #[test]
@@ -43,7 +43,8 @@ fn while_valkey_is_dead_only_reads_that_need_the_latest_report_are_refused() {
         }
         let status = replica.status();
         assert_mentions(status["valkey"]["last_error"].as_str().unwrap(), &["refused"]);
-        assert_eq!(status["counts"]["minions_awaiting_grains"], 0);
+        // Only `web2`, which has never reported.
+        assert_eq!(status["counts"]["minions_awaiting_grains"], 1);
     }
     site.write("pillar/main.sls", "n: {{ grains.get('n', 'none') }}\nedited: true");
     assert_eq!(b.pillar("db1").json()["edited"], true);
@@ -160,5 +161,35 @@ fn a_replica_starts_without_valkey_and_joins_once_it_is_there() {
     let server = site.replica("a", &valkey.url());
     server.pillar("web1").problem(503, "source-unavailable");
     valkey.restart();
-    assert_eq!(read(&server), "none");
+    server.pillar("web1").problem(409, "grains-required");
+}
+
+#[test]
+fn after_a_failover_no_replica_reads_from_the_demoted_server() {
+    let (site, mut valkeys) = (site(), ValkeyPair::start());
+    let relay = [Relay::to(&valkeys.primary)];
+    let [a, b] = ["a", "b"].map(|name| site.replica(name, &relay[0].url()));
+    report(&a, 1);
+    assert_eq!(read(&b), 1);
+    valkeys.fail_over(&relay);
+    eventually(|| a.report("web1", &grains(2)).status == 204);
+    eventually(|| b.pillar("web1").status == 200);
+    valkeys.break_the_link();
+    report(&a, 3);
+    assert_eq!(read(&b), 3);
+}
+
+#[test]
+fn under_a_complete_inventory_no_answer_changes_when_valkey_loses_the_reports() {
+    let site = site().configure("pillard: {inventory: inventory.yaml, inventory_complete: true}");
+    let valkey = Valkey::start();
+    let first = site.replica("a", &valkey.url());
+    report(&first, 1);
+    let before = read(&first);
+    assert_eq!(read_from(&first, 1).json(), 1);
+    drop(first);
+    valkey.run(&["FLUSHALL"]);
+    let second = site.replica("b", &valkey.url());
+    assert_eq!(read(&second), before);
+    read_from(&second, 1).problem(409, "grains-required");
 }

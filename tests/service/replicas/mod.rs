@@ -18,7 +18,7 @@ fn site() -> Site {
         ("pillar/main.sls", "secret: marker-value\nn: {{ grains.get('n', 'none') }}"),
         ("inventory.yaml", "{web1: {}, web2: {}, db1: {n: declared}}"),
     ])
-    .configure("pillard: {inventory: inventory.yaml, inventory_complete: true}")
+    .configure("pillard: {inventory: inventory.yaml}")
 }
 
 fn grains(n: u64) -> String {
@@ -112,6 +112,7 @@ fn a_minion_deleted_on_one_replica_is_gone_from_the_other_and_from_valkey() {
 fn waiters_and_followers_hear_of_a_report_to_another_replica() {
     let (site, valkey) = (site(), Valkey::start());
     let [a, b] = ["a", "b"].map(|name| site.replica(name, &valkey.url()));
+    report(&a, 0);
     let (waiting, mut events) = (b.wait("", "/minions/web1/pillar?key=n"), follow(&b, ""));
     b.await_waiters("", 1);
     report(&a, 1);

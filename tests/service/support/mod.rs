@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use serde_json::Value;
 
 pub use self::server::{Reply, Server, bearer, client, exchange};
-pub use self::valkey::{Relay, Valkey};
+pub use self::valkey::{Relay, Valkey, ValkeyPair};
 
 pub const TOP: &str = "base:\n  '*': [main]\n";
 pub const SECRET: &str = "0123456789abcdef0123456789abcdef";
@@ -197,16 +197,30 @@ impl SlowWriter {
     }
 }
 
-/// A small file system in memory, until it is dropped.
+/// A mount, until it is dropped.
 pub struct Mounted(PathBuf);
 
 impl Mounted {
+    /// A small file system in memory.
     pub fn at(path: PathBuf) -> Self {
         fs::create_dir_all(&path).unwrap();
         assert!(
             Command::new("mount")
                 .args(["-t", "tmpfs", "-o", "size=2m", "tmpfs"])
                 .arg(&path)
+                .status()
+                .unwrap()
+                .success()
+        );
+        Self(path)
+    }
+
+    /// Makes a folder read-only, for root too.
+    pub fn read_only(path: PathBuf) -> Self {
+        assert!(
+            Command::new("mount")
+                .args(["--bind", "-o", "ro"])
+                .args([&path, &path])
                 .status()
                 .unwrap()
                 .success()

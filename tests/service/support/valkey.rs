@@ -3,7 +3,7 @@
 use std::io::{Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
 use std::process::{Child, Command, Stdio};
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicU16, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Condvar, Mutex};
 use std::thread;
 
@@ -88,9 +88,44 @@ fn spawn(options: &[String], folder: &tempfile::TempDir) -> Child {
         .expect("tools/test installs Valkey or Redis")
 }
 
+/// A primary and its replica.
+pub struct ValkeyPair {
+    pub primary: Valkey,
+    standby: Valkey,
+}
+
+impl ValkeyPair {
+    pub fn start() -> Self {
+        let options = ["--repl-diskless-sync-delay", "0"];
+        let pair = Self { primary: Valkey::start_with(&options), standby: Valkey::start_with(&options) };
+        pair.standby.run(&["REPLICAOF", "127.0.0.1", &pair.primary.port.to_string()]);
+        pair
+    }
+
+    /// Swaps the roles, and moves the relays' address to the new primary. Open connections stay as they are.
+    pub fn fail_over(&mut self, relays: &[Relay]) {
+        let says =
+            |valkey: &Valkey, text| valkey.query::<String>(&["INFO", "replication"]).unwrap().contains(text);
+        self.standby.run(&["CONFIG", "SET", "masteruser", "", "masterauth", ""]);
+        eventually(|| says(&self.standby, "master_link_status:up") && says(&self.primary, "state=online"));
+        self.primary.run(&["FAILOVER"]);
+        std::mem::swap(&mut self.primary, &mut self.standby);
+        eventually(|| says(&self.primary, "role:master") && says(&self.standby, "master_link_status:up"));
+        relays.iter().for_each(|relay| relay.target.store(self.primary.port, SeqCst));
+    }
+
+    /// From now on the standby misses every write, until the next failover.
+    pub fn break_the_link(&self) {
+        self.standby.run(&["CONFIG", "SET", "masteruser", "nobody", "masterauth", "wrong"]);
+        self.standby.run(&["CLIENT", "KILL", "TYPE", "master"]);
+    }
+}
+
 /// Passes connections on. While it is blocked it holds their bytes back, as a network does.
 pub struct Relay {
     port: u16,
+    /// The port that new connections go to.
+    target: Arc<AtomicU16>,
     gate: Arc<Gate>,
 }
 
@@ -105,12 +140,17 @@ struct Gate {
 
 impl Relay {
     pub fn to(valkey: &Valkey) -> Self {
-        let (listener, target) = (TcpListener::bind("127.0.0.1:0").unwrap(), valkey.port);
-        let relay = Self { port: listener.local_addr().unwrap().port(), gate: Arc::default() };
+        let (listener, target) =
+            (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::new(AtomicU16::new(valkey.port)));
+        let relay = Self {
+            port: listener.local_addr().unwrap().port(),
+            target: target.clone(),
+            gate: Arc::default(),
+        };
         let gate = relay.gate.clone();
         thread::spawn(move || {
             for mut near in listener.incoming().flatten() {
-                let Ok(mut far) = TcpStream::connect(("127.0.0.1", target)) else { continue };
+                let Ok(mut far) = TcpStream::connect(("127.0.0.1", target.load(SeqCst))) else { continue };
                 let (gate, from, to) = (gate.clone(), near.try_clone().unwrap(), far.try_clone().unwrap());
                 thread::spawn(move || {
                     let forward = {

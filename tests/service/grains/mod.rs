@@ -1,13 +1,14 @@
 //! Reported and declared grains.
 
-use std::os::unix::fs::PermissionsExt;
+mod keys;
+mod storing;
 
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
 use crate::support::{Reply, Server, Site, assert_mentions};
 
-fn read_with_digest_of(server: &Server, report: &str) -> Reply {
+fn read_with_digest_of(server: &Server, report: impl AsRef<[u8]>) -> Reply {
     server.request(
         "GET",
         "/minions/web1/pillar",
@@ -104,7 +105,7 @@ fn a_bad_report_is_refused_and_the_last_one_stays() {
     let server = site.serve();
     server.report("web1", "\u{feff}{\"os\": \"Debian\"}\r\n");
     assert_eq!(server.report("web1", "{}").problem(422, "grains-incomplete")["grains"], json!(["os"]));
-    for body in ["[]", "{", "os: Rocky", &"[".repeat(100_000)] {
+    for body in ["[]", "{", " ", "Rocky", &"[".repeat(100_000)] {
         server.report("web1", body).problem(400, "bad-request");
     }
     server.report("web1", &" ".repeat((4 << 20) + 1)).problem(413, "too-large");
@@ -112,43 +113,53 @@ fn a_bad_report_is_refused_and_the_last_one_stays() {
 }
 
 #[test]
-fn reports_outlive_a_restart_until_the_minion_is_deleted() {
-    let site = Site::with_sls("os: {{ grains.os }}");
-    let report = r#"{"os": "Debian"}"#;
-    site.serve().report("web1", report);
-    assert_eq!(site.path("cache").metadata().unwrap().permissions().mode() & 0o777, 0o700);
-    site.write("cache/grains/damaged.json", "{");
-    let server = site.serve();
-    assert_eq!(read_with_digest_of(&server, report).json(), json!({"os": "Debian"}));
-    assert_eq!(server.request("DELETE", "/minions/web1", &[], b"").status, 204);
-    server.pillar("web1").problem(409, "grains-required");
-    site.serve().pillar("web1").problem(409, "grains-required");
+fn a_report_may_be_what_salt_prints() {
+    let site = Site::with_sls("os: {{ grains.get('os', 'guessed') }}");
+    let in_utf16 = |text: &str| format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    for (os, body) in [
+        ("Debian", br#"{"local": {"id": "web1", "os": "Debian"}}"#.to_vec()),
+        ("Rocky", br#"{"web1": {"id": "web1", "os": "Rocky"}}"#.to_vec()),
+        ("Alpine", b"local:\n  id: web1\n  os: Alpine\n".to_vec()),
+        ("Windows", in_utf16("{\"local\": {\"id\": \"web1\", \"os\": \"Windows\"}}\r\n")),
+    ] {
+        assert_eq!(site.serve().request("PUT", "/minions/web1/grains", &[], &body).status, 204);
+        // After a restart, the digest is still that of the bytes that were sent.
+        let server = site.serve();
+        assert_eq!(read_with_digest_of(&server, &body).json(), json!({"os": os}));
+        assert_eq!(server.pillar("web1").json(), json!({"os": os}));
+    }
 }
 
 #[test]
-fn the_cache_folder_can_be_deleted_at_any_time() {
-    let site = Site::with_sls("os: {{ grains.os }}");
+fn a_preview_compiles_from_its_body_and_stores_nothing() {
+    let site = Site::with_sls("role: {{ grains.role }}").configure("pillard: {required_grains: [role]}");
     let server = site.serve();
-    server.report("web1", r#"{"os": "Debian"}"#);
+    let preview = |id: &str, body: &str| {
+        server.request("POST", &format!("/minions/{id}/preview"), &[], body.as_bytes())
+    };
+    server.report("web1", r#"{"role": "web"}"#);
+    for id in ["web1", "unknown"] {
+        assert_eq!(preview(id, r#"{"role": "db"}"#).json(), json!({"role": "db"}));
+    }
+    preview("web1", "{}").problem(422, "grains-incomplete");
+    assert_eq!(server.pillar("web1").json(), json!({"role": "web"}));
+    read_with_digest_of(&server, r#"{"role": "db"}"#).problem(409, "grains-required");
+    assert_eq!(server.get("/minions").json()["total"], 1);
+}
+
+#[test]
+fn under_a_complete_inventory_no_answer_changes_when_the_reports_are_lost() {
+    let site = Site::with_sls("rack: {{ grains.get('rack', 'default') }}")
+        .configure("pillard: {inventory: inventory.yaml, inventory_complete: true}");
+    site.write("inventory.yaml", "web1: {role: web}");
+    let (server, report) = (site.serve(), r#"{"rack": "r7"}"#);
+    assert_eq!(server.report("web1", report).status, 204);
+    let before = server.pillar("web1").json();
+    assert_eq!(read_with_digest_of(&server, report).json(), json!({"rack": "r7"}));
+    assert_mentions(&server.status()["warnings"].to_string(), &["`rack`", "inventory_complete"]);
+    drop(server);
     site.remove("cache");
-    assert_eq!(server.report("web2", r#"{"os": "Rocky"}"#).status, 204);
-    assert_eq!(server.pillar("web1").json(), json!({"os": "Debian"}));
-    assert_eq!(site.serve().pillar("web2").json(), json!({"os": "Rocky"}));
-}
-
-#[test]
-fn stored_grains_of_format_1_are_read() {
-    let site = Site::with_sls("os: {{ grains.os }}");
     let server = site.serve();
-    server.report("web1", "{}");
-    let path = site.path("cache/grains").read_dir().unwrap().next().unwrap().unwrap().path();
-    assert!(path.ends_with("55e158eb6958fbba278dbb7311a8ea37.json"), "{path:?}");
-    std::fs::write(
-        path,
-        r#"{"version":1,"id":"web1","reports":["{\"os\": \"Rocky\"}","{\"os\": \"Debian\"}"]}"#,
-    )
-    .unwrap();
-    let server = site.serve();
-    assert_eq!(server.pillar("web1").json(), json!({"os": "Rocky"}));
-    assert_eq!(read_with_digest_of(&server, r#"{"os": "Debian"}"#).json(), json!({"os": "Debian"}));
+    assert_eq!(server.pillar("web1").json(), before);
+    read_with_digest_of(&server, report).problem(409, "grains-required");
 }
