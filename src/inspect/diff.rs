@@ -42,8 +42,10 @@ pub struct Change {
 }
 
 impl Diff {
-    /// Adds those whom the change breaks in an environment that they have to ask for.
+    /// Adds those whom the change breaks in an environment that they have to ask for, and the grains that it
+    /// would take to tell.
     pub fn add_broken_in(&mut self, env: &str, other: Self) {
+        self.unknown_grains.extend(other.unknown_grains);
         let known: HashSet<_> = self.broken.iter().flatten().map(|(id, _)| id.clone()).collect();
         for mut group in other.broken {
             group.retain(|(id, _)| !known.contains(id));

@@ -48,10 +48,10 @@ fn parse(bytes: &[u8], id: &str, name: &Arc<FileName>, flow_yaml: FlowYaml) -> R
 
 fn without_wrapper(map: Arc<Map>, id: &str) -> Result<Arc<Map>, String> {
     if map.len() > 1 {
-        return if holds_several_minions(&map, id) { Err(SEVERAL_MINIONS.into()) } else { Ok(map) };
+        return check_has_no_wrapper(&map, id).map(|()| map);
     }
     let Some((key, value)) = map.iter().next() else { return Ok(map) };
-    let is_wrapper = key.as_str() == Some(LOCAL) || is_id(key, id);
+    let is_wrapper = is_wrapper(key, id);
     if says_no_return(value) || is_wrapper && is_no_return(value) {
         return Err(NO_RETURN.into());
     }
@@ -67,6 +67,27 @@ fn without_wrapper(map: Arc<Map>, id: &str) -> Result<Arc<Map>, String> {
         )),
         _ => Ok(map),
     }
+}
+
+/// For a mapping with several keys, which Salt never prints for one minion.
+fn check_has_no_wrapper(map: &Map, id: &str) -> Result<(), String> {
+    if holds_several_minions(map, id) {
+        return Err(SEVERAL_MINIONS.into());
+    }
+    if map.field("id").is_some() {
+        return Ok(());
+    }
+    for (key, value) in map.iter().filter(|(key, _)| is_wrapper(key, id)) {
+        if says_no_return(value) {
+            return Err(NO_RETURN.into());
+        }
+        if value.as_map().is_some_and(|grains| has_core_grains(grains)) {
+            return Err(format!(
+                "some grains stand under `{key}` and other keys beside it; move those under it too {IF_A_GRAIN}"
+            ));
+        }
+    }
+    Ok(())
 }
 
 fn holds_several_minions(map: &Map, id: &str) -> bool {
@@ -92,7 +113,11 @@ fn is_named_like(key: &str, id: &str) -> bool {
     key == id || stem(key) != key && stem(key) == stem(id)
 }
 
-/// In YAML, an id such as `007` that has no quotes has become a number.
-fn is_id(key: &Value, id: &str) -> bool {
-    key.as_str() == Some(id) || yaml::resolve_plain(id).is_ok_and(|typed| typed.is_identical(key))
+/// Whether Salt would print the grains of the minion `id` under `key`.
+fn is_wrapper(key: &Value, id: &str) -> bool {
+    match key.as_str() {
+        Some(key) => key == LOCAL || key == id,
+        // In YAML, an id such as `007` that has no quotes has become a number.
+        None => yaml::resolve_plain(id).is_ok_and(|typed| typed.is_identical(key)),
+    }
 }

@@ -40,7 +40,7 @@ impl Inventory {
             builder.map_err(|error| error.in_file(name))
         };
         let read_yaml = |text: &str| {
-            let cause = match yaml::load(text, locate).map_err(|error| error.in_file(name))? {
+            let cause = match yaml::load_with_text_keys(text, locate).map_err(|error| error.in_file(name))? {
                 Value::Map(entries) => return Ok(Builder::of(&entries)),
                 Value::Null => "the file is empty; list the minions, or write `{}` for no minions".into(),
                 other => format!("the file holds {}; make it a mapping of `id: grains`", other.kind()),

@@ -50,7 +50,9 @@ pub(super) fn parse<T>(
     }
     let text = borrow_text(decoded.as_bytes()).map_err(|error| error.in_file(name))?;
     let Some(after_brace) = text.trim_start().strip_prefix('{') else {
-        return read_yaml(&text).map_err(|error| nested_output(&text, name).unwrap_or(error));
+        return read_yaml(&text).map_err(|error| {
+            nested_output(&text, name).or_else(|| text_before_json(&text, name)).unwrap_or(error)
+        });
     };
     match read_json(&text) {
         Err(_) if flow_yaml.is_allowed(after_brace, name) && json_objects(&text).len() < 2 => {
@@ -71,6 +73,16 @@ fn nested_output(text: &str, name: &Arc<FileName>) -> Option<Diagnostic> {
     let cause = "this is Salt's default `nested` output, which has lost the values' types; \
         run the command again with --out=json";
     Some(Diagnostic::at(Some(&name.line(index as u32 + 1)), cause))
+}
+
+/// The error for JSON below a comment, a log line or a code fence, which would otherwise be reported as bad YAML.
+fn text_before_json(text: &str, name: &Arc<FileName>) -> Option<Diagnostic> {
+    let start = text.find("\n{")? + 1;
+    json_objects(&text[start..]).first()?;
+    let line = line_at(text.as_bytes(), start);
+    let cause =
+        format!("other text stands before the JSON that begins on line {line}; leave nothing but the JSON");
+    Some(Diagnostic::at(Some(&name.line(1)), cause))
 }
 
 /// Where the well-formed JSON objects lie with which `text` begins, one after another.

@@ -201,6 +201,10 @@ fn an_environment_that_minions_have_to_ask_for_is_not_passed_over() {
     assert_mentions(&site.run("diff --against HEAD").stderr, &["see them with --pillarenv dev"]);
     site.write("dev/main.sls", "a: [");
     assert_mentions(&site.run("diff --against HEAD").stdout, &["with --pillarenv dev", "1 broken"]);
+    site.write("dev/main.sls", "a: {{ grains.zone }}");
+    let run = site.run("diff --against HEAD");
+    assert_eq!(run.code, Some(1));
+    assert_mentions(&run.stderr, &["--pillarenv dev", "not known: `zone`"]);
 }
 
 #[test]
