@@ -8,8 +8,8 @@ import tempfile
 
 import salt.config
 
-# These describe the host, the account or the process that Salt runs as.
-LOCAL = {"id", "user", "conf_file", "config_dir", "ssh_config_file", "__cli", "__fs_update"}
+# These describe the host, the account or the process that Salt runs as. pillard works them out.
+LOCAL = {"id", "user", "conf_file", "config_dir", "ssh_config_file", "__cli"}
 
 
 def main() -> None:

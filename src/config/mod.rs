@@ -63,6 +63,21 @@ static SALT_DEFAULTS: LazyLock<Arc<Map>> = LazyLock::new(|| {
     defaults.ok().and_then(|value| value.as_map().cloned()).expect("the file is a JSON object")
 });
 
+/// The defaults that describe the process. pillard's own account stands in for the master's.
+fn host_options(file: &Path) -> Map {
+    let uid = nix::unistd::getuid();
+    let user =
+        nix::unistd::User::from_uid(uid).ok().flatten().map_or_else(|| uid.to_string(), |user| user.name);
+    let ssh_config = dirs::home_dir().unwrap_or_default().join(".ssh/config");
+    Map::from_iter([
+        ("user", user.as_str().into()),
+        ("conf_file", file.into()),
+        ("config_dir", file.parent().unwrap_or(file).into()),
+        ("ssh_config_file", ssh_config.as_path().into()),
+        ("__cli", "salt-master".into()),
+    ])
+}
+
 impl Config {
     pub fn load(site: &Site, disk: &mut impl Disk) -> Result<Self, Diagnostic> {
         let (mut written, file) = match site {
@@ -77,6 +92,7 @@ impl Config {
         // The Salt extension's settings hold a master's token, which `pillar_opts` would give to every minion.
         written.remove("pillard_client");
         let mut options = (**SALT_DEFAULTS).clone();
+        options.update(&host_options(file.as_deref().unwrap_or(Path::new("/etc/salt/master"))));
         options.update(&written);
         let settings = Settings::read(&options, &written, folder)?;
         Ok(Self { settings, options: Arc::new(options), written: Arc::new(written), file, own_section })

@@ -31,6 +31,7 @@ pub struct Settings {
     /// Empty allows all.
     allowed_modules: Vec<String>,
     pub master_id: String,
+    is_master_id_set: bool,
     pub decryption: Decryption,
     /// The option `pillar`, which every pillar starts from.
     pub base_pillar: Arc<Map>,
@@ -101,6 +102,7 @@ impl Settings {
             disabled_modules: keys.names("disable_modules")?,
             allowed_modules: keys.names("whitelist_modules")?,
             master_id: keys.text("id")?.unwrap_or_else(|| format!("{}_master", host_name())),
+            is_master_id_set: keys.is_on("id"),
             decryption: Decryption::read(keys, folder)?,
             base_pillar: keys.get("pillar").as_map().cloned().unwrap_or_default(),
             merges_base_pillar: keys.is_on("ssh_merge_pillar"),
@@ -135,6 +137,16 @@ impl Settings {
         })
     }
 
+    /// Salt would work the id out from the names that the master's host has in DNS, which pillard cannot know.
+    pub fn require_master_id(&self) -> Result<(), Diagnostic> {
+        if self.is_master_id_set {
+            return Ok(());
+        }
+        Err(Diagnostic::new(
+            "this reads the master's `id`, which the configuration does not set; set it there, or read `minion_id` for the minion's",
+        ))
+    }
+
     pub fn git_remotes(&self) -> impl Iterator<Item = &GitRemote> {
         self.ext_pillars.iter().flat_map(|entry| &entry.git_remotes)
     }
@@ -144,14 +156,22 @@ impl Settings {
         resolve(&self.folder, path)
     }
 
-    /// Whether `disable_modules` or `whitelist_modules` hides an execution module.
-    pub fn hides_module(&self, module: &str) -> bool {
+    /// Whether `disable_modules` or `whitelist_modules` hides an execution module or a `module.function`.
+    pub fn hides(&self, name: &str) -> bool {
+        let module = name.split('.').next().unwrap_or(name);
         // The first names files, and these are named otherwise than their modules.
         let is_its_file = |name: &String| {
             [Some(&**name), name.strip_suffix("mod"), name.strip_prefix("mod_")].contains(&Some(module))
         };
-        self.disabled_modules.iter().any(is_its_file)
-            || !self.allowed_modules.is_empty() && !self.allowed_modules.iter().any(|name| name == module)
+        if self.disabled_modules.iter().any(is_its_file) {
+            return true;
+        }
+        // Once the whitelist names one function of a module, it allows only those that it names.
+        let allowed = &self.allowed_modules;
+        let names_functions =
+            allowed.iter().any(|entry| entry.split_once('.').is_some_and(|(of, _)| of == module));
+        let needed = if names_functions { name } else { module };
+        !allowed.is_empty() && allowed.iter().all(|entry| entry != needed)
     }
 
     /// Whether there is an external pillar whose data only running it can tell.

@@ -77,6 +77,11 @@ impl<'a> Choice<'a> {
             let Some(checkout) =
                 pinned.remote.checkout(fetched, &part).map_err(|cause| self.problem(&cause))?
             else {
+                if looks_like_a_commit(branch) {
+                    return Err(self.problem(&format!(
+                        "pillard does not support a commit such as `{branch}` in place of a branch; tag it"
+                    )));
+                }
                 continue;
             };
             checkout.tree.file("")?;
@@ -106,6 +111,13 @@ impl<'a> Choice<'a> {
             format!("the git remote {}: {cause}", self.remote.endpoint.url),
         )
     }
+}
+
+/// Salt would check such a commit out, so going on to the fallback, or to nothing, could give another pillar.
+fn looks_like_a_commit(name: &str) -> bool {
+    let is_hex = name.len() >= 7 && name.bytes().all(|byte| byte.is_ascii_hexdigit());
+    // A branch may be named after a date.
+    is_hex && name.bytes().any(|byte| byte.is_ascii_alphabetic())
 }
 
 impl World {

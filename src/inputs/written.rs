@@ -3,6 +3,7 @@
 
 use std::sync::Arc;
 
+use super::Inputs;
 use super::question::{Answer, Data, Question};
 use crate::value::{Map, Value};
 
@@ -10,6 +11,8 @@ pub(super) struct Written {
     grains: Overlay,
     /// `None` while functions still share the variable's grains.
     function_grains: Option<Overlay>,
+    /// The two above as they were before a git remote changed the grains.
+    before_git: Option<(Overlay, Option<Overlay>)>,
     options: Overlay,
     external_options: Overlay,
     master_options: Overlay,
@@ -31,6 +34,7 @@ impl Default for Written {
         Self {
             grains: untouched.clone(),
             function_grains: None,
+            before_git: None,
             options: untouched.clone(),
             external_options: untouched.clone(),
             master_options: untouched,
@@ -103,6 +107,30 @@ impl Written {
             Data::Pillar => &mut self.pillar,
             Data::Gathered => &mut self.gathered,
             Data::Stack => &mut self.stack,
+        }
+    }
+}
+
+impl Inputs {
+    /// Salt's external pillars share one copy of the grains, so later ones see what a git `remote` changed.
+    /// Functions do not.
+    pub fn keep_grains_from_git(&self, remote: &Self) {
+        let changed = remote.state.borrow().written.grains.clone();
+        let written = &mut self.state.borrow_mut().written;
+        if Arc::ptr_eq(&changed.keys, &written.grains.keys) {
+            return;
+        }
+        let before = std::mem::replace(&mut written.grains, changed);
+        written.before_git.get_or_insert_with(|| (before.clone(), written.function_grains.clone()));
+        written.function_grains.get_or_insert(before);
+    }
+
+    /// Nor do the SLS files that are rendered after the external pillars.
+    pub fn forget_grains_from_git(&self) {
+        let written = &mut self.state.borrow_mut().written;
+        if let Some((grains, function_grains)) = written.before_git.take() {
+            written.grains = grains;
+            written.function_grains = function_grains;
         }
     }
 }

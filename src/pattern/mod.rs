@@ -3,4 +3,5 @@
 pub mod address;
 pub mod glob;
 pub mod path;
+mod python_syntax;
 pub mod regex;

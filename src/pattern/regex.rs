@@ -7,6 +7,7 @@ pub use fancy_regex::Captures;
 use fancy_regex::Expr;
 use moka::sync::Cache;
 
+use super::python_syntax;
 use crate::meter::{self, Exceeded};
 
 const MAX_PATTERN_BYTES: usize = 200_000;
@@ -37,17 +38,27 @@ pub struct Regex(Arc<fancy_regex::Regex>);
 
 impl Regex {
     pub fn new(pattern: &str, flags: Flags) -> Result<Self, RegexError> {
+        Self::cached(pattern, flags, false)
+    }
+
+    /// One that does not match the empty text where its search starts. Python goes on so after an empty match.
+    pub fn advancing(pattern: &str, flags: Flags) -> Result<Self, RegexError> {
+        Self::cached(pattern, flags, true)
+    }
+
+    fn cached(pattern: &str, flags: Flags, must_advance: bool) -> Result<Self, RegexError> {
         /// With the memory that each takes.
-        type Compiled = Cache<(String, Flags), (Result<Regex, RegexError>, u32)>;
+        type Compiled = Cache<(String, Flags, bool), (Result<Regex, RegexError>, u32)>;
         static COMPILED: LazyLock<Compiled> = LazyLock::new(|| {
             Compiled::builder().max_capacity(MAX_COMPILED_BYTES).weigher(|_, (_, bytes)| *bytes).build()
         });
         if pattern.len() > MAX_PATTERN_BYTES {
             return Err(RegexError::TooLong);
         }
+        let ending = if must_advance { r"(?!\G)" } else { "" };
         let compile = || {
             let before = meter::held_bytes();
-            let regex = translate(pattern, flags).and_then(|translated| build(&translated));
+            let regex = translate(pattern, flags).and_then(|translated| build(&(translated + ending)));
             let regex = regex.map(|regex| Self(Arc::new(regex))).map_err(RegexError::Invalid);
             // Searching adds to it.
             (
@@ -56,7 +67,7 @@ impl Regex {
             )
         };
         meter::check()?;
-        COMPILED.get_with((pattern.to_owned(), flags), compile).0
+        COMPILED.get_with((pattern.to_owned(), flags, must_advance), compile).0
     }
 
     /// `re.match(pattern, text)`, as targets use it.
@@ -71,23 +82,36 @@ impl Regex {
         self.0.captures_from_pos(text, from).map_err(|_| RegexError::TooCostly)
     }
 
+    /// With the whole match, which is group 0.
+    pub fn group_count(&self) -> usize {
+        self.0.captures_len()
+    }
+
     pub fn group_index(&self, name: &str) -> Option<usize> {
         self.0.capture_names().position(|group| group == Some(name))
     }
 }
 
 fn build(translated: &str) -> Result<fancy_regex::Regex, String> {
+    let tree = Expr::parse_tree(translated).map_err(|error| error.to_string())?;
     // Python has no such calls, and a few bytes of them can take any memory to compile.
-    if Expr::parse_tree(translated).is_ok_and(|tree| tree.contains_subroutines) {
+    if tree.contains_subroutines {
         return Err("a group cannot be called".into());
     }
+    python_syntax::check_look_behinds(&tree.expr)?;
     fancy_regex::Regex::new(translated).map_err(|error| error.to_string())
 }
 
 fn translate(pattern: &str, flags: Flags) -> Result<String, String> {
-    let inline = pattern.strip_prefix("(?").and_then(|rest| rest.split_once(')'));
-    let (inline, body) =
-        inline.filter(|(letters, _)| letters.chars().all(|c| "imsxu".contains(c))).unwrap_or(("", pattern));
+    let (mut inline, mut body) = (String::new(), pattern);
+    while let Some((letters, rest)) = body.strip_prefix("(?").and_then(|rest| rest.split_once(')'))
+        && !letters.is_empty()
+        && letters.chars().all(|c| "imsxu".contains(c))
+    {
+        inline.push_str(letters);
+        body = rest;
+    }
+    python_syntax::check(body, inline.contains('x'))?;
     let multiline = flags.multiline || inline.contains('m');
     let mut out = String::new();
     for (letter, is_set) in [('i', flags.ignore_case), ('m', multiline), ('s', false), ('x', false)] {
@@ -131,6 +155,9 @@ fn translate_escape(chars: &mut std::str::Chars, in_class: bool, out: &mut Strin
         return Ok(());
     }
     match chars.next() {
+        Some('x' | 'u' | 'U') if chars.as_str().starts_with('{') => {
+            return Err("it has an incomplete escape".into());
+        }
         Some('Z') => out.push_str(r"\z"),
         Some('s') => out.push_str(if in_class { r"\s\x1c-\x1f" } else { r"[\s\x1c-\x1f]" }),
         Some('S') if !in_class => out.push_str(r"[^\s\x1c-\x1f]"),
@@ -156,6 +183,8 @@ mod tests {
             (r"\101", "A"),
             (r"(?i)a|b", "B"),
             (r"(a)\1", "aa"),
+            (r"(?x)(?i) a+? [(?<*]* \** (?#**) # a ** b (?<", "A"),
+            (r"(?:^)*a{2}+{", "aa{"),
         ];
         for (pattern, text) in matching {
             assert!(Regex::matches_start(pattern, text).unwrap(), "{pattern} should match {text:?}");
@@ -165,6 +194,11 @@ mod tests {
         }
         for invalid in ["(", "a\\", "*a", r"a(?P>0)", r"a\g<0>", "(?x)a( ?P>0)", "(a)(?1)", r"\p{L}"] {
             assert!(Regex::matches_start(invalid, "a").is_err(), "{invalid}");
+        }
+        for foreign in
+            ["(?<n>a)", "a{1}{2}", "^*", r"\b?", r"\1(a)", "(?P<n>a)(?P<n>a)", "(?<=a|bc)", "a(?i)"]
+        {
+            assert!(Regex::matches_start(foreign, "a").is_err(), "{foreign}");
         }
     }
 }

@@ -19,6 +19,7 @@ impl Compilation<'_> {
             self.warnings.extend(remote.warnings);
             self.merge(&mut merged, &*data?);
         }
+        self.inputs.keep_grains_from_git(&previous);
         Ok(merged)
     }
 

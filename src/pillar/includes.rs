@@ -1,10 +1,12 @@
 //! An SLS file's `include`, with Salt's quirks.
 
+use std::rc::Rc;
 use std::sync::Arc;
 
 use itertools::Itertools;
 
 use super::Compilation;
+use super::defaults::Defaults;
 use super::sls::Pass;
 use crate::meter;
 use crate::render::MAX_PILLAR_BYTES;
@@ -13,22 +15,6 @@ use crate::value::merge::{Strategy, nest};
 use crate::value::{Diagnostic, Entry, Map, Origin, Text, Value};
 
 const MAX_INCLUDE_DEPTH: usize = 200;
-
-/// Salt passes `defaults` as keywords, beside these of its own.
-const RESERVED: &[&str] = &[
-    "salt",
-    "grains",
-    "pillar",
-    "opts",
-    "proxy",
-    "saltenv",
-    "sls",
-    "template",
-    "renderers",
-    "default",
-    "blacklist",
-    "whitelist",
-];
 
 /// One item of the list.
 struct Include<'a> {
@@ -39,7 +25,7 @@ struct Include<'a> {
 }
 
 struct Options<'a> {
-    defaults: Option<Arc<Map>>,
+    defaults: Option<Rc<Defaults>>,
     key: Option<&'a str>,
 }
 
@@ -60,7 +46,7 @@ impl Compilation<'_> {
         own: Arc<Map>,
         include: &Entry,
         includer: (&str, &File),
-        inherited: Option<&Arc<Map>>,
+        inherited: Option<&Rc<Defaults>>,
     ) -> Result<Arc<Map>, Diagnostic> {
         let refused = |cause: &str| Diagnostic::at(include.origin.as_ref(), cause);
         let items = include
@@ -72,10 +58,11 @@ impl Compilation<'_> {
         }
         pass.depth += 1;
         let origin = include.origin.as_ref();
+        let document = [Value::Map(own.clone()), include.value.clone()];
         let (mut parts, mut own) = (Vec::new(), Part::new(pass, includer.0, own, None, origin));
-        let mut previous: Option<Option<Arc<Map>>> = None;
+        let mut previous: Option<Option<Rc<Defaults>>> = None;
         for item in items {
-            let include = Include::read(item, include.origin.as_ref())?;
+            let include = Include::read(item, &document, origin)?;
             match (&include.options, &previous) {
                 (Some(options), _) => previous = Some(options.defaults.clone()),
                 (None, Some(Some(_))) => self.warn(
@@ -134,13 +121,13 @@ impl Compilation<'_> {
         pass: &mut Pass,
         include: &Include<'a>,
         name: &Text,
-        defaults: Option<&Arc<Map>>,
+        defaults: Option<&Rc<Defaults>>,
     ) -> Result<Option<Part<'a>>, Diagnostic> {
         let key = include.options.as_ref().and_then(|options| options.key);
         let data = match pass.rendered.get(name) {
             Some(earlier) => {
-                let is_same = |given: &Arc<Map>| {
-                    earlier.defaults.as_ref().is_some_and(|first| first.is_identical(given))
+                let is_same = |given: &Rc<Defaults>| {
+                    earlier.defaults.as_ref().is_some_and(|first| first.is_identical(&given.as_written))
                 };
                 if include.options.is_some() && !defaults.is_none_or(is_same) {
                     self.warn(include, "was rendered before, so these `defaults` are ignored, as in Salt; use a macro instead");
@@ -218,12 +205,16 @@ fn holds(value: &Value, map: &Arc<Map>) -> bool {
 }
 
 impl<'a> Include<'a> {
-    fn read(item: &'a Value, list_origin: Option<&'a Origin>) -> Result<Self, Diagnostic> {
+    fn read(
+        item: &'a Value,
+        document: &[Value; 2],
+        list_origin: Option<&'a Origin>,
+    ) -> Result<Self, Diagnostic> {
         match (item, item.as_map().and_then(|map| map.entries().next())) {
             (Value::Str(name), _) => Ok(Self { name, options: None, origin: list_origin }),
             (_, Some((Value::Str(name), Entry { value: Value::Map(options), origin }))) => {
-                let options =
-                    Options::read(options).map_err(|cause| Diagnostic::at(origin.as_ref(), cause))?;
+                let options = Options::read(options, document, origin.as_ref())
+                    .map_err(|cause| Diagnostic::at(origin.as_ref(), cause))?;
                 Ok(Self { name, options: Some(options), origin: origin.as_ref() })
             }
             _ => Err(Diagnostic::at(
@@ -235,24 +226,10 @@ impl<'a> Include<'a> {
 }
 
 impl<'a> Options<'a> {
-    fn read(options: &'a Map) -> Result<Self, String> {
+    fn read(options: &'a Map, document: &[Value; 2], origin: Option<&Origin>) -> Result<Self, String> {
         let given = |name| options.field(name).filter(|value| value.is_truthy());
         let key = given("key").map(|key| key.as_str().ok_or("`key` is not text; quote it")).transpose()?;
-        let defaults = given("defaults")
-            .map(|defaults| defaults.as_map().ok_or("`defaults` is not a mapping; write `name: value`"));
-        let mut defaults = defaults.transpose()?.cloned();
-        if let Some(variables) = defaults.as_mut().map(Arc::make_mut) {
-            if let Some(name) =
-                variables.keys().find(|name| name.as_str().is_none_or(|name| RESERVED.contains(&name)))
-            {
-                return Err(format!("`{name}` cannot be a name in `defaults`; rename it"));
-            }
-            // Salt drops `env`, an old name for `saltenv`, and spreads `context` out.
-            variables.remove("env");
-            if let Some(Entry { value: Value::Map(context), .. }) = variables.remove("context") {
-                variables.update(&context);
-            }
-        }
-        Ok(Self { defaults, key })
+        let defaults = given("defaults").map(|written| Defaults::read(written, document.clone(), origin));
+        Ok(Self { defaults: defaults.transpose()?.map(Rc::new), key })
     }
 }

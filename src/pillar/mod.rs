@@ -3,6 +3,7 @@
 mod availability;
 mod command;
 mod decrypt;
+mod defaults;
 mod external;
 mod file_tree;
 mod git;
@@ -31,7 +32,7 @@ use crate::value::python::Repr;
 use crate::value::{Confidential, Diagnostic, Map, Text, Value};
 
 /// The release whose answers pillard gives.
-const SALT_VERSION: &str = "3008.4";
+const SALT_VERSION: &str = "3008.7";
 
 /// Why a minion gets no pillar. It never gets part of one.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -112,6 +113,7 @@ impl<'a> Compilation<'a> {
         let top = self.read_top()?;
         if self.settings.ext_pillar_first {
             let external = self.merge_external(Arc::default())?;
+            self.inputs.forget_grains_from_git();
             self.publish(external);
         }
         let tree = self.compile_tree(&top)?;

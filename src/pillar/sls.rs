@@ -1,10 +1,12 @@
 //! Renders the SLS files that the top file gave a minion, and merges them in order.
 
+use std::rc::Rc;
 use std::sync::Arc;
 
 use foldhash::HashMap;
 
 use super::Compilation;
+use super::defaults::Defaults;
 use super::top::{Assigned, Top};
 use crate::pattern::glob;
 use crate::render::{Job, Role};
@@ -58,27 +60,33 @@ impl Compilation<'_> {
         &mut self,
         pass: &mut Pass,
         name: &Text,
-        defaults: Option<&Arc<Map>>,
+        defaults: Option<&Rc<Defaults>>,
         named_at: Option<&Origin>,
     ) -> Result<Arc<Map>, Diagnostic> {
         let Some(file) = self.find_sls(pass.env, name)? else {
             return self.excuse_missing(pass, name, named_at).map(|()| Arc::default());
         };
-        let mut data =
-            match self.render(&Job { sls: name, defaults, ..Job::new(&file, pass.env, Role::Pillar) })? {
-                Value::Map(data) => data,
-                empty if !empty.is_truthy() => Arc::default(),
-                other => {
-                    let cause = format!(
-                        "the file renders to {}; make it a mapping of `key: value` lines",
-                        other.kind()
-                    );
-                    return Err(Diagnostic::at(Some(&file.name.line(1)), cause));
-                }
-            };
+        let variables = defaults.map(|defaults| &defaults.current);
+        let rendered =
+            self.render(&Job { sls: name, defaults: variables, ..Job::new(&file, pass.env, Role::Pillar) })?;
+        if let Some(defaults) = defaults {
+            defaults.refuse_change_of_alias()?;
+        }
+        let mut data = match rendered {
+            Value::Map(data) => data,
+            empty if !empty.is_truthy() => Arc::default(),
+            other => {
+                let cause =
+                    format!("the file renders to {}; make it a mapping of `key: value` lines", other.kind());
+                return Err(Diagnostic::at(Some(&file.name.line(1)), cause));
+            }
+        };
         let include =
             data.entry("include").is_some().then(|| Arc::make_mut(&mut data).remove("include")).flatten();
-        pass.rendered.insert(name.clone(), Rendered { data: data.clone(), defaults: defaults.cloned() });
+        pass.rendered.insert(
+            name.clone(),
+            Rendered { data: data.clone(), defaults: defaults.map(|defaults| defaults.as_written.clone()) },
+        );
         match include {
             Some(include) => self.with_includes(pass, data, &include, (name, &file), defaults),
             None => Ok(data),

@@ -58,6 +58,9 @@ impl Compilation<'_> {
                     ));
                 }
             };
+            if data == Data::ExternalOptions && key == "id" {
+                self.settings.require_master_id()?;
+            }
             let top = key.split(':').next().unwrap_or(key);
             let source =
                 Map::from_iter(self.inputs.for_matching(data, Some(top)).map(|value| (top, value))).into();

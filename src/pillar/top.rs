@@ -180,7 +180,15 @@ impl Compilation<'_> {
 
     fn add_sections(&mut self, top: &mut Top, sections: &Map) -> Result<(), Diagnostic> {
         for (env, section) in sections.entries().filter(|(env, _)| env.as_str() != Some("include")) {
+            let is_text = env.as_str().is_some();
             let env = Text::from(env.to_string());
+            if !is_text && self.inputs.environments().pillarenv(self.settings).is_some() {
+                let cause = format!(
+                    "YAML does not read the environment `{env}` as text, so no pillarenv selects it, as in Salt; quote it"
+                );
+                self.warnings.insert(Diagnostic::at(section.origin.as_ref(), cause));
+                continue;
+            }
             let targets = match &section.value {
                 Value::Map(targets) if targets.is_empty() => continue,
                 Value::Map(targets) => targets,
@@ -196,8 +204,12 @@ impl Compilation<'_> {
             let known = top.environments.entry(env.clone()).or_default();
             known.reserve(targets.len());
             for (target, entry) in targets.entries() {
-                let (assignment, is_optional) =
+                let (mut assignment, is_optional) =
                     Assignment::read(entry).map_err(|cause| Diagnostic::at(entry.origin.as_ref(), cause))?;
+                if !is_text && !assignment.names.is_empty() {
+                    assignment.defect =
+                        Some("YAML does not read this target's environment as text; quote its name");
+                }
                 if is_optional {
                     top.optional.entry(env.clone()).or_default().extend(assignment.names.iter().cloned());
                 }

@@ -2,6 +2,9 @@
 
 use std::rc::Rc;
 
+use foldhash::HashMap;
+use itertools::Itertools;
+
 use super::context::Context;
 use super::python::budget::{self, Cyclic};
 use super::python::{Args, Dict, Obj, Object, Result, SeqKind, fail};
@@ -41,83 +44,123 @@ impl Bridge {
     }
 
     fn call(&self, function: Value, args: Args) -> Result<Obj> {
-        let given: Vec<_> =
-            args.positional.iter().chain(args.named.iter().map(|(_, value)| value)).cloned().collect();
-        let sent = given.iter().map(encode).collect::<Result<Vec<_>>>()?;
-        let (positional, named) = sent.split_at(args.positional.len());
-        let named =
-            args.named.iter().zip(named).flat_map(|((name, _), value)| [name.as_str().into(), value.clone()]);
-        let reply = self.ask(
-            "call",
-            vec![function, wire::tagged("list", positional.to_vec()), wire::tagged("dict", named)],
-        )?;
-        let Some((_, [result, afterwards])) = wire::untag(&reply) else {
+        let mut exchange = Exchange::new(self);
+        let positional = exchange.encode_all(&args.positional)?;
+        let mut named = Vec::new();
+        for (name, value) in &args.named {
+            named.extend([name.as_str().into(), exchange.encode(value)?]);
+        }
+        let reply =
+            self.ask("call", vec![function, wire::tagged("list", positional), wire::tagged("dict", named)])?;
+        let Some((_, [result, arguments])) = wire::untag(&reply) else {
             fail!("Python's answer is malformed")
         };
-        let afterwards = wire::untag(afterwards).map_or(&[][..], |(_, items)| items);
-        for ((argument, before), after) in given.iter().zip(&sent).zip(afterwards) {
-            if !before.is_identical(after) {
-                assign(argument, &self.decode(after)?)?;
-            }
-        }
-        self.decode(result)
+        // Decoding the arguments repeats in the template's own lists and dicts what Python did to them.
+        exchange.decode(arguments)?;
+        exchange.decode(result)
     }
 
     fn decode(&self, wired: &Value) -> Result<Obj> {
-        let all = |items: &[Value]| items.iter().map(|item| self.decode(item)).collect::<Result<Vec<_>>>();
+        Exchange::new(self).decode(wired)
+    }
+}
+
+/// The values of one request and its reply. A list or dict that goes to Python and comes back is the same object.
+struct Exchange<'a> {
+    bridge: &'a Bridge,
+    /// The label of each list and dict that was sent, by its address.
+    labels: HashMap<usize, usize>,
+    /// Each list and dict by its label, and its content as Python was last known to have it.
+    objects: HashMap<usize, (Obj, Value)>,
+}
+
+impl<'a> Exchange<'a> {
+    fn new(bridge: &'a Bridge) -> Self {
+        Self { bridge, labels: HashMap::default(), objects: HashMap::default() }
+    }
+
+    fn encode_all(&mut self, values: &[Obj]) -> Result<Vec<Value>> {
+        values.iter().map(|value| self.encode(value)).collect()
+    }
+
+    fn encode(&mut self, value: &Obj) -> Result<Value> {
+        budget::spend(value.as_str().map_or(0, str::len) / 4)?;
+        if let Obj::Markup(text) = value {
+            return Ok(wire::tagged("markup", [Value::Str(text.clone())]));
+        }
+        if let Some(scalar) = value.scalar() {
+            return Ok(wire::encode(&scalar));
+        }
+        if let Some(remote) = value.downcast::<Remote>() {
+            return Ok(remote.handle.clone());
+        }
+        let (tag, parts) = match value {
+            Obj::Dict(dict) => {
+                let tag = if dict.is_ordered.get() { "odict" } else { "dict" };
+                (tag, dict.pairs()?.into_iter().flat_map(<[Obj; 2]>::from).collect())
+            }
+            Obj::Seq(seq) if seq.kind.family() == SeqKind::Tuple => ("tuple", value.to_vec()?),
+            Obj::Seq(seq) if seq.kind == SeqKind::Set => ("set", value.to_vec()?),
+            Obj::Seq(_) | Obj::View(..) => ("list", value.to_vec()?),
+            _ => return Err(value.unexpected("plain data to give to Python")),
+        };
+        let parts = budget::descend(|| self.encode_all(&parts))?;
+        let Some(address) = value.address().filter(|_| value.is_list() || matches!(value, Obj::Dict(_)))
+        else {
+            return Ok(wire::tagged(tag, parts));
+        };
+        let next_label = self.labels.len();
+        let label = *self.labels.entry(address).or_insert(next_label);
+        let wired = wire::tagged(&format!("{tag} {label}"), parts);
+        self.objects.insert(label, (value.clone(), wired.clone()));
+        Ok(wired)
+    }
+
+    fn decode(&mut self, wired: &Value) -> Result<Obj> {
+        let Some(label) = wire::label(wired) else { return self.content(wired) };
+        let value = match self.objects.get(&label).cloned() {
+            Some((known, before)) if before.is_identical(wired) => return Ok(known),
+            Some((known, _)) => replace_content(&known, &self.content(wired)?).map(|()| known)?,
+            None => self.content(wired)?,
+        };
+        self.objects.insert(label, (value.clone(), wired.clone()));
+        Ok(value)
+    }
+
+    fn content(&mut self, wired: &Value) -> Result<Obj> {
+        let mut all =
+            |items: &[Value]| items.iter().map(|item| self.decode(item)).collect::<Result<Vec<_>>>();
         match wire::untag(wired) {
             Some(("list", items)) => Obj::list(all(items)?),
             Some(("tuple", items)) => Obj::tuple(all(items)?),
             Some(("set", items)) => Obj::seq(SeqKind::Set, all(items)?),
-            Some(("dict", items)) => Dict::from_pairs(
-                all(items)?.as_chunks().0.iter().map(|[key, value]| (key.clone(), value.clone())),
-            )
-            .map(Obj::Dict),
-            Some(("object", [_, _, Value::Str(text), ..])) => {
-                Ok(Obj::object(Remote { bridge: self.clone(), handle: wired.clone(), text: text.clone() }))
+            Some(("markup", [Value::Str(text)])) => Ok(Obj::Markup(text.clone())),
+            Some((tag @ ("dict" | "odict"), items)) => {
+                let dict = Dict::from_pairs(all(items)?.into_iter().tuples())?;
+                dict.is_ordered.set(tag == "odict");
+                Ok(Obj::Dict(dict))
             }
+            Some(("object", [_, _, Value::Str(text), ..])) => Ok(Obj::object(Remote {
+                bridge: self.bridge.clone(),
+                handle: wired.clone(),
+                text: text.clone(),
+            })),
             _ => Obj::thaw(&wire::decode(wired)?),
         }
     }
 }
 
-fn encode(value: &Obj) -> Result<Value> {
-    let tagged =
-        |tag, items: Vec<Obj>| Ok(wire::tagged(tag, items.iter().map(encode).collect::<Result<Vec<_>>>()?));
-    budget::spend(value.as_str().map_or(0, str::len) / 4)?;
-    budget::descend(|| match (value, value.scalar(), value.downcast::<Remote>()) {
-        (_, Some(scalar), _) => Ok(wire::encode(&scalar)),
-        (.., Some(remote)) => Ok(remote.handle.clone()),
-        (Obj::Dict(dict), ..) => {
-            tagged("dict", dict.pairs()?.into_iter().flat_map(<[Obj; 2]>::from).collect())
-        }
-        (Obj::Seq(seq), ..) if seq.kind.family() == SeqKind::Tuple => tagged("tuple", value.to_vec()?),
-        (Obj::Seq(seq), ..) if seq.kind == SeqKind::Set => tagged("set", value.to_vec()?),
-        (Obj::Seq(_) | Obj::View(..), ..) => tagged("list", value.to_vec()?),
-        _ => Err(value.unexpected("plain data to give to Python")),
-    })
-}
-
-/// Repeats in the template's own list or dict what Python did to its copy.
-fn assign(original: &Obj, changed: &Obj) -> Result<bool> {
-    match (original, changed) {
-        (Obj::Dict(dict), Obj::Dict(changed)) => {
-            let mut pairs = changed.pairs()?;
-            for (key, value) in &mut pairs {
-                if let Some(held) = dict.get(key)?
-                    && assign(&held, value)?
-                {
-                    *value = held;
-                }
-            }
+fn replace_content(original: &Obj, changed: &Obj) -> Result<()> {
+    match original {
+        Obj::Dict(dict) => {
             dict.clear();
-            pairs.into_iter().try_for_each(|(key, value)| dict.insert(key, value)).map(|()| true)
+            changed.expect_dict()?.pairs()?.into_iter().try_for_each(|(key, value)| dict.insert(key, value))
         }
-        (Obj::Seq(list), _) if original.is_list() && changed.is_list() => {
+        Obj::Seq(list) => {
             let items = changed.to_vec()?;
-            list.change(|held| *held = items.into()).map(|()| true)
+            list.change(|held| *held = items.into())
         }
-        _ => Ok(false),
+        _ => fail!("Python's answer is malformed"),
     }
 }
 

@@ -1,12 +1,13 @@
 //! What one file's render is given: `grains`, `pillar`, `opts`, `salt` and the path variables.
 
+use std::cell::RefCell;
 use std::rc::Rc;
 use std::sync::Arc;
 
 use smol_str::ToSmolStr;
 
 use super::functions::{Salt, traverse_function};
-use super::python::{Backing, Dict, Obj, Result};
+use super::python::{Backing, Dict, Obj, Result, fail};
 use super::{Job, Renderer, Role};
 use crate::inputs::python::{Request, wire};
 use crate::inputs::{Data, Inputs};
@@ -26,6 +27,10 @@ pub struct Context {
     pub master_options: Rc<Dict>,
     gathered: Rc<Dict>,
     stack: Rc<Dict>,
+    /// `opts.grains`
+    grains_in_options: Rc<Dict>,
+    /// The files whose own paths `cp.cache_file` gave, where Salt gives those of copies.
+    pub cached_paths: RefCell<Vec<Text>>,
 }
 
 /// Where a template's imports and includes are looked up.
@@ -40,7 +45,11 @@ struct Recorded(Rc<Inputs>, Data);
 
 impl Backing for Recorded {
     fn key(&self, name: &str) -> Result<Option<Value>> {
-        let (Self(inputs, data), value) = (self, self.0.key(self.1, name)?);
+        let Self(inputs, data) = self;
+        if *data == Data::ExternalOptions && name == "id" {
+            inputs.settings().require_master_id()?;
+        }
+        let value = inputs.key(*data, name)?;
         if !(data.is_options() && value.as_ref().is_some_and(|value| holds_sdb_uri(inputs, value))) {
             return Ok(value);
         }
@@ -54,7 +63,23 @@ impl Backing for Recorded {
     }
 
     fn whole(&self) -> Result<Arc<Map>> {
+        if self.1 == Data::ExternalOptions {
+            self.0.settings().require_master_id()?;
+        }
         Ok(self.0.whole(self.1)?)
+    }
+}
+
+/// Reads another dict as it is now, and gives copies of what it holds.
+struct CopyOf(Rc<Dict>);
+
+impl Backing for CopyOf {
+    fn key(&self, name: &str) -> Result<Option<Value>> {
+        self.0.get(&name.into())?.as_ref().map(Obj::freeze).transpose()
+    }
+
+    fn whole(&self) -> Result<Arc<Map>> {
+        Ok(Obj::Dict(self.0.clone()).freeze()?.as_map().cloned().unwrap_or_default())
     }
 }
 
@@ -75,7 +100,10 @@ impl Context {
     pub(super) fn new(renderer: &Arc<Renderer>, inputs: &Rc<Inputs>, job: &Job) -> Rc<Self> {
         let dict = |data| Dict::backed_by(Recorded(inputs.clone(), data));
         let (is_called, master_options) = (matches!(job.role, Role::Called(_)), dict(Data::MasterOptions));
+        let grains = dict(Data::Grains);
         let context = Self {
+            grains_in_options: Dict::backed_by(CopyOf(grains.clone())),
+            cached_paths: RefCell::default(),
             renderer: renderer.clone(),
             inputs: inputs.clone(),
             env: job.env.into(),
@@ -84,7 +112,7 @@ impl Context {
                 (Role::Pillar, _) => Imports::PillarRoots,
                 _ => Imports::FileRoots,
             },
-            grains: dict(Data::Grains),
+            grains,
             function_grains: dict(Data::FunctionGrains),
             // In Salt, a function that a function reaches has no pillar.
             pillar: if is_called { Dict::new() } else { dict(Data::Pillar) },
@@ -97,8 +125,8 @@ impl Context {
             gathered: dict(Data::Gathered),
             stack: dict(Data::Stack),
         };
-        context.options.1.preload("grains", Obj::Dict(context.grains.clone()));
-        context.master_options.preload("grains", Obj::Dict(context.grains.clone()));
+        context.options.1.preload("grains", Obj::Dict(context.grains_in_options.clone()));
+        context.master_options.preload("grains", Obj::Dict(context.grains_in_options.clone()));
         Rc::new(context)
     }
 
@@ -139,9 +167,6 @@ impl Context {
             ("saltenv", job.env.into()),
             ("sls", job.sls.into()),
         ]);
-        for (name, value) in job.defaults.iter().flat_map(|defaults| defaults.iter()) {
-            variables.push((name.to_smolstr(), Obj::thaw(value)?));
-        }
         variables.extend(path_variables(job).map(|(name, text)| (Text::new_static(name), Obj::Str(text))));
         Ok(variables)
     }
@@ -159,7 +184,7 @@ impl Context {
         Ok(self.inputs.key(Data::Options, "minion_id")?.unwrap_or_default().to_string().into())
     }
 
-    /// One of the master's options, or None.
+    /// One of the options that functions see, or None.
     pub fn option(&self, name: &str) -> Result<Obj> {
         Ok(self.master_options.get(&name.into())?.unwrap_or_default())
     }
@@ -171,6 +196,7 @@ impl Context {
 
     /// Passes on what the template changed in place, so that the files after it see it, as in Salt.
     pub fn keep_changes(&self) -> Result<()> {
+        self.refuse_diverging_grains()?;
         let dicts = [
             (Data::Grains, &self.grains),
             (Data::FunctionGrains, &self.function_grains),
@@ -184,6 +210,22 @@ impl Context {
             .into_iter()
             .filter(|(_, dict)| dict.is_backed())
             .try_for_each(|(data, dict)| self.keep_changes_of(data, dict))
+    }
+
+    /// Salt makes `opts.grains` a copy at the first change through it, which then lasts for the compile.
+    fn refuse_diverging_grains(&self) -> Result<()> {
+        let copy = &self.grains_in_options;
+        let mut is_equal = copy.is_partial() || copy.len()? == self.grains.len()?;
+        for (name, value) in copy.pairs_read() {
+            let original = self.grains.get(&name)?.as_ref().map(Obj::freeze).transpose()?;
+            is_equal &= original == Some(value.freeze()?);
+        }
+        if !is_equal {
+            fail!(
+                "pillard does not support changing grains that are read through `opts`; use the variable `grains` alone"
+            );
+        }
+        Ok(())
     }
 
     fn keep_changes_of(&self, data: Data, dict: &Dict) -> Result<()> {

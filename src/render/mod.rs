@@ -12,7 +12,9 @@ mod perishable;
 mod pipeline;
 mod predicates;
 mod python;
+mod timestamp;
 
+use std::cell::RefCell;
 use std::rc::Rc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
@@ -33,8 +35,8 @@ pub struct Job<'a> {
     pub env: &'a str,
     /// Empty for a top file.
     pub sls: &'a str,
-    /// From an `include`.
-    pub defaults: Option<&'a Arc<Map>>,
+    /// From an `include`. A render that changes a list or dict in them puts the new ones here.
+    pub defaults: Option<&'a RefCell<Arc<Map>>>,
     pub role: Role<'a>,
 }
 
@@ -113,7 +115,9 @@ impl Renderer {
     }
 
     pub fn render(self: &Arc<Self>, inputs: &Rc<Inputs>, job: &Job) -> Rendered {
-        let defaults = job.defaults.cloned().map_or(Value::Null, Value::Map);
+        let defaults_now =
+            || job.defaults.map_or(Value::Null, |defaults| Value::Map(defaults.borrow().clone()));
+        let defaults = defaults_now();
         let first =
             Fingerprint::of((job.file, job.env, job.sls, Exactly(&defaults), job.role, inputs.basis()));
         let (mut key, start) = (first, inputs.mark());
@@ -133,7 +137,10 @@ impl Renderer {
         let (data, render) = inputs.recording(Some(&job.file.name), None, run);
         let weight = data.as_ref().map_or(0, |data| data.weight(MAX_PILLAR_BYTES));
         let rendered = Rendered { data, weight, warnings: render.warnings.into_iter().collect() };
-        if let Some(reads) = render.reads.filter(|reads| !reads.keys().any(Question::is_personal)) {
+        if let Some(reads) = render.reads
+            && !reads.keys().any(Question::is_personal)
+            && defaults_now().is_identical(&defaults)
+        {
             let files: Arc<[_]> = render.files.into_iter().chain([job.file.lifeline()]).collect();
             let remember = |key, step| self.memo.insert(key, Arc::new(Memo { step, files: files.clone() }));
             let last = reads.into_iter().fold(first, |key, (question, answer)| {

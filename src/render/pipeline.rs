@@ -1,11 +1,15 @@
 //! Chooses a file's renderers, from its shebang or the `renderer` option, and runs them.
 
+use std::cell::RefCell;
 use std::rc::Rc;
 use std::sync::Arc;
 
+use smol_str::ToSmolStr;
+
 use super::context::Context;
+use super::functions::cp;
 use super::jinja::{self, Output};
-use super::python::{Obj, budget};
+use super::python::{self, Obj, budget};
 use super::{Job, Renderer, Renderers, Role, gpg};
 use crate::inputs::python::{Request, wire};
 use crate::inputs::{Inputs, Use};
@@ -25,7 +29,7 @@ pub(super) fn find(name: &str) -> Option<Native> {
     Some(match name {
         "jinja" => Native::Jinja,
         "gpg" => Native::Gpg,
-        "yaml" => Native::Yaml(|text, locate| yaml::load(text, locate).map(or_empty)),
+        "yaml" => Native::Yaml(|text, locate| yaml::load_ordered(text, locate).map(or_empty)),
         "yamlex" => Native::Yaml(|text, locate| yaml::load_yamlex(text, locate).map(or_empty)),
         "json" => Native::Data(load_json),
         "toml" => Native::Data(toml::load),
@@ -83,7 +87,7 @@ pub fn apply_renderer(inputs: &Inputs, name: &str, data: &Value) -> Result<Value
         return gpg::decrypt_tree(inputs, data);
     }
     let keywords = Map::from_iter([("saltenv", "base".into()), ("sls", "".into()), ("tmplpath", "".into())]);
-    in_python(inputs, name, Stage::Data(data.clone()), "", keywords).map(Stage::into_value)
+    in_python(inputs, name, Stage::Data(data.clone()), "", keywords).map(|(stage, _)| stage.into_value())
 }
 
 impl Pipeline<'_> {
@@ -192,12 +196,32 @@ impl Pipeline<'_> {
             if self.job.sls.is_empty() { &settings.top_jinja_options } else { &settings.sls_jinja_options };
         let rendered = budget::allowing_undefined(settings.allow_undefined || context.is_stack(), || {
             let mut variables = context.variables(self.job)?;
+            let defaults = self.thaw_defaults()?;
+            variables.extend_from_slice(&defaults);
             variables.extend_from_slice(self.keywords);
             let output = jinja::render(text, self.job.file, options, &context, variables)?;
+            cp::refuse_printed_paths(&context, &output.text)?;
+            for (name, value) in defaults.iter().filter(|(_, value)| value.address().is_some()) {
+                self.keep_default(name, value.freeze()?);
+            }
             context.keep_changes().map(|()| output)
         });
         rendered
             .map_err(|error| Diagnostic { file: error.file.or(Some(self.job.file.name.clone())), ..*error })
+    }
+
+    fn thaw_defaults(&self) -> python::Result<Vec<(Text, Obj)>> {
+        let Some(defaults) = self.job.defaults else { return Ok(Vec::new()) };
+        defaults.borrow().iter().map(|(name, value)| Ok((name.to_smolstr(), Obj::thaw(value)?))).collect()
+    }
+
+    /// Passes on what this file has made of one of its `defaults`, if it has changed it in place.
+    fn keep_default(&self, name: &str, now: Value) {
+        let Some(mut defaults) = self.job.defaults.map(RefCell::borrow_mut) else { return };
+        if matches!(defaults.field(name), Some(given @ (Value::List(_) | Value::Map(_))) if !given.is_identical(&now))
+        {
+            Arc::make_mut(&mut defaults).insert(name, now);
+        }
     }
 
     fn through_python(
@@ -208,7 +232,7 @@ impl Pipeline<'_> {
         source: &str,
     ) -> Result<Stage, Diagnostic> {
         let job = self.job;
-        let mut keywords = job.defaults.map(|defaults| (**defaults).clone()).unwrap_or_default();
+        let mut keywords = job.defaults.map(|defaults| Map::clone(&defaults.borrow())).unwrap_or_default();
         for (name, value) in self.keywords {
             keywords.insert(name.as_str(), value.freeze().map_err(|error| *error)?);
         }
@@ -220,7 +244,10 @@ impl Pipeline<'_> {
         if matches!(job.role, Role::Pillar) {
             keywords.insert("_pillar_rend", Value::Bool(true));
         }
-        let mut stage = in_python(self.inputs, name, stage, source, keywords)?;
+        let (mut stage, keywords) = in_python(self.inputs, name, stage, source, keywords)?;
+        for (name, value) in keywords.iter() {
+            self.keep_default(&name.to_string(), value.clone());
+        }
         if let Stage::Data(Value::Map(data)) = &mut stage {
             Arc::make_mut(data).place_at(&job.file.name.line(1));
         }
@@ -228,13 +255,14 @@ impl Pipeline<'_> {
     }
 }
 
+/// Also gives the keywords back, which the renderer may have changed in place.
 fn in_python(
     inputs: &Inputs,
     name: &str,
     stage: Stage,
     source: &str,
     keywords: Map,
-) -> Result<Stage, Diagnostic> {
+) -> Result<(Stage, Arc<Map>), Diagnostic> {
     let is_stream = Value::Bool(matches!(stage, Stage::Text { is_stream: true, .. }));
     let arguments =
         [name.into(), stage.into_value(), is_stream, Value::Bytes(source.as_bytes().into()), keywords.into()];
@@ -244,12 +272,17 @@ fn in_python(
         operation: "render",
         arguments: arguments.iter().map(wire::encode).collect(),
     })?;
-    Ok(match wire::decode(&reply)?.one_or_many() {
-        [Value::Str(text), Value::Bool(true)] => {
-            Stage::Text { text: Output::of_text(text.to_string()), is_stream: true }
+    let reply = wire::decode(&reply)?;
+    let [result, is_stream, Value::Map(keywords)] = reply.one_or_many() else {
+        return Err(Diagnostic::new("Python's answer is malformed"));
+    };
+    let stage = match result {
+        Value::Str(text) => {
+            Stage::Text { text: Output::of_text(text.to_string()), is_stream: is_stream.is_truthy() }
         }
-        other => Stage::of_value(other.first().cloned().unwrap_or_default()),
-    })
+        data => Stage::Data(data.clone()),
+    };
+    Ok((stage, keywords.clone()))
 }
 
 impl Stage {

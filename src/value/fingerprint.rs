@@ -73,13 +73,18 @@ impl Hash for Exactly<'_> {
             Value::Str(text) => text.hash(state),
             Value::Bytes(bytes) => bytes.hash(state),
             Value::List(list) => {
-                list.items.len().hash(state);
+                with_class(list.items.len(), [list.aggregate, list.is_tuple]).hash(state);
                 list.items.iter().for_each(|item| Exactly(item).hash(state));
             }
             Value::Map(map) => {
-                map.len().hash(state);
+                with_class(map.len(), [map.aggregate, map.is_ordered]).hash(state);
                 map.iter().for_each(|(key, value)| (Exactly(key), Exactly(value)).hash(state));
             }
         }
     }
+}
+
+/// A template can tell Python's classes of lists and dicts apart, so they go into the top bits of the length.
+fn with_class(len: usize, [first, second]: [bool; 2]) -> usize {
+    len | usize::from(first).rotate_right(1) | usize::from(second).rotate_right(2)
 }

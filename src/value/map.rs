@@ -14,7 +14,9 @@ use super::Value;
 pub struct Map {
     pub(super) entries: IndexMap<Value, Entry, foldhash::fast::RandomState>,
     /// Tagged `!aggregate` in a yamlex file.
-    pub(super) aggregate: bool,
+    pub aggregate: bool,
+    /// An `OrderedDict` in Salt, as the `yaml` renderer makes them. A template's `yaml` filter does not sort those.
+    pub is_ordered: bool,
     /// Shared by all the places of one YAML anchor, which are one object in Salt.
     pub(super) twin: Option<TwinId>,
 }
@@ -124,6 +126,11 @@ impl Map {
 
     pub fn entries(&self) -> impl Iterator<Item = (&Value, &Entry)> {
         self.entries.iter()
+    }
+
+    /// Says that all the copies made of this from now on are one object in Salt, like the places of a YAML anchor.
+    pub fn mark_as_shared(&mut self) {
+        self.twin = Some(TwinId::fresh());
     }
 
     /// See [`Value::is_identical`].

@@ -112,7 +112,11 @@ impl Recursion {
                     None if Arc::ptr_eq(inner, over) && self.changed_twins.is_empty() => {}
                     None => self.update(Arc::make_mut(inner), over),
                 },
-                (Value::List(list), Value::List(more)) if self.join_lists => join(list, more),
+                (Value::List(list), Value::List(more))
+                    if self.join_lists && !list.is_tuple && !more.is_tuple =>
+                {
+                    join(list, more)
+                }
                 (value, _) => *value = entry.value.clone(),
             }
             held.origin.clone_from(&entry.origin);

@@ -59,6 +59,8 @@ pub struct List {
     pub items: Vec<Value>,
     /// Tagged `!aggregate` in a yamlex file.
     pub aggregate: bool,
+    /// A tuple from Python, which Salt neither joins with a list nor decrypts.
+    pub is_tuple: bool,
 }
 
 /// Text that is not the YAML, JSON or TOML it should be.
@@ -176,13 +178,14 @@ impl Value {
         }
     }
 
-    /// A copy with each scalar but the keys changed. Origins and YAML's anchors stay as they are.
+    /// A copy with each scalar changed, but for keys and what a tuple holds. Origins and YAML's anchors stay as they are.
     pub fn map_scalars(
         &self,
         change: &impl Fn(&Self) -> Result<Self, Diagnostic>,
     ) -> Result<Self, Diagnostic> {
         let mut copy = self.clone();
         match &mut copy {
+            Self::List(list) if list.is_tuple => {}
             Self::List(list) => {
                 for item in &mut Arc::make_mut(list).items {
                     *item = item.map_scalars(change)?;
@@ -303,7 +306,7 @@ impl From<BigInt> for Value {
 
 impl From<Vec<Value>> for Value {
     fn from(items: Vec<Value>) -> Self {
-        Self::List(Arc::new(List { items, aggregate: false }))
+        Self::List(Arc::new(List { items, ..List::default() }))
     }
 }
 

@@ -91,11 +91,11 @@ fn is_interchangeable(a: &Value, b: &Value) -> bool {
     };
     match (a, b) {
         (Value::List(a), Value::List(b)) => {
-            (a.aggregate, a.items.len()) == (b.aggregate, b.items.len())
+            (a.aggregate, a.is_tuple, a.items.len()) == (b.aggregate, b.is_tuple, b.items.len())
                 && a.items.iter().zip(&b.items).all(|(a, b)| is_same(a, b))
         }
         (Value::Map(a), Value::Map(b)) => {
-            (a.aggregate, a.twin, a.len()) == (b.aggregate, b.twin, b.len())
+            (a.aggregate, a.is_ordered, a.twin, a.len()) == (b.aggregate, b.is_ordered, b.twin, b.len())
                 && (a.entries().zip(b.entries())).all(|(a, b)| {
                     is_same(a.0, b.0) && is_same(&a.1.value, &b.1.value) && a.1.origin == b.1.origin
                 })

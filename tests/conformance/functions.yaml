@@ -57,10 +57,10 @@ config-fallbacks:
 
 # ---- The pillar's own functions
 second-pillar-of-another-environment:
-  about: Naming an environment compiles it, for the master's id.
+  about: Naming an environment compiles it for this minion.
   files:
     master.yaml: "pillar_roots: {base: ['@ROOT@/pillar'], shared: ['@ROOT@/shared']}\nid: control\n"
-    shared/top.sls: "shared: {control: [common]}"
+    shared/top.sls: "shared: {web1: [common]}"
     shared/common.sls: "dns: [{{ grains.site }}]"
   sls: |
     get: {{ salt.pillar.get('dns:0', pillarenv='shared') }}

@@ -106,6 +106,67 @@ fn what_needs_python_or_is_not_built_is_refused_by_name() {
 }
 
 #[test]
+fn what_would_differ_from_salt_is_refused_by_name() {
+    for (sls, cause) in [
+        ("a: {{ salt.cp.cache_file('salt://motd') }}", "`cp.cache_file`"),
+        ("{% do opts.grains.update({'a': 1}) %}", "read through `opts`"),
+        ("a: &ports [22]\ninclude: [appends: {defaults: {ports: *ports}}]", "a YAML alias shares"),
+        ("a: {{ salt.slsutil.merge({}, {'a': 1}, 'aggregate') | yaml }}", "merged by `aggregate`"),
+        ("a: {{ salt.slsutil.merge({}, {'a': 1}, 'aggregate') | string }}", "merged by `aggregate`"),
+        ("a: {{ (2.5, 1.5) | unique | list }}", "set of numbers"),
+        ("a: {{ ((80, 22) | unique).union([443]) | list }}", "set of numbers"),
+        ("a: {{ salt.slsutil.deserialize('yaml', '2031-04-05').toordinal() }}", "`toordinal` of a date"),
+        ("a: {{ salt.file.join('a' | safe, '<') }}", "marked safe"),
+    ] {
+        let site = Site::with_sls(sls).configure("file_roots: {base: [states]}");
+        site.write("states/motd", "hello");
+        site.write("pillar/appends.sls", "{% do ports.append(80) %}");
+        site.compile(&["web1"]).refuses_with(&["main.sls", cause]);
+    }
+}
+
+#[test]
+fn the_masters_id_is_given_only_if_it_is_configured() {
+    let site_with = |id: &str| {
+        let site = Site::with_sls("a: 1").configure(&format!("{id}ext_pillar: [stack: stack/stack.cfg]"));
+        site.write("stack/stack.cfg", "id.yml");
+        site.write("stack/id.yml", "master: {{ __opts__.id }}");
+        site
+    };
+    site_with("").compile(&["web1"]).refuses_with(&["id.yml:1", "the master's `id`"]);
+    assert_eq!(site_with("id: control\n").compile(&["web1"]).json()["master"], "control");
+}
+
+#[test]
+fn a_commit_in_place_of_a_branch_is_refused_rather_than_served_from_the_fallback() {
+    let site = Site::new(&[("repository/top.sls", "base: {'*': []}")]);
+    let git = |args: &str| {
+        let mut command = std::process::Command::new("git");
+        command.args("-c user.name=test -c user.email=test@example.com".split(' ')).args(args.split(' '));
+        let output = command.current_dir(site.path("repository")).output().unwrap();
+        assert!(output.status.success(), "{output:?}");
+        String::from_utf8(output.stdout).unwrap()
+    };
+    git("init --initial-branch master");
+    git("add .");
+    git("commit --message files");
+    let remote = format!("{} file://{}", git("rev-parse HEAD").trim(), site.path("repository").display());
+    site.write("master.yaml", format!("ext_pillar: [git: ['{remote}': [fallback: master]]]"));
+    site.compile(&["web1"]).refuses_with(&["master.yaml:1", "does not support a commit"]);
+}
+
+#[test]
+fn a_change_to_defaults_reaches_the_next_include_for_every_minion() {
+    let site = Site::with_sls("include: [appends: {defaults: {ports: [22]}}, prints]");
+    site.write("pillar/appends.sls", "{% do ports.append(80) %}");
+    site.write("pillar/prints.sls", "ports: {{ ports }}");
+    let server = site.serve();
+    for id in ["web1", "web2"] {
+        assert_eq!(server.pillar(id).json(), serde_json::json!({"ports": [22, 80]}));
+    }
+}
+
+#[test]
 fn imports_never_leave_the_roots() {
     for name in ["../master.yaml", "x/../../master.yaml", "@ABSOLUTE@"] {
         let site = Site::with_sls("");
@@ -164,11 +225,8 @@ fn salts_surprises_are_copied_with_a_warning() {
 }
 
 #[test]
-fn compile_takes_a_missing_top_file_or_grain_as_salt_does_and_warns() {
+fn compile_takes_a_missing_top_file_as_salt_does_and_warns() {
     let run = Site::new(&[("pillar/main.sls", "a: 1")]).compile(&["web1"]);
     assert_eq!(run.json(), serde_json::json!({}));
     assert_mentions(&run.stderr, &["warning", "top.sls"]);
-    let run = Site::with_sls("os: {{ grains.get('os', 'none') }}").compile(&["web1"]);
-    assert_eq!(run.json()["os"], "none");
-    assert_mentions(&run.stderr, &["warning", "absent: os"]);
 }

@@ -177,6 +177,7 @@ fn errors_name_the_line_in_the_sites_python_or_what_salt_lacks() {
 #[test]
 fn a_python_that_cannot_run_salt_is_named() {
     let site = Site::with_sls("#!py\ndef run():\n    return {}\n");
+    site.write("grains.json", "{}");
     let bare = site.path("bare");
     assert!(
         std::process::Command::new("python3")
@@ -191,8 +192,10 @@ fn a_python_that_cannot_run_salt_is_named() {
         (Path::new("false"), "exit status: 1"),
         (&bare.join("bin/python"), "No module named 'salt'"),
     ] {
-        let run =
-            Run::of(site.pillard(&["compile", "--config", "master.yaml", "a"]).env("PILLARD_PYTHON", python));
+        let run = Run::of(
+            site.pillard(&["compile", "--config", "master.yaml", "--grains", "grains.json", "a"])
+                .env("PILLARD_PYTHON", python),
+        );
         run.refuses_with(&["main.sls:1", cause, "a Python that has Salt"]);
     }
 }

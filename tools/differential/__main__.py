@@ -60,7 +60,8 @@ def try_files(binary: Path, sources: dict[str, str]) -> Iterator[Trial]:
     """Each file is the whole pillar of a minion of its name, so one run of each program compiles all."""
     shared = {f"pillar/{name}": text for name, text in files.SHARED.items()}
     site = {
-        "master.yaml": record.DEFAULT_CONFIG + "pillard: {inventory: inventory.json}\n",
+        "master.yaml": record.DEFAULT_CONFIG
+        + "pillard: {inventory: inventory.json, inventory_complete: true}\n",
         "inventory.json": json.dumps(dict.fromkeys(sources, expressions.GRAINS)),
         "pillar/top.sls": "base: {'*': [{{ grains.id }}]}",
         **{f"pillar/{name}.sls": text for name, text in sources.items()},

@@ -99,7 +99,14 @@ impl Inputs {
             Value::from(Vec::from_iter(paths.iter().map(|path| Value::from(path.as_path()))))
         };
         let mut options = (*config.written).clone();
-        options.update(&self.world.own_options(Data::MasterOptions));
+        // Salt adds the minion's id and environments itself.
+        let own = self.world.own_options(Data::ExternalOptions);
+        for name in ["file_client", "pillar_roots", "__git_pillar"] {
+            if let Some(value) = own.field(name) {
+                options.insert(name, value.clone());
+            }
+        }
+        options.insert("id", settings.master_id.as_str().into());
         options.insert(
             "file_roots",
             Map::from_iter(settings.file_roots.iter().map(|(env, roots)| (env.as_str(), paths(roots))))

@@ -1,14 +1,20 @@
 //! Values between pillard and its workers, as JSON that loses no type.
 //!
 //! Scalars stand for themselves. Anything else is an array that begins with its type: `["list", ...]`,
-//! `["tuple", ...]`, `["set", ...]`, `["dict", key, value, ...]`, `["bytes", base64]`, or
-//! `["object", handle, type, text]` for what stays in the worker. An object that is a container, such as a
-//! named tuple, ends in a plain copy.
+//! `["tuple", ...]`, `["set", ...]`, `["dict", key, value, ...]`, `["odict", key, value, ...]`, `["bytes", base64]`,
+//! `["markup", text]`, or `["object", handle, type, text]` for what stays in the worker. An object that is a
+//! container, such as a named tuple, ends in a plain copy.
+//!
+//! The type of a list or dict may end in a label, as in `"list 3"`. Within a request and its reply, those with
+//! one label are one object.
+
+use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use foldhash::HashMap;
 
 use crate::value::python::decode_base64;
-use crate::value::{Diagnostic, Map, Value};
+use crate::value::{Diagnostic, List, Map, Value};
 
 pub fn tagged(tag: &str, items: impl IntoIterator<Item = Value>) -> Value {
     Vec::from_iter([tag.into()].into_iter().chain(items)).into()
@@ -17,38 +23,90 @@ pub fn tagged(tag: &str, items: impl IntoIterator<Item = Value>) -> Value {
 /// The type and the items of anything but a scalar.
 pub fn untag(wired: &Value) -> Option<(&str, &[Value])> {
     let (tag, items) = wired.as_list()?.split_first()?;
-    Some((tag.as_str()?, items))
+    Some((tag.as_str()?.split(' ').next()?, items))
+}
+
+pub fn label(wired: &Value) -> Option<usize> {
+    wired.as_list()?.first()?.as_str()?.split_once(' ')?.1.parse().ok()
 }
 
 pub fn encode(value: &Value) -> Value {
     match value {
         Value::Bytes(bytes) => tagged("bytes", [BASE64_STANDARD.encode(bytes).as_str().into()]),
-        Value::List(list) => tagged("list", list.items.iter().map(encode)),
-        Value::Map(map) => tagged("dict", map.iter().flat_map(|(key, value)| [encode(key), encode(value)])),
+        Value::List(list) => {
+            tagged(if list.is_tuple { "tuple" } else { "list" }, list.items.iter().map(encode))
+        }
+        Value::Map(map) => tagged(
+            if map.is_ordered { "odict" } else { "dict" },
+            map.iter().flat_map(|(key, value)| [encode(key), encode(value)]),
+        ),
         scalar => scalar.clone(),
     }
 }
 
-/// Plain data, in which tuples and sets are lists.
+/// Plain data, in which sets are lists. A dict that is in several places is marked as one object.
 pub fn decode(wired: &Value) -> Result<Value, Diagnostic> {
-    Ok(match untag(wired) {
-        None => wired.clone(),
-        Some(("bytes", [Value::Str(text)])) => {
-            Value::Bytes(decode_base64(text.as_bytes()).unwrap_or_default().into())
+    let mut decoder = Decoder::default();
+    decoder.count_places(wired);
+    decoder.decode(wired)
+}
+
+#[derive(Default)]
+struct Decoder {
+    /// How often each label occurs.
+    places: HashMap<usize, usize>,
+    repeated: HashMap<usize, Value>,
+}
+
+impl Decoder {
+    fn count_places(&mut self, wired: &Value) {
+        if let Some(label) = label(wired) {
+            *self.places.entry(label).or_default() += 1;
         }
-        Some(("object", [_, _, _, plain])) => decode(plain)?,
-        Some(("object", [_, kind, _])) => {
-            return Err(Diagnostic::new(format!(
-                "Python gave a `{kind}`, which a pillar cannot hold; convert it, as with `str()`"
-            )));
+        wired.as_list().unwrap_or_default().iter().for_each(|item| self.count_places(item));
+    }
+
+    fn decode(&mut self, wired: &Value) -> Result<Value, Diagnostic> {
+        let Some(label) = label(wired).filter(|label| self.places[label] > 1) else {
+            return self.content(wired);
+        };
+        if let Some(known) = self.repeated.get(&label) {
+            return Ok(known.clone());
         }
-        Some(("dict", items)) => {
-            let pairs = items.as_chunks().0.iter().map(|[key, value]| match decode(key)? {
-                Value::List(_) => Err(Diagnostic::new("Python gave a tuple as a key; make it text")),
-                key => Ok((key, decode(value)?)),
-            });
-            pairs.collect::<Result<Map, _>>()?.into()
+        let mut value = self.content(wired)?;
+        if let Value::Map(map) = &mut value {
+            Arc::make_mut(map).mark_as_shared();
         }
-        Some((_, items)) => items.iter().map(decode).collect::<Result<Vec<_>, _>>()?.into(),
-    })
+        self.repeated.insert(label, value.clone());
+        Ok(value)
+    }
+
+    fn content(&mut self, wired: &Value) -> Result<Value, Diagnostic> {
+        Ok(match untag(wired) {
+            None => wired.clone(),
+            Some(("bytes", [Value::Str(text)])) => {
+                Value::Bytes(decode_base64(text.as_bytes()).unwrap_or_default().into())
+            }
+            Some(("markup", [text])) => text.clone(),
+            Some(("object", [_, _, _, plain])) => self.decode(plain)?,
+            Some(("object", [_, kind, _])) => {
+                return Err(Diagnostic::new(format!(
+                    "Python gave a `{kind}`, which a pillar cannot hold; convert it, as with `str()`"
+                )));
+            }
+            Some((tag @ ("dict" | "odict"), items)) => {
+                let pairs = items.as_chunks().0.iter().map(|[key, value]| match self.decode(key)? {
+                    Value::List(_) => Err(Diagnostic::new("Python gave a tuple as a key; make it text")),
+                    key => Ok((key, self.decode(value)?)),
+                });
+                let mut map = pairs.collect::<Result<Map, _>>()?;
+                map.is_ordered = tag == "odict";
+                map.into()
+            }
+            Some((tag, items)) => {
+                let items = items.iter().map(|item| self.decode(item)).collect::<Result<_, _>>()?;
+                Value::List(Arc::new(List { items, aggregate: false, is_tuple: tag == "tuple" }))
+            }
+        })
+    }
 }

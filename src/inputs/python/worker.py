@@ -29,6 +29,24 @@ class NotInSalt(Exception):
     """Unlike that of other exceptions, its text can hold no secret."""
 
 
+class Labels:
+    """Numbers the lists and dicts of one request and its reply, so that one in two places stays one object."""
+
+    def __init__(self) -> None:
+        self.objects: dict[int, Any] = {}
+        self.numbers: dict[int, int] = {}
+
+    def number_of(self, value: Any) -> int:
+        number = self.numbers.setdefault(id(value), len(self.objects))
+        self.objects[number] = value
+        return number
+
+    def first_with(self, number: int, value: Any) -> Any:
+        first = self.objects.setdefault(number, value)
+        self.numbers[id(first)] = number
+        return first
+
+
 class Wire:
     """Converts values. What is not plain data stays here, and pillard gets a handle to it."""
 
@@ -36,26 +54,35 @@ class Wire:
         self.objects: list[Any] = []
         self.handles: dict[int, int] = {}
 
-    def encode(self, value: Any) -> Any:
+    def encode(self, value: Any, labels: Labels | None = None) -> Any:
+        def tagged(tag: str, parts: collections.abc.Iterable[Any]) -> list[Any]:
+            if labels and isinstance(value, (list, dict)):
+                tag = f"{tag} {labels.number_of(value)}"
+            return [tag, *(self.encode(part, labels) for part in parts)]
+
+        if isinstance(value, str) and hasattr(value, "__html__"):
+            return ["markup", value]
         if value is None or isinstance(value, (bool, int, float, str)):
             return value
         if isinstance(value, (bytes, bytearray)):
             return ["bytes", base64.b64encode(value).decode()]
         if isinstance(value, collections.abc.Mapping):
-            plain = ["dict", *(self.encode(part) for pair in value.items() for part in pair)]
+            tag = "odict" if isinstance(value, collections.OrderedDict) else "dict"
+            plain = tagged(tag, (part for pair in value.items() for part in pair))
             is_data = isinstance(value, dict) or type(value).__module__.startswith("salt.")
             return plain if is_data else [*self.keep(value), plain]
         if isinstance(value, tuple):
-            plain = ["tuple", *map(self.encode, value)]
+            plain = tagged("tuple", value)
             return plain if type(value) is tuple else [*self.keep(value), plain]
         if isinstance(value, (set, frozenset)):
-            # Python's own order differs from one process to the next, and so would the ETag.
-            return ["set", *map(self.encode, sorted(value, key=repr))]
+            # Python's order of text differs from one process to the next, and so would the ETag.
+            has_fixed_order = all(isinstance(member, (int, float)) for member in value)
+            return tagged("set", value if has_fixed_order else sorted(value, key=repr))
         if isinstance(
             value,
             (collections.abc.Sequence, collections.abc.ValuesView, collections.abc.Set, types.GeneratorType),
         ):
-            return ["list", *map(self.encode, value)]
+            return tagged("list", value)
         return self.keep(value)
 
     def keep(self, value: Any) -> list[Any]:
@@ -64,18 +91,26 @@ class Wire:
             self.objects.append(value)
         return ["object", handle, type(value).__name__, str(value)]
 
-    def decode(self, wired: Any) -> Any:
+    def decode(self, wired: Any, labels: Labels | None = None) -> Any:
         if not isinstance(wired, list):
             return wired
-        tag, *items = wired
+        (tag, _, label), items = wired[0].partition(" "), wired[1:]
         if tag == "bytes":
             return base64.b64decode(items[0])
+        if tag == "markup":
+            import markupsafe
+
+            return markupsafe.Markup(items[0])
         if tag == "object":
             return self.objects[items[0]]
-        parts = [self.decode(item) for item in items]
-        if tag == "dict":
-            return dict(zip(parts[::2], parts[1::2], strict=True))
-        return {"list": list, "tuple": tuple, "set": set}[tag](parts)
+        parts = [self.decode(item, labels) for item in items]
+        value: Any
+        if tag in ("dict", "odict"):
+            pairs = zip(parts[::2], parts[1::2], strict=True)
+            value = dict(pairs) if tag == "dict" else collections.OrderedDict(pairs)
+        else:
+            value = {"list": list, "tuple": tuple, "set": set}[tag](parts)
+        return labels.first_with(int(label), value) if labels and label else value
 
 
 class SiteCode:
@@ -153,8 +188,9 @@ class Worker:
         if news:
             self.salt.pillar_data.clear()
             self.salt.pillar_data.update(self.wire.decode(self.told["pillar"]))
-        result = getattr(self, request["operation"])(*map(self.wire.decode, request["arguments"]))
-        reply = {"result": self.wire.encode(result)}
+        labels = Labels()
+        arguments = [self.wire.decode(argument, labels) for argument in request["arguments"]]
+        reply = {"result": self.wire.encode(getattr(self, request["operation"])(*arguments), labels)}
         for name, now in (("grains", self.salt.opts["grains"]), ("pillar", self.salt.pillar_data)):
             if (wired := self.wire.encode(now)) != self.told[name]:
                 reply[name] = self.told[name] = wired
@@ -218,7 +254,11 @@ class Worker:
         data = io.StringIO(data) if is_stream else data
         saltenv, sls = keywords.pop("saltenv"), keywords.pop("sls")
         result = self.salt.rend[name](data, saltenv, sls, renderers=self.salt.rend, **keywords)
-        return [result.getvalue(), True] if isinstance(result, io.StringIO) else [result, False]
+        return (
+            [result.getvalue(), True, keywords]
+            if isinstance(result, io.StringIO)
+            else [result, False, keywords]
+        )
 
     def ext_pillar(self, name: str, argument: Any, gathered: list[Message]) -> Any:
         """`gathered` is empty while the pillar so far is `__pillar__` itself."""

@@ -3,7 +3,6 @@
 use std::cmp::Ordering;
 
 use super::Filter;
-use crate::render::python::operators::Operator;
 use crate::render::python::{
     Args, Obj, Optional, Result, SeqKind, ViewKind, access, budget, compare, error, fail,
 };
@@ -24,10 +23,9 @@ pub(super) fn find(name: &str) -> Option<Filter> {
         "list" => |value, args| args.none().and_then(|()| Obj::list(value.to_vec()?)),
         "items" => |value, args| {
             args.none()?;
-            Obj::generator(if value.is_undefined() {
-                Vec::new()
-            } else {
-                Obj::View(ViewKind::Items, value.expect_dict()?.clone()).to_vec()?
+            Obj::deferred(move || match value {
+                Obj::Undefined(_) => Obj::list(Vec::new()),
+                _ => Ok(Obj::View(ViewKind::Items, value.expect_dict()?.clone())),
             })
         },
         "first" => {
@@ -54,20 +52,6 @@ pub(super) fn find(name: &str) -> Option<Filter> {
         "max" => |value, args| args.none().and_then(|()| salts_extreme(&value, Ordering::Greater)),
         "batch" => batch,
         "slice" => slice,
-        "unique" => {
-            |value, args| args.none().and_then(|()| set_or_list(value.to_vec()?, value.is_hashable()))
-        }
-        "union" => |value, args| union(&value, &args.one("lst2")?),
-        "intersect" => |value, args| filtered_by(&value, &args.one("lst2")?, true),
-        "difference" => |value, args| filtered_by(&value, &args.one("lst2")?, false),
-        "symmetric_difference" => |value, args| {
-            let (value, other) = (read_out(value)?, read_out(args.one("lst2")?)?);
-            let (all, shared) = (union(&value, &other)?, filtered_by(&value, &other, true)?);
-            set_or_list(
-                filtered_by(&all, &shared, false)?.to_vec()?,
-                value.is_hashable() && other.is_hashable(),
-            )
-        },
         "flatten" => |value, args| {
             let ([], [levels, keeps_nulls]) = args.bind([], ["levels", "preserve_nulls"])?;
             let mut flat = Vec::new();
@@ -94,7 +78,6 @@ pub(super) fn find(name: &str) -> Option<Filter> {
         },
         "exactly_one_true" => |value, args| args.none().and_then(|()| exactly(&value, 1)),
         "exactly_n_true" => |value, args| exactly(&value, args.bind([], ["amount"])?.1[0].int_or(1)?),
-        "compare_lists" => compare_lists,
         "method_call" => |value, mut args| {
             let name = if args.positional.is_empty() {
                 args.take("f_name")
@@ -142,15 +125,6 @@ fn exactly(value: &Obj, amount: i64) -> Result<Obj> {
     Ok((count == amount.max(0)).into())
 }
 
-fn compare_lists(old: Obj, args: Args) -> Result<Obj> {
-    let (new, mut changes) = (args.one("new")?, Vec::new());
-    for (name, items, other) in [("new", &new, &old), ("old", &old, &new)] {
-        let only_here = kept_if_in(items, other, false, other.is_list())?;
-        changes.extend((!only_here.is_empty()).then_some((name, Obj::list(only_here)?)));
-    }
-    Obj::record(changes)
-}
-
 fn positive_count(count: &Obj) -> Result<usize> {
     match usize::try_from(count.expect_int()?) {
         Ok(count @ 1..) => budget::make_items(count).map(|()| count),
@@ -160,57 +134,25 @@ fn positive_count(count: &Obj) -> Result<usize> {
 
 fn batch(value: Obj, args: Args) -> Result<Obj> {
     let ([size], [fill]) = args.bind(["linecount"], ["fill_with"])?;
-    let size = positive_count(&size)?;
-    let filled =
-        |batch: &[Obj]| Obj::list(batch.iter().chain(fill.iter().cycle()).take(size).cloned().collect());
-    Obj::generator(value.to_vec()?.chunks(size).map(filled).collect::<Result<_>>()?)
+    Obj::deferred(move || {
+        let size = positive_count(&size)?;
+        let filled =
+            |batch: &[Obj]| Obj::list(batch.iter().chain(fill.iter().cycle()).take(size).cloned().collect());
+        Obj::collect(value.to_vec()?.chunks(size).map(filled))
+    })
 }
 
 fn slice(value: Obj, args: Args) -> Result<Obj> {
     let ([count], [fill]) = args.bind(["slices"], ["fill_with"])?;
-    let (count, mut items) = (positive_count(&count)?, value.to_vec()?.into_iter());
-    let (size, longer) = (items.len() / count, items.len() % count);
-    let column = |nth| {
-        let own = items.by_ref().take(size + usize::from(nth < longer));
-        Obj::list(own.chain(fill.clone().filter(|_| nth >= longer)).collect())
-    };
-    Obj::generator((0..count).map(column).collect::<Result<_>>()?)
-}
-
-/// Salt's set filters keep lists as lists, and make sets of whatever could be a key.
-fn set_or_list(items: Vec<Obj>, is_set: bool) -> Result<Obj> {
-    Obj::seq(if is_set { SeqKind::Set } else { SeqKind::List }, compare::without_repeats(items)?)
-}
-
-fn union(first: &Obj, second: &Obj) -> Result<Obj> {
-    if first.is_hashable() && second.is_hashable() {
-        return set_or_list([first.to_vec()?, second.to_vec()?].concat(), true);
-    }
-    set_or_list(Operator::Add.apply(first, second)?.to_vec()?, false)
-}
-
-/// The items of `first` that are in `second`, or those that are not.
-fn filtered_by(first: &Obj, second: &Obj, keeps_shared: bool) -> Result<Obj> {
-    let is_set = first.is_hashable() && second.is_hashable();
-    set_or_list(kept_if_in(first, second, keeps_shared, is_set || second.is_list())?, is_set)
-}
-
-/// Unless `by_items`, text is searched as text and a dict by its keys.
-fn kept_if_in(first: &Obj, second: &Obj, keeps_shared: bool, by_items: bool) -> Result<Vec<Obj>> {
-    let members = by_items.then(|| second.to_vec()).transpose()?;
-    let (members, mut kept) = (members.as_deref().map(compare::Members::of), Vec::new());
-    for item in first.to_vec()? {
-        let is_shared = members
-            .as_ref()
-            .map_or_else(|| compare::contains(second, &item), |members| members.has(&item))?;
-        kept.extend((is_shared == keeps_shared).then_some(item));
-    }
-    Ok(kept)
-}
-
-/// A generator as a tuple, so that it can be read twice.
-fn read_out(value: Obj) -> Result<Obj> {
-    if value.as_seq(SeqKind::Generator).is_some() { Obj::tuple(value.to_vec()?) } else { Ok(value) }
+    Obj::deferred(move || {
+        let (count, mut items) = (positive_count(&count)?, value.to_vec()?.into_iter());
+        let (size, longer) = (items.len() / count, items.len() % count);
+        let column = |nth| {
+            let own = items.by_ref().take(size + usize::from(nth < longer));
+            Obj::list(own.chain(fill.clone().filter(|_| nth >= longer)).collect())
+        };
+        Obj::collect((0..count).map(column))
+    })
 }
 
 fn is_nested(value: &Obj) -> bool {

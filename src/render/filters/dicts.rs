@@ -5,6 +5,7 @@ use std::rc::Rc;
 use super::{Filter, query};
 use crate::render::functions::traverse_function;
 use crate::render::python::methods::dict::update;
+use crate::render::python::set_order::{Table, arrange};
 use crate::render::python::{Args, Dict, Obj, Optional, Result, access, budget, compare, error, fail};
 
 pub(super) fn find(name: &str) -> Option<Filter> {
@@ -70,7 +71,11 @@ fn change_at_path(root: Obj, args: Args, method: Option<&str>) -> Result<Obj> {
 fn compare_dicts(old: Obj, args: Args) -> Result<Obj> {
     let (new, changes) = (args.one("new")?, Dict::new());
     let (old, new) = (old.expect_dict()?, new.expect_dict()?);
-    for (key, _) in [new.pairs()?, old.pairs()?].concat() {
+    let (old_keys, new_keys) = (Obj::Dict(old.clone()).to_vec()?, Obj::Dict(new.clone()).to_vec()?);
+    let keys = compare::without_repeats([&new_keys[..], &old_keys].concat())?;
+    for key in arrange(keys, [&new_keys, &old_keys], |[new, old]| {
+        Table::default().with_keys(&new).copy().with_keys(&old)
+    })? {
         let change = match (old.get(&key)?, new.get(&key)?) {
             (Some(old), Some(new)) if compare::is_equal(&old, &new)? => continue,
             (Some(old), None) => [("new", "".into()), ("old", old)],

@@ -13,6 +13,7 @@ mod query;
 pub mod regex;
 mod selection;
 pub mod serializers;
+mod sets;
 mod text;
 pub mod time;
 mod words;
@@ -45,6 +46,7 @@ pub fn find(name: &str) -> Option<AnyFilter> {
         numbers::find,
         collections::find,
         selection::find,
+        sets::find,
         combinations::find,
         dicts::find,
         serializers::find,

@@ -13,15 +13,18 @@ pub(super) fn find(name: &str) -> Option<Filter> {
         "min" => |value, args| extreme(&value, Ordering::Less, key(args)?).map(or_undefined),
         "max" => |value, args| extreme(&value, Ordering::Greater, key(args)?).map(or_undefined),
         "unique" => |value, args| {
-            let (key, mut seen, mut kept) = (key(args)?, Members::default(), Vec::new());
-            for item in value.to_vec()? {
-                let key = key(&item)?;
-                if !seen.has(key.expect_hashable()?)? {
-                    seen.add(&key);
-                    kept.push(item);
+            let key = key(args)?;
+            Obj::deferred(move || {
+                let (mut seen, mut kept) = (Members::default(), Vec::new());
+                for item in value.to_vec()? {
+                    let key = key(&item)?;
+                    if !seen.has(key.expect_hashable()?)? {
+                        seen.add(&key);
+                        kept.push(item);
+                    }
                 }
-            }
-            Obj::generator(kept)
+                Obj::list(kept)
+            })
         },
         "tojson" => |value, args| {
             let ([], [indent]) = args.bind([], ["indent"])?;

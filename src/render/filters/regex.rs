@@ -1,8 +1,8 @@
 //! Salt's filters for regular expressions.
 
 use super::Filter;
-use crate::pattern::regex::{Captures, Flags, Regex, RegexError};
-use crate::render::python::{Args, Error, Obj, Optional, Result, budget, error, fail};
+use crate::pattern::regex::{Flags, Regex, RegexError};
+use crate::render::python::{Args, Error, Obj, Optional, Result, budget, error, fail, print};
 use crate::value::Confidential;
 
 pub(super) fn find(name: &str) -> Option<Filter> {
@@ -29,17 +29,17 @@ impl From<RegexError> for Error {
     }
 }
 
-fn compile(pattern: &Obj, [ignore_case, multiline]: [Option<Obj>; 2], anchored: bool) -> Result<Regex> {
+fn read_flags([ignore_case, multiline]: [Option<Obj>; 2], anchored: bool) -> Result<Flags> {
     budget::spend(20)?;
-    let flags =
-        Flags { ignore_case: ignore_case.flag_or(false)?, multiline: multiline.flag_or(false)?, anchored };
-    Ok(Regex::new(pattern.expect_str()?, flags)?)
+    Ok(Flags { ignore_case: ignore_case.flag_or(false)?, multiline: multiline.flag_or(false)?, anchored })
 }
 
 /// The first match's groups, or the match itself if the pattern has none; None without a match.
 pub fn groups(text: &Obj, args: Args, anchored: bool) -> Result<Obj> {
     let ([pattern], flags) = args.bind(["rgx"], ["ignorecase", "multiline"])?;
-    let Some(found) = compile(&pattern, flags, anchored)?.search(text.expect_str()?, 0)? else {
+    let Some(found) =
+        Regex::new(pattern.expect_str()?, read_flags(flags, anchored)?)?.search(text.expect_str()?, 0)?
+    else {
         return Ok(Obj::None);
     };
     let groups = found.iter().skip(usize::from(found.len() > 1));
@@ -50,50 +50,85 @@ pub fn groups(text: &Obj, args: Args, anchored: bool) -> Result<Obj> {
     )
 }
 
-fn replace(text: Obj, args: Args) -> Result<Obj> {
+fn replace(value: Obj, args: Args) -> Result<Obj> {
     let ([pattern, replacement], flags) = args.bind(["rgx", "val"], ["ignorecase", "multiline"])?;
-    let (regex, text) = (compile(&pattern, flags, false)?, text.expect_str()?);
-    let (mut out, mut copied, mut from) = (String::new(), 0, 0);
-    while from <= text.len()
-        && let Some(found) = regex.search(text, from)?
-    {
-        let whole = found.get(0).map_or(from..from, |whole| whole.range());
+    let (pattern, flags, text) = (pattern.expect_str()?, read_flags(flags, false)?, value.expect_str()?);
+    let regex = Regex::new(pattern, flags)?;
+    let pieces = read_replacement(replacement.expect_str()?, &regex)?;
+    // Python joins the pieces with the text's own `join`, which for markup escapes them.
+    let escapes =
+        matches!(value, Obj::Markup(_)) && pieces.iter().any(|piece| matches!(piece, Piece::Group(_)));
+    let (mut out, mut copied) = (String::new(), 0);
+    let mut next = regex.search(text, 0)?;
+    while let Some(found) = next {
+        let whole = found.get(0).map_or(copied..copied, |whole| whole.range());
         out.push_str(text.get(copied..whole.start).unwrap_or_default());
-        expand(replacement.expect_str()?, &regex, &found, &mut out)?;
-        budget::spend(10)?;
+        for piece in &pieces {
+            let piece = match piece {
+                Piece::Text(literal) => literal,
+                Piece::Group(index) => found.get(*index).map_or("", |group| group.as_str()),
+            };
+            if escapes {
+                out.push_str(&print::escaped(&piece.into())?);
+            } else {
+                out.push_str(piece);
+            }
+            budget::check_text(out.len())?;
+        }
+        budget::spend(10 + pieces.len())?;
         copied = whole.end;
-        // After an empty match, the next may not start in the same place.
-        from = whole.end
-            + if whole.is_empty() { text[whole.end..].chars().next().map_or(1, char::len_utf8) } else { 0 };
+        next = if whole.is_empty() {
+            Regex::advancing(pattern, flags)?.search(text, copied)
+        } else {
+            regex.search(text, copied)
+        }?;
     }
     Obj::text(out + &text[copied..])
 }
 
-/// Appends a replacement with its `\1`, `\g<name>` and `\n` filled in.
-fn expand(mut rest: &str, regex: &Regex, found: &Captures<str>, out: &mut String) -> Result<()> {
+enum Piece {
+    Text(String),
+    Group(usize),
+}
+
+/// Splits a replacement at its `\1` and `\g<name>`, and applies its escapes.
+fn read_replacement(mut rest: &str, regex: &Regex) -> Result<Vec<Piece>> {
+    let mut pieces = Vec::new();
     while let Some((before, after)) = rest.split_once('\\') {
-        out.push_str(before);
-        let digits = after.bytes().take(2).take_while(u8::is_ascii_digit).count();
-        let reference = after.strip_prefix("g<").and_then(|inside| inside.split_once('>'));
-        if let Some((name, after)) =
-            reference.or((digits > 0 && !after.starts_with('0')).then(|| after.split_at(digits)))
-        {
-            let index =
-                name.parse().ok().or_else(|| regex.group_index(name)).filter(|&index| index < found.len());
-            let index = index.ok_or_else(|| error!("the pattern has no group `{}`", Confidential(name)))?;
-            out.push_str(found.get(index).map_or("", |group| group.as_str()));
-            rest = after;
-        } else {
-            let mut chars = after.chars();
-            match chars.next().map(|letter| (letter, "\\0abfnrtv".find(letter))) {
-                Some((_, Some(at))) => out.push(b"\\\0\x07\x08\x0c\n\r\t\x0b"[at].into()),
-                Some((other, None)) if !other.is_ascii_alphabetic() => out.extend(['\\', other]),
-                _ => fail!("the replacement has an unknown escape; double the backslash"),
-            }
-            rest = chars.as_str();
-        }
-        budget::check_text(out.len())?;
+        let (piece, len) = read_escape(after, regex)?;
+        pieces.extend([Piece::Text(before.into()), piece]);
+        rest = &after[len..];
     }
-    out.push_str(rest);
-    budget::check_text(out.len())
+    pieces.push(Piece::Text(rest.into()));
+    Ok(pieces)
+}
+
+/// What the text after a backslash stands for, and how long the escape is.
+fn read_escape(text: &str, regex: &Regex) -> Result<(Piece, usize)> {
+    let group = |name: &str| {
+        let index = name
+            .parse()
+            .ok()
+            .or_else(|| regex.group_index(name))
+            .filter(|&index| index < regex.group_count());
+        index.map(Piece::Group).ok_or_else(|| error!("the pattern has no group `{}`", Confidential(name)))
+    };
+    if let Some((name, _)) = text.strip_prefix("g<").and_then(|inside| inside.split_once('>')) {
+        return Ok((group(name)?, "g<>".len() + name.len()));
+    }
+    let octal_len = text.bytes().take(3).take_while(|byte| matches!(byte, b'0'..=b'7')).count();
+    if octal_len == 3 || text.starts_with('0') {
+        let code = u8::from_str_radix(&text[..octal_len], 8)
+            .map_err(|_| error!("an octal escape is above `\\377`"))?;
+        return Ok((Piece::Text(char::from(code).into()), octal_len));
+    }
+    let digits = text.bytes().take(2).take_while(u8::is_ascii_digit).count();
+    if digits > 0 {
+        return Ok((group(&text[..digits])?, digits));
+    }
+    match text.chars().next().map(|letter| (letter, "\\abfnrtv".find(letter))) {
+        Some((_, Some(at))) => Ok((Piece::Text(char::from(b"\\\x07\x08\x0c\n\r\t\x0b"[at]).into()), 1)),
+        Some((other, None)) if !other.is_ascii_alphabetic() => Ok((Piece::Text("\\".into()), 0)),
+        _ => fail!("the replacement has an unknown escape; double the backslash"),
+    }
 }

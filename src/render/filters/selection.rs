@@ -12,10 +12,10 @@ use crate::render::python::{
 
 pub(super) fn find(name: &str) -> Option<Filter> {
     Some(match name {
-        "select" => |value, args| select(&value, args, false, true),
-        "reject" => |value, args| select(&value, args, false, false),
-        "selectattr" => |value, args| select(&value, args, true, true),
-        "rejectattr" => |value, args| select(&value, args, true, false),
+        "select" => |value, args| select(value, args, false, true),
+        "reject" => |value, args| select(value, args, false, false),
+        "selectattr" => |value, args| select(value, args, true, true),
+        "rejectattr" => |value, args| select(value, args, true, false),
         "join" => |value, args| {
             let ([], [separator, attribute]) = args.bind_keeping_none([], ["d", "attribute"])?;
             let (separator, attribute) =
@@ -72,23 +72,26 @@ pub(super) fn sort_key(value: Obj, minds_case: bool) -> Result<Obj> {
     }
 }
 
-/// None and other false values count as empty here.
-fn items_if_any(value: &Obj) -> Result<Iter> {
-    if value.is_truthy()? { value.iterate() } else { Ok(Box::new(std::iter::empty())) }
+/// A generator of what `each` makes of `value`. None and other false values count as empty here.
+fn generator_over(value: Obj, each: impl FnOnce(Iter) -> Result<Obj> + 'static) -> Result<Obj> {
+    Obj::deferred(move || if value.is_truthy()? { each(value.iterate()?) } else { Obj::list(Vec::new()) })
 }
 
 fn take_first(args: &mut Args) -> Option<Obj> {
     (!args.positional.is_empty()).then(|| args.positional.remove(0))
 }
 
-pub(super) fn map(context: &Rc<Context>, value: Obj, mut args: Args) -> Result<Obj> {
-    let items = items_if_any(&value)?;
+pub(super) fn map(context: &Rc<Context>, value: Obj, args: Args) -> Result<Obj> {
+    let context = context.clone();
+    generator_over(value, move |items| map_items(context, items, args))
+}
+
+fn map_items(context: Rc<Context>, items: Iter, mut args: Args) -> Result<Obj> {
     let Some(name) = take_first(&mut args) else {
         let ([path], [default]) = args.bind(["attribute"], ["default"])?;
         let attribute = Attribute { default, ..Attribute::new(Some(&path)) };
         return Obj::lazy(items.map(move |item| attribute.of(&item?)));
     };
-    let context = context.clone();
     Obj::lazy(items.map(move |item| {
         let name = name.expect_str()?;
         let filter = super::find_in_dialect(name, context.is_stack()).ok_or_else(|| super::missing(name))?;
@@ -96,7 +99,11 @@ pub(super) fn map(context: &Rc<Context>, value: Obj, mut args: Args) -> Result<O
     }))
 }
 
-fn select(value: &Obj, mut args: Args, has_attribute: bool, wanted: bool) -> Result<Obj> {
+fn select(value: Obj, args: Args, has_attribute: bool, wanted: bool) -> Result<Obj> {
+    generator_over(value, move |items| select_items(items, args, has_attribute, wanted))
+}
+
+fn select_items(items: Iter, mut args: Args, has_attribute: bool, wanted: bool) -> Result<Obj> {
     let path = if has_attribute { take_first(&mut args) } else { None };
     if has_attribute && path.is_none() {
         fail!("the attribute's name is missing");
@@ -113,7 +120,7 @@ fn select(value: &Obj, mut args: Args, has_attribute: bool, wanted: bool) -> Res
         };
         Ok((passes == wanted).then_some(item))
     };
-    Obj::lazy(items_if_any(value)?.filter_map(move |item| item.and_then(&if_wanted).transpose()))
+    Obj::lazy(items.filter_map(move |item| item.and_then(&if_wanted).transpose()))
 }
 
 fn sort(value: Obj, args: Args) -> Result<Obj> {

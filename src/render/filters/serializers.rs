@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use super::{Filter, xml};
 use crate::render::jinja::Module;
-use crate::render::python::{Args, Obj, Optional, Result, budget, error, fail, pretty, print};
+use crate::render::python::{Args, KeyOrder, Obj, Optional, Result, budget, error, fail, pretty, print};
 use crate::value::json::{self, Style};
 use crate::value::yaml::{self, Layout};
 use crate::value::{Diagnostic, Locate, Map, ParseError, Value};
@@ -64,7 +64,7 @@ pub(super) fn find_undefined(value: &Obj) -> Result<Option<Obj>> {
 }
 
 /// Salt's YAML writer has no form for it, and writes `NULL` or fails.
-fn refuse_markup(value: &Obj) -> Result<()> {
+pub fn refuse_markup(value: &Obj) -> Result<()> {
     if find_inside(value, |value| matches!(value, Obj::Markup(_)))?.is_some() {
         fail!(
             "expected plain data, but some is from `yaml`, `json`, `safe` or `e`; add `~ ''` to make it plain text"
@@ -92,7 +92,7 @@ fn yaml(value: &Obj, args: Args) -> Result<Obj> {
         [Some(Obj::None)] => None,
         [flow] => Some(flow.flag_or(true)?),
     };
-    let data = value.freeze_sorted()?;
+    let data = value.freeze_for_yaml(KeyOrder::SortedUnlessOrdered)?;
     refuse_markup(value)?;
     let text = yaml::dump(&data, Layout { flow, anchors: true, escapes_unicode: false });
     Obj::markup(text.trim().strip_suffix("\n...").unwrap_or(text.trim()))

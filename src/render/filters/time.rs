@@ -10,10 +10,17 @@ use jiff::{Span, Timestamp};
 use crate::inputs::Inputs;
 use crate::inputs::python::needs_python;
 use crate::pattern::regex::{Flags, Regex};
-use crate::render::python::{Args, Obj, Optional, Result, budget, error};
+use crate::render::python::{Args, Obj, Optional, Result, budget, error, fail};
+use crate::render::timestamp;
 use crate::value::Confidential;
 
 pub(super) fn strftime(inputs: &Inputs, date: &Obj, args: Args) -> Result<Obj> {
+    if let Some(date) = date.downcast::<timestamp::Timestamp>() {
+        if !date.has_time() {
+            fail!("Salt takes no date without a time here; call its method, as in `day.strftime('%Y')`");
+        }
+        return date.format(args.bind([], ["format"])?.1[0].str_or("%Y-%m-%d")?);
+    }
     let time = match (date, date.as_str()) {
         (Obj::None, _) => now(inputs, &TimeZone::system()),
         (_, Some(text)) => parse(inputs, text.trim())?,

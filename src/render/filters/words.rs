@@ -98,7 +98,13 @@ fn path_join(value: Obj, mut args: Args) -> Result<Obj> {
     let parts = parts.collect::<Result<Vec<_>>>()?;
     budget::check_text(parts.iter().map(|part| part.len()).sum())?;
     let parts: Vec<_> = parts.into_iter().map(path::normalize).collect();
-    let parts =
-        parts.iter().enumerate().map(|(at, part)| if at == 0 { part } else { part.trim_start_matches('/') });
-    Obj::text(path::normalize(&path::join(parts)))
+    let Some((root, below)) = parts.split_first() else { return Obj::text("") };
+    let below: Vec<_> = below.iter().map(|part| kept_below(part)).collect();
+    Obj::text(path::normalize(&path::join([root].into_iter().chain(&below).map(String::as_str))))
+}
+
+/// Salt drops a leading `/` and `..` from each part but the first, so that it cannot lead out of that one.
+fn kept_below(part: &str) -> String {
+    let steps = part.trim_start_matches('/').split(['/', '\\']);
+    steps.skip_while(|&step| step == "..").collect::<Vec<_>>().join("/")
 }

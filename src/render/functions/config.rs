@@ -1,4 +1,4 @@
-//! `salt['config.*']`: the master's options, then the grains, the pillar and Salt's few built-in values.
+//! `salt['config.*']`: the options, then the grains, the pillar and Salt's few built-in values.
 
 use std::sync::LazyLock;
 

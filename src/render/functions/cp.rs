@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use super::{Function, beyond_native, file, http, only_options};
 use crate::render::context::Context;
-use crate::render::python::{Args, Obj, Optional, Result, error};
+use crate::render::python::{Args, Obj, Optional, Result, error, fail};
 use crate::source::{File, Kind};
+use crate::value::Text;
 
 pub(super) fn find(name: &str) -> Option<Function> {
     Some(match name {
@@ -50,21 +51,20 @@ fn check_backends(context: &Context) -> Result<()> {
     }
 }
 
-fn environment<'a>(context: &'a Context, given: &'a Option<Obj>) -> Result<&'a str> {
+fn environment(context: &Context, given: &Option<Obj>) -> Result<Text> {
     if given.flag_or(false)? {
-        given.str_or("")
-    } else {
-        Ok(context.inputs.settings().saltenv.as_deref().unwrap_or("base"))
+        return Ok(given.str_or("")?.into());
     }
+    Ok(context.option("saltenv")?.as_str().unwrap_or("base").into())
 }
 
 /// `None` if there is no such file.
 pub(super) fn locate(context: &Context, location: &str, env: &Option<Obj>) -> Result<Option<Arc<File>>> {
     match location.strip_prefix("salt://") {
-        Some(name) => {
-            let (name, env) = name.split_once("?saltenv=").unwrap_or((name, environment(context, env)?));
-            served(context, env, name)
-        }
+        Some(name) => match name.split_once("?saltenv=") {
+            Some((name, env)) => served(context, env, name),
+            None => served(context, &environment(context, env)?, name),
+        },
         None => Ok(context.inputs.content(local_path(context, location)?)?),
     }
 }
@@ -92,13 +92,30 @@ fn path_of(context: &Context, location: &str, env: &Option<Obj>) -> Result<Obj> 
     if !location.starts_with("salt://") {
         return Obj::text(local_path(context, location)?);
     }
-    locate(context, location, env)?.map_or(Ok(false.into()), |found| Obj::text(found.name.to_string()))
+    let Some(found) = locate(context, location, env)? else { return Ok(false.into()) };
+    let path = Text::from(found.name.to_string());
+    let mut given = context.cached_paths.borrow_mut();
+    if !given.contains(&path) {
+        given.push(path.clone());
+    }
+    Ok(Obj::Str(path))
+}
+
+/// The file's own path is as good as the copy's for reading it, but as a value it would not be Salt's.
+pub fn refuse_printed_paths(context: &Context, output: &str) -> Result<()> {
+    if context.cached_paths.borrow().iter().any(|path| output.contains(path.as_str())) {
+        fail!(
+            "pillard does not support printing the path that `cp.cache_file` or `cp.get_url` gives, which in Salt is that of a copy \
+             on the master; print the `salt://` name, or the text from `cp.get_file_str`"
+        );
+    }
+    Ok(())
 }
 
 fn list(context: &Context, args: Args, kind: Kind) -> Result<Obj> {
     let ([], [env, prefix]) = args.bind([], ["saltenv", "prefix"])?;
     let (prefix, mut names) = (prefix.str_or("")?.trim_matches('/'), BTreeSet::new());
-    for root in file_roots(context, environment(context, &env)?)? {
+    for root in file_roots(context, &environment(context, &env)?)? {
         context.inputs.walk(&root, &mut |path, child, _| {
             let name = path[root.len()..].trim_start_matches('/');
             let is_shown = !context.inputs.settings().ignores_folder(name);

@@ -66,7 +66,7 @@ pub fn deep_copy(value: &Obj) -> Result<Obj> {
         Obj::Dict(dict) => {
             let pairs = dict.pairs()?.into_iter().map(|(key, value)| Ok((key, deep_copy(&value)?)));
             let copy = Obj::dict(pairs)?;
-            copy.expect_dict()?.is_ordered.set(dict.is_ordered.get());
+            copy.expect_dict()?.take_class_of(dict);
             Ok(copy)
         }
         Obj::View(..) => fail!("a dict's keys, values or items cannot be copied; add `| list`"),
@@ -101,7 +101,7 @@ pub fn merge(earlier: &Obj, later: &Obj, strategy: &str, joins_lists: bool) -> R
         return Obj::dict(dict.pairs()?.into_iter().map(paired));
     }
     if strategy == "aggregate" {
-        return Obj::dict([dict.pairs()?, over.pairs()?].concat().into_iter().map(Ok));
+        return aggregate_dicts(dict, over, true);
     }
     for (key, value) in if strategy == "overwrite" { over.pairs()? } else { Vec::new() } {
         if dict.get(&key)?.is_some() {
@@ -111,6 +111,29 @@ pub fn merge(earlier: &Obj, later: &Obj, strategy: &str, joins_lists: bool) -> R
     let merged = deep_copy(earlier)?;
     update(merged.expect_dict()?, over, joins_lists && matches!(strategy, "smart" | "recurse" | "overwrite"))
         .map(|()| merged)
+}
+
+/// If `joins`, the keys of both dicts. Otherwise those of the later one. A key that both have is aggregated in turn.
+fn aggregate_dicts(earlier: &Dict, later: &Dict, joins: bool) -> Result<Obj> {
+    let merged = Dict::from_pairs(if joins { earlier.pairs()? } else { Vec::new() })?;
+    merged.take_class_of(later);
+    merged.is_aggregate.set(joins || later.is_aggregate.get());
+    for (key, value) in later.pairs()? {
+        let value = match (earlier.get(&key)?, &value) {
+            (Some(Obj::Dict(held)), Obj::Dict(over)) => {
+                let joins = held.is_aggregate.get() && over.is_aggregate.get();
+                budget::descend(|| aggregate_dicts(&held, over, joins))?
+            }
+            (Some(Obj::Seq(held)), Obj::Seq(more)) if held.is_aggregate.get() && more.is_aggregate.get() => {
+                let both = joined(&Obj::Seq(held), &value)?;
+                both.as_seq(SeqKind::List).inspect(|both| both.is_aggregate.set(true));
+                both
+            }
+            _ => value,
+        };
+        merged.insert(key, value)?;
+    }
+    Ok(Obj::Dict(merged))
 }
 
 /// A copy of `list`, with those items of `more` that it lacks.
@@ -123,7 +146,7 @@ pub fn joined(list: &Obj, more: &Obj) -> Result<Obj> {
     Obj::list(items)
 }
 
-/// Picks the entry of a table whose key, a glob, matches what `source` holds at a path.
+/// Picks the entry of a table whose key, as it is or as a glob, matches what `source` holds at a path.
 /// `path_name` is what that parameter is called, and `default_path` its default.
 pub fn filter_by(source: &Rc<Dict>, path_name: &str, default_path: Option<&str>, args: Args) -> Result<Obj> {
     let ([table], [path, merge, default, base]) =
@@ -168,7 +191,7 @@ fn first_match(table: &Dict, values: &[Obj]) -> Result<Obj> {
         .collect::<Result<Vec<_>>>()?;
     for value in values {
         let text = print::text(value)?;
-        match entries.iter().find(|(pattern, _)| glob::matches(pattern, &text)) {
+        match entries.iter().find(|(pattern, _)| *pattern == text || glob::matches(pattern, &text)) {
             Some((_, entry)) if !entry.is_none() => return Ok(entry.clone()),
             _ => {}
         }

@@ -62,10 +62,17 @@ pub(super) fn find(name: &str) -> Option<Function> {
         },
         "join" => |_, args| match args.all_positional()? {
             parts if parts.is_empty() => fail!("it needs a path"),
+            parts if parts.iter().any(|part| matches!(part, Obj::Markup(_))) => {
+                Err(super::beyond_native("a path that is marked safe, which escapes the other parts,"))
+            }
             parts => Obj::text(path::join(parts.iter().map(Obj::expect_str).collect::<Result<Vec<_>>>()?)),
         },
-        "dirname" => |_, args| Obj::text(path::split(args.one("path")?.expect_str()?).0),
-        "basename" => |_, args| Obj::text(path::split(args.one("path")?.expect_str()?).1),
+        "dirname" => {
+            |_, args| args.one("path").and_then(|path| path.text_like(path::split(path.expect_str()?).0))
+        }
+        "basename" => {
+            |_, args| args.one("path").and_then(|path| path.text_like(path::split(path.expect_str()?).1))
+        }
         "normpath" => |_, args| Obj::text(path::normalize(args.one("path")?.expect_str()?)),
         _ => return None,
     })

@@ -1,4 +1,4 @@
-//! `salt['match.*']`. Without a `minion_id`, Salt tests the master's id, and pillard the minion's.
+//! `salt['match.*']`
 
 use itertools::Itertools;
 

@@ -5,7 +5,7 @@
 
 mod cmd;
 mod config;
-mod cp;
+pub mod cp;
 mod data;
 mod defaults;
 mod environ;
@@ -105,7 +105,7 @@ impl Salt {
     }
 
     fn is_hidden(&self, name: &str) -> bool {
-        self.context.inputs.settings().hides_module(name.split('.').next().unwrap_or(name))
+        self.context.inputs.settings().hides(name)
     }
 
     /// Whether Salt has a module or a `module.function`. Python is asked only where the list leaves doubt.

@@ -17,9 +17,9 @@ pub(super) fn find(name: &str) -> Option<Function> {
         "ls" => |context, args| Obj::list(items(context, args)?.to_vec()?),
         "raw" => |context, args| match args.bind([], ["key", "unmask"])?.1 {
             [Some(key), _] if key.is_truthy()? => {
-                deep_copy(&context.pillar.get(&key)?.unwrap_or_else(|| Obj::Dict(Dict::new())))
+                Ok(context.pillar.get(&key)?.unwrap_or_else(|| Obj::Dict(Dict::new())))
             }
-            _ => deep_copy(&Obj::Dict(context.pillar.clone())),
+            _ => Dict::from_pairs(context.pillar.pairs()?).map(Obj::Dict),
         },
         "keys" => |context, args| {
             let ([key], [delimiter, _]) = args.bind(["key"], ["delimiter", "unmask"])?;
@@ -92,15 +92,15 @@ fn pillar_of(context: &Context, environments: [Option<Obj>; 2]) -> Result<Obj> {
 fn second_pillar(context: &Context, environments: [Option<Obj>; 2]) -> Result<Obj> {
     let [pillarenv, saltenv] = environments.map(|env| env.filter(|env| !env.is_none()));
     let (inputs, settings) = (&context.inputs, context.inputs.settings());
-    let asked = if settings.pillarenv_from_saltenv { pillarenv.or(saltenv) } else { pillarenv };
-    // This option makes Salt note the minion's environment in the master's own options.
-    let fallback = inputs
-        .environments()
-        .pillarenv(settings)
-        .filter(|_| settings.pillarenv_from_saltenv || inputs.git_env().is_some());
-    let environments = Environments::new(Some(asked.str_or(fallback.unwrap_or_default())?), None)
+    let own_saltenv = inputs.environments().saltenv(settings);
+    let (asked, fallback) = if settings.pillarenv_from_saltenv {
+        (pillarenv.or(saltenv), own_saltenv)
+    } else {
+        (pillarenv, inputs.environments().pillarenv(settings))
+    };
+    let environments = Environments::new(Some(asked.str_or(fallback.unwrap_or_default())?), own_saltenv)
         .map_err(|error| error!("{error}"))?;
-    inputs.warn("this compiles a second pillar, for the master's id and not the minion's, as in Salt; import the data instead");
+    inputs.warn("this compiles a whole second pillar, as in Salt; import the data instead");
     context.keep_changes()?;
     let second = inputs.of_second_pillar(environments)?;
     Obj::thaw(&Value::Map((context.renderer.compile)(&second, &context.renderer)?))
@@ -109,28 +109,12 @@ fn second_pillar(context: &Context, environments: [Option<Obj>; 2]) -> Result<Ob
 fn file_exists(context: &Context, args: Args) -> Result<Obj> {
     let ([name], [only]) = args.bind(["path"], ["saltenv"])?;
     let (inputs, name, only) = (&context.inputs, name.expect_str()?, only.str_or("")?);
-    let roots: Vec<(String, String)> = match inputs.git_env() {
-        Some(env) => {
-            let roots = context
-                .option("pillar_roots")?
-                .expect_dict()?
-                .get(&env.into())?
-                .unwrap_or_default()
-                .to_vec()?;
-            roots.iter().filter_map(|root| Some((env.to_owned(), root.as_str()?.to_owned()))).collect()
+    for (env, roots) in context.option("pillar_roots")?.expect_dict()?.pairs()? {
+        if !only.is_empty() && env.as_str() != Some(only) {
+            continue;
         }
-        None => {
-            let roots = inputs
-                .settings()
-                .roots
-                .iter()
-                .flat_map(|(env, roots)| roots.iter().map(move |root| (env, root)));
-            roots.map(|(env, root)| (env.clone(), root.to_string_lossy().into_owned())).collect()
-        }
-    };
-    for (_, pattern) in roots.iter().filter(|(env, _)| only.is_empty() || env == only) {
-        for root in inputs.glob(pattern)? {
-            if inputs.kind_of(&path::join([root.as_str(), name]))? == Some(Kind::File) {
+        for root in roots.to_vec()? {
+            if inputs.kind_of(&path::join([root.expect_str()?, name]))? == Some(Kind::File) {
                 return Ok(true.into());
             }
         }

@@ -7,8 +7,9 @@ use super::{Function, beyond_native, cp, only_options};
 use crate::inputs::Use;
 use crate::pattern::path;
 use crate::render::context::Context;
-use crate::render::filters::serializers::to_json;
-use crate::render::python::{Args, Dict, Obj, Optional, Result, budget, error, fail};
+use crate::render::filters::serializers::{refuse_markup, to_json};
+use crate::render::python::{Args, Dict, KeyOrder, Obj, Optional, Result, budget, error, fail};
+use crate::render::timestamp::Timestamp;
 use crate::render::{Job, Renderers, Role, pipeline};
 use crate::source::{File, Kind};
 use crate::value::json::{self, Style};
@@ -40,7 +41,7 @@ pub(super) fn find(name: &str) -> Option<Function> {
         },
         "renderer" => render,
         "serialize" => |_, args| serialize(args),
-        "deserialize" => |_, args| deserialize(args),
+        "deserialize" => deserialize,
         "boolstr" => |_, args| {
             let ([value], [yes, no]) = args.bind_keeping_none(["value"], ["true", "false"])?;
             Ok(if value.is_truthy()? { yes.unwrap_or("true".into()) } else { no.unwrap_or("false".into()) })
@@ -131,7 +132,12 @@ fn serialize(mut args: Args) -> Result<Obj> {
             );
             let allows_unicode = options.take("allow_unicode").flag_or(false)?;
             only_options(&mut options, &[])?;
-            let data = if sorts.flag_or(true)? { value.freeze_sorted() } else { value.freeze() }?;
+            refuse_markup(&value)?;
+            let data = value.freeze_for_yaml(if sorts.flag_or(true)? {
+                KeyOrder::Sorted
+            } else {
+                KeyOrder::AsInserted
+            })?;
             let layout = Layout {
                 flow: flow.map(|flow| flow.is_truthy()).transpose()?,
                 anchors: true,
@@ -144,11 +150,14 @@ fn serialize(mut args: Args) -> Result<Obj> {
     }
 }
 
-fn deserialize(mut args: Args) -> Result<Obj> {
+fn deserialize(context: &Context, mut args: Args) -> Result<Obj> {
     only_options(&mut args, &["serializer", "stream_or_string"])?;
     let ([format, text], []) = args.bind(["serializer", "stream_or_string"], [])?;
     let load = match format.expect_str()? {
         "json" => json::load,
+        "yaml" if matches!(text, Obj::Markup(_)) => {
+            fail!("Salt cannot load what `yaml`, `json` or `e` gave; add `~ ''` to make it plain text")
+        }
         "yaml" => yaml::load_plain,
         "toml" => toml::load,
         other => return Err(other_serializer(other)),
@@ -157,7 +166,10 @@ fn deserialize(mut args: Args) -> Result<Obj> {
     budget::spend(text.len() / 2)?;
     let data: Value =
         load(text, &|_| None).map_err(|error| error!("line {} of the text: {}", error.line, error.cause))?;
-    Obj::thaw(&data)
+    Obj::thaw_with(&data, &|text| match yaml::as_typed_text(text) {
+        Some(spelling) => Timestamp::parse(&context.inputs, spelling).map(Obj::object),
+        None => Ok(Obj::Str(text.clone())),
+    })
 }
 
 fn other_serializer(name: &str) -> crate::render::python::Error {

@@ -74,6 +74,8 @@ pub struct For {
     pub iterable: Expr,
     pub condition: Option<Expr>,
     pub is_recursive: bool,
+    /// Jinja2 sets `loop` only if the body names it, so an included template may not find it.
+    pub has_loop_variable: bool,
     pub body: Vec<Stmt>,
     pub otherwise: Vec<Stmt>,
 }
@@ -106,6 +108,16 @@ pub enum Target {
     Namespace(Text, Text),
 }
 
+impl Target {
+    pub fn names(&self) -> Vec<Text> {
+        match self {
+            Self::Name(name) => vec![name.clone()],
+            Self::Unpack(targets) => targets.iter().flat_map(Self::names).collect(),
+            Self::Namespace(..) => Vec::new(),
+        }
+    }
+}
+
 pub struct Expr {
     pub line: u32,
     pub kind: Box<ExprKind>,
@@ -114,6 +126,8 @@ pub struct Expr {
 pub enum ExprKind {
     Constant(Value),
     Name(Text),
+    /// A name that the template assigns further down, which hides any global of that name.
+    LocalName(Text),
     List(Vec<Expr>),
     Tuple(Vec<Expr>),
     Dict(Vec<(Expr, Expr)>),
@@ -122,7 +136,12 @@ pub enum ExprKind {
     Slice(Expr, [Option<Expr>; 3]),
     Call(Expr, CallArgs),
     Filter(Expr, FilterCall),
-    Test { value: Expr, name: Text, predicate: Option<Predicate>, args: CallArgs },
+    Test {
+        value: Expr,
+        name: Text,
+        predicate: Option<Predicate>,
+        args: CallArgs,
+    },
     Not(Expr),
     Negative(Expr),
     Positive(Expr),
@@ -131,7 +150,11 @@ pub enum ExprKind {
     Compare(Expr, Vec<(Comparison, Expr)>),
     And(Expr, Expr),
     Or(Expr, Expr),
-    Conditional { value: Expr, condition: Expr, otherwise: Option<Expr> },
+    Conditional {
+        value: Expr,
+        condition: Expr,
+        otherwise: Option<Expr>,
+    },
 }
 
 pub struct FilterCall {

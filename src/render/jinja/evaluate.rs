@@ -25,6 +25,7 @@ impl Frame {
         match kind {
             ExprKind::Constant(value) => Obj::thaw(value),
             ExprKind::Name(name) => self.look_up(name),
+            ExprKind::LocalName(name) => Ok(self.scope.get_local(name).unwrap_or_else(|| undefined(name))),
             ExprKind::List(items) => Obj::list(self.evaluate_all(items)?),
             ExprKind::Tuple(items) => Obj::tuple(self.evaluate_all(items)?),
             ExprKind::Dict(pairs) => {
@@ -84,7 +85,7 @@ impl Frame {
             None => self.run.loader.context.late_variable(name)?.or_else(|| globals::find(name)),
             found => found,
         };
-        Ok(found.unwrap_or_else(|| Obj::undefined(format!("`{}` is undefined", ConfidentialName(name)))))
+        Ok(found.unwrap_or_else(|| undefined(name)))
     }
 
     pub(super) fn apply(&self, call: &FilterCall, value: Obj) -> Result<Obj> {
@@ -133,6 +134,10 @@ impl Frame {
         }
         Ok(true)
     }
+}
+
+fn undefined(name: &str) -> Obj {
+    Obj::undefined(format!("`{}` is undefined", ConfidentialName(name)))
 }
 
 /// An argument that is written out, such as the message of `raise`, is no secret.

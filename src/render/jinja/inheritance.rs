@@ -74,7 +74,7 @@ impl Frame {
         }
         let Run { loader, top, inheritance, .. } = &*self.run;
         let run = Run { loader: loader.clone(), file, top: top.clone(), inheritance: inheritance.clone() };
-        let frame = Self { run: Rc::new(run), scope: outer.inner() };
+        let frame = Self { run: Rc::new(run), scope: outer.top_level() };
         frame.scope.set("super", self.block_function(name, level + 1, outer));
         budget::descend(|| frame.execute(&block.body, output)).map(drop)
     }

@@ -41,7 +41,9 @@ impl Frame {
         while let Some(item) = state.advance()? {
             let turn = self.inner();
             turn.assign(&state.definition.target, item)?;
-            turn.scope.set("loop", Obj::Object(state.clone()));
+            if state.definition.has_loop_variable {
+                turn.scope.set("loop", Obj::Object(state.clone()));
+            }
             match turn.execute(&state.definition.body, output)? {
                 Flow::Next => finished_a_turn = true,
                 Flow::Continue => {}

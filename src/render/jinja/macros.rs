@@ -44,15 +44,17 @@ impl Object for Macro {
         let ast::Macro { name: macro_name, parameters, uses, body } = &*self.definition;
         let frame = self.frame.inner();
         let mut positional = std::mem::take(&mut args.positional).into_iter();
+        let mut defaulted = Vec::new();
         for (name, default) in parameters {
-            let value = match (positional.next().or_else(|| args.take(name)), default) {
-                (Some(given), _) => given,
-                (None, Some(default)) => frame.evaluate(default)?,
-                (None, None) => {
-                    Obj::undefined(format!("the macro `{macro_name}` was called without `{name}`"))
-                }
-            };
+            let value = positional.next().or_else(|| args.take(name)).unwrap_or_else(|| {
+                defaulted.extend(default.as_ref().map(|default| (name, default)));
+                Obj::undefined(format!("the macro `{macro_name}` was called without `{name}`"))
+            });
             frame.scope.set(name, value);
+        }
+        // A default sees every parameter that was given, even a later one.
+        for (name, default) in defaulted {
+            frame.scope.set(name, frame.evaluate(default)?);
         }
         if uses.caller {
             let missing =

@@ -83,7 +83,7 @@ impl Frame {
         outer: &Rc<Scope>,
         output: &mut Output,
     ) -> Result<Rc<Scope>> {
-        let (top, inheritance) = (outer.inner(), Rc::new(RefCell::new(Inheritance::of(&template))));
+        let (top, inheritance) = (outer.top_level(), Rc::new(RefCell::new(Inheritance::of(&template))));
         let mut next = Some(template);
         while let Some(template) = next {
             let run = Run {

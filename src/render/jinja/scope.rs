@@ -3,6 +3,8 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
+use itertools::Itertools;
+
 use crate::render::python::Obj;
 use crate::render::python::budget::{self, Cyclic};
 use crate::value::Text;
@@ -11,6 +13,8 @@ use crate::value::Text;
 pub struct Scope {
     variables: RefCell<Vec<Variable>>,
     outer: Option<Rc<Scope>>,
+    /// Whether this is the outermost scope of a template or a block.
+    is_top_level: bool,
 }
 
 #[derive(Clone)]
@@ -23,7 +27,18 @@ struct Variable {
 
 impl Scope {
     pub fn inner(self: &Rc<Self>) -> Rc<Self> {
-        Rc::new(Self { variables: RefCell::default(), outer: Some(self.clone()) })
+        Rc::new(Self { variables: RefCell::default(), outer: Some(self.clone()), is_top_level: false })
+    }
+
+    /// The scope of a template or a block that runs with this one as its context.
+    pub fn top_level(self: &Rc<Self>) -> Rc<Self> {
+        Rc::new(Self { variables: RefCell::default(), outer: Some(self.clone()), is_top_level: true })
+    }
+
+    /// Like [`Scope::get`], but without the context.
+    pub fn get_local(&self, name: &str) -> Option<Obj> {
+        let mut own_scopes = self.chain().take_while_inclusive(|scope| !scope.is_top_level);
+        own_scopes.find_map(|scope| scope.find(name).map(|variable| variable.value))
     }
 
     pub fn get(&self, name: &str) -> Option<Obj> {
@@ -46,7 +61,7 @@ impl Scope {
     pub fn flattened(&self) -> Rc<Self> {
         // A look-up takes the first of a name, which is the innermost.
         let variables: Vec<_> = self.chain().flat_map(|scope| scope.variables.borrow().clone()).collect();
-        Rc::new(Self { variables: variables.into(), outer: None })
+        Rc::new(Self { variables: variables.into(), outer: None, is_top_level: false })
     }
 
     /// Breaks any cycle through this scope or one around it when the render ends.

@@ -4,23 +4,41 @@ use foldhash::HashMap;
 
 use super::{Dict, Obj, Result, SeqKind, budget, fail};
 use crate::value::json::sorted_entries;
-use crate::value::{MAX_DEPTH, Map, Value, escaped_len};
+use crate::value::{MAX_DEPTH, Map, Text, Value, escaped_len, yaml};
 
 impl Obj {
     /// A copy that the template owns.
     pub fn thaw(value: &Value) -> Result<Self> {
+        Self::thaw_with(value, &|text| Ok(Self::Str(text.clone())))
+    }
+
+    /// Like [`Obj::thaw`], where `of_text` decides what each text becomes.
+    pub fn thaw_with(value: &Value, of_text: &impl Fn(&Text) -> Result<Self>) -> Result<Self> {
         Ok(match value {
             Value::Null => Self::None,
             Value::Bool(flag) => Self::Bool(*flag),
             Value::Int(number) => Self::Int(*number),
             Value::BigInt(number) => Self::BigInt(number.clone()),
             Value::Float(number) => Self::Float(*number),
-            Value::Str(text) => Self::Str(text.clone()),
+            Value::Str(text) => of_text(text)?,
             Value::Bytes(bytes) => Self::Bytes(bytes.clone()),
-            Value::List(list) => Self::list(list.items.iter().map(Self::thaw).collect::<Result<_>>()?)?,
+            Value::List(list) => {
+                let items =
+                    list.items.iter().map(|item| Self::thaw_with(item, of_text)).collect::<Result<_>>()?;
+                let thawed = Self::seq(if list.is_tuple { SeqKind::Tuple } else { SeqKind::List }, items)?;
+                if let Self::Seq(seq) = &thawed {
+                    seq.is_aggregate.set(list.aggregate);
+                }
+                thawed
+            }
             Value::Map(map) => {
-                let pairs = map.iter().map(|(key, value)| Ok((Self::thaw(key)?, Self::thaw(value)?)));
-                Self::Dict(Dict::from_pairs(pairs.collect::<Result<Vec<_>>>()?)?)
+                let pairs = map.iter().map(|(key, value)| {
+                    Ok((Self::thaw_with(key, of_text)?, Self::thaw_with(value, of_text)?))
+                });
+                let dict = Dict::from_pairs(pairs.collect::<Result<Vec<_>>>()?)?;
+                dict.is_ordered.set(map.is_ordered);
+                dict.is_aggregate.set(map.aggregate);
+                Self::Dict(dict)
             }
         })
     }
@@ -30,15 +48,25 @@ impl Obj {
         Freezer::default().freeze(self, 0)
     }
 
-    /// Like [`Obj::freeze`], with the keys of each dict but an `odict` sorted, where they can be.
-    pub fn freeze_sorted(&self) -> Result<Value> {
-        Freezer { sorts_keys: true, ..Freezer::default() }.freeze(self, 0)
+    /// Like [`Obj::freeze`], for the YAML writer, which also has a form for dates.
+    pub fn freeze_for_yaml(&self, key_order: KeyOrder) -> Result<Value> {
+        Freezer { is_for_yaml: true, key_order, ..Freezer::default() }.freeze(self, 0)
     }
+}
+
+/// Keys that cannot be compared always stay as they are.
+#[derive(Clone, Copy, Default)]
+pub enum KeyOrder {
+    #[default]
+    AsInserted,
+    Sorted,
+    SortedUnlessOrdered,
 }
 
 #[derive(Default)]
 struct Freezer {
-    sorts_keys: bool,
+    is_for_yaml: bool,
+    key_order: KeyOrder,
     seen: HashMap<usize, Value>,
     /// What writing the result out would take, with shared values counted each time.
     bytes: usize,
@@ -49,7 +77,7 @@ impl Freezer {
         self.bytes += 8 + value.as_str().map_or(0, escaped_len);
         budget::check_text(self.bytes)?;
         budget::spend(4)?;
-        if let Some(scalar) = value.scalar() {
+        if let Some(scalar) = self.scalar(value) {
             return Ok(scalar);
         }
         if depth == MAX_DEPTH {
@@ -71,16 +99,40 @@ impl Freezer {
         Ok(self.seen.entry(value.address().unwrap_or_default()).or_insert(frozen).clone())
     }
 
+    fn scalar(&self, value: &Obj) -> Option<Value> {
+        match value {
+            // Salt writes this for whatever it has no form for.
+            Obj::Undefined(_) if self.is_for_yaml && value.usable().is_ok() => Some(yaml::typed_text("NULL")),
+            Obj::Object(object) if self.is_for_yaml => {
+                object.yaml_spelling().as_deref().map(yaml::typed_text)
+            }
+            _ => value.scalar(),
+        }
+    }
+
     fn dict(&mut self, dict: &Dict, depth: usize) -> Result<Map> {
+        if self.is_for_yaml && dict.is_aggregate.get() {
+            fail!(
+                "expected plain data, but Salt writes NULL for a dict that was merged by `aggregate`; use `| json`"
+            );
+        }
         let mut map = Map::default();
         for (key, value) in dict.pairs()? {
-            let key = key.scalar().ok_or_else(|| key.unexpected("text or a number as the key"))?;
+            let key = self.scalar(&key).ok_or_else(|| key.unexpected("text or a number as the key"))?;
             map.insert(key, self.freeze(&value, depth + 1)?);
         }
-        let sorted = (self.sorts_keys && !dict.is_ordered.get()).then(|| sorted_entries(&map)).flatten();
+        let sorts_keys = match self.key_order {
+            KeyOrder::AsInserted => false,
+            KeyOrder::Sorted => true,
+            KeyOrder::SortedUnlessOrdered => !dict.is_ordered.get(),
+        };
+        let sorted = sorts_keys.then(|| sorted_entries(&map)).flatten();
         let sorted = sorted.map(|entries| {
             entries.into_iter().map(|(key, entry)| (key.clone(), entry.value.clone())).collect()
         });
-        Ok(sorted.unwrap_or(map))
+        let mut map = sorted.unwrap_or(map);
+        map.is_ordered = dict.is_ordered.get();
+        map.aggregate = dict.is_aggregate.get();
+        Ok(map)
     }
 }

@@ -19,6 +19,8 @@ pub struct Dict {
     is_partial: Cell<bool>,
     /// An `OrderedDict`, which the `yaml` filter does not sort.
     pub is_ordered: Cell<bool>,
+    /// Tagged `!aggregate` in a yamlex file, or the result of a merge with that strategy.
+    pub is_aggregate: Cell<bool>,
 }
 
 type Entries = IndexMap<Key, Obj, foldhash::fast::RandomState>;
@@ -114,6 +116,12 @@ impl Dict {
     /// All the pairs or, while [`Dict::is_partial`], those whose lists and dicts have been fetched.
     pub fn pairs_read(&self) -> Vec<(Obj, Obj)> {
         self.entries.borrow().iter().map(|(key, value)| (key.0.clone(), value.clone())).collect()
+    }
+
+    /// Makes this an instance of the same Python class as `other`.
+    pub fn take_class_of(&self, other: &Self) {
+        self.is_ordered.set(other.is_ordered.get());
+        self.is_aggregate.set(other.is_aggregate.get());
     }
 
     pub fn is_backed(&self) -> bool {

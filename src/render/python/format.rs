@@ -21,12 +21,21 @@ pub(super) struct Spec {
     pub presentation: Option<char>,
 }
 
-pub fn format(template: &str, args: &Args) -> Result<String> {
-    Formatter { args, next_index: 0, is_numbered: false }.expand(template, true)
+/// `text.format(...)`. If the text `is_markup`, each field is escaped unless it is markup too.
+pub fn format(template: &str, args: &Args, is_markup: bool) -> Result<String> {
+    Formatter { args, is_markup, next_index: 0, is_numbered: false }.expand(template, true)
+}
+
+/// The arguments for [`format`] that `format_map` stands for.
+pub fn fields_of_mapping(args: Args) -> Result<Args> {
+    let pairs = args.one("mapping")?.expect_dict()?.pairs()?;
+    let named = pairs.into_iter().filter_map(|(key, value)| Some((key.as_str()?.into(), value))).collect();
+    Ok(Args { positional: Vec::new(), named })
 }
 
 struct Formatter<'a> {
     args: &'a Args,
+    is_markup: bool,
     next_index: usize,
     is_numbered: bool,
 }
@@ -73,11 +82,13 @@ impl Formatter<'_> {
             "!r" => Obj::text(print::repr(&value)?)?,
             _ => fail!("the conversion `{}` is not supported; use `!s` or `!r`", Confidential(conversion)),
         };
-        match spec {
-            "" => Ok(print::text(&value)?.into()),
-            _ if is_outermost => Spec::parse(&self.expand(spec, false)?)?.apply(&value),
-            _ => Spec::parse(spec)?.apply(&value),
-        }
+        let text = match spec {
+            "" => print::text(&value)?.into(),
+            _ if is_outermost => Spec::parse(&self.expand(spec, false)?)?.apply(&value)?,
+            _ => Spec::parse(spec)?.apply(&value)?,
+        };
+        let escapes = self.is_markup && !matches!(value, Obj::Markup(_));
+        if escapes { print::escaped(&text.as_str().into()) } else { Ok(text) }
     }
 
     fn look_up(&mut self, name: &str) -> Result<Obj> {

@@ -15,6 +15,7 @@ pub mod percent;
 pub mod pretty;
 pub mod print;
 mod sequence;
+pub mod set_order;
 pub mod wrap;
 
 use std::any::Any;
@@ -25,6 +26,7 @@ use num_bigint::BigInt;
 use num_traits::ToPrimitive;
 
 pub use self::args::{Args, Optional};
+pub use self::convert::KeyOrder;
 pub use self::dict::{Backing, Dict, ViewKind};
 pub use self::sequence::{Iter, Seq, SeqKind};
 use crate::value::{Diagnostic, Text, Value};
@@ -88,13 +90,19 @@ pub trait Object: Any {
         fail!("`in` cannot look inside {}", self.kind())
     }
 
-    /// Only for an object that lives in Python: does an operation there. `kind` is `operator`, `filter` or `test`.
+    /// For an object that has operations of its own, such as one that lives in Python.
+    /// `kind` is `operator`, `filter` or `test`.
     fn delegate(&self, _kind: &str, _name: &str, _args: &dyn Fn() -> Args) -> Option<Result<Obj>> {
         None
     }
 
     /// A list or dict with the same items, if it is a container.
     fn as_plain_data(&self) -> Option<Result<Obj>> {
+        None
+    }
+
+    /// How YAML writes it, if it is a scalar there.
+    fn yaml_spelling(&self) -> Option<String> {
         None
     }
 

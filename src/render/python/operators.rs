@@ -4,6 +4,7 @@ use num_bigint::BigInt;
 use num_integer::Integer;
 use num_traits::{Pow, Signed, ToPrimitive, Zero};
 
+use super::set_order::{self, Table};
 use super::{Error, Obj, Result, SeqKind, ViewKind, budget, compare, error, fail, in_python, percent, print};
 
 /// About the 4,300 digits that Python prints.
@@ -115,6 +116,13 @@ impl Operator {
                 let (mut rest, removed) = (Vec::new(), Obj::list(b.to_vec()?)?);
                 for item in a.to_vec()? {
                     rest.extend((!compare::contains(&removed, &item)?).then_some(item));
+                }
+                if matches!(a, Obj::View(..)) {
+                    let remove =
+                        |[keys, removed]: [Vec<i64>; 2]| Table::default().with_keys(&keys).without(removed);
+                    rest = set_order::arrange(rest, [&a.to_vec()?, &removed.to_vec()?], remove)?;
+                } else {
+                    set_order::refuse_fixed_order(&rest)?;
                 }
                 Obj::seq(SeqKind::Set, rest)
             }

@@ -63,6 +63,11 @@ impl Printer<'_> {
                 self.wrapped("Markup(", |printer| printer.repr(&Obj::Str(text.clone())), ")")
             }
             Obj::Seq(seq) => self.inside(value, "[...]", |printer| printer.seq(seq)),
+            Obj::Dict(dict) if dict.is_aggregate.get() && !self.is_output => {
+                fail!(
+                    "pillard does not support making text of a dict that was merged by `aggregate`; use `| json`"
+                )
+            }
             Obj::Dict(dict) if dict.is_ordered.get() && !self.is_output => {
                 self.inside(value, "...", |printer| {
                     let pairs = Obj::View(ViewKind::Items, dict.clone()).to_vec()?;

@@ -9,6 +9,8 @@ use super::{Obj, Result, in_python};
 
 pub struct Seq {
     pub kind: SeqKind,
+    /// Tagged `!aggregate` in a yamlex file.
+    pub is_aggregate: Cell<bool>,
     items: RefCell<VecDeque<Obj>>,
     /// What a generator has yet to give, in place of `items`.
     pending: Cell<Option<Iter>>,
@@ -103,7 +105,12 @@ impl Obj {
     pub fn seq(kind: SeqKind, items: Vec<Obj>) -> Result<Self> {
         budget::make_items(items.len())?;
         budget::spend(4)?;
-        Ok(Self::Seq(Rc::new(Seq { kind, items: RefCell::new(items.into()), pending: Cell::new(None) })))
+        Ok(Self::Seq(Rc::new(Seq {
+            kind,
+            is_aggregate: Cell::new(false),
+            items: RefCell::new(items.into()),
+            pending: Cell::new(None),
+        })))
     }
 
     pub fn list(items: Vec<Obj>) -> Result<Self> {
@@ -132,7 +139,22 @@ impl Obj {
     pub fn lazy(items: impl Iterator<Item = Result<Obj>> + 'static) -> Result<Self> {
         budget::spend(8)?;
         let pending = Cell::new(Some(Box::new(items) as Iter));
-        Ok(Self::Seq(Rc::new(Seq { kind: SeqKind::Generator, items: RefCell::default(), pending })))
+        Ok(Self::Seq(Rc::new(Seq {
+            kind: SeqKind::Generator,
+            is_aggregate: Cell::new(false),
+            items: RefCell::default(),
+            pending,
+        })))
+    }
+
+    /// A generator that does not look at its input before its first item is read, like one written with `yield`.
+    pub fn deferred(start: impl FnOnce() -> Result<Self> + 'static) -> Result<Self> {
+        let items =
+            std::iter::once_with(start).flat_map(|items| match items.and_then(|items| items.iterate()) {
+                Ok(items) => items,
+                Err(error) => Box::new(std::iter::once(Err(error))) as Iter,
+            });
+        Self::lazy(items)
     }
 
     pub fn as_seq(&self, kind: SeqKind) -> Option<&Rc<Seq>> {

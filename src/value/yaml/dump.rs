@@ -7,7 +7,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use foldhash::{HashMap, HashSet};
 
 use super::libyaml::{Emitter, ScalarStyle};
-use super::scalar::{needs_quotes, plain_text};
+use super::scalar::{as_typed_text, needs_quotes, plain_text};
 use crate::value::Value;
 
 #[derive(Clone, Copy, Default)]
@@ -95,6 +95,9 @@ impl Writer {
 
 fn write_scalar(emitter: &mut Emitter, value: &Value) {
     match value {
+        Value::Str(text) if let Some(spelling) = as_typed_text(text) => {
+            emitter.scalar(spelling, ScalarStyle::Typed)
+        }
         Value::Str(text) if needs_quotes(text) => emitter.scalar(text, ScalarStyle::Quoted),
         Value::Str(text) => emitter.scalar(text, ScalarStyle::Plain),
         Value::Bytes(bytes) => {

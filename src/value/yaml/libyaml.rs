@@ -135,6 +135,8 @@ pub enum ScalarStyle {
     /// Text that would be read as another type if it had no quotes.
     Quoted,
     DoubleQuoted,
+    /// Text whose spelling gives it a type. Where it needs quotes, it gets the tag `!` to keep that.
+    Typed,
     /// Base64 under the tag `!!binary`.
     Binary,
 }
@@ -185,6 +187,7 @@ impl<'a> Emitter<'a> {
         let (tag, plain, quoted, style) = match style {
             ScalarStyle::Plain => (None, true, true, sys::YAML_PLAIN_SCALAR_STYLE),
             ScalarStyle::Quoted => (None, false, true, sys::YAML_PLAIN_SCALAR_STYLE),
+            ScalarStyle::Typed => (None, true, false, sys::YAML_PLAIN_SCALAR_STYLE),
             ScalarStyle::DoubleQuoted => (None, false, true, sys::YAML_DOUBLE_QUOTED_SCALAR_STYLE),
             ScalarStyle::Binary => {
                 (Some(c"tag:yaml.org,2002:binary"), false, false, sys::YAML_LITERAL_SCALAR_STYLE)

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 
 use super::libyaml::{Event, Parser, Properties};
-use super::scalar::{construct, implied_type, shown_tag, without_leading_zeros};
+use super::scalar::{construct, implied_type, shown_tag, typed_text, without_leading_zeros};
 use super::simple;
+use super::timestamp::is_timestamp;
 use crate::meter;
 use crate::value::Confidential;
-use crate::value::map::TwinId;
 use crate::value::python::{Repr, parse_int};
 use crate::value::{Entry, List, Locate, MAX_DEPTH, Map, ParseError, Text, Value, merge};
 
@@ -17,14 +17,23 @@ use crate::value::{Entry, List, Locate, MAX_DEPTH, Map, ParseError, Text, Value,
 const MAX_ALIASED_BYTES: usize = 128 << 20;
 
 pub fn load(text: &str, locate: Locate) -> Result<Value, ParseError> {
-    simple::load(text, locate).map_or_else(|| load_by_libyaml(text, locate), Ok)
+    simple::load(text, locate, false).map_or_else(|| load_by_libyaml(text, locate), Ok)
+}
+
+/// As the `yaml` renderer reads, whose mappings are [`Map::is_ordered`].
+pub fn load_ordered(text: &str, locate: Locate) -> Result<Value, ParseError> {
+    match simple::load(text, locate, true) {
+        Some(document) => Ok(document),
+        None => Builder { is_ordered: true, ..Builder::new(text, locate, false) }.document(),
+    }
 }
 
 pub(super) fn load_by_libyaml(text: &str, locate: Locate) -> Result<Value, ParseError> {
     Builder::new(text, locate, false).document()
 }
 
-/// Without Salt's changes, as its serializer reads: `0644` is octal, and of two equal keys the last wins.
+/// Without Salt's changes, as its serializer reads: `0644` is octal, of two equal keys the last wins,
+/// and a timestamp is [`typed_text`].
 pub fn load_plain(text: &str, locate: Locate) -> Result<Value, ParseError> {
     Builder { is_plain_yaml: true, ..Builder::new(text, locate, false) }.document()
 }
@@ -44,6 +53,7 @@ struct Builder<'a> {
     locate: Locate<'a>,
     is_yamlex: bool,
     is_plain_yaml: bool,
+    is_ordered: bool,
     /// Whether the keys of the outermost mapping are text, however they are spelled.
     has_text_keys: bool,
     /// `None` while the anchor's node is still open.
@@ -68,6 +78,7 @@ impl<'a> Builder<'a> {
             locate,
             is_yamlex,
             is_plain_yaml: false,
+            is_ordered: false,
             has_text_keys: false,
             anchors: HashMap::default(),
             bytes: 0,
@@ -108,7 +119,7 @@ impl<'a> Builder<'a> {
         let (bytes_before, deepest_outside) = (self.bytes, std::mem::replace(&mut self.deepest, depth));
         let mut value = self.content(event, line, depth)?;
         if let Value::Map(map) = &mut value {
-            Arc::make_mut(map).twin = Some(TwinId::fresh());
+            Arc::make_mut(map).mark_as_shared();
         }
         let anchored =
             Anchored { value: value.clone(), bytes: self.bytes - bytes_before, height: self.deepest - depth };
@@ -172,6 +183,7 @@ impl<'a> Builder<'a> {
         let is_yamlex_tag = self.is_yamlex && matches!(tagged, Some("!aggregate" | "!reset"));
         let type_name = match tagged {
             Some(name) if !is_yamlex_tag => name,
+            _ if is_plain && self.is_plain_yaml && is_timestamp(&text) => "timestamp",
             _ if is_plain || is_yamlex_tag => implied_type(&text),
             _ => "str",
         };
@@ -179,6 +191,7 @@ impl<'a> Builder<'a> {
             "str" => Value::Str(text),
             "int" if self.is_yamlex => parse_int(without_leading_zeros(&text), 10)
                 .ok_or("yamlex reads decimal integers only; write it in decimal, or quote it")?,
+            "timestamp" if self.is_plain_yaml => typed_text(&text),
             // With a sign, Salt leaves the leading zero alone.
             "int" if self.is_plain_yaml && text.starts_with('0') => construct("int", &format!("+{text}"))?,
             _ => construct(type_name, &text)?,
@@ -228,7 +241,11 @@ impl<'a> Builder<'a> {
                 return Err(repeated_key(&key, &earlier.value, line));
             }
         }
-        Ok(if sources.is_empty() { map } else { self.with_merged_keys(&map, &sources)? }.into())
+        if !sources.is_empty() {
+            map = self.with_merged_keys(&map, &sources)?;
+        }
+        map.is_ordered = self.is_ordered;
+        Ok(map.into())
     }
 
     fn key(&mut self, mut event: Event, line: u32, depth: usize) -> Result<Key, ParseError> {
@@ -305,7 +322,11 @@ fn merge_sources(value: &Value, line: u32) -> Result<Vec<(Arc<Map>, u32)>, Parse
 fn pairs(list: &Value) -> Option<Value> {
     let pair = |item: &Value| {
         let (key, value) = item.as_map().filter(|map| map.len() == 1)?.iter().next()?;
-        Some(Value::from(vec![key.clone(), value.clone()]))
+        Some(Value::List(Arc::new(List {
+            items: vec![key.clone(), value.clone()],
+            aggregate: false,
+            is_tuple: true,
+        })))
     };
     list.as_list()?.iter().map(pair).collect::<Option<Vec<_>>>().map(Value::from)
 }
@@ -317,7 +338,7 @@ fn aggregated(value: Value) -> Value {
         Value::Null => Vec::new(),
         scalar => vec![scalar],
     };
-    Value::List(Arc::new(List { items, aggregate: true }))
+    Value::List(Arc::new(List { items, aggregate: true, is_tuple: false }))
 }
 
 #[cfg(test)]

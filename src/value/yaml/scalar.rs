@@ -6,6 +6,7 @@ use num_bigint::BigInt;
 use regex::Regex;
 use smol_str::StrExt;
 
+use super::timestamp::is_timestamp;
 use crate::value::python::{decode_base64, float_repr, parse_float, parse_int};
 use crate::value::{Confidential, MAX_DIGITS, Value};
 
@@ -23,13 +24,20 @@ static FLOAT: LazyLock<Regex> = LazyLock::new(|| {
         | [-+]?\.(?:inf|Inf|INF) | \.(?:nan|NaN|NAN)",
     )
 });
-static TIMESTAMP: LazyLock<Regex> = LazyLock::new(|| {
-    whole(
-        r"[0-9]{4}-[0-9]{2}-[0-9]{2}
-        | [0-9]{4}-[0-9]{1,2}-[0-9]{1,2} (?:[Tt]|[\ \t]+) [0-9]{1,2}:[0-9]{2}:[0-9]{2} (?:\.[0-9]*)?
-          (?:[\ \t]* (?:Z|[-+][0-9]{1,2}(?::[0-9]{2})?))?",
-    )
-});
+
+/// Unicode keeps this character for a program's own use.
+const TYPED: char = '\u{fdd3}';
+
+/// Carries a scalar of a type that [`Value`] lacks, such as a timestamp, between YAML and a template.
+/// It is written without quotes, so that it is read as that type again.
+pub fn typed_text(spelling: &str) -> Value {
+    format!("{TYPED}{spelling}").as_str().into()
+}
+
+/// The spelling, if this is [`typed_text`].
+pub fn as_typed_text(text: &str) -> Option<&str> {
+    text.strip_prefix(TYPED)
+}
 
 /// The type that an unquoted scalar's spelling gives it, named as in its tag.
 pub(super) fn implied_type(text: &str) -> &'static str {
@@ -49,7 +57,7 @@ pub(super) fn implied_type(text: &str) -> &'static str {
 
 /// Whether text must be quoted to be read back as text, by any YAML 1.1 reader.
 pub(super) fn needs_quotes(text: &str) -> bool {
-    implied_type(text) != "str" || TIMESTAMP.is_match(text)
+    implied_type(text) != "str" || is_timestamp(text)
 }
 
 /// The value of an unquoted scalar.
@@ -78,7 +86,7 @@ pub(super) fn construct(type_name: &str, text: &str) -> Result<Value, String> {
         }
         "int" => integer(text),
         "float" => float(text).map(Value::Float),
-        "binary" => decode_base64(text.as_bytes()).map(|bytes| Value::Bytes(bytes.into())),
+        "binary" => binary(text).map(|bytes| Value::Bytes(bytes.into())),
         "merge" | "value" => return Err("a lone = or << has a meaning in YAML; quote it".into()),
         _ => {
             return Err(format!(
@@ -103,6 +111,28 @@ pub(super) fn without_leading_zeros(text: &str) -> &str {
         "" if !text.is_empty() => "0",
         rest => rest,
     }
+}
+
+/// Python passes over what is not base64, and stops at the padding that completes a group of four.
+fn binary(text: &str) -> Option<Vec<u8>> {
+    if !text.is_ascii() {
+        return None;
+    }
+    // Salt pads the text by its length, in which line breaks count.
+    let padded = text.bytes().chain(std::iter::repeat_n(b'=', text.len().next_multiple_of(4) - text.len()));
+    let (mut digits, mut pads) = (Vec::new(), 0);
+    for byte in padded {
+        if byte.is_ascii_alphanumeric() || matches!(byte, b'+' | b'/') {
+            digits.push(byte);
+            pads = 0;
+        } else if byte == b'=' && digits.len() % 4 >= 2 {
+            pads += 1;
+            if digits.len() % 4 + pads == 4 {
+                return decode_base64(&digits);
+            }
+        }
+    }
+    decode_base64(&digits).filter(|_| digits.len().is_multiple_of(4))
 }
 
 fn integer(text: &str) -> Option<Value> {

@@ -23,18 +23,19 @@ struct Reader<'a> {
     /// The text after that line, and how many lines come before it.
     rest: (&'a str, u32),
     locate: Locate<'a>,
+    is_ordered: bool,
     /// Those of the open blocks, so that each block is allocated once, at its final size.
     entries: Vec<(Value, Entry)>,
     items: Vec<Value>,
 }
 
-pub fn load(text: &str, locate: Locate) -> Option<Value> {
+pub fn load(text: &str, locate: Locate, is_ordered: bool) -> Option<Value> {
     let is_printable = |byte: u8| matches!(byte, b' '..=b'~' | b'\n');
     if text.len() > MAX_BYTES || !text.bytes().fold(true, |all, byte| all & is_printable(byte)) {
         return None;
     }
     let (entries, items) = (Vec::with_capacity(64), Vec::with_capacity(16));
-    let mut reader = Reader { line: None, rest: (text, 0), locate, entries, items };
+    let mut reader = Reader { line: None, rest: (text, 0), locate, is_ordered, entries, items };
     reader.advance();
     reader.block(0).filter(|_| reader.line.is_none())
 }
@@ -99,7 +100,11 @@ impl Reader<'_> {
 
     fn mapping_from(&mut self, start: usize) -> Option<Value> {
         let count = self.entries.len() - start;
-        let map = Map { entries: self.entries.drain(start..).collect(), ..Map::default() };
+        let map = Map {
+            entries: self.entries.drain(start..).collect(),
+            is_ordered: self.is_ordered,
+            ..Map::default()
+        };
         (map.len() == count).then(|| map.into())
     }
 
@@ -221,7 +226,7 @@ mod tests {
                 text += &(line + "\n");
             }
             text.truncate(text.len() - random.usize(..2));
-            if let Some(value) = load(&text, locate) {
+            if let Some(value) = load(&text, locate, false) {
                 // This form shows types, the order of keys and their lines.
                 let expected = format!("{:?}", load_by_libyaml(&text, locate).ok());
                 assert_eq!(format!("{:?}", Some(value)), expected, "{text:?}");

@@ -206,7 +206,13 @@ impl<'s> Parser<'s> {
                 self.special_names.varargs |= name == "varargs";
                 self.special_names.kwargs |= name == "kwargs";
                 self.special_names.caller |= name == "caller";
-                ExprKind::Name(name.into())
+                self.needs_loop_variable |= name == "loop";
+                self.scopes.read(name, self.at - 1);
+                if self.early_reads.contains(&(self.at - 1)) {
+                    ExprKind::LocalName(name.into())
+                } else {
+                    ExprKind::Name(name.into())
+                }
             }
             Token::Literal(Value::Str(first)) => {
                 let mut joined = first.to_string();
@@ -247,6 +253,9 @@ impl<'s> Parser<'s> {
                 args.spread = Some(parser.expression()?);
             } else if args.spread_named.is_none() && is_named {
                 let name = parser.name()?;
+                if args.named.iter().any(|(earlier, _)| *earlier == name) {
+                    return Err(parser.error("an argument is given twice; remove one"));
+                }
                 parser.advance();
                 args.named.push((name, parser.expression()?));
             } else if args.spread_named.is_none() && args.spread.is_none() && args.named.is_empty() {

@@ -1,10 +1,15 @@
 //! Parses Jinja2's grammar, with Salt's tags. This file has the token stream; its siblings the rules.
 
 mod expression;
+mod scopes;
 mod statement;
+mod target;
 
 use std::sync::Arc;
 
+use foldhash::HashSet;
+
+use self::scopes::Scopes;
 use super::ast::{Block, SpecialNames, Stmt, Template};
 use super::lexer::{Token, tokenize};
 use super::public_names::PublicNames;
@@ -44,7 +49,15 @@ struct Parser<'s> {
     /// Which of them the macro being parsed has named so far.
     special_names: SpecialNames,
     is_plain: bool,
+    /// Whether `break` and `continue` have a loop to leave.
     is_in_loop: bool,
+    /// Whether any `for` is open, even around a macro.
+    is_inside_for: bool,
+    /// Whether the loop being parsed needs the variable `loop`.
+    needs_loop_variable: bool,
+    scopes: Scopes,
+    /// What [`Scopes::early_reads`] found in the first pass.
+    early_reads: HashSet<usize>,
     /// Directly inside an `if`, where Jinja2 lets an unknown filter pass until it is reached.
     is_conditional: bool,
     unknown_names: Vec<ParseError>,
@@ -53,7 +66,25 @@ struct Parser<'s> {
 impl<'s> Parser<'s> {
     fn whole_template(&mut self) -> Result<Vec<Stmt>> {
         let (body, _) = self.statements(None, &[])?;
-        self.unknown_names.drain(..).next().map_or(Ok(body), Err)
+        if let Some(unknown) = self.unknown_names.drain(..).next() {
+            return Err(unknown);
+        }
+        let early_reads = self.scopes.early_reads();
+        if early_reads == self.early_reads {
+            return Ok(body);
+        }
+        // A read is known to be early only once its assignment has been seen, so these few templates are parsed twice.
+        let tokens = std::mem::take(&mut self.tokens);
+        *self = Self { tokens, is_plain: self.is_plain, early_reads, ..Self::default() };
+        self.whole_template()
+    }
+
+    /// Runs a rule in a scope of its own, which starts with the `parameters`.
+    fn in_scope<T>(&mut self, parameters: Vec<Text>, rule: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        let opened = self.scopes.open(parameters);
+        let parsed = rule(self);
+        self.scopes.close(opened);
+        parsed
     }
 
     fn peek(&self) -> &Token<'s> {

@@ -6,9 +6,10 @@ use std::sync::Arc;
 use super::{Parser, Result};
 use crate::render::filters;
 use crate::render::jinja::ast::{
-    Block, CallArgs, Expr, ExprKind, FilterCall, For, Imported, Macro, SpecialNames, Stmt, StmtKind, Target,
+    Block, CallArgs, Expr, ExprKind, FilterCall, For, Imported, Macro, SpecialNames, Stmt, StmtKind,
 };
 use crate::render::jinja::lexer::Token;
+use crate::value::python::is_space;
 use crate::value::{ConfidentialName, ParseError, Text, Value};
 
 /// A tag that has a body, for the error if it is never closed.
@@ -75,7 +76,12 @@ impl<'s> Parser<'s> {
         };
         let was_conditional = replace(&mut self.is_conditional, is_conditional);
         let kind = match opener.tag {
-            "if" => self.conditional(opener)?,
+            "if" => {
+                self.scopes.open_if();
+                let conditional = self.conditional(opener)?;
+                self.scopes.close_if();
+                conditional
+            }
             "for" => self.for_loop(opener)?,
             "break" | "continue" if self.is_plain => {
                 return Err(
@@ -86,15 +92,20 @@ impl<'s> Parser<'s> {
             "continue" if self.is_in_loop => StmtKind::Continue,
             "set" => self.assignment(opener)?,
             "do" => StmtKind::Do(self.bare_tuple(Self::expression)?),
-            "print" => StmtKind::Print(self.expression()?),
+            "print" => self.print()?,
             "with" => self.with(opener)?,
             "filter" => {
                 let filters = [self.filter_call()?].into_iter().chain(self.more_filters()?).collect();
-                StmtKind::Capture { target: None, filters, body: self.body(opener, "endfilter")? }
+                StmtKind::Capture { target: None, filters, body: self.scoped_body(opener, "endfilter")? }
             }
             "macro" => {
-                let (name, parameters) = (self.name()?, self.parameters()?);
-                StmtKind::Macro(self.macro_body(opener, name, parameters, "endmacro")?)
+                let name = self.assignable_name()?;
+                let definition = self.in_scope(Vec::new(), |parser| {
+                    let parameters = parser.parameters()?;
+                    parser.macro_body(opener, name, parameters, "endmacro")
+                })?;
+                self.scopes.assign(&definition.name, self.at);
+                StmtKind::Macro(definition)
             }
             "call" => self.call_block(opener)?,
             "include" => {
@@ -103,16 +114,19 @@ impl<'s> Parser<'s> {
             }
             "import" | "import_yaml" | "import_json" | "import_text" => self.import(opener.tag)?,
             "from" => self.import_names()?,
+            "extends" if !self.scopes.is_top_level() => {
+                return Err(
+                    self.error("`extends` cannot stand inside another tag than `if`; move it to the top")
+                );
+            }
             "extends" => StmtKind::Extends(self.expression()?),
             "block" => self.block(opener)?,
             "load_yaml" | "load_json" | "load_text" => {
                 self.expect("as")?;
-                let target = Some(self.target()?);
-                StmtKind::Capture {
-                    target,
-                    filters: vec![plain_filter(opener.tag)],
-                    body: self.body(opener, "endload")?,
-                }
+                let target = self.target(false)?;
+                let body = self.scoped_body(opener, "endload")?;
+                self.note_assignment(&target)?;
+                StmtKind::Capture { target: Some(target), filters: vec![plain_filter(opener.tag)], body }
             }
             "profile" => {
                 self.expect("as")?;
@@ -121,7 +135,7 @@ impl<'s> Parser<'s> {
             }
             "autoescape" => match *self.expression()?.kind {
                 ExprKind::Constant(Value::Bool(false)) => {
-                    StmtKind::With(Vec::new(), self.body(opener, "endautoescape")?)
+                    StmtKind::With(Vec::new(), self.scoped_body(opener, "endautoescape")?)
                 }
                 _ => {
                     return Err(ParseError {
@@ -138,6 +152,10 @@ impl<'s> Parser<'s> {
 
     fn body(&mut self, opener: Opener, end: &str) -> Result<Vec<Stmt>> {
         self.body_until(opener, &[end]).map(|(body, _)| body)
+    }
+
+    fn scoped_body(&mut self, opener: Opener, end: &str) -> Result<Vec<Stmt>> {
+        self.in_scope(Vec::new(), |parser| parser.body(opener, end))
     }
 
     fn body_until(&mut self, opener: Opener, ends: &[&str]) -> Result<(Vec<Stmt>, &'s str)> {
@@ -160,81 +178,67 @@ impl<'s> Parser<'s> {
         }
     }
 
+    fn print(&mut self) -> Result<StmtKind> {
+        let mut values = Vec::new();
+        while self.peek() != &Token::BlockEnd && (values.is_empty() || self.take(",")) {
+            values.push(Stmt { line: self.line(), kind: StmtKind::Print(self.expression()?) });
+        }
+        Ok(StmtKind::Group(values))
+    }
+
     fn for_loop(&mut self, opener: Opener) -> Result<StmtKind> {
-        let target = self.target()?;
+        let was_inside_for = replace(&mut self.is_inside_for, true);
+        let target = self.target(false)?;
+        self.refuse_assigning_loop(&target)?;
         self.expect("in")?;
         let iterable = self.bare_tuple(Self::disjunction)?;
-        let condition = self.take("if").then(|| self.expression()).transpose()?;
+        let condition =
+            self.take("if").then(|| self.in_scope(target.names(), Self::expression)).transpose()?;
         let is_recursive = self.take("recursive");
         let was_in_loop = replace(&mut self.is_in_loop, true);
-        let (body, end) = self.body_until(opener, &["else", "endfor"])?;
+        let outer_needs_loop_variable = replace(&mut self.needs_loop_variable, false);
+        let (body, end) =
+            self.in_scope(target.names(), |parser| parser.body_until(opener, &["else", "endfor"]))?;
+        let has_loop_variable = self.needs_loop_variable || is_recursive;
+        self.needs_loop_variable |= outer_needs_loop_variable;
         self.is_in_loop = was_in_loop;
-        let otherwise = if end == "else" { self.body(opener, "endfor")? } else { Vec::new() };
-        Ok(StmtKind::For(Arc::new(For { target, iterable, condition, is_recursive, body, otherwise })))
+        let otherwise = if end == "else" { self.scoped_body(opener, "endfor")? } else { Vec::new() };
+        self.is_inside_for = was_inside_for;
+        let definition =
+            For { target, iterable, condition, is_recursive, has_loop_variable, body, otherwise };
+        Ok(StmtKind::For(Arc::new(definition)))
     }
 
     fn assignment(&mut self, opener: Opener) -> Result<StmtKind> {
-        let target = self.target()?;
+        let target = self.target(true)?;
         if self.take("=") {
-            return Ok(StmtKind::Set(target, self.bare_tuple(Self::expression)?));
+            let value = self.bare_tuple(Self::expression)?;
+            self.note_assignment(&target)?;
+            return Ok(StmtKind::Set(target, value));
         }
         if self.is_at("[") {
             return Err(self.error("`set` cannot assign to an item; write `{% do d.update({key: value}) %}`"));
         }
-        Ok(StmtKind::Capture {
-            target: Some(target),
-            filters: self.more_filters()?,
-            body: self.body(opener, "endset")?,
-        })
+        let filters = self.more_filters()?;
+        let body = self.scoped_body(opener, "endset")?;
+        self.note_assignment(&target)?;
+        Ok(StmtKind::Capture { target: Some(target), filters, body })
     }
 
     fn more_filters(&mut self) -> Result<Vec<FilterCall>> {
         std::iter::from_fn(|| self.take("|").then(|| self.filter_call())).collect()
     }
 
-    fn target(&mut self) -> Result<Target> {
-        let first = self.single_target()?;
-        if !self.is_at(",") {
-            return Ok(first);
-        }
-        let mut targets = vec![first];
-        while self.take(",") && !self.is_at(")") && !self.is_at("in") {
-            targets.push(self.single_target()?);
-        }
-        Ok(Target::Unpack(targets))
-    }
-
-    fn single_target(&mut self) -> Result<Target> {
-        if self.take("(") {
-            let inner = self.nested(Self::target)?;
-            return self.expect(")").map(|()| inner);
-        }
-        if matches!(self.peek(), Token::Name("true" | "false" | "none" | "True" | "False" | "None")) {
-            return Err(self.expected("a name to assign to"));
-        }
-        let name = self.name()?;
-        Ok(if self.take(".") { Target::Namespace(name, self.name()?) } else { Target::Name(name) })
-    }
-
     fn with(&mut self, opener: Opener) -> Result<StmtKind> {
         let mut bindings = Vec::new();
         while self.peek() != &Token::BlockEnd && (bindings.is_empty() || self.take(",")) {
-            let target = self.target()?;
+            let target = self.target(false)?;
             self.expect("=")?;
             bindings.push((target, self.expression()?));
         }
-        Ok(StmtKind::With(bindings, self.body(opener, "endwith")?))
-    }
-
-    fn parameters(&mut self) -> Result<Vec<(Text, Option<Expr>)>> {
-        self.expect("(")?;
-        let parameters = self.comma_separated(")", |parser| {
-            Ok((parser.name()?, parser.take("=").then(|| parser.expression()).transpose()?))
-        })?;
-        if !parameters.is_sorted_by_key(|(_, default)| default.is_some()) {
-            return Err(self.error("a parameter without a default follows one with a default; reorder them"));
-        }
-        Ok(parameters)
+        let names = bindings.iter().flat_map(|(target, _)| target.names()).collect();
+        let body = self.in_scope(names, |parser| parser.body(opener, "endwith"))?;
+        Ok(StmtKind::With(bindings, body))
     }
 
     fn macro_body(
@@ -246,7 +250,8 @@ impl<'s> Parser<'s> {
     ) -> Result<Arc<Macro>> {
         let (outer, was_in_loop) =
             (std::mem::take(&mut self.special_names), replace(&mut self.is_in_loop, false));
-        let body = self.body(opener, end)?;
+        let names = parameters.iter().map(|(name, _)| name.clone()).collect();
+        let body = self.in_scope(names, |parser| parser.body(opener, end))?;
         let inner = self.special_names;
         self.is_in_loop = was_in_loop;
         self.special_names = SpecialNames {
@@ -260,6 +265,10 @@ impl<'s> Parser<'s> {
             kwargs: inner.kwargs && is_free("kwargs"),
             caller: inner.caller && is_free("caller"),
         };
+        if inner.caller && parameters.iter().any(|(name, default)| name == "caller" && default.is_none()) {
+            let cause = "a parameter named `caller` needs a default; give it one, or rename it";
+            return Err(ParseError { line: opener.line, ..self.error(cause) });
+        }
         Ok(Arc::new(Macro { name, parameters, uses, body }))
     }
 
@@ -285,7 +294,8 @@ impl<'s> Parser<'s> {
     fn import(&mut self, tag: &str) -> Result<StmtKind> {
         let template = self.expression()?;
         self.expect("as")?;
-        let name = self.name()?;
+        let name = self.assignable_name()?;
+        self.scopes.assign(&name, self.at);
         let imported = match tag.strip_prefix("import_") {
             Some(format) => Imported::Loaded(name, plain_filter(&format!("load_{format}"))),
             None => Imported::Module(name),
@@ -301,11 +311,13 @@ impl<'s> Parser<'s> {
             if let Some(with_context) = self.context() {
                 break with_context;
             }
-            let name = self.name()?;
+            let name = self.assignable_name()?;
             if name.starts_with('_') {
                 return Err(self.error("a name that begins with `_` cannot be imported; rename it"));
             }
-            names.push((name.clone(), if self.take("as") { self.name()? } else { name }));
+            let alias = if self.take("as") { self.assignable_name()? } else { name.clone() };
+            self.scopes.assign(&alias, self.at);
+            names.push((name, alias));
             if !self.take(",") {
                 break self.context().unwrap_or(false);
             }
@@ -316,8 +328,19 @@ impl<'s> Parser<'s> {
     fn block(&mut self, opener: Opener) -> Result<StmtKind> {
         let (name, is_scoped, is_required) = (self.name()?, self.take("scoped"), self.take("required"));
         let was_in_loop = replace(&mut self.is_in_loop, false);
+        let needs_loop_variable = self.needs_loop_variable;
+        let opened = self.scopes.open_block();
         let body = self.body(opener, "endblock")?;
+        self.scopes.close(opened);
+        self.needs_loop_variable = needs_loop_variable || is_scoped;
         self.is_in_loop = was_in_loop;
+        let is_blank =
+            |statement: &Stmt| matches!(&statement.kind, StmtKind::Text(text) if text.chars().all(is_space));
+        if is_required && !body.iter().all(is_blank) {
+            let cause =
+                "a `required` block can hold only blanks and comments; empty it, or remove `required`";
+            return Err(ParseError { line: opener.line, ..self.error(cause) });
+        }
         self.take(&name);
         if self.blocks.iter().any(|block| block.name == name) {
             return Err(

@@ -20,7 +20,7 @@ pub(super) fn method(name: &str) -> Option<Method> {
         "copy" => |dict, args| {
             args.none()?;
             let copy = Dict::from_pairs(dict.pairs()?)?;
-            copy.is_ordered.set(dict.is_ordered.get());
+            copy.take_class_of(dict);
             Ok(Obj::Dict(copy))
         },
         "fromkeys" => |_, args| from_keys(args),

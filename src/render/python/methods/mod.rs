@@ -18,11 +18,9 @@ pub fn bound(value: &Obj, name: &str) -> Option<Obj> {
 fn supported(value: &Obj, name: &str) -> Option<Obj> {
     match value {
         Obj::Str(_) | Obj::Markup(_) => {
-            let (method, method_name) = (text::method(name)?, Text::from(name));
-            Some(bind(name, value.clone(), move |this, mut args| {
-                if matches!(this, Obj::Markup(_)) {
-                    text::escape_what_is_added(&method_name, &mut args)?;
-                }
+            let of_markup = text::markup_method(name).filter(|_| matches!(value, Obj::Markup(_)));
+            let method = of_markup.or(text::method(name))?;
+            Some(bind(name, value.clone(), move |this, args| {
                 let text = this.expect_str()?;
                 budget::spend(text.len() / 64)?;
                 match (this, method(text, args)?) {

@@ -3,6 +3,7 @@
 use std::rc::Rc;
 
 use crate::render::python::compare::{Members, without_repeats};
+use crate::render::python::set_order::refuse_fixed_order;
 use crate::render::python::{Args, Obj, Result, Seq, SeqKind, budget, error, fail};
 
 type Method = fn(&Rc<Seq>, Args) -> Result<Obj>;
@@ -56,10 +57,12 @@ fn only(args: Args) -> Result<Vec<Obj>> {
 }
 
 fn new(items: Vec<Obj>) -> Result<Obj> {
+    refuse_fixed_order(&items)?;
     Obj::seq(SeqKind::Set, items)
 }
 
 fn assign(set: &Rc<Seq>, items: Vec<Obj>) -> Result<Obj> {
+    refuse_fixed_order(&items)?;
     budget::make_items(items.len())?;
     set.change(|held| *held = items.into()).map(|()| Obj::None)
 }

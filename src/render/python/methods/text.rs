@@ -52,13 +52,10 @@ pub fn method(name: &str) -> Option<Method> {
         "join" => {
             |separator, args| join(separator, args.one("iterable")?.to_vec()?.iter().map(Obj::expect_str))
         }
-        "format" => |text, args| Obj::text(format::format(text, &args)?),
-        "format_map" => |text, args| {
-            let pairs = args.one("mapping")?.expect_dict()?.pairs()?;
-            let named =
-                pairs.into_iter().filter_map(|(key, value)| Some((key.as_str()?.into(), value))).collect();
-            Obj::text(format::format(text, &Args { positional: Vec::new(), named })?)
-        },
+        "format" => |text, args| Obj::text(format::format(text, &args, false)?),
+        "format_map" => {
+            |text, args| Obj::text(format::format(text, &format::fields_of_mapping(args)?, false)?)
+        }
         "encode" => |text, args| Codec::from_args(args)?.encode(text),
         "startswith" => |text, args| has_affix(text, args, |text, affix| text.starts_with(affix)),
         "endswith" => |text, args| has_affix(text, args, |text, affix| text.ends_with(affix)),
@@ -104,17 +101,21 @@ pub fn method(name: &str) -> Option<Method> {
     })
 }
 
-/// Markup escapes the plain text that these methods would add to it.
-pub(super) fn escape_what_is_added(method: &str, args: &mut Args) -> Result<()> {
-    let added = match method {
-        "replace" => args.positional.get_mut(1..2).unwrap_or_default(),
-        "format" => &mut args.positional,
-        _ => return Ok(()),
-    };
-    for value in added.iter_mut().filter(|value| value.as_str().is_some()) {
-        *value = Obj::text(print::escaped(value)?)?;
-    }
-    Ok(())
+/// The methods that differ for markup, which escapes the plain text that they add to it.
+pub(super) fn markup_method(name: &str) -> Option<Method> {
+    Some(match name {
+        "format" => |text, args| Obj::text(format::format(text, &args, true)?),
+        "format_map" => {
+            |text, args| Obj::text(format::format(text, &format::fields_of_mapping(args)?, true)?)
+        }
+        "replace" => |text, mut args| {
+            if let Some(new) = args.positional.get_mut(1).filter(|new| new.as_str().is_some()) {
+                *new = Obj::text(print::escaped(new)?)?;
+            }
+            method("replace").expect("text has this method")(text, args)
+        },
+        _ => return None,
+    })
 }
 
 fn changed(args: Args, text: String) -> Result<Obj> {
