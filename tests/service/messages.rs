@@ -121,7 +121,8 @@ fn what_would_differ_from_salt_is_refused_by_name() {
         let site = Site::with_sls(sls).configure("file_roots: {base: [states]}");
         site.write("states/motd", "hello");
         site.write("pillar/appends.sls", "{% do ports.append(80) %}");
-        site.compile(&["web1"]).refuses_with(&["main.sls", cause]);
+        site.write("grains.json", "{}");
+        site.compile(&["--grains", "grains.json", "web1"]).refuses_with(&["main.sls", cause]);
     }
 }
 
