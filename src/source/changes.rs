@@ -12,12 +12,14 @@ use crate::value::Text;
 /// Each is matched against every glob that any minion asked for.
 const MAX_SLS_NAMES: usize = 16;
 
-/// In any root or served branch. What is read by its own path is left out.
+/// In any root or served branch.
 #[derive(Default)]
 pub struct ChangedFiles {
     pub paths: HashSet<String>,
     /// Of the files that came or went.
     pub sls_names: Vec<Text>,
+    /// Whether something has changed that compiles read by its own path. It is not named in `paths`.
+    pub has_others: bool,
 }
 
 impl Snapshot {
@@ -36,6 +38,8 @@ impl Snapshot {
             && layouts[0] == layouts[1];
         let (mut changed, top_file) =
             (is_same_site.then(ChangedFiles::default)?, &self.config.settings.top_file);
+        let version = self.on_demand.read().version;
+        changed.has_others = version != earlier.on_demand.read().version;
         for (old, new) in earlier.roots.values().flatten().zip(self.roots.values().flatten()) {
             changed.add(&old.tree, &new.tree, top_file)?;
         }

@@ -8,6 +8,7 @@ mod assemble;
 pub mod cache;
 mod changes;
 mod fence;
+mod file_systems;
 pub mod git;
 pub mod inventory;
 mod mirror;
@@ -17,11 +18,12 @@ mod plugins;
 mod revisions;
 mod snapshot;
 mod tree;
+mod unfinished;
 
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use arc_swap::ArcSwap;
 use parking_lot::{Condvar, Mutex};
@@ -39,6 +41,7 @@ pub use self::on_demand::{Look, read_unwatched};
 pub use self::plugins::Plugins;
 pub use self::snapshot::{ANY_ENV, Root, Snapshot};
 pub use self::tree::{Child, File, Kind, Listing, Tree, is_within};
+pub use self::unfinished::is_unfinished;
 use crate::config::{ServiceConfig, Settings, Site};
 use crate::value::{Diagnostic, FileName};
 
@@ -56,12 +59,16 @@ pub struct Source {
     /// False from before events are taken off the queue until their snapshot is published.
     is_at_rest: AtomicBool,
     latest: ArcSwap<Snapshot>,
+    /// The last view that was made, and when making it began.
+    last_view: Mutex<Option<(Instant, View)>>,
+    follows_changes: bool,
     key_events: AtomicU64,
     published: (Mutex<()>, Condvar),
     service: Arc<ServiceConfig>,
 }
 
 /// A snapshot, and the places where it is known to be behind because a save is under way.
+#[derive(Clone)]
 pub struct View {
     pub snapshot: Arc<Snapshot>,
     pub unsettled: Vec<Place>,
@@ -75,9 +82,12 @@ impl Source {
         adjust: impl FnOnce(&mut ServiceConfig),
     ) -> Result<Self, Diagnostic> {
         let mounts = matches!(vigilance, Vigilance::Watch).then(Mounts::open).and_then(Result::ok);
+        let follows_changes = vigilance.follows_changes();
         let mut assembler = Assembler::start(site, vigilance, adjust)?;
         Ok(Self {
             latest: ArcSwap::new(assembler.catch_up(|_| None).snapshot),
+            last_view: Mutex::default(),
+            follows_changes,
             event_queue: assembler.mirror.event_queue(),
             fetch_signal: assembler.remotes.fetch_signal.clone(),
             is_at_rest: AtomicBool::new(assembler.mirror.is_at_rest()),
@@ -115,13 +125,23 @@ impl Source {
         if let Some(snapshot) = self.if_unchanged().filter(is_enough) {
             return View { snapshot, unsettled: Vec::new() };
         }
+        let asked_at = Instant::now();
         let mut assembler = self.assembler.lock();
+        // Reads that queue behind a slow poll share the next one, which began after they came.
+        if let Some((began, view)) = &*self.last_view.lock()
+            && *began > asked_at
+            && is_enough(&view.snapshot)
+        {
+            return view.clone();
+        }
         self.is_at_rest.store(false, SeqCst);
         self.publish(&mut assembler, wanted_env)
     }
 
     fn publish(&self, assembler: &mut Assembler, wanted_env: impl Fn(&Settings) -> Option<String>) -> View {
+        let began = Instant::now();
         let view = assembler.catch_up(wanted_env);
+        *self.last_view.lock() = Some((began, view.clone()));
         let previous = self.latest.swap(view.snapshot.clone());
         self.key_events.store(assembler.mirror.activity, SeqCst);
         self.is_at_rest.store(assembler.mirror.is_at_rest(), SeqCst);

@@ -26,6 +26,11 @@ impl Mounts {
             String::from_utf8_lossy(&fs::read(TABLE).unwrap_or_default()).lines().map(Into::into).collect();
         let before = std::mem::replace(&mut self.lines, now);
         let points = before.symmetric_difference(&self.lines).filter_map(|line| line.split(' ').nth(4));
-        points.map(|point| point.replace("\\040", " ").into()).collect()
+        points.map(|point| unescape(point).into()).collect()
     }
+}
+
+/// The table has these four characters in octal.
+fn unescape(point: &str) -> String {
+    point.replace("\\040", " ").replace("\\011", "\t").replace("\\012", "\n").replace("\\134", "\\")
 }

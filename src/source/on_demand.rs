@@ -1,11 +1,11 @@
 //! Files and folders that a compile names by path. Each is watched from the first time it is asked for.
 
-use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
+use std::time::Instant;
 
 use super::mirror::{Mirror, Subject, Vigilance};
-use super::{Snapshot, Source, Tree};
+use super::{RETRY, SETTLE_LIMIT, Snapshot, Source, Tree, View, file_systems};
 use crate::meter;
 
 /// Past this, all are forgotten, and those still in use come back as they are read.
@@ -25,7 +25,7 @@ impl Source {
         if let Some(tree) = snapshot.on_demand.read().trees.get(subject) {
             return Look::Watched(tree.clone());
         }
-        if is_made_up(&subject.path) {
+        if file_systems::is_generated(&subject.path) {
             return Look::Unwatchable(read_unwatched(subject));
         }
         let mut assembler = self.assembler.lock();
@@ -43,16 +43,38 @@ impl Source {
         snapshot.on_demand.write().trees.insert(Arc::new(subject.clone()), tree.clone());
         Look::Watched(tree)
     }
+
+    /// For a compile that has run a command, and must see what that wrote. `view` is one that was made after
+    /// the command, if the caller has one. It is replaced by a later one while the subject is being saved.
+    pub fn look_now(&self, view: &mut Option<View>, subject: &Subject) -> Look {
+        if !self.follows_changes {
+            return Look::Watched(read_unwatched(subject));
+        }
+        let deadline = Instant::now() + SETTLE_LIMIT;
+        while Instant::now() < deadline {
+            let current = view.get_or_insert_with(|| meter::unmetered(|| self.current(|_| None)));
+            if !current.unsettled.iter().any(|place| *place.subject == *subject) {
+                match self.look(&current.snapshot, subject) {
+                    Look::TooLate => {}
+                    found => return found,
+                }
+            }
+            *view = None;
+            std::thread::sleep(RETRY);
+        }
+        Look::TooLate
+    }
+
+    /// Stops watching a path that is unlikely to be asked for again.
+    pub fn forget(&self, subject: &Subject) {
+        let mut assembler = self.assembler.lock();
+        self.is_at_rest.store(false, SeqCst);
+        assembler.mirror.retain(|watched| watched != subject);
+        meter::unmetered(|| self.publish(&mut assembler, |_| None));
+    }
 }
 
 /// The disk as it is at this instant.
 pub fn read_unwatched(subject: &Subject) -> Arc<Tree> {
     Mirror::new(Vigilance::ReadOnce).tree(subject)
-}
-
-fn is_made_up(path: &Path) -> bool {
-    const PROC: u32 = 0x9fa0;
-    const SYSFS: u32 = 0x6265_6572;
-    let file_system = path.ancestors().find_map(|path| rustix::fs::statfs(path).ok());
-    file_system.is_some_and(|found| [PROC, SYSFS].contains(&(found.f_type as u32)))
 }

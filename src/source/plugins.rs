@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::tree::{File, Tree};
 use crate::config::PluginFolder;
-use crate::value::{Fingerprint, Text};
+use crate::value::{Diagnostic, Fingerprint, Text};
 
 /// Listed among a module's functions if it may decline to load.
 const VIRTUAL: &str = "__virtual__";
@@ -19,6 +19,15 @@ pub struct Plugins {
     /// Changes when a function is added or removed, and with no other edit.
     pub names: Option<Fingerprint>,
     pub content: Option<Fingerprint>,
+    unfinished: Vec<Unfinished>,
+}
+
+/// A module that is still being written. It may define any function, so all calls of it go to Python.
+#[derive(Debug, Hash)]
+struct Unfinished {
+    kind: &'static str,
+    module: String,
+    error: Diagnostic,
 }
 
 #[derive(Debug)]
@@ -34,7 +43,8 @@ impl Plugins {
     pub(super) fn updated(self: &Arc<Self>, folders: Vec<Found>) -> Arc<Self> {
         let files: Vec<_> =
             folders.iter().map(|found| (&found.path, Vec::from_iter(sources(found)))).collect();
-        let content = Some(Fingerprint::of(files));
+        let unfinished: Vec<_> = folders.iter().flat_map(unfinished).collect();
+        let content = Some(Fingerprint::of((files, &unfinished)));
         if content == self.content {
             return self.clone();
         }
@@ -42,17 +52,29 @@ impl Plugins {
         let defined: BTreeSet<_> = on_master
             .flat_map(|found| sources(found).flat_map(functions).map(|name| (found.folder.kind, name)))
             .collect();
-        Arc::new(Self { names: Some(Fingerprint::of(&defined)), content, defined, folders })
+        let names = Some(Fingerprint::of((&defined, &unfinished)));
+        Arc::new(Self { names, content, defined, folders, unfinished })
+    }
+
+    /// Fails while a module is being written, since Python would run without it.
+    pub fn check_finished(&self) -> Result<(), Diagnostic> {
+        self.unfinished.first().map_or(Ok(()), |unfinished| Err(unfinished.error.clone()))
+    }
+
+    fn is_unfinished(&self, kind: &str, name: &str) -> bool {
+        self.unfinished.iter().any(|it| it.kind == kind && name.split('.').next() == Some(&it.module))
     }
 
     /// Whether a module that the master loads, of a `kind` such as `modules`, defines `module.function`.
     pub fn defines(&self, kind: &'static str, name: &str) -> bool {
         !self.defined.is_empty() && self.defined.contains(&(kind, name.into()))
+            || self.is_unfinished(kind, name)
     }
 
     pub fn has_module(&self, kind: &str, module: &str) -> bool {
         let is_in_it = |name: &Text| name.split('.').next() == Some(module);
         self.defined.iter().any(|(of_kind, name)| *of_kind == kind && is_in_it(name))
+            || self.is_unfinished(kind, module)
     }
 
     /// Whether an execution module has a `__virtual__` with a condition, so that only running it tells if it exists.
@@ -74,12 +96,24 @@ fn sources(found: &Found) -> impl Iterator<Item = &Arc<File>> {
     found.tree.files().filter(|file| file.name.path.ends_with(".py"))
 }
 
+fn unfinished(found: &Found) -> impl Iterator<Item = Unfinished> {
+    found.tree.unfinished().filter_map(|error| {
+        let path = &error.file.as_ref()?.path;
+        let module = path.ends_with(".py").then(|| module_name(path).to_owned())?;
+        Some(Unfinished { kind: found.folder.kind, module, error: error.clone() })
+    })
+}
+
+fn module_name(path: &str) -> &str {
+    let stem = path.trim_end_matches(".py").trim_end_matches("/__init__");
+    stem.rsplit('/').next().unwrap_or(stem)
+}
+
 /// The public functions at the top level of a module, under its `__virtualname__` if it has one.
 fn functions(file: &Arc<File>) -> Vec<Text> {
-    let (text, path) = (String::from_utf8_lossy(&file.bytes), file.name.path.as_str());
-    let stem = path.trim_end_matches(".py").trim_end_matches("/__init__");
+    let text = String::from_utf8_lossy(&file.bytes);
     let virtual_name = |line| str::strip_prefix(line, "__virtualname__")?.split(['\'', '"']).nth(1);
-    let module = text.lines().find_map(virtual_name).or(stem.rsplit('/').next()).unwrap_or(stem);
+    let module = text.lines().find_map(virtual_name).unwrap_or(module_name(&file.name.path));
     let names = text.lines().filter_map(|line| line.strip_prefix("def ")?.split('(').next());
     // By convention `list_` is called as `list`.
     let public = names.filter(|name| !name.starts_with('_')).map(|name| name.trim().trim_end_matches('_'));

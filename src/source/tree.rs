@@ -81,6 +81,8 @@ pub enum Node {
     /// Something whose content is of no use, such as a socket or a link to nothing.
     Other,
     Unreadable(Arc<Diagnostic>),
+    /// A file whose writer has not closed it. Its name is listed, and reading it is this error.
+    Unfinished(Arc<Diagnostic>),
     Deferred(Deferred),
 }
 
@@ -136,7 +138,7 @@ impl Node {
 
     fn kind(&self) -> Result<Kind, Diagnostic> {
         Ok(match self {
-            Self::File(_) | Self::Deferred(_) => Kind::File,
+            Self::File(_) | Self::Unfinished(_) | Self::Deferred(_) => Kind::File,
             Self::Folder => Kind::Folder,
             Self::Unopened { kind, .. } => *kind,
             Self::Other => Kind::Other,
@@ -226,6 +228,7 @@ impl Tree {
     pub fn file(&self, path: &str) -> Result<Option<&Arc<File>>, Diagnostic> {
         match self_and_ancestors(path).find_map(|at| Some((at, self.nodes.get(at)?.read()))) {
             Some((_, Node::Unreadable(error))) => Err((**error).clone()),
+            Some((at, Node::Unfinished(error))) if at == path => Err((**error).clone()),
             Some((at, Node::File(file))) if at == path => Ok(Some(file)),
             _ => Ok(None),
         }
@@ -267,16 +270,22 @@ impl Tree {
     /// The SLS files whose names begin with `prefix`, sorted by name.
     pub fn sls_files<'a>(&'a self, prefix: &'a str) -> impl Iterator<Item = &'a SlsFile> {
         let all = self.sls_files.get_or_init(|| {
-            let files = self
-                .nodes
-                .iter()
-                .filter(|(_, node)| matches!(node, Node::File(_) | Node::Unreadable(_) | Node::Deferred(_)));
+            let files = self.nodes.iter().filter(|(_, node)| {
+                matches!(node, Node::File(_) | Node::Unreadable(_) | Node::Unfinished(_) | Node::Deferred(_))
+            });
             let mut files: Vec<_> = files.filter_map(|(path, _)| SlsFile::at(path)).collect();
             files.sort();
             files.into()
         });
         let first = all.partition_point(|file| file.name.as_str() < prefix);
         all[first..].iter().take_while(move |file| file.name.starts_with(prefix))
+    }
+
+    /// The errors of the files whose writers have not finished.
+    pub fn unfinished(&self) -> impl Iterator<Item = &Diagnostic> {
+        self.nodes
+            .values()
+            .filter_map(|node| if let Node::Unfinished(error) = node { Some(&**error) } else { None })
     }
 
     /// Whatever could not be read, with its path.

@@ -4,6 +4,7 @@
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -11,6 +12,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::Place;
 use super::change::{Change, Event};
+use super::stamp::Stamp;
 
 /// A lock with no file changed for this long is held for something else, such as a commit message.
 const IDLE: Duration = Duration::from_secs(3);
@@ -35,21 +37,32 @@ pub fn in_progress(changes: &BTreeMap<Place, Change>, was_there: impl Fn(&Place)
     }
     let active = by_work_tree.into_values().filter(|changes| {
         changes.iter().any(|(place, change)| {
-            change.last_seen.elapsed() < IDLE || change.state == Event::Removed && was_there(place)
+            change.last_event.elapsed() < IDLE || change.state == Event::Removed && was_there(place)
         })
     });
     active.flatten().map(|(place, _)| place.clone()).collect()
 }
 
+/// Whether git has written its index since the file at `path` was written, as it does when a checkout ends.
+pub fn has_finished_since(path: &Path, stamp: Stamp) -> bool {
+    let index =
+        path.ancestors().skip(1).find_map(|folder| fs::metadata(git_folder(folder).join("index")).ok());
+    index.is_some_and(|index| (index.mtime(), index.mtime_nsec()) >= stamp.modified)
+}
+
 fn has_live_lock(folder: &Path) -> bool {
-    let mut git_folder = folder.join(".git");
+    let locked_at = fs::metadata(git_folder(folder).join("index.lock")).and_then(|lock| lock.modified());
+    locked_at.is_ok_and(|time| time.elapsed().unwrap_or_default() < STALE)
+}
+
+fn git_folder(work_tree: &Path) -> PathBuf {
+    let dot_git = work_tree.join(".git");
     // In a linked work tree or a submodule, `.git` is a file that names the real folder.
-    if git_folder.is_file()
-        && let Ok(text) = fs::read_to_string(&git_folder)
+    if dot_git.is_file()
+        && let Ok(text) = fs::read_to_string(&dot_git)
         && let Some(named) = text.strip_prefix("gitdir:")
     {
-        git_folder = folder.join(named.trim());
+        return work_tree.join(named.trim());
     }
-    let locked_at = fs::metadata(git_folder.join("index.lock")).and_then(|lock| lock.modified());
-    locked_at.is_ok_and(|time| time.elapsed().unwrap_or_default() < STALE)
+    dot_git
 }

@@ -1,4 +1,8 @@
 //! Asks the kernel whether any process has a file open for writing.
+//!
+//! The kernel grants a read lease only on a file without writers. While the lease lasts, a writer that opens
+//! the file with `O_NONBLOCK`, as `truncate` does, fails with `EAGAIN`. So the lease is given back by the very
+//! next system call, and callers ask only when the events leave a doubt.
 
 #![allow(unsafe_code)]
 
@@ -6,32 +10,26 @@ use std::fs::File;
 use std::io;
 use std::os::fd::AsRawFd;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Lease {
-    /// There is no writer, and none can start until the file is closed.
-    Held,
-    OpenForWriting,
-    /// Leases need the file's owner or `CAP_LEASE`, and a file system that has them.
-    Unavailable,
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Writers {
+    None,
+    Some,
+    /// A lease needs the file's owner or `CAP_LEASE`, and a file system that has leases.
+    Unknown,
 }
 
-pub fn take(file: &File) -> Lease {
+pub fn find_writers(file: &File) -> Writers {
     const F_SETSIG: libc::c_int = 10;
-    // A writer that meets the lease signals its holder. SIGIO would end the process; SIGURG is ignored.
-    // SAFETY: both calls take an open descriptor and an integer.
-    let is_held = unsafe {
-        libc::fcntl(file.as_raw_fd(), F_SETSIG, libc::SIGURG) == 0
-            && libc::fcntl(file.as_raw_fd(), libc::F_SETLEASE, libc::F_RDLCK) == 0
-    };
-    match io::Error::last_os_error().kind() {
-        _ if is_held => Lease::Held,
-        io::ErrorKind::WouldBlock => Lease::OpenForWriting,
-        _ => Lease::Unavailable,
+    // SAFETY: each of the commands below takes an open descriptor and an integer.
+    let fcntl =
+        |command, argument: libc::c_int| unsafe { libc::fcntl(file.as_raw_fd(), command, argument) == 0 };
+    // A writer that meets the lease signals its holder. SIGIO would end the process, and SIGURG is ignored.
+    if fcntl(F_SETSIG, libc::SIGURG) && fcntl(libc::F_SETLEASE, libc::F_RDLCK) {
+        fcntl(libc::F_SETLEASE, libc::F_UNLCK);
+        return Writers::None;
     }
-}
-
-/// Closing would do, but a command that is being started holds a copy of every descriptor.
-pub fn release(file: &File) {
-    // SAFETY: the call takes an open descriptor and an integer.
-    unsafe { libc::fcntl(file.as_raw_fd(), libc::F_SETLEASE, libc::F_UNLCK) };
+    match io::Error::last_os_error().kind() {
+        io::ErrorKind::WouldBlock => Writers::Some,
+        _ => Writers::Unknown,
+    }
 }

@@ -2,7 +2,8 @@
 //!
 //! An event only marks a place as changed. Catching up reads the marked places again, and then looks
 //! at the queue once more: what changed meanwhile may have been read in mid-save, so it is thrown
-//! away. A place that cannot be brought up to date yet keeps its old nodes and is *unsettled*.
+//! away. A place that cannot be brought up to date yet keeps its old nodes and is *unsettled*: reads
+//! that depend on it wait. If its writer takes too long, its node becomes an error, and they are refused.
 
 mod change;
 mod checkout;
@@ -11,11 +12,12 @@ mod place;
 mod poll;
 mod read;
 mod scan;
+mod stamp;
 mod watch;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::os::fd::OwnedFd;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -127,10 +129,7 @@ impl Mirror {
                 None
             };
             self.copies.insert(subject.clone(), Copy { poller, ..Copy::default() });
-            // A file that an edit brings in while it is still being written was never finished.
-            let is_overdue = subject.extent != Extent::File || !self.has_started;
-            self.changes
-                .insert(Place::top(subject.clone()), Change { is_overdue, ..Change::new(Event::Unknown) });
+            self.changes.insert(Place::top(subject.clone()), Change::new(Event::Unwatched));
             self.catch_up();
             self.copies.entry(subject.clone()).and_modify(|copy| copy.is_handed_out = true);
             if subject.extent.is_on_demand() {
@@ -171,7 +170,8 @@ impl Mirror {
 
     /// Whether an empty queue of events proves that the copies are up to date.
     pub fn is_at_rest(&self) -> bool {
-        self.changes.is_empty() && self.copies.values().all(|copy| copy.poller.is_none())
+        self.changes.values().all(|change| change.awaits_event)
+            && self.copies.values().all(|copy| copy.poller.is_none())
     }
 
     pub fn event_queue(&self) -> Option<Arc<OwnedFd>> {
@@ -182,14 +182,10 @@ impl Mirror {
         Some(&self.copies.get(subject)?.poller.as_ref()?.reason)
     }
 
-    /// Marks what lies at, above or below a mount point that came or went.
+    /// Marks what lies behind a mount point that came or went.
     pub fn note_mount(&mut self, point: &Path) {
-        let overlaps = |path: PathBuf| path.starts_with(point) || point.starts_with(path);
-        let is_affected = |subject: &&Arc<Subject>| {
-            overlaps(subject.path.canonicalize().unwrap_or_else(|_| subject.path.clone()))
-        };
-        for subject in self.copies.keys().filter(is_affected).cloned().collect::<Vec<_>>() {
-            self.note(Place::top(subject), Event::Unknown);
+        for place in self.watcher.as_mut().map(|watcher| watcher.places_behind(point)).unwrap_or_default() {
+            self.note(place, Event::Unwatched);
         }
     }
 
@@ -207,15 +203,17 @@ impl Mirror {
         } else {
             BTreeSet::new()
         };
-        let is_due = |place: &Place| self.changes.contains_key(place) && !self.unsettled.contains(place);
-        let outermost = self
-            .changes
-            .keys()
-            .filter(|place| is_due(place) && !place.ancestors().any(|above| is_due(&above)));
-        let mut scanner = Scanner::new(self.watcher.as_mut(), is_vigilant.then_some(&self.changes));
+        let outermost = self.changes.keys().filter(|place| self.is_due(place));
+        let outermost: Vec<_> =
+            outermost.filter(|place| !place.ancestors().any(|above| self.is_due(&above))).cloned().collect();
+        let mut scanner = Scanner::new(self.watcher.as_mut(), is_vigilant.then_some(&mut self.changes));
         scanner.fence = self.fence.as_ref();
         scanner.defers_files = matches!(self.vigilance, Vigilance::ReadOnUse);
-        let scans: Vec<_> = outermost.map(|place| (place.clone(), scanner.scan(place))).collect();
+        let mut scans = Vec::new();
+        for place in outermost {
+            let findings = scanner.scan(&place, &self.copies[&place.subject].tree.nodes);
+            scans.push((place, findings));
+        }
         if scans.is_empty() {
             return;
         }
@@ -235,6 +233,13 @@ impl Mirror {
         }
     }
 
+    /// Whether the place has changed, and reading it now could tell something new.
+    fn is_due(&self, place: &Place) -> bool {
+        let Some(change) = self.changes.get(place) else { return false };
+        let is_polled = self.why_polled(&place.subject).is_some();
+        (!change.awaits_event || is_polled) && !self.unsettled.contains(place)
+    }
+
     /// Takes what a scan of `place` found, except where that cannot be trusted yet.
     fn adopt(&mut self, place: &Place, mut findings: Findings, late: &LateEvents) {
         let Some(copy) = self.copies.get_mut(&place.subject) else { return };
@@ -246,37 +251,32 @@ impl Mirror {
             return;
         }
         let old = copy.tree.clone();
-        let mut doubtful: BTreeSet<Place> = place.and_below(late).into_iter().collect();
-        doubtful.retain(|at| {
-            !findings.whole.contains(&at.path) || late[at].iter().any(|event| event.is_structural())
-        });
+        let may_be_torn = |at: &Place| {
+            let is_write = |event: &Event| *event == Event::Written && !findings.unfinished.contains(at);
+            late[at].iter().any(|event| event.is_structural() || is_write(event))
+        };
+        let mut postponed: BTreeSet<Place> = place.and_below(late).into_iter().filter(may_be_torn).collect();
+        postponed.extend(findings.being_written);
         for at in place.and_below(&self.changes) {
             let is_something = |node: Option<&Node>| node.is_some_and(|node| *node != Node::Other);
             let has_vanished =
                 is_something(old.nodes.get(&at.path)) && !is_something(findings.nodes.get(&at.path));
-            let may_come_back = has_vanished && self.changes[&at].last_seen.elapsed() < GRACE;
-            if self.unsettled.contains(&at) || may_come_back && !findings.being_written.contains(&at) {
-                doubtful.insert(at);
+            let may_come_back = has_vanished && self.changes[&at].last_event.elapsed() < GRACE;
+            if self.unsettled.contains(&at) || may_come_back {
+                postponed.insert(at);
             }
         }
-        self.unsettled.extend(doubtful.iter().cloned());
-        let mut postponed = doubtful;
-        postponed.extend(findings.being_written);
         let is_postponed =
             |at: &Place| postponed.contains(at) || at.ancestors().any(|above| postponed.contains(&above));
-        for at in place.and_below(&self.changes).into_iter().filter(|at| !is_postponed(at)) {
-            self.changes.remove(&at);
+        for at in place.and_below(&self.changes) {
+            if !is_postponed(&at) && !findings.unfinished.contains(&at) {
+                self.changes.remove(&at);
+            }
         }
         for at in &postponed {
-            // A file met in a scan of its folder has no events of its own. If it is new, it was never finished.
-            let is_new = old.top().is_some() && !old.nodes.contains_key(&at.path);
-            let change = self
-                .changes
-                .entry(at.clone())
-                .or_insert(Change { is_overdue: !is_new, ..Change::new(Event::Unknown) });
-            if change.is_worth_waiting_for() {
-                self.unsettled.insert(at.clone());
-            }
+            let change = self.changes.entry(at.clone()).or_insert_with(|| Change::new(Event::Unwatched));
+            change.awaits_event = false;
+            self.unsettled.insert(at.clone());
         }
         let keeps_old = |path: &str| !postponed.is_empty() && is_postponed(&place.with_path(path));
         if let Some(nodes) = replace_below(&old.nodes, &place.path, findings.nodes, keeps_old) {
@@ -291,16 +291,28 @@ impl Mirror {
 
     fn note(&mut self, place: Place, event: Event) {
         self.activity += u64::from(place.subject.extent == Extent::Activity);
-        self.changes
-            .entry(place)
-            .and_modify(|change| change.note(event))
-            .or_insert_with(|| Change::new(event));
+        // What is known about the files below a place that was replaced may be about other files now.
+        if event.is_structural() || event == Event::RenamedIntoPlace {
+            let event_below = if event == Event::Lost { event } else { Event::Rerouted };
+            for below in place.and_below(&self.changes).into_iter().filter(|below| *below != place) {
+                self.changes.entry(below).and_modify(|change| {
+                    if change.state != Event::Removed {
+                        change.note(event_below);
+                    }
+                });
+            }
+        }
+        match self.changes.get_mut(&place) {
+            Some(change) => change.note(event),
+            None if event.is_from_reading() => {}
+            None => _ = self.changes.insert(place, Change::new(event)),
+        }
     }
 
-    fn drain(&self) -> Vec<(Place, Event)> {
+    fn drain(&mut self) -> Vec<(Place, Event)> {
         let everything =
-            |_| self.copies.keys().map(|subject| (Place::top(subject.clone()), Event::Unknown)).collect();
-        self.watcher.as_ref().map_or_else(Vec::new, |watcher| watcher.drain().unwrap_or_else(everything))
+            |_| self.copies.keys().map(|subject| (Place::top(subject.clone()), Event::Lost)).collect();
+        self.watcher.as_mut().map_or_else(Vec::new, |watcher| watcher.drain().unwrap_or_else(everything))
     }
 
     fn poll(&mut self) -> Vec<(Place, Event)> {

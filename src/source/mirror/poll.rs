@@ -1,27 +1,22 @@
 //! Finds changes by comparing metadata, where inotify cannot be trusted.
 
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::Duration;
 
 use foldhash::HashMap;
 
 use super::change::Event;
+use super::stamp::{self, Stamp};
 use crate::source::tree::Nodes;
+
+/// Timestamps are coarse, so a second change within this time of the first could leave them equal.
+const COARSEST_TICK: Duration = Duration::from_secs(3);
 
 pub struct Poller {
     pub reason: String,
-    /// Taken before the read that followed, so a change in between shows at the next poll.
+    /// Taken before the read that followed, so a change in between shows at the next poll. A path whose stamp
+    /// is too recent to rely on is left out.
     stamps: HashMap<String, Option<Stamp>>,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-struct Stamp {
-    file: (u64, u64),
-    size: u64,
-    changed: (i64, i64),
-    /// Timestamps are coarse: a second change soon after this one could leave them equal.
-    is_recent: bool,
 }
 
 impl Poller {
@@ -31,33 +26,25 @@ impl Poller {
 
     /// The paths below `top` that may have changed since the last poll.
     pub fn poll(&mut self, top: &Path, nodes: &Nodes) -> Vec<(String, Event)> {
+        // A network file system looks a name up anew only after it has seen that name's folder change.
+        let mut folders_above: Vec<_> = top.ancestors().skip(1).collect();
+        folders_above.reverse();
+        folders_above.into_iter().for_each(stamp::refresh);
+
         let previous = std::mem::take(&mut self.stamps);
+        let below = nodes.keys().map(String::as_str).filter(|path| !path.is_empty());
         let mut changes = Vec::new();
-        for path in
-            std::iter::once("").chain(nodes.keys().map(String::as_str).filter(|path| !path.is_empty()))
-        {
-            let stamp = Stamp::of(&if path.is_empty() { top.to_owned() } else { top.join(path) });
-            match stamp {
-                _ if previous.get(path) == Some(&stamp) && !stamp.is_some_and(|stamp| stamp.is_recent) => {}
-                Some(_) => changes.push((path.to_owned(), Event::Unknown)),
-                None => changes.push((path.to_owned(), Event::Removed)),
+        for path in std::iter::once("").chain(below) {
+            let full_path = if path.is_empty() { top.to_owned() } else { top.join(path) };
+            stamp::refresh(&full_path);
+            let stamp = Stamp::of(&full_path).ok();
+            if previous.get(path) != Some(&stamp) {
+                changes.push((path.to_owned(), if stamp.is_some() { Event::Polled } else { Event::Removed }));
             }
-            self.stamps.insert(path.to_owned(), stamp);
+            if stamp.is_none_or(|stamp| stamp::age(stamp.changed) > COARSEST_TICK) {
+                self.stamps.insert(path.to_owned(), stamp);
+            }
         }
         changes
-    }
-}
-
-impl Stamp {
-    fn of(path: &Path) -> Option<Self> {
-        const COARSEST_TICK_SECONDS: u64 = 2;
-        let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs() as i64;
-        let metadata = std::fs::metadata(path).ok()?;
-        Some(Self {
-            file: (metadata.dev(), metadata.ino()),
-            size: metadata.len(),
-            changed: (metadata.ctime(), metadata.ctime_nsec()),
-            is_recent: now.abs_diff(metadata.ctime()) <= COARSEST_TICK_SECONDS,
-        })
     }
 }

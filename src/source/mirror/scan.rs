@@ -11,13 +11,15 @@ use std::{fs, mem};
 use foldhash::{HashMap, HashSet};
 
 use super::change::{Change, Event};
-use super::read::{self, Content};
+use super::lease::Writers;
+use super::read::{self, ChangedFile, Content};
 use super::watch::{Role, Watcher};
 use super::{Extent, Place};
 use crate::source::fence::{Fence, withheld};
 use crate::source::tree::{
-    Deferred, File, Kind, MAX_ENTRIES, MAX_FILE_BYTES, MAX_FOLDER_DEPTH, MAX_LINKS, Node,
+    Deferred, File, Kind, MAX_ENTRIES, MAX_FILE_BYTES, MAX_FOLDER_DEPTH, MAX_LINKS, Node, Nodes,
 };
+use crate::source::unfinished;
 use crate::value::{Diagnostic, FileName};
 
 const KUBERNETES_DATA: &str = "..data";
@@ -25,9 +27,10 @@ const KUBERNETES_DATA: &str = "..data";
 #[derive(Default)]
 pub struct Findings {
     pub nodes: BTreeMap<String, Node>,
+    /// Files that have no node here, because a writer is expected to finish them soon.
     pub being_written: Vec<Place>,
-    /// Files that no write could have torn.
-    pub whole: HashSet<String>,
+    /// Files whose node is an error, because their writer has taken too long.
+    pub unfinished: HashSet<Place>,
     /// Why changes to what was found could go unnoticed.
     pub unwatchable: Option<String>,
 }
@@ -35,7 +38,11 @@ pub struct Findings {
 pub struct Scanner<'a> {
     watcher: Option<&'a mut Watcher>,
     /// `None` reads files as they are, writers or not.
-    changes: Option<&'a BTreeMap<Place, Change>>,
+    changes: Option<&'a mut BTreeMap<Place, Change>>,
+    /// The nodes of the subject before this scan.
+    old_nodes: Nodes,
+    /// What is assumed to have happened to a file that has no events of its own.
+    inherited: Event,
     /// Each link is read once, so that all the files behind a swapped link come from one side of it.
     links: HashMap<PathBuf, Option<PathBuf>>,
     open_folders: Vec<PathBuf>,
@@ -45,10 +52,12 @@ pub struct Scanner<'a> {
 }
 
 impl<'a> Scanner<'a> {
-    pub fn new(watcher: Option<&'a mut Watcher>, changes: Option<&'a BTreeMap<Place, Change>>) -> Self {
+    pub fn new(watcher: Option<&'a mut Watcher>, changes: Option<&'a mut BTreeMap<Place, Change>>) -> Self {
         Self {
             watcher,
             changes,
+            old_nodes: Nodes::new(),
+            inherited: Event::Unwatched,
             links: HashMap::default(),
             open_folders: Vec::new(),
             fence: None,
@@ -57,7 +66,8 @@ impl<'a> Scanner<'a> {
         }
     }
 
-    pub fn scan(&mut self, place: &Place) -> Findings {
+    pub fn scan(&mut self, place: &Place, old_nodes: &Nodes) -> Findings {
+        self.old_nodes = old_nodes.clone();
         let detached = self.watcher.as_mut().map(|watcher| watcher.detach(place));
         let path = place.full_path();
         let resolved = match (path.parent(), path.file_name()) {
@@ -139,6 +149,8 @@ impl<'a> Scanner<'a> {
         self.watch(path, Role::Folder, place);
         let entries = fs::read_dir(path)?.collect::<io::Result<Vec<_>>>()?;
         self.open_folders.push(path.to_owned());
+        let outer = self.inherited;
+        self.inherited = self.event_below(place, entries.len());
         for entry in &entries {
             let name = entry.file_name();
             match (place.child(&name), entry.file_type()) {
@@ -150,8 +162,21 @@ impl<'a> Scanner<'a> {
                 (None, _) => {}
             }
         }
+        self.inherited = outer;
         self.open_folders.pop();
         Ok(())
+    }
+
+    /// What a folder's own event says about the entries in it.
+    fn event_below(&self, folder: &Place, entries: usize) -> Event {
+        let own = self.changes.as_ref().and_then(|changes| changes.get(folder));
+        match own.map_or(self.inherited, |change| change.state) {
+            // A program that has made several entries in the instant before the watch began is copying, and
+            // unlike `mkdir new && command > new/file`, does not stall.
+            Event::NewFolder if entries > 1 => Event::Unwatched,
+            event @ (Event::NewFolder | Event::Unwatched | Event::Lost | Event::Polled) => event,
+            _ => Event::Rerouted,
+        }
     }
 
     fn visit_link(&mut self, place: &Place, folder: &Path, route: &Path) {
@@ -178,24 +203,36 @@ impl<'a> Scanner<'a> {
         self.watch(path, Role::File, place);
         // An inventory of 100,000 minions is far larger than any SLS file.
         let limit = if place.subject.extent == Extent::File { 1 << 30 } else { MAX_FILE_BYTES };
-        let content = match self.changes {
-            Some(changes) => {
-                read::read_finished(path, limit, changes.get(place).unwrap_or(&Change::new(Event::Unknown)))?
-            }
-            None => Content::Whole(read::read_plainly(path, limit)?),
+        let node_of = |bytes| Node::File(Arc::new(File::new(file_name(place), bytes)));
+        let Some(changes) = &self.changes else { return Ok(Some(node_of(read::read_plainly(path, limit)?))) };
+        let mut change = changes.get(place).copied().unwrap_or_else(|| Change::new(self.inherited));
+        if change.has_writer() {
+            self.watch(path, Role::Opens, place);
+        }
+        let old = self.old_nodes.get(&place.path).filter(|node| matches!(node, Node::File(_)));
+        let file = ChangedFile {
+            path,
+            is_behind_link: change.state == Event::Created && place.full_path().is_symlink(),
+            limit,
+            change: &mut change,
+            is_last_version: &|bytes| old.is_some_and(|old| *old == node_of(bytes.to_vec())),
         };
-        let bytes = match content {
+        let node = match file.read()? {
+            Content::Finished(bytes) => return Ok(Some(node_of(bytes))),
             Content::BeingWritten => {
                 self.findings.being_written.push(place.clone());
-                return Ok(None);
+                None
             }
-            Content::Whole(bytes) => {
-                self.findings.whole.insert(place.path.clone());
-                bytes
+            Content::Unfinished => {
+                self.findings.unfinished.insert(place.clone());
+                let error = unfinished::error(&file_name(place), change.writers == Some(Writers::Some));
+                Some(Node::Unfinished(Arc::new(error)))
             }
-            Content::Tentative(bytes) => bytes,
         };
-        Ok(Some(Node::File(Arc::new(File::new(file_name(place), bytes)))))
+        if let Some(changes) = &mut self.changes {
+            changes.insert(place.clone(), change);
+        }
+        Ok(node)
     }
 
     /// Resolves `route` from the folder `at`, and watches each step for `place`.

@@ -10,18 +10,20 @@ use std::path::Path;
 use std::sync::Arc;
 
 use foldhash::HashSet;
-use rustix::fs::StatFs;
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 use rustix::io::Errno;
 
 use super::Place;
 use super::change::Event;
+use crate::source::file_systems;
 
 /// Why a place cares about a watched file or folder.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Role {
     /// It is the place's file. Only this watch sees a write through another hard link.
     File,
+    /// It is the place's file, and is being written. Who else opens it tells whose close is the writer's.
+    Opens,
     /// It is the place's folder.
     Folder,
     /// This name in it is the last step of the way to the place.
@@ -36,6 +38,8 @@ pub struct Watcher {
     descriptor: Arc<OwnedFd>,
     places: BTreeMap<Interest, HashSet<Place>>,
     interests: BTreeMap<Place, Vec<Interest>>,
+    /// The watches that report opens. That stays on, because narrowing a watch can lose events.
+    reporting_opens: HashSet<i32>,
 }
 
 /// The kernel's queue overflowed.
@@ -44,7 +48,12 @@ pub struct EventsLost;
 impl Watcher {
     pub fn new() -> io::Result<Self> {
         let descriptor = Arc::new(inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK)?);
-        Ok(Self { descriptor, places: BTreeMap::new(), interests: BTreeMap::new() })
+        Ok(Self {
+            descriptor,
+            places: BTreeMap::new(),
+            interests: BTreeMap::new(),
+            reporting_opens: HashSet::default(),
+        })
     }
 
     pub fn descriptor(&self) -> Arc<OwnedFd> {
@@ -57,26 +66,28 @@ impl Watcher {
         let writes = WatchFlags::MODIFY | WatchFlags::CLOSE_WRITE;
         let events = match role {
             Role::File => writes,
+            Role::Opens => WatchFlags::OPEN | WatchFlags::CLOSE_NOWRITE,
             Role::Folder | Role::LastStep(_) => names | writes,
             Role::Step(_) => names,
         };
-        let is_remote = role != Role::File && is_remote(rustix::fs::statfs(path));
         match inotify::add_watch(&self.descriptor, path, events | WatchFlags::ATTRIB | WatchFlags::MASK_ADD) {
             Ok(id) => {
+                if role == Role::Opens {
+                    self.reporting_opens.insert(id);
+                }
                 self.places.entry((id, role.clone())).or_default().insert(place.clone());
                 self.interests.entry(place.clone()).or_default().push((id, role));
             }
             // The watch on the folder above reports when these change.
             Err(Errno::NOENT | Errno::NOTDIR) => {}
-            Err(Errno::ACCESS) if matches!(role, Role::File | Role::Folder) => {}
+            Err(Errno::ACCESS) if matches!(role, Role::File | Role::Opens | Role::Folder) => {}
             Err(Errno::NOSPC) => return Err("the limit fs.inotify.max_user_watches is reached".into()),
             Err(error) => return Err(format!("{} cannot be watched: {error}", path.display())),
         }
-        if is_remote {
-            Err(format!("{} is on a network or FUSE file system", path.display()))
-        } else {
-            Ok(())
+        if !file_systems::is_local(path) {
+            return Err(format!("{} is on a network, FUSE or unknown file system", path.display()));
         }
+        Ok(())
     }
 
     /// Forgets why `place` and those below it watch what they do, before they are scanned again.
@@ -104,12 +115,29 @@ impl Watcher {
             if self.interests_in(id).next().is_none() {
                 // The kernel has already ended the watch of a deleted file.
                 _ = inotify::remove_watch(&self.descriptor, id);
+                self.reporting_opens.remove(&id);
             }
         }
     }
 
-    /// Empties the kernel's queue.
-    pub fn drain(&self) -> Result<Vec<(Place, Event)>, EventsLost> {
+    /// The places whose way leads through a mount point that came or went.
+    pub fn places_behind(&mut self, mount_point: &Path) -> Vec<Place> {
+        let Some((parent, name)) = mount_point.parent().zip(mount_point.file_name()) else {
+            return Vec::new();
+        };
+        // Adding a watch is the only way to learn the id of the one that a folder may already have.
+        let Ok(id) = inotify::add_watch(&self.descriptor, parent, WatchFlags::ATTRIB | WatchFlags::MASK_ADD)
+        else {
+            return Vec::new();
+        };
+        let mut events = Vec::new();
+        self.interpret(id, ReadFlags::MOVED_TO, Some(name), &mut events);
+        self.release(vec![id]);
+        events.into_iter().map(|(place, _)| place).collect()
+    }
+
+    /// Empties the kernel's queue. If events were lost, everything has to be scanned again.
+    pub fn drain(&mut self) -> Result<Vec<(Place, Event)>, EventsLost> {
         // Past this, a writer is outrunning the reader, and scanning again is the cheaper way.
         const MAX_EVENTS: usize = 1 << 18;
         let mut buffer = [MaybeUninit::uninit(); 16 << 10];
@@ -127,6 +155,10 @@ impl Watcher {
                 Err(_) => break,
             }
         }
+        // The scan opens every file, which would fill the queue again if thousands of watches reported that.
+        for id in self.reporting_opens.drain() {
+            _ = inotify::remove_watch(&self.descriptor, id);
+        }
         Err(EventsLost)
     }
 
@@ -140,14 +172,17 @@ impl Watcher {
                     children.chain(places(Role::LastStep(name.into())).cloned()).map(|place| (place, event)),
                 );
                 if !flags.intersects(ReadFlags::MODIFY | ReadFlags::CLOSE_WRITE) {
-                    events
-                        .extend(places(Role::Step(name.into())).map(|place| (place.clone(), Event::Unknown)));
+                    let event = if event == Event::Touched { event } else { Event::Rerouted };
+                    events.extend(places(Role::Step(name.into())).map(|place| (place.clone(), event)));
                 }
             }
             None if flags.contains(ReadFlags::UNMOUNT) => {
-                events.extend(self.interests_in(id).flatten().map(|place| (place.clone(), Event::Unknown)));
+                events.extend(self.interests_in(id).flatten().map(|place| (place.clone(), Event::Unwatched)));
             }
-            None => events.extend(places(Role::File).map(|place| (place.clone(), event))),
+            None => {
+                let event = if event == Event::Closed { Event::ClosedByWriter } else { event };
+                events.extend(places(Role::File).map(|place| (place.clone(), event)));
+            }
         }
     }
 
@@ -160,27 +195,15 @@ impl Watcher {
 fn classify(flags: ReadFlags) -> Event {
     match flags {
         _ if flags.intersects(ReadFlags::DELETE | ReadFlags::MOVED_FROM) => Event::Removed,
-        _ if flags.contains(ReadFlags::ISDIR) => Event::Unknown,
+        _ if flags.contains(ReadFlags::ISDIR | ReadFlags::CREATE) => Event::NewFolder,
+        _ if flags.contains(ReadFlags::ISDIR | ReadFlags::MOVED_TO) => Event::Unwatched,
+        _ if flags.contains(ReadFlags::ISDIR) => Event::Touched,
         _ if flags.contains(ReadFlags::CREATE) => Event::Created,
         _ if flags.contains(ReadFlags::MODIFY) => Event::Written,
-        _ if flags.intersects(ReadFlags::CLOSE_WRITE | ReadFlags::MOVED_TO) => Event::Finished,
+        _ if flags.contains(ReadFlags::CLOSE_WRITE) => Event::Closed,
+        _ if flags.contains(ReadFlags::MOVED_TO) => Event::RenamedIntoPlace,
+        _ if flags.contains(ReadFlags::OPEN) => Event::Opened,
+        _ if flags.contains(ReadFlags::CLOSE_NOWRITE) => Event::ClosedByReader,
         _ => Event::Touched,
     }
-}
-
-/// Whether files here can change without this kernel's knowledge.
-pub fn is_remote(file_system: rustix::io::Result<StatFs>) -> bool {
-    const NFS: u32 = 0x6969;
-    const FUSE: u32 = 0x6573_5546;
-    const CIFS: u32 = 0xff53_4d42;
-    const SMB2: u32 = 0xfe53_4d42;
-    const CEPH: u32 = 0x00c3_6400;
-    const PLAN9: u32 = 0x0102_1997;
-    const AFS: u32 = 0x5346_414f;
-    const GFS2: u32 = 0x0116_1970;
-    const OCFS2: u32 = 0x7461_636f;
-    const LUSTRE: u32 = 0x0bd0_0bd0;
-    const VIRTUALBOX: u32 = 0x786f_4256;
-    let remote = [NFS, FUSE, CIFS, SMB2, CEPH, PLAN9, AFS, GFS2, OCFS2, LUSTRE, VIRTUALBOX];
-    file_system.is_ok_and(|found| remote.contains(&(found.f_type as u32)))
 }
