@@ -8,6 +8,8 @@ from containers import OTHERS, PILLARD, docker
 from programs import PROJECT, eventually, request, write
 from sites import TOP, commit, encrypted_sls
 
+CAP_LEASE = 28
+
 
 @pytest.fixture
 def host(network, tmp_path):
@@ -53,6 +55,9 @@ def test_the_unit_serves_git_and_gpg_from_its_sandbox_and_comes_back_after_a_cra
     url = f"http://{network.address_of(host)}:8476/minions/web1/pillar"
     systemctl("start")
     assert request(url).json() == {"can": None, "secret": "decrypted"}
+    main_process = systemctl("show", "--property=MainPID", "--value")
+    status = docker("exec", host, "cat", f"/proc/{main_process}/status")
+    assert f"CapEff:\t{1 << CAP_LEASE:016x}" in status
     systemctl("kill", "--signal=KILL")
     eventually(
         lambda: systemctl("show", "--property=NRestarts") == "NRestarts=1" and request(url).status == 200
