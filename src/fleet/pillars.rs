@@ -214,7 +214,9 @@ impl Pillars {
             let Some(last) = slot.checked.lock().clone() else { continue };
             match &last.1.data {
                 Err(Refusal::CompileFailed(_)) if last.1.record.fleeting.is_interrupted() => {}
-                Err(Refusal::CompileFailed(_)) => _ = failing.insert(variant.id.clone()),
+                Err(Refusal::CompileFailed(_) | Refusal::SourceUnavailable(_)) => {
+                    _ = failing.insert(variant.id.clone())
+                }
                 Err(_) => _ = awaiting_grains.insert(variant.id.clone()),
                 Ok(_) => {}
             }
@@ -273,6 +275,11 @@ impl Pillars {
         });
         compiled.pillar.iter_mut().for_each(|data| self.sharing.share_all(data));
         let data = match compiled.pillar {
+            _ if let Some(cause) = &compiled.record.fleeting.unfinished_file => {
+                let cause = Diagnostic::clone(cause);
+                self.log("a file is not finished", &cause, world);
+                Err(Refusal::SourceUnavailable(cause))
+            }
             _ if !compiled.record.unknown_grains.is_empty() => {
                 Err(Refusal::GrainsRequired(compiled.record.unknown_grains.clone()))
             }

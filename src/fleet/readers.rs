@@ -34,6 +34,7 @@ enum Subject<'a> {
     File(&'a str),
     SlsName(&'a str),
     AnyPath,
+    GpgKeys,
 }
 
 /// A full list stands for everybody.
@@ -54,6 +55,7 @@ impl Readers {
                 }
                 Question::SlsNames { pattern, .. } => Subject::SlsName(pattern),
                 Question::Path(..) => Subject::AnyPath,
+                Question::GpgKeys => Subject::GpgKeys,
                 Question::Key(..) | Question::Whole(_) | Question::Plugins => continue,
             };
             add(self.of_subjects.entry(self.of_subjects.hasher().hash_one(subject)).or_default(), id);
@@ -71,7 +73,8 @@ impl Readers {
         let files = changed.paths.iter().map(|path| Subject::File(path));
         let subjects = files
             .chain(changed.sls_names.iter().map(|name| Subject::SlsName(name)))
-            .chain([Subject::AnyPath]);
+            .chain([Subject::AnyPath])
+            .chain(changed.has_others.then_some(Subject::GpgKeys));
         let of_subjects =
             subjects.filter_map(|subject| self.of_subjects.get(&self.of_subjects.hasher().hash_one(subject)));
         let is_matched = |pattern: &str| changed.sls_names.iter().any(|name| glob::matches(pattern, name));

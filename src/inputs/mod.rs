@@ -35,6 +35,7 @@ pub use self::environment::{Environments, InvalidEnvironment};
 pub use self::git::Choice;
 pub use self::grains::{Grains, LINE_BREAKS};
 pub use self::own_words::Use;
+use self::paths::AfterEffects;
 use self::python::Session;
 use self::question::Answer;
 pub use self::question::{Data, Question};
@@ -44,7 +45,7 @@ pub use self::volatile::Fleeting;
 pub use self::world::{Host, World};
 use self::written::Written;
 use crate::config::Settings;
-use crate::source::{File, Plugins};
+use crate::source::{Extent, File, Plugins, is_unfinished};
 use crate::value::{Diagnostic, FileName, Fingerprint, Map, Text, Value};
 
 /// Stands in the list of unknown grains when a template reads them all.
@@ -55,6 +56,8 @@ pub struct Inputs {
     state: RefCell<State>,
     /// Shared with the compiles inside this one, so that none waits for a worker that another holds.
     python: Rc<RefCell<Session>>,
+    /// `None` until this compile, or one inside it, has run a command, a request or Python.
+    after_effects: Rc<RefCell<Option<AfterEffects>>>,
     trace: Option<Rc<RefCell<Trace>>>,
 }
 
@@ -68,6 +71,8 @@ struct State {
     git: Vec<(usize, Vec<Rc<Inputs>>)>,
     /// Of the pillars that `pillar.items()` compiled.
     second: Vec<Rc<Inputs>>,
+    /// The paths that existed when they were read after a command, which may have made them.
+    read_after_effects: Vec<(Text, Extent)>,
     written: Written,
     unknown_grains: BTreeSet<Text>,
     fleeting: Fleeting,
@@ -84,7 +89,6 @@ pub struct Render {
     /// The lifelines of the files that it has read.
     pub files: Vec<Weak<()>>,
     pub warnings: IndexSet<Diagnostic, foldhash::fast::RandomState>,
-    has_had_effects: bool,
 }
 
 impl Render {
@@ -95,11 +99,21 @@ impl Render {
 
 impl Inputs {
     pub fn new(world: World) -> Self {
-        Self { world, state: RefCell::default(), python: Rc::default(), trace: None }
+        Self {
+            world,
+            state: RefCell::default(),
+            python: Rc::default(),
+            after_effects: Rc::default(),
+            trace: None,
+        }
     }
 
     fn inner(&self, world: World) -> Rc<Self> {
-        Rc::new(Self { python: self.python.clone(), ..Self::traced(world, self.trace.clone()) })
+        Rc::new(Self {
+            python: self.python.clone(),
+            after_effects: self.after_effects.clone(),
+            ..Self::traced(world, self.trace.clone())
+        })
     }
 
     /// A render must read it through [`Data::Options`], or its result would be shared.
@@ -302,9 +316,14 @@ impl Inputs {
                     .filter(|_| !matches!(question, Question::Path(..)));
                 let fingerprint = known.unwrap_or_else(|| {
                     let fingerprint = Fingerprint::of(&answer);
-                    state.of_compile.insert(question.clone(), fingerprint);
+                    let earlier = state.of_compile.insert(question.clone(), fingerprint);
+                    // The result has two versions of a path in it, and the record has room for only one.
+                    state.fleeting.has_failed |= earlier.is_some_and(|earlier| earlier != fingerprint);
                     fingerprint
                 });
+                if let Some(error) = answer.as_ref().err().filter(|error| is_unfinished(error)) {
+                    state.fleeting.unfinished_file = Some(Box::new(error.clone()));
+                }
                 state.unknown_grains.extend(match (&question, &answer) {
                     (Question::Key(_, name), Ok(Answer::Unknown)) => Some(name.clone()),
                     (_, Ok(Answer::Partial(_))) => Some(ALL_GRAINS.into()),

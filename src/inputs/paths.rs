@@ -9,7 +9,7 @@ use super::world::World;
 use super::{Inputs, Use};
 use crate::config::{Folders, expand_glob};
 use crate::pattern::{glob, path};
-use crate::source::{ANY_ENV, Child, Extent, File, Kind, Listing, Look, Subject, Tree, read_unwatched};
+use crate::source::{ANY_ENV, Child, Extent, File, Kind, Listing, Look, Subject, Tree, View};
 use crate::value::Diagnostic;
 
 /// How far an answer about a path can be trusted to last.
@@ -20,6 +20,13 @@ pub(super) enum Hold {
     TooLate,
 }
 
+/// The disk as a compile's last command left it. As in Salt, paths that are read later show what it wrote.
+#[derive(Default)]
+pub(super) struct AfterEffects {
+    /// Made when the first path is read.
+    view: Option<View>,
+}
+
 /// `None` for what names nothing, such as empty text.
 pub(super) fn subject(path: &str, extent: Extent) -> Option<Subject> {
     let path = std::path::absolute(path).ok().filter(|_| !path.contains('\0'))?;
@@ -27,7 +34,12 @@ pub(super) fn subject(path: &str, extent: Extent) -> Option<Subject> {
 }
 
 impl World {
-    pub(super) fn answer_path(&self, path: &str, extent: Extent) -> (Result<Answer, Diagnostic>, Hold) {
+    pub(super) fn answer_path(
+        &self,
+        path: &str,
+        extent: Extent,
+        after_effects: Option<&mut AfterEffects>,
+    ) -> (Result<Answer, Diagnostic>, Hold) {
         if let Some((tree, below)) = self.in_git(path) {
             return (answer(tree, &below, extent), Hold::Watched);
         }
@@ -38,7 +50,11 @@ impl World {
             );
         }
         let Some(subject) = subject(path, extent) else { return (Ok(Answer::Absent), Hold::Watched) };
-        match self.host.source.look(&self.snapshot, &subject) {
+        let look = match after_effects {
+            Some(after_effects) => self.host.source.look_now(&mut after_effects.view, &subject),
+            None => self.host.source.look(&self.snapshot, &subject),
+        };
+        match look {
             Look::Watched(tree) => (answer(&tree, "", extent), Hold::Watched),
             Look::Unwatchable(tree) => (answer(&tree, "", extent), Hold::Unwatchable),
             Look::TooLate => {
@@ -154,23 +170,44 @@ impl Inputs {
 
     fn ask_path(&self, path: &str, extent: Extent) -> Result<Answer, Diagnostic> {
         self.check_own_words(path, Use::Path)?;
-        // A template that has run a command expects to see what the command wrote.
-        let sees_effects = self.state.borrow().render.has_had_effects && !self.is_in_git(path);
-        match subject(path, extent).filter(|_| sees_effects) {
-            Some(subject) => answer(&read_unwatched(&subject), "", extent),
-            None => self.ask(Question::Path(path.into(), extent)).0,
+        self.ask(Question::Path(path.into(), extent)).0
+    }
+
+    /// Says that a command, a request or a Python call has ended, and may have changed any file.
+    pub(super) fn note_effects(&self) {
+        *self.after_effects.borrow_mut() = Some(AfterEffects::default());
+        // A file that one command made and the next removed was temporary. As a dependency it would never hold.
+        let state = &mut *self.state.borrow_mut();
+        for (path, extent) in
+            state.read_after_effects.extract_if(.., |(path, _)| !Path::new(path.as_str()).exists())
+        {
+            subject(&path, extent).inspect(|subject| self.world.host.source.forget(subject));
+            state.of_compile.shift_remove(&Question::Path(path, extent));
         }
     }
 
     /// The world's answer, noting what it means for the life of the result.
     pub(super) fn ask_world(&self, question: &Question) -> Result<Answer, Diagnostic> {
-        let Question::Path(path, extent) = question else { return self.world.answer(question) };
-        let (answer, hold) = self.world.answer_path(path, *extent);
+        let (answer, hold) = match question {
+            Question::Path(path, extent) => self.ask_world_for_path(path, *extent),
+            Question::GpgKeys => self.world.answer_gpg_keys(),
+            _ => return self.world.answer(question),
+        };
         if hold == Hold::Unwatchable {
             self.note_volatile("a file in /proc or /sys", Some(Duration::ZERO));
         }
         self.state.borrow_mut().fleeting.is_too_late |= hold == Hold::TooLate;
         answer
+    }
+
+    fn ask_world_for_path(&self, path: &str, extent: Extent) -> (Result<Answer, Diagnostic>, Hold) {
+        let mut after_effects = self.after_effects.borrow_mut();
+        let (answer, hold) = self.world.answer_path(path, extent, after_effects.as_mut());
+        let exists = answer.as_ref().is_ok_and(|answer| !matches!(answer, Answer::Absent));
+        if after_effects.is_some() && exists && !self.is_in_git(path) {
+            self.state.borrow_mut().read_after_effects.push((path.into(), extent));
+        }
+        (answer, hold)
     }
 }
 

@@ -50,6 +50,8 @@ pub enum Question {
     Path(Text, Extent),
     /// The text of the site's own Python modules.
     Plugins,
+    /// The files in gpg's key folder that decide what it can decrypt.
+    GpgKeys,
 }
 
 impl Question {

@@ -54,6 +54,7 @@ impl Record {
                 changed.sls_names.iter().any(|name| glob::matches(pattern, name))
             }
             Question::Path(..) => true,
+            Question::GpgKeys => changed.has_others,
             Question::Key(..) | Question::Whole(_) | Question::Plugins => false,
         })
     }
@@ -98,6 +99,7 @@ fn is_about_the_host(question: &Question, place: &Place, world: &World) -> bool 
     match question {
         Question::Path(path, extent) => subject(path, *extent).is_some_and(|asked| asked == *place.subject),
         Question::Plugins => world.snapshot.plugins.folders().any(|(path, _)| *path == place.subject.path),
+        Question::GpgKeys => world.is_in_key_folder(place),
         _ => false,
     }
 }

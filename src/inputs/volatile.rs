@@ -17,6 +17,8 @@ pub struct Fleeting {
     pub is_put_off: bool,
     /// The compile stopped because it needs a later snapshot.
     pub is_too_late: bool,
+    /// The error of a file that the compile read while its writer had not finished.
+    pub unfinished_file: Option<Box<Diagnostic>>,
 }
 
 impl Fleeting {
@@ -39,6 +41,7 @@ impl Fleeting {
         self.has_failed |= inner.has_failed;
         self.is_put_off |= inner.is_put_off;
         self.is_too_late |= inner.is_too_late;
+        self.unfinished_file = self.unfinished_file.take().or_else(|| inner.unfinished_file.clone());
     }
 
     fn note(&mut self, input: Diagnostic, cost: Option<Duration>) {
@@ -71,9 +74,10 @@ impl Inputs {
             self.state.borrow_mut().fleeting.is_put_off = true;
             return Err(Diagnostic::new(format!("`{input}` runs only when the pillar is read")).into());
         }
-        self.state.borrow_mut().render.has_had_effects = true;
         meter::give_way();
-        self.volatile(input, act)
+        let result = self.volatile(input, act);
+        self.note_effects();
+        result
     }
 
     pub(super) fn note_failure(&self) {

@@ -146,8 +146,12 @@ impl World {
                 Answer::Value(options.into())
             }
             Question::Key(..) | Question::Whole(_) => Answer::Absent,
-            Question::Path(path, extent) => self.answer_path(path, *extent).0?,
-            Question::Plugins => Answer::Digest(self.snapshot.plugins.content),
+            Question::Path(path, extent) => self.answer_path(path, *extent, None).0?,
+            Question::Plugins => {
+                self.snapshot.plugins.check_finished()?;
+                Answer::Digest(self.snapshot.plugins.content)
+            }
+            Question::GpgKeys => self.answer_gpg_keys().0?,
         })
     }
 

@@ -1,14 +1,17 @@
 //! Each way of saving, followed at once by a read, while another client reads all the time.
 
+pub mod open_files;
+
 use std::fs::{self, File};
 use std::io::Write;
+use std::process::Command;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::thread;
 
 use rustix::process::Signal;
 use serde_json::json;
 
-use crate::support::{CONFIG, Mounted, Server, Site, SlowWriter, TOP, eventually, is_root};
+use crate::support::{CONFIG, Mounted, Server, Site, TOP, assert_mentions, eventually, is_root};
 
 const ROUNDS: u64 = 2000;
 const TWO_FILES: &str = "base:\n  '*': [first, last]\n";
@@ -214,37 +217,6 @@ fn of_the_inventory() {
 }
 
 #[test]
-fn a_file_that_is_still_open_keeps_its_previous_content() {
-    let site = Site::with_sls(&version(0));
-    let server = site.serve();
-    assert_eq!(read_version(&server), 0);
-    let mut file = SlowWriter::open(site.path("pillar/main.sls"));
-    for line in version(1).split_inclusive('\n') {
-        assert_eq!(read_version(&server), 0);
-        file.write(line);
-    }
-    assert_eq!(read_version(&server), 0);
-    file.close_with("");
-    assert_eq!(read_version(&server), 1);
-}
-
-#[test]
-fn a_new_file_does_not_exist_until_it_is_closed_even_in_a_folder_moved_in() {
-    let site = Site::new(&[
-        ("pillar/top.sls", "base: {'*': ['apps.*']}"),
-        ("pillar/apps/old.sls", "old: 1"),
-        ("staged/other.txt", ""),
-    ]);
-    let server = site.serve();
-    let mut file = SlowWriter::open(site.path("staged/init.sls"));
-    file.write("new: 1");
-    site.rename("staged", "pillar/apps/new");
-    assert_eq!(server.pillar("web1").json(), json!({"old": 1}));
-    file.close_with("2\n");
-    assert_eq!(server.pillar("web1").json(), json!({"new": 12, "old": 1}));
-}
-
-#[test]
 fn a_read_waits_for_a_checkout_to_end() {
     let site = Site::new(&[("pillar/other.sls", "other: 1")]);
     write_pair(&site, "pillar", 0);
@@ -317,18 +289,6 @@ fn a_key_that_kubernetes_has_not_linked_yet_is_there() {
 }
 
 #[test]
-fn a_new_drop_in_does_not_count_until_it_is_closed() {
-    let site = Site::with_sls("first: {{ opts.get('first', 0) }}\nlast: {{ opts.get('last', 0) }}\n");
-    site.write("master.d/empty.conf", "");
-    let server = site.serve();
-    let mut file = SlowWriter::open(site.path("master.d/new.conf"));
-    file.write("first: 1\n");
-    assert_eq!(read_version(&server), 0);
-    file.close_with("last: 1\n");
-    assert_eq!(read_version(&server), 1);
-}
-
-#[test]
 fn a_read_waits_for_a_checkout_that_a_slow_filter_holds_up() {
     let site = Site::new(&[("pillar/.gitattributes", "last.sls filter=slow")]);
     site.git("pillar", &["init"]);
@@ -359,4 +319,43 @@ fn a_volume_that_is_mounted_on_a_root_is_found() {
     eventually(|| server.pillar("web1").text().contains("\"last\":1"));
     write_pair(&site, "pillar", 2);
     assert_eq!(read_version(&server), 2);
+}
+
+#[test]
+fn a_volume_that_is_mounted_at_the_far_end_of_a_symlink_is_found() {
+    if !is_root() {
+        return;
+    }
+    let site = Site::new(&[("pillar/top.sls", TOP), ("elsewhere/real.sls", &version(0))]);
+    site.link("pillar/main.sls", "../elsewhere/real.sls");
+    let server = site.serve();
+    assert_eq!(read_version(&server), 0);
+    let _volume = Mounted::at(site.path("elsewhere"));
+    site.write("elsewhere/real.sls", version(1));
+    eventually(|| server.pillar("web1").text().contains("\"last\":1"));
+}
+
+/// The BPF file system stands in for GPFS and its like: any kernel can mount it, and pillard does not know it.
+#[test]
+fn a_file_system_of_an_unknown_type_is_polled() {
+    if !is_root() {
+        return;
+    }
+    let site = Site::with_sls(&version(0));
+    // Dropping this unmounts the upper file system too.
+    let _volume = Mounted::at(site.path("unknown"));
+    fs::create_dir(site.path("unknown/bpf")).unwrap();
+    assert!(
+        Command::new("mount")
+            .args(["-t", "bpf", "bpf"])
+            .arg(site.path("unknown/bpf"))
+            .status()
+            .unwrap()
+            .success()
+    );
+    std::os::unix::fs::symlink(site.path("pillar"), site.path("unknown/bpf/pillar")).unwrap();
+    site.write("master.yaml", "pillar_roots: {base: [unknown/bpf/pillar]}");
+    let server = site.serve();
+    assert_mentions(&server.status().to_string(), &["bpf is on a network, FUSE or unknown file system"]);
+    check_server(&server, 200, |n| site.write("pillar/main.sls", version(n)));
 }

@@ -123,3 +123,72 @@ fn a_read_only_key_folder_works() {
     assert!(Command::new("sh").args(["-c", script]).current_dir(site.path("")).status().unwrap().success());
     assert_eq!(site.compile(&["a"]).json()["secret"], SECRET);
 }
+
+#[test]
+fn a_key_that_is_removed_decrypts_nothing_from_the_next_read_on() {
+    let site = site_with_key().configure("pillard: {volatile_ttl: 1h}");
+    store(&site, SECRET);
+    // A file that does not read the id is kept in the memo, which must not hand out its plaintext either.
+    site.write("pillar/main.sls", site.read("pillar/main.sls").replace("{{ grains.id }}", "any"));
+    let server = site.serve();
+    let secret_keys = fs::read_dir(site.path("gpgkeys/private-keys-v1.d")).unwrap();
+    let secret_keys =
+        secret_keys.map(|key| format!("gpgkeys/private-keys-v1.d/{}", key.unwrap().file_name().display()));
+    let secret_keys: Vec<_> = secret_keys.collect();
+    let folders =
+        ["gpgkeys/private-keys-v1.d", "gpgkeys/pubring.kbx", "gpgkeys"].map(|path| vec![path.to_owned()]);
+    for (round, paths) in [secret_keys].into_iter().chain(folders).enumerate() {
+        assert_eq!(server.pillar("a").json()["secret"], SECRET);
+        paths.iter().enumerate().for_each(|(n, path)| site.rename(path, &format!("away{n}")));
+        for id in ["a", &format!("new{round}")] {
+            assert_mentions(
+                &server.pillar(id).problem(422, "compile-failed").to_string(),
+                &["cannot be decrypted"],
+            );
+        }
+        paths.iter().enumerate().for_each(|(n, path)| site.rename(&format!("away{n}"), path));
+    }
+
+    let waiting = server.wait("", "/minions/a/pillar?key=secret");
+    server.await_waiters("", 1);
+    let listing = gpg(&site, &["--with-colons", "--list-secret-keys"]);
+    let fingerprint = listing.lines().find_map(|line| line.strip_prefix("fpr")).unwrap().trim_matches(':');
+    gpg(&site, &["--yes", "--delete-secret-keys", fingerprint]);
+    assert_mentions(&waiting.answer().problem(422, "compile-failed").to_string(), &["No secret key"]);
+}
+
+#[test]
+fn what_gpg_writes_in_the_key_folder_compiles_nothing_again() {
+    let site = site_with_key();
+    store(&site, SECRET);
+    let server = serve_counting(&site);
+    assert_eq!(server.pillar("a").json()["secret"], SECRET);
+    let compiles = server.count("compiles");
+    gpg(&site, &["--check-trustdb", "--yes"]);
+    gpg(&site, &["--output=-", "--armor", "--sign", site.path("master.yaml").to_str().unwrap()]);
+    assert_eq!(server.pillar("a").json()["secret"], SECRET);
+    assert_eq!(server.count("compiles"), compiles);
+    assert_eq!(site.read("runs").lines().count(), 1);
+}
+
+#[test]
+fn a_key_counts_as_soon_as_it_leaves_or_enters_a_read_only_folder() {
+    if !is_root() {
+        return;
+    }
+    let site = site_with_key().configure("gpg_keydir: mounted/keys");
+    store(&site, SECRET);
+    // gpg moves the keys of this old format into a folder of its own, which is then a second copy.
+    let secring = site.path("old/secring.gpg");
+    fs::create_dir(site.path("old")).unwrap();
+    gpg(&site, &["--pinentry-mode=loopback", "--output", secring.to_str().unwrap(), "--export-secret-keys"]);
+    let _mounted = Mounted::at(site.path("mounted"));
+    let script = "cp gpgkeys/pubring.kbx old && mkdir mounted/keys && mount --bind -o ro old mounted/keys";
+    assert!(Command::new("sh").args(["-c", script]).current_dir(site.path("")).status().unwrap().success());
+    let server = site.serve();
+    assert_eq!(server.pillar("a").json()["secret"], SECRET);
+    site.rename("old/secring.gpg", "away");
+    server.pillar("a").problem(422, "compile-failed");
+    site.rename("away", "old/secring.gpg");
+    assert_eq!(server.pillar("a").json()["secret"], SECRET);
+}

@@ -4,6 +4,7 @@ use std::thread;
 
 use serde_json::{Value, json};
 
+use crate::freshness::open_files::assert_unfinished;
 use crate::support::{Site, SlowWriter, TOP, assert_mentions};
 
 /// Changes a file five times under a running server, and expects each change in the very next read.
@@ -67,10 +68,12 @@ fn an_edit_under_file_tree_or_stack_shows_at_once() {
 #[test]
 fn an_edit_that_only_the_second_pillar_reads_shows_at_once() {
     let site = Site::new(&[
-        ("pillar/top.sls", "base: {control: [shared], 'web*': [main]}"),
-        ("pillar/main.sls", "n: {{ salt['pillar.items']().n }}"),
+        ("pillar/top.sls", TOP),
+        ("pillar/main.sls", "n: {{ salt['pillar.items'](pillarenv='dev').n }}"),
+        ("dev/top.sls", "dev: {'*': [shared]}"),
+        ("master.yaml", "pillar_roots: {base: [pillar], dev: [dev]}\npillarenv: base"),
     ]);
-    follows_edits(&site.configure("id: control"), "pillar/shared.sls", "n: N", "n");
+    follows_edits(&site, "dev/shared.sls", "n: N", "n");
 }
 
 #[test]
@@ -132,20 +135,14 @@ fn a_stack_file_renders_once_for_the_minions_that_give_it_the_same() {
 fn a_file_that_is_being_written_is_never_served_in_part() {
     let site = Site::with_sls("key: {{ salt.file.read('@ROOT@/key') }}");
     let server = site.serve();
-    // Nothing has read it yet, so there is no earlier version to serve.
-    let mut writer = SlowWriter::open(site.path("key"));
-    writer.write("half");
-    thread::scope(|scope| {
-        let first_read = scope.spawn(|| server.pillar("web1").json());
-        crate::support::eventually(|| server.count("compiles") > 0);
+    // In the first round nothing has read the file yet, so it is not watched.
+    for start in ["first", "next"] {
+        let mut writer = SlowWriter::open(site.path("key"));
+        writer.write(start);
+        assert_unfinished(server.pillar("web1"), "key");
         writer.close_with("-whole");
-        assert_eq!(first_read.join().unwrap()["key"], "half-whole");
-    });
-    let mut writer = SlowWriter::open(site.path("key"));
-    writer.write("next");
-    assert_eq!(server.pillar("web1").json()["key"], "half-whole");
-    writer.close_with("-whole");
-    assert_eq!(server.pillar("web1").json()["key"], "next-whole");
+        assert_eq!(server.pillar("web1").json()["key"], format!("{start}-whole"));
+    }
 }
 
 #[test]

@@ -7,10 +7,10 @@ use std::process::Command;
 
 use serde_json::json;
 
-use crate::freshness::{check_server, read_version, version};
-use crate::support::{Server, Site, SlowWriter, assert_mentions, is_root};
+use crate::freshness::{check_server, version};
+use crate::support::{Server, Site, assert_mentions, is_root};
 
-fn serve_as_nobody(site: &Site) -> Option<Server> {
+pub fn serve_as_nobody(site: &Site) -> Option<Server> {
     is_root().then_some(())?;
     set_mode(site, "", 0o755);
     // The build folder may be closed to that user.
@@ -36,20 +36,6 @@ fn saves_in_place_are_fresh_and_whole_by_events_alone() {
     let site = Site::with_sls(&version(0));
     let Some(server) = serve_as_nobody(&site) else { return };
     check_server(&server, 2000, |n| site.write("pillar/main.sls", version(n)));
-}
-
-#[test]
-fn a_file_that_is_still_open_keeps_its_previous_content() {
-    let site = Site::with_sls(&version(0));
-    let Some(server) = serve_as_nobody(&site) else { return };
-    assert_eq!(read_version(&server), 0);
-    let mut file = SlowWriter::open(site.path("pillar/main.sls"));
-    for line in version(1).split_inclusive('\n') {
-        assert_eq!(read_version(&server), 0);
-        file.write(line);
-    }
-    file.close_with("");
-    assert_eq!(read_version(&server), 1);
 }
 
 #[test]

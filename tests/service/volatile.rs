@@ -6,7 +6,8 @@ use std::thread;
 
 use serde_json::json;
 
-use crate::support::{Site, assert_mentions};
+use crate::freshness::open_files::assert_unfinished;
+use crate::support::{Site, SlowWriter, assert_mentions};
 
 /// `web*` gets the volatile file, and `db1` does not.
 fn site(volatile: &str, own_keys: &str) -> Site {
@@ -70,6 +71,51 @@ fn volatile_ttl_keeps_a_result_until_a_watched_input_changes() {
     assert_eq!([(); 2].map(|()| server.pillar("web1").json()["v"].clone()), [1, 1]);
     site.write("pillar/steady.sls", "steady: 2");
     assert_eq!(server.pillar("web1").json(), json!({"steady": 2, "v": 2}));
+}
+
+#[test]
+fn volatile_ttl_hides_no_edit_of_a_path_that_is_read_after_a_command() {
+    let reads = "content: {{ salt.file.read('@ROOT@/data/a') }}
+names: {{ salt.file.readdir('@ROOT@/data')[2:] }}
+exists: {{ salt.file.file_exists('@ROOT@/flag') }}";
+    let site = site(&format!("{COUNTING}\n{reads}"), "volatile_ttl: 1h");
+    site.write("data/a", "old");
+    let server = site.serve();
+    let read = |key: &str| server.pillar("web1").json()[key].clone();
+    assert_eq!([read("v"), read("v")], [1, 1]);
+    site.write("data/a", "new");
+    assert_eq!(read("content"), "new");
+    site.write("data/b", "");
+    assert_eq!(read("names"), json!(["a", "b"]));
+
+    let waiting = server.wait("", "/minions/web1/pillar?key=exists");
+    site.write("flag", "");
+    assert_eq!(waiting.answer().json(), true);
+
+    let mut writer = SlowWriter::open(site.path("data/a"));
+    writer.write("half");
+    assert_unfinished(server.pillar("web1"), "data/a");
+    writer.close_with("-whole");
+    assert_eq!(read("content"), "half-whole");
+}
+
+#[test]
+fn a_later_file_sees_what_a_command_wrote() {
+    let site = site(&format!("{COUNTING}\n"), "");
+    site.write("pillar/top.sls", "base: {'*': [volatile, later]}");
+    site.write_rooted("pillar/later.sls", "seen: {{ salt.file.read('@ROOT@/runs').split() | length }}");
+    let server = site.serve();
+    (1..=3).for_each(|n| assert_eq!(server.pillar("web1").json(), json!({"v": n, "seen": n})));
+}
+
+#[test]
+fn a_temporary_file_does_not_defeat_volatile_ttl() {
+    let sls = "{% set file = salt.cmd.shell('f=$(mktemp -p @ROOT@); echo $f > $f; echo $f') %}
+v: {{ salt.file.read(file) }}
+{% do salt.cmd.run('rm ' ~ file) %}";
+    let site = site(sls, "volatile_ttl: 1h");
+    let server = site.serve();
+    assert_eq!(server.pillar("web1").json(), server.pillar("web1").json());
 }
 
 #[test]
