@@ -83,6 +83,7 @@ impl Record {
         };
         let of_remotes = self.git.iter().flat_map(|(_, remotes)| remotes).map(|(_, record)| record);
         place.subject.extent.is_configuration()
+            || may_define_functions(place, world)
             || self.reads.iter().any(|read| match &read.0 {
                 Question::File { env, path } => is_within(path, &place.path) && is_in(env),
                 Question::SlsNames { env, pattern } => place.may_hold_sls(pattern) && is_in(env),
@@ -93,6 +94,12 @@ impl Record {
                 .flat_map(|record| &record.reads)
                 .any(|read| is_about_the_host(&read.0, place, world))
     }
+}
+
+/// A module of the site's own can take the place of any native function, so every pillar depends on its names.
+fn may_define_functions(place: &Place, world: &World) -> bool {
+    let may_be_module = place.path.ends_with(".py") || !place.path.contains('.');
+    may_be_module && world.snapshot.plugins.folders().any(|(path, _)| *path == place.subject.path)
 }
 
 fn is_about_the_host(question: &Question, place: &Place, world: &World) -> bool {

@@ -190,9 +190,8 @@ fn an_open_module_does_not_give_way_to_the_native_function() {
         Site::with_sls("a: {{ salt['test.echo']('native') }}").configure("extension_modules: extensions");
     site.write("extensions/modules/other.py", "");
     let server = site.serve();
-    let waiting = server.wait("", "/minions/web1/pillar?key=a");
     let writer = SlowWriter::open(site.path("extensions/modules/test.py"));
-    assert_mentions(waiting.answer().text(), &["test.echo", "Python"]);
+    assert_mentions(server.pillar("web1").text(), &["test.echo", "Python"]);
     writer.close_with("");
     assert_eq!(server.pillar("web1").json(), json!({"a": "native"}));
 }
