@@ -1,5 +1,6 @@
 """One small site, served by plain Salt or by pillard. Each test leaves it in working order."""
 
+import contextlib
 import itertools
 import json
 import os
@@ -70,8 +71,9 @@ class Example(Site):
         self.check(*git, "commit", "--message", "next")
         return n
 
-    def ask_pillard(self, path, body=None):
-        headers = {"Authorization": f"Bearer {self.token('operator')}", "X-Gitlab-Token": "hook"}
+    def ask_pillard(self, path, body=None, headers=None):
+        credentials = {"Authorization": f"Bearer {self.token('operator')}", "X-Gitlab-Token": "hook"}
+        headers = credentials | (headers or {})
         opener = urllib.request.build_opener(
             urllib.request.ProxyHandler({}),
             urllib.request.HTTPSHandler(context=ssl.create_default_context(cafile=self.folder / "tls.crt")),
@@ -80,6 +82,24 @@ class Example(Site):
             urllib.request.Request(self.url + path, body and json.dumps(body).encode(), headers)
         ) as reply:
             return json.load(reply)
+
+    def known_minions(self):
+        return [row["id"] for row in self.ask_pillard("/minions")["minions"]]
+
+    @contextlib.contextmanager
+    def outage(self):
+        self.stop("pillard")
+        try:
+            yield
+        finally:
+            self.start_pillard()
+
+    def runner(self, *args):
+        return json.loads(self.run(*self.command("salt-run", "--out=json", *args)).stdout)
+
+    def refreshed_pillar(self):
+        self.job("saltutil.refresh_pillar", "wait=True")
+        return self.job("--module-executors=[direct_call]", "pillar.raw")
 
     def get(self, key, *options):
         return self.job(*options, "pillar.get", key, "unmask=True")

@@ -1,6 +1,7 @@
 """What goes stale without the extension, and the first steps away from that."""
 
 import json
+from importlib.metadata import version
 
 from salt_site import MINION, eventually
 
@@ -72,13 +73,13 @@ def test_the_runner_tells_pillard_of_the_fleet(plain):
     plain.start_pillard(plain.sources | {"pillard": {"cache_dir": "new-cache"}})
     outcome = json.loads(run("pillard.report_grains").stdout)
     assert (outcome["reported"], list(outcome["skipped"]), outcome["failed"]) == (1, ["never-seen"], {})
-    assert plain.ask_pillard(f"/minions/{MINION}/grains")["saltversion"] == "3008.4"
+    assert plain.ask_pillard(f"/minions/{MINION}/grains")["saltversion"] == version("salt")
 
     role = plain.job("grains.get", "role") or "none"
     for name, options in [("inventory.yaml", []), ("inventory.json", ["only=role,os"])]:
         assert json.loads(run("pillard.inventory", name, *options).stdout)["written"] == 1
         assert (plain.folder / name).stat().st_mode & 0o777 == 0o600
-        plain.write("ci.yaml", plain.sources | {"pillard": {"inventory": name}})
+        plain.write("ci.yaml", plain.sources | {"pillard": {"inventory": name, "inventory_complete": True}})
         compiled = json.loads(plain.check(str(plain.binary), "compile", "--config", "ci.yaml", "--all"))
         assert (compiled["id"], compiled["pillar"]["role"]) == (MINION, role)
     assert set(json.loads(plain.read("inventory.json"))[MINION]) <= {"role", "os"}

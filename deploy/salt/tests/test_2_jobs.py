@@ -22,9 +22,13 @@ def test_each_way_of_reading_has_the_change(cut_over):
     )["local"]
 
 
-def test_a_new_copy_is_masked_typed_and_has_the_masters_other_sources(cut_over):
-    cut_over.edit()
-    assert cut_over.job("pillar.get", "app:password") == "**********"
+def test_a_new_copy_is_masked_like_salts_typed_and_has_the_masters_other_sources(cut_over):
+    n = cut_over.edit()
+    # Salt 3008.4 masks values unless it is given `unmask`, and 3008.7 does not.
+    is_masking = (
+        cut_over.job("--module-executors=[direct_call]", "pillar.get", "app:password") == "**********"
+    )
+    assert cut_over.job("pillar.get", "app:password") == ("**********" if is_masking else f"marker-{n}")
     assert cut_over.job("slsutil.renderer", "string={{ [pillar.ports[80], pillar.other] }}") == [
         "http",
         "source",
@@ -68,11 +72,10 @@ def test_grains_that_go_back_become_the_latest_again(cut_over):
 
 
 def test_a_part_of_the_grains_is_not_taken_for_all(cut_over):
-    shown = cut_over.run(
-        *cut_over.command("salt-run", "--out=json", "pillar.show_pillar", "unknown", "role=db")
-    )
-    assert "grains-required" in json.loads(shown.stdout)["_errors"][0]
-    assert "unknown" not in json.dumps(cut_over.ask_pillard("/minions"))
+    _, role = cut_over.grains_change()
+    cut_over.get("role")
+    assert role in cut_over.check(*cut_over.command("salt-call", "--skip-grains", "pillar.raw"))
+    assert cut_over.ask_pillard(f"/minions/{MINION}/grains")["role"] == role
 
 
 def test_a_report_without_a_required_grain_leaves_the_last_in_force(cut_over):
@@ -94,6 +97,7 @@ def test_salt_ssh_has_each_change_and_fails_closed(cut_over):
     site = cut_over
     site.start_sshd()
     assert site.ssh_get("role") == "from-the-roster"
+    assert site.ask_pillard("/minions/ssh1/grains")["role"] == "from-the-roster"
     assert site.git_push()[1] == site.ssh_get("pushed")
     assert f"n={site.edit()}" in site.ssh("state.apply", "show", "pillar={extra: 1}").stdout
     site.stop("pillard")

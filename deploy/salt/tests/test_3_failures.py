@@ -1,5 +1,7 @@
 """Salt fails open. The extension fails closed, says why, and keeps the good copy."""
 
+import shutil
+
 import pytest
 
 from salt_site import MINION, ON_THE_MINION, eventually, free_port
@@ -78,23 +80,33 @@ def test_the_next_server_is_asked_and_stale_is_a_logged_choice(cut_over):
     site.start_pillard()
 
 
+def test_a_master_with_pillar_cache_is_refused_by_name(cut_over):
+    site = cut_over
+    # Leaves a good pillar in the bank that `pillar_cache` uses: `pillar` in 3008.4, `pillar_compile` in 3008.7.
+    site.job("saltutil.refresh_pillar", "wait=True")
+    cache = site.folder / "master/var/cache/salt/master"
+    shutil.copytree(cache / "pillar", cache / "pillar_compile")
+    site.start_master(site.master_settings(pillar_cache=True))
+    site.start_minion(ON_THE_MINION | {"pillard_client": site.client})
+    for more in ("changed: 1", "volatile: {{ salt.random.get_str(20) | sha256 }}"):
+        site.write("pillar/more.sls", more)
+        assert "the outdated copy again; there, remove `pillar_cache`" in site.failure("pillar.get", "app:n")
+    site.write("pillar/more.sls", "{}")
+    # This empties the cache, so that the external pillar runs.
+    site.job("saltutil.refresh_pillar", "wait=True")
+    assert "`pillar_cache` is on" in site.failure("pillar.get", "app:n")
+
+
 @pytest.mark.parametrize(
     ("settings", "words"),
     [
-        ({"pillar_cache": True}, "the outdated copy again; there, remove `pillar_cache`"),
         ({"ext_pillar": []}, "the master does not take it from pillard"),
         ({"pillard_client": {"urls": "x"}}, "`pillard_client` has no `url`"),
     ],
 )
 def test_a_master_that_would_serve_a_stale_pillar_is_refused_by_name(cut_over, settings, words):
     site = cut_over
-    # Leaves a good pillar in Salt's cache.
-    site.run(*site.command("salt-call", "test.ping"))
     site.start_master(site.master_settings(**settings))
     site.start_minion(ON_THE_MINION | {"pillard_client": site.client})
     site.edit()
     assert words in site.failure("pillar.get", "app:n")
-    if "pillar_cache" in settings:
-        # This empties the cache, so that the external pillar runs.
-        site.job("saltutil.refresh_pillar", "wait=True")
-        assert "`pillar_cache` is on" in site.failure("pillar.get", "app:n")

@@ -21,6 +21,10 @@ class Unavailable(PillardError):
     """Another server may do better."""
 
 
+class GrainsIncomplete(PillardError):
+    """The grains lack one of pillard's `required_grains`."""
+
+
 @dataclass(frozen=True)
 class Reply:
     status: int
@@ -39,7 +43,10 @@ class Reply:
             return Unavailable(
                 f"the answer, with status {self.status}, is not pillard's; check `url` and any proxy"
             )
-        return (PillardError if self.status < 500 else Unavailable)(f"{problem['code']}: {problem['detail']}")
+        message = f"{problem['code']}: {problem['detail']}"
+        if problem["code"] == "grains-incomplete":
+            return GrainsIncomplete(message)
+        return PillardError(message) if self.status < 500 else Unavailable(message)
 
 
 class Connection:

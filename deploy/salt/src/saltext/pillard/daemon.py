@@ -10,6 +10,7 @@ from salt.defaults.events import MINION_PILLAR_REFRESH_COMPLETE as REFRESHED
 
 from . import grains
 from .freshness import tag_of
+from .protocol import REFRESH_EVENT
 from .settings import Options
 
 DESCRIBED = "pillard/described"
@@ -64,7 +65,7 @@ class Daemon:
 
     def refresh(self) -> None:
         """Salt says that it is complete even if it failed."""
-        self._bus.fire_event({}, "pillar_refresh")
+        self._bus.fire_event(dict(REFRESH_EVENT), "pillar_refresh")
         self._hear(REFRESHED, REFRESH_SECONDS)
 
     def reloads_within(self, seconds: float) -> bool:

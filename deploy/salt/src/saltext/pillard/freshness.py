@@ -1,6 +1,8 @@
 """Makes a job's copy of the pillar current, or says why it cannot be."""
 
+import copy
 import logging
+import uuid
 from collections import ChainMap
 from collections.abc import Mapping, MutableMapping
 from typing import Any
@@ -8,19 +10,13 @@ from typing import Any
 import salt.pillar
 import salt.utils.event
 from salt.exceptions import CommandExecutionError, SaltClientError
-from salt.utils.secret import hide
 
 from . import grains
 from .client import Client
+from .protocol import FETCH_ID, ON_ERROR_OPTION, REFRESH_EVENT, TAG_KEY
 from .settings import Options, PillardError, Settings, refuse_pillar_cache
 
 log = logging.getLogger(__name__)
-
-# The key of the pillar that holds its ETag. Salt adds to the minion's copy, so a hash of that would not do.
-TAG_KEY = "_pillard"
-
-# The option by which a job tells the master what to do if it asks for a pillar and pillard cannot answer.
-ON_ERROR_OPTION = "pillard_on_error"
 
 
 def tag_of(pillar: Mapping[str, Any]) -> str | None:
@@ -51,9 +47,10 @@ def revalidate(opts: MutableMapping[str, Any], function: str, functions: Any, kw
         log.warning(
             "%s runs on the last copy of the pillar, as `on_error: stale` allows: %s", function, error
         )
-        _set_pillar(
-            hide({key: it for key, it in opts["pillar"].items() if key != "_errors"}), opts, functions
-        )
+        # A copy keeps the pillar's type, by which some releases of Salt mask it in logs.
+        last = copy.deepcopy(opts["pillar"])
+        last.pop("_errors", None)
+        _set_pillar(last, opts, functions)
     # States and `pillarenv=` ask the master anew, and most of them take no notice of `_errors`.
     passed = dict.fromkeys([*(opts.get("pass_to_ext_pillars") or []), ON_ERROR_OPTION])
     _set_option("pass_to_ext_pillars", list(passed), opts, functions)
@@ -64,7 +61,7 @@ def _refresh_daemon(opts: Options) -> None:
     """A job is a fork, so the daemon has to fetch its own."""
     if opts.get("__cli") != "salt-call":
         with salt.utils.event.get_event("minion", opts=opts, listen=False) as bus:
-            bus.fire_event({}, "pillar_refresh")
+            bus.fire_event(dict(REFRESH_EVENT), "pillar_refresh")
 
 
 def _compiles_its_own(opts: Options) -> bool:
@@ -76,11 +73,16 @@ def _compiles_its_own(opts: Options) -> bool:
 
 def _fresh_pillar(opts: Options) -> Mapping[str, Any] | None:
     """`None` if the copy in hand is current."""
-    client, report, held = Client(opts, opts["id"]), grains.report(opts["grains"]), tag_of(opts["pillar"])
-    if client.read_if_changed(report, held) is None:
+    client = Client(opts, opts["id"])
+    report = grains.report(opts["grains"])
+    held = tag_of(opts["pillar"])
+    changed = client.read_if_changed(report, held)
+    if changed is None:
         return None
+    fetch_id = uuid.uuid4().hex
     # pillard's own answer would lack the keys of the master's other external pillars.
-    pillar = _from_master(opts)
+    pillar = _from_master(opts, fetch_id)
+    is_uncached = pillar.pop(FETCH_ID, None) == fetch_id
     if "_errors" in pillar:
         raise PillardError(
             f"the master's answer, new or from its `pillar_cache`, has errors: {'; '.join(map(str, pillar['_errors']))}"
@@ -90,6 +92,9 @@ def _fresh_pillar(opts: Options) -> Mapping[str, Any] | None:
             "the master does not take it from pillard; there, install the extension, set "
             "`ext_pillar: [{pillard: {}}]`, and remove `shadow` and `pillar_cache`"
         )
+    # A volatile pillar can come out as the held one for the master, and differently for the next read.
+    if changed.is_volatile and is_uncached:
+        return pillar
     if pillar[TAG_KEY] == held and client.read_if_changed(report, held):
         raise PillardError(
             "the master gave the outdated copy again; there, remove `pillar_cache`, `pillarenv` and `saltenv`, "
@@ -98,13 +103,18 @@ def _fresh_pillar(opts: Options) -> Mapping[str, Any] | None:
     return pillar
 
 
-def _from_master(opts: Options) -> Mapping[str, Any]:
+def _from_master(opts: Options, fetch_id: str) -> dict[str, Any]:
     try:
         source = salt.pillar.get_pillar(
-            opts, opts["grains"], opts["id"], opts["saltenv"], pillarenv=opts["pillarenv"]
+            opts,
+            opts["grains"],
+            opts["id"],
+            opts["saltenv"],
+            pillarenv=opts["pillarenv"],
+            extra_minion_data={FETCH_ID: fetch_id},
         )
         try:
-            pillar: Mapping[str, Any] = source.compile_pillar()
+            pillar: dict[str, Any] = source.compile_pillar()
         finally:
             source.destroy()
     except SaltClientError as error:

@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-# Salt gives every host these. A runner that has no grains for an id passes a few of its own, or none.
+# Salt gives every host these. They are missing where it loads no grains, as under `salt-call --skip-grains`.
 ALWAYS_THERE = ("saltversion", "os")
 
 # It is new for each `salt-call`, which would make each a report of its own.
@@ -12,8 +12,13 @@ LEFT_OUT = ("pid",)
 
 
 def report(grains: Mapping[str, Any]) -> str | None:
-    """`None` for a part of the grains, which would pass for all of them. The order stays, as templates see it."""
-    return json.dumps(reported(grains), ensure_ascii=False) if are_whole(grains) else None
+    """`None` for a part of the grains, which would pass for all of them."""
+    return as_json(grains) if are_whole(grains) else None
+
+
+def as_json(grains: Mapping[str, Any]) -> str:
+    """The order stays, since templates see it."""
+    return json.dumps(reported(grains), ensure_ascii=False)
 
 
 def are_whole(grains: Mapping[str, Any]) -> bool:

@@ -5,10 +5,8 @@ import logging
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-import salt.utils.ctx
-
 from . import grains
-from .client import Client
+from .pillar_request import PillarRequest, served_request
 from .settings import Options, PillardError
 
 log = logging.getLogger(__name__)
@@ -18,16 +16,17 @@ MAX_LINES = 100
 Path = tuple[Any, ...]
 
 
-def compare(opts: Options, minion: str, own_grains: Mapping[str, Any], salts: Mapping[Any, Any]) -> None:
+def compare(opts: Options, request: PillarRequest, salts: Mapping[Any, Any]) -> None:
     """Only logs. Whatever happens here, the minion gets Salt's pillar."""
+    minion = request.minion
     try:
         if opts.get("ext_pillar_first") or "pillard" not in opts["ext_pillar"][-1]:
             raise PillardError(
                 "Salt's pillar is not whole at this point; put `pillard` last in `ext_pillar`, without `ext_pillar_first`"
             )
-        if (report := grains.report(own_grains)) is None:
+        if request.is_from_the_minion and not grains.are_whole(request.grains):
             raise PillardError("Salt compiled it without the minion's grains")
-        found = differences(salts, Client(opts, minion).read(report).pillar())
+        found = differences(salts, request.read().pillar())
         real = (difference for difference in found if not _comes_later(opts, salts, difference[0]))
         listed = list(itertools.islice(real, MAX_LINES))
     except PillardError as error:
@@ -81,7 +80,7 @@ def _as_sent(value: Any) -> Any:
 
 def _comes_later(opts: Options, salts: Any, path: Path) -> bool:
     """Whether Salt is yet to decrypt or add what is at the path, or the job's `pillar=` has set it."""
-    request = salt.utils.ctx.get_request_context().get("data", {})
+    request = served_request()
     if (not path and request.get("pillar_override")) or (
         path and path[0] in (request.get("pillar_override") or {})
     ):

@@ -4,11 +4,12 @@ import logging
 from collections.abc import Mapping
 from typing import Any, NoReturn
 
-from saltext.pillard import grains, shadow
-from saltext.pillard.client import Answer, Client
+from saltext.pillard import shadow
+from saltext.pillard.client import Answer
 from saltext.pillard.dunders import __grains__, __opts__
-from saltext.pillard.freshness import ON_ERROR_OPTION, TAG_KEY
 from saltext.pillard.last_copies import LastCopy
+from saltext.pillard.pillar_request import PillarRequest
+from saltext.pillard.protocol import FETCH_ID, ON_ERROR_OPTION, TAG_KEY
 from saltext.pillard.settings import Options, PillardError, refuse_pillar_cache
 
 log = logging.getLogger(__name__)
@@ -32,33 +33,50 @@ def ext_pillar(
     **kwargs: Any,
 ) -> dict[Any, Any]:
     """Salt passes `nothing` for an entry that is written `- pillard:`."""
-    opts, own_grains = __opts__.value(), __grains__.value()
+    opts = __opts__.value()
+    request = PillarRequest(opts, minion_id, __grains__.value(), extra_minion_data)
     # Even a mistake in the other settings must not touch Salt's pillar.
     if isinstance(own := opts.get("pillard_client"), Mapping) and own.get("shadow"):
-        shadow.compare(opts, minion_id, own_grains, pillar)
+        shadow.compare(opts, request, pillar)
         return {}
-    is_salt_ssh = "__master_opts__" in opts
     try:
         refuse_pillar_cache(opts)
         if nothing or kwargs:
             raise PillardError(
                 "the entry `pillard` of `ext_pillar` takes nothing; move it to `pillard_client`"
             )
-        answer = Client(opts, minion_id).read(grains.report(own_grains))
+        answer = request.read()
     except PillardError as error:
         log.error("The pillar of %r is refused: %s", minion_id, error)
-        # salt-ssh has no executor, and would go on with `_errors`.
-        choice = "refuse" if is_salt_ssh else (extra_minion_data or {}).get(ON_ERROR_OPTION)
-        last = None if choice == "refuse" else LastCopy(opts, minion_id).get()
-        if choice is None:
-            return (_tagged(last) if last else {}) | {"_errors": [str(error)]}
-        if last is None:
-            return _Refusal(error)
-        log.warning("%r gets its last pillar, as its `on_error: stale` allows", minion_id)
-        return _tagged(last)
-    if not is_salt_ssh:
-        LastCopy(opts, minion_id).keep(answer)
+        return _after_error(opts, request, error)
+    if last_copy := _last_copy(opts, request):
+        last_copy.keep(answer)
+    if fetch_id := request.extra_minion_data.get(FETCH_ID):
+        return _tagged(answer) | {FETCH_ID: fetch_id}
     return _tagged(answer)
+
+
+def _after_error(opts: Options, request: PillarRequest, error: PillardError) -> dict[Any, Any]:
+    choice = request.extra_minion_data.get(ON_ERROR_OPTION)
+    # salt-ssh has no executor, and would go on with `_errors`.
+    if request.is_salt_ssh or choice == "refuse":
+        return _Refusal(error)
+    last_copy = _last_copy(opts, request)
+    last = last_copy.get() if last_copy else None
+    if choice is None:
+        return (_tagged(last) if last else {}) | {"_errors": [str(error)]}
+    if last is None:
+        return _Refusal(error)
+    log.warning("%r gets its last pillar, as its `on_error: stale` allows", request.minion)
+    return _tagged(last)
+
+
+def _last_copy(opts: Options, request: PillarRequest) -> LastCopy | None:
+    """Only the minion's own requests write and read its last copy."""
+    # An operator who turns `minion_data_cache` off wants no pillar on the master's disk.
+    if request.key is None or not opts.get("minion_data_cache"):
+        return None
+    return LastCopy(opts, request.minion, request.key)
 
 
 def _tagged(answer: Answer) -> dict[Any, Any]:

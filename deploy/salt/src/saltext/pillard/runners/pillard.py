@@ -12,12 +12,14 @@ import salt.utils.files
 import salt.utils.yaml
 
 from saltext.pillard import grains
+from saltext.pillard.accepted_keys import AcceptedKey, AcceptedKeys
 from saltext.pillard.client import Client
 from saltext.pillard.dunders import __opts__
 from saltext.pillard.settings import PillardError
 
 NOT_CACHED = (
-    "the master has no grains of it; run `saltutil.refresh_pillar` on it, with `minion_data_cache` on"
+    "the master has no grains of it that are newer than its key; "
+    "run `saltutil.refresh_pillar` on it, with `minion_data_cache` on"
 )
 
 
@@ -32,10 +34,10 @@ def report_grains(tgt: str = "*") -> dict[str, Any]:
         salt-run pillard.report_grains
     """
     reported, skipped, failed = 0, {}, {}
-    for minion, cached in _cached_grains(tgt):
+    for minion, key, cached in _cached_grains(tgt):
         try:
             if report := grains.report(cached):
-                Client(__opts__.value(), minion).report(report)
+                Client(__opts__.value(), minion, key.digest).report(report)
                 reported += 1
             else:
                 skipped[minion] = NOT_CACHED
@@ -61,7 +63,7 @@ def inventory(path: str, tgt: str = "*", only: list[str] | str | None = None) ->
     """
     wanted = only.split(",") if isinstance(only, str) else only
     minions, skipped = {}, {}
-    for minion, cached in _cached_grains(tgt):
+    for minion, _, cached in _cached_grains(tgt):
         if grains.are_whole(cached):
             minions[minion] = {
                 name: it for name, it in grains.reported(cached).items() if not wanted or name in wanted
@@ -76,9 +78,19 @@ def inventory(path: str, tgt: str = "*", only: list[str] | str | None = None) ->
     return {"written": len(minions), "skipped": skipped}
 
 
-def _cached_grains(pattern: str) -> Iterator[tuple[str, dict[str, Any]]]:
-    cache = salt.cache.factory(__opts__.value())
-    with salt.key.get_key(__opts__.value()) as keys:
+def _cached_grains(pattern: str) -> Iterator[tuple[str, AcceptedKey, dict[str, Any]]]:
+    """Each accepted minion, with its key and the grains that it last sent with that key, or none."""
+    opts = __opts__.value()
+    # `salt.cache.factory` may add a cache in memory, whose grains `pillar.show_pillar` changes in place.
+    cache = salt.cache.Cache(opts)
+    accepted_keys = AcceptedKeys(opts)
+    with salt.key.get_key(opts) as keys:
         accepted = keys.list_status("accepted")["minions"]
     for minion in fnmatch.filter(accepted, str(pattern)):
-        yield minion, cache.fetch("grains", minion) or {}
+        key = accepted_keys.get(minion)
+        if key is None:
+            continue
+        cached = cache.fetch("grains", minion)
+        # An earlier machine's grains stay in the cache unless `salt-key` has deleted them with its key.
+        is_own = cached and key.was_accepted_by(cache.updated("grains", minion))
+        yield minion, key, cached if is_own else {}
