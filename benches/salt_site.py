@@ -151,9 +151,9 @@ class Site:
         self.await_minion()
 
     def await_minion(self) -> None:
-        eventually(
-            lambda: self.run(*self.command("salt", "--timeout=2", self.minion, "test.ping")).returncode == 0
-        )
+        # The status is no help, since it is also 0 while the master does not answer yet.
+        ping = self.command("salt", "--out=txt", "--timeout=2", self.minion, "test.ping")
+        eventually(lambda: f"{self.minion}: True" in self.run(*ping).stdout)
 
     def start_sshd(self) -> None:
         """For salt-ssh, which knows it as `ssh1`."""

@@ -95,7 +95,9 @@ class Example(Site):
             self.start_pillard()
 
     def runner(self, *args):
-        return json.loads(self.run(*self.command("salt-run", "--out=json", *args)).stdout)
+        done = self.run(*self.command("salt-run", "--out=json", *args))
+        assert done.stdout.startswith("{"), done
+        return json.loads(done.stdout)
 
     def refreshed_pillar(self):
         self.job("saltutil.refresh_pillar", "wait=True")

@@ -22,7 +22,7 @@ def show_and_report():
 
 def live_pillar():
     util = salt.utils.master.MasterPillarUtil("web1", opts=__opts__)
-    grains = util.get_minion_grains()["web1"] | {"role": "db"}
+    grains = __salt__["cache.grains"]("web1")["web1"] | {"role": "db"}
     return util._get_live_minion_pillar("web1", grains)
 """
 
@@ -33,7 +33,7 @@ import salt.pillar
 def ext_pillar(minion_id, pillar):
     if __grains__.get("role") == "db":
         return {}
-    nested = salt.pillar.Pillar(__opts__.value(), {**__grains__, "role": "db"}, minion_id, "base")
+    nested = salt.pillar.Pillar(__opts__, {**__grains__, "role": "db"}, minion_id, "base")
     return {"nested_role": nested.compile_pillar()["role"]}
 """
 

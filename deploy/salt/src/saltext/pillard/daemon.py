@@ -56,7 +56,7 @@ class Daemon:
         self._schedule("add", schedule={JOB: {"function": "pillard.describe_copy", "return_job": False}})
         said = None
         # Each step waits for the last, so that none depends on the order in which the daemon takes events.
-        if self._hear("/salt/minion/minion_schedule_add_complete"):
+        if self._hears_job_added():
             self._schedule("run_job", name=JOB)
             said = self._hear(DESCRIBED)
         self._schedule("delete", name=JOB)
@@ -82,6 +82,13 @@ class Daemon:
     def update_mine(self) -> None:
         if self._has_mine:
             self._schedule("run_job", name="__mine_interval")
+
+    def _hears_job_added(self) -> bool:
+        """The daemon fires the same event for other jobs, such as those that it adds as it starts."""
+        while added := self._hear("/salt/minion/minion_schedule_add_complete"):
+            if JOB in added["schedule"]:
+                return True
+        return False
 
     def _hear(self, tag: str, seconds: float = ANSWER_SECONDS) -> Any:
         return self._bus.get_event(wait=seconds, tag=tag, auto_reconnect=True)
