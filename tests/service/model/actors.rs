@@ -16,8 +16,10 @@ use crate::support::{Reply, Site, bearer, client, exchange};
 
 pub struct Stage {
     pub site: Site,
-    /// Of the server that was last started.
-    pub address: RwLock<String>,
+    /// Of each server, as it was last started. Each request goes to one of them by chance.
+    pub addresses: Vec<RwLock<String>>,
+    /// Writers hold this while the configuration or the inventory is broken, since a server does not start then.
+    pub start_lock: RwLock<()>,
     pub history: Mutex<History>,
     pub is_over: AtomicBool,
     tokens: [String; 3],
@@ -28,18 +30,19 @@ pub struct Stage {
 type Copies = HashMap<String, (String, String)>;
 
 impl Stage {
-    pub fn new() -> Self {
+    pub fn new(servers: usize) -> Self {
         let (site, now) = (site::new(), Instant::now());
         let first =
             || vec![Write { version: 0, started: now, ended: now, is_made: true, leaves_a_gap: false }];
         let history = History {
             writes: Register::all().map(|register| (register, first())).collect(),
-            reads: Vec::new(),
+            ..History::default()
         };
         let tokens = MINIONS.map(|id| bearer(&site.token("--minion", id)));
         Self {
             site,
-            address: Default::default(),
+            addresses: (0..servers).map(|_| RwLock::default()).collect(),
+            start_lock: RwLock::default(),
             history: history.into(),
             is_over: false.into(),
             tokens,
@@ -50,14 +53,25 @@ impl Stage {
     /// Reads straight after each write, when a stale answer is likeliest.
     pub fn keep_writing(&self, register: Register, mut chance: Rng) {
         let mut copies = Copies::new();
+        let mut holding_starts = None;
         for version in (1..).take_while(|_| !self.is_over.load(SeqCst)) {
+            let stops_a_start =
+                matches!(register, Register::Inventory | Register::Config) && register.is_broken(version);
+            if stops_a_start {
+                holding_starts = Some(self.start_lock.read());
+            }
             self.write(register, version, &mut chance);
+            holding_starts.take_if(|_| !stops_a_start);
             let minion =
                 if let Register::Grains(own) = register { own } else { chance.usize(..MINIONS.len()) };
-            self.read(minion, minion, None, &mut copies);
-            std::thread::sleep(Duration::from_millis(
-                chance.u64(..if register == Register::Git { 400 } else { 80 }),
-            ));
+            self.read(minion, minion, None, &mut copies, &mut chance);
+            std::thread::sleep(Duration::from_millis(chance.u64(
+                ..if matches!(register, Register::Git | Register::Inventory | Register::Config) {
+                    400
+                } else {
+                    80
+                },
+            )));
         }
     }
 
@@ -66,31 +80,31 @@ impl Stage {
         while !self.is_over.load(SeqCst) {
             let minion = chance.usize(..MINIONS.len());
             let asker = if chance.u8(..10) == 0 { chance.usize(..MINIONS.len()) } else { minion };
-            self.read(
-                minion,
-                asker,
-                chance.bool().then(|| Register::of(minion)[chance.usize(..4)]),
-                &mut copies,
-            );
+            let key = chance.choice(Register::of(minion)).filter(|_| chance.bool());
+            self.read(minion, asker, key, &mut copies, &mut chance);
             std::thread::sleep(Duration::from_millis(chance.u64(..4)));
         }
     }
 
     pub fn write(&self, register: Register, version: u64, chance: &mut Rng) {
         let (started, way) = (Instant::now(), chance.u8(..3));
-        let is_made = match register {
-            Register::File => self.save_file(version, way),
-            Register::Release => (site::release(&self.site, version), true).1,
-            Register::Git => self.push(version),
-            Register::Grains(minion) => {
-                let (path, token) = (
-                    format!("/minions/{}/grains", MINIONS[minion]),
-                    [("authorization", &*self.tokens[minion])],
-                );
-                self.ask("PUT", &path, &token, &site::halves(version).to_string())
-                    .is_some_and(|reply| reply.status == 204)
+        let mut is_made = true;
+        match register {
+            Register::File => is_made = self.save_file(version, way),
+            Register::Release => site::release(&self.site, version),
+            Register::Git => is_made = self.push(version, chance),
+            Register::Inventory => site::declare(&self.site, version),
+            Register::Config => site::configure(&self.site, version),
+            Register::Grains(minion) if register.is_broken(version) => {
+                site::replace_key(&self.site, minion, version)
             }
-        };
+            Register::Grains(minion) => {
+                let path = format!("/minions/{}/grains", MINIONS[minion]);
+                let token = [("authorization", &*self.tokens[minion])];
+                let reply = self.ask("PUT", &path, &token, &site::halves(version).to_string(), chance);
+                is_made = reply.is_some_and(|reply| reply.status == 204);
+            }
+        }
         let write = Write {
             version,
             started,
@@ -117,14 +131,21 @@ impl Stage {
         Command::new("sh").args(["-c", script]).arg(path).args(pieces).status().unwrap().success()
     }
 
-    fn push(&self, version: u64) -> bool {
+    fn push(&self, version: u64, chance: &mut Rng) -> bool {
         let url = format!("file://{}", self.site.path("repo").display());
         let hook = json!({"ref": "refs/heads/master", "after": site::commit(&self.site, version), "project": {"git_http_url": url}});
-        self.ask("POST", "/hooks/gitlab", &[("x-gitlab-token", HOOK_SECRET)], &hook.to_string())
+        self.ask("POST", "/hooks/gitlab", &[("x-gitlab-token", HOOK_SECRET)], &hook.to_string(), chance)
             .is_some_and(|reply| reply.status == 202)
     }
 
-    fn read(&self, minion: usize, asker: usize, key: Option<Register>, copies: &mut Copies) {
+    fn read(
+        &self,
+        minion: usize,
+        asker: usize,
+        key: Option<Register>,
+        copies: &mut Copies,
+        chance: &mut Rng,
+    ) {
         let query = key.map_or(String::new(), |register| format!("?key={}", register.key()));
         let path = format!("/minions/{}/pillar{query}", MINIONS[minion]);
         let (held_etag, held_body) = copies.get(&path).cloned().unwrap_or(("\"none\"".into(), String::new()));
@@ -134,6 +155,7 @@ impl Stage {
             &path,
             &[("authorization", &self.tokens[asker]), ("if-none-match", &held_etag)],
             "",
+            chance,
         ) else {
             return;
         };
@@ -146,8 +168,15 @@ impl Stage {
     }
 
     /// `None` if the server is down.
-    fn ask(&self, method: &str, path: &str, headers: &[(&str, &str)], body: &str) -> Option<Reply> {
-        let url = format!("{}{path}", self.address.read());
+    fn ask(
+        &self,
+        method: &str,
+        path: &str,
+        headers: &[(&str, &str)],
+        body: &str,
+        chance: &mut Rng,
+    ) -> Option<Reply> {
+        let url = format!("{}{path}", self.addresses[chance.usize(..self.addresses.len())].read());
         exchange(&self.agent, method, &url, headers, body.as_bytes()).ok()
     }
 }

@@ -1,6 +1,7 @@
 //! What was written and read, and when.
 
 use std::collections::HashMap;
+use std::ops::Range;
 use std::time::Instant;
 
 use super::site::MINIONS;
@@ -12,16 +13,30 @@ pub enum Register {
     /// Two files behind a symlink.
     Release,
     Git,
+    Inventory,
+    /// An option in a file of `master.d`.
+    Config,
     Grains(usize),
 }
 
 impl Register {
     pub fn all() -> impl Iterator<Item = Self> {
-        [Self::File, Self::Release, Self::Git].into_iter().chain((0..MINIONS.len()).map(Self::Grains))
+        [Self::File, Self::Release, Self::Git, Self::Inventory, Self::Config]
+            .into_iter()
+            .chain((0..MINIONS.len()).map(Self::Grains))
     }
 
-    pub fn of(minion: usize) -> [Self; 4] {
-        [Self::Grains(minion), Self::File, Self::Release, Self::Git]
+    pub fn of(minion: usize) -> [Self; 6] {
+        [Self::Grains(minion), Self::Inventory, Self::Config, Self::File, Self::Release, Self::Git]
+    }
+
+    /// Whether this version gives no pillar: its file is broken or missing, or the minion has a new key and no report.
+    pub fn is_broken(self, version: u64) -> bool {
+        match self {
+            Self::File => version % 11 == 5,
+            Self::Inventory | Self::Config | Self::Grains(_) => version % 23 == 3,
+            Self::Release | Self::Git => false,
+        }
     }
 
     pub fn key(self) -> &'static str {
@@ -29,6 +44,8 @@ impl Register {
             Self::File => "file",
             Self::Release => "release",
             Self::Git => "git",
+            Self::Inventory => "inventory",
+            Self::Config => "config",
             Self::Grains(_) => "grains",
         }
     }
@@ -63,6 +80,10 @@ pub struct History {
     /// In the order of their versions.
     pub writes: HashMap<Register, Vec<Write>>,
     pub reads: Vec<Read>,
+    /// When a replica could not use Valkey. A read may then get a 503.
+    pub outages: Vec<Range<Instant>>,
+    /// When the stored reports were lost. A read may get a 409 until its minion has reported again.
+    pub losses: Vec<Range<Instant>>,
 }
 
 impl History {
@@ -77,7 +98,7 @@ impl History {
     pub fn summary(&self) -> String {
         let count = |status| self.reads.iter().filter(|read| read.status == status).count();
         let writes: usize = self.writes.values().map(Vec::len).sum();
-        let by_status = [200, 304, 403, 422, 503].map(|status| format!("{} of {status}", count(status)));
+        let by_status = [200, 304, 403, 409, 422, 503].map(|status| format!("{} of {status}", count(status)));
         format!("{writes} writes, {} reads ({})", self.reads.len(), by_status.join(", "))
     }
 }

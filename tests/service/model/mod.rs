@@ -1,5 +1,5 @@
-//! Writers and readers race while the server is killed, restarted and starved of events. Then the
-//! history is checked against the six promises. `MODEL_SEED` and `MODEL_ROUNDS` give other runs.
+//! Writers and readers race while servers are killed, starved of events and parted from their disks and their
+//! Valkey. Then the history is checked against the six promises. `MODEL_SEED` and `MODEL_ROUNDS` give other runs.
 
 mod actors;
 mod faults;
@@ -20,10 +20,20 @@ fn setting(name: &str, default: u64) -> u64 {
 }
 
 #[test]
-fn the_promises_hold_through_races_and_faults() {
-    let (seed, rounds) = (setting("MODEL_SEED", 1), setting("MODEL_ROUNDS", 8));
-    let (stage, mut chance) = (&Stage::new(), Rng::with_seed(seed));
-    let mut server = faults::Victim::start(stage);
+fn the_promises_hold_on_one_server() {
+    check(1, 5);
+}
+
+#[test]
+fn the_promises_hold_on_two_replicas() {
+    check(2, 7);
+}
+
+/// The default number of rounds is one for each kind of fault.
+fn check(servers: usize, default_rounds: u64) {
+    let (seed, rounds) = (setting("MODEL_SEED", 1), setting("MODEL_ROUNDS", default_rounds));
+    let (stage, mut chance) = (&Stage::new(servers), Rng::with_seed(seed));
+    let mut victims = faults::Victims::start(stage);
     (0..MINIONS.len()).for_each(|minion| stage.write(Register::Grains(minion), 0, &mut chance));
     std::thread::scope(|scope| {
         for register in Register::all() {
@@ -33,13 +43,13 @@ fn the_promises_hold_through_races_and_faults() {
         for chance in [chance.fork(), chance.fork()] {
             scope.spawn(move || stage.keep_reading(chance));
         }
-        let harm = scope.spawn(|| server.suffer(rounds as usize, &mut chance)).join();
+        let harm = scope.spawn(|| victims.suffer(rounds as usize, &mut chance)).join();
         stage.is_over.store(true, SeqCst);
         harm.unwrap();
     });
-    let log = server.stop();
+    let log = victims.stop();
     let history = stage.history.lock();
-    println!("seed {seed}: {rounds} faults, {}", history.summary());
+    println!("seed {seed}, {servers} servers: {rounds} faults, {}", history.summary());
     let broken = promises::broken(&history, &log, &stage.site);
     assert!(
         broken.is_empty(),

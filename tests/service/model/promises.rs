@@ -1,7 +1,9 @@
 //! Checks a history against the six promises.
 
 use std::collections::HashMap;
+use std::ops::Range;
 use std::process::Command;
+use std::time::Instant;
 
 use serde_json::{Value, json};
 
@@ -45,18 +47,33 @@ pub fn broken(history: &History, log: &str, site: &Site) -> Vec<String> {
 }
 
 fn check_read(history: &History, read: &Read) -> Result<(), &'static str> {
-    let of_the_file = history.visible(Register::File, read);
+    let may_be_broken = |register: Register| {
+        history.visible(register, read).iter().any(|write| register.is_broken(write.version))
+    };
+    let overlaps =
+        |times: &[Range<Instant>], since| times.iter().any(|it| it.start <= read.ended && it.end >= since);
     let require = |holds: bool, promise| holds.then_some(()).ok_or(promise);
+    let grains = Register::Grains(read.minion);
     match read.status {
         _ if read.asker != read.minion => require(read.status == 403 && read.etag.is_none(), "private"),
         200 | 304 => check_body(history, read),
         _ if read.body.contains("secret-of-") || read.body.contains(".sls") => Err("private"),
+        409 => {
+            let last_report = history.visible(grains, read)[0].started;
+            require(may_be_broken(grains) || overlaps(&history.losses, last_report), "an answer")
+        }
         422 => require(
-            of_the_file.iter().any(|write| site::is_broken(write.version) || write.leaves_a_gap),
+            [Register::File, Register::Inventory, Register::Config].into_iter().any(may_be_broken)
+                || history.visible(Register::File, read).iter().any(|write| write.leaves_a_gap),
             "fresh",
         ),
-        // The server has waited as long as it may, which only a stopped or starved one does.
-        503 => require((read.ended - read.started).as_secs() >= 10, "an answer"),
+        503 => {
+            // A server that is stopped or starved waits for Valkey or for a save as long as it may.
+            let has_timed_out = (read.ended - read.started).as_secs() >= 2;
+            let is_excused =
+                overlaps(&history.outages, read.started) || overlaps(&history.losses, read.started);
+            require(has_timed_out || is_excused || may_be_broken(Register::Inventory), "an answer")
+        }
         _ => Err("an answer"),
     }
 }
@@ -70,7 +87,10 @@ fn check_body(history: &History, read: &Read) -> Result<(), &'static str> {
     };
     let or_one_answer = |promise| if read.key.is_some() { "one answer" } else { promise };
     // A key of a pillar that is broken elsewhere is refused like the pillar.
-    if history.visible(Register::File, read).iter().all(|write| site::is_broken(write.version)) {
+    let is_broken = |register: Register| {
+        history.visible(register, read).iter().all(|write| register.is_broken(write.version))
+    };
+    if Register::of(read.minion).into_iter().any(is_broken) {
         return Err(or_one_answer("fresh"));
     }
     for register in registers {
@@ -79,7 +99,7 @@ fn check_body(history: &History, read: &Read) -> Result<(), &'static str> {
             .as_u64()
             .filter(|&version| *part == site::halves(version))
             .ok_or(or_one_answer("whole"))?;
-        if register == Register::File && site::is_broken(version) {
+        if register.is_broken(version) {
             return Err("whole");
         }
         if !history.visible(register, read).iter().any(|write| write.version == version) {
@@ -93,15 +113,18 @@ fn check_body(history: &History, read: &Read) -> Result<(), &'static str> {
 fn salts_answer(read: &Read, site: &Site) -> String {
     let pillar: Value = serde_json::from_str(&read.body).unwrap();
     let version = |key: &str| pillar[key]["first"].as_u64().unwrap();
-    let config =
-        "pillar_roots: {base: ['@ROOT@/pillar']}\next_pillar: [git: ['master file://@ROOT@/repos/site']]";
+    let config = format!(
+        "pillar_roots: {{base: ['@ROOT@/pillar']}}\next_pillar: [git: ['master file://@ROOT@/repos/site']]\nmodel: {}",
+        pillar["config"]
+    );
     let mut files = json!({"master.yaml": config, "pillar/top.sls": site::TOP, "pillar/own.sls": site::OWN, "pillar/file.sls": site::file_text(version("file")).concat()});
     let mut commit = json!({"top.sls": site::GIT_TOP});
     site::pair("release", version("release"))
         .into_iter()
         .for_each(|(name, text)| files[format!("pillar/{name}")] = text.into());
     site::pair("git", version("git")).into_iter().for_each(|(name, text)| commit[name] = text.into());
-    let minion = json!({"id": MINIONS[read.minion], "grains": pillar["grains"]});
+    let mut minion = json!({"id": MINIONS[read.minion], "grains": pillar["grains"]});
+    minion["grains"]["declared"] = pillar["inventory"].clone();
     site.write(
         "case.yaml",
         json!({"case": {"files": files, "repos": {"site": {"master": commit}}, "minions": [minion]}})
