@@ -114,7 +114,7 @@ impl Fleet {
         files.remove_unfinished();
         Self {
             host: Host::new(source),
-            reports: Reports::new(files.load_all()),
+            reports: Reports::new(files.load(|_| true)),
             files,
             keys: AcceptedKeys::new(service.access.accepted_keys.clone()),
             cluster: None,

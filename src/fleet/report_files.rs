@@ -51,9 +51,14 @@ impl ReportFiles {
         self.paths().filter(is_unfinished).for_each(|path| _ = fs::remove_file(path));
     }
 
-    pub fn load_all(&self) -> impl Iterator<Item = (MinionId, History)> {
-        self.paths().filter(|path| path.extension().is_some_and(|extension| extension == "json")).filter_map(|path| {
-            load(&path).inspect_err(|error| tracing::warn!(?path, %error, "stored grains are skipped; the minion has to report again")).ok()
+    /// The reports of each minion that `is_wanted`.
+    pub fn load(&self, is_wanted: impl Fn(&str) -> bool) -> impl Iterator<Item = (MinionId, History)> {
+        let is_json = |path: &PathBuf| path.extension().is_some_and(|extension| extension == "json");
+        self.paths().filter(is_json).filter_map(move |path| {
+            load(&path, &is_wanted).unwrap_or_else(|error| {
+                tracing::warn!(?path, %error, "stored grains are skipped; the minion has to report again");
+                None
+            })
         })
     }
 
@@ -106,11 +111,14 @@ impl ReportFiles {
     }
 }
 
-fn load(path: &Path) -> io::Result<(MinionId, History)> {
+fn load(path: &Path, is_wanted: impl Fn(&str) -> bool) -> io::Result<Option<(MinionId, History)>> {
     let damaged = || io::Error::other("the file is damaged");
     let stored: Stored = serde_json::from_slice(&fs::read(path)?).map_err(|_| damaged())?;
     if !(1..=FORMAT_VERSION).contains(&stored.version) {
         return Err(io::Error::other(format!("format {} is from a later release", stored.version)));
+    }
+    if !is_wanted(&stored.id) {
+        return Ok(None);
     }
     let id = stored.id.parse().map_err(|_| damaged())?;
     let mut history = History { owner: stored.owner.parse().map_err(|_| damaged())?, entries: Vec::new() };
@@ -121,5 +129,5 @@ fn load(path: &Path) -> io::Result<(MinionId, History)> {
         };
         history.entries.push(Arc::new(Report::parse(&id, bytes).map_err(|_| damaged())?).into());
     }
-    Ok((id, history))
+    Ok(Some((id, history)))
 }

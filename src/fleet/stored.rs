@@ -26,7 +26,7 @@ pub fn stored_reports(
     };
     let Some(access) = &service.valkey else {
         let files = ReportFiles::new(&service.cache_dir);
-        for (id, history) in files.load_all().filter(|(id, _)| is_wanted(id.as_text())) {
+        for (id, history) in files.load(is_wanted) {
             add(&id, history.owner, history.loaded().next().map(|report| report.grains.clone()));
         }
         return Ok(latest);
