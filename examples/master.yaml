@@ -18,5 +18,5 @@ pillard:
   inventory: inventory.yaml
   # The inventory alone gives these, so no minion can claim a role to get its secrets.
   trusted_grains: [role, site]
-  # A listed minion needs no report of its other grains.
+  # A listed minion has no other grains, so it needs no report.
   inventory_complete: true
