@@ -96,7 +96,7 @@ impl Request {
 
 impl From<Variant> for Request {
     fn from(variant: Variant) -> Self {
-        Self { environments: variant.environments, digest: variant.older_report, ..Self::latest(variant.id) }
+        Self { environments: variant.environments, digest: variant.named_report, ..Self::latest(variant.id) }
     }
 }
 
@@ -150,7 +150,7 @@ impl Fleet {
         let snapshot = self.configured();
         self.check_inventory(&request.id, &snapshot).map_err(|error| refusal_for(&error))?;
         let resolved = self.resolve(request, &snapshot)?;
-        if resolved.moment.may_have_reported {
+        if resolved.moment.is_report_missing {
             return Err(Refusal::GrainsRequired(vec!["*".into()]));
         }
         Ok(self.world(&resolved, &snapshot).grains.known())
@@ -189,9 +189,9 @@ impl Fleet {
         // Were the latest report used for such a minion, losing that report would silently give another pillar.
         let has_complete_inventory = self.source().service().inventory_complete
             && snapshot.inventory.minions.contains_key(request.id.as_text());
-        let is_without_report = request.preview.is_some()
+        let is_transient = request.preview.is_some()
             || request.is_cut_off && request.digest.is_none() && !has_complete_inventory;
-        let (entry, older_report, may_have_reported) = match (&request.preview, request.digest) {
+        let (entry, named_report, is_report_missing) = match (&request.preview, request.digest) {
             (Some(given), _) => (Some(given.clone().into()), Some(given.digest), false),
             (None, None) if has_complete_inventory => (None, None, false),
             (None, None) if request.is_cut_off => (None, None, true),
@@ -206,8 +206,8 @@ impl Fleet {
         let (id, environments) = (request.id.clone(), request.environments.clone());
         let digest = entry.as_ref().map(|entry| entry.digest);
         Ok(Resolved {
-            variant: Variant { id, environments, older_report, is_without_report },
-            moment: Moment { generation: snapshot.generation, report: digest, may_have_reported },
+            variant: Variant { id, environments, named_report, is_transient },
+            moment: Moment { generation: snapshot.generation, report: digest, is_report_missing },
             report: entry.and_then(|entry| entry.report),
         })
     }

@@ -32,19 +32,20 @@ const COMPILES_PER_MINION: usize = 4;
 pub struct Variant {
     pub id: MinionId,
     pub environments: Environments,
-    /// `None` for the latest report, whichever that is.
-    pub older_report: Option<Digest>,
-    /// For a read that was cut off from Valkey. Only such reads keep it up to date.
-    pub is_without_report: bool,
+    /// `None` for the grains that a read without `Grains-Digest` gets, whichever those are.
+    pub named_report: Option<Digest>,
+    /// For a preview, or a read that was cut off from Valkey. The background does not keep it up to date, and
+    /// `/status` does not count it.
+    pub is_transient: bool,
 }
 
 impl Variant {
     pub fn default_of(id: MinionId) -> Self {
-        Self { id, environments: Environments::default(), older_report: None, is_without_report: false }
+        Self { id, environments: Environments::default(), named_report: None, is_transient: false }
     }
 
     fn is_default(&self) -> bool {
-        self.environments == Environments::default() && self.older_report.is_none() && !self.is_without_report
+        self.environments == Environments::default() && self.named_report.is_none() && !self.is_transient
     }
 }
 
@@ -77,7 +78,8 @@ impl Pillar {
 pub struct Moment {
     pub generation: u64,
     pub report: Option<Digest>,
-    pub may_have_reported: bool,
+    /// The minion has, or may have, a report that Valkey has lost or cannot be asked for.
+    pub is_report_missing: bool,
 }
 
 #[derive(Default)]
@@ -204,13 +206,13 @@ impl Pillars {
     }
 
     pub fn variants(&self) -> impl Iterator<Item = Variant> {
-        self.slots.iter().map(|(variant, _)| variant).filter(|variant| !variant.is_without_report)
+        self.slots.iter().map(|(variant, _)| variant).filter(|variant| !variant.is_transient)
     }
 
     /// How many minions' last pillars did not compile, and how many lacked grains.
     pub fn count_refused(&self) -> (usize, usize) {
         let (mut failing, mut awaiting_grains) = (HashSet::new(), HashSet::new());
-        for (variant, slot) in self.slots.iter().filter(|(variant, _)| !variant.is_without_report) {
+        for (variant, slot) in self.slots.iter().filter(|(variant, _)| !variant.is_transient) {
             let Some(last) = slot.checked.lock().clone() else { continue };
             match &last.1.data {
                 Err(Refusal::CompileFailed(_)) if last.1.record.fleeting.is_interrupted() => {}

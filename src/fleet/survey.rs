@@ -137,7 +137,7 @@ impl Fleet {
             warned.extend(self.unused_report(&request, &pillar, &grains).map(|it| (it, request.id.clone())));
             match &pillar.data {
                 Err(Refusal::CompileFailed(_)) if pillar.record.fleeting.is_interrupted() => {}
-                Err(Refusal::CompileFailed(cause)) => {
+                Err(Refusal::CompileFailed(cause) | Refusal::SourceUnavailable(cause)) => {
                     _ = failing.entry(request.id).or_insert_with(|| cause.clone())
                 }
                 Err(_) => match self.check_inventory(&request.id, &snapshot) {
@@ -198,7 +198,7 @@ impl Fleet {
     /// Brings each of a minion's pillars up to date.
     pub(super) fn revisit_minion(&self, id: &MinionId) {
         let snapshot = self.source().latest();
-        for variant in self.pillars.variants_of(id).into_iter().filter(|variant| !variant.is_without_report) {
+        for variant in self.pillars.variants_of(id).into_iter().filter(|variant| !variant.is_transient) {
             self.revisit(&variant.into(), &snapshot);
         }
     }
@@ -206,8 +206,7 @@ impl Fleet {
     /// Does not bring back one that has been deleted.
     pub(super) fn revisit_if_compiled(&self, id: &MinionId) {
         let snapshot = self.source().latest();
-        let is_compiled =
-            |variant: &Variant| !variant.is_without_report && self.pillars.last(variant).is_some();
+        let is_compiled = |variant: &Variant| !variant.is_transient && self.pillars.last(variant).is_some();
         for variant in self.pillars.variants_of(id).into_iter().filter(is_compiled) {
             self.revisit(&variant.into(), &snapshot);
         }

@@ -15,6 +15,10 @@ use crate::source::Snapshot;
 /// Nothing tells when a volatile pillar changes, so it is read again this often, or after `volatile_ttl`.
 const VOLATILE_INTERVAL: Duration = Duration::from_secs(5);
 
+/// A command may write a file that another minion's pillar reads. Without a pause, two such waiters would
+/// wake each other as fast as their commands can run.
+const MIN_VOLATILE_PAUSE: Duration = Duration::from_secs(1);
+
 #[derive(Default)]
 pub(super) struct Waiters {
     all: Mutex<BTreeMap<(MinionId, u64), Arc<Waiter>>>,
@@ -46,9 +50,12 @@ impl Wait<'_> {
         let is_volatile = reading.is_volatile();
         *self.waiter.seen.lock() = reading.pillar.ok().map(|pillar| (reading.snapshot.generation, pillar));
         async move {
+            if is_volatile {
+                tokio::time::sleep(MIN_VOLATILE_PAUSE).await;
+            }
             let interval = self.fleet.source().service().volatile_ttl.max(VOLATILE_INTERVAL);
             _ = tokio::time::timeout(
-                if is_volatile { interval } else { Duration::MAX },
+                if is_volatile { interval - MIN_VOLATILE_PAUSE } else { Duration::MAX },
                 self.waiter.bell.notified(),
             )
             .await;

@@ -62,7 +62,6 @@ impl Assembler {
             None => Inventory::default(),
         };
         once_settled(&mut mirror, |disk| Ok(disk.access_files(&service.access)))?;
-        mirror.has_started = true;
         let snapshot = Snapshot {
             generation: 0,
             config: config.clone(),

@@ -27,8 +27,9 @@ fn each_change_names_its_minion_and_no_other() {
         ("pillar/web2.sls", "a: {{ grains.get('os') }}"),
         ("inventory.yaml", "{web1: {}, web2: {}}"),
     ])
-    .configure("pillard: {inventory: inventory.yaml, inventory_complete: true}");
+    .configure("pillard: {inventory: inventory.yaml}");
     let server = site.serve();
+    server.report("web2", "{}");
     site.write("pillar/web1.sls", "a: marker-before");
     let mut events = follow(&server, "");
     server.pillar("unlisted").json();

@@ -53,19 +53,18 @@ fn a_change_between_two_polls_is_answered_at_once_and_none_gives_a_304_at_the_en
 fn each_kind_of_change_wakes_a_waiter() {
     let sls = "include: ['more.*']\nrole: {{ grains.get('role') }}\ncolour: {{ opts.get('colour') }}\n\
                read: {{ salt.file.read('@ROOT@/outside') }}";
-    let site =
-        Site::with_sls(sls).configure("pillard: {inventory: inventory.yaml, inventory_complete: true}");
+    let site = Site::with_sls(sls).configure("pillard: {inventory: inventory.yaml}");
     [("inventory.yaml", "web1: {}"), ("outside", "1"), ("pillar/more/first.sls", "first: 1")]
         .iter()
         .for_each(|(name, text)| site.write(name, text));
     let server = site.serve();
-    let changes: [(&dyn Fn(), &str, serde_json::Value); 7] = [
+    server.report("web1", "{}");
+    let changes: [(&dyn Fn(), &str, serde_json::Value); 6] = [
         (&|| site.write("pillar/more/deep/init.sls", "deep: 1"), "deep", json!(1)),
         (&|| site.remove("pillar/more/first.sls"), "first", json!(null)),
         (&|| site.write("outside", "2"), "read", json!(2)),
         (&|| site.write("master.d/new.conf", "colour: red"), "colour", json!("red")),
         (&|| _ = server.report("web1", r#"{"role": "web"}"#), "role", json!("web")),
-        (&|| _ = server.request("DELETE", "/minions/web1", &[], b""), "role", json!("None")),
         (&|| site.write("inventory.yaml", "web1: {role: db}"), "role", json!("db")),
     ];
     for (change, key, expected) in changes {
@@ -74,6 +73,11 @@ fn each_kind_of_change_wakes_a_waiter() {
         change();
         assert_eq!(waiting.answer().json()[key], expected, "{key}");
     }
+    site.write("inventory.yaml", "web1: {}");
+    let waiting = server.wait("", WEB1);
+    server.await_waiters("", 1);
+    server.request("DELETE", "/minions/web1", &[], b"");
+    waiting.answer().problem(409, "grains-required");
 }
 
 #[test]

@@ -59,8 +59,6 @@ pub struct Mirror {
     /// Grows with each event in a folder of [`Extent::Activity`].
     pub activity: u64,
     on_demand: OnDemand,
-    /// Whether the configuration and the inventory have been read once.
-    pub has_started: bool,
     /// Where folders that are read whole have to stay.
     pub fence: Option<Fence>,
 }
@@ -102,7 +100,6 @@ impl Mirror {
             version: 0,
             activity: 0,
             on_demand,
-            has_started: false,
             fence: None,
         }
     }

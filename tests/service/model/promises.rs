@@ -68,7 +68,7 @@ fn check_read(history: &History, read: &Read) -> Result<(), &'static str> {
             "fresh",
         ),
         503 => {
-            // A server that is stopped or starved waits for Valkey or for a save as long as it may.
+            // A server that is stopped or starved gives up on Valkey after 2 s, and so does one on a writer that is starved.
             let has_timed_out = (read.ended - read.started).as_secs() >= 2;
             let is_excused =
                 overlaps(&history.outages, read.started) || overlaps(&history.losses, read.started);
