@@ -65,17 +65,27 @@ pub fn uid_of(peer: SocketAddr, own: SocketAddr) -> io::Result<u32> {
 #[cfg(test)]
 mod tests {
     use std::net::{TcpListener, TcpStream};
+    use std::process::Command;
 
     use super::*;
 
     #[test]
-    fn an_open_socket_has_a_user_and_a_closed_one_has_none() {
+    fn an_open_socket_has_a_user() {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let own = listener.local_addr().unwrap();
-        let client = TcpStream::connect(own).unwrap();
+        let _client = TcpStream::connect(own).unwrap();
         let (_accepted, peer) = listener.accept().unwrap();
         assert_eq!(uid_of(peer, own).unwrap(), rustix::process::geteuid().as_raw());
-        drop(client);
+    }
+
+    #[test]
+    fn a_closed_socket_and_a_listener_have_no_user() {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let own = listener.local_addr().unwrap();
+        // The client is another process, because a child that another test forks would hold our own socket open.
+        let connect = format!(": <>/dev/tcp/127.0.0.1/{}", own.port());
+        assert!(Command::new("bash").args(["-c", &connect]).status().unwrap().success());
+        let (_accepted, peer) = listener.accept().unwrap();
         uid_of(peer, own).unwrap_err();
         uid_of(own, "127.0.0.1:1".parse().unwrap()).unwrap_err();
     }
