@@ -58,6 +58,9 @@ def test_the_unit_serves_git_and_gpg_from_its_sandbox_and_comes_back_after_a_cra
     main_process = systemctl("show", "--property=MainPID", "--value")
     status = docker("exec", host, "cat", f"/proc/{main_process}/status")
     assert f"CapEff:\t{1 << CAP_LEASE:016x}" in status
+    assert request(url.replace("web1/pillar", "db1/grains"), method="PUT", body={}).status == 204
+    checked = docker("exec", host, "pillard", "check", "--config", "/etc/salt/master", check=False)
+    assert "1 minion checked" in checked.stdout, checked
     systemctl("kill", "--signal=KILL")
     eventually(
         lambda: systemctl("show", "--property=NRestarts") == "NRestarts=1" and request(url).status == 200

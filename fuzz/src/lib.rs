@@ -1,6 +1,7 @@
 //! The small site that the targets compile in.
 
 use std::alloc::System;
+use std::cell::RefCell;
 use std::rc::Rc;
 use std::sync::{Arc, LazyLock};
 
@@ -34,6 +35,7 @@ pub fn render(source: &[u8], variables: Map) {
     thread_local!(static RENDERER: Arc<pillard::render::Renderer> = pillard::pillar::new_renderer());
     let (file, variables) =
         (File::new(FileName::standalone("main.sls".as_ref()), source.into()), Arc::new(variables));
+    let variables = RefCell::new(variables);
     let job = Job { sls: "main", defaults: Some(&variables), ..Job::new(&file, "base", Role::Pillar) };
     RENDERER.with(|renderer| meter::job(|| drop(renderer.render(&inputs(), &job))));
 }

@@ -32,6 +32,8 @@ pub struct Credentials {
     revoked: HashSet<String>,
     /// The list of revoked tokens is there but cannot be read, so it may name any token.
     is_revoked_unknown: bool,
+    /// The file of secrets is there but cannot be read, so a token that matches none may still be good.
+    are_secrets_unknown: bool,
     minion_keys: Option<PathBuf>,
     /// Spares a token that comes again the check of its signature. Not moka, whose look-up costs more.
     proofs: Cache<Box<[u8]>, Proof, BySize>,
@@ -101,6 +103,8 @@ impl Credentials {
             files: files.clone(),
             revoked,
             is_revoked_unknown,
+            are_secrets_unknown: (access.token_secret_file.as_ref())
+                .is_some_and(|path| !files.is_absent(path) && files.get(path, "token_secret_file").is_err()),
             minion_keys: access.minion_keys.clone(),
             proofs: Cache::with_weighter(100_000, MAX_REMEMBERED_BYTES, BySize),
         };
@@ -150,9 +154,8 @@ impl Credentials {
     fn signed_by_a_secret(&self, token: &[u8]) -> Result<Claims, Rejection> {
         let keys = self.secrets.all().iter().flat_map(|secret| DecodingKey::from_secret(secret.as_bytes()));
         let mut verdicts = keys.map(|key| Claims::verified(token, Algorithm::HS256, &key));
-        verdicts
-            .find(|verdict| !matches!(verdict, Err(Rejection::Invalid)))
-            .unwrap_or(Err(Rejection::Invalid))
+        let otherwise = if self.are_secrets_unknown { Rejection::SecretsUnknown } else { Rejection::Invalid };
+        verdicts.find(|verdict| !matches!(verdict, Err(Rejection::Invalid))).unwrap_or(Err(otherwise))
     }
 
     fn accepted_key(&self, id: &str) -> Option<AcceptedKey> {

@@ -56,6 +56,10 @@ pub enum Rejection {
         "the list of revoked tokens cannot be read, so no token is accepted; the server's log has the cause"
     )]
     MayBeRevoked,
+    #[error(
+        "the file of secrets cannot be read, so the token cannot be checked; the server's log has the cause"
+    )]
+    SecretsUnknown,
     #[error("the token is from a later release of pillard; upgrade this server")]
     LaterVersion,
     #[error(

@@ -8,6 +8,7 @@ use super::escape::printable;
 use super::local::{FleetArgs, Minions};
 use super::terminal::{BLUE, BOLD, GREEN, Output, Progress, RED, YELLOW, count, print_json, print_lines};
 use super::terminal::{cause_of, short_path, some_minions, styled};
+use super::unknown_grains::how_to_supply;
 use crate::inspect::check::{Finding, Kind, check};
 
 const MAX_LINE_CHARACTERS: usize = 160;
@@ -68,7 +69,7 @@ pub fn run(args: &Args) -> Result<(), Refused> {
         }
     }
     if errors.iter().any(|finding| finding.kind == Kind::UnknownGrains) {
-        return Err(format!("some grains are not known; {}", reports.how_to_supply(false)).into());
+        return Err(format!("some grains are not known; {}", how_to_supply(&reports, false)).into());
     }
     if errors.is_empty() && (warnings.is_empty() || !args.strict) { Ok(()) } else { Err(Refused) }
 }

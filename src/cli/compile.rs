@@ -10,10 +10,11 @@ use rayon::prelude::*;
 use super::environments::EnvironmentArgs;
 use super::escape::{printable_json, printable_yaml};
 use super::local::{Local, Minions, use_grains_file};
-use super::reports::Reports;
 use super::site::SiteArgs;
 use super::terminal::{Progress, print_data};
+use super::unknown_grains::how_to_supply;
 use super::{Refused, say};
+use crate::fleet::StoredReports;
 use crate::inputs::World;
 use crate::inspect::unknown_grains;
 use crate::pillar::{self, check_environments, site_warnings};
@@ -175,10 +176,10 @@ impl Report {
         None
     }
 
-    fn finish(self, args: &Args, reports: &Reports) -> Result<(), Refused> {
+    fn finish(self, args: &Args, reports: &StoredReports) -> Result<(), Refused> {
         self.warnings.iter().for_each(|warning| say("warning", warning.with_values()));
         if !self.unknown_grains.is_empty() {
-            let cure = reports.how_to_supply(!args.all);
+            let cure = how_to_supply(reports, !args.all);
             return Err(format!("{}; {cure}", unknown_grains(&self.unknown_grains)).into());
         }
         if self.has_failed { Err(Refused) } else { Ok(()) }

@@ -10,6 +10,7 @@ use super::local::{FleetArgs, Minions, use_grains_file};
 use super::terminal::{
     BOLD, DIM, GREEN, Output, place_and_cause, print_json, print_lines, short_path, styled,
 };
+use super::unknown_grains::how_to_supply;
 use super::{Refused, say};
 use crate::inspect::explain::{Explained, Explanation, Missing, explain};
 use crate::inspect::{Place, unknown_grains};
@@ -68,7 +69,7 @@ pub fn run(args: &Args) -> Result<(), Refused> {
     let Explained { explanation, missing, compiled } = explain(world, args.key.as_deref(), &args.delimiter);
     let unknown = &compiled.record.unknown_grains;
     if !unknown.is_empty() {
-        return Err(format!("{}; {}", unknown_grains(unknown), reports.how_to_supply(true)).into());
+        return Err(format!("{}; {}", unknown_grains(unknown), how_to_supply(&reports, true)).into());
     }
     match args.output {
         Output::Json => print_json(&Document { explanation: &explanation, missing: &missing })?,

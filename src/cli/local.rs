@@ -4,11 +4,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::environments::EnvironmentArgs;
-use super::reports::Reports;
 use super::site::SiteArgs;
 use super::{Refused, say};
 use crate::config::ServiceConfig;
-use crate::fleet::{Patience, await_remotes};
+use crate::fleet::{Patience, StoredReports, await_remotes};
 use crate::inputs::{Environments, Grains, Host, World};
 use crate::inspect::passes;
 use crate::source::{Snapshot, Source, Vigilance, read_grains};
@@ -25,7 +24,7 @@ pub struct Local {
 /// Minions to compile, and the reports that their grains were taken from.
 pub struct Minions {
     pub worlds: Vec<World>,
-    pub reports: Reports,
+    pub reports: StoredReports,
 }
 
 /// The options that say which site, minions and environment are meant.
@@ -93,13 +92,13 @@ impl Local {
         if let Some(path) = grains_file {
             let declared = Table::default().row(&*read_grains(path, id)?);
             let worlds = vec![self.world(id.into(), Some(declared), None)];
-            return Ok(Minions { worlds, reports: Reports::default() });
+            return Ok(Minions { worlds, reports: StoredReports::default() });
         }
         self.snapshot.inventory.check_trusted_grains(id, self.service())?;
         let reports = if self.needs_report(id) {
-            Reports::load(self.service(), |other| other == id)
+            StoredReports::load(self.service(), |other| other == id)
         } else {
-            Reports::default()
+            StoredReports::default()
         };
         Ok(Minions { worlds: vec![self.as_the_server_has(id.into(), &reports)], reports })
     }
@@ -108,13 +107,12 @@ impl Local {
     pub fn listed_minions(&self) -> Minions {
         let inventory = &self.snapshot.inventory;
         inventory.not_returned.values().for_each(|warning| say("warning", warning));
-        let reports = if self.service().inventory_complete {
-            Reports::default()
+        let reports = if inventory.ids().any(|id| self.needs_report(id)) {
+            StoredReports::load(self.service(), |id| inventory.names(id) && self.needs_report(id))
         } else {
-            Reports::load(self.service(), |id| inventory.minions.contains_key(id))
+            StoredReports::default()
         };
-        let worlds =
-            inventory.minions.keys().map(|id| self.as_the_server_has(id.clone(), &reports)).collect();
+        let worlds = inventory.ids().map(|id| self.as_the_server_has(id.clone(), &reports)).collect();
         Minions { worlds, reports }
     }
 
@@ -122,7 +120,7 @@ impl Local {
     pub fn known_minions(&self) -> Result<Minions, Diagnostic> {
         let inventory = &self.snapshot.inventory;
         inventory.not_returned.values().for_each(|warning| say("warning", warning));
-        let reports = Reports::load(self.service(), |id| self.needs_report(id));
+        let reports = StoredReports::load(self.service(), |id| self.needs_report(id));
         if let Some(cause) = &reports.failure {
             if !self.service().inventory_complete && !self.has_inventory_option {
                 return Err(Diagnostic::new(format!(
@@ -132,10 +130,7 @@ impl Local {
             }
             say("warning", format!("minions that the inventory does not list are left out: {cause}"));
         }
-        let only_reported = reports.by_minion.keys().filter(|id| {
-            !inventory.minions.contains_key(*id) && inventory.check_trusted_grains(id, self.service()).is_ok()
-        });
-        let ids = inventory.minions.keys().chain(only_reported);
+        let ids = inventory.ids().chain(reports.by_minion.keys().filter(|id| !inventory.names(id)));
         let worlds: Vec<_> = ids.map(|id| self.as_the_server_has(id.clone(), &reports)).collect();
         if worlds.is_empty() {
             return Err(Diagnostic::new(
@@ -150,10 +145,13 @@ impl Local {
         !(self.service().inventory_complete && self.snapshot.inventory.minions.contains_key(id))
     }
 
-    fn as_the_server_has(&self, id: Text, reports: &Reports) -> World {
+    fn as_the_server_has(&self, id: Text, reports: &StoredReports) -> World {
         let declared = self.snapshot.inventory.minions.get(&id).cloned();
         let reported = reports.of(&id);
-        self.world(id, declared, reported)
+        let lacks_inventory = self.snapshot.inventory.check_trusted_grains(&id, self.service()).is_err();
+        let mut world = self.world(id, declared, reported.filter(|_| !lacks_inventory));
+        world.grains.lacks_inventory = lacks_inventory;
+        world
     }
 
     fn world(&self, id: Text, declared: Option<Row>, reported: Option<Arc<Map>>) -> World {

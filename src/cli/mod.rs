@@ -12,11 +12,11 @@ mod local;
 mod log;
 mod manual;
 mod remote;
-mod reports;
 mod serve;
 mod site;
 mod terminal;
 mod token;
+mod unknown_grains;
 
 use std::fmt::Display;
 use std::io::Write;

@@ -7,7 +7,7 @@ use super::Config;
 use super::files::resolve;
 use super::keys::Keys;
 use crate::pattern::glob;
-use crate::value::{Diagnostic, Value};
+use crate::value::{Diagnostic, FileName, Value};
 
 #[derive(Clone)]
 pub struct Access {
@@ -17,6 +17,8 @@ pub struct Access {
     pub minion_keys: Option<PathBuf>,
     /// The folder whose keys own the reported grains: `minion_keys`, or else the master's own.
     pub accepted_keys: Option<PathBuf>,
+    /// Why the master's own folder is not followed, although it may be there.
+    pub unfollowed_keys: Option<Diagnostic>,
     /// `auth: none`
     pub is_declared_open: bool,
     /// `tls: none`
@@ -51,6 +53,7 @@ impl Access {
             revoked_tokens: path("revoked_tokens")?,
             minion_keys: path("minion_keys")?,
             accepted_keys: path("minion_keys")?,
+            unfollowed_keys: None,
             is_declared_open: is_none(keys, "auth", "for tokens, set `token_secret` instead")?,
             is_declared_plain: is_none(keys, "tls", "for HTTPS, set `tls_cert` and `tls_key` instead")?,
             allowed_hosts: keys.names("allowed_hosts")?,
@@ -81,18 +84,19 @@ impl Access {
         if self.accepted_keys.is_some() || config.file.is_none() {
             return;
         }
-        let option = |name| config.options.field(name).and_then(Value::as_str).map(Path::new);
-        let (Some(root_dir), Some(pki_dir)) = (option("root_dir"), option("pki_dir")) else { return };
-        // Salt puts `root_dir` before a path that does not lie in it already.
-        let below_root = pki_dir.strip_prefix(root_dir).or(pki_dir.strip_prefix("/")).unwrap_or(pki_dir);
-        let folder = config.settings.folder.join(root_dir).join(below_root).join("minions");
-        let is_configured = ["root_dir", "pki_dir"].iter().any(|name| config.written.field(name).is_some());
-        let is_usable = match folder.read_dir() {
-            Ok(_) => true,
+        let Some(pki_dir) = config.options.field("pki_dir").and_then(Value::as_str) else { return };
+        let folder = config.settings.resolve(pki_dir).join("minions");
+        match folder.read_dir() {
             // The master makes the folder at its first start, which may come after pillard's.
-            Err(error) => error.kind() == ErrorKind::NotFound && is_configured,
-        };
-        self.accepted_keys = is_usable.then_some(folder);
+            Err(error) if error.kind() != ErrorKind::NotFound => {
+                let cause = format!(
+                    "cannot be read: {error}, so a minion's grains outlive its key until the master names \
+                    a new one; run pillard as the master's user"
+                );
+                self.unfollowed_keys = Some(Diagnostic::in_file(&FileName::standalone(&folder), cause));
+            }
+            _ => self.accepted_keys = Some(folder),
+        }
     }
 
     /// The numbered lines of a file of secrets, without blank lines and comments.

@@ -2,6 +2,7 @@
 
 mod access;
 mod decryption;
+mod derived;
 mod files;
 mod git;
 mod keys;
@@ -25,6 +26,8 @@ pub use valkey::ValkeyAccess;
 
 use crate::value::{Diagnostic, Fingerprint, Map, Value, json};
 
+const MASTER_CONFIG: &str = "/etc/salt/master";
+
 /// What pillard was pointed at. Paths are absolute.
 #[derive(Clone, Debug)]
 pub enum Site {
@@ -34,11 +37,22 @@ pub enum Site {
 }
 
 impl Site {
-    /// Each site has a folder of its own, so that two share neither grains nor mirrors.
     fn default_cache_dir(&self) -> PathBuf {
+        cache_home().join(self.cache_name())
+    }
+
+    /// The folder that `deploy/pillard.service` gives this site, if there is one.
+    fn cache_dir_of_the_unit(&self) -> Option<PathBuf> {
+        let folder = Path::new("/var/cache/pillard").join(self.cache_name());
+        // A user who may not look there must hear so, if this is the site that the unit serves.
+        let is_the_units_site = matches!(self, Self::MasterConfig(path) if path == Path::new(MASTER_CONFIG));
+        folder.try_exists().unwrap_or(is_the_units_site).then_some(folder)
+    }
+
+    /// Each site has a folder of its own, so that two share neither grains nor mirrors.
+    fn cache_name(&self) -> String {
         let (Self::MasterConfig(path) | Self::Root(path)) = self;
-        let name = Fingerprint::of_bytes(path.as_os_str().as_encoded_bytes()).to_string();
-        cache_home().join(name)
+        Fingerprint::of_bytes(path.as_os_str().as_encoded_bytes()).to_string()
     }
 }
 
@@ -92,8 +106,9 @@ impl Config {
         // The Salt extension's settings hold a master's token, which `pillar_opts` would give to every minion.
         written.remove("pillard_client");
         let mut options = (**SALT_DEFAULTS).clone();
-        options.update(&host_options(file.as_deref().unwrap_or(Path::new("/etc/salt/master"))));
+        options.update(&host_options(file.as_deref().unwrap_or(Path::new(MASTER_CONFIG))));
         options.update(&written);
+        derived::derive(&mut options, &written);
         let settings = Settings::read(&options, &written, folder)?;
         Ok(Self { settings, options: Arc::new(options), written: Arc::new(written), file, own_section })
     }
@@ -104,12 +119,7 @@ impl Config {
         site: &Site,
         variable: impl Fn(&str) -> Option<String>,
     ) -> Result<ServiceConfig, Diagnostic> {
-        ServiceConfig::read(
-            self.own_section.as_ref(),
-            &self.settings.folder,
-            site.default_cache_dir(),
-            variable,
-        )
+        ServiceConfig::read(self.own_section.as_ref(), &self.settings.folder, site, variable)
     }
 
     /// Whether the option was set to something that could be a secret. Only Salt's own are known not to be.

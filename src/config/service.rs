@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::time::Duration;
 
+use super::Site;
 use super::access::Access;
 use super::files::resolve;
 use super::keys::Keys;
@@ -18,6 +19,8 @@ use crate::value::{Diagnostic, Entry, FileName, decode_text};
 pub struct ServiceConfig {
     pub listen: Listen,
     pub cache_dir: PathBuf,
+    /// Where commands find a server's reports. A server that systemd starts has another default than a shell.
+    pub servers_cache_dir: PathBuf,
     pub inventory: Option<PathBuf>,
     pub inventory_complete: bool,
     pub trusted_grains: Vec<String>,
@@ -52,12 +55,13 @@ impl ServiceConfig {
     pub(super) fn read(
         section: Option<&Entry>,
         folder: &Path,
-        default_cache_dir: PathBuf,
+        site: &Site,
         variable: impl Fn(&str) -> Option<String>,
     ) -> Result<Self, Diagnostic> {
         let own = own_keys::gather(section, variable)?;
         let keys = Keys::new(&own);
         let path = |key| Ok::<_, Diagnostic>(keys.text(key)?.map(|path| resolve(folder, &path)));
+        let cache_dir = path("cache_dir")?;
         Ok(Self {
             listen: match keys.text("listen")?.map(|address| address.parse()) {
                 None => Listen::Tcp((Ipv4Addr::LOCALHOST, 8476).into()),
@@ -66,7 +70,10 @@ impl ServiceConfig {
                     parsed.map_err(|cause: String| keys.error("listen", &format!("is wrong: {cause}")))?
                 }
             },
-            cache_dir: path("cache_dir")?.unwrap_or(default_cache_dir),
+            servers_cache_dir: (cache_dir.clone())
+                .or_else(|| site.cache_dir_of_the_unit())
+                .unwrap_or_else(|| site.default_cache_dir()),
+            cache_dir: cache_dir.unwrap_or_else(|| site.default_cache_dir()),
             inventory: path("inventory")?,
             inventory_complete: keys.is_on("inventory_complete"),
             trusted_grains: keys.names("trusted_grains")?,

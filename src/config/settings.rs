@@ -118,7 +118,7 @@ impl Settings {
             includes_override_sls: keys.is_on("pillar_includes_override_sls"),
             pillarenv: keys.text("pillarenv")?,
             // `environment` is its old name.
-            saltenv: keys.text("saltenv")?.or(keys.text("environment")?),
+            saltenv: keys.text("saltenv")?,
             pillarenv_from_saltenv: keys.is_on("pillarenv_from_saltenv"),
             env_order: keys.names("env_order")?,
             nodegroups: nodegroups(keys)?,

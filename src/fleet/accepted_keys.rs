@@ -3,6 +3,7 @@
 //! The folder has one watch. While that reports nothing, a key stays as it was read. Otherwise its file is
 //! read on each use, so a key that is gone or half-written opens nothing and owns nothing.
 
+use std::collections::HashMap;
 use std::fs;
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::MetadataExt;
@@ -59,7 +60,7 @@ fn warn_if_closed(path: &Path, error: &io::Error) {
 pub(super) struct AcceptedKeys {
     folder: Option<PathBuf>,
     /// Each digest, with the count of the folder's events when it was read.
-    last_read: Cache<MinionId, (u64, KeyDigest)>,
+    last_read: Cache<MinionId, (u64, Option<KeyDigest>)>,
 }
 
 impl AcceptedKeys {
@@ -76,22 +77,34 @@ impl AcceptedKeys {
         Owner { in_folder: self.digest(id, events), at_master: None }
     }
 
+    /// What it says of each minion that has a key.
+    pub fn all(&self, events: Option<u64>) -> HashMap<MinionId, KeyDigest> {
+        let entries = self.folder.iter().flat_map(fs::read_dir).flatten().flatten();
+        let ids = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+        ids.filter_map(|id| self.digest(&id, events).map(|digest| (id, digest))).collect()
+    }
+
     fn digest(&self, id: &MinionId, events: Option<u64>) -> Option<KeyDigest> {
         let folder = self.folder.as_ref()?;
         if let Some((_, digest)) = self.last_read.get(id).filter(|(read_at, _)| Some(*read_at) == events) {
-            return Some(digest);
+            return digest;
         }
+        let path = folder.join(id.as_text().as_str());
         let (digest, is_watched) = match AcceptedKey::read(folder, id) {
-            Ok(key) => (key.digest(), !key.is_linked),
+            Ok(key) => (Some(key.digest()), !key.is_linked),
+            // A folder that is not there, as on a host without a master, says nothing about any key.
             Err(error) if error.kind() == ErrorKind::NotFound => {
-                (digest_of(b""), !folder.join(id.as_text().as_str()).is_symlink())
+                (folder.is_dir().then(|| digest_of(b"")), !path.is_symlink())
             }
-            // The key cannot be told from another unreadable one, but its deletion will still show.
-            Err(_) => (digest_of(b"unreadable"), false),
+            // Salt writes a key once, so its time tells an unreadable one from the next.
+            Err(_) => {
+                let written = fs::metadata(&path).map(|found| (found.mtime(), found.mtime_nsec())).ok();
+                (Some(digest_of(format!("{written:?}").as_bytes())), false)
+            }
         };
         if let Some(events) = events.filter(|_| is_watched) {
             self.last_read.insert(id.clone(), (events, digest));
         }
-        Some(digest)
+        digest
     }
 }

@@ -29,7 +29,8 @@ impl Fleet {
         }
         if self.keys.folder().is_some() {
             let (fleet, adopted) = (Arc::downgrade(self), self.adopt_stored_reports());
-            thread::Builder::new().name("keys".into()).spawn(move || follow_keys(&fleet, &adopted))?;
+            let keys = self.keys_of_this_replica();
+            thread::Builder::new().name("keys".into()).spawn(move || follow_keys(&fleet, &adopted, keys))?;
         }
         if self.cluster.is_some() {
             // A file that stayed would bring its report back once Valkey had lost a newer one.

@@ -33,7 +33,7 @@ pub use self::remotes::{Patience, await_remotes};
 use self::report_files::ReportFiles;
 pub use self::reports::{Digest, Report, ReportError};
 use self::reports::{Found, Reports};
-pub use self::stored::stored_reports;
+pub use self::stored::StoredReports;
 pub use self::survey::{KnownMinion, ListError, Sharing, Survey, Volatility};
 pub use self::vitals::{SourceVitals, Vitals};
 pub use self::waiters::Wait;
@@ -67,6 +67,8 @@ pub struct Request {
     pub environments: Environments,
     /// `None` takes the latest report.
     pub digest: Option<Digest>,
+    /// Takes the latest report under `inventory_complete` too, and is refused if there is none.
+    pub needs_report: bool,
     /// Grains that come with the request. They take the place of any report, and are not stored.
     pub preview: Option<Arc<Report>>,
     /// The minion's key, as its master has it. The reports of another key are not used.
@@ -85,6 +87,7 @@ impl Request {
             id,
             environments: Environments::default(),
             digest: None,
+            needs_report: false,
             preview: None,
             key_at_master: None,
             verifies: false,
@@ -112,9 +115,12 @@ impl Fleet {
         let service = source.service().clone();
         let files = ReportFiles::new(&service.cache_dir);
         files.remove_unfinished();
+        let stored = files.load(|_| true).filter_map(|loaded| {
+            loaded.inspect_err(|error| tracing::warn!(%error, "stored grains are skipped")).ok()
+        });
         Self {
             host: Host::new(source),
-            reports: Reports::new(files.load(|_| true)),
+            reports: Reports::new(stored),
             files,
             keys: AcceptedKeys::new(service.access.accepted_keys.clone()),
             cluster: None,
@@ -193,7 +199,13 @@ impl Fleet {
             || request.is_cut_off && request.digest.is_none() && !has_complete_inventory;
         let (entry, named_report, is_report_missing) = match (&request.preview, request.digest) {
             (Some(given), _) => (Some(given.clone().into()), Some(given.digest), false),
-            (None, None) if has_complete_inventory => (None, None, false),
+            (None, None) if has_complete_inventory && !request.needs_report => (None, None, false),
+            (None, None) if has_complete_inventory => match self.find_report(request, key_events) {
+                Found::Latest(entry) if !request.is_cut_off => {
+                    (Some(entry.clone()), Some(entry.digest), false)
+                }
+                _ => return Err(Refusal::GrainsRequired(vec!["*".into()])),
+            },
             (None, None) if request.is_cut_off => (None, None, true),
             (None, digest) => match self.find_report(request, key_events) {
                 Found::Latest(entry) if !has_complete_inventory => (Some(entry), None, false),
@@ -215,7 +227,9 @@ impl Fleet {
     /// The report that the request asks for, unless it is that of a machine which had the id before.
     fn find_report(&self, request: &Request, key_events: Option<u64>) -> Found {
         let (found, owner) = self.reports.find(&request.id, request.digest.as_ref());
-        if owner == Owner::default() {
+        // The master knows better than a copy of its folder, which may lag.
+        if owner == Owner::default() || owner.at_master.is_some() && owner.at_master == request.key_at_master
+        {
             return found;
         }
         let now = Owner { at_master: request.key_at_master, ..self.keys.owner(&request.id, key_events) };

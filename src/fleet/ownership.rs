@@ -3,16 +3,19 @@
 //! Each use of a report compares its owner with the minion's key, so a report stops counting in the instant
 //! that `salt-key -d` deletes the key. A background thread then deletes it from the disk or from Valkey.
 
+use std::collections::HashMap;
 use std::sync::Weak;
 use std::time::Duration;
 
 use super::reports::History;
 use super::{Fleet, MinionId, ReportError};
-use crate::cluster::Owner;
+use crate::cluster::{KeyDigest, Owner};
 
 /// How long the folder of keys must be quiet before reports are deleted. A tool that replaces all keys with
 /// equal copies has then finished, and no minion has to report again because of it.
 const QUIET_TIME: Duration = Duration::from_secs(1);
+
+type Keys = HashMap<MinionId, KeyDigest>;
 
 impl Fleet {
     /// The count of events in the folder of keys, unless some are still in the kernel's queue.
@@ -37,9 +40,12 @@ impl Fleet {
     pub(super) fn adopt_stored_reports(&self) -> Vec<MinionId> {
         let mut adopted = Vec::new();
         for (id, history) in self.reports.all() {
-            if history.owner.in_folder.is_none() && self.keys.folder().is_some() {
-                self.reports
-                    .set(&id, History { owner: history.owner.or(self.owner_in_folder(&id)), ..history });
+            if history.owner.in_folder.is_some() {
+                continue;
+            }
+            let owner = history.owner.or(self.owner_in_folder(&id));
+            if owner != history.owner {
+                self.reports.set(&id, History { owner, ..history });
                 adopted.push(id);
             }
         }
@@ -56,21 +62,35 @@ impl Fleet {
         Ok(())
     }
 
-    fn delete_reports_of_former_keys(&self) -> Result<(), ReportError> {
+    /// The keys that this replica has now. A server without Valkey needs no list.
+    pub(super) fn keys_of_this_replica(&self) -> Keys {
+        if self.cluster.is_some() { self.keys.all(self.key_events()) } else { Keys::new() }
+    }
+
+    fn delete_reports_of_former_keys(&self, before: &Keys, now: &Keys) -> Result<(), ReportError> {
         self.catch_up()?;
-        // A folder that is not mounted yet has not lost its keys.
-        if !self.keys.folder().is_some_and(|folder| folder.is_dir()) {
-            return Ok(());
-        }
         for (id, stored) in self.reports.owners() {
-            self.set_owner(&id, stored, self.owner_in_folder(&id))?;
+            // A replica's copy of the folder may lag or be empty, so it deletes only for a key that it saw go.
+            let is_certain = self.cluster.is_none()
+                || stored.in_folder.map_or(now.contains_key(&id), |key| before.get(&id) == Some(&key));
+            if !is_certain {
+                continue;
+            }
+            let owner = self.owner_in_folder(&id);
+            self.set_owner(&id, stored, owner)?;
+            if stored.differs_from(&owner) {
+                tracing::info!(
+                    minion = id.as_text().as_str(),
+                    "its key has changed, so its grains are deleted"
+                );
+            }
         }
         Ok(())
     }
 }
 
 /// Runs until the fleet is dropped. No answer depends on it.
-pub(super) fn follow_keys(fleet: &Weak<Fleet>, adopted: &[MinionId]) {
+pub(super) fn follow_keys(fleet: &Weak<Fleet>, adopted: &[MinionId], mut before: Keys) {
     if let Some(fleet) = fleet.upgrade().filter(|fleet| fleet.cluster.is_none())
         && let Err(error) = fleet.save_adopted_reports(adopted)
     {
@@ -81,8 +101,9 @@ pub(super) fn follow_keys(fleet: &Weak<Fleet>, adopted: &[MinionId]) {
     while let Some(fleet) = fleet.upgrade() {
         let events = fleet.source().key_events();
         if events == last_seen && handled != Some(events) {
-            match fleet.delete_reports_of_former_keys() {
-                Ok(()) => (handled, has_warned) = (Some(events), false),
+            let now = fleet.keys_of_this_replica();
+            match fleet.delete_reports_of_former_keys(&before, &now) {
+                Ok(()) => (handled, has_warned, before) = (Some(events), false, now),
                 Err(_) if has_warned => {}
                 Err(error) => {
                     tracing::warn!(%error, "the grains of deleted keys are not used, but cannot be deleted yet");

@@ -57,6 +57,8 @@ pub struct Pillar {
     pub etags: [OnceLock<Fingerprint>; 2],
     pub record: Record,
     started: Instant,
+    /// Another read of this minion has had its volatile values computed anew.
+    is_superseded: AtomicBool,
 }
 
 impl Pillar {
@@ -174,6 +176,12 @@ impl Pillars {
                 Arc::new(self.compile(world))
             }
         };
+        if world.recomputes_volatile && !variant.is_transient {
+            let others = self.variants_of(&variant.id).into_iter().filter_map(|other| self.last(&other));
+            for (_, other) in others.filter(|(_, other)| other.started < pillar.started) {
+                other.is_superseded.store(true, Relaxed);
+            }
+        }
         // Even from an older snapshot, a recomputed pillar has the newest volatile values, which later reads must get.
         if world.recomputes_volatile
             || last.as_ref().is_none_or(|last| last.0.generation <= moment.generation)
@@ -261,8 +269,9 @@ impl Pillars {
     fn has_expired(&self, pillar: &Pillar) -> bool {
         // A command that failed is tried again at once, so that its fix shows on the next read.
         let fleeting = &pillar.record.fleeting;
-        fleeting.is_volatile()
-            && (fleeting.is_spent() || pillar.data.is_err() || pillar.started.elapsed() >= self.volatile_ttl)
+        let is_too_old =
+            || pillar.is_superseded.load(Relaxed) || pillar.started.elapsed() >= self.volatile_ttl;
+        fleeting.is_volatile() && (fleeting.is_spent() || pillar.data.is_err() || is_too_old())
     }
 
     fn compile(&self, world: &World) -> Pillar {
@@ -300,6 +309,7 @@ impl Pillars {
             etags: Default::default(),
             record: compiled.record,
             started,
+            is_superseded: AtomicBool::new(false),
         }
     }
 

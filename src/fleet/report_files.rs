@@ -1,7 +1,7 @@
 //! Copies of the reported grains in `cache_dir`, so that those of a server without Valkey outlive a restart.
 
 use std::fs;
-use std::io;
+use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::MinionId;
 use super::reports::{History, Report};
 use crate::source::cache;
-use crate::value::Fingerprint;
+use crate::value::{Diagnostic, FileName, Fingerprint};
 
 /// Version 1 is the same without `owner`, and with every body as text.
 const FORMAT_VERSION: u32 = 2;
@@ -51,15 +51,24 @@ impl ReportFiles {
         self.paths().filter(is_unfinished).for_each(|path| _ = fs::remove_file(path));
     }
 
-    /// The reports of each minion that `is_wanted`.
-    pub fn load(&self, is_wanted: impl Fn(&str) -> bool) -> impl Iterator<Item = (MinionId, History)> {
+    /// The reports of each minion that `is_wanted`, and an error for the folder or each file that cannot be read.
+    pub fn load(
+        &self,
+        is_wanted: impl Fn(&str) -> bool,
+    ) -> impl Iterator<Item = Result<(MinionId, History), Diagnostic>> {
+        let unreadable = |path: &Path, error: io::Error| {
+            let cure = match error.kind() {
+                ErrorKind::PermissionDenied => "run this as the server's user",
+                _ => "delete it, and let its minions report again",
+            };
+            Diagnostic::in_file(&FileName::standalone(path), format!("cannot be read: {error}; {cure}"))
+        };
+        let of_folder = fs::read_dir(&self.folder).err().filter(|error| error.kind() != ErrorKind::NotFound);
         let is_json = |path: &PathBuf| path.extension().is_some_and(|extension| extension == "json");
-        self.paths().filter(is_json).filter_map(move |path| {
-            load(&path, &is_wanted).unwrap_or_else(|error| {
-                tracing::warn!(?path, %error, "stored grains are skipped; the minion has to report again");
-                None
-            })
-        })
+        let histories = self.paths().filter(is_json).filter_map(move |path| {
+            load(&path, &is_wanted).map_err(|error| unreadable(&path, error)).transpose()
+        });
+        of_folder.map(|error| Err(unreadable(&self.folder, error))).into_iter().chain(histories)
     }
 
     pub fn has(&self, id: &MinionId) -> bool {
@@ -113,7 +122,12 @@ impl ReportFiles {
 
 fn load(path: &Path, is_wanted: impl Fn(&str) -> bool) -> io::Result<Option<(MinionId, History)>> {
     let damaged = || io::Error::other("the file is damaged");
-    let stored: Stored = serde_json::from_slice(&fs::read(path)?).map_err(|_| damaged())?;
+    let bytes = match fs::read(path) {
+        // A running server has just deleted the minion.
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+        other => other?,
+    };
+    let stored: Stored = serde_json::from_slice(&bytes).map_err(|_| damaged())?;
     if !(1..=FORMAT_VERSION).contains(&stored.version) {
         return Err(io::Error::other(format!("format {} is from a later release", stored.version)));
     }
@@ -127,7 +141,13 @@ fn load(path: &Path, is_wanted: impl Fn(&str) -> bool) -> io::Result<Option<(Min
             Body::Text(text) => text.as_bytes(),
             Body::Bytes(bytes) => bytes,
         };
-        history.entries.push(Arc::new(Report::parse(&id, bytes).map_err(|_| damaged())?).into());
+        match Report::parse(&id, bytes) {
+            Ok(report) => history.entries.push(Arc::new(report).into()),
+            // An older report must not become the latest.
+            Err(_) if history.entries.is_empty() => return Err(damaged()),
+            // Format 1 may hold bodies that are not grains, such as "Minion did not return".
+            Err(_) => {}
+        }
     }
     Ok(Some((id, history)))
 }

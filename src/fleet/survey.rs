@@ -251,7 +251,8 @@ impl Fleet {
         let no_data = check_has_data(snapshot).err().map(|refusal| Diagnostic::new(refusal.to_string()));
         let warnings = site_warnings(snapshot, self.source().service().python.is_some());
         let of_files = snapshot.rejected.iter().chain(snapshot.inventory.not_returned.values());
-        of_files.cloned().chain(warnings).chain(no_data).collect()
+        let of_keys = &self.source().service().access.unfollowed_keys;
+        of_files.chain(of_keys).cloned().chain(warnings).chain(no_data).collect()
     }
 
     pub(super) fn known_ids(&self, snapshot: &Snapshot) -> BTreeSet<MinionId> {

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use utoipa::IntoParams;
 
 use super::app::{App, Queue};
-use super::extract::{Id, Parameters, grains_digest};
+use super::extract::{Id, Parameters, request_for};
 use super::guard::Pass;
 use super::pillar::{delimiter, look_up};
 use super::problem::{Code, Problem};
@@ -40,7 +40,7 @@ macro_rules! key_route {
             params(
                 ("id" = String, Path, description = "The minion's id."),
                 KeyQuery,
-                ("Grains-Digest" = Option<String>, Header, description = "SHA-256, in hex, of the grains report to compile from. The latest if left out."),
+                ("Grains-Digest" = Option<String>, Header, description = "SHA-256, in hex, of the grains report to compile from, or `latest`. If left out, the latest is used, except under `inventory_complete`."),
             ),
             responses(
                 (status = 200, description = "The answer, which holds no value.", body = $body),
@@ -115,7 +115,7 @@ async fn with_pillar<T: Send + 'static>(
     delimiter(query.delimiter.as_deref())?;
     let environments = Environments::new(query.pillarenv.as_deref(), query.saltenv.as_deref())
         .map_err(Problem::bad_request)?;
-    let request = Request { environments, digest: grains_digest(headers)?, ..Request::latest(id.clone()) };
+    let request = Request { environments, ..request_for(id.clone(), headers)? };
     pass.check_environments(app, &request)?;
     let refused = |why| refusal::explain(&why, &id, headers, app.access());
     let reading = app.read(&request, None).await?;

@@ -7,7 +7,7 @@ use serde::de::{DeserializeOwned, Error as _};
 use serde::{Deserialize, Deserializer};
 
 use super::problem::Problem;
-use crate::fleet::{Digest, MinionId};
+use crate::fleet::{Digest, MinionId, Request};
 
 /// The `{id}` in the path.
 pub struct Id(pub MinionId);
@@ -44,9 +44,13 @@ impl<T: DeserializeOwned> Parameters<T> {
     }
 }
 
-pub fn grains_digest(headers: &HeaderMap) -> Result<Option<Digest>, Problem> {
+/// A request for the grains that `Grains-Digest` names.
+pub fn request_for(id: MinionId, headers: &HeaderMap) -> Result<Request, Problem> {
+    if headers.get("grains-digest").is_some_and(|digest| digest == "latest") {
+        return Ok(Request { needs_report: true, ..Request::latest(id) });
+    }
     let complaint = "Grains-Digest is not 64 hex digits; send the SHA-256 of the bytes that were PUT";
-    digest_in(headers, "grains-digest", complaint)
+    Ok(Request { digest: digest_in(headers, "grains-digest", complaint)?, ..Request::latest(id) })
 }
 
 pub fn digest_in(headers: &HeaderMap, name: &str, complaint: &str) -> Result<Option<Digest>, Problem> {

@@ -9,7 +9,7 @@ use axum::response::{IntoResponse, Response};
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::app::{App, Queue};
-use super::extract::{Id, grains_digest};
+use super::extract::{Id, request_for};
 use super::format::Format;
 use super::guard::Pass;
 use super::problem::{Code, Problem};
@@ -27,7 +27,7 @@ const MAX_REPORT_BYTES: usize = 4 << 20;
 #[utoipa::path(get, path = "/minions/{id}/grains", tag = "grains",
     params(
         ("id" = String, Path, description = "The minion's id."),
-        ("Grains-Digest" = Option<String>, Header, description = "SHA-256, in hex, of the report to show. The latest if left out."),
+        ("Grains-Digest" = Option<String>, Header, description = "SHA-256, in hex, of the report to show, or `latest`. If left out, the latest is used, except under `inventory_complete`."),
     ),
     responses(
         (status = 200, description = "The grains.", content((Object = "application/json"), (Object = "application/msgpack"))),
@@ -43,11 +43,8 @@ pub async fn get_grains(
     Id(id): Id,
     headers: HeaderMap,
 ) -> Result<Response, Problem> {
-    let request = Request {
-        digest: grains_digest(&headers)?,
-        key_at_master: pass.key_at_master(&headers)?,
-        ..Request::latest(id.clone())
-    };
+    let request =
+        Request { key_at_master: pass.key_at_master(&headers)?, ..request_for(id.clone(), &headers)? };
     let grains = app.blocking(Queue::Minion(id.clone()), move |fleet| fleet.grains(&request)).await?;
     let (grains, format) = (
         grains.map_err(|refusal| explain(&refusal, &id, &headers, app.access()).told_to(&pass.caller))?,

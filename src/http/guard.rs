@@ -100,7 +100,9 @@ impl Pass {
         let key_events = unchanged.is_some().then(|| app.fleet.source().key_events());
         let proof = token.map(|token| credentials.identify(token, key_events)).transpose();
         let proof = proof.map_err(|rejection| match rejection {
-            Rejection::MayBeRevoked => refuse(Code::SourceUnavailable, &rejection.to_string()),
+            Rejection::MayBeRevoked | Rejection::SecretsUnknown => {
+                refuse(Code::SourceUnavailable, &rejection.to_string())
+            }
             _ => refuse(Code::Unauthenticated, &rejection.to_string()),
         })?;
         let signed_by = proof.as_ref().and_then(|proof| proof.minion_key());

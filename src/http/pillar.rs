@@ -16,7 +16,7 @@ use utoipa::IntoParams;
 use super::app::App;
 use super::connections::{Connection, Phase};
 use super::conversation::Later;
-use super::extract::{Id, Parameters, flag, grains_digest};
+use super::extract::{Id, Parameters, flag, request_for};
 use super::format::Format;
 use super::guard::{Pass, path_of};
 use super::problem::{Code, Problem};
@@ -62,7 +62,7 @@ pub struct PillarQuery {
         ("id" = String, Path, description = "The minion's id."),
         PillarQuery,
         ("If-None-Match" = Option<String>, Header, description = "The `ETag` of the copy in hand."),
-        ("Grains-Digest" = Option<String>, Header, description = "SHA-256, in hex, of the grains report to compile from. The latest if left out."),
+        ("Grains-Digest" = Option<String>, Header, description = "SHA-256, in hex, of the grains report to compile from, or `latest`. If left out, the latest is used, except under `inventory_complete`."),
         ("Minion-Key" = Option<String>, Header, description = "From a master: SHA-256, in hex, of the minion's public key without its white space. Reports that came under another key are not used."),
         ("Cache-Control" = Option<String>, Header, description = "`no-cache` computes volatile inputs anew, despite `volatile_ttl`."),
     ),
@@ -114,11 +114,10 @@ pub(super) fn checked_request(
     let verifies = query.verify == Some(true);
     let request = Request {
         environments,
-        digest: grains_digest(headers)?,
         key_at_master: pass.key_at_master(headers)?,
         verifies,
         recomputes: verifies || says_no_cache(headers),
-        ..Request::latest(id)
+        ..request_for(id, headers)?
     };
     pass.check_environments(app, &request)?;
     Ok(request)

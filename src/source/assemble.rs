@@ -146,7 +146,6 @@ impl Assembler {
 
         let mut rejected = Vec::from_iter(self.config_error.clone());
         if config.differs_in_own_keys(&self.first_config) {
-            rejected.extend(config.service(&self.site, |name| std::env::var(name).ok()).err());
             rejected.push(Diagnostic::new(
                 "the `pillard:` section was edited, and is read only at start; restart pillard to apply it",
             ));
@@ -162,7 +161,8 @@ impl Assembler {
             self.mirror.drop_bytes_of(&Subject { path, extent: Extent::File }, inventory.fingerprint);
         }
 
-        let (old, remotes) = (&self.snapshot, self.remotes.pin(&config.settings));
+        let (old, remotes) =
+            (&self.snapshot, self.remotes.pin(&config.settings, self.service.git_max_staleness));
         let is_same = Arc::ptr_eq(&config, &old.config)
             && Arc::ptr_eq(&inventory, &old.inventory)
             && Arc::ptr_eq(&plugins, &old.plugins)
@@ -193,7 +193,12 @@ impl Assembler {
             return self.snapshot.config.clone();
         }
         let mut disk = RecordingDisk { mirror: &mut self.mirror, inputs: Inputs::default() };
-        let loaded = Config::load(&self.site, &mut disk);
+        let loaded = Config::load(&self.site, &mut disk).and_then(|config| {
+            if config.differs_in_own_keys(&self.first_config) {
+                config.service(&self.site, |name| std::env::var(name).ok())?;
+            }
+            Ok(config)
+        });
         self.config_inputs = disk.inputs;
         self.config_error = loaded.as_ref().err().cloned();
         loaded.map_or_else(|_| self.snapshot.config.clone(), Arc::new)

@@ -123,6 +123,33 @@ fn pillards_own_keys_are_read_at_the_start_only_and_hidden_from_templates() {
     server.report("web1", r#"{"role": "vault"}"#);
     assert_eq!(server.pillar("web1").json(), json!({"role": "None", "sees": false}));
     assert_mentions(&server.status()["warnings"].to_string(), &["restart"]);
+
+    site.write("master.d/typo.conf", "pillard:\n  trusted_grain: [role]");
+    assert_mentions(&server.pillar("web1").problem(422, "compile-failed").to_string(), &["typo.conf:2"]);
+    site.remove("master.d/typo.conf");
+    assert_eq!(server.pillar("web1").status, 200);
+}
+
+#[test]
+fn the_options_that_salt_derives_are_what_salt_makes_them() {
+    const NAMES: &str = "cachedir pki_dir extension_modules utils_dirs token_dir syndic_dir sock_dir pidfile \
+        log_file key_logfile saltenv fileserver_backend hash_type";
+    const ASK_SALT: &str = "import json, sys, salt.config
+options = salt.config.master_config(sys.argv[1])
+print(json.dumps({name: options[name] for name in sys.argv[2].split()}))";
+    let sls = format!(
+        "{{% for name in '{NAMES}'.split() %}}{{{{ name }}}}: {{{{ opts[name] | json }}}}\n{{% endfor %}}"
+    );
+    for lines in [
+        "root_dir: '@ROOT@'\nlog_file: udp://loghost\npki_dir: '@ROOT@/pki'\npidfile: master.pid",
+        "root_dir: '@ROOT@'\nextension_modules: /srv/modules",
+        "cachedir: /c\nenvironment: base\nfileserver_backend: [roots, git]\nhash_type: SHA512",
+    ] {
+        let site = Site::with_sls(&sls).configure(lines);
+        let mut salt = std::process::Command::new(crate::support::repository("target/venv/bin/python"));
+        let salts = Run::of(salt.args(["-c", ASK_SALT]).arg(site.path("master.yaml")).arg(NAMES)).json();
+        assert_eq!(site.compile(&["web1"]).json(), salts, "{lines}");
+    }
 }
 
 #[test]

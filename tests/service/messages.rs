@@ -52,7 +52,10 @@ fn no_part_of_a_password_that_looks_like_jinja_or_yaml_is_shown() {
         "user: {{ name\nhunter: x",
         "{% set password = 'abc'hunter'ghi' '%}' %}",
         "{% set password = hunter %}\npassword: {{ password }}",
+        "{% set password = hunter.two %}\npassword: {{ password }}",
+        "{% set password = 12+hunter %}\npassword: {{ password }}",
         "password: {{ other | default(hunter) }}",
+        "password: {{ salt['pillar.get']('password', two.hunter) }}",
         "password: {hunter,hunter}",
     ] {
         site.write("pillar/main.sls", sls);
@@ -78,6 +81,7 @@ fn a_name_in_a_tag_that_is_clearly_one_is_shown() {
         "{% typo %}",
         "host: web-{{opts['typo']}}.example.com",
         "{% set port = opts.typo %}\nurl: http://a:{{ port }}/",
+        "{% set site = {} %}{% set port = site.typo %}\nurl: http://a:{{ port }}/",
         "{% from 'lib.jinja' import port %}\nurl: http://a:{{ port() }}/",
     ] {
         site.write("pillar/main.sls", sls);

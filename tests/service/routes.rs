@@ -263,4 +263,7 @@ fn verify_and_no_cache_get_past_volatile_ttl() {
         site.write("n", n.to_string());
         assert_eq!([read("", &[]), read(query, headers), read("", &[])], [n - 1, n, n]);
     }
+    assert_eq!(read("pillarenv=base", &[]), 2);
+    site.write("n", "3");
+    assert_eq!([read("verify=1", &[]), read("pillarenv=base", &[])], [3, 3]);
 }

@@ -27,7 +27,7 @@ pub fn serve_as_nobody(site: &Site) -> Option<Server> {
     Some(Server::start(command.env("PILLARD_CACHE_DIR", site.path("cache")).uid(65534).gid(65534)))
 }
 
-fn set_mode(site: &Site, name: &str, mode: u32) {
+pub fn set_mode(site: &Site, name: &str, mode: u32) {
     fs::set_permissions(site.path(name), Permissions::from_mode(mode)).unwrap();
 }
 

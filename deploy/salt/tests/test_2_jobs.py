@@ -78,6 +78,18 @@ def test_a_part_of_the_grains_is_not_taken_for_all(cut_over):
     assert cut_over.ask_pillard(f"/minions/{MINION}/grains")["role"] == role
 
 
+def test_a_part_of_the_grains_is_not_replaced_by_a_complete_inventory(cut_over):
+    site = cut_over
+    _, role = site.grains_change()
+    site.write("complete.yaml", {MINION: {}})
+    site.start_pillard(site.sources | {"pillard": {"inventory": "complete.yaml", "inventory_complete": True}})
+    try:
+        assert site.get("role") == role
+        assert role in site.check(*site.command("salt-call", "--skip-grains", "pillar.raw"))
+    finally:
+        site.start_pillard(site.sources)
+
+
 def test_a_report_without_a_required_grain_leaves_the_last_in_force(cut_over):
     site = cut_over
     _, role = site.grains_change()

@@ -10,6 +10,7 @@ use serde_json::{Map, json};
 
 use super::local::{FleetArgs, Minions};
 use super::terminal::{Progress, place_and_cause, print_data, print_json, print_lines};
+use super::unknown_grains::how_to_supply;
 use super::{Refused, say};
 use crate::inputs::{Choice, World};
 use crate::inspect::diff::{Change, Diff, Failing};
@@ -99,7 +100,7 @@ pub fn run(args: &Args) -> Result<(), Refused> {
     notes.iter().for_each(|note| say("warning", note));
     if !diff.unknown_grains.is_empty() {
         return Err(
-            format!("{}; {}", unknown_grains(&diff.unknown_grains), reports.how_to_supply(false)).into()
+            format!("{}; {}", unknown_grains(&diff.unknown_grains), how_to_supply(&reports, false)).into()
         );
     }
     if diff.broken.is_empty() && diff.skipped.is_empty() { Ok(()) } else { Err(Refused) }

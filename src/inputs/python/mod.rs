@@ -113,7 +113,9 @@ impl Inputs {
                 .into(),
         );
         for name in ["extension_modules", "gpg_keydir"] {
-            if let Some(path) = config.written.field(name).and_then(Value::as_str) {
+            if let Some(path) =
+                config.written.field(name).and(config.options.field(name)).and_then(Value::as_str)
+            {
                 options.insert(name, settings.resolve(path).as_path().into());
             }
         }

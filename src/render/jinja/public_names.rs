@@ -10,18 +10,38 @@ use super::lexer::{Tag, TagKind, Token, Tokenized};
 use crate::value::python::is_space;
 use crate::value::{Diagnostic, Text, Value};
 
+const SALTS_VARIABLES: [&str; 6] = ["grains", "pillar", "opts", "salt", "__salt__", "__grains__"];
+
 pub struct PublicNames(HashSet<Text>);
 
 impl PublicNames {
     pub fn of(text: &str, tokenized: &Tokenized) -> Self {
-        let mut names = HashSet::default();
+        let (mut names, mut bare_words) = (HashSet::default(), Vec::new());
         for tag in &tokenized.tags {
             let tokens: Vec<&Token> =
                 tokenized.tokens[tag.tokens.clone()].iter().map(|(token, _)| token).collect();
-            if is_meant_as_a_tag(text, tag, &tokens) {
-                names.extend((0..tokens.len()).filter_map(|at| name_at(&tokens, at)).map(Text::from));
+            if !is_meant_as_a_tag(text, tag, &tokens) {
+                continue;
+            }
+            let mut at = 0;
+            while at < tokens.len() {
+                let word = bare_word_at(&tokens, at);
+                if word.is_empty() {
+                    names.extend(name_at(&tokens, at).map(Text::from));
+                } else {
+                    bare_words.push(word.to_vec());
+                }
+                at += word.len().max(1);
             }
         }
+        // `config.port` is code if the template names `config` elsewhere, and `Summer.Rain` may be a password.
+        bare_words.retain(|word| {
+            matches!(word[0], Token::Name(first) if SALTS_VARIABLES.contains(first) || names.contains(*first))
+        });
+        names.extend(bare_words.iter().flatten().filter_map(|token| match token {
+            Token::Name(name) => Some(Text::from(*name)),
+            _ => None,
+        }));
         Self(names)
     }
 
@@ -58,15 +78,26 @@ fn start_of_line(text: &str) -> Option<&str> {
 
 /// No password holds `grains.` or `salt[` by chance.
 fn reads_one_of_salts_variables(tokens: &[&Token]) -> bool {
-    tokens.windows(2).any(|pair| {
-        matches!(
-            pair,
-            [
-                Token::Name("grains" | "pillar" | "opts" | "salt" | "__salt__" | "__grains__"),
-                Token::Symbol("." | "[")
-            ]
-        )
-    })
+    tokens.windows(2).any(
+        |pair| matches!(pair, [Token::Name(name), Token::Symbol("." | "[")] if SALTS_VARIABLES.contains(name)),
+    )
+}
+
+/// The value that begins at `at`, if it is only names, numbers and operators, as a password without quotes is.
+fn bare_word_at<'a, 't>(tokens: &'a [&'t Token<'t>], at: usize) -> &'a [&'t Token<'t>] {
+    if !matches!(tokens[..at], [.., Token::Symbol("=" | ":" | "(" | "[" | ",")]) {
+        return &[];
+    }
+    let rest = &tokens[at..];
+    let is_part = |token: &&&Token| match token {
+        Token::Symbol(symbol) => ".+-**//%~".contains(symbol),
+        Token::Literal(value) => value.as_str().is_none(),
+        _ => true,
+    };
+    let (word, after) = rest.split_at(rest.iter().take_while(is_part).count());
+    let has_keyword = word.windows(2).any(|pair| matches!(pair, [Token::Name(_), Token::Name(_)]));
+    let is_whole = matches!(after, [] | [Token::Symbol("," | ")" | "]" | "}" | "|"), ..]);
+    if is_whole && !has_keyword && word.len() > 1 { word } else { &[] }
 }
 
 /// Whether a tag is all of a YAML key, value or item, perhaps in quotes. `before` is the start of its line.

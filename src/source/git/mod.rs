@@ -83,10 +83,12 @@ impl Remotes {
     }
 
     /// Starts and stops remotes to match `settings`, and gives each with its latest fetch.
-    pub fn pin(&mut self, settings: &Settings) -> Vec<Pinned> {
+    pub fn pin(&mut self, settings: &Settings, max_staleness: Option<Duration>) -> Vec<Pinned> {
+        // Only a fetch shows that a remote is gone, so one has to come within `git_max_staleness`.
+        let longest = max_staleness.map_or(Duration::MAX, |limit| limit.max(Duration::from_secs(1)));
         let mut intervals: IndexMap<&Arc<Endpoint>, Duration> = IndexMap::new();
         for wanted in settings.git_remotes() {
-            let interval = intervals.entry(&wanted.endpoint).or_insert(wanted.update_interval);
+            let interval = intervals.entry(&wanted.endpoint).or_insert(longest);
             *interval = wanted.update_interval.min(*interval);
         }
         let before = self.running.take();

@@ -2,7 +2,7 @@
 
 use super::Inventory;
 use super::roster::{Evidence, evidence_of};
-use super::salt_output::{LOCAL, is_no_return};
+use super::salt_output::{LOCAL, is_no_return, without_job_details};
 use crate::value::{Diagnostic, Entry, Map, Row, Table, Text, Value};
 
 #[derive(Default)]
@@ -31,6 +31,7 @@ impl Builder {
     }
 
     fn try_add(&mut self, key: &Value, entry: &Entry) -> Result<(), String> {
+        let entry = &Entry { value: without_job_details(&entry.value).clone(), ..entry.clone() };
         let id = minion_id(key, &entry.value)?;
         if is_no_return(&entry.value) {
             let cause = format!(
@@ -97,12 +98,17 @@ impl Builder {
     }
 
     fn keep_roster_grains(&mut self, id: Text, entry: &Value) -> Result<(), String> {
-        let row = match entry.as_map().and_then(|entry| entry.field("grains")) {
-            None | Some(Value::Null) => self.table.row(&Map::default()),
-            Some(Value::Map(grains)) => self.table.row(grains),
-            Some(other) => return Err(not_a_mapping(&id, other)),
-        };
-        self.inventory.minions.insert(id, row);
+        let field = |map: &Value, name| map.as_map().and_then(|map| map.field(name).cloned());
+        let in_minion_opts = field(entry, "minion_opts").and_then(|options| field(&options, "grains"));
+        let mut all = Map::default();
+        for grains in [in_minion_opts, field(entry, "grains")].into_iter().flatten() {
+            match grains {
+                Value::Null => {}
+                Value::Map(grains) => all.update(&grains),
+                other => return Err(not_a_mapping(&id, &other)),
+            }
+        }
+        self.inventory.minions.insert(id, self.table.row(&all));
         Ok(())
     }
 

@@ -6,7 +6,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use super::salt_output::{LOCAL, has_core_grains, is_no_return, says_no_return};
+use super::salt_output::{LOCAL, has_core_grains, is_no_return, says_no_return, without_job_details};
 use super::syntax::{self, FlowYaml};
 use crate::value::{Diagnostic, FileName, Map, Value, json, yaml};
 
@@ -51,7 +51,7 @@ fn without_wrapper(map: Arc<Map>, id: &str) -> Result<Arc<Map>, String> {
         return check_has_no_wrapper(&map, id).map(|()| map);
     }
     let Some((key, value)) = map.iter().next() else { return Ok(map) };
-    let is_wrapper = is_wrapper(key, id);
+    let (is_wrapper, value) = (is_wrapper(key, id), without_job_details(value));
     if says_no_return(value) || is_wrapper && is_no_return(value) {
         return Err(NO_RETURN.into());
     }
@@ -64,6 +64,12 @@ fn without_wrapper(map: Arc<Map>, id: &str) -> Result<Arc<Map>, String> {
         Value::Map(grains) if is_some_minion(key, grains, id) => Err(format!(
             "these grains stand under `{key}`, which seems to be another minion than `{id}`; \
             give this minion's grains {IF_A_GRAIN}"
+        )),
+        Value::Map(_) if key.as_str() == Some("grains") => Err(format!(
+            "this seems to be a minion's configuration; give only what stands under `grains` {IF_A_GRAIN}"
+        )),
+        Value::List(_) if key.as_str() == Some("return") => Err(format!(
+            "this seems to be an answer of salt-api; give only the item under `return` {IF_A_GRAIN}"
         )),
         _ => Ok(map),
     }
@@ -93,6 +99,7 @@ fn check_has_no_wrapper(map: &Map, id: &str) -> Result<(), String> {
 fn holds_several_minions(map: &Map, id: &str) -> bool {
     let is_answer = |(_, value): (&Value, &Value)| value.as_map().is_some() || is_no_return(value);
     let is_surely_a_minion = |(key, value): (&Value, &Value)| {
+        let value = without_job_details(value);
         says_no_return(value) || value.as_map().is_some_and(|grains| is_some_minion(key, grains, id))
     };
     map.iter().all(is_answer) && map.iter().any(is_surely_a_minion)

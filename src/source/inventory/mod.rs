@@ -51,6 +51,15 @@ impl Inventory {
         Ok(Self { fingerprint: Some(file.fingerprint), ..builder.finish()? })
     }
 
+    /// Every minion that the file names, whether or not it has returned.
+    pub fn ids(&self) -> impl Iterator<Item = &Text> {
+        self.minions.keys().chain(self.not_returned.keys())
+    }
+
+    pub fn names(&self, id: &str) -> bool {
+        self.minions.contains_key(id) || self.not_returned.contains_key(id)
+    }
+
     /// Fails for a minion that did not return, if there are grains that only the inventory can give it.
     /// Those would otherwise count as absent, and the minion would lose its role while it is down.
     pub fn check_trusted_grains(&self, id: &str, service: &ServiceConfig) -> Result<(), Diagnostic> {

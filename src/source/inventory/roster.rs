@@ -1,6 +1,6 @@
 //! Tells a salt-ssh roster from an inventory.
 //!
-//! Both map ids to mappings. A roster's say how to connect, and only what stands under `grains` is a grain.
+//! Both map ids to mappings. A roster's say how to connect, and only what stands under `grains` or `minion_opts:grains` is a grain.
 //! `host` is both a roster's key and one of Salt's grains, so some entries could be either.
 
 use crate::value::{Map, Value};
@@ -49,7 +49,7 @@ pub(super) enum Evidence<'a> {
     LikelyRoster,
     /// It has only a roster's keys, among them `grains` or a credential.
     Roster,
-    /// It has `host` and also `grains` or a credential, but then this key, which no roster has.
+    /// It has `grains`, or `host` and a credential, but then this key, which no roster has.
     Both(&'a Value),
 }
 
@@ -58,12 +58,13 @@ pub(super) fn evidence_of(entry: &Map) -> Evidence<'_> {
     if entry.field("saltversion").is_some() {
         return Evidence::Inventory;
     }
-    let has_grains = matches!(entry.field("grains"), Some(Value::Map(_) | Value::Null));
+    let has_grains = matches!(entry.field("grains"), Some(Value::Map(_) | Value::Null))
+        || entry.field("minion_opts").and_then(Value::as_map).is_some_and(|it| it.field("grains").is_some());
     let has_credential = ["passwd", "priv", "priv_passwd"].iter().any(|name| entry.field(name).is_some());
     let is_roster = has_grains || has_credential;
     let other_key = entry.keys().find(|key| !key.as_str().is_some_and(|name| ROSTER_KEYS.contains(&name)));
     match (other_key, entry.field("host")) {
-        (Some(key), Some(_)) if is_roster => Evidence::Both(key),
+        (Some(key), host) if has_grains || has_credential && host.is_some() => Evidence::Both(key),
         (Some(_), _) => Evidence::Inventory,
         (None, _) if is_roster => Evidence::Roster,
         (None, Some(host)) if entry.len() > 1 || is_address(host) => Evidence::LikelyRoster,

@@ -26,3 +26,9 @@ pub(super) fn says_no_return(value: &Value) -> bool {
 pub(super) fn is_no_return(value: &Value) -> bool {
     matches!(value, Value::Bool(false)) || says_no_return(value)
 }
+
+/// What the function returned, if `--metadata` or `--full-return` has put the job's details around it.
+pub(super) fn without_job_details(answer: &Value) -> &Value {
+    let job = answer.as_map().filter(|map| map.field("retcode").is_some() || map.field("jid").is_some());
+    job.and_then(|job| job.field("return").or(job.field("ret"))).unwrap_or(answer)
+}

@@ -124,10 +124,12 @@ impl Change {
             Event::Written => self.note_write(),
             Event::Opened if self.has_writer() => self.other_opens += 1,
             Event::Closed if self.other_opens == 0 => self.note_close(),
-            Event::ClosedByWriter | Event::ClosedByReader if self.other_opens > 0 => {
+            Event::ClosedByWriter if self.other_opens > 0 => {
                 self.other_opens -= 1;
-                self.has_ignored_a_close |= event == Event::ClosedByWriter;
+                self.has_ignored_a_close = true;
             }
+            // inotify merges equal events, so this one may stand for every reader.
+            Event::ClosedByReader if self.other_opens > 0 => self.other_opens = 0,
             Event::ClosedByWriter => self.note_close(),
             // The writer closed the file before this reader did.
             Event::ClosedByReader if self.has_ignored_a_close => self.note_close(),

@@ -1,5 +1,6 @@
 //! What a YAML 1.1 scalar means, with Salt's changes: `0644` is decimal, and dates stay text.
 
+use std::hash::{BuildHasher, RandomState};
 use std::sync::LazyLock;
 
 use num_bigint::BigInt;
@@ -25,18 +26,18 @@ static FLOAT: LazyLock<Regex> = LazyLock::new(|| {
     )
 });
 
-/// Unicode keeps this character for a program's own use.
-const TYPED: char = '\u{fdd3}';
+/// The mark is random, so that no grain or file can bear it and so change its own type.
+static TYPED: LazyLock<String> = LazyLock::new(|| format!("{:016x}", RandomState::new().hash_one(())));
 
 /// Carries a scalar of a type that [`Value`] lacks, such as a timestamp, between YAML and a template.
 /// It is written without quotes, so that it is read as that type again.
 pub fn typed_text(spelling: &str) -> Value {
-    format!("{TYPED}{spelling}").as_str().into()
+    format!("{}{spelling}", *TYPED).as_str().into()
 }
 
 /// The spelling, if this is [`typed_text`].
 pub fn as_typed_text(text: &str) -> Option<&str> {
-    text.strip_prefix(TYPED)
+    text.strip_prefix(TYPED.as_str())
 }
 
 /// The type that an unquoted scalar's spelling gives it, named as in its tag.

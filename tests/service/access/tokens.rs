@@ -82,7 +82,7 @@ fn a_secret_is_rotated_under_a_running_server() {
     assert_eq!([&old, &new].map(|token| status(&server, token)), [200, 200]);
     let mut editor = SlowWriter::open(site.path("secrets"));
     editor.write("n");
-    assert_eq!([&old, &new].map(|token| status(&server, token)), [200, 200]);
+    assert_eq!([&old, &new].map(|token| status(&server, token)), [503, 503]);
     editor.close_with(&format!("ew-{SECRET}\n"));
     assert_eq!([&old, &new].map(|token| status(&server, token)), [401, 200]);
     site.remove("secrets");

@@ -22,6 +22,7 @@ fn the_wrapper_of_salts_commands_is_not_a_grain() {
     for (id, text) in [
         ("web1", "{\n    \"local\": {\n        \"role\": \"db\",\n        \"size\": 2\n    }\n}\n"),
         ("web1", r#"{"web1": {"role": "db", "size": 2}}"#),
+        ("web1", r#"{"web1": {"ret": {"role": "db", "size": 2}, "retcode": 0, "jid": "1"}}"#),
         ("web1", "local:\n  role: db\n  size: 2\n"),
         ("web1", "web1:\n  role: db\n  size: 2\n"),
         ("007", "'007':\n  role: db\n  size: 2\n"),
@@ -40,17 +41,21 @@ fn the_wrapper_of_salts_commands_is_not_a_grain() {
 fn what_real_salt_call_prints_is_read_or_named() {
     let site = site();
     site.write_rooted("etc/minion", "root_dir: @ROOT@/salt\nid: web1\ngrains: {role: db, size: '0644'}");
-    let printed = |format: &str| {
+    let printed = |options: &[&str]| {
         let mut salt = Command::new(repository("target/venv/bin/salt-call"));
-        salt.args(["--local", "--out", format, "grains.items", "-c"]).arg(site.path("etc"));
+        salt.args(options).args(["--local", "grains.items", "-c"]).arg(site.path("etc"));
         Run::of(&mut salt).stdout
     };
-    for format in ["json", "yaml"] {
-        let pillar = compile(&site, "web1", "grains", printed(format)).json();
+    for options in [&["--out=json"][..], &["--out=yaml"], &["--out=json", "--metadata"]] {
+        let pillar = compile(&site, "web1", "grains", printed(options)).json();
         assert_eq!(pillar["role"], "db");
         assert_eq!(pillar["size"], "0644");
     }
-    compile(&site, "web1", "grains", printed("nested")).refuses_with(&["grains:2", "`nested`", "--out=json"]);
+    compile(&site, "web1", "grains", printed(&["--out=nested"])).refuses_with(&[
+        "grains:2",
+        "`nested`",
+        "--out=json",
+    ]);
 }
 
 #[test]
@@ -115,6 +120,8 @@ fn what_is_empty_or_ambiguous_is_refused_without_quoting_a_value() {
         ("local:\n  os: marker\nrole: marker\n", "other keys beside it"),
         ("[WARNING ] marker\n{\n  \"local\": {}\n}", "before the JSON that begins on line 2"),
         (r#"{"web1": {"stdout": "", "stderr": "marker", "retcode": 255}}"#, "did not return"),
+        (r#"{"return": [{"web1": {"role": "marker"}}]}"#, "salt-api"),
+        ("grains:\n  role: marker\n", "a minion's configuration"),
         (r#"{"local": "marker"}"#, "`local` holds text"),
         ("local:\n    ----------\n    role:\n        marker\n", "`nested`"),
     ] {
@@ -125,4 +132,11 @@ fn what_is_empty_or_ambiguous_is_refused_without_quoting_a_value() {
         }
     }
     compile(&site, "web1", "grains", b"a: 1\nb: caf\xe9\n").refuses_with(&["grains:2", "UTF-8"]);
+}
+
+#[test]
+fn no_text_in_a_grain_changes_its_type() {
+    let site = Site::with_sls("role: {{ grains.role | yaml }}");
+    let pillar = compile(&site, "web1", "grains.json", r#"{"role": "\ufdd3true"}"#).json();
+    assert_eq!(pillar, json!({"role": "\u{fdd3}true"}));
 }

@@ -23,6 +23,10 @@ fn compile_all(inventory: impl AsRef<[u8]>) -> Run {
 #[track_caller]
 fn grains_in(run: &Run) -> Value {
     assert_eq!(run.code, Some(0), "{run:?}");
+    pillars_in(run)
+}
+
+fn pillars_in(run: &Run) -> Value {
     let pillar_in = |line| serde_json::from_str::<Value>(line).unwrap()["pillar"].take();
     run.stdout.lines().map(pillar_in).collect()
 }
@@ -34,6 +38,7 @@ fn salt_prints_one_object_after_another() {
         "{\n    \"web1\": {\n        \"role\": \"web\"\n    }\n}\n{\n    \"db1\": {\n        \"role\": \"db\"\n    }\n}\n",
         r#"{}{"web1": {"role": "web"}}{ }{"db1": {"role": "db"}}{"db1": {"role": "db"}}"#,
         r#"{"local": {"id": "web1", "role": "web"}} {"local": {"id": "db1", "role": "db"}}"#,
+        r#"{"web1": {"ret": {"role": "web"}, "retcode": 0}} {"db1": {"return": {"role": "db"}, "jid": "1"}}"#,
         "web1:\n  role: web\ndb1:\n  role: db\n",
     ] {
         assert_eq!(grains_in(&compile_all(text)), expected, "{text}");
@@ -42,7 +47,7 @@ fn salt_prints_one_object_after_another() {
 }
 
 #[test]
-fn a_minion_that_did_not_return_is_named_and_is_not_listed() {
+fn a_minion_that_did_not_return_is_named_and_its_grains_are_not_known() {
     for text in [
         format!("{{\"web1\": {{}}}}\n{NO_RETURN_JSON}{{\"db1\": {{}}}}\n"),
         format!("web1: {{}}\n{NO_RETURN_YAML}db1: {{}}\n"),
@@ -50,7 +55,7 @@ fn a_minion_that_did_not_return_is_named_and_is_not_listed() {
         r#"{"web1": {}, "dead1": {"stdout": "", "stderr": "no route", "retcode": 255}, "db1": {}}"#.into(),
     ] {
         let run = compile_all(&text);
-        assert_eq!(grains_in(&run), json!([{"id": "web1"}, {"id": "db1"}]), "{text}");
+        assert_eq!((pillars_in(&run), run.code), (json!([{"id": "web1"}, {"id": "db1"}]), Some(1)), "{text}");
         assert_mentions(&run.stderr, &["warning", "inventory:", "\"dead1\" did not return"]);
     }
 
@@ -69,6 +74,9 @@ fn a_minion_that_did_not_return_does_not_lose_its_trusted_grains() {
     site.write("inventory", format!("web1: {{role: web}}\n{NO_RETURN_YAML}"));
     assert_eq!(site.compile(&["web1"]).json(), json!({"role": "web"}));
     site.compile(&["dead1"]).refuses_with(&["inventory:2", "did not return"]);
+    let checked = Run::of(&mut site.pillard(&["check", "--config", "master.yaml"]));
+    assert_eq!(checked.code, Some(1));
+    assert_mentions(&checked.stdout, &["unknown-grains", "`role`", "dead1"]);
 }
 
 #[test]
@@ -86,6 +94,8 @@ fn a_roster_gives_its_grains_and_nothing_else() {
         grains_in(&compile_all(roster)),
         json!([{"id": "web1", "role": "web"}, {"id": "db1"}, {"id": "mail1"}])
     );
+    let both = "web1: {host: a, grains: {role: web}, minion_opts: {grains: {role: db, rack: 7}}}";
+    assert_eq!(grains_in(&compile_all(both)), json!([{"id": "web1", "role": "web", "rack": 7}]));
     for roster in ["web1: {host: web1, user: root, sudo: true}", "web1: {host: web1.example.com}"] {
         assert_eq!(grains_in(&compile_all(roster)), json!([{"id": "web1"}]), "{roster}");
     }
@@ -117,6 +127,7 @@ fn what_is_empty_broken_or_ambiguous_is_refused_at_its_line() {
         ("a: {}\nb: marker", ["inventory:2", "are text"]),
         ("a:\n    ----------\n    role:\n        marker\n", ["inventory:2", "--out=json"]),
         ("a: {role: web}\nb: {host: b, passwd: marker}", ["inventory:2", "salt-ssh roster"]),
+        ("a: {grains: {role: marker}, os: Debian}", ["inventory:1", "no key `os`"]),
         ("a: {host: a, passwd: marker, role: web}", ["inventory:1", "no key `role`"]),
     ] {
         let run = compile_all(text);

@@ -102,3 +102,27 @@ fn reports_that_cannot_be_read_are_unknown_grains() {
     site.write("inventory.yaml", "web1: {role: web, os: Rocky}");
     assert_eq!(site.compile(&["web1"]).json(), json!({"role": "web"}));
 }
+
+#[test]
+fn a_minion_whose_stored_report_is_damaged_is_not_left_out_in_silence() {
+    let site = site("");
+    site.write("inventory.yaml", "web1: {role: web, os: Rocky}");
+    assert_eq!(site.serve().report("db1", r#"{"os": "Debian", "role": "db"}"#).status, 204);
+    let file = site.path("cache/grains").read_dir().unwrap().next().unwrap().unwrap().path();
+    std::fs::write(&file, "{").unwrap();
+    run(&site, "diff --against HEAD").refuses_with(&[file.to_str().unwrap(), "damaged"]);
+    assert_eq!(site.compile(&["web1"]).json(), json!({"role": "web"}));
+
+    site.remove("cache/grains");
+    site.write("cache/grains", "not a folder");
+    run(&site, "check").refuses_with(&["cache/grains", "cannot be read"]);
+}
+
+#[test]
+fn diff_skips_a_minion_that_did_not_return() {
+    let site = site("inventory_complete: true");
+    site.write("inventory.yaml", "web1: {role: web}\ndb9: Minion did not return. [No response]");
+    let run = run(&site, "diff --against HEAD -o markdown");
+    assert_eq!(run.code, Some(1));
+    assert_mentions(&run.stdout, &["1 skipped", "db9"]);
+}

@@ -68,6 +68,25 @@ fn another_process_that_closes_the_file_does_not_finish_it() {
 }
 
 #[test]
+fn readers_whose_closes_arrive_as_one_event_do_not_prolong_the_refusal() {
+    with_and_without_leases(site_with_bystander, |site, server| {
+        assert_eq!(read_version(server), 0);
+        let mut writer = SlowWriter::open(site.path("pillar/main.sls"));
+        writer.write("first: 1\n");
+        let readers = [(); 2].map(|()| {
+            assert_unfinished(server.pillar("web1"), "main.sls");
+            fs::File::open(site.path("pillar/main.sls")).unwrap()
+        });
+        assert_unfinished(server.pillar("web1"), "main.sls");
+        server.signal(Signal::STOP);
+        drop(readers);
+        writer.close_with("last: 1\n");
+        server.signal(Signal::CONT);
+        assert_eq!(read_version(server), 1);
+    });
+}
+
+#[test]
 fn a_finished_file_can_be_renamed_over_an_open_one() {
     with_and_without_leases(site_with_bystander, |site, server| {
         assert_eq!(read_version(server), 0);

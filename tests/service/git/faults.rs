@@ -200,6 +200,16 @@ fn by_default_a_mirror_that_cannot_be_fetched_is_served_for_ten_minutes() {
 }
 
 #[test]
+fn a_long_update_interval_does_not_hide_a_remote_that_is_gone() {
+    let forge = Forge::new();
+    forge.site.write("master.d/interval.conf", "git_pillar_update_interval: 3600");
+    let server = forge.site.serve_with(&[("PILLARD_GIT_MAX_STALENESS", "1s")]);
+    assert_eq!(read(&server, ""), 0);
+    forge.site.rename("origin.git", "away.git");
+    eventually(|| server.pillar("web1").status == 503);
+}
+
+#[test]
 fn mirrors_do_not_keep_what_force_pushes_or_edits_removed() {
     let forge = Forge::new();
     let server = forge.site.serve();

@@ -3,7 +3,8 @@
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
-use crate::support::{Reply, SECRET, Server, Site, Valkey, bearer, eventually};
+use crate::support::{Reply, SECRET, Server, Site, Valkey, assert_mentions, bearer, eventually};
+use crate::unprivileged::{serve_as_nobody, set_mode};
 
 const OLD: &str = r#"{"role": "marker-db"}"#;
 const NEW: &str = r#"{"role": "web"}"#;
@@ -89,6 +90,54 @@ fn replicas_drop_the_reports_of_a_deleted_key_from_valkey() {
     eventually(|| {
         !valkey.query::<Vec<String>>(&["HVALS", "pillard:v1:state"]).unwrap().concat().contains("marker")
     });
+}
+
+#[test]
+fn a_replica_whose_copy_of_the_keys_lags_deletes_nothing_and_believes_the_master() {
+    let (site, valkey) = (site("pki_dir: '@ROOT@/pki'"), Valkey::start());
+    let (lagging_site, current) = (self::site("pki_dir: '@ROOT@/pki'"), site.replica("a", &valkey.url()));
+    lagging_site.remove("pki/minions/web1");
+    for site in [&site, &lagging_site] {
+        site.write("pki/minions/web2", "another key");
+    }
+    assert_eq!(as_master(&current, "old key", Some(OLD)).status, 204);
+    assert_eq!(current.report("web2", NEW).status, 204);
+    let lagging = lagging_site.replica("b", &valkey.url());
+    assert_eq!(as_master(&lagging, "old key", None).json(), json!({"role": "marker-db"}));
+
+    // This deletion shows that the lagging replica has gone through the reports.
+    lagging_site.remove("pki/minions/web2");
+    eventually(|| current.pillar("web2").status == 409);
+    assert_eq!(current.pillar("web1").json(), json!({"role": "marker-db"}));
+}
+
+#[test]
+fn a_folder_of_keys_that_appears_after_the_start_is_followed() {
+    let site = Site::with_sls("role: {{ grains.role }}").configure("root_dir: '@ROOT@'");
+    let server = site.serve();
+    assert_eq!(server.report("web1", NEW).status, 204);
+    site.write("etc/salt/pki/master/minions/web1", "old key");
+    assert_eq!(server.report("web1", OLD).status, 204);
+    site.write("etc/salt/pki/master/minions/web1", "new key");
+    server.pillar("web1").problem(409, "grains-required");
+}
+
+#[test]
+fn keys_that_may_not_be_read_are_still_told_apart_and_a_closed_folder_is_named() {
+    let site = site("pki_dir: '@ROOT@/pki'");
+    site.write("cache/keep", "");
+    set_mode(&site, "cache", 0o777);
+    set_mode(&site, "pki/minions/web1", 0o600);
+    let Some(server) = serve_as_nobody(&site) else { return };
+    assert_eq!(server.report("web1", OLD).status, 204);
+    assert_eq!(server.pillar("web1").json(), json!({"role": "marker-db"}));
+    site.write("pki/minions/web1", "new key");
+    server.pillar("web1").problem(409, "grains-required");
+    drop(server);
+
+    set_mode(&site, "pki", 0o700);
+    let warnings = serve_as_nobody(&site).unwrap().status()["warnings"].to_string();
+    assert_mentions(&warnings, &["pki/minions", "outlive its key"]);
 }
 
 fn as_master(server: &Server, key: &str, report: Option<&str>) -> Reply {

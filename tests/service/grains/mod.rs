@@ -156,10 +156,14 @@ fn under_a_complete_inventory_no_answer_changes_when_the_reports_are_lost() {
     assert_eq!(server.report("web1", report).status, 204);
     let before = server.pillar("web1").json();
     assert_eq!(read_with_digest_of(&server, report).json(), json!({"rack": "r7"}));
+    let with_latest =
+        |server: &Server| server.request("GET", "/minions/web1/pillar", &[("grains-digest", "latest")], b"");
+    assert_eq!(with_latest(&server).json(), json!({"rack": "r7"}));
     assert_mentions(&server.status()["warnings"].to_string(), &["`rack`", "inventory_complete"]);
     drop(server);
     site.remove("cache");
     let server = site.serve();
     assert_eq!(server.pillar("web1").json(), before);
+    with_latest(&server).problem(409, "grains-required");
     read_with_digest_of(&server, report).problem(409, "grains-required");
 }

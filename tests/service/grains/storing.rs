@@ -78,3 +78,17 @@ fn a_full_cache_refuses_a_report_and_keeps_the_last_one() {
         assert_eq!(server.pillar("web1").json(), json!({"os": "Debian"}));
     }
 }
+
+#[test]
+fn an_older_body_that_is_not_grains_does_not_cost_the_latest_report() {
+    let site = site();
+    site.serve().report("web1", DEBIAN);
+    let file = site.path("cache/grains").read_dir().unwrap().next().unwrap().unwrap().path();
+    let no_return = r#"{"web1": "Minion did not return. [No response]"}"#;
+    let write =
+        |reports| fs::write(&file, json!({"version": 1, "id": "web1", "reports": reports}).to_string());
+    write([DEBIAN, no_return]).unwrap();
+    assert_eq!(site.serve().pillar("web1").json(), json!({"os": "Debian"}));
+    write([no_return, DEBIAN]).unwrap();
+    site.serve().pillar("web1").problem(409, "grains-required");
+}

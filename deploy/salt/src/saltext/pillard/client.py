@@ -94,8 +94,8 @@ class Client:
 
     def _get(self, server: Connection, report: str | None, headers: dict[str, str], wait: int = 0) -> Reply:
         headers = ACCEPT | self._key_header | headers
-        if report:
-            headers["Grains-Digest"] = hashlib.sha256(_bytes(report)).hexdigest()
+        # Without this header, pillard may compile from its inventory alone.
+        headers["Grains-Digest"] = hashlib.sha256(_bytes(report)).hexdigest() if report else "latest"
         reply = server.send("GET", f"{self._path}/pillar?{self._query(wait)}", headers, wait=wait)
         self._warn_if_unverified(reply)
         return reply
