@@ -11,7 +11,7 @@
 
 use std::fs::{File, OpenOptions};
 use std::io::{self, Read};
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::Path;
 use std::time::Duration;
 
@@ -23,6 +23,9 @@ use crate::source::file_systems;
 
 /// Most writers close a file within this time of their last write, and so never meet a lease.
 const USUAL_SAVE: Duration = Duration::from_millis(20);
+
+/// A program that saves a file again and again pauses for less than this, also on a busy host.
+const PAUSE_BEFORE_LEASE: Duration = Duration::from_millis(250);
 
 /// How long a file must be left alone when it looks like the output of a command that has stalled.
 const STALLED_COMMAND: Duration = Duration::from_secs(10);
@@ -82,12 +85,13 @@ impl ChangedFile<'_> {
             if stamp.size == 0 && self.was_just_written() {
                 return Ok(false);
             }
-            return Ok(!self.change.may_be_shared || self.ask_kernel()? != Writers::Some);
+            return Ok(!self.change.may_be_shared || self.ask_kernel()?.is_some_and(|it| it != Writers::Some));
         }
         if self.change.has_writer() && self.was_just_written() && !self.change.has_taken_too_long() {
             return Ok(false);
         }
-        Ok(match (self.ask_kernel()?, self.change.state) {
+        let Some(writers) = self.ask_kernel()? else { return Ok(false) };
+        Ok(match (writers, self.change.state) {
             (Writers::None, _) => true,
             (Writers::Some, _) | (Writers::Unknown, Event::Written) => false,
             // Nobody closes a new link. A new empty file is how `command > file` looks until the command prints.
@@ -100,16 +104,27 @@ impl ChangedFile<'_> {
         self.change.last_write.elapsed() < USUAL_SAVE
     }
 
-    fn ask_kernel(&mut self) -> io::Result<Writers> {
+    /// `None` while a lease could fail a writer that is about to open the file again.
+    fn ask_kernel(&mut self) -> io::Result<Option<Writers>> {
         // On a network file system a lease says nothing about writers on other hosts.
         let writers = if self.change.writers == Some(Writers::Unknown) || !file_systems::is_local(self.path) {
             Writers::Unknown
         } else {
-            lease::find_writers(&open(self.path)?)
+            let file = open(self.path)?;
+            let has_seen_a_writer = self.change.has_writer() || self.change.may_be_shared;
+            let pause = if has_seen_a_writer { PAUSE_BEFORE_LEASE } else { USUAL_SAVE };
+            // The file's own time counts, because this thread may have been held up since it took the events.
+            let metadata = file.metadata()?;
+            if stamp::age((metadata.mtime(), metadata.mtime_nsec())) < pause
+                && !self.change.has_taken_too_long()
+            {
+                return Ok(None);
+            }
+            lease::find_writers(&file)
         };
         self.change.writers = Some(writers);
         self.change.may_be_shared |= writers == Writers::Some;
-        Ok(writers)
+        Ok(Some(writers))
     }
 
     /// The last resort. Nothing tells a finished file from one whose writer is silent, if no write was seen.
