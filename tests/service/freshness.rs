@@ -276,16 +276,20 @@ fn a_change_is_seen_after_the_event_queue_overflows() {
 
 #[test]
 fn a_key_that_kubernetes_has_not_linked_yet_is_there() {
-    let site = Site::new(&[("pillar/..0/top.sls", TOP), ("pillar/..0/main.sls", &version(0))]);
-    site.link("pillar/..data", "..0");
-    ["top.sls", "main.sls"]
-        .iter()
-        .for_each(|name| site.link(&format!("pillar/{name}"), &format!("..data/{name}")));
-    let server = site.serve();
-    assert_eq!(read_version(&server), 0);
-    write_pair(&site, "pillar/..1", 1);
-    site.link("pillar/..data", "..1");
-    assert_eq!(read_version(&server), 1);
+    let make_site = || {
+        let site = Site::new(&[("pillar/..0/top.sls", TOP), ("pillar/..0/main.sls", &version(0))]);
+        site.link("pillar/..data", "..0");
+        for name in ["top.sls", "main.sls"] {
+            site.link(&format!("pillar/{name}"), &format!("..data/{name}"));
+        }
+        site
+    };
+    open_files::with_and_without_leases(make_site, |site, server| {
+        assert_eq!(read_version(server), 0);
+        write_pair(site, "pillar/..1", 1);
+        site.link("pillar/..data", "..1");
+        assert_eq!(read_version(server), 1);
+    });
 }
 
 #[test]

@@ -194,7 +194,7 @@ impl<'a> Scanner<'a> {
         let linked: HashSet<_> = linked.iter().map(fs::DirEntry::file_name).collect();
         for name in data.and_then(fs::read_dir).into_iter().flatten().flatten().map(|key| key.file_name()) {
             if let Some(child) = place.child(&name).filter(|_| !linked.contains(&name)) {
-                self.visit_link(&child, folder, &Path::new(KUBERNETES_DATA).join(name));
+                self.visit_link(&child, folder, Path::new(&name));
             }
         }
     }
@@ -249,11 +249,20 @@ impl<'a> Scanner<'a> {
                     if let Some(place) = place {
                         self.watch(
                             &at,
-                            if ahead.is_empty() { Role::LastStep(step) } else { Role::Step(step) },
+                            if ahead.is_empty() {
+                                Role::LastStep(step.clone())
+                            } else {
+                                Role::Step(step.clone())
+                            },
                             place,
                         );
                     }
-                    match self.link_target(&next)? {
+                    let target = self.link_target(&next).or_else(|error| {
+                        // This may be a key that Kubernetes is about to link.
+                        let key = Path::new(KUBERNETES_DATA).join(step);
+                        if is_absence(&error) && at.join(&key).exists() { Ok(Some(key)) } else { Err(error) }
+                    });
+                    match target? {
                         Some(_) if links_followed == MAX_LINKS => return Err(ErrorKind::NotFound.into()),
                         Some(target) => {
                             links_followed += 1;

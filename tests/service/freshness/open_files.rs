@@ -15,7 +15,7 @@ use crate::support::{Reply, Server, Site, SlowWriter, assert_mentions};
 use crate::unprivileged::serve_as_nobody;
 
 /// Runs `check` with the files' owner as the server's user, and then with another user.
-fn with_and_without_leases(make_site: impl Fn() -> Site, check: impl Fn(&Site, &Server)) {
+pub fn with_and_without_leases(make_site: impl Fn() -> Site, check: impl Fn(&Site, &Server)) {
     let site = make_site();
     check(&site, &site.serve());
     let site = make_site();
