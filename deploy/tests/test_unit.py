@@ -37,6 +37,8 @@ def host(network, tmp_path):
     """
     # systemd makes mounts for the unit's sandbox. It gets no device, and no writable /proc/sys.
     rights = ["--cap-add=SYS_ADMIN", "--security-opt=apparmor=unconfined", "--cgroupns=private"]
+    # It can grant only a capability that it has, and Docker leaves this one out.
+    rights.append("--cap-add=LEASE")
     options = ["--tmpfs=/run", "--env=container=docker", f"--volume={tmp_path}:/host:ro"]
     host = network.start(*rights, *options, OTHERS, "sh", "-ec", set_up)
     eventually(
