@@ -204,27 +204,20 @@ impl Mounted {
     /// A small file system in memory.
     pub fn at(path: PathBuf) -> Self {
         fs::create_dir_all(&path).unwrap();
-        assert!(
-            Command::new("mount")
-                .args(["-t", "tmpfs", "-o", "size=2m", "tmpfs"])
-                .arg(&path)
-                .status()
-                .unwrap()
-                .success()
-        );
-        Self(path)
+        Self::with(&["-t", "tmpfs", "-o", "size=2m"], Path::new("tmpfs"), path)
     }
 
     /// Makes a folder read-only, for root too.
     pub fn read_only(path: PathBuf) -> Self {
-        assert!(
-            Command::new("mount")
-                .args(["--bind", "-o", "ro"])
-                .args([&path, &path])
-                .status()
-                .unwrap()
-                .success()
-        );
+        // A bind mount starts writable, and cannot become read-only while a file is open for writing through
+        // it. So it is made where no server writes, and put in place afterwards.
+        let aside = tempfile::tempdir().unwrap();
+        let read_only = Self::with(&["--bind", "-o", "ro"], &path, aside.path().into());
+        Self::with(&["--bind"], &read_only.0, path)
+    }
+
+    fn with(options: &[&str], source: &Path, path: PathBuf) -> Self {
+        assert!(Command::new("mount").args(options).arg(source).arg(&path).status().unwrap().success());
         Self(path)
     }
 }
