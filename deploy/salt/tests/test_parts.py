@@ -6,7 +6,7 @@ import pytest
 
 from saltext.pillard import grains
 from saltext.pillard.backoff import Backoff
-from saltext.pillard.digests import changed_keys, of_keys
+from saltext.pillard.digests import changed_keys, top_level_digests
 from saltext.pillard.settings import PillardError, Settings, is_exempt
 from saltext.pillard.shadow import differences
 
@@ -50,24 +50,34 @@ def test_a_mistake_in_the_settings_leaves_the_functions_that_repair_it(own):
 def test_a_key_has_changed_if_its_value_type_or_order_has():
     old = {"same": [1], "removed": 1, "type": 1, "order": {"a": 1, "b": 2}, 80: "http"}
     new = {"same": [1], "added": None, "type": True, "order": {"b": 2, "a": 1}, 80: "www"}
-    assert changed_keys(of_keys(old), of_keys(new)) == ["80", "added", "order", "removed", "type"]
+    assert changed_keys(top_level_digests(old), top_level_digests(new)) == [
+        "80",
+        "added",
+        "order",
+        "removed",
+        "type",
+    ]
 
 
 def test_what_the_daemon_writes_into_its_pillar_is_no_change():
     job = {"function": "test.ping", "seconds": 2}
     running = job | {"name": "ping", "maxrunning": 1, "splay": None, "run": True, "_next_fire_time": 5}
-    assert of_keys({"schedule": {"ping": running}}) == of_keys({"schedule": {"ping": job}})
-    assert of_keys({"schedule": {"ping": job | {"splay": 9}}}) != of_keys({"schedule": {"ping": job}})
-    assert of_keys({"schedule": {}, "_pillard": "tag", "_errors": ["down"]}) == {}
+    assert top_level_digests({"schedule": {"ping": running}}) == top_level_digests(
+        {"schedule": {"ping": job}}
+    )
+    assert top_level_digests({"schedule": {"ping": job | {"splay": 9}}}) != top_level_digests(
+        {"schedule": {"ping": job}}
+    )
+    assert top_level_digests({"schedule": {}, "_pillard": "tag", "_errors": ["down"]}) == {}
 
 
 def test_a_report_keeps_the_order_and_holds_any_grain():
     given = {"os": "X", "pid": 1, "saltversion": b"3008", "odd": {80: (1, {"b", "a"}), None: 1.5}}
     assert (
-        grains.report(given)
+        grains.build_report(given)
         == '{"os": "X", "saltversion": "3008", "odd": {"80": [1, ["a", "b"]], "null": 1.5}}'
     )
-    assert grains.report({"fqdn": "web1", "os": "X"}) is None
+    assert grains.build_report({"fqdn": "web1", "os": "X"}) is None
 
 
 @pytest.mark.parametrize(
@@ -87,5 +97,5 @@ def test_shadow_mode_compares_what_a_minion_would_get(salts, pillards, found):
 def test_pauses_grow_to_the_longest():
     backoff = Backoff(1, 4)
     for ceiling in (1, 2, 4, 4):
-        assert ceiling / 2 <= backoff.pause() <= ceiling
-        backoff.grow()
+        assert ceiling / 2 <= backoff.delay() <= ceiling
+        backoff.increase()

@@ -10,7 +10,7 @@ from salt_site import MINION
 from saltext.pillard.client import Client
 from saltext.pillard.doctor import server_checks
 from saltext.pillard.settings import PillardError
-from saltext.pillard.wait_time import WaitTime
+from saltext.pillard.wait_time import LongPollTimeout
 
 REPORT = '{"os": "Debian", "saltversion": "3008.7"}'
 
@@ -72,20 +72,20 @@ def proxy(site):
 def test_a_request_on_a_connection_that_is_closed_is_repeated_once(site, proxy):
     client = Client(proxy.opts, MINION)
     proxy.requests_to_drop = 1
-    assert site.edit() == client.read(REPORT, anew=False).pillar()["app"]["n"]
+    assert site.edit() == client.read(REPORT, recompute_volatile=False).pillar()["app"]["n"]
     proxy.requests_to_drop = 3
     with pytest.raises(PillardError, match="cannot be reached"):
-        client.read(REPORT, anew=False)
+        client.read(REPORT, recompute_volatile=False)
     assert proxy.requests_to_drop == 1
 
 
 @pytest.mark.parametrize("answers_504", [True, False])
 def test_a_wait_that_the_proxy_ends_is_no_failure_and_gets_shorter(proxy, answers_504):
     proxy.answers_504 = answers_504
-    client, wait = Client(proxy.opts, MINION), WaitTime(2)
-    etag = client.read(REPORT, anew=False).etag
+    client, wait = Client(proxy.opts, MINION), LongPollTimeout(2)
+    etag = client.read(REPORT, recompute_volatile=False).etag
     for _ in range(2):
-        assert client.await_change(REPORT, etag, wait) is None
+        assert client.wait_for_change(REPORT, etag, wait) is None
     assert [path.partition("?")[2] for path in proxy.paths[-3:]] == ["wait=2", "", "wait=1"]
 
 

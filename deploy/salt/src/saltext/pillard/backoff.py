@@ -1,20 +1,20 @@
-"""Pauses that double after each failure."""
+"""Exponential backoff for retries: the delay doubles after each failure, up to a maximum."""
 
 import random
 
 
 class Backoff:
-    def __init__(self, first: float, longest: float) -> None:
-        self._first = first
-        self._longest = longest
-        self._ceiling = first
+    def __init__(self, initial_seconds: float, max_seconds: float) -> None:
+        self._initial_seconds = initial_seconds
+        self._max_seconds = max_seconds
+        self._current_seconds = initial_seconds
 
-    def pause(self) -> float:
-        """It is random, so that the minions of a fleet do not try again at the same time."""
-        return random.uniform(self._ceiling / 2, self._ceiling)
+    def delay(self) -> float:
+        """Returns the seconds to wait, with jitter so that a fleet's minions do not all retry at once."""
+        return random.uniform(self._current_seconds / 2, self._current_seconds)
 
-    def grow(self) -> None:
-        self._ceiling = min(self._ceiling * 2, self._longest)
+    def increase(self) -> None:
+        self._current_seconds = min(self._current_seconds * 2, self._max_seconds)
 
     def reset(self) -> None:
-        self._ceiling = self._first
+        self._current_seconds = self._initial_seconds

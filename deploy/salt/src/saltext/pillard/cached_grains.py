@@ -1,4 +1,7 @@
-"""The grains that a master has in its cache, for the runners."""
+"""Resolves a target to minion ids and reads their grains from the master's minion data cache.
+
+The runners use this so that they can compile pillars and report grains without contacting the minions.
+"""
 
 from collections.abc import Iterator
 from typing import Any
@@ -10,27 +13,36 @@ from . import releases
 from .accepted_keys import AcceptedKey, AcceptedKeys
 from .settings import Options
 
-NOT_CACHED = (
+NOT_CACHED_MESSAGE = (
     "the master has no grains of it that are newer than its key; "
     "run `saltutil.refresh_pillar` on it, with `minion_data_cache` on"
 )
 
 
-def targeted(opts: Options, target: str | list[str], target_type: str) -> list[str]:
-    """The ids that the `salt` command would expect an answer from."""
+def targeted_minions(opts: Options, target: str | list[str], target_type: str) -> list[str]:
+    """Returns the ids of the minions from which the `salt` command would expect a return for this target."""
     # Salt reads an argument as YAML, so an id such as `1001` arrives as a number.
     expression = list(map(str, target)) if isinstance(target, list) else str(target)
-    found = salt.utils.minions.CkMinions(opts).check_minions(expression, target_type)
-    return sorted({*found["minions"], *found["missing"]})
+    matched = salt.utils.minions.CkMinions(opts).check_minions(expression, target_type)
+    return sorted({*matched["minions"], *matched["missing"]})
 
 
-def of_accepted(opts: Options, minions: list[str]) -> Iterator[tuple[str, AcceptedKey, dict[str, Any]]]:
-    """Each of the minions that is accepted, with its key and the grains that it last sent with that key."""
-    # `salt.cache.factory` may add a cache in memory, whose grains `pillar.show_pillar` changes in place.
+def for_accepted_minions(
+    opts: Options, minions: list[str]
+) -> Iterator[tuple[str, AcceptedKey, dict[str, Any]]]:
+    """Yields the id, key and cached grains of each of `minions` that has an accepted key.
+
+    The grains are empty if the cache has none, or if they may be older than the key.
+    """
+    # `salt.cache.factory` is avoided because it may add an in-memory cache, whose grains `pillar.show_pillar`
+    # modifies in place.
     cache = salt.cache.Cache(opts)
     keys = AcceptedKeys(opts)
     for minion in minions:
         if key := keys.get(minion):
             grains, stored_at = releases.cached_grains(cache, minion)
-            # An earlier machine's grains stay in the cache unless `salt-key` has deleted them with its key.
-            yield minion, key, grains if key.was_accepted_by(stored_at) else {}
+            # The grains of an earlier machine with this id stay in the cache, unless `salt-key` deleted them
+            # along with its key.
+            if not key.was_accepted_at_or_before(stored_at):
+                grains = {}
+            yield minion, key, grains

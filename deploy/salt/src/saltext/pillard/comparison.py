@@ -1,4 +1,10 @@
-"""Compiles minions' pillars with Salt and with pillard, and sums up where they differ."""
+"""Implements `salt-run pillard.compare`, which compiles pillars with Salt and with pillard and compares them.
+
+Both sides compile from the grains in the master's cache, so no minion is contacted. pillard is asked for a
+preview, which stores nothing. Salt compiles in this process with the site's own pillar settings, which are
+read from the configuration files again if the master has been cut over. The result names the keys that differ
+and never contains a value.
+"""
 
 import itertools
 import logging
@@ -10,40 +16,46 @@ from salt.exceptions import SaltException
 
 from . import cached_grains, grains, shadow, site_config
 from .client import Client
-from .connection import Unavailable, WrongRelease
-from .settings import CUT_OVER_OPTION, Options, PillardError, is_listed, is_shadow
+from .connection import SaltVersionMismatchError, ServerUnavailableError
+from .settings import CUT_OVER_OPTION, Options, PillardError, has_pillard_entry, is_shadow_mode
 
 log = logging.getLogger(__name__)
 
-MAX_KEYS = 100
+MAX_DIFFERENCES_PER_MINION = 100
 
 
 def compare(opts: Options, minions: list[str], config: str | None, environments: Options) -> dict[str, Any]:
-    """`environments` has the `saltenv` and `pillarenv` that the minions ask for, if any."""
-    salts_options = {**_salts_options(opts, config), **environments}
-    pillards_options = {**opts, **environments}
-    _fetch_git_remotes(salts_options)
+    """Returns the runner's result.
+
+    `environments` has the `saltenv` and `pillarenv` to compile with, if given.
+    """
+    salt_options = {**_load_salt_options(opts, config), **environments}
+    pillard_options = {**opts, **environments}
+    _fetch_git_remotes(salt_options)
     equal: list[str] = []
     different: dict[str, dict[str, str]] = {}
+    # Minions without an accepted key are skipped by the loop below, and so keep this reason.
     not_compared = dict.fromkeys(minions, "its key is not accepted")
-    failure_of_all = None
-    for minion, _, cached in cached_grains.of_accepted(opts, minions):
-        if failure_of_all:
-            not_compared[minion] = failure_of_all
+    fatal_error = None
+    for minion, _, minion_grains in cached_grains.for_accepted_minions(opts, minions):
+        if fatal_error:
+            not_compared[minion] = fatal_error
             continue
         try:
-            # pillard fetches its git remotes too, until that has worked once.
+            # Salt's git remotes were just fetched, so pillard has to fetch its own too. It is asked to do so
+            # until one comparison has succeeded.
             verify = not (equal or different)
-            found = _differences(pillards_options, salts_options, minion, cached, verify)
+            differences = _compare_minion(pillard_options, salt_options, minion, minion_grains, verify)
         except PillardError as error:
             not_compared[minion] = str(error)
-            # With pillard down, each minion would take its time-out.
-            if isinstance(error, Unavailable | WrongRelease):
-                failure_of_all = str(error)
+            # These errors would recur for every remaining minion, and with pillard down each would wait for
+            # its own timeout.
+            if isinstance(error, ServerUnavailableError | SaltVersionMismatchError):
+                fatal_error = str(error)
             continue
         del not_compared[minion]
-        if found:
-            different[minion] = found
+        if differences:
+            different[minion] = differences
         else:
             equal.append(minion)
     return {
@@ -55,25 +67,26 @@ def compare(opts: Options, minions: list[str], config: str | None, environments:
     }
 
 
-def _salts_options(opts: Options, config: str | None) -> dict[str, Any]:
-    """The options with which Salt would compile if there were no pillard."""
+def _load_salt_options(opts: Options, config: str | None) -> dict[str, Any]:
+    """Returns the options with which Salt would compile the pillar if there were no pillard."""
     if config or opts.get(CUT_OVER_OPTION):
-        site = site_config.load(config or opts["conf_file"])
-    elif is_listed(opts, "ext_pillar") and not is_shadow(opts):
+        site_options = site_config.load(config or opts["conf_file"])
+    elif has_pillard_entry(opts, "ext_pillar") and not is_shadow_mode(opts):
         raise PillardError(
             "this master has no pillar settings of its own; name pillard's file with `config=PATH`"
         )
     else:
-        site = dict(opts)
-    return site | {
-        "ext_pillar": [entry for entry in site["ext_pillar"] or [] if "pillard" not in entry],
-        # A file that only pillard reads need not say where the master keeps its things.
+        site_options = dict(opts)
+    return site_options | {
+        "ext_pillar": [entry for entry in site_options["ext_pillar"] or [] if "pillard" not in entry],
+        # A configuration file that only pillard reads may lack the master's folders and user, so these are
+        # taken from the running master's options.
         **{name: opts[name] for name in ("cachedir", "pki_dir", "sock_dir", "user")},
     }
 
 
 def _fetch_git_remotes(options: Options) -> None:
-    """Salt fetches only in the background, and not at all after the cut-over."""
+    """Updates git_pillar, which the master fetches only periodically, and not at all after the cut-over."""
     if not any("git" in entry for entry in options["ext_pillar"]):
         return
     try:
@@ -84,27 +97,34 @@ def _fetch_git_remotes(options: Options) -> None:
         ) from None
 
 
-def _differences(
-    opts: Options, salts_options: Options, minion: str, cached: dict[str, Any], verify: bool
+def _compare_minion(
+    pillard_options: Options, salt_options: Options, minion: str, minion_grains: dict[str, Any], verify: bool
 ) -> dict[str, str]:
-    if not grains.are_whole(cached):
-        raise PillardError(cached_grains.NOT_CACHED)
-    pillards = Client.for_master(opts, minion).preview(grains.as_json(cached), verify).pillar()
-    salts = _compile_with_salt(salts_options, minion, cached)
-    if salts_options.get("pillar_opts"):
-        # It holds options of the running process, which no two compiles share.
-        salts.pop("master", None)
-        pillards.pop("master", None)
-    found = itertools.islice(shadow.differences(salts, pillards), MAX_KEYS)
-    return {shadow.key_name(path) or "(top level)": how for path, how in found}
+    """Returns a description of each difference, by key path. It is empty if the pillars are equal."""
+    if not grains.are_complete(minion_grains):
+        raise PillardError(cached_grains.NOT_CACHED_MESSAGE)
+    pillard_pillar = (
+        Client.for_master(pillard_options, minion).preview(grains.as_json(minion_grains), verify).pillar()
+    )
+    salt_pillar = _compile_with_salt(salt_options, minion, minion_grains)
+    if salt_options.get("pillar_opts"):
+        # `pillar_opts` adds the key `master` with the options of the compiling process, which always differ
+        # between the two sides.
+        salt_pillar.pop("master", None)
+        pillard_pillar.pop("master", None)
+    differences = itertools.islice(
+        shadow.differences(salt_pillar, pillard_pillar), MAX_DIFFERENCES_PER_MINION
+    )
+    return {shadow.format_key_path(path) or "(top level)": description for path, description in differences}
 
 
-def _compile_with_salt(options: Options, minion: str, cached: dict[str, Any]) -> dict[Any, Any]:
-    # Salt's errors are logged and not returned, since their text can hold values and a return is kept.
+def _compile_with_salt(options: Options, minion: str, minion_grains: dict[str, Any]) -> dict[Any, Any]:
+    # Salt's errors are logged but not returned, because their text can contain pillar values and a runner's
+    # return is stored.
     failure = "pillard compiles it and Salt does not; Salt has logged the cause"
     try:
         compiler = salt.pillar.Pillar(
-            dict(options), cached, minion, options["saltenv"], pillarenv=options["pillarenv"]
+            dict(options), minion_grains, minion, options["saltenv"], pillarenv=options["pillarenv"]
         )
         pillar = dict(compiler.compile_pillar())
     except Exception:

@@ -1,4 +1,9 @@
-"""One connection to one server, with the standard library alone, which a job has loaded already."""
+"""An HTTP connection to one pillard server, and the errors that a request can end in.
+
+It uses `http.client`, which a job has already imported, so the check before each job needs no further HTTP
+library. Network failures and pillard's error responses both become a `PillardError`. Its subclass tells the
+caller whether another server is worth trying.
+"""
 
 import contextlib
 import http.client
@@ -13,98 +18,108 @@ from urllib.parse import SplitResult
 
 from .settings import PillardError, Settings
 
-# A server that is down must leave time to try the next.
-CONNECT_SECONDS = 3
+# Connecting has a short timeout of its own, so that a server that is down leaves time to try the next.
+CONNECT_TIMEOUT_SECONDS = 3
 
-# A wait on a connection that the network has lost ends after 20 s.
-PROBES = {"TCP_KEEPIDLE": 5, "TCP_KEEPINTVL": 5, "TCP_KEEPCNT": 3}
+# With these TCP keepalive options, a long poll on a connection that the network has dropped fails after 20 s:
+# 5 s of idle time, and then 3 probes that are 5 s apart.
+KEEPALIVE_OPTIONS = {"TCP_KEEPIDLE": 5, "TCP_KEEPINTVL": 5, "TCP_KEEPCNT": 3}
 
-CLOSED = (BrokenPipeError, ConnectionAbortedError, ConnectionResetError, ssl.SSLEOFError)
-
-
-class Unavailable(PillardError):
-    """Another server may do better."""
+CONNECTION_CLOSED_ERRORS = (BrokenPipeError, ConnectionAbortedError, ConnectionResetError, ssl.SSLEOFError)
 
 
-class Untrusted(Unavailable):
+class ServerUnavailableError(PillardError):
+    """The server cannot be reached, answered with a 5xx status, or is not pillard. Another may work."""
+
+
+class TlsError(ServerUnavailableError):
     """The TLS handshake failed."""
 
 
-class ClosedEarly(Unavailable):
-    """The other end closed the connection, or a proxy gave up, before there was an answer."""
+class ConnectionClosedError(ServerUnavailableError):
+    """The peer closed the connection before it responded, or a proxy answered a long poll with 504."""
 
 
-class WrongRelease(PillardError):
-    """pillard gives the answers of another release of Salt than the master's."""
+class SaltVersionMismatchError(PillardError):
+    """pillard's `salt_version` is not the Salt release that the master runs."""
 
 
-class GrainsIncomplete(PillardError):
+class GrainsIncompleteError(PillardError):
     """The grains lack one of pillard's `required_grains`."""
 
 
 @dataclass(frozen=True)
-class Reply:
+class HttpResponse:
     status: int
     headers: http.client.HTTPMessage
     body: bytes
 
-    def problem(self) -> dict[str, Any]:
+    def problem_details(self) -> dict[str, Any]:
+        """Returns the JSON body of one of pillard's error responses, or `{}` if the body is anything else."""
         try:
-            found = json.loads(self.body)
+            parsed = json.loads(self.body)
         except ValueError:
             return {}
-        return found if isinstance(found, dict) and {"code", "detail"} <= found.keys() else {}
+        return parsed if isinstance(parsed, dict) and {"code", "detail"} <= parsed.keys() else {}
 
     def error(self) -> PillardError:
-        if not (problem := self.problem()):
-            return Unavailable(
+        """Returns the exception to raise for a response that the caller did not expect."""
+        if not (problem := self.problem_details()):
+            return ServerUnavailableError(
                 f"the answer, with status {self.status}, is not pillard's; check `url` and any proxy"
             )
         message = f"{problem['code']}: {problem['detail']}"
         if problem["code"] == "grains-incomplete":
-            return GrainsIncomplete(message)
+            return GrainsIncompleteError(message)
         if problem["code"] == "salt-version-mismatch":
-            return WrongRelease(message)
-        return PillardError(message) if self.status < 500 else Unavailable(message)
+            return SaltVersionMismatchError(message)
+        return PillardError(message) if self.status < 500 else ServerUnavailableError(message)
 
 
 class Connection:
     def __init__(self, url: SplitResult, settings: Settings, token: str | None) -> None:
-        self._prefix, self._timeout = url.path.rstrip("/"), settings.timeout
+        self._path_prefix = url.path.rstrip("/")
+        self._timeout = settings.timeout
         self._is_aborted = False
         self._headers = {"Authorization": f"Bearer {token}"} if token else {}
-        patience = min(settings.timeout, CONNECT_SECONDS)
+        connect_timeout = min(settings.timeout, CONNECT_TIMEOUT_SECONDS)
         self._http = (
-            http.client.HTTPSConnection(url.netloc, timeout=patience, context=_trust(settings))
+            http.client.HTTPSConnection(
+                url.netloc, timeout=connect_timeout, context=_create_ssl_context(settings)
+            )
             if url.scheme == "https"
-            else http.client.HTTPConnection(url.netloc, timeout=patience)
+            else http.client.HTTPConnection(url.netloc, timeout=connect_timeout)
         )
 
     def send(
         self, method: str, path: str, headers: dict[str, str], body: bytes | None = None, wait: int = 0
-    ) -> Reply:
+    ) -> HttpResponse:
+        """Sends a request. For a long poll, `wait` is the seconds for which the server may hold it."""
         try:
             return self._send_once(method, path, headers, body, wait)
-        except ClosedEarly:
+        except ConnectionClosedError:
+            # The caller handles an interrupted long poll, by shortening the next ones.
             if wait:
                 raise
-            # A load balancer may close a connection just as a request is sent. Each of ours can be repeated.
+            # A load balancer may close a connection just as a request is sent. All requests of this extension
+            # are idempotent, so it is safe to retry once.
             return self._send_once(method, path, headers, body, wait)
 
     def certificate(self) -> dict[str, Any] | None:
-        """The server's certificate, if the connection is open and uses TLS."""
+        """Returns the server's certificate, if the connection is open and uses TLS."""
         return self._http.sock.getpeercert() if isinstance(self._http.sock, ssl.SSLSocket) else None
 
     def open(self) -> None:
-        with self._as_pillard_errors():
+        with self._translate_errors():
             self._connect()
 
     def abort(self) -> None:
-        """Ends a request that another thread is waiting on, and refuses further ones."""
+        """Interrupts a request that another thread is waiting on, and makes all later requests fail."""
         self._is_aborted = True
         if sock := self._http.sock:
             with contextlib.suppress(OSError):
-                # The method of a TLS socket would also take away the state that the other thread is using.
+                # The base class's method is called because `SSLSocket.shutdown` would also discard the TLS
+                # state that the other thread is still using.
                 socket.socket.shutdown(sock, socket.SHUT_RDWR)
 
     def close(self) -> None:
@@ -112,41 +127,43 @@ class Connection:
 
     def _send_once(
         self, method: str, path: str, headers: dict[str, str], body: bytes | None, wait: int
-    ) -> Reply:
-        with self._as_pillard_errors():
+    ) -> HttpResponse:
+        with self._translate_errors():
             if self._http.sock is None:
                 self._connect()
             if self._is_aborted:
                 raise PillardError("the request was cancelled")
             self._http.sock.settimeout(self._timeout + wait)
-            self._http.request(method, self._prefix + path, body, self._headers | headers)
-            response = self._http.getresponse()
-            reply = Reply(response.status, response.headers, response.read())
-        if wait and reply.status == HTTPStatus.GATEWAY_TIMEOUT:
-            raise ClosedEarly("a proxy gave up on the wait; shorten `wait`")
-        return reply
+            self._http.request(method, self._path_prefix + path, body, self._headers | headers)
+            raw_response = self._http.getresponse()
+            response = HttpResponse(raw_response.status, raw_response.headers, raw_response.read())
+        if wait and response.status == HTTPStatus.GATEWAY_TIMEOUT:
+            raise ConnectionClosedError("a proxy gave up on the wait; shorten `wait`")
+        return response
 
     @contextlib.contextmanager
-    def _as_pillard_errors(self) -> Iterator[None]:
+    def _translate_errors(self) -> Iterator[None]:
         try:
             yield
         except (OSError, http.client.HTTPException) as error:
             self._http.close()
-            is_closed = isinstance(error, CLOSED)
+            is_closed = isinstance(error, CONNECTION_CLOSED_ERRORS)
             if isinstance(error, ssl.SSLError) and not is_closed:
-                raise Untrusted(f"{error}; check `url` and `ca_file`") from None
-            kind = ClosedEarly if is_closed else Unavailable
-            raise kind(f"it cannot be reached: {error}; check `url`, and that pillard runs there") from None
+                raise TlsError(f"{error}; check `url` and `ca_file`") from None
+            error_type = ConnectionClosedError if is_closed else ServerUnavailableError
+            raise error_type(
+                f"it cannot be reached: {error}; check `url`, and that pillard runs there"
+            ) from None
 
     def _connect(self) -> None:
         self._http.connect()
         self._http.sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
-        for name, value in PROBES.items():
+        for name, value in KEEPALIVE_OPTIONS.items():
             if hasattr(socket, name):
                 self._http.sock.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
 
 
-def _trust(settings: Settings) -> ssl.SSLContext:
+def _create_ssl_context(settings: Settings) -> ssl.SSLContext:
     try:
         return ssl.create_default_context(cafile=settings.ca_file)
     except OSError as error:

@@ -1,11 +1,14 @@
-"""Generates the one file that makes a master take its pillars from pillard.
+"""Generates the cut-over file, the one configuration file that makes a master take its pillars from pillard.
 
-Salt merges the files in `master.d` with each other, so none of them can remove another's `ext_pillar`. A file
-that the main file names in `include` is applied afterwards, and replaces whole options. The site's own settings
-thus stay where they are. pillard passes over the generated file, and goes on reading them.
+The file has to replace the site's pillar settings for Salt, while pillard goes on reading them. Salt merges
+the files in `master.d` with each other, so none of them can remove another's `ext_pillar`. But a file that
+the main configuration file names in `include` is applied afterwards, and replaces whole options. The cut-over
+file is included that way, and pillard ignores it. The site's own settings thus stay where they are, and
+deleting the file undoes the cut-over.
 
-Salt only logs that an external pillar is missing, and gives an empty pillar. So the generated file also points
-`pillar_roots` at a guard, which is a tree that adds `_errors` unless pillard's external pillar has run.
+If an external pillar cannot be loaded, Salt only logs that and gives the minion an empty pillar. So the
+cut-over file also points `pillar_roots` at the guard. This is a small pillar tree that adds `_errors` to the
+pillar unless pillard's external pillar has run, which makes `state.apply` refuse.
 """
 
 import fnmatch
@@ -18,10 +21,10 @@ import salt.utils.files
 import salt.utils.yaml
 
 from . import site_config
-from .protocol import TAG_KEY
-from .settings import CUT_OVER_OPTION, Options, PillardError, is_listed, is_shadow
+from .protocol import ETAG_KEY
+from .settings import CUT_OVER_OPTION, Options, PillardError, has_pillard_entry, is_shadow_mode
 
-VERSION = 1
+FORMAT_VERSION = 1
 FILE_NAME = "pillard-cut-over.conf"
 GUARD_FOLDER = "guard"
 
@@ -42,18 +45,19 @@ GUARD_TOP = """\
 """
 GUARD_SLS = f"""\
 #!jinja|yaml
-{{% if '{TAG_KEY}' not in pillar and '_errors' not in pillar %}}
+{{% if '{ETAG_KEY}' not in pillar and '_errors' not in pillar %}}
 _errors: ["{GUARD_ERROR}"]
 {{% endif %}}
 """
 
 
-def settings(guard: Path) -> dict[str, Any]:
+def generated_options(guard_folder: Path) -> dict[str, Any]:
+    """Returns the master options that the cut-over file sets."""
     return {
-        CUT_OVER_OPTION: VERSION,
-        # `__env__` stands for the environment that is asked for, but some settings read only `base`.
-        "pillar_roots": {"base": [str(guard)], "__env__": [str(guard)]},
-        # The guard has to see what the external pillar gave.
+        CUT_OVER_OPTION: FORMAT_VERSION,
+        # `__env__` matches whichever environment is requested, but with some settings Salt reads only `base`.
+        "pillar_roots": {"base": [str(guard_folder)], "__env__": [str(guard_folder)]},
+        # The guard's template checks the external pillar's result, so the external pillar must run first.
         "ext_pillar_first": True,
         "ext_pillar": [{"pillard": {}}],
         # pillard has already decrypted the pillar and added the master's options.
@@ -65,23 +69,28 @@ def settings(guard: Path) -> dict[str, Any]:
 
 
 def write(opts: Options) -> Path:
-    """Writes the guard, tries it, and only then puts the file in place."""
-    if not opts.get(CUT_OVER_OPTION) and not (is_shadow(opts) and is_listed(opts, "ext_pillar")):
+    """Writes the guard and tests it, and only then writes the cut-over file. Returns that file's path."""
+    if not opts.get(CUT_OVER_OPTION) and not (is_shadow_mode(opts) and has_pillard_entry(opts, "ext_pillar")):
         raise PillardError(
             "the master is not in shadow mode, to which deleting the file would take it back; put `pillard` "
             "last in `ext_pillar`, and set `shadow: true` in `pillard_client`"
         )
-    # The option in `opts` may come from a drop-in, whose includes are merged with the other drop-ins.
+    # `include` is read from the main file itself. The value in `opts` may come from a file in `master.d`, and
+    # what such a file includes is merged with the rest of `master.d` instead of replacing it.
     include = site_config.read_main_file(opts["conf_file"]).get("include")
-    file = _path_of_file(include, opts["conf_file"])
-    guard = file.with_name(GUARD_FOLDER)
-    generated = settings(guard)
-    _refuse_merged_options(include, opts["conf_file"])
+    file = _cut_over_file_path(include, opts["conf_file"])
+    guard_folder = file.with_name(GUARD_FOLDER)
+    generated = generated_options(guard_folder)
+    _check_included_files(include, opts["conf_file"])
     try:
-        _write(guard / str(opts["state_top"]).removeprefix("salt://").lstrip("/"), GUARD_TOP)
-        _write(guard / "pillard_guard.sls", GUARD_SLS)
-        _try_guard({**opts, **generated})
-        _write(file, HEADER + salt.utils.yaml.safe_dump(generated, default_flow_style=False, sort_keys=False))
+        _write_world_readable(
+            guard_folder / str(opts["state_top"]).removeprefix("salt://").lstrip("/"), GUARD_TOP
+        )
+        _write_world_readable(guard_folder / "pillard_guard.sls", GUARD_SLS)
+        _test_guard({**opts, **generated})
+        _write_world_readable(
+            file, HEADER + salt.utils.yaml.safe_dump(generated, default_flow_style=False, sort_keys=False)
+        )
     except OSError as error:
         raise PillardError(
             f"{file.parent} cannot be written: {error.strerror}; `salt-run` runs as the master's `user`, "
@@ -91,43 +100,54 @@ def write(opts: Options) -> Path:
 
 
 def check(opts: Options) -> None:
-    """Raises an error unless the cut-over file has its full effect on `opts`."""
-    guard = next(iter(opts["pillar_roots"].get("__env__", [])), "")
-    if merged := [name for name, value in settings(Path(guard)).items() if opts.get(name) != value]:
+    """Raises an error unless `opts` has every option as the cut-over file sets it, and the guard works."""
+    guard_folder = next(iter(opts["pillar_roots"].get("__env__", [])), "")
+    if conflicting := [
+        name for name, value in generated_options(Path(guard_folder)).items() if opts.get(name) != value
+    ]:
         raise PillardError(
-            f"`{merged[0]}` is not as the cut-over file sets it, since Salt has merged another included file with "
+            f"`{conflicting[0]}` is not as the cut-over file sets it, since Salt has merged another included file with "
             "it; move that option to the main file or to master.d, and keep the `include` in the main file"
         )
-    _try_guard(opts)
+    _test_guard(opts)
 
 
-def _refuse_merged_options(include: site_config.Include, main_file: str) -> None:
-    """Included files are merged with each other, so the generated one cannot replace another one's options."""
+def _check_included_files(include: site_config.Include, main_file: str) -> None:
+    """Raises an error if another included file sets one of the cut-over file's options.
+
+    Salt merges included files with each other, so the cut-over file could not replace that option.
+    """
     for file, options in site_config.included_files(include, main_file).items():
-        if merged := [name for name in settings(Path()) if name in options]:
+        if conflicting := [name for name in generated_options(Path()) if name in options]:
             raise PillardError(
-                f"{file} sets {', '.join(f'`{name}`' for name in merged)}, which Salt would merge with the "
+                f"{file} sets {', '.join(f'`{name}`' for name in conflicting)}, which Salt would merge with the "
                 f"cut-over file; move that to {main_file} or to master.d"
             )
 
 
-def _try_guard(opts: Options) -> None:
-    """Compiles without the external pillar, once as if it were missing and once as if it had run."""
+def _test_guard(opts: Options) -> None:
+    """Raises an error unless the guard adds `_errors` exactly when pillard's external pillar has not run.
 
-    def errors(given: dict[str, str]) -> object:
-        without = {**opts, "ext_pillar": []}
-        compiler = salt.pillar.Pillar(without, {}, opts["id"], None, pillar_override=given)
+    It compiles twice without any external pillar. The second time, `pillar_override` supplies the ETag key
+    that the external pillar would have added.
+    """
+
+    def compile_errors(pillar_override: dict[str, str]) -> object:
+        opts_without_ext_pillar = {**opts, "ext_pillar": []}
+        compiler = salt.pillar.Pillar(
+            opts_without_ext_pillar, {}, opts["id"], None, pillar_override=pillar_override
+        )
         return compiler.compile_pillar().get("_errors")
 
-    if errors({}) != [GUARD_ERROR] or errors({TAG_KEY: "tried"}):
+    if compile_errors({}) != [GUARD_ERROR] or compile_errors({ETAG_KEY: "tried"}):
         raise PillardError(
             "the guard that reports a missing extension does not work; run `salt-run pillard.cut_over` to write "
             "it again, and let the master render `jinja|yaml` with Jinja's usual delimiters"
         )
 
 
-def _path_of_file(include: site_config.Include, main_file: str) -> Path:
-    """Where an `include` of the main file will find the cut-over file."""
+def _cut_over_file_path(include: site_config.Include, main_file: str) -> Path:
+    """Returns a path for the cut-over file that one of the main file's `include` patterns matches."""
     for pattern in site_config.include_patterns(include, main_file):
         if "pillard" in pattern.parent.name + pattern.name and fnmatch.fnmatchcase(FILE_NAME, pattern.name):
             return pattern.with_name(FILE_NAME)
@@ -136,8 +156,8 @@ def _path_of_file(include: site_config.Include, main_file: str) -> Path:
     )
 
 
-def _write(file: Path, text: str) -> None:
-    # These hold no secret, and Salt's programs and pillard may run as different users.
+def _write_world_readable(file: Path, text: str) -> None:
+    # These files contain no secrets, and Salt's programs and pillard may run as different users.
     with salt.utils.files.set_umask(0o022):
         file.parent.mkdir(parents=True, exist_ok=True)
         with salt.utils.atomicfile.atomic_open(str(file), "w") as output:

@@ -1,8 +1,11 @@
-"""Runs the engine's work in one process for each minion, for as long as the daemon lives.
+"""Runs the engine's work in exactly one worker process per minion, for as long as the minion daemon lives.
 
-Salt starts one engine for each active master. If that master does not answer while the minion starts, Salt ends
-its engine and all that process's children for good, although it goes on to connect later. So the work is done
-in a process that is no child of an engine, and a lock file keeps the engines from starting a second one.
+Salt starts one engine for each active master. If that master does not answer while the minion starts, Salt
+permanently ends its engine and all of that engine's child processes, even though the minion connects to the
+master later. So the work is done in a worker that is detached by a double fork, and is no engine's child.
+
+The worker holds a lock file. Each engine only tries that lock once a second, and starts a new worker if it is
+free. Salt does not know of the worker, so the worker watches the daemon and exits when the daemon does.
 """
 
 import fcntl
@@ -21,53 +24,57 @@ from .settings import Options
 
 log = logging.getLogger(__name__)
 
-CHECK_SECONDS = 1
+POLL_INTERVAL_SECONDS = 1
 
 
 def keep_running(opts: Options, work: Callable[[], NoReturn]) -> NoReturn:
+    """Starts a worker that runs `work` whenever there is none, until the daemon exits."""
     daemon = psutil.Process(os.getppid())
     while _is_alive(daemon):
-        with _open_lock(opts) as lock:
-            if _try_lock(lock):
+        with _open_lock_file(opts) as lock_file:
+            if _try_lock(lock_file):
+                # The worker inherits the open file, and so keeps the lock after this process closes it.
                 _start_detached(work, daemon)
-        time.sleep(CHECK_SECONDS)
+        time.sleep(POLL_INTERVAL_SECONDS)
     os._exit(0)
 
 
 def is_running(opts: Options) -> bool:
-    with _open_lock(opts) as lock:
-        return not _try_lock(lock)
+    """Returns whether a worker holds the lock."""
+    with _open_lock_file(opts) as lock_file:
+        return not _try_lock(lock_file)
 
 
-def _open_lock(opts: Options) -> IO[str]:
+def _open_lock_file(opts: Options) -> IO[str]:
     return Path(opts["cachedir"], "pillard-engine.lock").open("a")
 
 
-def _try_lock(lock: IO[str]) -> bool:
-    """The lock is held until each process that has inherited the file has closed it."""
+def _try_lock(lock_file: IO[str]) -> bool:
+    """Takes the lock if it is free. It is held until every process that has the open file has closed it."""
     try:
-        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        fcntl.flock(lock_file, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:
         return False
     return True
 
 
 def _start_detached(work: Callable[[], NoReturn], daemon: psutil.Process) -> None:
-    if child := os.fork():
-        os.waitpid(child, 0)
+    """Runs `work` in a grandchild process. The child exits at once, which detaches the grandchild."""
+    if child_pid := os.fork():
+        os.waitpid(child_pid, 0)
         return
     try:
         if os.fork() == 0:
-            # Salt's handlers are for a process that it manages.
-            for number in (signal.SIGINT, signal.SIGTERM):
-                signal.signal(number, signal.SIG_DFL)
-            threading.Thread(target=_exit_with, args=(daemon,), daemon=True).start()
-            _work_on(work)
+            # The inherited signal handlers are meant for a process that Salt manages, which this one is not.
+            for signal_number in (signal.SIGINT, signal.SIGTERM):
+                signal.signal(signal_number, signal.SIG_DFL)
+            threading.Thread(target=_exit_when_daemon_exits, args=(daemon,), daemon=True).start()
+            _run_with_restarts(work)
     finally:
         os._exit(0)
 
 
-def _work_on(work: Callable[[], NoReturn]) -> NoReturn:
+def _run_with_restarts(work: Callable[[], NoReturn]) -> NoReturn:
     while True:
         try:
             work()
@@ -76,9 +83,9 @@ def _work_on(work: Callable[[], NoReturn]) -> NoReturn:
             time.sleep(10)
 
 
-def _exit_with(daemon: psutil.Process) -> NoReturn:
+def _exit_when_daemon_exits(daemon: psutil.Process) -> NoReturn:
     while _is_alive(daemon):
-        time.sleep(CHECK_SECONDS)
+        time.sleep(POLL_INTERVAL_SECONDS)
     os._exit(0)
 
 

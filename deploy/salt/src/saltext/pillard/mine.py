@@ -1,34 +1,39 @@
-"""Updates the mine after the pillar has changed, since mine functions may come from the pillar or read it."""
+"""Updates the Salt mine after a change of the pillar, which may define mine functions or be read by them.
+
+The engine does not have the pillar, so it has the daemon run the job `pillard.update_mine`. The daemon starts
+that job once for each active master, but one update is enough. So the engine first creates a request file,
+and only the job that succeeds in deleting it runs `mine.update`.
+"""
 
 from collections.abc import Callable
 from pathlib import Path
 
 from . import masters, releases
-from .daemon import Copy, Daemon
+from .daemon import MinionDaemon, PillarCopy
 from .settings import Options
 
 
-class Mine:
-    def __init__(self, opts: Options, daemon: Daemon) -> None:
+class MineUpdater:
+    def __init__(self, opts: Options, daemon: MinionDaemon) -> None:
         self._opts = opts
         self._daemon = daemon
-        # The ETag of each master's copy at the last update.
+        # The ETag of each master's copy at the last mine update, by master URI.
         self._etags: dict[str, str | None] | None = None
 
-    def follow(self, copies: list[Copy]) -> None:
+    def update_if_changed(self, copies: list[PillarCopy]) -> None:
         etags = {copy.master_uri: copy.etag for copy in copies}
-        # The daemon fills the mine itself when it starts.
+        # The daemon fills the mine itself when it starts, so the first ETags need no update.
         if self._etags is None:
             self._etags = etags
-        changed = {etag for uri, etag in etags.items() if etag and etag != self._etags.get(uri)}
-        if changed and self._opts["mine_enabled"] and _are_ready(copies, changed):
+        changed_etags = {etag for uri, etag in etags.items() if etag and etag != self._etags.get(uri)}
+        if changed_etags and self._opts["mine_enabled"] and _masters_are_ready(copies, changed_etags):
             self._etags = etags
             _request_file(self._opts).touch()
             self._daemon.run_job("pillard.update_mine")
 
 
-def update_once(opts: Options, update: Callable[[], object]) -> None:
-    """The daemon starts the job once for each active master. The one that deletes the request does the work."""
+def update_if_requested(opts: Options, update: Callable[[], object]) -> None:
+    """Calls `update` if this job is the one that deletes the request file."""
     try:
         _request_file(opts).unlink()
     except FileNotFoundError:
@@ -36,14 +41,18 @@ def update_once(opts: Options, update: Callable[[], object]) -> None:
     update()
 
 
-def _are_ready(copies: list[Copy], changed: set[str]) -> bool:
-    """Whether each master that the update would wait for has just shown that it answers."""
+def _masters_are_ready(copies: list[PillarCopy], changed_etags: set[str]) -> bool:
+    """Whether a mine update can run now without waiting for a master that does not respond.
+
+    With several masters, each reachable one must have sent a changed pillar, which shows that it responds. On
+    releases where an update blocks the daemon, all masters must also be reachable.
+    """
     if len(copies) == 1:
         return True
-    up = [copy for copy in copies if masters.is_up(copy.master_uri)]
-    if len(up) < len(copies) and releases.mine_update_blocks_daemon():
+    reachable = [copy for copy in copies if masters.is_reachable(copy.master_uri)]
+    if len(reachable) < len(copies) and releases.mine_update_blocks_daemon():
         return False
-    return all(copy.etag in changed for copy in up)
+    return all(copy.etag in changed_etags for copy in reachable)
 
 
 def _request_file(opts: Options) -> Path:

@@ -1,8 +1,9 @@
-"""Finds out for whom Salt compiles a pillar, and reads it from pillard accordingly.
+"""Works out on whose behalf Salt is compiling a pillar, and reads it from pillard accordingly.
 
-Salt calls an external pillar in the same way for a minion that asks and for a runner that makes grains up.
-Reported grains decide what the minion's other clients get, so they are reported only where there is evidence
-that they are the minion's own. Any other compile gets a preview, for which pillard stores nothing.
+Salt calls an external pillar in the same way for a minion's own request as for a runner that passes made-up
+grains. The difference matters because pillard stores reported grains, and uses them for the minion's other
+clients, such as `pillard agent`. So grains are reported only when there is evidence that they come from the
+minion itself. Every other request gets a preview, for which pillard stores nothing.
 """
 
 from collections.abc import Mapping
@@ -11,13 +12,15 @@ from typing import Any
 
 from . import grains, protocol
 from .accepted_keys import AcceptedKey, AcceptedKeys
-from .client import Answer, Client
-from .connection import GrainsIncomplete
-from .releases import served_request
+from .client import Client, PillarResponse
+from .connection import GrainsIncompleteError
+from .releases import current_minion_request
 from .settings import Options
 
 
 class PillarRequest:
+    """One call of the external pillar."""
+
     def __init__(
         self, opts: Options, minion: str, given_grains: Mapping[str, Any], extra_minion_data: Options | None
     ) -> None:
@@ -27,45 +30,53 @@ class PillarRequest:
         self._opts = opts
         self.grains = given_grains
 
-    def read(self) -> Answer:
+    def read(self) -> PillarResponse:
         key_digest = self.key.digest if self.key else None
         client = Client.for_master(self._opts, self.minion, key_digest)
-        if self.is_from_the_minion:
-            return client.read(grains.report(self.grains), anew=not self._follows_a_change())
+        if self.is_from_minion:
+            return client.read(
+                grains.build_report(self.grains), recompute_volatile=not self._is_from_executor_or_engine()
+            )
         try:
             return client.preview(grains.as_json(self.grains))
-        except GrainsIncomplete:
-            # Orchestration asks with the master's own id and grains, which need not have `required_grains`.
+        except GrainsIncompleteError:
+            # Orchestration compiles a pillar with the master's own id and grains, which may lack pillard's
+            # `required_grains`. That pillar is then read without sending any grains.
             if self.minion != self._opts["id"]:
                 raise
-            return client.read(None, anew=True)
+            return client.read(None, recompute_volatile=True)
 
     @cached_property
-    def is_from_the_minion(self) -> bool:
+    def is_from_minion(self) -> bool:
+        """Whether the grains are the minion's own, and may therefore be reported."""
         if self.is_salt_ssh:
-            # A roster can name an accepted minion, but it does not speak for that minion's key.
+            # A roster can use the id of an accepted minion, but that does not prove that the host has this
+            # minion's key. Its grains must then not replace the minion's.
             return self.grains.get("id") == self.minion and not AcceptedKeys(self._opts).get(self.minion)
+        # A masterless minion runs the external pillar itself.
         if self._opts.get("__role") == "minion":
             return bool(self._opts["id"] == self.minion)
         return self.key is not None
 
     @cached_property
     def key(self) -> AcceptedKey | None:
-        """The minion's key, if this is a master worker that answers the minion's own request."""
-        served = served_request()
-        if served.get("cmd") != "_pillar" or served.get("id") != self.minion:
+        """The minion's accepted key if a master worker is serving this minion's own request, else `None`."""
+        minion_request = current_minion_request()
+        if minion_request.get("cmd") != "_pillar" or minion_request.get("id") != self.minion:
             return None
-        # A template or another external pillar can start a runner in the middle of that request.
-        if grains.as_json(served["grains"]) != grains.as_json(self.grains):
+        # A template or another external pillar can start a runner during the minion's request, and that
+        # runner can compile a pillar for the same id with other grains.
+        if grains.as_json(minion_request["grains"]) != grains.as_json(self.grains):
             return None
         return AcceptedKeys(self._opts).get(self.minion)
 
-    def _follows_a_change(self) -> bool:
-        """Whether the executor or the engine asks, for the result that pillard has just told it of.
+    def _is_from_executor_or_engine(self) -> bool:
+        """Whether the executor or the engine is fetching a change that pillard has just told it about.
 
-        If that were computed anew, a job and its daemon would end up with different values.
+        Volatile inputs are not computed again for such a request, or a job and its daemon would end up with
+        different values.
         """
         return (
-            protocol.FETCH_ID in self.extra_minion_data
-            or served_request().get("clean_cache") == protocol.REFRESH_EVENT["clean_cache"]
+            protocol.FETCH_ID_KEY in self.extra_minion_data
+            or current_minion_request().get("clean_cache") == protocol.REFRESH_EVENT_DATA["clean_cache"]
         )

@@ -1,18 +1,26 @@
-"""The names under which the extension on a minion and the one on the master tell each other things."""
+"""The keys and values by which the extension on a minion and the extension on its master communicate.
 
-# The key of the pillar that holds its ETag. Salt adds to the minion's copy, so a hash of that would not do.
-TAG_KEY = "_pillard"
+They travel inside Salt's own pillar requests and replies. Masters and minions are upgraded separately, so
+changing one of these values breaks a fleet that runs both versions.
+"""
 
-# The option by which a job tells the master what to do if it asks for a pillar and pillard cannot answer.
+# The pillar key that holds the pillar's ETag. The minion cannot compute the ETag from its copy, because Salt
+# adds to that copy.
+ETAG_KEY = "_pillard"
+
+# The option by which a job tells the master what to do if the job requests a pillar and pillard cannot
+# answer. It is sent through `pass_to_ext_pillars`, and is `refuse` or `stale`.
 ON_ERROR_OPTION = "pillard_on_error"
 
-# The executor sends a random value under this name when it fetches a changed pillar. The master puts it into
-# the pillar, which proves that the answer was not cached, and the executor takes it out again.
-FETCH_ID = "_pillard_fetch"
+# When a job fetches its pillar, it sends a random id under this key. The master copies the id into the
+# pillar, which proves that the pillar was not cached, and the job removes it again.
+FETCH_ID_KEY = "_pillard_fetch"
 
-# The data of the event `pillar_refresh` when the executor or the engine fires it. `clean_cache` is the only
-# field that the daemon passes on to the master, which tells it from `saltutil.refresh_pillar` by this value.
-REFRESH_EVENT = {"clean_cache": "pillard"}
+# The data of the `pillar_refresh` event when the executor or the engine fires it. `clean_cache` is the only
+# field that the daemon passes on to the master, so the master uses this value to tell such a refresh from
+# `saltutil.refresh_pillar`.
+REFRESH_EVENT_DATA = {"clean_cache": "pillard"}
 
-# A master in shadow mode puts this key beside `FETCH_ID`, to say that the pillar is Salt's own on purpose.
+# A master in shadow mode adds this key beside `FETCH_ID_KEY`, to tell the job that Salt compiled the pillar
+# intentionally, and not because the external pillar is missing.
 SHADOW_KEY = "_pillard_shadow"

@@ -1,4 +1,9 @@
-"""Everything in which Salt 3006, 3007 and 3008 differ for the extension. No other file asks which one runs."""
+"""Hides the differences between Salt 3006, 3007 and 3008 from the rest of the extension.
+
+The extension depends on parts of Salt that are not public, such as the request context, the key store, the
+layout of the master's cache and the loader's copies of the options. Every branch on Salt's release is in this
+module, so that supporting a new release starts here.
+"""
 
 import contextlib
 import importlib
@@ -18,46 +23,55 @@ VERSION: str = salt.version.__version__
 MAJOR: int = salt.version.__version_info__[0]
 SUPPORTED = (3006, 3007, 3008)
 
-# Older releases load a minion's modules before they refresh its pillar, and take the beacons from those modules.
+# Before 3008, a pillar refresh reloads the minion's modules before it fetches the pillar, and beacons are
+# configured from those modules. Changed beacons therefore take effect only after another module refresh.
 BEACONS_NEED_MODULE_REFRESH = MAJOR < 3008
 
 
-def served_request() -> Mapping[str, Any]:
-    """The minion's request that this master worker is serving. It is empty in a runner."""
+def current_minion_request() -> Mapping[str, Any]:
+    """Returns the minion's request that this master worker is serving. It is empty in a runner."""
     context = salt.utils.ctx.RequestContext.current if MAJOR < 3007 else salt.utils.ctx.get_request_context()
     request: Mapping[str, Any] = context.get("data", {})
     return request
 
 
 class KeyStore:
-    """The master's store of minion keys. On 3008, opening it starts a loader, so keep it for many minions."""
+    """The master's store of minion keys. On 3008, opening it starts a loader, so callers should reuse it."""
 
     def __init__(self, opts: Options) -> None:
         self._opts = opts
         self._cache = salt.cache.Cache(opts, driver=opts["keys.cache_driver"]) if MAJOR >= 3008 else None
 
     def accepted(self, minion: str) -> tuple[str, float | None] | None:
-        """The minion's public key, and the time at which it was put in place if the store can tell."""
+        """Returns the minion's accepted public key, if any, and when it was put in place, if known."""
         if self._cache is None:
             folder = self._opts["cluster_pki_dir"] if self._opts.get("cluster_id") else self._opts["pki_dir"]
             file = Path(folder, "minions", minion)
-            return (file.read_text(), _put_in_place_at(file)) if file.is_file() else None
+            return (file.read_text(), _key_file_time(file)) if file.is_file() else None
         key = self._cache.fetch("keys", minion)
         if not key or key["state"] != "accepted":
             return None
         if self._cache.driver == "localfs_key":
-            return key["pub"], _put_in_place_at(Path(self._cache.kwargs["cachedir"], "minions", minion))
+            return key["pub"], _key_file_time(Path(self._cache.kwargs["cachedir"], "minions", minion))
         return key["pub"], self._cache.updated("keys", minion)
 
 
-def _put_in_place_at(file: Path) -> float:
-    """The modification time would not do, since a key that was made earlier keeps it when it is moved in."""
+def _key_file_time(file: Path) -> float:
+    """Returns when the key file was put in place.
+
+    This is the file's ctime, because a key that was generated earlier keeps its mtime when it is moved in.
+    """
     return file.stat().st_ctime
 
 
 def cached_grains(cache: salt.cache.Cache, minion: str) -> tuple[dict[str, Any], float | None]:
-    """The grains that the master has of the minion, and the time at which it stored them."""
-    bank, key = (f"minions/{minion}", "data") if MAJOR < 3008 else ("grains", minion)
+    """Returns the minion's grains from the master's cache, and the time at which they were stored."""
+    if MAJOR < 3008:
+        bank = f"minions/{minion}"
+        key = "data"
+    else:
+        bank = "grains"
+        key = minion
     if not (stored := cache.fetch(bank, key)):
         return {}, None
     grains = stored.get("grains") if MAJOR < 3008 else stored
@@ -65,7 +79,11 @@ def cached_grains(cache: salt.cache.Cache, minion: str) -> tuple[dict[str, Any],
 
 
 def stored_at(cache: salt.cache.Cache, bank: str, key: str) -> float | None:
-    """When the entry was written. Salt's own answer is in whole seconds, too coarse to compare with a key's time."""
+    """Returns when a cache entry was written.
+
+    `Cache.updated` gives whole seconds, which is too coarse to compare with the time of a key. So the file's
+    mtime is used where the cache is in files.
+    """
     if cache.driver == "localfs":
         with contextlib.suppress(OSError):
             return Path(cache.cachedir, bank, f"{key}.p").stat().st_mtime
@@ -73,31 +91,33 @@ def stored_at(cache: salt.cache.Cache, bank: str, key: str) -> float | None:
     return seconds
 
 
-def cache_entry_of(minion: str, name: str) -> tuple[str, str]:
-    """A bank and a key in the master's cache that `salt-key -d` deletes along with the minion's key."""
+def minion_cache_entry(minion: str, name: str) -> tuple[str, str]:
+    """Returns a bank and key in the master's cache that `salt-key -d` deletes along with the minion's key."""
     return (f"minions/{minion}", name) if MAJOR < 3008 else ("pillar", f"{minion}:{name}")
 
 
-def cache_entries_of_minions(cache: salt.cache.Cache, prefix: str) -> list[tuple[str, str]]:
-    """The bank and the key of each entry that `cache_entry_of` gave for a name that starts with `prefix`."""
+def list_minion_cache_entries(cache: salt.cache.Cache, prefix: str) -> list[tuple[str, str]]:
+    """Returns the bank and key of every minion's `minion_cache_entry` whose name starts with `prefix`."""
     if MAJOR >= 3008:
         return [("pillar", key) for key in cache.list("pillar") if f":{prefix}" in key]
     banks = (f"minions/{minion}" for minion in cache.list("minions"))
     return [(bank, key) for bank in banks for key in cache.list(bank) if key.startswith(prefix)]
 
 
-def copies_of_options(loader: Any) -> list[Any]:
-    """Each mapping that the loader's modules see as `__opts__`, or will see once they are loaded."""
+def loader_options_mappings(loader: Any) -> list[Any]:
+    """Returns each mapping that the loader's modules see as `__opts__`, or will see once they are loaded."""
     copies = [loader.opts, loader.pack["__opts__"]]
     if MAJOR < 3008:
-        # These releases give each module a copy of its own as they load it.
-        modules = [it for name, it in list(sys.modules.items()) if name.startswith(loader.loaded_base_name)]
-        copies += [it.__opts__ for it in modules if type(getattr(it, "__opts__", None)) is dict]
+        # These releases give each module its own copy of the options when they load it.
+        modules = [
+            module for name, module in list(sys.modules.items()) if name.startswith(loader.loaded_base_name)
+        ]
+        copies += [module.__opts__ for module in modules if type(getattr(module, "__opts__", None)) is dict]
     return copies
 
 
 def unmasked(pillar: Mapping[Any, Any]) -> Mapping[Any, Any]:
-    """Salt 3008.4 gives a minion its pillar in types that print each value as asterisks."""
+    """Returns the pillar with its real values. Salt 3008.4 wraps them in types that print as asterisks."""
     if MAJOR < 3008:
         return pillar
     exposed: Mapping[Any, Any] = importlib.import_module("salt.utils.secret").expose(pillar)
@@ -105,8 +125,8 @@ def unmasked(pillar: Mapping[Any, Any]) -> Mapping[Any, Any]:
 
 
 def mine_update_blocks_daemon() -> bool:
-    """Whether a minion answers nobody while it sends mine data to a master that is down, as before 3008.7."""
-    # Only the engine needs this module, which is slow to import.
+    """Whether the minion daemon hangs while it sends mine data to a master that is down, as before 3008.7."""
+    # This is imported here because it is slow to import, and only the engine needs it.
     import salt.minion
 
     return not inspect.iscoroutinefunction(salt.minion.Minion._mine_send)

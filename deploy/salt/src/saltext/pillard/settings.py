@@ -1,4 +1,10 @@
-"""`pillard_client`, in the configuration of a master or a minion."""
+"""Reads and validates `pillard_client`, the extension's section in the configuration of a master or a minion.
+
+Settings come from Salt's options alone, and not from `config.get`, so that neither a pillar nor a grain can
+redirect the client to another server. `Settings.read` rejects any mistake with a message that says how to
+correct it. `is_shadow_mode` and `is_exempt` read their keys without that validation, because they must work
+even when the rest of the section is wrong.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -7,12 +13,13 @@ from pathlib import Path
 from typing import Any, TypeGuard
 from urllib.parse import SplitResult, urlsplit
 
-KEYS = ("url", "ca_file", "timeout", "token", "token_file", "shadow", "on_error", "wait", "exempt")
+KNOWN_KEYS = ("url", "ca_file", "timeout", "token", "token_file", "shadow", "on_error", "wait", "exempt")
 
-# What finds a minion, ends its jobs and repairs it must work while pillard or the pillar is broken.
+# The functions for finding a minion, killing its jobs and repairing it must work even while pillard is down
+# or the pillar is broken.
 DEFAULT_EXEMPT = ["test.*", "saltutil.*", "grains.*", "sys.*"]
 
-# Many proxies give up on a request after a minute.
+# This is how long the engine's long poll lasts. Many proxies give up on a request after a minute.
 DEFAULT_WAIT_SECONDS = 50
 
 # The file that `salt-run pillard.cut_over` writes sets this option, to the version of its format.
@@ -22,127 +29,148 @@ Options = Mapping[str, Any]
 
 
 class PillardError(Exception):
-    """Says what is wrong and what to do. It holds no value and no token."""
+    """An error whose message says what is wrong and what to do.
+
+    The message never contains a pillar value or a token, so it is safe to log and to return from a job.
+    """
 
 
 @dataclass(frozen=True)
 class Settings:
-    # In the order in which they are asked.
+    # The servers, in the order in which they are tried.
     urls: tuple[SplitResult, ...]
     ca_file: Path | None
     timeout: float
     token: str | None = field(repr=False)
     token_file: Path | None
-    may_be_stale: bool
+    allows_stale: bool
     wait: int
 
     @classmethod
     def read(cls, opts: Options) -> "Settings":
-        """From the options alone: a pillar or a grain must not be able to redirect the client."""
-        own = opts.get("pillard_client")
-        if not isinstance(own, Mapping) or not own.get("url"):
+        """Returns the validated settings, or raises a `PillardError` that names the first mistake."""
+        section = opts.get("pillard_client")
+        if not isinstance(section, Mapping) or not section.get("url"):
             raise PillardError(
                 "`pillard_client` has no `url`; add `pillard_client: {url: ...}` to the configuration"
             )
 
-        def mistake(key: str, cause: str) -> PillardError:
+        def setting_error(key: str, cause: str) -> PillardError:
             return PillardError(f"`{key}` in `pillard_client` {cause}")
 
-        def value(key: str, default: Any, kinds: tuple[type, ...], wanted: str) -> Any:
-            if key in own and type(own[key]) not in kinds:
-                raise mistake(key, f"is of the wrong type; give {wanted}")
-            return own.get(key, default)
+        def typed_value(key: str, default: Any, allowed_types: tuple[type, ...], expected: str) -> Any:
+            # The exact type is compared, because `isinstance` would accept a boolean as an integer.
+            if key in section and type(section[key]) not in allowed_types:
+                raise setting_error(key, f"is of the wrong type; give {expected}")
+            return section.get(key, default)
 
-        def path(key: str) -> Path | None:
-            name = value(key, None, (str,), "a path")
+        def resolved_path(key: str) -> Path | None:
+            name = typed_value(key, None, (str,), "a path")
             return Path(opts["conf_file"]).parent / name if name else None
 
-        for key in own:
-            if key not in KEYS:
-                raise mistake(key, f"is unknown; the keys are {', '.join(KEYS)}")
-        if "token" in own and "token_file" in own:
-            raise mistake("token", "stands beside `token_file`; remove one")
-        if own.get("on_error", "refuse") not in ("refuse", "stale"):
-            raise mistake("on_error", "is neither `refuse` nor `stale`; choose one")
-        if not 0 < (timeout := value("timeout", 15, (int, float), "a number of seconds")) <= 3600:
-            raise mistake("timeout", "is out of range; give more than 0 and at most 3600 seconds")
-        if not 1 <= (wait := value("wait", DEFAULT_WAIT_SECONDS, (int,), "whole seconds")) <= 300:
-            raise mistake("wait", "is out of range; give from 1 to 300 seconds")
-        if not _is_list_of_text(own.get("exempt", [])):
-            raise mistake("exempt", "is of the wrong type; give a list such as ['test.*', 'cmd.run']")
-        # Only the type is checked here, since `is_shadow` reads the value.
-        value("shadow", False, (bool,), "true or false")
+        for key in section:
+            if key not in KNOWN_KEYS:
+                raise setting_error(key, f"is unknown; the keys are {', '.join(KNOWN_KEYS)}")
+        if "token" in section and "token_file" in section:
+            raise setting_error("token", "stands beside `token_file`; remove one")
+        if section.get("on_error", "refuse") not in ("refuse", "stale"):
+            raise setting_error("on_error", "is neither `refuse` nor `stale`; choose one")
+        timeout = typed_value("timeout", 15, (int, float), "a number of seconds")
+        if not 0 < timeout <= 3600:
+            raise setting_error("timeout", "is out of range; give more than 0 and at most 3600 seconds")
+        wait = typed_value("wait", DEFAULT_WAIT_SECONDS, (int,), "whole seconds")
+        if not 1 <= wait <= 300:
+            raise setting_error("wait", "is out of range; give from 1 to 300 seconds")
+        if not _is_list_of_strings(section.get("exempt", [])):
+            raise setting_error("exempt", "is of the wrong type; give a list such as ['test.*', 'cmd.run']")
+        # Only the type is checked here. `is_shadow_mode` reads the value.
+        typed_value("shadow", False, (bool,), "true or false")
         try:
-            urls = _urls(own["url"], opts)
+            urls = _ordered_urls(section["url"], opts)
         except ValueError:
-            raise mistake(
+            raise setting_error(
                 "url",
                 "is not valid; give one such as https://salt.example.com:8476, a list, or one for each master",
             ) from None
         return cls(
             urls=urls,
-            ca_file=path("ca_file"),
+            ca_file=resolved_path("ca_file"),
             timeout=timeout,
-            token=value("token", None, (str,), "the output of `pillard token`"),
-            token_file=path("token_file"),
-            may_be_stale=own.get("on_error") == "stale",
+            token=typed_value("token", None, (str,), "the output of `pillard token`"),
+            token_file=resolved_path("token_file"),
+            allows_stale=section.get("on_error") == "stale",
             wait=wait,
         )
 
 
-def is_shadow(opts: Options) -> bool:
-    """A mistake in the other settings does not count here, since it must not touch Salt's pillar."""
-    return bool(_own(opts).get("shadow")) and not opts.get(CUT_OVER_OPTION)
+def is_shadow_mode(opts: Options) -> bool:
+    """Whether Salt compiles the pillar itself, and pillard's is only compared with it.
+
+    The other settings are not validated here, because in shadow mode a mistake in them must not affect the
+    pillar.
+    """
+    return bool(_client_section(opts).get("shadow")) and not opts.get(CUT_OVER_OPTION)
 
 
 def is_exempt(opts: Options, function: str) -> bool:
-    """A mistake in the settings does not count here, since the exempt functions are there to repair it."""
-    patterns = _own(opts).get("exempt")
+    """Whether the function runs without the executor's check.
+
+    An invalid `exempt` falls back to the default, because the exempt functions are needed to repair it.
+    """
+    patterns = _client_section(opts).get("exempt")
+    if not _is_list_of_strings(patterns):
+        patterns = DEFAULT_EXEMPT
+    return any(fnmatchcase(function, pattern) for pattern in patterns)
+
+
+def has_pillard_entry(opts: Options, option: str) -> bool:
+    """Whether the list in `option`, which is `ext_pillar` or `engines`, has an entry `pillard`."""
     return any(
-        fnmatchcase(function, it) for it in (patterns if _is_list_of_text(patterns) else DEFAULT_EXEMPT)
+        "pillard" in (entry if isinstance(entry, Mapping) else [entry]) for entry in opts.get(option) or []
     )
 
 
-def is_listed(opts: Options, option: str) -> bool:
-    """Whether `ext_pillar` or `engines` has an entry `pillard`."""
-    return any("pillard" in (it if isinstance(it, Mapping) else [it]) for it in opts.get(option) or [])
-
-
-def refuse_pillar_cache(opts: Options) -> None:
+def require_pillar_cache_off(opts: Options) -> None:
     if opts.get("pillar_cache"):
         raise PillardError(
             "`pillar_cache` is on, which keeps pillars stale; remove it from the configuration"
         )
 
 
-def _own(opts: Options) -> Options:
-    own = opts.get("pillard_client")
-    return own if isinstance(own, Mapping) else {}
+def _client_section(opts: Options) -> Options:
+    section = opts.get("pillard_client")
+    return section if isinstance(section, Mapping) else {}
 
 
-def _is_list_of_text(value: object) -> TypeGuard[list[str]]:
+def _is_list_of_strings(value: object) -> TypeGuard[list[str]]:
     return isinstance(value, list) and all(isinstance(item, str) for item in value)
 
 
-def _urls(given: object, opts: Options) -> tuple[SplitResult, ...]:
-    """The pillard of the master in `opts` comes first, since another master's may not have its edits yet."""
-    master = (opts.get("master"), opts.get("master_ip"))
-    if isinstance(given, Mapping):
-        pairs = [(name, _url(text)) for name, texts in given.items() for text in _as_list(texts)]
+def _ordered_urls(configured: object, opts: Options) -> tuple[SplitResult, ...]:
+    """Parses `url`, which is one URL, a list, or a mapping from masters to either. Duplicates are dropped.
+
+    On a minion, the pillard of the master in `opts` comes first, because another master's pillard may not
+    have that master's edits yet. Without a mapping, a URL belongs to the master with the same host.
+    """
+    master_addresses = (opts.get("master"), opts.get("master_ip"))
+    if isinstance(configured, Mapping):
+        urls_by_master = [
+            (name, _parse_url(text)) for name, texts in configured.items() for text in _as_list(texts)
+        ]
     else:
-        pairs = [(url.hostname, url) for url in map(_url, _as_list(given))]
-    if not pairs:
+        urls_by_master = [(url.hostname, url) for url in map(_parse_url, _as_list(configured))]
+    if not urls_by_master:
         raise ValueError
     if opts.get("__role") == "minion":
-        pairs.sort(key=lambda pair: pair[0] not in master)
-    return tuple(dict.fromkeys(url for _, url in pairs))
+        urls_by_master.sort(key=lambda pair: pair[0] not in master_addresses)
+    return tuple(dict.fromkeys(url for _, url in urls_by_master))
 
 
 def _as_list(value: object) -> list[object]:
     return value if isinstance(value, list) else [value]
 
 
-def _url(text: object) -> SplitResult:
+def _parse_url(text: object) -> SplitResult:
     url = urlsplit(str(text))
     if url.scheme not in ("http", "https") or not url.hostname or url.port == 0 or url.username or url.query:
         raise ValueError

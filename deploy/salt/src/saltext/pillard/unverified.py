@@ -1,4 +1,8 @@
-"""Warns when pillard answers from the mirror of a git remote that it cannot reach."""
+"""Logs a warning when pillard answers from its mirror of a git remote that it cannot reach.
+
+pillard marks such a response with the header `Pillar-Unverified`. Every response may have it during an outage
+of the remote, so the daemons log the warning at most once a minute.
+"""
 
 import contextlib
 import logging
@@ -9,12 +13,12 @@ from .settings import Options
 
 log = logging.getLogger(__name__)
 
-INTERVAL_SECONDS = 60
+WARNING_INTERVAL_SECONDS = 60
 
 
 def warn(opts: Options, minion: str, age: str) -> None:
-    """`age` is the value of the header `Pillar-Unverified`."""
-    if not age.isdecimal() or not _is_due(opts):
+    """`age` is the value of the header `Pillar-Unverified`, which is the mirror's age in seconds."""
+    if not age.isdecimal() or not _should_warn(opts):
         return
     log.warning(
         "The pillar of %r may be outdated (Pillar-Unverified): pillard cannot reach a git remote, "
@@ -24,15 +28,20 @@ def warn(opts: Options, minion: str, age: str) -> None:
     )
 
 
-def _is_due(opts: Options) -> bool:
-    """Each job and each master worker is a process of its own, so a file keeps the time of the last warning."""
-    # These write to the terminal of somebody who has not seen the daemon's log.
+def _should_warn(opts: Options) -> bool:
+    """Whether to log the warning now. If so, a daemon's process also records that it has.
+
+    Each job and each master worker is a separate process, so the time of the last warning is kept as the
+    mtime of a file.
+    """
+    # These commands always warn, because they write to the terminal of somebody who has not seen the daemon's
+    # log.
     if opts.get("__cli") in ("salt-call", "salt-run", "salt-ssh"):
         return True
-    marker = Path(opts["cachedir"], "pillard-unverified")
+    marker_file = Path(opts["cachedir"], "pillard-unverified")
     with contextlib.suppress(OSError):
-        if 0 <= time.time() - marker.stat().st_mtime < INTERVAL_SECONDS:
+        if 0 <= time.time() - marker_file.stat().st_mtime < WARNING_INTERVAL_SECONDS:
             return False
     with contextlib.suppress(OSError):
-        marker.touch()
+        marker_file.touch()
     return True

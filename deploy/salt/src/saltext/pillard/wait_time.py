@@ -1,24 +1,33 @@
-"""How long the engine lets pillard hold a request, which has to be less than any proxy's time-out."""
+"""Adapts the duration of the engine's long polls to any proxy between the minion and pillard.
+
+A long poll has to end before the proxy's timeout, which the extension cannot know. So the duration starts at
+the setting `wait`, and is halved whenever a proxy ends a poll early.
+"""
 
 import logging
 import time
 
 log = logging.getLogger(__name__)
 
-# A wait can also be cut by a proxy's restart, so the configured time is tried again after this long.
+# A long poll can also be cut off by a proxy's restart, so the configured duration is tried again after this
+# long.
 SHORTENED_FOR_SECONDS = 3600
 
 
-class WaitTime:
-    def __init__(self, configured: int) -> None:
-        self._configured = configured
-        self._shortened = configured
+class LongPollTimeout:
+    def __init__(self, configured_seconds: int) -> None:
+        self._configured_seconds = configured_seconds
+        self._shortened_seconds = configured_seconds
         self._shortened_until = 0.0
 
     def seconds(self) -> int:
-        return self._shortened if time.monotonic() < self._shortened_until else self._configured
+        return (
+            self._shortened_seconds if time.monotonic() < self._shortened_until else self._configured_seconds
+        )
 
     def shorten(self) -> None:
-        self._shortened = max(self.seconds() // 2, 1)
+        self._shortened_seconds = max(self.seconds() // 2, 1)
         self._shortened_until = time.monotonic() + SHORTENED_FOR_SECONDS
-        log.info("A proxy has ended a wait for the pillar, so the next ones last %d s", self._shortened)
+        log.info(
+            "A proxy has ended a wait for the pillar, so the next ones last %d s", self._shortened_seconds
+        )

@@ -1,60 +1,71 @@
-"""A thread of the engine, which waits until one copy of the pillar is outdated and can be refreshed."""
+"""The engine's watcher threads, each of which long-polls pillard until a copy of the pillar is outdated.
+
+A long poll blocks, and the engine has to listen to the daemon's events at the same time, so polling happens
+in threads. A watcher only observes: it sets attributes that `RefreshLoop` reads, and the loop decides when to
+refresh. It retries after errors, and ends when it has found a change or is cancelled.
+"""
 
 import logging
 import threading
 
 from . import masters
 from .backoff import Backoff
-from .client import Answer, Client
-from .daemon import Copy
+from .client import Client, PillarResponse
+from .daemon import PillarCopy
 from .settings import PillardError
-from .wait_time import WaitTime
+from .wait_time import LongPollTimeout
 
 log = logging.getLogger(__name__)
 
 
 class ServerState:
-    """The wait, backoff and last failure of one list of pillard servers, kept from one watch to the next."""
+    """The poll timeout, backoff and last failure for one list of pillard URLs, which outlive each watcher."""
 
     def __init__(self, wait_seconds: int) -> None:
-        self.wait = WaitTime(wait_seconds)
+        self.poll_timeout = LongPollTimeout(wait_seconds)
         self.backoff = Backoff(1, 10)
-        self._failure: str | None = None
+        self._last_failure: str | None = None
 
-    def note_failure(self, cause: str) -> None:
-        if cause != self._failure:
+    def record_failure(self, cause: str) -> None:
+        """Logs the failure unless it repeats the last one, so that an outage does not flood the log."""
+        if cause != self._last_failure:
             log.warning("The pillar is not followed for now, and the minion keeps its copy: %s", cause)
-        self._failure = cause
+        self._last_failure = cause
 
-    def note_success(self) -> None:
-        if self._failure:
+    def record_success(self) -> None:
+        if self._last_failure:
             log.info("The pillar is followed again")
-        self._failure = None
+        self._last_failure = None
         self.backoff.reset()
 
 
-class Watch(threading.Thread):
+class PillarWatcher(threading.Thread):
     def __init__(
         self,
         client: Client,
-        servers: ServerState,
-        copies: list[Copy],
-        report: str | None,
+        server_state: ServerState,
+        copies: list[PillarCopy],
+        grains_report: str | None,
         has_several_masters: bool,
     ) -> None:
-        """`copies` hold the same pillar. With several masters, the watch also waits until one of theirs is up."""
+        """`copies` all hold the same pillar.
+
+        With several masters, a change is reported only once the master of at least one of the copies is
+        reachable.
+        """
         # A daemon thread does not hold up the engine's exit.
         super().__init__(daemon=True)
         self.copies = copies
-        # Whether the copies were current at some time since the watch started. It stays true after a change.
+        # Whether the copies were current at any time since this watcher started. It stays true after a
+        # change.
         self.was_current = False
-        # pillard's answer, once it differs from the copies and a refresh can help.
-        self.newer: Answer | None = None
+        # pillard's response, which is set once it differs from the copies and a refresh could fetch it.
+        self.changed_response: PillarResponse | None = None
         self.is_master_down = False
         self._etag = copies[0].etag
         self._client = client
-        self._servers = servers
-        self._report = report
+        self._server_state = server_state
+        self._grains_report = grains_report
         self._has_several_masters = has_several_masters
         self._cancelled = threading.Event()
 
@@ -63,40 +74,50 @@ class Watch(threading.Thread):
         self._client.abort()
 
     def run(self) -> None:
-        while not (self._cancelled.is_set() or self.newer):
+        while not (self._cancelled.is_set() or self.changed_response):
             try:
-                self._await_newer()
+                self._wait_for_change()
             except Exception as error:  # noqa: BLE001
                 if self._cancelled.is_set():
                     return
-                # The text of another error could hold a value.
-                is_own = isinstance(error, PillardError)
-                self._servers.note_failure(str(error) if is_own else f"a bug: {type(error).__name__}")
-                self._cancelled.wait(self._servers.backoff.pause())
-                self._servers.backoff.grow()
+                # For an unexpected error only the type is logged, because its message could contain a pillar
+                # value.
+                is_pillard_error = isinstance(error, PillardError)
+                self._server_state.record_failure(
+                    str(error) if is_pillard_error else f"a bug: {type(error).__name__}"
+                )
+                self._cancelled.wait(self._server_state.backoff.delay())
+                self._server_state.backoff.increase()
 
-    def _await_newer(self) -> None:
-        answer = self._client.read_if_changed(self._report, self._etag)
-        if answer and self._etag is None and self._counts_as_salts_copy(answer):
-            self._etag = answer.etag
-            answer = None
-        self._servers.note_success()
-        while answer is None:
+    def _wait_for_change(self) -> None:
+        response = self._client.read_if_changed(self._grains_report, self._etag)
+        if response and self._etag is None and self._can_adopt_etag(response):
+            self._etag = response.etag
+            response = None
+        self._server_state.record_success()
+        while response is None:
             self.was_current = True
-            answer = self._client.await_change(self._report, self._etag, self._servers.wait)
-        # A refresh goes to all masters, so trying one for a master that is down would only load the others.
+            response = self._client.wait_for_change(
+                self._grains_report, self._etag, self._server_state.poll_timeout
+            )
+        # A refresh goes to all masters, so requesting one for a master that is down would only load the
+        # others.
         self.is_master_down = self._has_several_masters and not any(
-            masters.is_up(it.master_uri) for it in self.copies
+            masters.is_reachable(copy.master_uri) for copy in self.copies
         )
         if self.is_master_down:
             self._cancelled.wait(masters.PROBE_INTERVAL_SECONDS)
         else:
-            self.newer = answer
+            self.changed_response = response
 
-    def _counts_as_salts_copy(self, answer: Answer) -> bool:
-        """A pillar that Salt compiled has no ETag, so it borrows that of pillard's first answer."""
+    def _can_adopt_etag(self, response: PillarResponse) -> bool:
+        """Whether to treat the ETag of `response` as that of the copies, which have none.
+
+        A pillar that Salt compiled, as in shadow mode, has no ETag to poll with. It is assumed to match
+        pillard's first response, unless that is volatile.
+        """
         copy = self.copies[0]
-        # An empty copy beside an answer with data means that the master has lost its external pillar. That copy
-        # stays outdated, so that the engine refreshes it until the master is mended.
-        is_lost = not copy.digests and answer.pillar()
-        return copy.is_compiled_by_salt and not (is_lost or answer.is_volatile)
+        # If the copy is empty although pillard has data, the master has lost its external pillar. That copy
+        # is left outdated, so that the engine keeps refreshing it until the master is repaired.
+        has_lost_ext_pillar = not copy.digests and response.pillar()
+        return copy.is_compiled_by_salt and not (has_lost_ext_pillar or response.is_volatile)

@@ -1,1 +1,5 @@
-"""The checks of `salt-run pillard.doctor`, on the master and on each minion."""
+"""The checks of `salt-run pillard.doctor`.
+
+`master_checks` runs in the runner and starts a job that runs `minion_checks` on each targeted minion. Both
+use `server_checks` to test their own access to pillard. Every check produces a `Finding`.
+"""

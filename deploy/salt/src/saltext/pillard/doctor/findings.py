@@ -1,4 +1,4 @@
-"""What one check has found."""
+"""The result of one of the doctor's checks, and the simple checks that masters and minions share."""
 
 from collections.abc import Callable, Container
 from dataclasses import dataclass
@@ -15,22 +15,23 @@ PROBLEM = "PROBLEM"
 class Finding:
     check: str
     level: str
-    # For a warning or a problem, this ends in what to do.
+    # For a warning or a problem, the text ends with what the operator should do.
     text: str
 
     def line(self) -> str:
         return f"{self.level}: {self.check}: {self.text}"
 
 
-def attempt(check: str, action: Callable[[], object], success: str) -> Finding:
+def check_succeeds(check: str, action: Callable[[], object], success_text: str) -> Finding:
+    """Runs `action`, and reports a problem if it raises a `PillardError`."""
     try:
         action()
     except PillardError as error:
         return Finding(check, PROBLEM, str(error))
-    return Finding(check, OK, success)
+    return Finding(check, OK, success_text)
 
 
-def release() -> Finding:
+def check_release() -> Finding:
     if releases.MAJOR in releases.SUPPORTED:
         return Finding("release", OK, f"Salt {releases.VERSION}")
     supported = ", ".join(map(str, releases.SUPPORTED))
@@ -39,7 +40,7 @@ def release() -> Finding:
     )
 
 
-def plug_in(check: str, loader: Container[str], function: str) -> Finding:
+def check_plugin_loads(check: str, loader: Container[str], function: str) -> Finding:
     if function in loader:
         return Finding(check, OK, "it loads")
     return Finding(

@@ -1,4 +1,8 @@
-"""The checks that run on a minion, in the job `pillard.diagnose`."""
+"""The doctor's checks of a minion, which run there in the job `pillard.diagnose`.
+
+They cover the Salt release, the executor, the engine, the minion's access to pillard, and the pillar that its
+master sends.
+"""
 
 from collections.abc import Iterator
 from typing import Any
@@ -7,22 +11,24 @@ import salt.loader
 import salt.utils.platform
 
 from .. import fetch
-from ..protocol import TAG_KEY
-from ..settings import Options, PillardError, is_listed, refuse_pillar_cache
+from ..protocol import ETAG_KEY
+from ..settings import Options, PillardError, has_pillard_entry, require_pillar_cache_off
 from . import findings, server_checks
 from .findings import OK, PROBLEM, WARNING, Finding
 
+# Where a master takes its pillars from. The master passes one of these strings to `pillard.diagnose`, and
+# they also appear in messages.
 FROM_PILLARD = "pillard"
 FROM_SALT_IN_SHADOW_MODE = "Salt in shadow mode"
 FROM_SALT = "Salt"
 
 
 def run(opts: Options, functions: Any, expected_source: str | None) -> Iterator[Finding]:
-    """`expected_source` is where the master takes pillars from according to its files."""
-    yield findings.release()
+    """`expected_source` is where the master's configuration files say that pillars come from, if known."""
+    yield findings.check_release()
     executors = opts.get("module_executors") or []
     has_executor = "pillard" in executors
-    yield findings.plug_in("executor", salt.loader.executors(opts, functions), "pillard.execute")
+    yield findings.check_plugin_loads("executor", salt.loader.executors(opts, functions), "pillard.execute")
     if not has_executor:
         text = "it is off, so jobs may see an old pillar; set `module_executors: [pillard, direct_call]`"
         yield Finding("executor", WARNING, text)
@@ -30,22 +36,26 @@ def run(opts: Options, functions: Any, expected_source: str | None) -> Iterator[
         yield Finding("executor", PROBLEM, "`direct_call` runs jobs before it; put `pillard` first")
     elif executors[-1] == "pillard":
         yield Finding("executor", PROBLEM, "nothing runs the job after it; put `direct_call` last")
-    yield from _engine(opts, functions)
+    yield from _check_engine(opts, functions)
     if has_executor:
-        yield findings.attempt("settings", lambda: refuse_pillar_cache(opts), "`pillar_cache` is off")
-    if has_executor or is_listed(opts, "engines") or "pillard_client" in opts:
+        yield findings.check_succeeds(
+            "settings", lambda: require_pillar_cache_off(opts), "`pillar_cache` is off"
+        )
+    if has_executor or has_pillard_entry(opts, "engines") or "pillard_client" in opts:
         yield from server_checks.run(opts)
-    yield _pillar(opts, has_executor, expected_source)
+    yield _check_pillar(opts, has_executor, expected_source)
 
 
-def _engine(opts: Options, functions: Any) -> Iterator[Finding]:
-    loads = findings.plug_in("engine", salt.loader.engines(opts, functions, [], {}), "pillard.start")
-    yield loads
-    if not is_listed(opts, "engines"):
+def _check_engine(opts: Options, functions: Any) -> Iterator[Finding]:
+    load_finding = findings.check_plugin_loads(
+        "engine", salt.loader.engines(opts, functions, [], {}), "pillard.start"
+    )
+    yield load_finding
+    if not has_pillard_entry(opts, "engines"):
         text = "it is off, so schedules and targets may see an old pillar; set `engines: [{pillard: {}}]`"
         yield Finding("engine", WARNING, text)
-    elif loads.level == OK and not salt.utils.platform.spawning_platform():
-        # This module needs Unix, and the other plug-ins do not.
+    elif load_finding.level == OK and not salt.utils.platform.spawning_platform():
+        # This is imported here because it needs `fcntl`, and the rest of this file must also load on Windows.
         from .. import engine_process
 
         if not engine_process.is_running(opts):
@@ -54,19 +64,19 @@ def _engine(opts: Options, functions: Any) -> Iterator[Finding]:
             )
 
 
-def _pillar(opts: Options, has_executor: bool, expected_source: str | None) -> Finding:
-    """Asks the running master, which may have older settings than its files."""
+def _check_pillar(opts: Options, has_executor: bool, expected_source: str | None) -> Finding:
+    """Fetches the pillar from the running master, which may have older settings than its files."""
     try:
-        fetched = fetch.from_master(opts).without_errors()
+        fetched = fetch.from_master(opts).raise_for_errors()
     except PillardError as error:
         return Finding("pillar", PROBLEM, str(error))
-    if fetched.is_shadow:
+    if fetched.is_shadow_mode:
         source = FROM_SALT_IN_SHADOW_MODE
     else:
-        source = FROM_PILLARD if TAG_KEY in fetched.pillar else FROM_SALT
+        source = FROM_PILLARD if ETAG_KEY in fetched.pillar else FROM_SALT
     if expected_source and source != expected_source:
         text = f"it comes from {source}, but the master's files say {expected_source}; restart the master"
         return Finding("pillar", PROBLEM, text)
     if source == FROM_SALT and has_executor:
-        return Finding("pillar", PROBLEM, fetch.NOT_FROM_PILLARD)
+        return Finding("pillar", PROBLEM, fetch.NOT_FROM_PILLARD_MESSAGE)
     return Finding("pillar", OK, f"it comes from {source}")

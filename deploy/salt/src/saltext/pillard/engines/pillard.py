@@ -1,4 +1,9 @@
-"""Refreshes the daemon's pillar when it changes: `engines: [{pillard: {}}]`."""
+"""The engine, which makes the minion daemon refresh its pillar when it changes: `engines: [{pillard: {}}]`.
+
+Schedules, beacons, pillar targeting and the mine use the daemon's own copy of the pillar, and do not pass
+through the executor. This module validates the settings and starts `RefreshLoop`, which keeps that copy
+current.
+"""
 
 import logging
 import threading
@@ -7,14 +12,14 @@ from typing import Any
 import salt.utils.platform
 
 from saltext.pillard.dunders import __opts__
-from saltext.pillard.follower import Follower
+from saltext.pillard.refresh_loop import RefreshLoop
 from saltext.pillard.settings import PillardError, Settings
 
 log = logging.getLogger(__name__)
 
 
 def start(splay: float = 5, **unknown: Any) -> None:
-    """Each refresh comes after a random pause of up to `splay` seconds, to spread the fleet's calls."""
+    """Each refresh comes after a random pause of up to `splay` seconds, to spread the masters' load."""
     opts = __opts__.value()
     try:
         if unknown or type(splay) not in (int, float) or splay < 0:
@@ -22,13 +27,15 @@ def start(splay: float = 5, **unknown: Any) -> None:
         Settings.read(opts)
     except PillardError as error:
         log.error("The engine `pillard` does nothing until the minion is restarted: %s", error)
-        # Salt would start it again at once.
+        # If the engine returned, Salt would restart it immediately, so it blocks forever instead.
         threading.Event().wait()
     if salt.utils.platform.spawning_platform():
-        # Windows and macOS cannot fork, so the first master's engine does the work in its own process.
+        # Salt does not fork on Windows and macOS, so there is no detached worker. The first master's engine,
+        # which Salt marks as `beacons_leader`, does the work itself, and the others stay idle.
         if not opts.get("beacons_leader", True):
             threading.Event().wait()
-        Follower(opts, splay).run()
+        RefreshLoop(opts, splay).run()
+    # This is imported here because it needs `fcntl`, which Windows lacks.
     from saltext.pillard import engine_process
 
-    engine_process.keep_running(opts, lambda: Follower(opts, splay).run())
+    engine_process.keep_running(opts, lambda: RefreshLoop(opts, splay).run())

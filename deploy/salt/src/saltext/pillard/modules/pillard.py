@@ -1,4 +1,8 @@
-"""`pillard.call` for scheduled jobs, and the jobs that the engine and `salt-run pillard.doctor` start."""
+"""The execution module `pillard`.
+
+Scheduled jobs do not pass through executors, so `pillard.call` gives them the executor's check. The other
+functions are the jobs that the engine and `salt-run pillard.doctor` run on a minion.
+"""
 
 import dataclasses
 from typing import Any
@@ -9,7 +13,7 @@ from salt.exceptions import SaltInvocationError
 from saltext.pillard import daemon, masters, mine
 from saltext.pillard.doctor import minion_checks
 from saltext.pillard.dunders import __opts__, __salt__
-from saltext.pillard.freshness import refusal, revalidate
+from saltext.pillard.freshness import job_refused_error, revalidate
 from saltext.pillard.settings import PillardError
 
 
@@ -23,20 +27,22 @@ def call(function: str, *args: Any, **kwargs: Any) -> Any:
 
         salt '*' schedule.add backup function=pillard.call job_args='[cmd.run, backup]' hours=1
     """
-    # This is the loader that honours `whitelist_modules`, which `__salt__` does not.
+    # This loader honours `whitelist_modules`, whereas looking a function up in `__salt__` does not.
     functions = __salt__.loader()
     if function not in functions:
         raise SaltInvocationError(functions.missing_fun_string(function))
     opts = __opts__.value()
     try:
-        # The scheduler stays with the first master that answered, even while that one is down.
-        revalidate(opts, function, functions, kwargs, masters.options_of_a_live_one)
+        # The scheduler keeps the options of the first master that answered, even while that master is down.
+        # So the pillar is fetched from any master that is reachable.
+        revalidate(opts, function, functions, kwargs, masters.options_of_reachable_master)
     except PillardError as error:
-        raise refusal(opts, function, error, "call it without `pillard.call`, and ") from None
-    takes_the_jobs_details = salt.utils.args.get_function_argspec(functions[function]).keywords
-    return functions[function](
-        *args, **(kwargs if takes_the_jobs_details else salt.utils.args.clean_kwargs(**kwargs))
-    )
+        raise job_refused_error(opts, function, error, "call it without `pillard.call`, and ") from None
+    # Salt has added the job's `__pub_*` details to `kwargs`. Only a function with `**kwargs` can take them.
+    accepts_any_kwargs = salt.utils.args.get_function_argspec(functions[function]).keywords
+    if not accepts_any_kwargs:
+        kwargs = salt.utils.args.clean_kwargs(**kwargs)
+    return functions[function](*args, **kwargs)
 
 
 def diagnose(expected_source: str | None = None) -> list[dict[str, str]]:
@@ -50,16 +56,16 @@ def diagnose(expected_source: str | None = None) -> list[dict[str, str]]:
         salt-call pillard.diagnose
     """
     return [
-        dataclasses.asdict(it)
-        for it in minion_checks.run(__opts__.value(), __salt__.value(), expected_source)
+        dataclasses.asdict(finding)
+        for finding in minion_checks.run(__opts__.value(), __salt__.value(), expected_source)
     ]
 
 
 def describe_copies(request_id: str) -> None:
     """Tell the engine which pillars and grains the daemon has. The engine runs this itself."""
-    daemon.describe(__opts__.value(), request_id)
+    daemon.publish_state(__opts__.value(), request_id)
 
 
 def update_mine() -> None:
     """Update the mine, if the engine has asked for that. The engine runs this itself."""
-    mine.update_once(__opts__.value(), __salt__["mine.update"])
+    mine.update_if_requested(__opts__.value(), __salt__["mine.update"])

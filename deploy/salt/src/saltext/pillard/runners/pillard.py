@@ -1,4 +1,9 @@
-"""`salt-run pillard.*`: check a site, compare pillars, cut over, and tell pillard of the fleet."""
+"""The `salt-run pillard.*` commands, which check a site, compare pillars, cut over, and export cached grains.
+
+Most commands report a failure as a result with a `retcode`, because some releases of `salt-run` exit with 0
+after an exception. `doctor`, `compare` and `cut_over` accept unknown arguments and reject them themselves,
+for a similar reason: Salt would print the function's help and exit with 0.
+"""
 
 import json
 from collections.abc import Iterable, Iterator
@@ -11,7 +16,7 @@ import salt.utils.yaml
 from saltext.pillard import cached_grains, comparison, grains, last_copies
 from saltext.pillard import cut_over as cut_over_file
 from saltext.pillard.accepted_keys import AcceptedKey
-from saltext.pillard.cached_grains import NOT_CACHED
+from saltext.pillard.cached_grains import NOT_CACHED_MESSAGE
 from saltext.pillard.client import Client
 from saltext.pillard.doctor import master_checks
 from saltext.pillard.doctor.findings import PROBLEM
@@ -29,10 +34,10 @@ def doctor(tgt: str = "*", tgt_type: str = "glob", timeout: int = 30, **others: 
 
         salt-run pillard.doctor 'web*'
     """
-    if mistake := _unknown_argument(others):
-        return mistake
+    if failure := _check_unknown_arguments(others):
+        return failure
     opts = __opts__.value()
-    return master_checks.report(opts, cached_grains.targeted(opts, tgt, tgt_type), timeout)
+    return master_checks.build_report(opts, cached_grains.targeted_minions(opts, tgt, tgt_type), timeout)
 
 
 def compare(
@@ -55,14 +60,16 @@ def compare(
 
         salt-run pillard.compare 'web*'
     """
-    if mistake := _unknown_argument(others):
-        return mistake
+    if failure := _check_unknown_arguments(others):
+        return failure
     opts = __opts__.value()
-    if not (minions := cached_grains.targeted(opts, tgt, tgt_type)):
+    if not (minions := cached_grains.targeted_minions(opts, tgt, tgt_type)):
         return _failure("nothing is compared, since no minion matches the target")
-    given = {"saltenv": saltenv, "pillarenv": pillarenv}
+    environments = {"saltenv": saltenv, "pillarenv": pillarenv}
     try:
-        return comparison.compare(opts, minions, config, {name: str(it) for name, it in given.items() if it})
+        return comparison.compare(
+            opts, minions, config, {name: str(value) for name, value in environments.items() if value}
+        )
     except PillardError as error:
         return _failure(f"nothing is compared: {error}")
 
@@ -77,12 +84,17 @@ def cut_over(*positional: object, **others: object) -> dict[str, Any]:
 
         salt-run pillard.cut_over
     """
-    if mistake := _unknown_argument([*map(str, positional), *others]):
-        return mistake
+    if failure := _check_unknown_arguments([*map(str, positional), *others]):
+        return failure
     opts = __opts__.value()
-    if problems := [
-        it.line() for it in master_checks.run(opts) if it.level == PROBLEM and it.check != "mode"
-    ]:
+    # A problem with the mode is not a reason to stop, since this command may be what repairs it.
+    # `cut_over_file.write` checks its own preconditions.
+    problems = [
+        finding.line()
+        for finding in master_checks.run(opts)
+        if finding.level == PROBLEM and finding.check != "mode"
+    ]
+    if problems:
         return _failure("nothing is written, since `pillard.doctor` finds problems") | {"master": problems}
     try:
         file = cut_over_file.write(opts)
@@ -117,17 +129,20 @@ def report_grains(tgt: str = "*") -> dict[str, Any]:
 
         salt-run pillard.report_grains
     """
-    reported, skipped, failed = 0, {}, {}
-    for minion, key, cached in _cached_grains(tgt):
+    reported = 0
+    skipped = {}
+    failed = {}
+    for minion, key, minion_grains in _cached_grains_matching(tgt):
         try:
-            if report := grains.report(cached):
-                Client.for_master(__opts__.value(), minion, key.digest).report(report)
+            if report := grains.build_report(minion_grains):
+                Client.for_master(__opts__.value(), minion, key.digest).report_grains(report)
                 reported += 1
             else:
-                skipped[minion] = NOT_CACHED
+                skipped[minion] = NOT_CACHED_MESSAGE
         except PillardError as error:
             failed[minion] = str(error)
-            # With pillard down, each would take its time-out.
+            # Ten failures without a success suggest that pillard is down, in which case every remaining
+            # minion would wait for its own timeout.
             if len(failed) == 10 and not reported:
                 break
     return {"reported": reported, "skipped": skipped, "failed": failed, "retcode": int(bool(failed))}
@@ -145,15 +160,18 @@ def inventory(path: str, tgt: str = "*", only: list[str] | str | None = None) ->
 
         salt-run pillard.inventory /srv/ci/inventory.json only=os_family,role
     """
-    wanted = only.split(",") if isinstance(only, str) else only
-    minions, skipped = {}, {}
-    for minion, _, cached in _cached_grains(tgt):
-        if grains.are_whole(cached):
+    wanted_grains = only.split(",") if isinstance(only, str) else only
+    minions = {}
+    skipped = {}
+    for minion, _, minion_grains in _cached_grains_matching(tgt):
+        if grains.are_complete(minion_grains):
             minions[minion] = {
-                name: it for name, it in grains.reported(cached).items() if not wanted or name in wanted
+                name: value
+                for name, value in grains.normalize(minion_grains).items()
+                if not wanted_grains or name in wanted_grains
             }
         else:
-            skipped[minion] = NOT_CACHED
+            skipped[minion] = NOT_CACHED_MESSAGE
     with salt.utils.files.set_umask(0o077), salt.utils.atomicfile.atomic_open(path, "w") as file:
         if path.endswith(".json"):
             json.dump(minions, file, indent=1)
@@ -162,17 +180,17 @@ def inventory(path: str, tgt: str = "*", only: list[str] | str | None = None) ->
     return {"written": len(minions), "skipped": skipped}
 
 
-def _cached_grains(pattern: str) -> Iterator[tuple[str, AcceptedKey, dict[str, Any]]]:
+def _cached_grains_matching(pattern: str) -> Iterator[tuple[str, AcceptedKey, dict[str, Any]]]:
     opts = __opts__.value()
-    return cached_grains.of_accepted(opts, cached_grains.targeted(opts, pattern, "glob"))
+    return cached_grains.for_accepted_minions(opts, cached_grains.targeted_minions(opts, pattern, "glob"))
 
 
-def _unknown_argument(names: Iterable[str]) -> dict[str, Any] | None:
-    """Salt would show the function's help, and exit with 0 as if all were well."""
+def _check_unknown_arguments(names: Iterable[str]) -> dict[str, Any] | None:
+    """Returns a failure result if `names` has any argument besides Salt's own, which start with `__`."""
     unknown = [name for name in names if not name.startswith("__")]
     return _failure(f"`{unknown[0]}` is not an argument; see `salt-run --doc pillard`") if unknown else None
 
 
 def _failure(cause: str) -> dict[str, Any]:
-    """`salt-run` exits with the `retcode` of a result, whereas some releases exit with 0 after an exception."""
+    """Returns a result that makes `salt-run` exit with status 1."""
     return {"error": cause, "retcode": 1}
