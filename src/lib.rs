@@ -4,20 +4,24 @@
 //! fuzz targets, and not a stable interface. `docs/architecture.md` has the map and the invariants.
 
 pub mod auth;
+pub mod cache;
 pub mod cli;
 pub mod client;
 pub mod cluster;
+pub mod compiler;
 pub mod config;
-pub mod fleet;
 #[cfg(test)]
 mod generated_docs;
 pub mod http;
-pub mod inputs;
 pub mod inspect;
-pub mod meter;
+pub mod jinja;
+pub mod limits;
+pub mod log_throttle;
 pub mod pattern;
-pub mod pillar;
-pub mod render;
-pub mod source;
-pub mod target;
+pub mod private_files;
+pub mod process;
+pub mod scheduler;
+pub mod service;
+pub mod sources;
+pub mod tree;
 pub mod value;

@@ -1,7 +1,7 @@
 use std::process::ExitCode;
 
 use mimalloc::MiMalloc;
-use pillard::meter::Counting;
+use pillard::limits::Counting;
 
 // A compile makes many small, short-lived values, which this allocator is much faster at.
 #[global_allocator]

@@ -8,8 +8,8 @@ use std::path::Path;
 use std::process::Command;
 use std::sync::Arc;
 
-use pillard::value::json::{self, Style};
-use pillard::value::{Map, Value, yaml};
+use pillard::value::json::Style;
+use pillard::value::{Map, Value, json, yaml};
 use rayon::prelude::*;
 
 const REFERENCE: &str = "3008";

@@ -1,8 +1,8 @@
 //! The JSON and TOML readers, the writers of what is served, and look-ups by key.
 #![no_main]
 
-use pillard::value::json::{self, Style};
-use pillard::value::{lookup, msgpack, toml};
+use pillard::value::json::Style;
+use pillard::value::{json, lookup, msgpack, toml};
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let (key, document) = pillard_fuzz::two_parts(text);

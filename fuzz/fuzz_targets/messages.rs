@@ -5,13 +5,13 @@ use std::path::{Component, Path};
 
 use axum::http::HeaderMap;
 use pillard::auth::revocation;
-use pillard::fleet::MinionId;
+use pillard::compiler::inputs::Environments;
+use pillard::compiler::inputs::python::wire;
+use pillard::compiler::keys::Program;
 use pillard::http::bitbucket;
 use pillard::http::payload::{Payload, json_in};
-use pillard::inputs::python::wire;
-use pillard::inputs::{Environments, Program};
-use pillard::source::git::is_same_repository;
-use pillard::value::json;
+use pillard::sources::git::is_same_repository;
+use pillard::value::{MinionId, json};
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let urls = Payload::parse(&json_in(text.as_bytes()), &HeaderMap::new()).map(|payload| payload.urls);

@@ -1,8 +1,8 @@
 //! The three YAML readers, and the writer, whose text must read as what was written.
 #![no_main]
 
-use pillard::value::Value;
-use pillard::value::yaml::{self, Layout};
+use pillard::value::yaml::Layout;
+use pillard::value::{Value, yaml};
 
 /// Aliases can make a short text stand for more than is worth writing out.
 const MAX_WEIGHT: usize = 1 << 20;

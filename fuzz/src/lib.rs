@@ -5,39 +5,44 @@ use std::cell::RefCell;
 use std::rc::Rc;
 use std::sync::{Arc, LazyLock};
 
+use pillard::compiler::CompileContext;
+use pillard::compiler::inputs::{Environments, Grains, Inputs};
+use pillard::compiler::render::{Job, Role};
 use pillard::config::Site;
-use pillard::inputs::{Environments, Grains, Host, Inputs};
-use pillard::meter::{self, Counting};
-use pillard::render::{Job, Role};
-use pillard::source::{File, Source, Vigilance};
+use pillard::limits;
+use pillard::limits::Counting;
+use pillard::sources::folder::WatchMode;
+use pillard::sources::{Freshness, SnapshotStore, Sources};
+use pillard::tree::File;
 use pillard::value::{FileName, Map, yaml};
 
 #[global_allocator]
 static ALLOCATOR: Counting<System> = Counting(System);
 
-static HOST: LazyLock<Arc<Host>> = LazyLock::new(|| {
+static SOURCES: LazyLock<Arc<Sources>> = LazyLock::new(|| {
     let site = Site::MasterConfig(concat!(env!("CARGO_MANIFEST_DIR"), "/site/master.yaml").into());
-    Host::new(Source::open(site, Vigilance::ReadOnce, |_| {}).unwrap())
+    Arc::new(Sources::new(SnapshotStore::open(site, WatchMode::ReadOnce, |_| {}).unwrap()))
 });
 
 /// Those of a minion whose compile can run no command and make no request.
 pub fn inputs() -> Rc<Inputs> {
-    let snapshot = HOST.source.latest();
+    let snapshot = SOURCES.snapshots.latest();
     let declared = snapshot.inventory.minions.get("web1").cloned();
-    let grains = Grains::declared_only("web1".into(), declared, HOST.source.service().clone());
-    let mut world = HOST.world(snapshot, grains, Environments::default());
-    world.is_unattended = true;
-    Rc::new(Inputs::new(world))
+    let grains = Grains::declared_only("web1".into(), declared, SOURCES.config().clone());
+    let mut context =
+        CompileContext::new(SOURCES.view(snapshot, Freshness::LastKnown), grains, Environments::default());
+    context.is_background = true;
+    Rc::new(Inputs::new(context))
 }
 
 /// Renders an SLS file. It may well be refused.
 pub fn render(source: &[u8], variables: Map) {
-    thread_local!(static RENDERER: Arc<pillard::render::Renderer> = pillard::pillar::new_renderer());
+    thread_local!(static RENDERER: Arc<pillard::compiler::render::Renderer> = pillard::compiler::pillar::new_renderer());
     let (file, variables) =
         (File::new(FileName::standalone("main.sls".as_ref()), source.into()), Arc::new(variables));
     let variables = RefCell::new(variables);
     let job = Job { sls: "main", defaults: Some(&variables), ..Job::new(&file, "base", Role::Pillar) };
-    RENDERER.with(|renderer| meter::job(|| drop(renderer.render(&inputs(), &job))));
+    RENDERER.with(|renderer| limits::job(|| drop(renderer.render(&inputs(), &job))));
 }
 
 /// The first line, and the rest.

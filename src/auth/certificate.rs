@@ -8,7 +8,7 @@ use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
 use crate::config::Tls;
-use crate::source::AccessFiles;
+use crate::sources::AccessFiles;
 use crate::value::Diagnostic;
 
 pub(super) fn load(tls: &Tls, files: &AccessFiles) -> Result<Arc<ServerConfig>, Diagnostic> {

@@ -11,10 +11,9 @@ use tokio_rustls::rustls::ServerConfig;
 
 use super::token::Claims;
 use super::{Caller, Rejection, Role, Secrets, certificate, revocation};
-use crate::cluster::KeyDigest;
 use crate::config::Access;
-use crate::fleet::AcceptedKey;
-use crate::source::AccessFiles;
+use crate::service::grains::{AcceptedKey, KeyDigest};
+use crate::sources::AccessFiles;
 use crate::value::Diagnostic;
 
 const MAX_TOKEN_BYTES: usize = 4096;

@@ -18,18 +18,18 @@ pub use self::credentials::Credentials;
 pub use self::secrets::Secrets;
 pub use self::token::Rejection;
 use crate::config::Access;
-use crate::source::Snapshot;
+use crate::sources::Snapshot;
 use crate::value::{Diagnostic, FileName};
 
 /// Keeps the credentials in step with the files that they come from.
-pub struct Gate {
+pub struct CredentialStore {
     access: Access,
     current: ArcSwap<Credentials>,
     /// The generation of the snapshot that they were last loaded from.
     loaded_at: Mutex<u64>,
 }
 
-impl Gate {
+impl CredentialStore {
     /// Fails on any file that is unusable, since there is no last good one yet.
     pub fn open(access: &Access, snapshot: &Snapshot) -> Result<Self, Diagnostic> {
         let (credentials, errors) = Credentials::load(access, &snapshot.access_files, None);
@@ -41,6 +41,11 @@ impl Gate {
             current: ArcSwap::from_pointee(credentials),
             loaded_at: snapshot.generation.into(),
         })
+    }
+
+    /// The credentials of a site that keeps none of them in a file.
+    pub fn fixed(&self) -> Arc<Credentials> {
+        self.current.load_full()
     }
 
     /// The credentials as of this snapshot, or of a later one.

@@ -3,7 +3,7 @@
 use foldhash::HashSet;
 
 use super::token::{Claims, ID_BYTES};
-use crate::source::File;
+use crate::tree::File;
 use crate::value::{Diagnostic, decode_text};
 
 /// The id in a token, or the word itself if it is one.

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use crate::config::Access;
-use crate::source::AccessFiles;
+use crate::sources::AccessFiles;
 use crate::value::{Diagnostic, Fingerprint, Origin, decode_text};
 
 /// Whoever holds one token can try guesses at the secret without asking the server.
@@ -45,7 +45,7 @@ impl Secrets {
     }
 
     /// A hash of secrets as it may be shown: of no use for testing a guess at them, given a `token_secret`.
-    pub fn disguise(&self, hash: Fingerprint) -> Fingerprint {
+    pub fn keyed_hash(&self, hash: Fingerprint) -> Fingerprint {
         self.digest_key.map_or(hash, |key| hash.keyed(&key))
     }
 }

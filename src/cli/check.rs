@@ -6,8 +6,10 @@ use serde_json::json;
 use super::Refused;
 use super::escape::printable;
 use super::local::{FleetArgs, Minions};
-use super::terminal::{BLUE, BOLD, GREEN, Output, Progress, RED, YELLOW, count, print_json, print_lines};
-use super::terminal::{cause_of, short_path, some_minions, styled};
+use super::terminal::{
+    BLUE, BOLD, GREEN, Output, Progress, RED, YELLOW, cause_of, count, print_json, print_lines, short_path,
+    some_minions, styled,
+};
 use super::unknown_grains::how_to_supply;
 use crate::inspect::check::{Finding, Kind, check};
 
@@ -48,9 +50,9 @@ pub fn run(args: &Args) -> Result<(), Refused> {
     let mut local = args.fleet.open(|service| service.is_reviewing = args.review)?;
     let passes = local.passes();
     passes.iter().skip(1).try_for_each(|(_, environments)| local.fetch_for(environments))?;
-    let Minions { worlds, reports } = local.known_minions()?;
-    let progress = Progress::new(worlds.len() * passes.len());
-    let mut findings = check(&worlds, || progress.advance(1));
+    let Minions { contexts, reports } = local.known_minions()?;
+    let progress = Progress::new(contexts.len() * passes.len());
+    let mut findings = check(&contexts, || progress.advance(1));
     drop(progress);
     findings.retain(|finding| !args.allow.contains(&finding.kind));
     let (errors, warnings) = findings.split_at(findings.partition_point(|it| it.kind.is_error()));
@@ -58,11 +60,11 @@ pub fn run(args: &Args) -> Result<(), Refused> {
         Output::Json => {
             let as_json = |finding| as_json(finding, args.show_values);
             let [errors, warnings] = [errors, warnings].map(|some| Vec::from_iter(some.iter().map(as_json)));
-            print_json(&json!({"minions": worlds.len(), "errors": errors, "warnings": warnings}))?;
+            print_json(&json!({"minions": contexts.len(), "errors": errors, "warnings": warnings}))?;
         }
         Output::Text => {
             let found = format!("{}, {}", count(errors.len(), "error"), count(warnings.len(), "warning"));
-            let summary = format!("{} checked: {found}", count(worlds.len(), "minion"));
+            let summary = format!("{} checked: {found}", count(contexts.len(), "minion"));
             let summary = styled(if findings.is_empty() { GREEN } else { BOLD }, summary);
             let lines = findings.iter().flat_map(|finding| describe(finding, args.show_values));
             print_lines(&Vec::from_iter(lines.chain([summary])))?;

@@ -14,14 +14,15 @@ use super::site::SiteArgs;
 use super::terminal::{Progress, print_data};
 use super::unknown_grains::how_to_supply;
 use super::{Refused, say};
-use crate::fleet::StoredReports;
-use crate::inputs::World;
+use crate::compiler::inputs::CompileContext;
+use crate::compiler::pillar;
+use crate::compiler::pillar::{check_environments, site_warnings};
+use crate::compiler::render::Renderer;
 use crate::inspect::unknown_grains;
-use crate::pillar::{self, check_environments, site_warnings};
-use crate::render::Renderer;
-use crate::source::Vigilance;
-use crate::value::json::{self, Series, Style};
-use crate::value::{Diagnostic, Map, Text, Value, lookup, suggest};
+use crate::service::grains::StoredReports;
+use crate::sources::folder::WatchMode;
+use crate::value::json::{Series, Style};
+use crate::value::{Diagnostic, Map, Text, Value, json, lookup, suggest};
 
 /// Print a minion's pillar, as Salt would compile it
 #[derive(clap::Args)]
@@ -66,33 +67,33 @@ enum Output {
 }
 
 pub fn run(args: &Args) -> Result<(), Refused> {
-    let vigilance = if args.all { Vigilance::ReadOnce } else { Vigilance::ReadOnUse };
-    let local = Local::open(&args.site, &args.environments, vigilance, |service| {
+    let watch_mode = if args.all { WatchMode::ReadOnce } else { WatchMode::ReadOnUse };
+    let local = Local::open(&args.site, &args.environments, watch_mode, |service| {
         if args.grains.is_some() {
             use_grains_file(service);
         }
     })?;
-    let Minions { worlds, reports } = match &args.id {
+    let Minions { contexts, reports } = match &args.id {
         Some(id) => local.minion(id, args.grains.as_deref())?,
-        None if local.snapshot.inventory.fingerprint.is_some() => local.listed_minions(),
+        None if local.view.snapshot.inventory.fingerprint.is_some() => local.listed_minions(),
         None => {
             return Err("--all needs an inventory; set `inventory` under `pillard:` in the configuration, or PILLARD_INVENTORY".into());
         }
     };
-    worlds.first().map_or(Ok(()), check_environments)?;
+    contexts.first().map_or(Ok(()), check_environments)?;
 
-    let (renderer, progress) = (pillar::new_renderer(), Progress::new(worlds.len()));
-    let warnings = site_warnings(&local.snapshot, local.service().python.is_some()).into_iter().collect();
+    let (renderer, progress) = (pillar::new_renderer(), Progress::new(contexts.len()));
+    let warnings = site_warnings(&*local.view, local.service().python.is_some()).into_iter().collect();
     let mut report = Report { warnings, ..Report::default() };
     let series = Series::default();
     // Batches keep the output in order without holding all of it.
-    for batch in worlds.chunks(256) {
+    for batch in contexts.chunks(256) {
         let results: Vec<_> = match batch {
             [only] => vec![compile_one(args, only, &renderer, &series)],
-            _ => batch.par_iter().map(|world| compile_one(args, world, &renderer, &series)).collect(),
+            _ => batch.par_iter().map(|context| compile_one(args, context, &renderer, &series)).collect(),
         };
         let texts = (batch.iter().zip(results))
-            .filter_map(|(world, result)| report.note(args.all.then_some(&world.grains.id), result));
+            .filter_map(|(context, result)| report.note(args.all.then_some(&context.grains.id), result));
         if !progress.aside(|| print_data(texts.collect::<Vec<_>>().concat()))? {
             break;
         }
@@ -111,10 +112,10 @@ enum Outcome {
     UnknownGrains(Vec<Text>),
 }
 
-fn compile_one(args: &Args, world: &World, renderer: &Arc<Renderer>, series: &Series) -> Outcome {
-    let compiled = pillar::compile(world, renderer);
-    if !compiled.record.unknown_grains.is_empty() {
-        return Outcome::UnknownGrains(compiled.record.unknown_grains);
+fn compile_one(args: &Args, context: &CompileContext, renderer: &Arc<Renderer>, series: &Series) -> Outcome {
+    let compiled = pillar::compile(context, renderer);
+    if !compiled.dependencies.unknown_grains.is_empty() {
+        return Outcome::UnknownGrains(compiled.dependencies.unknown_grains);
     }
     let text = compiled.pillar.and_then(|pillar| {
         let missing = |key| {
@@ -127,7 +128,7 @@ fn compile_one(args: &Args, world: &World, renderer: &Arc<Renderer>, series: &Se
             .map(|key| lookup::find(&pillar, key, &args.delimiter).cloned().ok_or_else(|| missing(key)));
         let value = found.unwrap_or(Ok(pillar))?;
         let labelled =
-            |value| Map::from_iter([("id", Value::Str(world.grains.id.clone())), ("pillar", value)]).into();
+            |value| Map::from_iter([("id", Value::Str(context.grains.id.clone())), ("pillar", value)]).into();
         Ok(match (args.output, args.all) {
             (Output::Json, false) => printable_json(json::dump(&value, Style::FOR_PEOPLE)?) + "\n",
             (Output::Json, true) => printable_json(series.dump(&labelled(value))?) + "\n",

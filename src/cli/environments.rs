@@ -1,6 +1,6 @@
 //! The options that choose environments.
 
-use crate::inputs::{Environments, InvalidEnvironment};
+use crate::compiler::inputs::{Environments, InvalidEnvironment};
 
 #[derive(clap::Args)]
 pub struct EnvironmentArgs {

@@ -5,8 +5,8 @@
 
 use std::fmt::{Display, Write};
 
-use crate::value::Value;
-use crate::value::yaml::{self, Layout};
+use crate::value::yaml::Layout;
+use crate::value::{Value, yaml};
 
 /// Whether `c` is a control character (C0, DEL or C1), a line or paragraph separator, or a bidirectional control.
 pub fn steers_terminal(c: char) -> bool {

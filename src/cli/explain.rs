@@ -12,11 +12,11 @@ use super::terminal::{
 };
 use super::unknown_grains::how_to_supply;
 use super::{Refused, say};
+use crate::compiler::pillar::check_environments;
 use crate::inspect::explain::{Explained, Explanation, Missing, explain};
 use crate::inspect::{Place, unknown_grains};
-use crate::pillar::check_environments;
-use crate::value::Value;
-use crate::value::json::{self, Style};
+use crate::value::json::Style;
+use crate::value::{Value, json};
 
 /// Say where a value comes from, and which targets, files and grains made a minion's pillar
 #[derive(clap::Args)]
@@ -63,11 +63,12 @@ pub fn run(args: &Args) -> Result<(), Refused> {
             use_grains_file(service);
         }
     })?;
-    let Minions { worlds, reports } = local.minion(&args.id, args.grains.as_deref())?;
-    let world = &worlds[0];
-    check_environments(world)?;
-    let Explained { explanation, missing, compiled } = explain(world, args.key.as_deref(), &args.delimiter);
-    let unknown = &compiled.record.unknown_grains;
+    let Minions { contexts, reports } = local.minion(&args.id, args.grains.as_deref())?;
+    let context = &contexts[0];
+    check_environments(context)?;
+    let Explained { explanation, missing, compiled } =
+        explain(context, &local.view.snapshot, args.key.as_deref(), &args.delimiter);
+    let unknown = &compiled.dependencies.unknown_grains;
     if !unknown.is_empty() {
         return Err(format!("{}; {}", unknown_grains(unknown), how_to_supply(&reports, true)).into());
     }

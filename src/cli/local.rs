@@ -2,20 +2,23 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Instant;
 
 use super::environments::EnvironmentArgs;
 use super::site::SiteArgs;
 use super::{Refused, say};
+use crate::compiler::inputs::{CompileContext, Environments, Grains};
 use crate::config::ServiceConfig;
-use crate::fleet::{Patience, StoredReports, await_remotes};
-use crate::inputs::{Environments, Grains, Host, World};
 use crate::inspect::passes;
-use crate::source::{Snapshot, Source, Vigilance, read_grains};
+use crate::service::grains::StoredReports;
+use crate::sources::folder::WatchMode;
+use crate::sources::{Freshness, Snapshot, SnapshotStore, SourceView, Sources, SyncRequest, read_grains};
 use crate::value::{Diagnostic, Map, Row, Table, Text};
 
 pub struct Local {
-    host: Arc<Host>,
-    pub snapshot: Arc<Snapshot>,
+    sources: Arc<Sources>,
+    /// All minions are compiled from this one.
+    pub view: Arc<SourceView>,
     pub environments: Environments,
     /// Whether `--inventory` has said which minions are meant.
     has_inventory_option: bool,
@@ -23,7 +26,7 @@ pub struct Local {
 
 /// Minions to compile, and the reports that their grains were taken from.
 pub struct Minions {
-    pub worlds: Vec<World>,
+    pub contexts: Vec<CompileContext>,
     pub reports: StoredReports,
 }
 
@@ -44,7 +47,7 @@ pub struct FleetArgs {
 impl FleetArgs {
     pub fn open(&self, adjust: impl FnOnce(&mut ServiceConfig)) -> Result<Local, Refused> {
         let inventory = self.inventory.as_deref().map(std::path::absolute).transpose()?;
-        let local = Local::open(&self.site, &self.environments, Vigilance::ReadOnce, |service| {
+        let local = Local::open(&self.site, &self.environments, WatchMode::ReadOnce, |service| {
             service.inventory = inventory.or(service.inventory.take());
             adjust(service);
         })?;
@@ -57,68 +60,71 @@ impl Local {
     pub fn open(
         site: &SiteArgs,
         asked: &EnvironmentArgs,
-        vigilance: Vigilance,
+        watch_mode: WatchMode,
         adjust: impl FnOnce(&mut ServiceConfig),
     ) -> Result<Self, Refused> {
         let environments = Environments::new(asked.pillarenv.as_deref(), asked.saltenv.as_deref())?;
-        let host = Host::new(Source::open(site.site()?, vigilance, adjust)?);
-        let snapshot = host.source.latest();
+        let sources = Arc::new(Sources::new(SnapshotStore::open(site.site()?, watch_mode, adjust)?));
+        let view = sources.view(sources.snapshots.latest(), Freshness::Since(Instant::now()));
         let mut local =
-            Self { snapshot, host, environments: environments.clone(), has_inventory_option: false };
+            Self { view, sources, environments: environments.clone(), has_inventory_option: false };
         local.fetch_for(&environments)?;
         Ok(local)
     }
 
     pub fn fetch_for(&mut self, environments: &Environments) -> Result<(), Diagnostic> {
-        let source = &self.host.source;
-        let patience = Patience { verifies: source.service().git_verify, deadline: None };
-        let unverified = await_remotes(&self.snapshot, environments, source.service(), &patience)?;
-        unverified.iter().for_each(|remote| say("warning", &remote.cause));
-        self.snapshot = source.current(|settings| Some(environments.dynamic(settings).to_owned())).snapshot;
+        let request = SyncRequest { environments, verifies: self.service().git_verify, arrived: None };
+        let (synced, unverified) = pollster::block_on(self.sources.sync(&request))?;
+        unverified.iter().for_each(|source| say("warning", &source.cause));
+        self.view = self.view_of(synced.snapshot.clone());
         Ok(())
     }
 
+    pub fn view_of(&self, snapshot: Arc<Snapshot>) -> Arc<SourceView> {
+        self.sources.view(snapshot, Freshness::Since(Instant::now()))
+    }
+
     pub fn service(&self) -> &Arc<ServiceConfig> {
-        self.host.source.service()
+        self.sources.config()
     }
 
     /// The ways of asking that it takes to read every environment.
     pub fn passes(&self) -> Vec<(Option<String>, Environments)> {
-        passes(&self.world(Text::default(), None, None))
+        passes(&self.context(Text::default(), None, None))
     }
 
     /// One minion. A `grains_file` is all its grains, for which the site must be opened with [`use_grains_file`].
     pub fn minion(&self, id: &str, grains_file: Option<&Path>) -> Result<Minions, Diagnostic> {
         if let Some(path) = grains_file {
             let declared = Table::default().row(&*read_grains(path, id)?);
-            let worlds = vec![self.world(id.into(), Some(declared), None)];
-            return Ok(Minions { worlds, reports: StoredReports::default() });
+            let contexts = vec![self.context(id.into(), Some(declared), None)];
+            return Ok(Minions { contexts, reports: StoredReports::default() });
         }
-        self.snapshot.inventory.check_trusted_grains(id, self.service())?;
+        self.view.snapshot.inventory.check_trusted_grains(id, self.service())?;
         let reports = if self.needs_report(id) {
             StoredReports::load(self.service(), |other| other == id)
         } else {
             StoredReports::default()
         };
-        Ok(Minions { worlds: vec![self.as_the_server_has(id.into(), &reports)], reports })
+        Ok(Minions { contexts: vec![self.as_the_server_has(id.into(), &reports)], reports })
     }
 
     /// The minions of the inventory.
     pub fn listed_minions(&self) -> Minions {
-        let inventory = &self.snapshot.inventory;
+        let inventory = &self.view.snapshot.inventory;
         inventory.not_returned.values().for_each(|warning| say("warning", warning));
         let reports = if inventory.ids().any(|id| self.needs_report(id)) {
             StoredReports::load(self.service(), |id| inventory.names(id) && self.needs_report(id))
         } else {
             StoredReports::default()
         };
-        let worlds = inventory.ids().map(|id| self.as_the_server_has(id.clone(), &reports)).collect();
-        Minions { worlds, reports }
+        let contexts = inventory.ids().map(|id| self.as_the_server_has(id.clone(), &reports)).collect();
+        Minions { contexts, reports }
     }
 
     /// Those of the inventory, and those whose reports a server of this site has kept.
     pub fn known_minions(&self) -> Result<Minions, Diagnostic> {
-        let inventory = &self.snapshot.inventory;
+        let inventory = &self.view.snapshot.inventory;
         inventory.not_returned.values().for_each(|warning| say("warning", warning));
         let reports = StoredReports::load(self.service(), |id| self.needs_report(id));
         if let Some(cause) = &reports.failure {
@@ -131,32 +137,32 @@ impl Local {
             say("warning", format!("minions that the inventory does not list are left out: {cause}"));
         }
         let ids = inventory.ids().chain(reports.by_minion.keys().filter(|id| !inventory.names(id)));
-        let worlds: Vec<_> = ids.map(|id| self.as_the_server_has(id.clone(), &reports)).collect();
-        if worlds.is_empty() {
+        let contexts: Vec<_> = ids.map(|id| self.as_the_server_has(id.clone(), &reports)).collect();
+        if contexts.is_empty() {
             return Err(Diagnostic::new(
                 "no minion is known; give --inventory a file of `id: grains`, or set `inventory` under `pillard:`",
             ));
         }
-        Ok(Minions { worlds, reports })
+        Ok(Minions { contexts, reports })
     }
 
     /// Under `inventory_complete`, the server compiles a listed minion's pillar from the inventory alone.
     fn needs_report(&self, id: &str) -> bool {
-        !(self.service().inventory_complete && self.snapshot.inventory.minions.contains_key(id))
+        !(self.service().inventory_complete && self.view.snapshot.inventory.minions.contains_key(id))
     }
 
-    fn as_the_server_has(&self, id: Text, reports: &StoredReports) -> World {
-        let declared = self.snapshot.inventory.minions.get(&id).cloned();
+    fn as_the_server_has(&self, id: Text, reports: &StoredReports) -> CompileContext {
+        let declared = self.view.snapshot.inventory.minions.get(&id).cloned();
         let reported = reports.of(&id);
-        let lacks_inventory = self.snapshot.inventory.check_trusted_grains(&id, self.service()).is_err();
-        let mut world = self.world(id, declared, reported.filter(|_| !lacks_inventory));
-        world.grains.lacks_inventory = lacks_inventory;
-        world
+        let lacks_inventory = self.view.snapshot.inventory.check_trusted_grains(&id, self.service()).is_err();
+        let mut context = self.context(id, declared, reported.filter(|_| !lacks_inventory));
+        context.grains.lacks_inventory = lacks_inventory;
+        context
     }
 
-    fn world(&self, id: Text, declared: Option<Row>, reported: Option<Arc<Map>>) -> World {
+    fn context(&self, id: Text, declared: Option<Row>, reported: Option<Arc<Map>>) -> CompileContext {
         let grains = Grains { reported, ..Grains::declared_only(id, declared, self.service().clone()) };
-        self.host.world(self.snapshot.clone(), grains, self.environments.clone())
+        CompileContext::new(self.view.clone(), grains, self.environments.clone())
     }
 }
 

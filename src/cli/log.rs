@@ -1,7 +1,11 @@
 //! The log of the commands that keep running.
 
 use std::io::{self, Write};
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
+use tracing_subscriber::filter::{LevelFilter, Targets};
+use tracing_subscriber::prelude::*;
 
 use super::escape::{printable, printable_json};
 
@@ -18,6 +22,24 @@ pub struct LogArgs {
         default_value = "text"
     )]
     log_format: Format,
+
+    /// How much is logged
+    #[arg(
+        long,
+        value_name = "LEVEL",
+        env = "PILLARD_LOG_LEVEL",
+        hide_env_values = true,
+        default_value = "info"
+    )]
+    log_level: Level,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Level {
+    /// Problems, changes of state, and the audit trail
+    Info,
+    /// Also each step of each read. It shows no value either
+    Debug,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -31,14 +53,21 @@ enum Format {
 impl LogArgs {
     pub fn start(&self) {
         let format = self.log_format;
+        let own_level = match self.log_level {
+            Level::Info => LevelFilter::INFO,
+            Level::Debug => LevelFilter::DEBUG,
+        };
+        // A library's debug lines could quote a request, and so stay off.
+        let filter = Targets::new().with_default(LevelFilter::INFO).with_target("pillard", own_level);
         let log = tracing_subscriber::fmt()
+            .with_max_level(own_level)
             .with_writer(move || EscapingStderr(format))
             .with_target(false)
             .log_internal_errors(false);
         IS_JSON.store(self.log_format == Format::Json, Relaxed);
         match self.log_format {
-            Format::Text => log.init(),
-            Format::Json => log.json().flatten_event(true).init(),
+            Format::Text => log.finish().with(filter).init(),
+            Format::Json => log.json().flatten_event(true).finish().with(filter).init(),
         }
     }
 }

@@ -27,7 +27,7 @@ use clap::Parser;
 
 use self::escape::{printable, steers_terminal};
 use self::terminal::say;
-use crate::source::git;
+use crate::sources::git;
 
 /// Compiles SaltStack pillar and serves it over HTTP, never stale.
 ///
@@ -81,7 +81,7 @@ pub fn run() -> ExitCode {
         Command::Get(args) => get::run(args),
         Command::Agent(args) => agent::run(args),
     };
-    git::end_running_commands();
+    crate::process::terminate_all();
     outcome.map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }
 

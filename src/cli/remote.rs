@@ -9,7 +9,7 @@ use super::duration;
 use super::environments::EnvironmentArgs;
 use crate::client::{Address, Cache, Client, Identity, Query, Server};
 use crate::config::cache_home;
-use crate::fleet::MinionId;
+use crate::value::MinionId;
 
 #[derive(clap::Args)]
 pub struct RemoteArgs {

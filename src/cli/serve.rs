@@ -1,17 +1,19 @@
 //! `pillard serve`
 
-use std::sync::Arc;
-
 use super::Refused;
 use super::log::LogArgs;
 use super::site::SiteArgs;
-use crate::auth::Gate;
-use crate::cluster::Cluster;
+use crate::auth::CredentialStore;
 use crate::config::Listen;
-use crate::fleet::Fleet;
-use crate::http::{self, App, Listener, MAX_THREADS};
-use crate::meter;
-use crate::source::{Source, Vigilance};
+use crate::http;
+use crate::http::{App, Listener};
+use crate::scheduler::heavy_jobs;
+use crate::service::Service;
+use crate::sources::folder::WatchMode;
+use crate::sources::{SnapshotStore, Sources};
+
+/// The scheduler's queues bound the threads. This only has to be above the sum of their sizes.
+const MAX_BLOCKING_THREADS: usize = 4096;
 
 /// Serve each minion's pillar over HTTP, as it is at the instant of the request
 #[derive(clap::Args)]
@@ -32,31 +34,31 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<(), Refused> {
     args.log.start();
-    let source = Source::open(args.site.site()?, Vigilance::Watch, |service| {
-        service.listen = args.listen.unwrap_or_else(|| service.listen.clone());
+    let snapshots = SnapshotStore::open(args.site.site()?, WatchMode::Watch, |config| {
+        config.listen = args.listen.unwrap_or_else(|| config.listen.clone());
     })?;
-    let service = source.service().clone();
-    service.webhook_secrets()?;
-    let cluster =
-        service.valkey.as_ref().map(|valkey| Cluster::new(valkey, service.salt_release)).transpose()?;
-    let gate = Gate::open(&service.access, &source.latest())?;
-    let runtime =
-        tokio::runtime::Builder::new_multi_thread().enable_all().max_blocking_threads(MAX_THREADS).build()?;
-    let listener = runtime.block_on(Listener::bind(&service.listen, &service.access)).map_err(|error| {
+    let config = snapshots.config().clone();
+    config.webhook_secrets()?;
+    let credential_store = CredentialStore::open(&config.access, &snapshots.latest())?;
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .enable_all()
+        .max_blocking_threads(MAX_BLOCKING_THREADS)
+        .build()?;
+    let listener = runtime.block_on(Listener::bind(&config.listen, &config.access)).map_err(|error| {
         let cure = if error.kind() == std::io::ErrorKind::AddrInUse {
             "; stop what listens there, or give --listen another"
         } else {
             ""
         };
-        format!("cannot listen on {}: {error}{cure}", service.listen)
+        format!("cannot listen on {}: {error}{cure}", config.listen)
     })?;
-    if service.access.is_declared_open {
+    if config.access.is_declared_open {
         tracing::warn!("`auth: none` lets anyone who can connect read every pillar");
     }
-    meter::make_heavy_jobs_take_turns();
-    let fleet = Arc::new(Fleet::new(source).in_cluster(cluster));
-    fleet.work_in_background()?;
-    runtime.block_on(http::serve(listener, App::new(fleet, gate)))?;
+    heavy_jobs::limit();
+    let service = Service::new(Sources::new(snapshots))?;
+    service.start_background_tasks()?;
+    runtime.block_on(http::serve(listener, App::new(service, credential_store)))?;
     runtime.shutdown_background();
     Ok(())
 }

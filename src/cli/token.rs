@@ -10,8 +10,9 @@ use super::{Refused, duration, say};
 use crate::auth::token::Claims;
 use crate::auth::{Role, Secrets, revocation};
 use crate::config::{Access, Task};
-use crate::fleet::MinionId;
-use crate::source::{AccessFiles, read_service_config};
+use crate::sources::AccessFiles;
+use crate::sources::snapshot::read_service_config;
+use crate::value::MinionId;
 
 /// Make a token that is signed with `token_secret`, or revoke one
 #[derive(clap::Args)]

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::terminal::some_minions;
-use crate::fleet::StoredReports;
+use crate::service::grains::StoredReports;
 
 pub fn how_to_supply(reports: &StoredReports, takes_grains_option: bool) -> String {
     let option = if takes_grains_option { "give all the minion's grains with --grains FILE, " } else { "" };

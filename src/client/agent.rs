@@ -4,17 +4,17 @@ use std::convert::Infallible;
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
-use std::process::Stdio;
+use std::process::{Command, ExitStatus, Stdio};
 use std::time::Duration;
 
-use rustix::process::{Pid, Signal, kill_process_group};
-use tokio::process::{Child, Command};
+use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::backoff::Backoff;
 use super::{Cache, Client, Copy, Identity, unverified_warning};
-use crate::source::cache::replace_file;
+use crate::private_files::replace_file;
+use crate::process::Child;
 
 /// The longest pauses before a read and before a delivery are tried again.
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
@@ -95,9 +95,10 @@ impl Agent {
     async fn execute(&self, command: &str) -> Result<(), String> {
         let mut shell = Command::new("/bin/sh");
         shell.args(["-c", command]).env("PILLARD_FILE", &self.file).env_remove(Identity::VARIABLE);
-        let child = shell.stdin(Stdio::null()).process_group(0).spawn();
-        let mut running = Running(child.map_err(|error| format!("/bin/sh cannot be started: {error}"))?);
-        match timeout(self.command_timeout, running.0.wait()).await {
+        // Dropping the child kills a command that has not ended, with all that it started.
+        let mut child = Child::spawn(shell.stdin(Stdio::null()))
+            .map_err(|error| format!("/bin/sh cannot be started: {error}"))?;
+        match timeout(self.command_timeout, exit_of(&mut child)).await {
             Ok(Ok(status)) if status.success() => Ok(()),
             Ok(Ok(status)) => Err(format!("the command of --exec ended with {status}")),
             Ok(Err(error)) => Err(error.to_string()),
@@ -106,14 +107,13 @@ impl Agent {
     }
 }
 
-/// Kills a command that has not ended, with all that it started.
-struct Running(Child);
-
-impl Drop for Running {
-    fn drop(&mut self) {
-        if let Some(group) = self.0.id().and_then(|id| Pid::from_raw(id as i32)) {
-            _ = kill_process_group(group, Signal::KILL);
+async fn exit_of(child: &mut Child) -> std::io::Result<ExitStatus> {
+    let mut any_child_ended = signal(SignalKind::child())?;
+    loop {
+        if let Some(status) = child.try_wait()? {
+            return Ok(status);
         }
+        any_child_ended.recv().await;
     }
 }
 

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use super::Copy;
-use crate::source::cache::{make_folder, replace_file};
+use crate::private_files::{make_folder, replace_file};
 use crate::value::Fingerprint;
 
 pub struct Cache {
@@ -29,18 +29,18 @@ impl Cache {
 
     /// Whether the command for an agent's file has yet to succeed.
     pub(super) fn is_owed(&self, file: &Path) -> bool {
-        self.debt(file).exists()
+        self.pending(file).exists()
     }
 
     pub(super) fn owe(&self, file: &Path) -> Result<(), String> {
-        self.write(&self.debt(file), "")
+        self.write(&self.pending(file), "")
     }
 
     pub(super) fn settle(&self, file: &Path) {
-        _ = fs::remove_file(self.debt(file));
+        _ = fs::remove_file(self.pending(file));
     }
 
-    fn debt(&self, file: &Path) -> PathBuf {
+    fn pending(&self, file: &Path) -> PathBuf {
         self.path(Fingerprint::of_bytes(file.as_os_str().as_encoded_bytes()), "owed")
     }
 

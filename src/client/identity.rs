@@ -6,8 +6,7 @@ use std::time::Duration;
 
 use crate::auth::Role;
 use crate::auth::token::Claims;
-use crate::fleet::MinionId;
-use crate::value::decode_text;
+use crate::value::{MinionId, decode_text};
 
 /// Longer than a wait, with room for clocks that differ.
 const OWN_TOKEN_LIFETIME: Duration = Duration::from_secs(15 * 60);

@@ -18,10 +18,9 @@ use sha2::{Digest, Sha256};
 pub use self::cache::Cache;
 pub use self::identity::Identity;
 pub use self::server::{Address, Server};
-use crate::fleet::MinionId;
-use crate::source::read_grains;
-use crate::value::json::{self, Style};
-use crate::value::{Fingerprint, Value};
+use crate::sources::read_grains;
+use crate::value::json::Style;
+use crate::value::{Fingerprint, MinionId, Value, json};
 
 /// A connection that ends sooner than this after a request was sent had been closed already.
 const ROUND_TRIP: Duration = Duration::from_secs(1);

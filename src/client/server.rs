@@ -57,9 +57,11 @@ impl fmt::Display for Address {
 impl Server {
     /// Trusts the certificates in `ca_file` alone, or else the system's.
     pub fn new(address: Address, ca_file: Option<&Path>) -> Result<Self, String> {
-        // A token goes to the server that was named, and to no other.
+        // A token goes to the server that was named, and to no other. Compression is off because a proxy
+        // that compresses an answer also changes its ETag.
         let mut builder = reqwest::Client::builder()
             .no_proxy()
+            .no_gzip()
             .redirect(Policy::none())
             .connect_timeout(CONNECT_TIMEOUT)
             .tcp_keepalive(PROBE_INTERVAL)

@@ -1,14 +1,15 @@
 //! The master configuration: Salt's keys, which an edit changes at once, and pillard's own.
 
 mod access;
+pub mod catalog;
 mod decryption;
 mod derived;
 mod files;
 mod git;
 mod guards;
 mod keys;
+mod modules;
 mod own_keys;
-mod plugins;
 pub mod privilege;
 mod release;
 mod sdb;
@@ -24,8 +25,8 @@ pub use access::{Access, Tls};
 pub use files::{Disk, Folders, expand_glob};
 pub use git::{Endpoint, GitRemote};
 pub use guards::with_guards;
+pub use modules::ModuleFolder;
 pub use own_keys::{Task, hide_own_variables, is_own_variable};
-pub use plugins::PluginFolder;
 pub use release::SaltRelease;
 pub use sdb::{Failure, Unanswered, replace_addresses};
 pub use service::{Listen, Python, ServiceConfig};
@@ -36,6 +37,9 @@ use self::keys::Keys;
 use self::sdb::{FromPython, Unresolved};
 use self::written::Written;
 use crate::value::{Diagnostic, Fingerprint, Map, Value, json};
+
+/// The entry of `pillar_roots` that serves any environment, and the word that its paths put it in.
+pub const ANY_ENV: &str = "__env__";
 
 const SALT_CONFIG_FOLDER: &str = "/etc/salt";
 const MASTER_CONFIG: &str = "/etc/salt/master";
@@ -158,7 +162,7 @@ impl Config {
     }
 
     /// Whether a folder of modules is known to be this site's. One of Salt's defaults may be another master's.
-    pub fn owns_module_folder(&self, folder: &PluginFolder) -> bool {
+    pub fn owns_module_folder(&self, folder: &ModuleFolder) -> bool {
         let is_the_hosts = |file: &PathBuf| {
             file.starts_with(SALT_CONFIG_FOLDER)
                 || file.canonicalize().is_ok_and(|target| target.starts_with(SALT_CONFIG_FOLDER))

@@ -32,8 +32,9 @@ pub enum Task {
 
 impl Task {
     pub(super) fn uses(self, key: &str) -> bool {
-        const SERVERS_KEYS: &str = "allowed_hosts auth listen required_grains revoked_tokens shutdown_delay tls \
-            tls_cert tls_key token_secret token_secret_file webhook_secret webhook_secret_file";
+        const SERVERS_KEYS: &str = "allowed_hosts auth listen poll_interval required_grains revoked_tokens \
+            shutdown_delay tls tls_cert tls_key token_secret token_secret_file volatile_poll_interval \
+            webhook_secret webhook_secret_file";
         let is_among = |names: &str| names.split(' ').any(|name| name == key);
         match self {
             Self::Serve => true,
@@ -78,6 +79,10 @@ const KEYS: &[(&str, Kind, &str, &str)] = &[
         "Reported grains that templates may read although they hold a line break"),
     ("volatile_ttl", Kind::Text, "`0s`",
         "How long a [volatile](gpg-and-python.md#volatile-inputs) result is reused"),
+    ("volatile_poll_interval", Kind::Text, "`5m`",
+        "How often commands, Python and other volatile inputs are computed again for a read that [waits](http.md#waiting-for-a-change)"),
+    ("poll_interval", Kind::Text, "`30s`",
+        "How often a source that cannot be watched, and can safely be asked again, is asked for the reads that wait"),
     ("python", Kind::Program, "none",
         "A Python that has Salt, for [what is not native](gpg-and-python.md#python)"),
     ("python_workers", Kind::Text, "`8`",

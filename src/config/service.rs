@@ -7,13 +7,13 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::time::Duration;
 
-use super::Site;
 use super::access::Access;
 use super::files::resolve;
 use super::keys::Keys;
-use super::own_keys::{self, Task};
+use super::own_keys::Task;
 use super::release::SaltRelease;
 use super::valkey::ValkeyAccess;
+use super::{Site, own_keys};
 use crate::value::{Diagnostic, Entry, FileName, decode_text};
 
 #[derive(Clone)]
@@ -29,6 +29,8 @@ pub struct ServiceConfig {
     pub multiline_grains: Vec<String>,
     pub required_grains: Vec<String>,
     pub volatile_ttl: Duration,
+    pub volatile_poll_interval: Duration,
+    pub poll_interval: Duration,
     pub access: Access,
     /// How long requests are still taken after SIGTERM.
     pub shutdown_delay: Duration,
@@ -84,6 +86,8 @@ impl ServiceConfig {
             multiline_grains: keys.names("multiline_grains")?,
             required_grains: keys.names("required_grains")?,
             volatile_ttl: duration(keys, "volatile_ttl")?.unwrap_or_default(),
+            volatile_poll_interval: interval(keys, "volatile_poll_interval", Duration::from_secs(300))?,
+            poll_interval: interval(keys, "poll_interval", Duration::from_secs(30))?,
             access: Access::read(keys, folder)?,
             shutdown_delay: duration(keys, "shutdown_delay")?.unwrap_or(Duration::from_secs(1)),
             git_verify: keys.is_on("git_verify"),
@@ -136,6 +140,16 @@ impl Python {
             max_workers: max_workers.get(),
             timeout,
         }))
+    }
+}
+
+fn interval(keys: Keys, key: &str, default: Duration) -> Result<Duration, Diagnostic> {
+    match duration(keys, key)? {
+        Some(Duration::ZERO) => {
+            Err(keys.error(key, "is zero, which would poll without a pause; give `1s` or more"))
+        }
+        // A longer interval could overflow the clock, and is the same as never.
+        given => Ok(given.unwrap_or(default).min(Duration::from_secs(u32::MAX.into()))),
     }
 }
 

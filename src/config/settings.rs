@@ -9,7 +9,7 @@ use super::decryption::Decryption;
 use super::files::resolve;
 use super::git::{GitRemote, read_remotes};
 use super::keys::{Keys, names};
-use super::plugins::{PluginFolder, plugin_folders};
+use super::modules::{ModuleFolder, module_folders};
 use super::release::SaltRelease;
 use crate::pattern::glob;
 use crate::pattern::regex::{Flags, Regex};
@@ -28,7 +28,7 @@ pub struct Settings {
     pub serves_only_file_roots: bool,
     /// Of the configuration file.
     pub folder: PathBuf,
-    pub plugin_folders: Vec<PluginFolder>,
+    pub module_folders: Vec<ModuleFolder>,
     /// Where `saltutil.sync_all` puts modules on the master.
     pub extension_modules: Option<PathBuf>,
     disabled_modules: Vec<String>,
@@ -107,7 +107,7 @@ impl Settings {
         Ok(Self {
             release,
             roots: roots(keys, "pillar_roots", folder)?,
-            plugin_folders: plugin_folders(keys, folder, base_states)?,
+            module_folders: module_folders(keys, folder, base_states)?,
             extension_modules: keys.names("extension_modules")?.first().map(|path| resolve(folder, path)),
             file_roots,
             serves_only_file_roots: keys.names("fileserver_backend").is_ok_and(|names| names == ["roots"]),

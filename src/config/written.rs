@@ -2,11 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use super::files::{self, Disk};
+use super::files::Disk;
 use super::keys::Keys;
 use super::sdb::{FromPython, Resolver, Unresolved};
 use super::service::Python;
-use super::{Site, Task, own_keys, settings};
+use super::{Site, Task, files, own_keys, settings};
 use crate::value::{Diagnostic, Entry, Map, Value};
 
 const SET_PYTHON: &str = "needs Python; set `python` under `pillard:` to a Python that has Salt, such as /opt/saltstack/salt/bin/python3";

@@ -7,7 +7,9 @@ use serde::de::{DeserializeOwned, Error as _};
 use serde::{Deserialize, Deserializer};
 
 use super::problem::Problem;
-use crate::fleet::{Digest, MinionId, Request};
+use crate::service::Request;
+use crate::service::grains::Digest;
+use crate::value::MinionId;
 
 /// The `{id}` in the path.
 pub struct Id(pub MinionId);

@@ -4,8 +4,8 @@ use axum::http::HeaderMap;
 use axum::http::header::ACCEPT;
 
 use super::problem::{Code, Problem};
-use crate::value::json::{self, Style};
-use crate::value::{Value, msgpack};
+use crate::value::json::Style;
+use crate::value::{Value, json, msgpack};
 
 #[derive(Clone, Copy)]
 pub enum Format {

@@ -1,103 +1,29 @@
-//! The HTTP service. One registration of each route feeds both the router and the OpenAPI document.
+//! The HTTP service. It is the only part of pillard that knows HTTP and OpenAPI.
+//!
+//! | Module | Its job |
+//! |---|---|
+//! | `transport` | Sockets, TLS and HTTP/1 on each connection; timeouts, and shutting down |
+//! | `middleware` | What happens to every request before its handler: the guard, the metrics and the audit log |
+//! | `routes` | One handler for each route. A handler reads the request, calls the service and writes the response |
+//! | `ui` | The web page |
+//!
+//! The files beside these are what several routes share, such as problems, formats and large bodies.
 
 mod app;
 mod body;
-mod browsers;
-mod connections;
-mod conversation;
-mod events;
-mod explain;
 mod extract;
 mod format;
-mod grains;
-mod guard;
-mod health;
-mod hooks;
-mod listener;
-mod log;
-mod metrics;
-mod minions;
-mod peer;
-mod pillar;
-mod preview;
+mod middleware;
 mod problem;
-mod reading;
 mod refusal;
-mod salt_version;
-mod server;
-mod shortcut;
+mod routes;
 mod spec;
-mod status;
-mod tally;
+mod transport;
 mod ui;
 mod upload;
-mod wire;
 
-use std::sync::Arc;
-
-use axum::middleware::from_extractor_with_state;
-use axum::routing::get;
-use axum::{Json, Router};
-use utoipa_axum::router::OpenApiRouter;
-use utoipa_axum::routes;
-
-pub use self::app::{App, MAX_THREADS};
-pub use self::hooks::{bitbucket, payload};
-pub use self::listener::Listener;
-use self::problem::{Code, Problem};
-pub use self::server::serve;
+pub use self::app::App;
+pub use self::routes::hooks::{bitbucket, payload};
 pub use self::spec::openapi;
-
-type Routes = OpenApiRouter<Arc<App>>;
-
-/// For the minion in the path, a master or an operator.
-fn own_routes() -> Routes {
-    Routes::new()
-        .routes(routes!(pillar::get_pillar))
-        .routes(routes!(grains::get_grains, grains::put_grains))
-        .routes(routes!(preview::post_preview))
-}
-
-fn operator_routes() -> Routes {
-    Routes::new()
-        .routes(routes!(minions::list_minions))
-        .routes(routes!(minions::delete_minion))
-        .routes(routes!(explain::get_explanation))
-        .routes(routes!(explain::get_keys))
-        .routes(routes!(events::get_events))
-        .routes(routes!(status::get_status))
-}
-
-/// These show no id and no value. Hooks prove a secret of their own.
-fn public_routes() -> Routes {
-    Routes::new()
-        .routes(routes!(hooks::post_gitlab_hook))
-        .routes(routes!(hooks::post_github_hook))
-        .routes(routes!(hooks::post_gitea_hook))
-        .routes(routes!(hooks::post_bitbucket_hook))
-        .routes(routes!(hooks::post_plain_hook))
-        .routes(routes!(health::get_health))
-        .routes(routes!(health::get_readiness))
-        .routes(routes!(metrics::get_metrics))
-        .routes(routes!(ui::get_page))
-        .merge(ui::files())
-}
-
-fn router(app: Arc<App>) -> Router {
-    let answering_other_methods = |routes: Routes| {
-        Router::from(routes).method_not_allowed_fallback(async || {
-            Problem::new(Code::MethodNotAllowed, "this route does not take that method; see the Allow header")
-        })
-    };
-    let own = answering_other_methods(own_routes())
-        .route_layer(from_extractor_with_state::<guard::Own, _>(app.clone()));
-    // Whatever no route lets others do is for operators, even learning that there is no such route.
-    let rest = answering_other_methods(operator_routes())
-        .fallback(async || {
-            Problem::new(Code::NoSuchRoute, "there is no such route; /openapi.json lists them")
-        })
-        .layer(from_extractor_with_state::<guard::Operator, _>(app.clone()));
-    let document = Json(openapi());
-    let public = answering_other_methods(public_routes().route("/openapi.json", get(document)));
-    rest.merge(own).merge(public).with_state(app)
-}
+pub use self::transport::listener::Listener;
+pub use self::transport::server::serve;

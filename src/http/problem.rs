@@ -10,7 +10,8 @@ use utoipa::ToSchema;
 use crate::auth::Caller;
 use crate::inspect::Place;
 use crate::inspect::explain::Missing;
-use crate::value::Diagnostic;
+use crate::scheduler::JobError;
+use crate::value::{Diagnostic, ErrorKind};
 
 /// An RFC 9457 problem.
 #[derive(Serialize, ToSchema)]
@@ -23,16 +24,22 @@ pub struct Problem {
     /// What is wrong, and what to do.
     detail: String,
     #[serde(flatten)]
-    particulars: Box<Particulars>,
+    extensions: Box<Extensions>,
+    /// The detail says nothing of any pillar, so every caller may see it.
+    #[serde(skip)]
+    is_public: bool,
 }
 
 #[derive(Default, Serialize, ToSchema)]
-struct Particulars {
+struct Extensions {
     /// The file at fault.
     #[serde(skip_serializing_if = "Option::is_none")]
     file: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     line: Option<u32>,
+    /// The commit that the file is served from, if it is in git.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    commit: Option<String>,
     /// The grains to report. `*` means that a template reads them all.
     #[serde(skip_serializing_if = "Option::is_none")]
     grains: Option<Vec<String>>,
@@ -95,7 +102,8 @@ impl Problem {
             status: status.as_u16(),
             code,
             detail: detail.to_string(),
-            particulars: Box::default(),
+            extensions: Box::default(),
+            is_public: false,
         }
     }
 
@@ -104,18 +112,18 @@ impl Problem {
     }
 
     pub fn placed(code: Code, cause: &Diagnostic) -> Self {
-        let particulars = Particulars {
+        let extensions = Extensions {
             file: cause.file.as_ref().map(ToString::to_string),
             line: cause.line,
-            ..Particulars::default()
+            ..Extensions::default()
         };
-        Self { particulars: particulars.into(), ..Self::new(code, cause) }
+        Self { extensions: extensions.into(), ..Self::new(code, cause) }
     }
 
     /// A file's name, a line or a cause can tell of other minions, so only operators get them.
-    pub fn told_to(self, caller: &Caller) -> Self {
+    pub fn redact_for(self, caller: &Caller) -> Self {
         match self.code {
-            _ if caller.is_operator() => self,
+            _ if caller.is_operator() || self.is_public => self,
             Code::CompileFailed => Self::new(
                 self.code,
                 "the pillar does not compile; an operator's token gets the file, the line and the cause",
@@ -128,19 +136,37 @@ impl Problem {
         }
     }
 
-    pub fn with_leads(mut self, Missing { nearest, environments, files }: Missing) -> Self {
-        *self.particulars = Particulars {
+    /// The server was too busy for the request, or met a bug.
+    pub fn not_attempted(cause: &Diagnostic) -> Self {
+        let code =
+            if cause.kind == ErrorKind::Internal { Code::InternalError } else { Code::SourceUnavailable };
+        Self { is_public: true, ..Self::new(code, cause) }
+    }
+
+    pub fn in_commit(mut self, commit: Option<impl ToString>) -> Self {
+        self.extensions.commit = commit.map(|commit| commit.to_string());
+        self
+    }
+
+    pub fn with_suggestions(mut self, Missing { nearest, environments, files }: Missing) -> Self {
+        *self.extensions = Extensions {
             nearest,
             environments: Some(environments),
             files: Some(files),
-            ..Particulars::default()
+            ..Extensions::default()
         };
         self
     }
 
     pub fn naming_grains(mut self, grains: impl IntoIterator<Item = impl ToString>) -> Self {
-        self.particulars.grains = Some(grains.into_iter().map(|name| name.to_string()).collect());
+        self.extensions.grains = Some(grains.into_iter().map(|name| name.to_string()).collect());
         self
+    }
+}
+
+impl From<JobError> for Problem {
+    fn from(error: JobError) -> Self {
+        Self::not_attempted(&error.into())
     }
 }
 

@@ -5,9 +5,9 @@ use axum::http::header::HOST;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 
 use super::problem::{Code, Problem};
+use crate::compiler::pillar::Refusal;
 use crate::config::Access;
-use crate::fleet::MinionId;
-use crate::pillar::Refusal;
+use crate::value::MinionId;
 
 pub fn explain(refusal: &Refusal, id: &MinionId, headers: &HeaderMap, access: &Access) -> Problem {
     let token = if access.needs_tokens() { r#"-H "Authorization: Bearer $TOKEN" "# } else { "" };
@@ -21,6 +21,7 @@ pub fn explain(refusal: &Refusal, id: &MinionId, headers: &HeaderMap, access: &A
         Refusal::NoSuchEnvironment(_) => Problem::new(Code::NoSuchEnvironment, refusal),
         Refusal::SourceUnavailable(cause) => Problem::placed(Code::SourceUnavailable, cause),
         Refusal::CompileFailed(cause) => Problem::placed(Code::CompileFailed, cause),
+        Refusal::NotAttempted(cause) => Problem::not_attempted(cause),
         Refusal::UnknownDigest => Problem::new(Code::GrainsRequired, format!("{refusal}; {}", report())),
         Refusal::GrainsRequired(names) => Problem::new(
             Code::GrainsRequired,

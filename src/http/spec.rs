@@ -4,7 +4,7 @@ use utoipa::OpenApi as _;
 use utoipa::openapi::security::{HttpAuthScheme, HttpBuilder, SecurityRequirement, SecurityScheme};
 use utoipa::openapi::{Content, OpenApi, Ref, ResponseBuilder};
 
-use super::{Routes, operator_routes, own_routes, public_routes};
+use super::routes::{Routes, operator_routes, own_routes, public_routes};
 
 const SCHEME: &str = "token";
 

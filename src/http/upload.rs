@@ -9,18 +9,19 @@ use axum::http::StatusCode;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::problem::{Code, Problem};
+use super::transport::connections::{Connection, Phase};
 
-const ROOM_BYTES: usize = 128 << 20;
+const BUDGET_BYTES: usize = 128 << 20;
 
 /// Most bodies are smaller than this. They never wait, so large and slow ones cannot keep them out.
 const SMALL_BYTES: usize = 64 << 10;
 
-pub struct Room(Arc<Semaphore>);
+pub struct UploadBudget(Arc<Semaphore>);
 
 /// A body, which keeps its room until it is dropped.
 pub struct Upload {
     bytes: Bytes,
-    _room: OwnedSemaphorePermit,
+    _permit: OwnedSemaphorePermit,
 }
 
 impl Deref for Upload {
@@ -39,24 +40,27 @@ fn announced_size(request: &Request) -> usize {
     request.body().size_hint().upper().map_or(usize::MAX, |size| size as usize)
 }
 
-impl Default for Room {
+impl Default for UploadBudget {
     fn default() -> Self {
-        Self(Arc::new(Semaphore::new(ROOM_BYTES)))
+        Self(Arc::new(Semaphore::new(BUDGET_BYTES)))
     }
 }
 
-impl Room {
+impl UploadBudget {
     pub async fn read(
         &self,
         mut request: Request,
         limit: usize,
         if_too_large: &str,
     ) -> Result<Upload, Problem> {
+        Connection::enter(Phase::AwaitingClient);
         let size = announced_size(&request).min(limit);
-        let room = self.0.clone().acquire_many_owned(size.saturating_sub(SMALL_BYTES) as u32).await;
+        let permit = self.0.clone().acquire_many_owned(size.saturating_sub(SMALL_BYTES) as u32).await;
         DefaultBodyLimit::max(limit).apply(&mut request);
-        match Bytes::from_request(request, &()).await {
-            Ok(bytes) => Ok(Upload { bytes, _room: room.expect("nothing closes the room") }),
+        let received = Bytes::from_request(request, &()).await;
+        Connection::enter(Phase::Handling);
+        match received {
+            Ok(bytes) => Ok(Upload { bytes, _permit: permit.expect("nothing closes the room") }),
             Err(rejection) if rejection.status() == StatusCode::PAYLOAD_TOO_LARGE => {
                 Err(Problem::new(Code::TooLarge, if_too_large))
             }

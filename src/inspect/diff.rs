@@ -7,10 +7,10 @@ use indexmap::{IndexMap, IndexSet};
 
 use super::for_each_minion;
 use super::review::{Failure, impersonal, judge, judge_sources, unknown_grains};
-use crate::inputs::World;
-use crate::pillar::{self, Compiled};
-use crate::render::Renderer;
-use crate::source::Snapshot;
+use crate::compiler::inputs::CompileContext;
+use crate::compiler::pillar::Compiled;
+use crate::compiler::render::Renderer;
+use crate::compiler::{View, pillar};
 use crate::value::{Diagnostic, Exactly, Fingerprint, Map, Text, Value};
 
 #[derive(Default)]
@@ -69,15 +69,20 @@ impl Change {
 
 /// Compares each of the `worlds` with the same minion in `before`. Unless `by_value`, minions whose changes differ in
 /// their values alone are one group.
-pub fn diff(worlds: &[World], before: &Arc<Snapshot>, by_value: bool, progress: impl Fn()) -> Diff {
-    let (renderer, mut diff) = (pillar::new_renderer(), Diff { compared: worlds.len(), ..Diff::default() });
+pub fn diff(
+    contexts: &[CompileContext],
+    before: &Arc<dyn View>,
+    by_value: bool,
+    progress: impl Fn(),
+) -> Diff {
+    let (renderer, mut diff) = (pillar::new_renderer(), Diff { compared: contexts.len(), ..Diff::default() });
     let (mut changed, mut broken, mut skipped) = (IndexMap::new(), IndexMap::new(), IndexMap::new());
-    let work = |world: &World| {
+    let work = |context: &CompileContext| {
         let mut notes = Notes::default();
-        (compare(world, before, &renderer, &mut notes), notes)
+        (compare(context, before, &renderer, &mut notes), notes)
     };
-    for_each_minion(worlds, work, |world, (outcome, notes)| {
-        let id = world.grains.id.clone();
+    for_each_minion(contexts, work, |context, (outcome, notes)| {
+        let id = context.grains.id.clone();
         diff.unknown_grains.extend(notes.unknown_grains);
         diff.mended.extend(notes.earlier_error);
         progress();
@@ -104,19 +109,19 @@ struct Notes {
 }
 
 fn compare(
-    world: &World,
-    before: &Arc<Snapshot>,
+    context: &CompileContext,
+    before: &Arc<dyn View>,
     renderer: &Arc<Renderer>,
     notes: &mut Notes,
 ) -> Result<Vec<Change>, Failure> {
-    judge_sources(world)?;
-    let compiled = pillar::compile(world, renderer);
+    judge_sources(context)?;
+    let compiled = pillar::compile(context, renderer);
     check_grains_are_known(&compiled, notes)?;
-    let (new, mut earlier) = (judge(&compiled, world), world.clone());
-    earlier.snapshot = before.clone();
+    let (new, mut earlier) = (judge(&compiled, context), context.clone());
+    earlier.view = before.clone();
     let had_sources = judge_sources(&earlier);
     // Most changes leave most minions alone, and those are compiled once.
-    if had_sources.is_ok() && compiled.record.holds_in(&earlier) {
+    if had_sources.is_ok() && compiled.dependencies.is_valid_in(&earlier) {
         return match new {
             Err(Failure::Broken(error)) => Err(Failure::Skipped(Diagnostic {
                 cause: format!("it was broken before: {}", error.cause),
@@ -147,7 +152,7 @@ fn compare(
 
 /// With its real grains the minion might read other files, so nothing can be said about it, not even "no change".
 fn check_grains_are_known(compiled: &Compiled, notes: &mut Notes) -> Result<(), Failure> {
-    let names = &compiled.record.unknown_grains;
+    let names = &compiled.dependencies.unknown_grains;
     if names.is_empty() {
         return Ok(());
     }

@@ -5,8 +5,10 @@ use utoipa::ToSchema;
 
 pub use super::missing::Missing;
 use super::places::{Place, Places};
-use crate::inputs::{Outcome, Since, Trace, World};
-use crate::pillar::{self, Compiled};
+use crate::compiler::inputs::{CompileContext, Outcome, Since, Trace};
+use crate::compiler::pillar;
+use crate::compiler::pillar::Compiled;
+use crate::sources::Snapshot;
 use crate::value::{Diagnostic, Text, Value, lookup};
 
 /// It holds no value.
@@ -71,22 +73,27 @@ pub struct Explained {
     pub compiled: Compiled,
 }
 
-pub fn explain(world: &World, key: Option<&str>, delimiter: &str) -> Explained {
+pub fn explain(
+    context: &CompileContext,
+    snapshot: &Snapshot,
+    key: Option<&str>,
+    delimiter: &str,
+) -> Explained {
     let renderer = pillar::new_renderer();
-    let (compiled, trace) = pillar::compile_traced(world, &renderer, Trace::of_key(key, delimiter));
+    let (compiled, trace) = pillar::compile_traced(context, &renderer, Trace::of_key(key, delimiter));
     let (places, steps) =
-        (Places::of(world), Vec::from_iter(key.iter().flat_map(|key| key.split(delimiter))));
+        (Places::of(context), Vec::from_iter(key.iter().flat_map(|key| key.split(delimiter))));
     let pillar: Result<&Value, &Diagnostic> = compiled.pillar.as_ref();
     let found = pillar.ok().and_then(|pillar| lookup::find_placed(pillar.as_map()?, &steps));
     let set_by = found.and_then(|(_, origin)| origin).map(|origin| trace.setter_of(origin));
-    let beaten = set_by.and_then(|origin| trace.beaten.get(origin)).into_iter().flatten();
+    let overridden = set_by.and_then(|origin| trace.overridden.get(origin)).into_iter().flatten();
     let matched = trace.targets.iter().filter(|target| target.outcome == Outcome::Matched);
     let texts = |names: &[Text]| names.iter().map(Text::to_string).collect();
     let explanation = Explanation {
-        id: world.id().into(),
+        id: context.id().into(),
         key: key.map(Into::into),
         set_by: set_by.map(|origin| places.line(origin)),
-        overrode: beaten
+        overrode: overridden
             .map(|it| Overridden {
                 place: places.line(&it.origin),
                 merged: it.is_merged,
@@ -115,7 +122,7 @@ pub fn explain(world: &World, key: Option<&str>, delimiter: &str) -> Explained {
         value: found.map(|(value, _)| value.clone()),
     };
     let mut missing = (key.zip(pillar.ok()).filter(|_| found.is_none()))
-        .map(|(key, pillar)| Missing::search(world, &renderer, pillar, key, delimiter));
+        .map(|(key, pillar)| Missing::search(context, snapshot, &renderer, pillar, key, delimiter));
     if let Some(Missing { files, .. }) = &mut missing {
         let removed = trace.removed.iter().map(|origin| places.line(origin));
         files.extend(Vec::from_iter(removed.filter(|place| !files.contains(place))));

@@ -4,7 +4,7 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::places::{Place, Places};
-use crate::inputs::World;
+use crate::compiler::inputs::CompileContext;
 use crate::value::{Map, Value};
 
 #[derive(Serialize, ToSchema)]
@@ -18,8 +18,8 @@ pub struct Key {
     set_by: Option<Place>,
 }
 
-pub fn keys_of(map: &Map, world: &World) -> Vec<Key> {
-    let places = Places::of(world);
+pub fn keys_of(map: &Map, context: &CompileContext) -> Vec<Key> {
+    let places = Places::of(context);
     let described = map.entries().map(|(name, entry)| Key {
         name: name.to_string(),
         kind: entry.value.kind(),

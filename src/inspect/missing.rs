@@ -11,10 +11,12 @@ use utoipa::ToSchema;
 
 use super::environments::{in_environments, named_environments};
 use super::places::{Place, Places};
-use crate::inputs::{Environments, Inputs, World};
-use crate::meter;
-use crate::pillar::{self, check_environments};
-use crate::render::{Job, Renderer, Role};
+use crate::compiler::inputs::{CompileContext, Environments, Inputs};
+use crate::compiler::pillar;
+use crate::compiler::pillar::check_environments;
+use crate::compiler::render::{Job, Renderer, Role};
+use crate::limits;
+use crate::sources::Snapshot;
 use crate::value::{Value, lookup, suggest};
 
 /// The search ends here, with what it has found.
@@ -34,20 +36,23 @@ pub struct Missing {
 impl Missing {
     /// Nobody has asked for those other pillars, so no command runs for them.
     pub(super) fn search(
-        world: &World,
+        context: &CompileContext,
+        snapshot: &Snapshot,
         renderer: &Arc<Renderer>,
         pillar: &Value,
         key: &str,
         delimiter: &str,
     ) -> Self {
-        let (mut world, steps) = (world.clone(), key.split(delimiter).collect_vec());
-        world.is_unattended = true;
+        let (mut context, steps) = (context.clone(), key.split(delimiter).collect_vec());
+        context.is_background = true;
         let started = Instant::now();
+        let others = named_environments(&context)
+            .into_iter()
+            .chain(branches(&context, snapshot))
+            .unique_by(|(env, _)| env.clone());
         let others =
-            named_environments(&world).into_iter().chain(branches(&world)).unique_by(|(env, _)| env.clone());
-        let others =
-            others.map(|(env, environments)| (env, in_environments(&world, &environments))).collect_vec();
-        let has_it = |other: &World| {
+            others.map(|(env, environments)| (env, in_environments(&context, &environments))).collect_vec();
+        let has_it = |other: &CompileContext| {
             started.elapsed() < TIME_LIMIT / 2
                 && check_environments(other).is_ok()
                 && pillar::compile(other, renderer)
@@ -56,9 +61,9 @@ impl Missing {
         };
         let environments =
             others.iter().filter(|(_, other)| has_it(other)).map(|(env, _)| env.clone()).collect();
-        let worlds = [&world].into_iter().chain(others.iter().map(|(_, other)| other));
-        let files = (worlds.take_while(|_| started.elapsed() < TIME_LIMIT))
-            .flat_map(|world| files_with(world, renderer, &steps, started))
+        let contexts = [&context].into_iter().chain(others.iter().map(|(_, other)| other));
+        let files = (contexts.take_while(|_| started.elapsed() < TIME_LIMIT))
+            .flat_map(|context| files_with(context, renderer, &steps, started))
             .unique_by(|place| (place.source.clone(), place.file.clone(), place.line));
         Self {
             nearest: nearest(pillar, key, delimiter),
@@ -95,11 +100,10 @@ fn elsewhere(pillar: &Value, key: &str, delimiter: &str) -> Option<String> {
 }
 
 /// The environments that `__env__` remotes offer, and that a minion may ask for.
-fn branches(world: &World) -> Vec<(String, Environments)> {
-    let remotes =
-        world.snapshot.config.settings.git_remotes().filter(|remote| remote.follows_the_environment());
-    let fetches = remotes
-        .filter_map(|remote| Some((remote, world.snapshot.remote(&remote.endpoint)?.fetched.as_ref()?)));
+fn branches(context: &CompileContext, snapshot: &Snapshot) -> Vec<(String, Environments)> {
+    let remotes = context.settings().git_remotes().filter(|remote| remote.follows_the_environment());
+    let fetches =
+        remotes.filter_map(|remote| Some((remote, snapshot.remote(&remote.endpoint)?.fetched.as_ref()?)));
     let names = fetches.flat_map(|(remote, fetched)| {
         fetched
             .tips()
@@ -107,23 +111,28 @@ fn branches(world: &World) -> Vec<(String, Environments)> {
             .filter_map(|name| name.strip_prefix("refs/remotes/origin/"))
             .filter(|name| *name != remote.base)
     });
-    let allowed = names.filter(|name| world.grains.policy.access.lets_minions_ask_for(name));
+    let allowed = names.filter(|name| context.grains.policy.access.lets_minions_ask_for(name));
     allowed.filter_map(|name| Some((name.into(), Environments::new(Some(name), None).ok()?))).collect()
 }
 
 /// Renders each SLS file alone. One that fails so is passed over.
-fn files_with(world: &World, renderer: &Arc<Renderer>, steps: &[&str], started: Instant) -> Vec<Place> {
-    let (places, mut found) = (Places::of(world), Vec::new());
-    for world in world.and_those_of_git() {
-        for env in world.with_top_files() {
-            let files = world.roots_of(env).iter().flat_map(|root| root.tree.files());
+fn files_with(
+    context: &CompileContext,
+    renderer: &Arc<Renderer>,
+    steps: &[&str],
+    started: Instant,
+) -> Vec<Place> {
+    let (places, mut found) = (Places::of(context), Vec::new());
+    for context in context.and_those_of_git() {
+        for env in context.with_top_files() {
+            let files = context.roots_of(env).iter().flat_map(|root| root.tree.files());
             for file in files.take_while(|_| started.elapsed() < TIME_LIMIT) {
                 let Some(sls) = file.sls_name() else { continue };
                 let (inputs, job) = (
-                    Rc::new(Inputs::new(world.clone())),
+                    Rc::new(Inputs::new(context.clone())),
                     Job { sls: &sls, ..Job::new(file, env, Role::Pillar) },
                 );
-                if let Ok(Value::Map(data)) = meter::job(|| renderer.render(&inputs, &job)).data
+                if let Ok(Value::Map(data)) = limits::job(|| renderer.render(&inputs, &job)).data
                     && let Some((_, origin)) = lookup::find_placed(&data, steps)
                 {
                     found.push(origin.map_or_else(|| places.file(&file.name), |origin| places.line(origin)));

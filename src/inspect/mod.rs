@@ -14,16 +14,16 @@ use rayon::prelude::*;
 pub use self::environments::{in_environments, passes};
 pub use self::places::Place;
 pub use self::review::unknown_grains;
-use crate::inputs::World;
+use crate::compiler::inputs::CompileContext;
 
 /// Gives the results of `work`, which runs on all cores, in order and without holding them all.
 fn for_each_minion<T: Send>(
-    worlds: &[World],
-    work: impl Fn(&World) -> T + Sync,
-    mut take: impl FnMut(&World, T),
+    contexts: &[CompileContext],
+    work: impl Fn(&CompileContext) -> T + Sync,
+    mut take: impl FnMut(&CompileContext, T),
 ) {
-    for batch in worlds.chunks(256) {
+    for batch in contexts.chunks(256) {
         let results: Vec<_> = batch.par_iter().map(&work).collect();
-        batch.iter().zip(results).for_each(|(world, result)| take(world, result));
+        batch.iter().zip(results).for_each(|(context, result)| take(context, result));
     }
 }

@@ -6,7 +6,7 @@ use std::path::Path;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use crate::inputs::{Choice, World};
+use crate::compiler::inputs::{BranchSelection, CompileContext};
 use crate::value::{FileName, Origin};
 
 #[derive(Clone, PartialEq, Serialize, ToSchema)]
@@ -25,15 +25,16 @@ pub struct Place {
 pub(super) struct Places(HashMap<String, String>);
 
 impl Places {
-    pub fn of(world: &World) -> Self {
-        let (snapshot, settings) = (&world.snapshot, &world.snapshot.config.settings);
-        let commit_of = |choice: Choice| {
-            let fetched = snapshot.remote(&choice.remote.endpoint)?.fetched.as_ref()?;
-            let tip = choice.branches().into_iter().find_map(|branch| fetched.tip(branch))?;
-            Some((choice.root(snapshot).ok()??.path.display().to_string(), tip.to_string()))
+    pub fn of(context: &CompileContext) -> Self {
+        let settings = context.settings();
+        let commit_of = |selection: BranchSelection| {
+            let root = selection.root(&*context.view).ok()??;
+            Some((root.path.display().to_string(), root.commit?.to_string()))
         };
-        let choices = settings.git_remotes().map(|remote| Choice::new(remote, &world.environments, settings));
-        Self(choices.filter_map(commit_of).collect())
+        let selections = settings
+            .git_remotes()
+            .map(|remote| BranchSelection::new(remote, &context.environments, settings));
+        Self(selections.filter_map(commit_of).collect())
     }
 
     pub fn file(&self, name: &FileName) -> Place {

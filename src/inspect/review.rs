@@ -3,11 +3,9 @@
 
 use itertools::Itertools;
 
-use crate::inputs::python::is_for_lack_of_python;
-use crate::inputs::{ALL_GRAINS, World};
-use crate::pillar::{Compiled, Refusal, check_environments};
-use crate::source::{what_is_withheld, withheld};
-use crate::value::{Diagnostic, Text, Value};
+use crate::compiler::inputs::{ALL_GRAINS, CompileContext, denied_in_review};
+use crate::compiler::pillar::{Compiled, Refusal, check_environments};
+use crate::value::{Diagnostic, ErrorKind, Text, Value};
 
 pub(super) enum Failure {
     Broken(Diagnostic),
@@ -15,20 +13,19 @@ pub(super) enum Failure {
 }
 
 /// The same for every minion.
-pub(super) fn judge_sources(world: &World) -> Result<(), Failure> {
-    check_environments(world).map_err(|refusal| match refusal {
-        Refusal::SourceUnavailable(cause) => failure(cause, world),
+pub(super) fn judge_sources(context: &CompileContext) -> Result<(), Failure> {
+    check_environments(context).map_err(|refusal| match refusal {
+        Refusal::SourceUnavailable(cause) => failure(cause, context),
         other => Failure::Broken(Diagnostic::new(other.to_string())),
     })
 }
 
 /// A result that rests on something withheld is no result, and its error could tell what that was.
-pub(super) fn judge(compiled: &Compiled, world: &World) -> Result<Value, Failure> {
-    match compiled.record.fleeting.volatile.first().filter(|_| world.is_under_review()) {
-        Some((input, _)) => {
-            Err(Failure::Skipped(Diagnostic { cause: withheld(&input.cause).cause, ..input.clone() }))
-        }
-        None => compiled.pillar.clone().map_err(|error| failure(error, world)),
+pub(super) fn judge(compiled: &Compiled, context: &CompileContext) -> Result<Value, Failure> {
+    match compiled.dependencies.volatility.volatile.first().filter(|_| context.is_under_review()) {
+        Some((input, _)) if input.kind == ErrorKind::DeniedInReview => Err(Failure::Skipped(input.clone())),
+        Some((input, _)) => Err(Failure::Skipped(denied_at(input, &input.cause))),
+        None => compiled.pillar.clone().map_err(|error| failure(error, context)),
     }
 }
 
@@ -41,15 +38,16 @@ pub fn unknown_grains<'a>(names: impl IntoIterator<Item = &'a Text>) -> String {
     format!("the pillar reads grains that are not known: {}", names.into_iter().map(describe).join(", "))
 }
 
-fn failure(error: Diagnostic, world: &World) -> Failure {
-    match what_is_withheld(&error) {
-        _ if !world.is_under_review() => Failure::Broken(error),
-        Some(_) => Failure::Skipped(error),
-        None if is_for_lack_of_python(&error) => {
-            Failure::Skipped(Diagnostic { cause: withheld("Python").cause, ..error })
-        }
-        None => Failure::Broken(error),
+fn failure(error: Diagnostic, context: &CompileContext) -> Failure {
+    match error.kind {
+        ErrorKind::DeniedInReview if context.is_under_review() => Failure::Skipped(error),
+        ErrorKind::NeedsPython if context.is_under_review() => Failure::Skipped(denied_at(&error, "Python")),
+        _ => Failure::Broken(error),
     }
+}
+
+fn denied_at(place: &Diagnostic, what: &str) -> Diagnostic {
+    Diagnostic { file: place.file.clone(), line: place.line, ..denied_in_review(what) }
 }
 
 /// A cause with the minion's own name left out, so that those which differ only in that are equal.

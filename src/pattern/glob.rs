@@ -1,6 +1,6 @@
 //! Python's `fnmatch`: `*` crosses slashes, a backslash is a backslash, and an unclosed `[` is text.
 
-use crate::meter;
+use crate::limits;
 
 pub fn is_glob(pattern: &str) -> bool {
     literal_prefix(pattern).len() < pattern.len()
@@ -28,7 +28,7 @@ pub fn matches(pattern: &str, text: &str) -> bool {
             continue;
         }
         let Some((after_star, taken)) = retry else { return false };
-        if meter::tick((taken.len() - text.len() + pattern.len()) / 16).is_err() {
+        if limits::tick((taken.len() - text.len() + pattern.len()) / 16).is_err() {
             return false;
         }
         let mut chars = taken.chars();

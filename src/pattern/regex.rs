@@ -1,14 +1,16 @@
 //! Python's `re`, by rewriting a pattern where fancy-regex would read it differently.
 
+use std::convert::Infallible;
 use std::fmt::Write;
 use std::sync::{Arc, LazyLock};
 
 pub use fancy_regex::Captures;
 use fancy_regex::Expr;
-use moka::sync::Cache;
 
 use super::python_syntax;
-use crate::meter::{self, Exceeded};
+use crate::cache::SizedCache;
+use crate::limits::Exceeded;
+use crate::{cache, limits};
 
 const MAX_PATTERN_BYTES: usize = 200_000;
 const MAX_COMPILED_BYTES: u64 = 64 << 20;
@@ -48,26 +50,27 @@ impl Regex {
 
     fn cached(pattern: &str, flags: Flags, must_advance: bool) -> Result<Self, RegexError> {
         /// With the memory that each takes.
-        type Compiled = Cache<(String, Flags, bool), (Result<Regex, RegexError>, u32)>;
-        static COMPILED: LazyLock<Compiled> = LazyLock::new(|| {
-            Compiled::builder().max_capacity(MAX_COMPILED_BYTES).weigher(|_, (_, bytes)| *bytes).build()
-        });
+        type Compiled = SizedCache<(String, Flags, bool), (Result<Regex, RegexError>, u32)>;
+        static COMPILED: LazyLock<Compiled> =
+            LazyLock::new(|| cache::sized(MAX_COMPILED_BYTES, |_, (_, bytes)| *bytes as usize));
         if pattern.len() > MAX_PATTERN_BYTES {
             return Err(RegexError::TooLong);
         }
         let ending = if must_advance { r"(?!\G)" } else { "" };
         let compile = || {
-            let before = meter::held_bytes();
+            let before = limits::held_bytes();
             let regex = translate(pattern, flags).and_then(|translated| build(&(translated + ending)));
             let regex = regex.map(|regex| Self(Arc::new(regex))).map_err(RegexError::Invalid);
             // Searching adds to it.
             (
                 regex,
-                (meter::held_bytes() - before).clamp(0, 1 << 30) as u32 + (16 << 10) + pattern.len() as u32,
+                (limits::held_bytes() - before).clamp(0, 1 << 30) as u32 + (16 << 10) + pattern.len() as u32,
             )
         };
-        meter::check()?;
-        COMPILED.get_with((pattern.to_owned(), flags, must_advance), compile).0
+        limits::check()?;
+        let key = (pattern.to_owned(), flags, must_advance);
+        let Ok((regex, _)) = COMPILED.get_or_insert_with(&key, || Ok::<_, Infallible>(compile()));
+        regex
     }
 
     /// `re.match(pattern, text)`, as targets use it.
@@ -78,7 +81,7 @@ impl Regex {
 
     /// The first match that starts at or after the byte offset `from`.
     pub fn search<'t>(&self, text: &'t str, from: usize) -> Result<Option<Captures<'t, str>>, RegexError> {
-        meter::check()?;
+        limits::check()?;
         self.0.captures_from_pos(text, from).map_err(|_| RegexError::TooCostly)
     }
 

@@ -1,9 +1,16 @@
-//! A message about a place in a file.
+//! Errors and warnings for operators.
+//!
+//! A [`Diagnostic`] has a place, a message and an [`ErrorKind`]. The message is for people: it says what is wrong
+//! and, after a semicolon, what to do. Code that has to tell one error from another looks only at the kind.
+//!
+//! A message may quote a pillar's value, which must not reach a log or a client. Such a piece is wrapped in
+//! [`Confidential`], which puts marker characters around it. Printing the diagnostic leaves the marked pieces out,
+//! and only [`Diagnostic::with_values`] shows them.
 
 use std::fmt;
 use std::sync::Arc;
 
-use super::{FileName, Origin, ParseError};
+use super::{ErrorKind, FileName, Origin, ParseError};
 
 /// An error or a warning, for operators. It prints without the values that it quotes.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -12,11 +19,26 @@ pub struct Diagnostic {
     pub line: Option<u32>,
     /// What is wrong and, after a semicolon, what to do. Wrap each value in [`Confidential`].
     pub cause: String,
+    pub kind: ErrorKind,
 }
 
 impl Diagnostic {
     pub fn new(cause: impl Into<String>) -> Self {
-        Self { file: None, line: None, cause: cause.into() }
+        Self { file: None, line: None, cause: cause.into(), kind: ErrorKind::Other }
+    }
+
+    pub fn with_kind(self, kind: ErrorKind) -> Self {
+        Self { kind, ..self }
+    }
+
+    /// Sets the kind, unless the code that raised the error has set a more exact one.
+    pub fn or_kind(self, kind: ErrorKind) -> Self {
+        if self.kind == ErrorKind::Other { self.with_kind(kind) } else { self }
+    }
+
+    /// Rewrites the message, such as to say what was being done. The kind and the place stay.
+    pub fn map_cause(self, rewrite: impl FnOnce(&str) -> String) -> Self {
+        Self { cause: rewrite(&self.cause), ..self }
     }
 
     pub fn at(origin: Option<&Origin>, cause: impl Into<String>) -> Self {
@@ -117,7 +139,7 @@ pub(super) fn without_values(cause: &str) -> String {
 
 impl ParseError {
     pub fn in_file(self, file: &Arc<FileName>) -> Diagnostic {
-        Diagnostic { file: Some(file.clone()), line: Some(self.line), cause: self.cause }
+        Diagnostic::at(Some(&file.line(self.line)), self.cause).with_kind(ErrorKind::DataSyntax)
     }
 }
 

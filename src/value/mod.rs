@@ -4,15 +4,17 @@
 //! the subtrees that one render produced. Equality is Python's, because Salt's is.
 
 mod diagnostic;
+mod error_kind;
 mod fingerprint;
+mod interner;
 pub mod json;
 pub mod lookup;
 mod map;
 pub mod merge;
+mod minion_id;
 pub mod msgpack;
 pub mod python;
 mod row;
-mod sharing;
 pub mod stack;
 pub mod suggest;
 pub mod toml;
@@ -23,18 +25,22 @@ use std::cmp::Ordering;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
+pub use diagnostic::{Confidential, ConfidentialName, Diagnostic};
+pub use error_kind::ErrorKind;
+pub use fingerprint::{Exactly, Fingerprint};
+pub use interner::Interner;
+pub use map::{Entry, FileName, Map, Origin};
+pub use minion_id::{InvalidId, MinionId};
 use num_bigint::BigInt;
 use num_traits::{FromPrimitive, ToPrimitive};
-pub use smol_str::SmolStr as Text;
-
-pub use diagnostic::{Confidential, ConfidentialName, Diagnostic};
-pub use fingerprint::{Exactly, Fingerprint};
-pub use map::{Entry, FileName, Map, Origin};
 pub use row::{Row, Table};
-pub use sharing::Sharing;
+pub use smol_str::SmolStr as Text;
 
 /// How deeply lists and maps may nest. Every reader enforces it, so walks may simply recurse.
 pub const MAX_DEPTH: usize = 200;
+
+/// The characters that end a line in YAML 1.1.
+pub const LINE_BREAKS: [char; 5] = ['\n', '\r', '\u{85}', '\u{2028}', '\u{2029}'];
 
 /// The most digits in an integer. Python refuses to read or print more.
 pub const MAX_DIGITS: usize = 4300;

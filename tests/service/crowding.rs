@@ -43,7 +43,11 @@ fn a_minion_that_floods_with_a_slow_pillar_runs_four_compiles_and_holds_up_nobod
         assert_eq!(server.pillar(&format!("web{n}")).json()["a"], 2);
     }
     assert_eq!(site.read("started").len(), 4);
-    assert!(server.threads() < 300, "{} threads", server.threads());
+    assert!(
+        server.threads() < 30 + 4 * std::thread::available_parallelism().unwrap().get(),
+        "{} threads",
+        server.threads()
+    );
     drop(flood);
 }
 
@@ -55,7 +59,7 @@ fn light_compiles_go_ahead_of_heavy_ones() {
     let mut heavy: Vec<_> =
         (0..40).map(|n| server.send(&format!("GET /minions/slow{n}/pillar HTTP/1.1\r\n\r\n"))).collect();
     let lane = std::thread::available_parallelism().unwrap().get().div_ceil(2);
-    eventually(|| server.threads() > 40 && server.running_threads() <= lane + 1);
+    eventually(|| server.threads() > 12 && server.running_threads() <= lane + 1);
     assert_eq!(server.pillar("web1").json()["a"], 1);
     heavy.iter().for_each(|stream| stream.set_nonblocking(true).unwrap());
     assert!(heavy.iter_mut().any(|stream| stream.read(&mut [0]).is_err()), "the light one came last");

@@ -5,14 +5,14 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use crate::support::{Run, SECRET, Server, Site, bearer, client};
+use crate::support::{Run, SECRET, Server, Site, assert_mentions, bearer, client};
 
 /// Each event's name and data.
 pub fn follow(server: &Server, token: &str) -> impl Iterator<Item = (String, Value)> + use<> {
     let request = client().get(format!("{}/events", server.address)).header("authorization", bearer(token));
-    let response = request.config().timeout_global(Some(Duration::from_secs(60))).build().call().unwrap();
+    let response = request.timeout(Duration::from_secs(60)).send().unwrap();
     assert_eq!(response.headers()["content-type"], "text/event-stream");
-    let mut lines = BufReader::new(response.into_body().into_reader()).lines().map(Result::unwrap);
+    let mut lines = BufReader::new(response).lines().map(Result::unwrap);
     std::iter::from_fn(move || {
         let name = lines.find_map(|line| line.strip_prefix("event: ").map(String::from))?;
         Some((name, serde_json::from_str(lines.next()?.strip_prefix("data: ")?).unwrap()))
@@ -88,4 +88,63 @@ fn the_stream_ends_with_its_token() {
     site.write("pillar/main.sls", "a: 2");
     let said: Vec<_> = events.map(|(name, data)| (name, data["code"].clone())).collect();
     assert_eq!(said, [("refused".into(), json!("unauthenticated"))]);
+}
+
+/// `web1` runs a command before it reads its own file.
+fn site_with_a_command() -> Site {
+    let site = Site::new(&[
+        ("pillar/top.sls", "base: {'web*': [command], '*': [{{ grains.id }}]}"),
+        ("pillar/web1.sls", "b: 0"),
+        ("pillar/db1.sls", "b: 0"),
+        ("inventory.yaml", "{web1: {}, db1: {}}"),
+    ]);
+    site.write_rooted("pillar/command.sls", "a: {{ salt.cmd.shell('echo >> @ROOT@/runs; echo 1') }}");
+    site.configure("pillard: {inventory: inventory.yaml}")
+}
+
+#[test]
+fn each_edit_of_a_file_after_a_command_is_a_change_and_runs_nothing() {
+    let site = site_with_a_command();
+    let server = site.serve();
+    server.pillar("web1").json();
+    let mut events = follow(&server, "");
+    for (n, id) in ["web1", "db1", "web1", "web1", "db1"].into_iter().enumerate() {
+        site.write(&format!("pillar/{id}.sls"), format!("b: {}", n + 1));
+        assert_eq!(events.next().unwrap().1["id"], id, "edit {n}");
+    }
+    assert_eq!(site.read("runs").len(), 1);
+}
+
+#[test]
+fn a_minion_with_a_command_that_has_never_been_read_may_depend_on_any_file() {
+    let site = site_with_a_command();
+    let server = site.serve();
+    let mut events = follow(&server, "");
+    for n in 1..=2 {
+        site.write("pillar/web1.sls", format!("b: {n}"));
+        assert_eq!(events.next().unwrap().1["id"], "web1");
+    }
+    assert!(!site.path("runs").exists());
+}
+
+#[test]
+fn a_mistake_after_a_command_is_not_checked_until_the_pillar_is_read() {
+    let site = site_with_a_command();
+    let server = site.serve();
+    let lists = || {
+        let status = server.status();
+        ["failing", "not_checked"].map(|list| status[list].as_array().unwrap().len())
+    };
+    assert_eq!(lists(), [0, 1]);
+    server.pillar("web1").json();
+    assert_eq!(lists(), [0, 0]);
+
+    site.write("pillar/web1.sls", "b: {{ missing }}");
+    let status = server.status();
+    let stopped = &status["not_checked"][0];
+    assert_eq!((&stopped["id"], &status["counts"]["minions_not_checked"]), (&json!("web1"), &json!(1)));
+    assert_mentions(&stopped.to_string(), &["not checked", "command.sls", "cmd.shell"]);
+    assert_eq!(server.metric("pillard_minions_not_checked"), 1.0);
+    server.pillar("web1").problem(422, "compile-failed");
+    assert_eq!(lists(), [1, 0]);
 }

@@ -5,7 +5,8 @@ pub mod open_files;
 use std::fs::{self, File};
 use std::io::Write;
 use std::process::Command;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::thread;
 
 use rustix::process::Signal;

@@ -1,6 +1,7 @@
 //! Tests of the built `pillard`, used as an operator would: real files, real inotify, real HTTP.
 
 mod access;
+mod added_source;
 mod client;
 mod command_line;
 mod configuration;
@@ -19,18 +20,21 @@ mod limits;
 mod messages;
 mod model;
 mod monitoring;
+mod overload;
 mod paths;
 mod python;
 mod random_edits;
 mod recompiling;
 mod releases;
 mod replicas;
+mod revision;
 mod routes;
 mod schema;
 mod sdb;
 mod stopping;
 mod support;
 mod unprivileged;
+mod unread;
 mod upgrade;
 mod volatile;
 mod waiting;

@@ -5,7 +5,7 @@ use std::thread;
 
 use serde_json::json;
 
-use crate::support::{Run, Server, Site, assert_mentions, eventually, is_root, repository};
+use crate::support::{Run, Server, Site, assert_mentions, client, eventually, is_root, repository};
 use crate::unprivileged::{CLOSED, set_mode, with_the_capability};
 
 /// `tools/test` installs this Python. Minions that have reported nothing have no grains.
@@ -86,7 +86,7 @@ fn a_hung_worker_delays_nobody_and_ends_with_pillard() {
     let site = site(&[TOP, PLAIN, ("pillar/main.sls", TROUBLE)], "", "python_timeout: 10m");
     let server = site.serve();
     let url = format!("{}/minions/hang/pillar", server.address);
-    let hung_read = thread::spawn(move || ureq::get(url).config().proxy(None).build().call().is_err());
+    let hung_read = thread::spawn(move || client().get(url).send().is_err());
     eventually(|| site.read("runs").ends_with('\n'));
     let hung: u64 = site.read("runs").trim().parse().unwrap();
     assert_ne!(pid(&server, "a"), hung);

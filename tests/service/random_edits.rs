@@ -5,12 +5,11 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use fastrand::Rng;
-use pillard::config::Site as Location;
-use pillard::fleet::{Fleet, Request};
-use pillard::source::{Source, Vigilance};
-use pillard::value::json::{self, Style};
+use pillard::sources::folder::WatchMode;
+use pillard::value::json;
+use pillard::value::json::Style;
 
-use crate::support::{Site, client, eventually, exchange};
+use crate::support::{InProcess, Site, client, eventually, exchange};
 
 const MINIONS: [&str; 5] = ["web1", "web2", "db1", "db2", "lone"];
 const NAMES: [&str; 6] = ["a", "b", "c", "apps.x", "apps.y", "apps"];
@@ -86,27 +85,13 @@ fn follow(url: String) -> Arc<Mutex<Vec<u8>>> {
 #[test]
 fn comparing_metadata_agrees_with_a_fresh_compile() {
     let mut editor = Editor::new(6);
-    let open = |site: &Site, vigilance| {
-        Fleet::new(
-            Source::open(Location::MasterConfig(site.path("master.yaml")), vigilance, |service| {
-                service.cache_dir = site.path("cache")
-            })
-            .unwrap(),
-        )
-    };
-    let polling = open(&editor.site, Vigilance::Poll("as on NFS".into()));
+    let polling = InProcess::new(&editor.site, WatchMode::Poll("as on NFS".into()));
     for step in 0..40 {
         editor.edit();
-        let fresh = open(&editor.site, Vigilance::ReadOnce);
+        let fresh = InProcess::new(&editor.site, WatchMode::ReadOnce);
         for id in MINIONS {
-            let read = |fleet: &Fleet| {
-                fleet
-                    .read(&Request::latest(id.parse().unwrap()))
-                    .pillar
-                    .unwrap()
-                    .data
-                    .clone()
-                    .map(|data| data.to_string())
+            let read = |pillard: &InProcess| {
+                pillard.read(id).pillar.unwrap().data.clone().map(|data| data.to_string())
             };
             assert_eq!(read(&polling), read(&fresh), "step {step}, {id}");
         }

@@ -2,11 +2,10 @@
 
 use std::sync::Arc;
 
-use pillard::config::Site as Location;
-use pillard::fleet::{Fleet, Pillar, Request};
-use pillard::source::{Source, Vigilance};
+use pillard::service::Pillar;
+use pillard::sources::folder::WatchMode;
 
-use crate::support::{CONFIG, Site, eventually};
+use crate::support::{CONFIG, InProcess, Site, eventually};
 
 const MINIONS: [&str; 4] = ["web1", "web2", "db1", "db2"];
 const OWN_KEYS: &str = "pillard: {inventory: inventory.yaml, inventory_complete: true}\n";
@@ -15,7 +14,7 @@ const INVENTORY: &str =
 
 struct Watched {
     site: Site,
-    fleet: Arc<Fleet>,
+    pillard: InProcess,
     last: Vec<Arc<Pillar>>,
 }
 
@@ -36,21 +35,17 @@ impl Watched {
             ("pillar/db/main.sls", "engine: postgres"),
         ]);
         let site = site.configure(OWN_KEYS);
-        let source =
-            Source::open(Location::MasterConfig(site.path("master.yaml")), Vigilance::Watch, |service| {
-                service.cache_dir = site.path("cache")
-            })
-            .unwrap();
-        let mut watched = Self { site, fleet: Arc::new(Fleet::new(source)), last: Vec::new() };
+        let mut watched = Self { pillard: InProcess::new(&site, WatchMode::Watch), site, last: Vec::new() };
         watched.last = watched.read_all();
         watched
     }
 
     fn read_all(&self) -> Vec<Arc<Pillar>> {
-        MINIONS
-            .iter()
-            .map(|id| self.fleet.read(&Request::latest(id.parse().unwrap())).pillar.unwrap())
-            .collect()
+        MINIONS.iter().map(|id| self.pillard.read(id).pillar.unwrap()).collect()
+    }
+
+    fn renders(&self) -> u64 {
+        self.pillard.runtime.block_on(self.pillard.service.status()).unwrap().renders
     }
 
     fn recompiled(&mut self) -> Vec<&'static str> {
@@ -95,27 +90,29 @@ fn a_grain_or_an_option_concerns_only_those_that_read_it() {
     assert_eq!(watched.after_writing("inventory.yaml", &INVENTORY.replace("Rocky", "Alma")), ["web2"]);
     assert_eq!(watched.after_writing("master.yaml", &format!("{CONFIG}{OWN_KEYS}log_level: debug")), NOBODY);
     assert_eq!(watched.after_writing("master.d/web.conf", "web_port: 8080"), ["web1", "web2"]);
-    watched.fleet.report(&"db1".parse().unwrap(), br#"{"uptime": 5}"#, Default::default()).unwrap();
+    let report =
+        watched.pillard.service.report("db1".parse().unwrap(), &br#"{"uptime": 5}"#[..], Default::default());
+    watched.pillard.runtime.block_on(report).unwrap();
     assert_eq!(watched.recompiled(), NOBODY);
 }
 
 #[test]
 fn a_file_renders_once_for_each_set_of_inputs() {
     let mut watched = Watched::new();
-    let before = watched.fleet.survey().renders;
+    let before = watched.renders();
     assert_eq!(watched.after_writing("pillar/common.sls", "system: {{ grains.os }}"), MINIONS);
-    assert_eq!(watched.fleet.survey().renders - before, 2, "one for Debian and one for Rocky");
+    assert_eq!(watched.renders() - before, 2, "one for Debian and one for Rocky");
 }
 
 #[test]
 fn the_affected_are_recompiled_before_anyone_asks() {
     let mut watched = Watched::new();
-    watched.fleet.work_in_background().unwrap();
-    let before = watched.fleet.compiles();
+    watched.pillard.service.start_background_tasks().unwrap();
+    let before = watched.pillard.service.compiles();
     watched.site.write("pillar/db/main.sls", "engine: mysql");
-    eventually(|| watched.fleet.compiles() >= before + 2);
+    eventually(|| watched.pillard.service.compiles() >= before + 2);
     assert_eq!(watched.recompiled(), ["db1", "db2"]);
-    assert_eq!(watched.fleet.compiles(), before + 2);
+    assert_eq!(watched.pillard.service.compiles(), before + 2);
 }
 
 #[test]

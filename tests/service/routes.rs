@@ -18,7 +18,6 @@ fn a_pillar_comes_with_its_caching_headers_and_in_salts_order() {
     assert_eq!(reply.header("content-type"), "application/json");
     assert_eq!(reply.header("cache-control"), "private, no-cache");
     assert_eq!(reply.header("vary"), "Accept, Grains-Digest");
-    assert_eq!(reply.header("pillar-revision"), server.status()["revision"]);
     assert!(reply.header("etag").starts_with('"'), "the tag is not strong");
 
     let head = server.request("HEAD", PILLAR, &[], b"");

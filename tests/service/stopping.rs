@@ -2,12 +2,13 @@
 
 use std::io::{Read, Write};
 use std::net::TcpStream;
-use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::SeqCst;
 
 use rustix::process::Signal;
 use serde_json::json;
 
-use crate::support::{Site, eventually};
+use crate::support::{Site, client, eventually, exchange};
 
 fn rest_of(mut stream: TcpStream) -> String {
     let mut answer = String::new();
@@ -66,9 +67,10 @@ fn a_report_that_was_answered_survives_a_kill_whole() {
         std::thread::scope(|scope| {
             scope.spawn(|| {
                 let report = |n: &u64| {
-                    ureq::put(format!("{}/minions/web1/grains", server.address))
-                        .send(json!({"first": n, "padding": padding, "last": n}).to_string())
-                        .is_ok()
+                    let body = json!({"first": n, "padding": padding, "last": n}).to_string();
+                    let url = format!("{}/minions/web1/grains", server.address);
+                    exchange(&client(), "PUT", &url, &[], body.as_bytes())
+                        .is_ok_and(|reply| reply.status == 204)
                 };
                 (first..).take_while(report).for_each(|n| answered.store(n, SeqCst));
             });

@@ -123,11 +123,29 @@ fn a_waiter_hears_that_its_token_ended() {
 fn a_volatile_pillar_is_read_again_while_somebody_waits() {
     let site = Site::with_sls("a: {{ salt.cmd.run('cat @ROOT@/unwatched') }}");
     site.write("unwatched", "1");
-    let server = site.serve();
-    let (waiting, compiles) = (server.wait("", WEB1), server.count("compiles"));
-    eventually(|| server.count("compiles") >= compiles + 2);
+    let server = site.serve_with(&[("PILLARD_VOLATILE_POLL_INTERVAL", "1s")]);
+    let (waiting, compiles) = (server.wait("", WEB1), server.compiles());
+    eventually(|| server.compiles() >= compiles + 2);
     site.write("unwatched", "2");
     assert_eq!(waiting.answer().json(), json!({"a": 2}));
+}
+
+#[test]
+fn renewing_a_wait_runs_no_command_before_the_next_poll_is_due() {
+    let site = Site::with_sls("a: {{ salt.cmd.shell('echo >> @ROOT@/runs; cat @ROOT@/unwatched') }}");
+    site.write("unwatched", "1");
+    let server = site.serve();
+    let old = server.pillar("web1").header("etag").to_owned();
+    let wait =
+        |etag: &str| server.request("GET", "/minions/web1/pillar?wait=0.05", &[("if-none-match", etag)], b"");
+    site.write("unwatched", "2");
+    assert_eq!([wait(&old).status, wait(&old).status, wait(&old).status], [304; 3]);
+    assert_eq!(site.read("runs").len(), 1);
+
+    // Another replica has given this client the new value, which the last poll here must not take back.
+    let new = site.serve().pillar("web1").header("etag").to_owned();
+    assert_eq!(wait(&new).status, 304);
+    assert_eq!(wait(&old).json(), json!({"a": 2}));
 }
 
 #[test]

@@ -12,11 +12,14 @@ use super::local::{FleetArgs, Minions};
 use super::terminal::{Progress, place_and_cause, print_data, print_json, print_lines};
 use super::unknown_grains::how_to_supply;
 use super::{Refused, say};
-use crate::inputs::{Choice, World};
+use crate::compiler::View;
+use crate::compiler::inputs::{BranchSelection, CompileContext};
+use crate::inspect;
 use crate::inspect::diff::{Change, Diff, Failing};
-use crate::inspect::{self, in_environments, unknown_grains};
-use crate::value::Value;
-use crate::value::json::{self, Style};
+use crate::inspect::{in_environments, unknown_grains};
+use crate::sources::Snapshot;
+use crate::value::json::Style;
+use crate::value::{Value, json};
 
 /// Show which minions and keys a change alters or breaks. The files are not trusted, so nothing in them runs
 #[derive(clap::Args)]
@@ -59,25 +62,27 @@ pub fn run(args: &Args) -> Result<(), Refused> {
     })?;
     let others = if args.branch.is_some() { Vec::new() } else { local.passes().split_off(1) };
     others.iter().try_for_each(|(_, environments)| local.fetch_for(environments))?;
-    let before = match &args.branch {
-        None => Arc::new(local.snapshot.at_revision(args.against.as_deref().unwrap_or_default())?),
+    let before: Arc<dyn View> = match &args.branch {
+        None => local
+            .view_of(Arc::new(local.view.snapshot.at_revision(args.against.as_deref().unwrap_or_default())?)),
         Some(branch) => {
-            let settings = &local.snapshot.config.settings;
-            let choices = Choice::all(settings.git_remotes(), &local.environments, settings);
+            let settings = &local.view.snapshot.config.settings;
+            let selections = BranchSelection::all(settings.git_remotes(), &local.environments, settings);
             // A branch is made from one of a repository's branches, and not from all.
-            let choices = choices.unique_by(|choice| &choice.remote.endpoint);
-            let replaced: Vec<_> = choices.map(|choice| (&*choice.remote.endpoint, choice.branch)).collect();
-            let after = Arc::new(local.snapshot.on_branch(branch, &replaced)?);
-            std::mem::replace(&mut local.snapshot, after)
+            let selections = selections.unique_by(|selection| &selection.remote.endpoint);
+            let replaced: Vec<_> =
+                selections.map(|selection| (&*selection.remote.endpoint, selection.branch)).collect();
+            let after = local.view_of(Arc::new(local.view.snapshot.on_branch(branch, &replaced)?));
+            std::mem::replace(&mut local.view, after) as Arc<dyn View>
         }
     };
-    let Minions { worlds, reports } = local.known_minions()?;
-    let progress = Progress::new(worlds.len() * (1 + others.len()));
-    let mut diff = inspect::diff::diff(&worlds, &before, args.show_values, || progress.advance(1));
+    let Minions { contexts, reports } = local.known_minions()?;
+    let progress = Progress::new(contexts.len() * (1 + others.len()));
+    let mut diff = inspect::diff::diff(&contexts, &before, args.show_values, || progress.advance(1));
     let mut notes = Vec::new();
     for (env, environments) in others.into_iter().filter_map(|(env, environments)| Some((env?, environments)))
     {
-        let there = worlds.iter().map(|world| in_environments(world, &environments)).collect_vec();
+        let there = contexts.iter().map(|context| in_environments(context, &environments)).collect_vec();
         let other = inspect::diff::diff(&there, &before, false, || progress.advance(1));
         if !other.changed.is_empty() || !other.skipped.is_empty() {
             notes.push(format!(
@@ -91,7 +96,7 @@ pub fn run(args: &Args) -> Result<(), Refused> {
         let error = place_and_cause(error, args.show_values);
         notes.push(format!("all keys count as added where a pillar did not compile before: {error}"));
     }
-    args.branch.iter().for_each(|branch| name_after(branch, &worlds, &mut diff));
+    args.branch.iter().for_each(|branch| name_after(branch, &contexts, &local.view.snapshot, &mut diff));
     match args.output {
         Output::Text => print_lines(&summary::text(&diff, args.show_values))?,
         Output::Markdown => _ = print_data(summary::markdown(&diff, args.show_values))?,
@@ -107,15 +112,14 @@ pub fn run(args: &Args) -> Result<(), Refused> {
 }
 
 /// The branch's files go by the configured branch's name, so that the memo knows those that are unchanged.
-fn name_after(branch: &str, worlds: &[World], diff: &mut Diff) {
-    let Some(world) = worlds.first() else { return };
-    let settings = &world.snapshot.config.settings;
-    for choice in Choice::all(settings.git_remotes(), &world.environments, settings) {
+fn name_after(branch: &str, contexts: &[CompileContext], snapshot: &Snapshot, diff: &mut Diff) {
+    let Some(context) = contexts.first() else { return };
+    let settings = context.settings();
+    for selection in BranchSelection::all(settings.git_remotes(), &context.environments, settings) {
         let [own, reviewed] =
-            [choice.branch, branch].map(|name| format!("{}@{name}", choice.remote.endpoint.url));
-        let has_it = world
-            .snapshot
-            .remote(&choice.remote.endpoint)
+            [selection.branch, branch].map(|name| format!("{}@{name}", selection.remote.endpoint.url));
+        let has_it = snapshot
+            .remote(&selection.remote.endpoint)
             .and_then(|it| it.fetched.as_ref()?.tip(branch))
             .is_some();
         let files =

@@ -25,9 +25,9 @@ pub fn markdown(diff: &Diff, shows_values: bool) -> String {
     let whole = strip_str(&groups.iter().map(|lines| lines.join("\n")).join("\n\n")).to_string();
     let block: String = whole.chars().take(MAX_MARKDOWN_CHARACTERS).collect();
     let longest_run = block.split(|c| c != '`').map(str::len).max().unwrap_or(0);
-    let fence = "`".repeat((longest_run + 1).max(3));
+    let sandbox = "`".repeat((longest_run + 1).max(3));
     let cut = if block.len() < whole.len() { "\n... cut here; --output json has all" } else { "" };
-    let body = if block.is_empty() { block } else { format!("\n{fence}diff\n{block}{cut}\n{fence}\n") };
+    let body = if block.is_empty() { block } else { format!("\n{sandbox}diff\n{block}{cut}\n{sandbox}\n") };
     format!("### Pillar: {}\n{body}", headline(diff))
 }
 

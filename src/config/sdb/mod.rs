@@ -16,10 +16,10 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::files::{self, Disk};
+use super::files::Disk;
 use super::keys::Keys;
 use super::service::Python;
-use super::{SaltRelease, derived, salt_defaults};
+use super::{SaltRelease, derived, files, salt_defaults};
 use crate::value::{Diagnostic, Entry, Exactly, Fingerprint, List, Map, Origin, Value};
 
 const SCHEME: &str = "sdb://";

@@ -1,19 +1,15 @@
 //! Asks Salt for one address while the configuration loads, when there are no workers yet.
 
-use std::fs;
-use std::io::{self, Write};
-use std::os::unix::fs::PermissionsExt;
-use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Output, Stdio};
-use std::sync::mpsc;
+use std::process::Command;
 use std::time::Duration;
-
-use rustix::process::{Pid, Signal, kill_process_group};
+use std::{fs, io};
 
 use crate::config::{Python, hide_own_variables, privilege, with_guards};
-use crate::value::json::{self, Style};
-use crate::value::{Map, Value};
+use crate::process::{Options, Output, RunError};
+use crate::value::json::Style;
+use crate::value::{Map, Value, json};
+use crate::{private_files, process};
 
 const SCRIPT: &str = include_str!("look_up.py");
 const CHECK_PYTHON: &str = "check that `python` is a Python that has Salt, and that the driver can connect";
@@ -31,10 +27,8 @@ pub(super) fn look_up(
     synced: &Path,
     address: &str,
 ) -> Result<Value, String> {
-    let scratch =
-        tempfile::Builder::new().prefix("pillard-").permissions(PermissionsExt::from_mode(0o700)).tempdir();
-    let scratch =
-        scratch.map_err(|error| format!("no temporary folder can be made: {error}; check TMPDIR"))?;
+    let scratch = private_files::temporary_folder()
+        .map_err(|error| format!("no temporary folder can be made: {error}; check TMPDIR"))?;
     let modules = copy_if_closed(synced, scratch.path()).map_err(|error| {
         format!(
             "{} cannot be copied for Python: {error}; put the driver in a folder of `sdb_dirs`",
@@ -50,7 +44,8 @@ pub(super) fn look_up(
     ]);
     let request = json::dump(&request.into(), Style::PYTHON).map_err(|error| error.cause)?;
     let program = python.program.display();
-    let output = run(python, request).map_err(|error| format!("{program}: {error}; {CHECK_PYTHON}"))?;
+    // What a driver logs could hold secrets, so its standard error is never quoted.
+    let output = run(python, &request).map_err(|error| format!("{program} {error}; {CHECK_PYTHON}"))?;
     let reply = json::load(&String::from_utf8_lossy(&output.stdout), &|_| None).unwrap_or_default();
     let field = |name| reply.as_map().and_then(|reply| reply.field(name));
     match (field("value"), field("refusal")) {
@@ -87,24 +82,10 @@ fn copy_tree(from: &Path, to: &Path) -> io::Result<()> {
     Ok(())
 }
 
-fn run(python: &Python, request: String) -> io::Result<Output> {
+fn run(python: &Python, request: &str) -> Result<Output, RunError> {
     let mut command = Command::new(&python.program);
-    // What a driver logs could hold secrets, and would end up in pillard's log.
-    command
-        .args(["-c", &with_guards(SCRIPT)])
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped())
-        .stderr(Stdio::null());
+    command.args(["-c", &with_guards(SCRIPT)]);
     hide_own_variables(&mut command);
-    let mut child = command.env_remove("NOTIFY_SOCKET").process_group(0).spawn()?;
-    let (group, (sender, ended)) = (Pid::from_child(&child), mpsc::channel());
-    std::thread::spawn(move || {
-        // A Python that has ended early is reported by its exit status.
-        _ = child.stdin.take().map(|mut input| input.write_all(request.as_bytes()));
-        _ = sender.send(child.wait_with_output());
-    });
-    ended.recv_timeout(python.timeout.saturating_add(START_LIMIT)).unwrap_or_else(|_| {
-        _ = kill_process_group(group, Signal::KILL);
-        Err(io::ErrorKind::TimedOut.into())
-    })
+    let timeout = python.timeout.saturating_add(START_LIMIT);
+    process::run(command, &Options { stdin: request.as_bytes(), ..Options::with_timeout(timeout) })
 }

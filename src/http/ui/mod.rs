@@ -6,7 +6,7 @@ use axum::http::header::{
 use axum::response::{IntoResponse, Redirect};
 use axum::routing::get;
 
-use super::Routes;
+use super::routes::Routes;
 
 /// With Trusted Types required and no policy allowed, the browser refuses to parse any text as markup.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \

@@ -14,11 +14,11 @@ use self::usage::Usage;
 use super::environments::{in_environments, passes};
 use super::for_each_minion;
 use super::review::{Failure, impersonal, judge, judge_sources};
-use crate::inputs::{Trace, World};
-use crate::pillar::{self, check_has_data, site_warnings};
-use crate::source::File;
-use crate::value::yaml::{self, SURPRISE};
-use crate::value::{Diagnostic, FileName, Text, decode_text};
+use crate::compiler::inputs::{CompileContext, Trace};
+use crate::compiler::pillar;
+use crate::compiler::pillar::{check_has_data, site_warnings};
+use crate::tree::File;
+use crate::value::{Diagnostic, ErrorKind, FileName, Text, decode_text, yaml};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, clap::ValueEnum)]
 #[serde(rename_all = "kebab-case")]
@@ -86,14 +86,14 @@ impl Findings {
 }
 
 /// Errors first, and then by kind and place.
-pub fn check(worlds: &[World], progress: impl Fn()) -> Vec<Finding> {
-    let Some(first) = worlds.first() else { return Vec::new() };
+pub fn check(contexts: &[CompileContext], progress: impl Fn()) -> Vec<Finding> {
+    let Some(first) = contexts.first() else { return Vec::new() };
     let (renderer, mut findings, mut usage) = (pillar::new_renderer(), Findings::default(), Usage::default());
     let mut unknown_grains = IndexMap::<Text, IndexSet<Text>>::new();
-    for warning in site_warnings(&first.snapshot, first.has_python()) {
+    for warning in site_warnings(&*first.view, first.has_python()) {
         findings.add(Kind::SaltTrap, warning, None);
     }
-    if let Err(refusal) = check_has_data(&first.snapshot) {
+    if let Err(refusal) = check_has_data(first.files()) {
         findings.add(Kind::CompileFailed, Diagnostic::new(refusal.to_string()), None);
     }
     for (name, environments) in passes(first) {
@@ -104,21 +104,21 @@ pub fn check(worlds: &[World], progress: impl Fn()) -> Vec<Finding> {
             continue;
         }
         usage.add_roots(&sample);
-        let work = |world: &World| {
+        let work = |context: &CompileContext| {
             let mut trace = Trace::default();
-            trace.looks_for_surprises = true;
+            trace.reports_lints = true;
             let (compiled, trace) =
-                pillar::compile_traced(&in_environments(world, &environments), &renderer, trace);
-            (secrets::given_in(&trace, world), compiled, trace)
+                pillar::compile_traced(&in_environments(context, &environments), &renderer, trace);
+            (secrets::given_in(&trace, context), compiled, trace)
         };
-        for_each_minion(worlds, work, |world, (given, compiled, trace)| {
-            let (id, failure) = (&world.grains.id, judge(&compiled, world).err());
+        for_each_minion(contexts, work, |context, (given, compiled, trace)| {
+            let (id, failure) = (&context.grains.id, judge(&compiled, context).err());
             for warning in compiled.warnings {
                 let kind =
-                    if warning.cause.starts_with(SURPRISE) { Kind::YamlSurprise } else { Kind::SaltTrap };
+                    if warning.kind == ErrorKind::YamlLint { Kind::YamlSurprise } else { Kind::SaltTrap };
                 findings.add(kind, warning, Some(id));
             }
-            for grain in compiled.record.unknown_grains {
+            for grain in compiled.dependencies.unknown_grains {
                 unknown_grains.entry(grain).or_default().insert(id.clone());
             }
             usage.add(&trace, failure.is_some());
@@ -142,7 +142,7 @@ pub fn check(worlds: &[World], progress: impl Fn()) -> Vec<Finding> {
 fn add_surprises_of_data_file(file: &File, findings: &mut Findings) {
     let is_yaml = [".yaml", ".yml"].iter().any(|ending| file.name.path.ends_with(ending));
     let text = decode_text(&file.bytes).ok().filter(|_| is_yaml).unwrap_or_default();
-    for (line, cause) in yaml::surprises(&text) {
+    for (line, cause) in yaml::lints(&text) {
         findings.add(Kind::YamlSurprise, Diagnostic::at(Some(&file.name.line(line)), cause), None);
     }
 }

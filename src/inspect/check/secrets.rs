@@ -11,8 +11,8 @@ use itertools::Itertools;
 use regex::Regex;
 
 use super::{Findings, Kind};
-use crate::inputs::{ALL_GRAINS, Given, Outcome, Trace, World};
-use crate::source::File;
+use crate::compiler::inputs::{ALL_GRAINS, AppliedSls, CompileContext, Outcome, Trace};
+use crate::tree::File;
 use crate::value::{Diagnostic, Exactly, Fingerprint, Origin, Text, Value};
 
 static SECRET_NAME: LazyLock<Regex> = LazyLock::new(|| {
@@ -59,9 +59,9 @@ struct Seen {
     by_target: IndexMap<Origin, (Vec<Text>, Vec<Text>)>,
 }
 
-pub(super) fn given_in(trace: &Trace, world: &World) -> Vec<Handout> {
+pub(super) fn given_in(trace: &Trace, context: &CompileContext) -> Vec<Handout> {
     let (trusted, host) =
-        (&world.grains.policy.trusted_grains, world.id().split('.').next().unwrap_or_default());
+        (&context.grains.policy.trusted_grains, context.id().split('.').next().unwrap_or_default());
     let claimable = |grains: &[Text]| -> Vec<Text> {
         grains
             .iter()
@@ -80,7 +80,7 @@ pub(super) fn given_in(trace: &Trace, world: &World) -> Vec<Handout> {
         let line = lines.take(origin.line as usize).last().unwrap_or_default();
         line.split(|byte| !byte.is_ascii_alphabetic()).any(|word| word == b"id")
     };
-    let handout = |given: &Given| {
+    let handout = |given: &AppliedSls| {
         let mut found = IndexMap::new();
         find_secrets(&Value::Map(given.data.clone()), None, &mut found);
         // A file that is named after the minion is chosen by its id.
@@ -113,7 +113,7 @@ pub(super) fn given_in(trace: &Trace, world: &World) -> Vec<Handout> {
             .get(&origin.file)
             .is_some_and(|used| used.file.bytes.starts_with(b"#!") && holds_armour(&used.file.bytes))
     };
-    let with_decrypted = |given: &Given| {
+    let with_decrypted = |given: &AppliedSls| {
         let mut handout = handout(given);
         let first = given
             .data
@@ -132,7 +132,7 @@ pub(super) fn given_in(trace: &Trace, world: &World) -> Vec<Handout> {
         }
         handout
     };
-    trace.given.iter().map(with_decrypted).collect()
+    trace.applied.iter().map(with_decrypted).collect()
 }
 
 pub(super) fn claimed(at: &Origin, key: &str, sls: &str, grains: &[Text]) -> Diagnostic {

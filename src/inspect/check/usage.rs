@@ -7,10 +7,10 @@ use indexmap::IndexMap;
 
 use super::secrets::{claimed, secret_key_in_source};
 use super::{Findings, Kind};
-use crate::inputs::{Outcome, Trace, World};
+use crate::compiler::inputs::{CompileContext, Outcome, Trace};
 use crate::pattern::glob;
-use crate::source::File;
-use crate::value::{Diagnostic, FileName, Origin, Text};
+use crate::tree::File;
+use crate::value::{Diagnostic, ErrorKind, FileName, Origin, Text};
 
 #[derive(Default)]
 pub(super) struct Usage {
@@ -27,9 +27,9 @@ pub(super) struct Usage {
 }
 
 impl Usage {
-    pub fn add_roots(&mut self, world: &World) {
-        for world in world.and_those_of_git() {
-            let roots = world.with_top_files().into_iter().flat_map(|env| world.roots_of(env));
+    pub fn add_roots(&mut self, context: &CompileContext) {
+        for context in context.and_those_of_git() {
+            let roots = context.with_top_files().into_iter().flat_map(|env| context.roots_of(env));
             self.in_roots
                 .extend(roots.flat_map(|root| root.tree.files()).map(|it| (it.name.clone(), it.clone())));
         }
@@ -68,16 +68,16 @@ impl Usage {
         self.in_roots.iter().chain(self.read.iter().filter(|(name, _)| is_source(name))).collect()
     }
 
-    pub fn report(&self, findings: &mut Findings, world: &World) {
+    pub fn report(&self, findings: &mut Findings, context: &CompileContext) {
         // A minion whose top file fails says nothing about what it would have been given.
         if !self.has_failed_early {
             self.report_targets(findings);
-            self.report_files(findings, world);
+            self.report_files(findings, context);
         }
     }
 
     fn report_targets(&self, findings: &mut Findings) {
-        let is_about_target = |message: &&Diagnostic| message.cause.contains("target");
+        let is_about_target = |message: &&Diagnostic| message.kind == ErrorKind::Target;
         let traps = findings.all.values().map(|finding| &finding.message).filter(is_about_target);
         let explained: HashSet<_> = traps.map(|message| (message.file.clone(), message.line)).collect();
         for ((origin, env, text), outcome) in &self.targets {
@@ -98,9 +98,9 @@ impl Usage {
         }
     }
 
-    fn report_files(&self, findings: &mut Findings, world: &World) {
+    fn report_files(&self, findings: &mut Findings, context: &CompileContext) {
         let (top_file, trusted) =
-            (world.snapshot.config.settings.top_file.as_str(), &world.grains.policy.trusted_grains);
+            (context.settings().top_file.as_str(), &context.grains.policy.trusted_grains);
         // A file that is read by its path has another name.
         let read: HashSet<_> = self.read.keys().map(ToString::to_string).collect();
         let globs: Vec<_> = self.excused.iter().filter(|name| glob::is_glob(name)).collect();

@@ -2,8 +2,9 @@
 
 use jiter::{Jiter, JiterError, NumberAny, NumberInt, Peek};
 
-use crate::meter::{self, Exceeded};
-use crate::value::{Entry, Locate, MAX_DEPTH, Map, ParseError, Sharing, Value, line_at};
+use crate::limits;
+use crate::limits::Exceeded;
+use crate::value::{Entry, Interner, Locate, MAX_DEPTH, Map, ParseError, Value, line_at};
 
 pub fn load(text: &str, locate: Locate) -> Result<Value, ParseError> {
     read(text, locate, None)
@@ -12,14 +13,14 @@ pub fn load(text: &str, locate: Locate) -> Result<Value, ParseError> {
 /// For a mapping of many similar records, whose equal parts are shared. Each goes to `take` as soon as it is
 /// read, so the mapping that is returned is empty.
 pub fn load_records(text: &str, locate: Locate, take: Take) -> Result<Value, ParseError> {
-    read(text, locate, Some(Records { take, sharing: Sharing::default(), last_len: 0 }))
+    read(text, locate, Some(Records { take, sharing: Interner::default(), last_len: 0 }))
 }
 
 pub type Take<'a> = &'a mut dyn FnMut(&Value, &Entry);
 
 struct Records<'a> {
     take: Take<'a>,
-    sharing: Sharing,
+    sharing: Interner,
     /// The next is likely as long.
     last_len: usize,
 }
@@ -68,7 +69,7 @@ impl Reader<'_, '_> {
     }
 
     fn value(&mut self, peek: Peek, depth: usize) -> Result<Value, Refusal> {
-        meter::tick(2).map_err(Refusal::Limit)?;
+        limits::tick(2).map_err(Refusal::Limit)?;
         let mut value = match peek {
             Peek::Array | Peek::Object if depth == MAX_DEPTH => return Err(Refusal::TooDeep),
             Peek::Null => self.jiter.known_null().map(|()| Value::Null)?,

@@ -8,10 +8,9 @@ use super::libyaml::{Event, Parser, Properties};
 use super::scalar::{construct, implied_type, shown_tag, typed_text, without_leading_zeros};
 use super::simple;
 use super::timestamp::is_timestamp;
-use crate::meter;
-use crate::value::Confidential;
+use crate::limits;
 use crate::value::python::{Repr, parse_int};
-use crate::value::{Entry, List, Locate, MAX_DEPTH, Map, ParseError, Text, Value, merge};
+use crate::value::{Confidential, Entry, List, Locate, MAX_DEPTH, Map, ParseError, Text, Value, merge};
 
 /// The most that aliases may add to a document. A value counts as 16 bytes plus its text.
 const MAX_ALIASED_BYTES: usize = 128 << 20;
@@ -149,7 +148,7 @@ impl<'a> Builder<'a> {
 
     fn content(&mut self, event: Event, line: u32, depth: usize) -> Result<Value, ParseError> {
         self.bytes += 16;
-        meter::tick(4).map_err(|limit| ParseError::new(line, limit.to_string()))?;
+        limits::tick(4).map_err(|limit| ParseError::new(line, limit.to_string()))?;
         let (properties, is_mapping) = match event {
             Event::Scalar { properties, text, is_plain } => {
                 self.bytes += text.len();
@@ -278,7 +277,7 @@ impl<'a> Builder<'a> {
         let spellings: HashSet<String> = own.keys().map(Value::to_string).collect();
         let mut merged = Map::default();
         for (source, line) in sources {
-            meter::tick(source.len()).map_err(|limit| ParseError::new(*line, limit.to_string()))?;
+            limits::tick(source.len()).map_err(|limit| ParseError::new(*line, limit.to_string()))?;
             for (key, entry) in source.entries() {
                 let is_overridden = own.get(key).is_some() || spellings.contains(&key.to_string());
                 match (self.is_yamlex || self.is_plain_yaml, merged.get(key)) {

@@ -2,16 +2,16 @@
 
 mod dump;
 mod libyaml;
+mod lints;
 mod load;
 mod scalar;
 mod simple;
-mod surprises;
 mod timestamp;
 
 pub use dump::{Layout, double_quoted, dump};
+pub use lints::lints;
 pub use load::{load, load_ordered, load_plain, load_with_text_keys, load_yamlex};
 pub use scalar::{as_typed_text, plain_text, resolve_plain, typed_text};
-pub use surprises::{SURPRISE, surprises};
 pub use timestamp::parse_timestamp;
 
 /// What to do about libyaml's `problem` with this line.

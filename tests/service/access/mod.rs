@@ -1,8 +1,8 @@
 //! Who may read what.
 
+mod injection;
 mod minion_keys;
 mod own_user;
-mod own_words;
 mod privacy;
 mod routes;
 mod tls;

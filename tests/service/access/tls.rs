@@ -73,7 +73,12 @@ fn a_new_certificate_counts_from_the_next_connection_once_its_key_is_there() {
     assert_eq!(trusted(), [false, true]);
     site.link("live", "rsa");
     assert_eq!(trusted(), [true, false]);
-    assert!(ureq::get(format!("{}/healthz", server.address.replace("https", "http"))).call().is_err());
+    assert!(
+        crate::support::client()
+            .get(format!("{}/healthz", server.address.replace("https", "http")))
+            .send()
+            .is_err()
+    );
 }
 
 #[test]

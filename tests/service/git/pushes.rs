@@ -16,10 +16,24 @@ fn a_commit_that_changes_nothing_for_a_minion_keeps_its_etag_and_renders_nothing
     forge.push_and_tell(&server, &forge.url(), "master", 0);
     let after = server.pillar("web1");
     assert_eq!(after.header("etag"), before.header("etag"));
-    assert_ne!(after.header("pillar-revision"), before.header("pillar-revision"));
+    assert_eq!(after.header("pillar-revision"), before.header("pillar-revision"));
     let status = server.status();
     assert_eq!(status["counts"], counts);
     assert_eq!(status["sources"][0]["revision"], forge.site.git("work", &["rev-parse", "HEAD"]));
+}
+
+#[test]
+fn a_failure_names_its_commit() {
+    let forge = Forge::new();
+    let server = forge.site.serve();
+    server.report("web1", "{}");
+    forge.site.write("work/top.sls", "base: {'*': [main, broken]}");
+    forge.site.write("work/broken.sls", "a: 1\nb: {{ missing }}");
+    forge.push_and_tell(&server, &forge.url(), "master", 1);
+    let commit = forge.site.git("work", &["rev-parse", "HEAD"]);
+    let problem = server.pillar("web1").problem(422, "compile-failed");
+    assert_eq!((&problem["commit"], &problem["line"]), (&commit.as_str().into(), &2.into()));
+    assert_eq!(server.status()["failing"][0]["commit"], commit);
 }
 
 #[test]

@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 use std::fs;
 use std::process::Command;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
@@ -23,7 +24,7 @@ pub struct Stage {
     pub history: Mutex<History>,
     pub is_over: AtomicBool,
     tokens: [String; 3],
-    agent: ureq::Agent,
+    agent: reqwest::blocking::Client,
 }
 
 /// A reader's last ETag and body for each path.

@@ -3,7 +3,8 @@
 mod faults;
 mod settings;
 
-use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::SeqCst;
 
 use serde_json::json;
 use sha2::{Digest, Sha256};

@@ -1,3 +1,4 @@
+mod in_process;
 pub mod salt_release;
 mod server;
 mod valkey;
@@ -10,6 +11,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
+pub use self::in_process::InProcess;
 pub use self::server::{Reply, Server, bearer, client, exchange};
 pub use self::valkey::{Relay, Valkey, ValkeyPair};
 

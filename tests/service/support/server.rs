@@ -7,15 +7,16 @@ use std::process::{Child, Command, Stdio};
 use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 
+use reqwest::blocking::Client;
+use reqwest::header::HeaderMap;
 use serde_json::Value;
-use ureq::http::HeaderMap;
 
 use super::eventually;
 
 pub struct Server {
     child: Child,
     pub address: String,
-    agent: ureq::Agent,
+    agent: Client,
     log: Arc<Mutex<String>>,
     logger: Option<JoinHandle<()>>,
 }
@@ -86,6 +87,7 @@ impl Server {
         self.get("/status").json()
     }
 
+    /// One of the counts of `/status`, which first brings every pillar up to date, and so may compile.
     pub fn count(&self, name: &str) -> u64 {
         self.status()["counts"][name].as_u64().unwrap()
     }
@@ -96,6 +98,18 @@ impl Server {
         let reply = self.get("/metrics");
         let value = reply.text().lines().find_map(|line| line.strip_prefix(series)?.strip_prefix(' '));
         value.unwrap_or_else(|| panic!("{series} is not in {}", reply.text())).parse().unwrap()
+    }
+
+    /// How many pillars have been compiled. Asking for this compiles nothing.
+    pub fn compiles(&self) -> u64 {
+        self.metric("pillard_compiles_total") as u64
+    }
+
+    /// The most memory that it has had, in MiB.
+    pub fn peak_memory(&self) -> u64 {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();
+        let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
+        line.split_whitespace().next().unwrap().parse::<u64>().unwrap() >> 10
     }
 
     pub fn signal(&self, signal: rustix::process::Signal) {
@@ -150,7 +164,7 @@ impl Drop for Server {
     }
 }
 
-pub struct Waiting(JoinHandle<Result<Reply, ureq::Error>>);
+pub struct Waiting(JoinHandle<Result<Reply, reqwest::Error>>);
 
 impl Waiting {
     /// It must come long before the wait would end by itself.
@@ -165,23 +179,26 @@ pub fn bearer(token: &str) -> String {
     format!("Bearer {token}")
 }
 
-pub fn client() -> ureq::Agent {
-    ureq::Agent::config_builder().http_status_as_error(false).proxy(None).build().into()
+pub fn client() -> Client {
+    // A test's own deadline ends a request that hangs. No certificates are loaded, which would take longer than a test.
+    Client::builder().no_proxy().timeout(None).tls_certs_only([]).build().unwrap()
 }
 
 pub fn exchange(
-    agent: &ureq::Agent,
+    agent: &Client,
     method: &str,
     url: &str,
     headers: &[(&str, &str)],
     body: &[u8],
-) -> Result<Reply, ureq::Error> {
-    let request = ureq::http::Request::builder().method(method).uri(url);
+) -> Result<Reply, reqwest::Error> {
+    let request = agent.request(method.parse().unwrap(), url);
     let request = headers.iter().fold(request, |request, (name, value)| request.header(*name, *value));
-    let response =
-        if body.is_empty() { agent.run(request.body(())?) } else { agent.run(request.body(body)?) };
-    let (head, mut body) = response?.into_parts();
-    Ok(Reply { status: head.status.as_u16(), headers: head.headers, body: body.read_to_vec()? })
+    let response = if body.is_empty() { request } else { request.body(body.to_vec()) }.send()?;
+    Ok(Reply {
+        status: response.status().as_u16(),
+        headers: response.headers().clone(),
+        body: response.bytes()?.into(),
+    })
 }
 
 pub struct Reply {

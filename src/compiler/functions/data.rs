@@ -1,0 +1,156 @@
+//! Look-ups and merges on a template's own values, which several functions share.
+
+use std::rc::Rc;
+
+use crate::jinja::python::traverse::traverse;
+use crate::jinja::python::{Args, Dict, Obj, Result, SeqKind, budget, compare, fail, print};
+use crate::pattern::glob;
+
+/// The values at several key paths, as `grains.item` and `pillar.item` give them.
+pub fn items_at(source: &Obj, paths: Vec<Obj>, default: &Obj, delimiter: &str) -> Result<Obj> {
+    let pair = |path: Obj| {
+        Ok((path.clone(), traverse(source, &path, delimiter)?.unwrap_or_else(|| default.clone())))
+    };
+    Obj::dict(paths.into_iter().map(pair))
+}
+
+pub fn deep_copy(value: &Obj) -> Result<Obj> {
+    budget::descend(|| match value {
+        Obj::Seq(seq) if seq.kind != SeqKind::Generator => {
+            Obj::seq(seq.kind, value.to_vec()?.iter().map(deep_copy).collect::<Result<_>>()?)
+        }
+        Obj::Dict(dict) => {
+            let pairs = dict.pairs()?.into_iter().map(|(key, value)| Ok((key, deep_copy(&value)?)));
+            let copy = Obj::dict(pairs)?;
+            copy.expect_dict()?.take_class_of(dict);
+            Ok(copy)
+        }
+        Obj::View(..) => fail!("a dict's keys, values or items cannot be copied; add `| list`"),
+        _ => Ok(value.clone()),
+    })
+}
+
+/// Merges `later` into `earlier` at every depth, in place.
+pub fn update(earlier: &Rc<Dict>, later: &Dict, joins_lists: bool) -> Result<()> {
+    for (key, value) in later.pairs()? {
+        match (earlier.get(&key)?, &value) {
+            (Some(Obj::Dict(inner)), Obj::Dict(over)) => {
+                budget::descend(|| update(&inner, over, joins_lists))?
+            }
+            (Some(held), _) if joins_lists && held.is_list() && value.is_list() => {
+                earlier.insert(key, joined(&held, &value)?)?
+            }
+            _ => earlier.insert(key, value)?,
+        }
+    }
+    Ok(())
+}
+
+/// Salt's merge by a named strategy. Only `overwrite` changes `earlier`.
+pub fn merge(earlier: &Obj, later: &Obj, strategy: &str, joins_lists: bool) -> Result<Obj> {
+    let (dict, over) = (earlier.expect_dict()?, later.expect_dict()?);
+    if strategy == "list" {
+        let paired = |(key, value): (Obj, Obj)| match over.get(&key)? {
+            Some(other) => Ok((key, Obj::list(vec![value, other])?)),
+            None => Ok((key, value)),
+        };
+        return Obj::dict(dict.pairs()?.into_iter().map(paired));
+    }
+    if strategy == "aggregate" {
+        return aggregate_dicts(dict, over, true);
+    }
+    for (key, value) in if strategy == "overwrite" { over.pairs()? } else { Vec::new() } {
+        if dict.get(&key)?.is_some() {
+            dict.insert(key, value)?;
+        }
+    }
+    let merged = deep_copy(earlier)?;
+    update(merged.expect_dict()?, over, joins_lists && matches!(strategy, "smart" | "recurse" | "overwrite"))
+        .map(|()| merged)
+}
+
+/// If `joins`, the keys of both dicts. Otherwise those of the later one. A key that both have is aggregated in turn.
+fn aggregate_dicts(earlier: &Dict, later: &Dict, joins: bool) -> Result<Obj> {
+    let merged = Dict::from_pairs(if joins { earlier.pairs()? } else { Vec::new() })?;
+    merged.take_class_of(later);
+    merged.is_aggregate.set(joins || later.is_aggregate.get());
+    for (key, value) in later.pairs()? {
+        let value = match (earlier.get(&key)?, &value) {
+            (Some(Obj::Dict(held)), Obj::Dict(over)) => {
+                let joins = held.is_aggregate.get() && over.is_aggregate.get();
+                budget::descend(|| aggregate_dicts(&held, over, joins))?
+            }
+            (Some(Obj::Seq(held)), Obj::Seq(more)) if held.is_aggregate.get() && more.is_aggregate.get() => {
+                let both = joined(&Obj::Seq(held), &value)?;
+                both.as_seq(SeqKind::List).inspect(|both| both.is_aggregate.set(true));
+                both
+            }
+            _ => value,
+        };
+        merged.insert(key, value)?;
+    }
+    Ok(Obj::Dict(merged))
+}
+
+/// A copy of `list`, with those items of `more` that it lacks.
+pub fn joined(list: &Obj, more: &Obj) -> Result<Obj> {
+    let mut items = deep_copy(list)?.to_vec()?;
+    let known = compare::Members::of(&items);
+    for item in more.to_vec()? {
+        items.extend((!known.has(&item)?).then_some(item));
+    }
+    Obj::list(items)
+}
+
+/// Picks the entry of a table whose key, as it is or as a glob, matches what `source` holds at a path.
+/// `path_name` is what that parameter is called, and `default_path` its default.
+pub fn filter_by(source: &Rc<Dict>, path_name: &str, default_path: Option<&str>, args: Args) -> Result<Obj> {
+    let ([table], [path, merge, default, base]) =
+        args.bind_keeping_none(["lookup_dict"], [path_name, "merge", "default", "base"])?;
+    let Some(path) = path.or(default_path.map(Obj::from)) else {
+        fail!("the argument `{path_name}` is missing")
+    };
+    let table = table.expect_dict()?;
+    let values = match traverse(&Obj::Dict(source.clone()), &path, ":")? {
+        Some(list) if list.is_list() => list.to_vec()?,
+        found => Vec::from_iter(found),
+    };
+    let mut chosen = first_match(table, &values)?;
+    if chosen.is_none() {
+        chosen = table.get(&default.unwrap_or("default".into()))?.unwrap_or_default();
+    }
+    if let Some(base) =
+        base.filter(|base| !base.is_none()).map(|base| table.get(&base)).transpose()?.flatten()
+    {
+        if chosen.is_none() {
+            chosen = base;
+        } else if matches!(base, Obj::Dict(_)) {
+            let copy = deep_copy(&base)?;
+            update(copy.expect_dict()?, chosen.expect_dict()?, false)?;
+            chosen = copy;
+        }
+    }
+    match merge {
+        Some(merge) if merge.is_truthy()? && chosen.is_none() => merge.expect_dict().cloned().map(Obj::Dict),
+        Some(merge) if merge.is_truthy()? => {
+            update(chosen.expect_dict()?, deep_copy(&merge)?.expect_dict()?, false).map(|()| chosen)
+        }
+        _ => Ok(chosen),
+    }
+}
+
+fn first_match(table: &Dict, values: &[Obj]) -> Result<Obj> {
+    let entries = table
+        .pairs()?
+        .into_iter()
+        .map(|(key, entry)| Ok((print::text(&key)?, entry)))
+        .collect::<Result<Vec<_>>>()?;
+    for value in values {
+        let text = print::text(value)?;
+        match entries.iter().find(|(pattern, _)| *pattern == text || glob::matches(pattern, &text)) {
+            Some((_, entry)) if !entry.is_none() => return Ok(entry.clone()),
+            _ => {}
+        }
+    }
+    Ok(Obj::None)
+}

@@ -1,0 +1,219 @@
+//! `salt['slsutil.*']`
+
+use std::sync::Arc;
+
+use super::data::{merge, update};
+use super::{Function, beyond_native, cp, only_options};
+use crate::compiler::inputs::Sink;
+use crate::compiler::render::context::Context;
+use crate::compiler::render::timestamp::Timestamp;
+use crate::compiler::render::{Job, Renderers, Role, pipeline};
+use crate::jinja::filters::serializers::{refuse_markup, to_json};
+use crate::jinja::python::{Args, Dict, KeyOrder, Obj, Optional, Result, budget, error, fail};
+use crate::pattern::path;
+use crate::tree::{File, Kind};
+use crate::value::json::Style;
+use crate::value::yaml::Layout;
+use crate::value::{FileName, Value, json, toml, yaml};
+
+pub(super) fn find(name: &str) -> Option<Function> {
+    Some(match name {
+        "update" => |_, args| {
+            let ([target, later], [is_deep, joins_lists]) =
+                args.bind(["dest", "upd"], ["recursive_update", "merge_lists"])?;
+            let (dict, later) = (target.expect_dict()?, later.expect_dict()?);
+            match is_deep.flag_or(true)? {
+                true => update(dict, later, joins_lists.flag_or(false)?)?,
+                false => later.pairs()?.into_iter().try_for_each(|(key, value)| dict.insert(key, value))?,
+            }
+            Ok(target)
+        },
+        "merge" => |_, args| {
+            let ([earlier, later], how) = args.bind(["obj_a", "obj_b"], MERGE_OPTIONS)?;
+            merge_by(&earlier, &later, &how)
+        },
+        "merge_all" => |_, args| {
+            let ([dicts], how) = args.bind(["lst"], MERGE_OPTIONS)?;
+            dicts
+                .to_vec()?
+                .iter()
+                .try_fold(Obj::Dict(Dict::new()), |merged, later| merge_by(&merged, later, &how))
+        },
+        "renderer" => render,
+        "serialize" => |_, args| serialize(args),
+        "deserialize" => deserialize,
+        "boolstr" => |_, args| {
+            let ([value], [yes, no]) = args.bind_keeping_none(["value"], ["true", "false"])?;
+            Ok(if value.is_truthy()? { yes.unwrap_or("true".into()) } else { no.unwrap_or("false".into()) })
+        },
+        "file_exists" => |context, args| exists(context, args, &[Kind::File]),
+        "dir_exists" => |context, args| exists(context, args, &[Kind::Folder]),
+        "path_exists" => |context, args| exists(context, args, &[Kind::File, Kind::Folder]),
+        "findup" => find_up,
+        _ => return None,
+    })
+}
+
+const MERGE_OPTIONS: [&str; 3] = ["strategy", "renderer", "merge_lists"];
+
+fn merge_by(earlier: &Obj, later: &Obj, [strategy, renderer, joins_lists]: &[Option<Obj>; 3]) -> Result<Obj> {
+    let (strategy, renderer) = (strategy.str_or("smart")?, renderer.str_or("yaml")?);
+    let is_yamlex = renderer.rsplit('|').next() == Some("yamlex") || renderer.starts_with("yamlex_");
+    merge(
+        earlier,
+        later,
+        if strategy == "smart" && is_yamlex { "aggregate" } else { strategy },
+        joins_lists.flag_or(false)?,
+    )
+}
+
+fn render(context: &Context, mut args: Args) -> Result<Obj> {
+    let mut keywords =
+        Args { named: args.take_all_but(&["path", "string", "default_renderer"]), ..Args::default() };
+    let ([], [path, text, default]) = args.bind([], ["path", "string", "default_renderer"])?;
+    let (env, sls) = (keywords.take("saltenv").or(Some("base".into())), keywords.take("sls"));
+    let file = match (path.flag_or(false)?, text.flag_or(false)?) {
+        (true, false) => cp::locate(context, path.str_or("")?, &env)?,
+        (false, true) => {
+            context.inputs.check_injection(text.str_or("")?, Sink::Template)?;
+            Some(Arc::new(File::new(FileName::standalone(":string:".as_ref()), text.str_or("")?.into())))
+        }
+        _ => fail!("it takes either a `path` or a `string`"),
+    };
+    let Some(file) = file else {
+        context.inputs.warn("`slsutil.renderer` is given a file that does not exist, and gives `{}`, as in Salt; check the path");
+        return Ok(Obj::Dict(Dict::new()));
+    };
+    keywords.take("env");
+    if let Some(Obj::Dict(more)) = keywords.take("context") {
+        keywords.named.extend(
+            more.pairs()?.into_iter().filter_map(|(name, value)| Some((name.as_str()?.into(), value))),
+        );
+    }
+    let settings = context.inputs.settings();
+    let renderers = Renderers {
+        default: default.str_or("jinja|yaml")?,
+        allowed: &settings.renderer_whitelist,
+        forbidden: &settings.renderer_blacklist,
+    };
+    let job = Job { sls: sls.str_or("")?, ..Job::new(&file, env.str_or("")?, Role::Called(renderers)) };
+    context.keep_changes()?;
+    budget::spend(file.bytes.len() / 2)?;
+    let rendered =
+        budget::descend(|| Ok(pipeline::run(&context.renderer, &context.inputs, &job, &keywords.named)?));
+    // An error in a string has no file of its own, so it is placed at the call.
+    Obj::thaw(&rendered.map_err(|error| match &error.file {
+        Some(name) if name.path == ":string:" => {
+            error!("line {} of the string: {}", error.line.unwrap_or(1), error.cause)
+        }
+        _ => error,
+    })?)
+}
+
+fn serialize(mut args: Args) -> Result<Obj> {
+    let mut options = Args { named: args.take_all_but(&["serializer", "obj"]), ..Args::default() };
+    let ([format, value], []) = args.bind(["serializer", "obj"], [])?;
+    match format.expect_str()? {
+        "json" => {
+            only_options(&mut options, &["indent", "sort_keys", "ensure_ascii", "separators"])?;
+            let ([], [indent, sorts, ascii_only, separators]) =
+                options.bind([], ["indent", "sort_keys", "ensure_ascii", "separators"])?;
+            let style = Style {
+                sort_keys: sorts.flag_or(false)?,
+                ascii_only: ascii_only.flag_or(false)?,
+                ..Style::PYTHON
+            };
+            Obj::text(to_json(&value, indent, separators, style)?)
+        }
+        "yaml" => {
+            let (flow, sorts) = (
+                options.take("default_flow_style").filter(|flow| !flow.is_none()),
+                options.take("sort_keys"),
+            );
+            let allows_unicode = options.take("allow_unicode").flag_or(false)?;
+            only_options(&mut options, &[])?;
+            refuse_markup(&value)?;
+            let data = value.freeze_for_yaml(if sorts.flag_or(true)? {
+                KeyOrder::Sorted
+            } else {
+                KeyOrder::AsInserted
+            })?;
+            let layout = Layout {
+                flow: flow.map(|flow| flow.is_truthy()).transpose()?,
+                anchors: true,
+                escapes_unicode: !allows_unicode,
+            };
+            let text = yaml::dump(&data, layout);
+            Obj::text(text.strip_suffix("\n...\n").or(text.strip_suffix('\n')).unwrap_or(&text))
+        }
+        other => Err(other_serializer(other)),
+    }
+}
+
+fn deserialize(context: &Context, mut args: Args) -> Result<Obj> {
+    only_options(&mut args, &["serializer", "stream_or_string"])?;
+    let ([format, text], []) = args.bind(["serializer", "stream_or_string"], [])?;
+    let load = match format.expect_str()? {
+        "json" => json::load,
+        "yaml" if matches!(text, Obj::Markup(_)) => {
+            fail!("Salt cannot load what `yaml`, `json` or `e` gave; add `~ ''` to make it plain text")
+        }
+        "yaml" => yaml::load_plain,
+        "toml" => toml::load,
+        other => return Err(other_serializer(other)),
+    };
+    let text = str::from_utf8(text.expect_bytes()?).map_err(|_| error!("the bytes are not UTF-8 text"))?;
+    budget::spend(text.len() / 2)?;
+    let data: Value =
+        load(text, &|_| None).map_err(|error| error!("line {} of the text: {}", error.line, error.cause))?;
+    Obj::thaw_with(&data, &|text| match yaml::as_typed_text(text) {
+        Some(spelling) => Timestamp::parse(&context.inputs, spelling).map(Obj::object),
+        None => Ok(Obj::Str(text.clone())),
+    })
+}
+
+fn other_serializer(name: &str) -> crate::jinja::python::Error {
+    beyond_native(format!("the serializer `{name}`, if Salt has it,"))
+}
+
+fn exists(context: &Context, args: Args, kinds: &[Kind]) -> Result<Obj> {
+    let ([name], [env]) = args.bind(["path"], ["saltenv"])?;
+    is_served(context, name.expect_str()?, env.str_or("base")?, kinds).map(Obj::Bool)
+}
+
+/// Salt looks the name up in a list, so only its plainest spelling counts.
+fn is_served(context: &Context, name: &str, env: &str, kinds: &[Kind]) -> Result<bool> {
+    let is_plain = !name.is_empty() && path::below_root(name).as_deref() == Some(name);
+    for root in cp::file_roots(context, env)?.iter().filter(|_| is_plain) {
+        if context
+            .inputs
+            .kind_of(&path::join([root.as_str(), name]))?
+            .is_some_and(|kind| kinds.contains(&kind))
+        {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+fn find_up(context: &Context, args: Args) -> Result<Obj> {
+    let ([start, names], [env]) = args.bind(["startpath", "filenames"], ["saltenv"])?;
+    let is_there = |name: &str| is_served(context, name, env.str_or("base")?, &[Kind::File, Kind::Folder]);
+    let start = if start.is_truthy()? { path::normalize(start.expect_str()?) } else { String::new() };
+    if !start.is_empty() && !is_there(&start)? {
+        fail!("`file_roots` has no {start}; start from a folder that it has");
+    }
+    let names = if names.is_list() { names.to_vec()? } else { vec![names] };
+    for folder in std::iter::successors(Some(start.as_str()), |folder| {
+        (!folder.is_empty()).then(|| path::split(folder).0)
+    }) {
+        for name in &names {
+            let candidate =
+                path::normalize(&path::join([folder, name.expect_str()?.trim_start_matches('/')]));
+            if is_there(&candidate)? {
+                return Obj::text(candidate);
+            }
+        }
+    }
+    fail!("no folder from there up has such a file; create one")
+}

@@ -1,0 +1,127 @@
+//! What one compile read, and whether its result is still valid.
+
+use std::sync::Arc;
+
+use super::context::{CompileContext, ConfigFingerprint};
+use super::environments::Environments;
+use super::grain_audit::GrainDependentInclude;
+use super::key::InputKey;
+use super::volatility::Volatility;
+use crate::value::{Fingerprint, Text};
+
+/// A key, and the fingerprint of the answer that it got.
+pub type Dependency = (InputKey, Fingerprint);
+
+#[derive(Default)]
+pub struct Dependencies {
+    /// The settings and the names of the site's own modules, on which every pillar depends.
+    pub(super) config_fingerprint: Option<ConfigFingerprint>,
+    /// Most of these are the same for many minions, which then share one copy.
+    pub(super) reads: Box<[Arc<Dependency>]>,
+    pub(super) git: Vec<GitDependencies>,
+    /// The pillars that `pillar.items()` compiled.
+    pub(super) nested: Vec<(Environments, Dependencies)>,
+    /// For a deferred compile, what it would probably have read had it gone on.
+    pub(super) not_reached: Option<Box<Dependencies>>,
+    /// Grains that were taken as absent because the minion has not reported them.
+    pub unknown_grains: Vec<Text>,
+    pub volatility: Volatility,
+    pub grain_audit: Arc<[GrainDependentInclude]>,
+}
+
+/// The index of a `git` entry in `ext_pillar`, and the environment and the dependencies of each of its remotes.
+pub(super) type GitDependencies = (usize, Vec<(Text, Dependencies)>);
+
+impl Dependencies {
+    /// Whether a compile in `context` would read just the same, apart from volatile inputs.
+    pub fn is_valid_in(&self, context: &CompileContext) -> bool {
+        self.config_fingerprint == Some(context.config_fingerprint())
+            && self.reads.iter().all(|read| Fingerprint::of(context.answer(&read.0)) == read.1)
+            && self.nested.iter().all(|(envs, nested)| nested.is_valid_in(&context.nested(envs.clone())))
+            && self.git.iter().all(|git| git_is_valid_in(git, context))
+            && self.not_reached.iter().all(|rest| rest.is_valid_in(context))
+    }
+
+    /// A fingerprint of the versions of all that was read. It is equal across restarts and replicas.
+    pub fn revision(&self) -> Fingerprint {
+        let inner: Vec<_> = self.inner().map(Self::revision).collect();
+        Fingerprint::of((self.config_fingerprint, &self.reads, inner))
+    }
+
+    /// The keys of this compile, and of the compiles inside it.
+    pub fn keys(&self) -> Box<dyn Iterator<Item = &InputKey> + '_> {
+        Box::new(self.reads.iter().map(|read| &read.0).chain(self.inner().flat_map(Self::keys)))
+    }
+
+    /// The same, without the keys that name files of a git remote.
+    pub fn keys_outside_git(&self) -> Box<dyn Iterator<Item = &InputKey> + '_> {
+        let is_in_roots = |key: &&InputKey| matches!(key, InputKey::File { .. } | InputKey::SlsNames { .. });
+        let of_remotes = self.of_git_remotes().flat_map(Self::keys).filter(move |key| !is_in_roots(key));
+        let of_others = self.of_same_roots().flat_map(Self::keys_outside_git);
+        Box::new(self.reads.iter().map(|read| &read.0).chain(of_others).chain(of_remotes))
+    }
+
+    /// Lets `intern` replace each dependency with an equal one that other minions already have.
+    pub fn intern_reads(&mut self, intern: &impl Fn(&mut Arc<Dependency>)) {
+        self.reads.iter_mut().for_each(intern);
+        let of_remotes = self.git.iter_mut().flat_map(|(_, remotes)| remotes).map(|(_, remote)| remote);
+        for inner in of_remotes.chain(self.not_reached.as_deref_mut()) {
+            inner.intern_reads(intern);
+        }
+    }
+
+    /// A deferred compile has not reached the files after its command, but their edits must still be noticed.
+    /// They are taken to be those that the `earlier` compile read. Without one, any file counts.
+    pub fn add_files_not_reached(&mut self, earlier: Option<&Self>, context: &CompileContext) {
+        let complete = earlier.map(|earlier| earlier.not_reached.as_deref().unwrap_or(earlier));
+        let known = complete.and_then(|complete| complete.with_answers_of(context));
+        let rest = known.unwrap_or_else(|| Self::of_keys([&InputKey::AllFiles], context));
+        self.not_reached = Some(Box::new(rest));
+    }
+
+    /// The same keys, with the answers that they get in `context`. `None` if that has other git remotes.
+    fn with_answers_of(&self, context: &CompileContext) -> Option<Self> {
+        let mut updated = Self::of_keys(self.reads.iter().map(|read| &read.0), context);
+        for (envs, nested) in &self.nested {
+            updated.nested.push((envs.clone(), nested.with_answers_of(&context.nested(envs.clone()))?));
+        }
+        for (entry, remotes) in &self.git {
+            let contexts = context.git_contexts(*entry).ok().filter(|all| all.len() == remotes.len())?;
+            let remotes = contexts.iter().zip(remotes).map(|(context, (_, remote))| {
+                Some((context.git_env()?.into(), remote.with_answers_of(context)?))
+            });
+            updated.git.push((*entry, remotes.collect::<Option<_>>()?));
+        }
+        Some(updated)
+    }
+
+    fn of_keys<'a>(keys: impl IntoIterator<Item = &'a InputKey>, context: &CompileContext) -> Self {
+        let read = |key: &InputKey| Arc::new((key.clone(), Fingerprint::of(context.answer(key))));
+        Self {
+            config_fingerprint: Some(context.config_fingerprint()),
+            reads: keys.into_iter().map(read).collect(),
+            ..Self::default()
+        }
+    }
+
+    fn inner(&self) -> impl Iterator<Item = &Self> {
+        self.of_git_remotes().chain(self.of_same_roots())
+    }
+
+    fn of_git_remotes(&self) -> impl Iterator<Item = &Self> {
+        self.git.iter().flat_map(|(_, remotes)| remotes).map(|(_, remote)| remote)
+    }
+
+    fn of_same_roots(&self) -> impl Iterator<Item = &Self> {
+        self.nested.iter().map(|(_, nested)| nested).chain(self.not_reached.as_deref())
+    }
+}
+
+fn git_is_valid_in((entry, remotes): &GitDependencies, context: &CompileContext) -> bool {
+    let Ok(contexts) = context.git_contexts(*entry) else { return false };
+    contexts.len() == remotes.len()
+        && contexts
+            .iter()
+            .zip(remotes)
+            .all(|(context, (env, remote))| context.git_env() == Some(env) && remote.is_valid_in(context))
+}

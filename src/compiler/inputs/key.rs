@@ -1,0 +1,122 @@
+//! What a compile can ask, and the kinds of answer.
+
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+
+use crate::compiler::LookupKey;
+use crate::compiler::keys::PathQuery;
+use crate::tree::{File, Kind, Listing};
+use crate::value::{Exactly, Fingerprint, Text, Value};
+
+/// The dicts that templates are given.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Data {
+    Grains,
+    /// What `salt['grains.get']` sees: the grains, until Salt gives its functions a copy of their own.
+    FunctionGrains,
+    /// What matchers see in a release that gives them a copy of the grains.
+    MatchedGrains,
+    Options,
+    /// What external pillars see: the minion's options, but with the master's id.
+    ExternalOptions,
+    /// What functions see: a copy of the minion's options, which a template's changes to `opts` do not reach.
+    MasterOptions,
+    Pillar,
+    /// What `salt['pillar.get']` sees in a release that gives functions a copy of the pillar.
+    FunctionPillar,
+    /// The pillar so far, as an external pillar is given it.
+    ExtPillarInput,
+    /// What the `stack` external pillar has merged so far.
+    Stack,
+}
+
+impl Data {
+    fn names_the_minion(self) -> bool {
+        self.is_grains() || self.is_options()
+    }
+
+    pub fn is_grains(self) -> bool {
+        matches!(self, Self::Grains | Self::FunctionGrains | Self::MatchedGrains)
+    }
+
+    pub fn is_options(self) -> bool {
+        matches!(self, Self::Options | Self::ExternalOptions | Self::MasterOptions)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum InputKey {
+    File {
+        env: Text,
+        path: Text,
+    },
+    SlsNames {
+        env: Text,
+        pattern: Text,
+    },
+    Key(Data, Text),
+    Whole(Data),
+    /// A path on this host, or in the git remote being compiled.
+    Path(Text, PathQuery),
+    /// The text of the site's own Python modules.
+    CustomModules,
+    /// The files in gpg's key folder that decide what it can decrypt.
+    GpgKeys,
+    /// A key of a source that each read asks again.
+    Lookup(LookupKey),
+    /// Every file of the site. It stands for the unknown rest of a compile that was deferred.
+    AllFiles,
+}
+
+impl InputKey {
+    /// Whether no two minions get the same answer.
+    pub fn is_personal(&self) -> bool {
+        match self {
+            Self::Key(data, name) => data.names_the_minion() && (name == "id" || name == "minion_id"),
+            Self::Whole(data) => data.names_the_minion(),
+            _ => false,
+        }
+    }
+}
+
+pub(super) enum InputValue {
+    Absent,
+    /// A grain that has not been reported. The compile goes on as if it were absent.
+    Unknown,
+    File(Arc<File>),
+    Names(Vec<Text>),
+    Kind(Kind),
+    Listing(Arc<Listing>),
+    Digest(Option<Fingerprint>),
+    Value(Value),
+    /// Those grains that are known, of a minion that may have more.
+    Partial(Value),
+    /// A value that holds the named grain, which no template may see.
+    Unprintable(Text, Value),
+}
+
+impl InputValue {
+    pub(super) fn into_value(self) -> Option<Value> {
+        match self {
+            Self::Value(value) | Self::Partial(value) | Self::Unprintable(_, value) => Some(value),
+            _ => None,
+        }
+    }
+}
+
+impl Hash for InputValue {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        std::mem::discriminant(self).hash(state);
+        match self {
+            Self::Absent | Self::Unknown => {}
+            Self::File(file) => file.hash(state),
+            Self::Names(names) => names.hash(state),
+            Self::Kind(kind) => kind.hash(state),
+            Self::Listing(listing) => listing.fingerprint.hash(state),
+            Self::Digest(digest) => digest.hash(state),
+            Self::Value(value) | Self::Partial(value) | Self::Unprintable(_, value) => {
+                Exactly(value).hash(state)
+            }
+        }
+    }
+}

@@ -1,0 +1,50 @@
+//! The `ipcidr` matcher, on the grains `ipv4` and `ipv6`.
+
+use std::net::IpAddr;
+
+use ipnet::IpNet;
+
+use crate::compiler::inputs::{Data, Inputs};
+use crate::pattern::address::Address;
+use crate::value::Value;
+
+pub(super) enum Network {
+    Address(IpAddr),
+    Subnet(IpNet),
+}
+
+impl Network {
+    pub fn parse(text: &str) -> Result<Self, String> {
+        let parsed = text
+            .parse()
+            .map(Self::Address)
+            .ok()
+            .or_else(|| Address::parse(text)?.strict_network().map(Self::Subnet));
+        parsed.ok_or_else(|| {
+            format!("`{text}` is not an address or a network; write it as in 10.0.0.0/8, with no host bits")
+        })
+    }
+
+    pub fn matches(&self, minion: &Inputs) -> Result<bool, String> {
+        let is_v4 = matches!(self, Self::Address(IpAddr::V4(_)) | Self::Subnet(IpNet::V4(_)));
+        let grain = if is_v4 { "ipv4" } else { "ipv6" };
+        let Some(held) = minion.for_matching(Data::Grains, Some(grain)) else { return Ok(false) };
+        let addresses = held.one_or_many();
+        match (self, &held) {
+            (Self::Address(wanted), Value::Str(text)) => Ok(text.contains(&wanted.to_string())),
+            (Self::Address(wanted), _) => Ok(addresses.contains(&wanted.to_string().as_str().into())),
+            (Self::Subnet(subnet), _) => {
+                for address in addresses {
+                    let without_zone =
+                        address.as_str().and_then(|text| text.split('%').next()?.parse::<IpAddr>().ok());
+                    let invalid =
+                        || format!("the grain `{grain}` holds something that is not an address; correct it");
+                    if subnet.contains(&without_zone.ok_or_else(invalid)?) {
+                        return Ok(true);
+                    }
+                }
+                Ok(false)
+            }
+        }
+    }
+}

@@ -1,0 +1,200 @@
+//! External pillars. To add one, add an arm to [`find`].
+
+use std::sync::Arc;
+
+use super::Compilation;
+use crate::compiler::inputs::Data;
+use crate::compiler::inputs::python::{Request, needs_python, wire};
+use crate::compiler::matchers::Target;
+use crate::compiler::modules::CustomModules;
+use crate::compiler::render::decrypt_tree;
+use crate::compiler::{ExtPillarFunction, SiteFiles, View};
+use crate::config::ExtPillar;
+use crate::value::merge::Strategy;
+use crate::value::{Diagnostic, Map, Value};
+
+/// Gives the data of the entry at that place in `ext_pillar`. The pillar so far is [`Data::ExtPillarInput`].
+pub(super) type Fetch = fn(&mut Compilation, usize, &ExtPillar) -> Result<Value, Diagnostic>;
+
+pub(super) fn find(name: &str) -> Option<Fetch> {
+    Some(match name {
+        "git" => |compilation, at, _| compilation.compile_git_remotes(at).map(Value::Map),
+        "cmd_yaml" | "cmd_json" => |compilation, _, entry| super::command::fetch(compilation.inputs, entry),
+        "file_tree" => |compilation, _, entry| compilation.file_tree(entry),
+        "stack" => |compilation, _, entry| compilation.stack(entry),
+        "gpg" => |compilation, _, _| {
+            // Salt decrypts in place, so under `pillar_merge_lists` no ciphertext stays beside its plaintext.
+            let plain = decrypt_tree(
+                compilation.inputs,
+                &Value::Map(compilation.inputs.accumulated(Data::ExtPillarInput)),
+            )?;
+            plain
+                .as_map()
+                .into_iter()
+                .for_each(|plain| compilation.inputs.write(Data::ExtPillarInput, plain.clone(), true));
+            Ok(plain)
+        },
+        "nodegroups" => |compilation, _, entry| {
+            let [key] = arguments(entry, ["pillar_name"])?;
+            let groups = compilation.settings.nodegroups.keys().cloned();
+            let groups = groups.filter_map(|name| {
+                compilation.is_in_nodegroup(&name.to_string()).map(|is_in| is_in.then_some(name)).transpose()
+            });
+            Ok(Map::from_iter([(
+                if key.is_truthy() { key } else { "nodegroups".into() },
+                groups.collect::<Result<Vec<_>, _>>()?.into(),
+            )])
+            .into())
+        },
+        _ => return None,
+    })
+}
+
+/// A site's own module replaces Salt's of the same name. Only pillard has the git mirrors.
+fn native(entry: &ExtPillar, modules: &CustomModules) -> Option<Fetch> {
+    find(&entry.name).filter(|_| entry.name == "git" || !modules.has_module("pillar", &entry.name))
+}
+
+/// An external pillar that a source adds. A site's own module replaces that too.
+fn of_source(entry: &ExtPillar, view: &dyn View) -> Option<ExtPillarFunction> {
+    view.ext_pillar(&entry.name).filter(|_| !view.files().modules.has_module("pillar", &entry.name))
+}
+
+/// Says that the data was set by the entry's line in the configuration.
+fn placed_at(mut data: Value, entry: &ExtPillar) -> Value {
+    if let (Value::Map(keys), Some(origin)) = (&mut data, &entry.origin) {
+        Arc::make_mut(keys).place_at(origin);
+    }
+    data
+}
+
+/// The parts of the configuration that make every compile fail, since ignoring them would not be safe.
+pub(super) fn unsupported(view: &dyn View, has_python: bool) -> impl Iterator<Item = Diagnostic> {
+    let SiteFiles { config, modules, .. } = view.files();
+    let settings = &config.settings;
+    let is_native = move |entry| native(entry, modules).is_some() || of_source(entry, view).is_some();
+    let missing = settings.ext_pillars.iter().filter(move |entry| !has_python && !is_native(entry));
+    let refusal = |entry: &ExtPillar| {
+        needs_python(format!("the ext_pillar `{}`, unless `exclude_ext_pillar` names it,", entry.name))
+            .or_at(entry.origin.as_ref())
+    };
+    missing.map(refusal).chain(settings.unsupported.iter().cloned())
+}
+
+pub(super) fn failed(entry: &ExtPillar, cause: &str) -> Diagnostic {
+    Diagnostic::at(entry.origin.as_ref(), format!("the ext_pillar `{}` failed: {cause}", entry.name))
+}
+
+/// An entry's argument is one value, a list of them or a mapping by name. Those not given are null.
+pub(super) fn arguments<const N: usize>(
+    entry: &ExtPillar,
+    names: [&str; N],
+) -> Result<[Value; N], Diagnostic> {
+    let expected =
+        || failed(entry, &format!("it has an option that it does not take; it takes {}", names.join(", ")));
+    match &entry.argument {
+        Value::Map(named) if named.keys().any(|key| !names.contains(&key.as_str().unwrap_or_default())) => {
+            Err(expected())
+        }
+        Value::Map(named) => Ok(names.map(|name| named.field(name).cloned().unwrap_or_default())),
+        listed if listed.one_or_many().len() > N => Err(expected()),
+        listed => Ok(std::array::from_fn(|at| listed.one_or_many().get(at).cloned().unwrap_or_default())),
+    }
+}
+
+impl Compilation<'_> {
+    pub(super) fn merge_external(&mut self, pillar: Arc<Map>) -> Result<Arc<Map>, Diagnostic> {
+        let inputs = self.inputs;
+        if !self.settings.release.shares_pillar_and_grains() {
+            // The `__pillar__` of external pillars is a copy of the option, without the templates' changes.
+            inputs.write(Data::Pillar, self.settings.base_pillar.clone(), true);
+        }
+        inputs.with_grains_of_external_pillars(|| self.merge_entries(pillar))
+    }
+
+    fn merge_entries(&mut self, mut pillar: Arc<Map>) -> Result<Arc<Map>, Diagnostic> {
+        let inputs = self.inputs;
+        for (at, entry) in self.settings.ext_pillars.iter().enumerate() {
+            // Until something is merged, the pillar so far and the one that functions see are one object.
+            let is_published = Arc::ptr_eq(&pillar, &inputs.accumulated(Data::Pillar));
+            inputs.write(Data::ExtPillarInput, pillar, true);
+            let (file, line) = entry.origin.as_ref().map(|origin| (&origin.file, origin.line)).unzip();
+            let (data, work) = inputs.recording(file, line, || {
+                let entry = &ExtPillar {
+                    name: entry.name.clone(),
+                    argument: inputs.with_sdb_values(entry.argument.clone())?,
+                    // The remotes are found by the entry's place in `ext_pillar`.
+                    git_remotes: Vec::new(),
+                    origin: entry.origin.clone(),
+                };
+                if let Some(fetch) = of_source(entry, inputs.view()) {
+                    return fetch(inputs, entry).map(|data| placed_at(data, entry));
+                }
+                match native(entry, inputs.modules()) {
+                    Some(fetch) => fetch(self, at, entry),
+                    None => self.through_python(entry, is_published),
+                }
+            });
+            self.warnings.extend(work.warnings);
+            pillar = inputs.accumulated(Data::ExtPillarInput);
+            inputs.write(Data::ExtPillarInput, Arc::default(), true);
+            if is_published && !Arc::ptr_eq(&pillar, &inputs.accumulated(Data::Pillar)) {
+                inputs.write(Data::Pillar, pillar.clone(), true);
+            }
+            match data.map_err(|error| error.or_at(entry.origin.as_ref()))? {
+                empty if !empty.is_truthy() => {}
+                Value::Map(data) => {
+                    if is_published && self.settings.strategy == Strategy::Overwrite {
+                        // Salt overwrites in place first, so functions see the new values of the old keys.
+                        let shared = data.iter().filter(|(key, _)| pillar.get(key).is_some());
+                        inputs.write(
+                            Data::Pillar,
+                            Arc::new(shared.map(|(key, value)| (key.clone(), value.clone())).collect()),
+                            false,
+                        );
+                    }
+                    self.merge(&mut pillar, &data);
+                }
+                other => {
+                    return Err(failed(entry, &format!("it gave {}; make it give a mapping", other.kind())));
+                }
+            }
+        }
+        Ok(pillar)
+    }
+
+    fn through_python(&self, entry: &ExtPillar, is_published: bool) -> Result<Value, Diagnostic> {
+        let before = Value::Map(self.inputs.accumulated(Data::ExtPillarInput));
+        let arguments = [
+            entry.name.as_str().into(),
+            entry.argument.clone(),
+            Vec::from_iter((!is_published).then(|| before.clone())).into(),
+        ];
+        let what = &format!("the ext_pillar `{}`", entry.name);
+        let reply = self.inputs.ask_python(Request {
+            what,
+            operation: "ext_pillar",
+            arguments: arguments.iter().map(wire::encode).collect(),
+        })?;
+        let reply = wire::decode(&reply)?;
+        let [data, after] = reply.one_or_many() else {
+            return Err(failed(entry, "Python's answer is malformed"));
+        };
+        if let Some(changed) = after.as_map().filter(|_| !after.is_identical(&before)) {
+            self.inputs.write(Data::ExtPillarInput, changed.clone(), true);
+        }
+        Ok(placed_at(data.clone(), entry))
+    }
+
+    /// Salt goes by the master's keys and its cache of grains. pillard has the minion's grains at hand.
+    pub(super) fn is_in_nodegroup(&self, name: &str) -> Result<bool, Diagnostic> {
+        let (mark, groups) = (self.inputs.mark(), &self.settings.nodegroups);
+        let is_in = Target::of_nodegroup(name, groups)
+            .map_err(|error| error.to_string())
+            .and_then(|target| target.matches(self.inputs));
+        if let Some(at) = groups.entry(name).and_then(|group| group.origin.as_ref()) {
+            self.inputs.note_choice(mark, &at.file, Some(at.line));
+        }
+        is_in.map_err(Diagnostic::new)
+    }
+}

@@ -1,0 +1,343 @@
+//! Chooses a file's renderers, from its shebang or the `renderer` option, and runs them.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use smol_str::ToSmolStr;
+
+use super::context::Context;
+use super::{Job, Renderer, Renderers, Role, gpg};
+use crate::compiler::functions::cp;
+use crate::compiler::inputs::python::{Request, wire};
+use crate::compiler::inputs::{Inputs, Sink};
+use crate::jinja;
+use crate::jinja::python::{Obj, budget};
+use crate::jinja::{Output, python};
+use crate::value::{
+    Diagnostic, ErrorKind, Locate, Map, Origin, ParseError, Text, Value, decode_text, json, toml, yaml,
+};
+
+type Load = fn(&str, Locate) -> Result<Value, ParseError>;
+
+pub(super) enum Native {
+    Jinja,
+    Gpg,
+    Yaml(Load),
+    Data(Load),
+}
+
+/// To add a renderer, add it here.
+pub(super) fn find(name: &str) -> Option<Native> {
+    Some(match name {
+        "jinja" => Native::Jinja,
+        "gpg" => Native::Gpg,
+        "yaml" => Native::Yaml(|text, locate| yaml::load_ordered(text, locate).map(or_empty)),
+        "yamlex" => Native::Yaml(|text, locate| yaml::load_yamlex(text, locate).map(or_empty)),
+        "json" => Native::Data(load_json),
+        "toml" => Native::Data(toml::load),
+        _ => return None,
+    })
+}
+
+/// What one renderer hands to the next.
+enum Stage {
+    /// Salt passes the file, and Jinja's output, as a stream. Other text it passes as a string.
+    Text {
+        text: Output,
+        is_stream: bool,
+    },
+    Data(Value),
+}
+
+struct Pipeline<'a> {
+    renderer: &'a Arc<Renderer>,
+    inputs: &'a Rc<Inputs>,
+    job: &'a Job<'a>,
+    keywords: &'a [(Text, Obj)],
+}
+
+/// `keywords` are further variables.
+pub fn run(
+    renderer: &Arc<Renderer>,
+    inputs: &Rc<Inputs>,
+    job: &Job,
+    keywords: &[(Text, Obj)],
+) -> Result<Value, Diagnostic> {
+    let (pipeline, file, settings) =
+        (Pipeline { renderer, inputs, job, keywords }, &job.file.name, inputs.settings());
+    let source = decode_text(&job.file.bytes).map_err(|error| error.in_file(file))?;
+    let result = match job.role {
+        Role::StackConfig => pipeline.run_jinja(&source).map(|output| stack_items(&output.text)),
+        Role::StackFile { .. } => {
+            pipeline.run_jinja(&source).and_then(|output| pipeline.load_yaml(yaml::load, &output))
+        }
+        _ if source.trim().is_empty() => Ok(Value::empty_map()),
+        Role::Called(renderers) | Role::TreeFile(renderers) => {
+            pipeline.run_keeping_line_ends(source, renderers)
+        }
+        Role::Pillar => {
+            let (allowed, forbidden) = (&settings.renderer_whitelist, &settings.renderer_blacklist);
+            pipeline.run(source, Renderers { default: &settings.renderer, allowed, forbidden })
+        }
+    };
+    result.map_err(|error| Diagnostic { file: error.file.or(Some(file.clone())), ..error })
+}
+
+/// Passes data through one renderer, as `decrypt_pillar` does.
+pub fn apply_renderer(inputs: &Inputs, name: &str, data: &Value) -> Result<Value, Diagnostic> {
+    if name == "gpg" {
+        return gpg::decrypt_tree(inputs, data);
+    }
+    let keywords = Map::from_iter([("saltenv", "base".into()), ("sls", "".into()), ("tmplpath", "".into())]);
+    in_python(inputs, name, Stage::Data(data.clone()), "", keywords).map(|(stage, _)| stage.into_value())
+}
+
+impl Pipeline<'_> {
+    /// Where the result is text, it is likely a file for a Windows minion, so CRLF stays as in Salt.
+    fn run_keeping_line_ends(&self, mut source: String, renderers: Renderers) -> Result<Value, Diagnostic> {
+        let bytes = &self.job.file.bytes;
+        // `file_tree` has cut the last line's LF.
+        if bytes.ends_with(b"\r") {
+            source.pop();
+        }
+        Ok(match self.run(source, renderers)? {
+            Value::Str(text) if bytes.windows(2).any(|pair| pair == b"\r\n") && !text.contains("\r\n") => {
+                text.replace('\n', "\r\n").as_str().into()
+            }
+            data => data,
+        })
+    }
+
+    fn run(&self, source: String, renderers: Renderers) -> Result<Value, Diagnostic> {
+        let shebang = source
+            .lines()
+            .next()
+            .and_then(|line| line.strip_prefix("#!"))
+            .filter(|line| !line.starts_with('/'));
+        let first_line = shebang.map(|_| self.job.file.name.line(1));
+        let steps = steps(shebang.unwrap_or(renderers.default).trim(), renderers);
+        let mut stage = Stage::Text { text: Output::of_text(source.clone()), is_stream: true };
+        for &(name, arguments) in &steps {
+            stage = self
+                .step(name, arguments, stage, &source)
+                .map_err(|error| error.or_at(first_line.as_ref()))?;
+        }
+        match (stage, self.job.role) {
+            (Stage::Text { is_stream: true, .. }, Role::Pillar) => Err(Diagnostic::at(
+                first_line.as_ref(),
+                "the renderers end in text, not data; end them with `yaml` or `json`",
+            )),
+            _ if steps.is_empty() => Ok(Value::empty_map()),
+            (stage, _) => Ok(stage.into_value()),
+        }
+    }
+
+    fn step(&self, name: &str, arguments: &str, stage: Stage, source: &str) -> Result<Stage, Diagnostic> {
+        // An earlier renderer may have printed a grain into what this one will run.
+        if let (Stage::Text { text, .. }, "jinja" | "mako") = (&stage, name)
+            && text.text != source
+        {
+            self.inputs.check_injection(&text.text, Sink::Template)?;
+        }
+        let refused = |cause: &str| Err(Diagnostic::new(cause));
+        match (find(name).filter(|_| !self.inputs.modules().has_module("renderers", name)), stage) {
+            (None, stage) => self.through_python(name, arguments, stage, source),
+            (Some(Native::Gpg), Stage::Data(data)) => gpg::decrypt_tree(self.inputs, &data).map(Stage::Data),
+            (Some(Native::Gpg), Stage::Text { mut text, .. }) => {
+                match gpg::decrypt_tree(self.inputs, &text.text.as_str().into())? {
+                    Value::Str(plain) => {
+                        text.text = plain.into();
+                        Ok(Stage::Text { text, is_stream: false })
+                    }
+                    binary => Ok(Stage::Data(binary)),
+                }
+            }
+            (Some(_), Stage::Data(_)) => refused(&format!(
+                "`{name}` reads text, and is given data; put it earlier, as in `jinja|yaml|gpg`"
+            )),
+            (Some(Native::Yaml(load)), Stage::Text { text, .. }) => {
+                self.load_yaml(load, &text).map(Stage::of_value)
+            }
+            (Some(Native::Data(load)), Stage::Text { text, .. }) => {
+                self.load(load, &text).map(Stage::of_value)
+            }
+            (Some(Native::Jinja), Stage::Text { text, is_stream }) => match arguments {
+                "" if !is_stream => {
+                    refused("Salt takes the text before `jinja` for a file's name; write `jinja -s`")
+                }
+                "" | "-s" => self.run_jinja(&text.text).map(|text| Stage::Text { text, is_stream: true }),
+                _ => refused("`jinja` has no option but `-s`; remove the others"),
+            },
+        }
+    }
+
+    fn locate(&self, text: &Output, line: u32) -> Option<Origin> {
+        if text.has_origins() { text.origin(line) } else { Some(self.job.file.name.line(line)) }
+    }
+
+    fn load_yaml(&self, load: Load, text: &Output) -> Result<Value, Diagnostic> {
+        if self.inputs.with_trace(|trace| trace.reports_lints) == Some(true) {
+            for (line, cause) in yaml::lints(&text.text) {
+                self.inputs.add_warning(
+                    Diagnostic::at(self.locate(text, line).as_ref(), cause).with_kind(ErrorKind::YamlLint),
+                );
+            }
+        }
+        self.load(load, text)
+    }
+
+    fn load(&self, load: Load, text: &Output) -> Result<Value, Diagnostic> {
+        let (file, locate) = (&self.job.file.name, |line| self.locate(text, line));
+        load(&text.text, &locate).map_err(|error| {
+            Diagnostic::at(locate(error.line).as_ref(), error.cause).or_at(Some(&file.line(1)))
+        })
+    }
+
+    fn run_jinja(&self, text: &str) -> Result<Output, Diagnostic> {
+        let (context, settings) =
+            (Context::new(self.renderer, self.inputs, self.job), self.inputs.settings());
+        let options =
+            if self.job.sls.is_empty() { &settings.top_jinja_options } else { &settings.sls_jinja_options };
+        let rendered = budget::allowing_undefined(settings.allow_undefined || context.is_stack(), || {
+            let mut variables = context.variables(self.job)?;
+            let defaults = self.thaw_defaults()?;
+            variables.extend_from_slice(&defaults);
+            variables.extend_from_slice(self.keywords);
+            let output = jinja::render(text, self.job.file, options, context.clone(), variables)?;
+            cp::refuse_printed_paths(&context, &output.text)?;
+            for (name, value) in defaults.iter().filter(|(_, value)| value.address().is_some()) {
+                self.keep_default(name, value.freeze()?);
+            }
+            context.keep_changes().map(|()| output)
+        });
+        rendered
+            .map_err(|error| Diagnostic { file: error.file.or(Some(self.job.file.name.clone())), ..*error })
+    }
+
+    fn thaw_defaults(&self) -> python::Result<Vec<(Text, Obj)>> {
+        let Some(defaults) = self.job.defaults else { return Ok(Vec::new()) };
+        defaults.borrow().iter().map(|(name, value)| Ok((name.to_smolstr(), Obj::thaw(value)?))).collect()
+    }
+
+    /// Passes on what this file has made of one of its `defaults`, if it has changed it in place.
+    fn keep_default(&self, name: &str, now: Value) {
+        let Some(mut defaults) = self.job.defaults.map(RefCell::borrow_mut) else { return };
+        if matches!(defaults.field(name), Some(given @ (Value::List(_) | Value::Map(_))) if !given.is_identical(&now))
+        {
+            Arc::make_mut(&mut defaults).insert(name, now);
+        }
+    }
+
+    fn through_python(
+        &self,
+        name: &str,
+        arguments: &str,
+        stage: Stage,
+        source: &str,
+    ) -> Result<Stage, Diagnostic> {
+        let job = self.job;
+        let mut keywords = job.defaults.map(|defaults| Map::clone(&defaults.borrow())).unwrap_or_default();
+        for (name, value) in self.keywords {
+            keywords.insert(name.as_str(), value.freeze().map_err(|error| *error)?);
+        }
+        let own = [("saltenv", job.env), ("sls", job.sls), ("tmplpath", &job.file.name.to_string())];
+        keywords.update(&own.into_iter().map(|(name, text)| (name, text.into())).collect());
+        if !arguments.is_empty() {
+            keywords.insert("argline", arguments.into());
+        }
+        if matches!(job.role, Role::Pillar) {
+            keywords.insert("_pillar_rend", Value::Bool(true));
+        }
+        let (mut stage, keywords) = in_python(self.inputs, name, stage, source, keywords)?;
+        for (name, value) in keywords.iter() {
+            self.keep_default(&name.to_string(), value.clone());
+        }
+        if let Stage::Data(Value::Map(data)) = &mut stage {
+            Arc::make_mut(data).place_at(&job.file.name.line(1));
+        }
+        Ok(stage)
+    }
+}
+
+/// Also gives the keywords back, which the renderer may have changed in place.
+fn in_python(
+    inputs: &Inputs,
+    name: &str,
+    stage: Stage,
+    source: &str,
+    keywords: Map,
+) -> Result<(Stage, Arc<Map>), Diagnostic> {
+    let is_stream = Value::Bool(matches!(stage, Stage::Text { is_stream: true, .. }));
+    let arguments =
+        [name.into(), stage.into_value(), is_stream, Value::Bytes(source.as_bytes().into()), keywords.into()];
+    let what = &format!("the renderer `{name}`");
+    let reply = inputs.ask_python(Request {
+        what,
+        operation: "render",
+        arguments: arguments.iter().map(wire::encode).collect(),
+    })?;
+    let reply = wire::decode(&reply)?;
+    let [result, is_stream, Value::Map(keywords)] = reply.one_or_many() else {
+        return Err(Diagnostic::new("Python's answer is malformed"));
+    };
+    let stage = match result {
+        Value::Str(text) => {
+            Stage::Text { text: Output::of_text(text.to_string()), is_stream: is_stream.is_truthy() }
+        }
+        data => Stage::Data(data.clone()),
+    };
+    Ok((stage, keywords.clone()))
+}
+
+impl Stage {
+    fn of_value(value: Value) -> Self {
+        match value {
+            Value::Str(text) => Self::Text { text: Output::of_text(text.into()), is_stream: false },
+            data => Self::Data(data),
+        }
+    }
+
+    fn into_value(self) -> Value {
+        match self {
+            Self::Text { text, .. } => text.text.as_str().into(),
+            Self::Data(data) => data,
+        }
+    }
+}
+
+/// Each renderer's name and arguments.
+fn steps<'a>(pipe: &'a str, renderers: Renderers) -> Vec<(&'a str, &'a str)> {
+    // `yaml_jinja` is the old spelling of `jinja|yaml`.
+    let parts: Vec<&str> = match pipe.split_once('_') {
+        Some((data @ ("yaml" | "json" | "yamlex"), template @ ("jinja" | "mako" | "wempy"))) => {
+            vec![template, data]
+        }
+        _ if pipe.is_empty() => Vec::new(),
+        _ => pipe.split('|').map(str::trim).collect(),
+    };
+    let is_listed = |list: &[String], name: &str| list.iter().any(|listed| listed == name);
+    let is_allowed = |(name, _): &(&str, &str)| {
+        (renderers.allowed.is_empty() || is_listed(renderers.allowed, name))
+            && !is_listed(renderers.forbidden, name)
+    };
+    let split =
+        |part: &'a str| part.split_once(' ').map_or((part, ""), |(name, arguments)| (name, arguments.trim()));
+    parts.into_iter().map(split).filter(is_allowed).collect()
+}
+
+/// A stack's config is a YAML list, or else has a path on each line.
+fn stack_items(text: &str) -> Value {
+    let list = yaml::load(text, &|_| None).ok().filter(|items| items.as_list().is_some());
+    list.unwrap_or_else(|| Vec::from_iter(text.lines().map(Value::from)).into())
+}
+
+fn or_empty(data: Value) -> Value {
+    if data.is_truthy() { data } else { Value::empty_map() }
+}
+
+fn load_json(text: &str, locate: Locate) -> Result<Value, ParseError> {
+    // The shebang goes, and its newline stays so that lines keep their numbers.
+    let text = if text.starts_with("#!") { text.trim_start_matches(|c| c != '\n') } else { text };
+    if text.trim().is_empty() { Ok(Value::empty_map()) } else { json::load(text, locate) }
+}

@@ -1,0 +1,133 @@
+//! The trait through which the compiler reads all that is outside it.
+
+use std::any::Any;
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+
+use super::functions::Function;
+use super::inputs::Inputs;
+use super::modules::CustomModules;
+use crate::config::{ANY_ENV, Config, ExtPillar};
+use crate::pattern::glob;
+use crate::tree::{Root, may_hold_sls};
+use crate::value::{Diagnostic, ErrorKind, Fingerprint, Text, Value};
+
+/// A question for a source. Its type says which source answers it, and with what.
+pub trait Key: Any + Send + Sync {
+    type Answer: Any;
+}
+
+/// Gives the data of one entry of `ext_pillar`.
+pub type ExtPillarFunction = fn(&Inputs, &ExtPillar) -> Result<Value, Diagnostic>;
+
+/// The sources, as one read sees them.
+pub trait View: Send + Sync {
+    /// What every compile reads, and so is in memory before it starts.
+    fn files(&self) -> SiteFiles<'_>;
+
+    /// A fingerprint of the configuration and of every file in the roots and the git remotes.
+    fn revision(&self) -> Fingerprint;
+
+    /// Passes a [`Key`] to its source, and gives the key's `Answer`. Callers use [`ask`](Self::ask), which has the types.
+    fn answer(&self, key: &dyn Any) -> Result<Box<dyn Any>, Diagnostic>;
+
+    /// Like [`answer`](Self::answer), but one view gives one answer for a key, and reads may share it.
+    fn look_up(&self, key: &LookupKey) -> Result<Value, Diagnostic>;
+
+    /// An external pillar that a source adds to the compiler's own.
+    fn ext_pillar(&self, name: &str) -> Option<ExtPillarFunction>;
+
+    /// A `salt['module.function']` that a source adds to the compiler's own.
+    fn function(&self, name: &str) -> Option<Function>;
+}
+
+impl dyn View + '_ {
+    /// Asks a source, and records nothing. A compile goes through [`Inputs`] instead, which does.
+    pub fn ask<K: Key>(&self, key: &K) -> Result<K::Answer, Diagnostic> {
+        let answer = self.answer(key)?.downcast();
+        let wrong_type = |_| Diagnostic::new("a source gave an answer of the wrong type; please report this");
+        answer.map(|answer| *answer).map_err(|answer| wrong_type(answer).with_kind(ErrorKind::Internal))
+    }
+}
+
+/// A key whose source can safely be asked again, kept as a dependency so that each read does that.
+#[derive(Clone, Debug)]
+pub struct LookupKey {
+    /// A hash of the key and its type, which stands for the key in comparisons.
+    pub id: Fingerprint,
+    pub key: Arc<dyn Any + Send + Sync>,
+}
+
+impl LookupKey {
+    pub fn new<K: Key<Answer = Value> + Hash>(key: K) -> Self {
+        Self { id: Fingerprint::of((std::any::type_name::<K>(), &key)), key: Arc::new(key) }
+    }
+}
+
+impl PartialEq for LookupKey {
+    fn eq(&self, other: &Self) -> bool {
+        self.id == other.id
+    }
+}
+
+impl Eq for LookupKey {}
+
+impl Hash for LookupKey {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.id.hash(state);
+    }
+}
+
+/// The master configuration, the pillar roots and the site's own Salt modules, at one moment.
+#[derive(Clone, Copy)]
+pub struct SiteFiles<'a> {
+    pub config: &'a Config,
+    /// The roots of the configured environments, and of those that were asked for through `__env__`.
+    pub roots: &'a IndexMap<String, Vec<Root>>,
+    pub modules: &'a CustomModules,
+}
+
+impl<'a> SiteFiles<'a> {
+    pub fn roots_of(self, env: &str) -> &'a [Root] {
+        self.roots.get(env).or_else(|| self.roots.get(ANY_ENV)).map_or(&[], Vec::as_slice)
+    }
+
+    /// Whether `env` has roots of its own through `__env__`, which have not been read.
+    pub fn lacks(self, env: &str) -> bool {
+        !self.roots.contains_key(env)
+            && !self.roots.contains_key(ANY_ENV)
+            && self.config.settings.roots.contains_key(ANY_ENV)
+    }
+
+    /// The dotted names of the SLS files that match, sorted.
+    pub fn sls_names(self, roots: &[Root], pattern: &str) -> Result<Vec<Text>, Diagnostic> {
+        let prefix = glob::literal_prefix(pattern);
+        let settings = &self.config.settings;
+        let is_listed = |folder: &str| {
+            folder.is_empty()
+                || !settings.release.ignores_folders_in_sls_globs()
+                || !folder.split('/').any(|name| settings.ignores_folder(name))
+        };
+        let mut names = Vec::new();
+        for root in roots {
+            if glob::is_glob(pattern)
+                && let Some((_, error)) = root
+                    .tree
+                    .unreadable()
+                    .find(|(path, _)| *path != "lost+found" && may_hold_sls(path, pattern))
+            {
+                return Err(error.clone());
+            }
+            let matching = root
+                .tree
+                .sls_files(prefix)
+                .filter(|file| glob::matches(pattern, &file.name) && is_listed(&file.folder));
+            names.extend(matching.map(|file| file.name.clone()));
+        }
+        names.sort();
+        names.dedup();
+        Ok(names)
+    }
+}

@@ -1,0 +1,187 @@
+//! The guard, which lets a request through to its handler, or refuses it before anything else is looked at.
+//!
+//! [`admit`] is the only way to an [`AuthContext`], and every handler that shows a value or an id takes one.
+
+use std::sync::{Arc, LazyLock};
+use std::time::{Duration, UNIX_EPOCH};
+
+use axum::extract::FromRequestParts;
+use axum::http::HeaderMap;
+use axum::http::header::AUTHORIZATION;
+use axum::http::request::Parts;
+
+use super::browsers;
+use crate::auth::{Caller, Credentials, Rejection, Role};
+use crate::http::App;
+use crate::http::extract::{Id, digest_in};
+use crate::http::problem::{Code, Problem};
+use crate::http::transport::connections::Connection;
+use crate::service::Request;
+use crate::service::grains::KeyDigest;
+use crate::value::MinionId;
+
+/// What a guard has found out. A handler that takes it cannot run without one.
+#[derive(Clone)]
+pub struct AuthContext {
+    pub caller: Arc<Caller>,
+    pub credentials: Arc<Credentials>,
+    /// The minion's key, if that signed the token.
+    pub signed_by: Option<KeyDigest>,
+    /// The last second since 1970 in which the token counts.
+    expires: Option<u64>,
+}
+
+/// Who may use a route.
+#[derive(Clone, Copy)]
+pub enum Audience<'a> {
+    /// This minion, a master or an operator.
+    Minion(&'a MinionId),
+    Operator,
+}
+
+/// Finds out who is asking, and whether they may. A request that stays open calls this again before each answer,
+/// since its token may have expired or been revoked.
+pub async fn admit(
+    app: &App,
+    headers: &HeaderMap,
+    path: &str,
+    audience: Audience<'_>,
+) -> Result<AuthContext, Problem> {
+    let auth = AuthContext::authenticate(headers, path, app).await?;
+    let why = match audience {
+        Audience::Minion(id) if !auth.caller.may_act_for(id) => {
+            "this token is another minion's; use this minion's own, or a master's"
+        }
+        Audience::Operator if !auth.caller.is_operator() => {
+            "only an operator may do this; get a token from `pillard token --operator NAME`"
+        }
+        _ => return Ok(auth),
+    };
+    Err(auth.forbid(app, path, why))
+}
+
+/// The router's layer for [`Audience::Minion`], with the minion in the path.
+pub struct Own;
+
+/// The router's layer for [`Audience::Operator`].
+pub struct Operator;
+
+impl FromRequestParts<Arc<App>> for Own {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Problem> {
+        let id = match Id::from_request_parts(parts, app).await {
+            Ok(Id(id)) => id,
+            Err(invalid_id) => {
+                // A stranger is not even told that the id is invalid.
+                AuthContext::authenticate(&parts.headers, parts.uri.path(), app).await?;
+                return Err(invalid_id);
+            }
+        };
+        let auth = admit(app, &parts.headers, parts.uri.path(), Audience::Minion(&id)).await?;
+        parts.extensions.insert::<MinionId>(id);
+        parts.extensions.insert(auth);
+        Ok(Self)
+    }
+}
+
+impl FromRequestParts<Arc<App>> for Operator {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Problem> {
+        let auth = admit(app, &parts.headers, parts.uri.path(), Audience::Operator).await?;
+        parts.extensions.insert(auth);
+        Ok(Self)
+    }
+}
+
+impl<S: Sync> FromRequestParts<S> for AuthContext {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Problem> {
+        parts.extensions.remove().ok_or_else(|| Problem::new(Code::Forbidden, "this route admits nobody"))
+    }
+}
+
+impl AuthContext {
+    async fn authenticate(headers: &HeaderMap, path: &str, app: &App) -> Result<Self, Problem> {
+        let refuse = |code, why: &str| {
+            app.refusals.log(None, path, why);
+            Problem::new(code, why)
+        };
+        let token = if app.access().needs_tokens() {
+            Some(
+                bearer_token(headers)
+                    .ok_or_else(|| refuse(Code::Unauthenticated, &Rejection::Missing.to_string()))?,
+            )
+        } else {
+            if app.access().is_for_own_user() && !is_own_user_or_root() {
+                let why = "only pillard's own user and root are let in; ask as one of them, set `token_secret` \
+                           under `pillard:`, or say `auth: none` there";
+                return Err(refuse(Code::Forbidden, why));
+            }
+            browsers::check(headers, app.service.config()).map_err(|why| refuse(Code::Forbidden, why))?;
+            None
+        };
+        let (credentials, key_events) = app.credentials().await?;
+        let proof = token.map(|token| credentials.identify(token, key_events)).transpose();
+        let proof = proof.map_err(|rejection| match rejection {
+            Rejection::MayBeRevoked | Rejection::SecretsUnknown => {
+                refuse(Code::SourceUnavailable, &rejection.to_string())
+            }
+            _ => refuse(Code::Unauthenticated, &rejection.to_string()),
+        })?;
+        let signed_by = proof.as_ref().and_then(|proof| proof.minion_key());
+        let expires = proof.as_ref().map(|proof| proof.expires);
+        let caller = proof.map_or_else(|| Caller::Anyone.into(), |proof| proof.caller);
+        Ok(Self { caller, credentials, signed_by, expires })
+    }
+
+    /// How long the token has left.
+    pub fn time_left(&self) -> Duration {
+        let now = UNIX_EPOCH.elapsed().unwrap_or_default();
+        self.expires
+            .map_or(Duration::MAX, |last| Duration::from_secs(last.saturating_add(1)).saturating_sub(now))
+    }
+
+    /// The header `Minion-Key`. A minion's word on its own key does not count.
+    pub fn key_at_master(&self, headers: &HeaderMap) -> Result<Option<KeyDigest>, Problem> {
+        if matches!(*self.caller, Caller::Proven { role: Role::Minion, .. }) {
+            return Ok(None);
+        }
+        let complaint =
+            "Minion-Key is not 64 hex digits; send the SHA-256 of the public key without its white space";
+        digest_in(headers, "minion-key", complaint)
+    }
+
+    pub fn check_environments(&self, app: &App, request: &Request) -> Result<(), Problem> {
+        let is_barred =
+            |env| !self.caller.may_choose_any_environment() && !app.access().lets_minions_ask_for(env);
+        if request.environments.as_asked().into_iter().flatten().any(is_barred) {
+            let why = "a minion may not ask for this environment; add it to `minion_envs`";
+            return Err(self.forbid(app, &path_of(&request.id), why));
+        }
+        Ok(())
+    }
+
+    fn forbid(&self, app: &App, path: &str, why: &str) -> Problem {
+        app.refusals.log(Some(&self.caller), path, why);
+        Problem::new(Code::Forbidden, why)
+    }
+}
+
+pub fn path_of(id: &MinionId) -> String {
+    format!("/minions/{}/pillar", id.as_text())
+}
+
+/// These two can read the pillar files anyway.
+fn is_own_user_or_root() -> bool {
+    static OWN_UID: LazyLock<u32> = LazyLock::new(|| rustix::process::geteuid().as_raw());
+    let uid = Connection::with_current(|connection| connection.peer.uid).flatten();
+    uid == Some(0) || uid == Some(*OWN_UID)
+}
+
+fn bearer_token(headers: &HeaderMap) -> Option<&[u8]> {
+    let (scheme, token) = headers.get(AUTHORIZATION)?.as_bytes().split_at_checked("Bearer ".len())?;
+    scheme.eq_ignore_ascii_case(b"Bearer ").then(|| token.trim_ascii())
+}

@@ -1,0 +1,79 @@
+//! Counts the answers to reads, reports and hooks, and times the reads.
+
+use std::time::Instant;
+
+use axum::http::StatusCode;
+use axum::response::Response;
+use prometheus::core::Collector;
+use prometheus::proto::MetricFamily;
+use prometheus::{Histogram, HistogramOpts, IntCounter, IntCounterVec, Opts};
+
+use crate::http::problem::Code;
+
+const SECONDS: [f64; 13] =
+    [0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1.0, 2.5, 10.0];
+
+/// Alerts need these from the start, or they would miss the first of each.
+const FIRST_OUTCOMES: [&str; 7] = [
+    "ok",
+    "unauthenticated",
+    "forbidden",
+    "grains-required",
+    "compile-failed",
+    "source-unavailable",
+    "internal-error",
+];
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum RequestKind {
+    Read,
+    Report,
+    Hook,
+}
+
+pub struct RequestMetrics {
+    /// By [`RequestKind`].
+    outcomes: [IntCounterVec; 3],
+    /// The commonest outcome is spared the look-up.
+    not_modified: IntCounter,
+    read_seconds: Histogram,
+}
+
+impl Default for RequestMetrics {
+    fn default() -> Self {
+        const VALID: &str = "these names and buckets are valid";
+        let outcomes = [
+            ("pillard_reads_total", "Reads of a pillar, by `ok`, `not-modified` or the problem's code."),
+            ("pillard_reports_total", "Grains reports, by `ok` or the problem's code."),
+            ("pillard_hooks_total", "Webhooks, by `ok` or the problem's code."),
+        ]
+        .map(|(name, help)| IntCounterVec::new(Opts::new(name, help), &["outcome"]).expect(VALID));
+        for counters in &outcomes {
+            FIRST_OUTCOMES.iter().for_each(|outcome| drop(counters.with_label_values(&[outcome])));
+        }
+        let help = "How long reads took, not counting those that wait for a change.";
+        let options = HistogramOpts::new("pillard_read_duration_seconds", help).buckets(SECONDS.into());
+        let not_modified = outcomes[RequestKind::Read as usize].with_label_values(&["not-modified"]);
+        Self { outcomes, not_modified, read_seconds: Histogram::with_opts(options).expect(VALID) }
+    }
+}
+
+impl RequestMetrics {
+    /// `started` is `None` for an answer that was put off.
+    pub fn count(&self, kind: Option<RequestKind>, response: &Response, started: Option<Instant>) {
+        let Some(kind) = kind else { return };
+        let count = |outcome: &str| self.outcomes[kind as usize].with_label_values(&[outcome]).inc();
+        match response.extensions().get::<Code>() {
+            Some(code) => count(serde_json::json!(code).as_str().unwrap_or_default()),
+            None if response.status() == StatusCode::NOT_MODIFIED => self.not_modified.inc(),
+            None => count("ok"),
+        }
+        if let Some(started) = started.filter(|_| kind == RequestKind::Read) {
+            self.read_seconds.observe(started.elapsed().as_secs_f64());
+        }
+    }
+
+    pub fn collect(&self) -> impl Iterator<Item = MetricFamily> {
+        self.outcomes.iter().flat_map(Collector::collect).chain(self.read_seconds.collect())
+    }
+}

@@ -1,0 +1,74 @@
+//! Finds the repository and the changed refs in a payload of GitLab, GitHub or Gitea.
+
+use std::borrow::Cow;
+
+use axum::http::HeaderMap;
+use serde_json::Value;
+
+use crate::sources::git::Push;
+
+/// Where a deleted ref is.
+pub(super) const NO_COMMIT: &str = "0000000000000000000000000000000000000000";
+
+pub struct Payload {
+    /// The ways that the forge spells the repository.
+    pub urls: Vec<String>,
+    pub pushes: Vec<Push>,
+}
+
+/// The body itself, or the field `payload` if it is a form.
+pub fn json_in(body: &[u8]) -> Cow<'_, [u8]> {
+    let field = body.starts_with(b"payload=").then(|| form_urlencoded::parse(body).next()).flatten();
+    field.map_or(body.into(), |(_, json)| json.into_owned().into_bytes().into())
+}
+
+impl Payload {
+    pub fn parse(json: &[u8], headers: &HeaderMap) -> Option<Self> {
+        const URL_FIELDS: [&str; 6] =
+            ["git_http_url", "git_ssh_url", "clone_url", "ssh_url", "web_url", "html_url"];
+        let event: Value = serde_json::from_slice(json).ok().filter(Value::is_object)?;
+        let urls = ["project", "repository"]
+            .iter()
+            .flat_map(|part| URL_FIELDS.map(|field| event[part][field].as_str()));
+        let is_deletion = ["x-github-event", "x-gitea-event", "x-forgejo-event"]
+            .iter()
+            .any(|name| headers.get(*name).is_some_and(|kind| kind == "delete"));
+        // GitLab's `repository_update` lists all the refs of a push.
+        let changes = event["changes"].as_array().map_or(std::slice::from_ref(&event), Vec::as_slice);
+        Some(Self {
+            urls: urls.flatten().filter(|url| !url.is_empty()).map(without_login).collect(),
+            pushes: changes.iter().filter_map(|change| push(change, is_deletion)).collect(),
+        })
+    }
+}
+
+fn push(change: &Value, is_deletion: bool) -> Option<Push> {
+    let commit = |field| change[field].as_str().and_then(commit_id);
+    // `create` and `delete` events give the short name and its type.
+    let full_name = match (change["ref"].as_str()?, change["ref_type"].as_str()) {
+        (name, _) if name.starts_with("refs/") => name.to_owned(),
+        (name, Some("branch")) => format!("refs/heads/{name}"),
+        (name, Some("tag")) => format!("refs/tags/{name}"),
+        _ => return None,
+    };
+    let after = if is_deletion { Some(NO_COMMIT.into()) } else { commit("after") };
+    Some(push_to(full_name, commit("before"), after))
+}
+
+pub(super) fn push_to(full_name: String, before: Option<String>, after: Option<String>) -> Push {
+    // Other refs are not mirrored, so their commits would never arrive.
+    let is_mirrored = full_name.starts_with("refs/heads/") || full_name.starts_with("refs/tags/");
+    Push { full_name, before, after: after.filter(|_| is_mirrored) }
+}
+
+pub(super) fn commit_id(text: &str) -> Option<String> {
+    (text.len() == 40 && hex::decode(text).is_ok()).then(|| text.to_lowercase())
+}
+
+/// These URLs end up in the log.
+pub(super) fn without_login(url: &str) -> String {
+    match url.split_once("://").and_then(|(scheme, rest)| Some((scheme, rest.split_once('@')?))) {
+        Some((scheme, (login, rest))) if !login.contains('/') => format!("{scheme}://{rest}"),
+        _ => url.to_owned(),
+    }
+}

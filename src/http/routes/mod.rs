@@ -1,0 +1,78 @@
+//! The routes, in three groups by who may use them. One registration feeds both the router and the OpenAPI document.
+
+mod events;
+mod explain;
+mod grains;
+mod health;
+pub mod hooks;
+mod metrics;
+mod minions;
+pub mod pillar;
+mod preview;
+mod status;
+
+use std::sync::Arc;
+
+use axum::middleware::from_extractor_with_state;
+use axum::routing::get;
+use axum::{Json, Router};
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+use super::middleware::guard;
+use super::problem::{Code, Problem};
+use super::{App, openapi, ui};
+
+pub type Routes = OpenApiRouter<Arc<App>>;
+
+/// For the minion in the path, a master or an operator.
+pub fn own_routes() -> Routes {
+    Routes::new()
+        .routes(routes!(pillar::get_pillar))
+        .routes(routes!(grains::get_grains, grains::put_grains))
+        .routes(routes!(preview::post_preview))
+}
+
+pub fn operator_routes() -> Routes {
+    Routes::new()
+        .routes(routes!(minions::list_minions))
+        .routes(routes!(minions::delete_minion))
+        .routes(routes!(explain::get_explanation))
+        .routes(routes!(explain::get_keys))
+        .routes(routes!(events::get_events))
+        .routes(routes!(status::get_status))
+}
+
+/// These show no id and no value. Hooks prove a secret of their own.
+pub fn public_routes() -> Routes {
+    Routes::new()
+        .routes(routes!(hooks::post_gitlab_hook))
+        .routes(routes!(hooks::post_github_hook))
+        .routes(routes!(hooks::post_gitea_hook))
+        .routes(routes!(hooks::post_bitbucket_hook))
+        .routes(routes!(hooks::post_plain_hook))
+        .routes(routes!(health::get_health))
+        .routes(routes!(health::get_readiness))
+        .routes(routes!(metrics::get_metrics))
+        .routes(routes!(ui::get_page))
+        .merge(ui::files())
+}
+
+pub fn router(app: Arc<App>) -> Router {
+    let answering_other_methods = |routes: Routes| {
+        Router::from(routes).method_not_allowed_fallback(async || {
+            Problem::new(Code::MethodNotAllowed, "this route does not take that method; see the Allow header")
+        })
+    };
+    let own = answering_other_methods(own_routes())
+        .route_layer(from_extractor_with_state::<guard::Own, _>(app.clone()));
+    // Whatever no route lets others do is for operators, even learning that there is no such route.
+    let rest = answering_other_methods(operator_routes())
+        .fallback(async || {
+            Problem::new(Code::NoSuchRoute, "there is no such route; /openapi.json lists them")
+        })
+        .layer(from_extractor_with_state::<guard::Operator, _>(app.clone()));
+    let document = Json(openapi());
+    let public = answering_other_methods(public_routes().route("/openapi.json", get(document)));
+    rest.merge(own).merge(public).with_state(app)
+}

@@ -1,0 +1,65 @@
+//! A connection's stream, with what has been put back in front of it.
+//!
+//! It also notes when an answer has left and when the next request begins, which hyper does not tell.
+
+use std::io::{IoSlice, Result};
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+use axum::body::Bytes;
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+
+use super::connections::{Connection, Phase};
+use super::listener::Stream;
+
+pub struct Rewind {
+    /// What comes before the stream's next byte.
+    pub unread: Bytes,
+    pub stream: Box<dyn Stream>,
+}
+
+impl AsyncRead for Rewind {
+    fn poll_read(mut self: Pin<&mut Self>, context: &mut Context, buffer: &mut ReadBuf) -> Poll<Result<()>> {
+        if self.unread.is_empty() {
+            let outcome = ready!(Pin::new(&mut self.stream).poll_read(context, buffer));
+            Connection::advance(Phase::KeptAlive, Phase::AwaitingClient);
+            return Poll::Ready(outcome);
+        }
+        let count = self.unread.len().min(buffer.remaining());
+        buffer.put_slice(&self.unread.split_to(count));
+        Poll::Ready(Ok(()))
+    }
+}
+
+impl AsyncWrite for Rewind {
+    fn poll_write(mut self: Pin<&mut Self>, context: &mut Context, bytes: &[u8]) -> Poll<Result<usize>> {
+        Pin::new(&mut self.stream).poll_write(context, bytes)
+    }
+
+    fn poll_write_vectored(
+        mut self: Pin<&mut Self>,
+        context: &mut Context,
+        parts: &[IoSlice],
+    ) -> Poll<Result<usize>> {
+        match parts {
+            // A 304 is one part, and `send` costs the kernel less than `writev`.
+            [only] => self.poll_write(context, only),
+            _ => Pin::new(&mut self.stream).poll_write_vectored(context, parts),
+        }
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        self.stream.is_write_vectored()
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Result<()>> {
+        // hyper flushes once it has written all that it holds, and it holds the whole of any answer but a stream.
+        let outcome = ready!(Pin::new(&mut self.stream).poll_flush(context));
+        Connection::advance(Phase::Answering, Phase::KeptAlive);
+        Poll::Ready(outcome)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Result<()>> {
+        Pin::new(&mut self.stream).poll_shutdown(context)
+    }
+}

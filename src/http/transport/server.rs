@@ -1,0 +1,92 @@
+//! Serves connections until a signal comes, and then finishes what is under way.
+
+use std::io;
+use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use axum::Router;
+use sd_notify::NotifyState;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::time::{interval, sleep, timeout};
+use tokio_rustls::TlsAcceptor;
+
+use super::connections::{Connections, Phase};
+use super::http1::serve_connection;
+use super::listener::{Listener, Stream};
+use crate::http::App;
+
+/// Once the socket is closed: how long clients may take, and then how long pillard's own work may.
+const DRAIN_CLIENTS: Duration = Duration::from_secs(5);
+const DRAIN_WORK: Duration = Duration::from_secs(15);
+
+pub async fn serve(listener: Listener, app: Arc<App>) -> io::Result<()> {
+    let mut stop = pin!(stop_signal(&app)?);
+    let (router, mut connections) =
+        (crate::http::routes::router(app.clone()), Connections::within_descriptor_limit());
+    let mut sweep = interval(Duration::from_secs(1));
+    let address = listener.address.to_string();
+    tracing::info!(
+        "listening on {}",
+        if app.access().tls.is_some() { address.replacen("http:", "https:", 1) } else { address }
+    );
+    tell_systemd(NotifyState::Ready);
+    loop {
+        let next = async { (connections.make_room().await, listener.accept().await) };
+        tokio::select! {
+            (place, accepted) = next => match accepted {
+                Ok((stream, peer)) => connections.spawn(place, peer, handle_connection(stream, app.clone(), router.clone())),
+                // Descriptors or memory have run out, or the client has gone already.
+                Err(_) => sleep(Duration::from_millis(10)).await,
+            },
+            _ = sweep.tick() => connections.close_overdue(app.large_bodies.is_exhausted()),
+            () = &mut stop => break,
+        }
+    }
+    drop(listener);
+    app.is_draining.send_replace(true);
+    if timeout(DRAIN_CLIENTS, connections.all_closed()).await.is_err() {
+        connections
+            .close(|phase, since| phase != Phase::Handling && since.elapsed() > Duration::from_secs(1));
+        _ = timeout(DRAIN_WORK, connections.all_closed()).await;
+    }
+    Ok(())
+}
+
+/// Ends when no more connections should be taken. After SIGTERM, load balancers get time to notice.
+fn stop_signal(app: &App) -> io::Result<impl Future<Output = ()>> {
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    Ok(async move {
+        let delay = tokio::select! {
+            _ = interrupt.recv() => Duration::ZERO,
+            _ = terminate.recv() => app.service.config().shutdown_delay,
+        };
+        app.is_stopping.store(true, Relaxed);
+        tell_systemd(NotifyState::Stopping);
+        tracing::info!("stopping, once the requests under way are answered");
+        _ = timeout(delay, interrupt.recv()).await;
+    })
+}
+
+/// Does nothing unless systemd has started pillard with `Type=notify`.
+fn tell_systemd(state: NotifyState) {
+    if let Err(error) = sd_notify::notify(&[state]) {
+        tracing::warn!(%error, "systemd cannot be notified; check NOTIFY_SOCKET");
+    }
+}
+
+async fn handle_connection(stream: Box<dyn Stream>, app: Arc<App>, router: Router) {
+    // Boxed, since a handshake is large and brief.
+    if let Some(stream) = Box::pin(accept_tls(stream, &app)).await {
+        serve_connection(stream, app, router).await;
+    }
+}
+
+async fn accept_tls(stream: Box<dyn Stream>, app: &App) -> Option<Box<dyn Stream>> {
+    if app.access().tls.is_none() {
+        return Some(stream);
+    }
+    let (credentials, _) = app.credentials().await.ok()?;
+    Some(Box::new(TlsAcceptor::from(credentials.tls.clone()?).accept(stream).await.ok()?))
+}

@@ -1,0 +1,187 @@
+//! A parsed template.
+
+use std::sync::Arc;
+
+use super::filters::AnyFilter;
+use super::predicates::Predicate;
+use super::public_names::PublicNames;
+use super::python::operators::Operator;
+use crate::value::{FileName, Text, Value};
+
+pub struct Template {
+    pub file: Arc<FileName>,
+    pub body: Vec<Stmt>,
+    pub blocks: Vec<Arc<Block>>,
+    pub public_names: PublicNames,
+}
+
+pub struct Stmt {
+    pub line: u32,
+    pub kind: StmtKind,
+}
+
+pub enum StmtKind {
+    Text(Box<str>),
+    Print(Expr),
+    Do(Expr),
+    If {
+        branches: Vec<(Expr, Vec<Stmt>)>,
+        otherwise: Vec<Stmt>,
+    },
+    For(Arc<For>),
+    Break,
+    Continue,
+    Set(Target, Expr),
+    /// Renders the body and filters it. Then assigns it, or with no target prints it.
+    Capture {
+        target: Option<Target>,
+        filters: Vec<FilterCall>,
+        body: Vec<Stmt>,
+    },
+    With(Vec<(Target, Expr)>, Vec<Stmt>),
+    Macro(Arc<Macro>),
+    CallBlock {
+        callee: Expr,
+        args: CallArgs,
+        caller: Arc<Macro>,
+    },
+    Include {
+        template: Expr,
+        ignore_missing: bool,
+        with_context: bool,
+    },
+    Import {
+        template: Expr,
+        with_context: bool,
+        imported: Imported,
+    },
+    Extends(Expr),
+    Block(Arc<Block>),
+    /// Statements in the scope around them.
+    Group(Vec<Stmt>),
+}
+
+pub enum Imported {
+    Module(Text),
+    /// Each name, and what it is called here.
+    Names(Vec<(Text, Text)>),
+    /// `import_yaml` and its kin.
+    Loaded(Text, FilterCall),
+}
+
+pub struct For {
+    pub target: Target,
+    pub iterable: Expr,
+    pub condition: Option<Expr>,
+    pub is_recursive: bool,
+    /// Jinja2 sets `loop` only if the body names it, so an included template may not find it.
+    pub has_loop_variable: bool,
+    pub body: Vec<Stmt>,
+    pub otherwise: Vec<Stmt>,
+}
+
+pub struct Macro {
+    pub name: Text,
+    pub parameters: Vec<(Text, Option<Expr>)>,
+    /// A macro takes extra arguments only if its body names the variable that would hold them.
+    pub uses: SpecialNames,
+    pub body: Vec<Stmt>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct SpecialNames {
+    pub varargs: bool,
+    pub kwargs: bool,
+    pub caller: bool,
+}
+
+pub struct Block {
+    pub name: Text,
+    pub is_scoped: bool,
+    pub is_required: bool,
+    pub body: Vec<Stmt>,
+}
+
+pub enum Target {
+    Name(Text),
+    Unpack(Vec<Target>),
+    Namespace(Text, Text),
+}
+
+impl Target {
+    pub fn names(&self) -> Vec<Text> {
+        match self {
+            Self::Name(name) => vec![name.clone()],
+            Self::Unpack(targets) => targets.iter().flat_map(Self::names).collect(),
+            Self::Namespace(..) => Vec::new(),
+        }
+    }
+}
+
+pub struct Expr {
+    pub line: u32,
+    pub kind: Box<ExprKind>,
+}
+
+pub enum ExprKind {
+    Constant(Value),
+    Name(Text),
+    /// A name that the template assigns further down, which hides any global of that name.
+    LocalName(Text),
+    List(Vec<Expr>),
+    Tuple(Vec<Expr>),
+    Dict(Vec<(Expr, Expr)>),
+    Attribute(Expr, Text),
+    Item(Expr, Expr),
+    Slice(Expr, [Option<Expr>; 3]),
+    Call(Expr, CallArgs),
+    Filter(Expr, FilterCall),
+    Test {
+        value: Expr,
+        name: Text,
+        predicate: Option<Predicate>,
+        args: CallArgs,
+    },
+    Not(Expr),
+    Negative(Expr),
+    Positive(Expr),
+    Arithmetic(Operator, Expr, Expr),
+    Concat(Vec<Expr>),
+    Compare(Expr, Vec<(Comparison, Expr)>),
+    And(Expr, Expr),
+    Or(Expr, Expr),
+    Conditional {
+        value: Expr,
+        condition: Expr,
+        otherwise: Option<Expr>,
+    },
+}
+
+pub struct FilterCall {
+    pub name: Text,
+    /// `None` fails only if it is reached.
+    pub filter: Option<AnyFilter>,
+    pub args: CallArgs,
+}
+
+#[derive(Default)]
+pub struct CallArgs {
+    pub positional: Vec<Expr>,
+    pub named: Vec<(Text, Expr)>,
+    /// `*items`
+    pub spread: Option<Expr>,
+    /// `**pairs`
+    pub spread_named: Option<Expr>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Comparison {
+    Equal,
+    NotEqual,
+    Less,
+    LessOrEqual,
+    Greater,
+    GreaterOrEqual,
+    In,
+    NotIn,
+}

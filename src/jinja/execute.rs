@@ -1,0 +1,135 @@
+//! Runs statements.
+
+use super::ast::{Expr, FilterCall, Stmt, StmtKind, Target};
+use super::globals::Namespace;
+use super::python::{Obj, Result, budget, fail};
+use super::{Frame, Output};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Flow {
+    Next,
+    Break,
+    Continue,
+}
+
+impl Frame {
+    /// Once a template extends another, only its blocks are printed.
+    pub(super) fn execute_top_level(&self, body: &[Stmt], output: &mut Output) -> Result<()> {
+        let mut discarded = Output::default();
+        for statement in body.chunks(1) {
+            let is_silent = self.run.inheritance.borrow().has_parent();
+            self.execute(statement, if is_silent { &mut discarded } else { output })?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn execute(&self, body: &[Stmt], output: &mut Output) -> Result<Flow> {
+        for statement in body {
+            let flow =
+                budget::spend(1).and_then(|()| budget::with_stack(|| self.execute_one(statement, output)));
+            match flow.map_err(self.place(statement.line))? {
+                Flow::Next => {}
+                interrupted => return Ok(interrupted),
+            }
+        }
+        Ok(Flow::Next)
+    }
+
+    /// What `body` prints, as a value.
+    pub(super) fn capture(&self, body: &[Stmt]) -> Result<Obj> {
+        let mut output = Output::default();
+        budget::descend(|| self.execute(body, &mut output))?;
+        Obj::text(output.text)
+    }
+
+    fn execute_one(&self, statement: &Stmt, output: &mut Output) -> Result<Flow> {
+        let (file, line) = (&self.run.file, statement.line);
+        match &statement.kind {
+            StmtKind::Text(text) => output.write_text(text, file, line)?,
+            StmtKind::Print(value) => output.write_value(&self.evaluate(value)?, file, line)?,
+            StmtKind::Do(value) => drop(self.evaluate(value)?),
+            StmtKind::If { branches, otherwise } => {
+                return self.execute(self.branch(branches)?.unwrap_or(otherwise), output);
+            }
+            StmtKind::For(definition) => {
+                return self.run_loop(definition, &self.evaluate(&definition.iterable)?, 0, output);
+            }
+            StmtKind::Break => return Ok(Flow::Break),
+            StmtKind::Continue => return Ok(Flow::Continue),
+            StmtKind::Set(target, value) => self.assign(target, self.evaluate(value)?)?,
+            StmtKind::Capture { target, filters, body } => {
+                match (self.capture_filtered(body, filters)?, target) {
+                    (Ok(value), Some(target)) => self.assign(target, value)?,
+                    (Ok(value), None) => output.write_value(&value, file, line)?,
+                    (Err(interrupted), _) => return Ok(interrupted),
+                }
+            }
+            StmtKind::With(bindings, body) => {
+                let inner = self.inner();
+                bindings
+                    .iter()
+                    .try_for_each(|(target, value)| inner.assign(target, self.evaluate(value)?))?;
+                return inner.execute(body, output);
+            }
+            StmtKind::Macro(definition) => self.scope.set(&definition.name, self.define_macro(definition)),
+            StmtKind::CallBlock { callee, args, caller } => {
+                let (callee, mut args) = (self.evaluate(callee)?, self.arguments(args)?);
+                args.named.push(("caller".into(), self.define_macro(caller)));
+                output.write_value(&callee.call(args)?, file, line)?;
+            }
+            StmtKind::Include { template, ignore_missing, with_context } => {
+                self.include(&self.evaluate(template)?, *ignore_missing, *with_context, output)?;
+            }
+            StmtKind::Import { template, with_context, imported } => {
+                self.import(&self.evaluate(template)?, *with_context, imported)?
+            }
+            StmtKind::Extends(template) => self.extend(&self.evaluate(template)?)?,
+            StmtKind::Block(block) => self.show_block(block, output)?,
+            StmtKind::Group(body) => return self.execute(body, output),
+        }
+        Ok(Flow::Next)
+    }
+
+    fn branch<'a>(&self, branches: &'a [(Expr, Vec<Stmt>)]) -> Result<Option<&'a Vec<Stmt>>> {
+        for (condition, body) in branches {
+            if self.is_true(condition)? {
+                return Ok(Some(body));
+            }
+        }
+        Ok(None)
+    }
+
+    /// The filtered text, or the `break` or `continue` that left the body early.
+    fn capture_filtered(&self, body: &[Stmt], filters: &[FilterCall]) -> Result<Result<Obj, Flow>> {
+        let mut output = Output::default();
+        match self.inner().execute(body, &mut output)? {
+            Flow::Next => filters
+                .iter()
+                .try_fold(Obj::text(output.text)?, |value, call| self.apply(call, value))
+                .map(Ok),
+            interrupted => Ok(Err(interrupted)),
+        }
+    }
+
+    pub(super) fn assign(&self, target: &Target, value: Obj) -> Result<()> {
+        match target {
+            Target::Name(name) => self.scope.set(name, value),
+            Target::Namespace(name, attribute) => {
+                match self.scope.get(name).as_ref().and_then(Obj::downcast::<Namespace>) {
+                    Some(namespace) => namespace.set(attribute, value)?,
+                    None => fail!(
+                        "`set` with a dot needs a `namespace()`; for a dict, write `{{% do NAME.update(...) %}}`"
+                    ),
+                }
+            }
+            Target::Unpack(targets) => {
+                let items = value.to_vec()?;
+                if items.len() != targets.len() {
+                    fail!("{} values cannot be unpacked into {} names", items.len(), targets.len());
+                }
+                targets.iter().zip(items).try_for_each(|(target, item)| self.assign(target, item))?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,220 @@
+//! `json_query`: JMESPath. The crate parses it. Its own values sort their keys, so the search is done here.
+
+use std::cmp::Ordering;
+
+use jmespath::ast::{Ast, Comparator};
+
+use super::collections::extreme;
+use super::numbers::to_num;
+use super::serializers::to_json;
+use crate::jinja::python::methods::text::join;
+use crate::jinja::python::operators::{Operator, negate};
+use crate::jinja::python::{Dict, Obj, Result, ViewKind, access, budget, compare, error, fail};
+use crate::value::json::Style;
+use crate::value::{Confidential, json};
+
+pub(super) fn search(expression: &str, data: &Obj) -> Result<Obj> {
+    // The parser recurses, with no limit of its own.
+    const MAX_LEN: usize = 4000;
+    if expression.len() > MAX_LEN {
+        fail!("the query is longer than {MAX_LEN} bytes; split it");
+    }
+    budget::spend(expression.len())?;
+    stacker::maybe_grow(expression.len() * (16 << 10), MAX_LEN * (20 << 10), || {
+        let query = jmespath::parse(expression)
+            .map_err(|error| error!("the query is not valid JMESPath: {}", Confidential(error.reason)))?;
+        evaluate(&query, data)
+    })
+}
+
+fn evaluate(query: &Ast, data: &Obj) -> Result<Obj> {
+    let of = |query| budget::descend(|| evaluate(query, data));
+    let if_list = |list: Obj, then: &dyn Fn(Obj) -> Result<Obj>| {
+        if list.is_list() { then(list) } else { Ok(Obj::None) }
+    };
+    match query {
+        Ast::Identity { .. } => Ok(data.clone()),
+        Ast::Literal { value, .. } => {
+            Obj::thaw(&json::load(&value.to_string(), &|_| None).map_err(|error| error!("{}", error.cause))?)
+        }
+        Ast::Field { name, .. } => match data {
+            Obj::Dict(dict) => Ok(dict.get(&name.as_str().into())?.unwrap_or_default()),
+            _ => data.defined().map(|_| Obj::None),
+        },
+        Ast::Subexpr { lhs, rhs, .. } => budget::descend(|| evaluate(rhs, &of(lhs)?)),
+        Ast::Index { idx, .. } => if_list(data.clone(), &|list| {
+            Ok(access::own_item(&list, &Obj::Int((*idx).into()))?.unwrap_or_default())
+        }),
+        Ast::Slice { start, stop, step, .. } => {
+            let bounds =
+                [*start, *stop, Some(*step)].map(|bound| bound.map_or(Obj::None, |at| Obj::Int(at.into())));
+            if_list(data.clone(), &|list| access::slice(&list, &bounds))
+        }
+        Ast::Projection { lhs, rhs, .. } => if_list(of(lhs)?, &|list| {
+            let found = list.iterate()?.map(|item| budget::descend(|| evaluate(rhs, &item?)));
+            Obj::collect(found.filter(|found| !matches!(found, Ok(Obj::None))))
+        }),
+        Ast::Flatten { node, .. } => if_list(of(node)?, &|list| {
+            let parts = list
+                .to_vec()?
+                .into_iter()
+                .map(|item| if item.is_list() { item.to_vec() } else { Ok(vec![item]) });
+            Obj::list(parts.collect::<Result<Vec<_>>>()?.concat())
+        }),
+        Ast::ObjectValues { node, .. } => match of(node)? {
+            Obj::Dict(dict) => Obj::list(Obj::View(ViewKind::Values, dict).to_vec()?),
+            _ => Ok(Obj::None),
+        },
+        Ast::MultiList { .. } | Ast::MultiHash { .. } if data.is_none() => Ok(Obj::None),
+        Ast::MultiList { elements, .. } => Obj::collect(elements.iter().map(of)),
+        Ast::MultiHash { elements, .. } => {
+            Obj::dict(elements.iter().map(|pair| Ok((pair.key.as_str().into(), of(&pair.value)?))))
+        }
+        Ast::Condition { predicate, then, .. } => {
+            if is_true(&of(predicate)?)? {
+                of(then)
+            } else {
+                Ok(Obj::None)
+            }
+        }
+        Ast::Not { node, .. } => Ok((!is_true(&of(node)?)?).into()),
+        Ast::And { lhs, rhs, .. } => {
+            of(lhs).and_then(|left| if is_true(&left)? { of(rhs) } else { Ok(left) })
+        }
+        Ast::Or { lhs, rhs, .. } => of(lhs).and_then(|left| if is_true(&left)? { Ok(left) } else { of(rhs) }),
+        Ast::Comparison { comparator, lhs, rhs, .. } => compared(comparator, &of(lhs)?, &of(rhs)?),
+        Ast::Function { name, args, .. } => match (name.as_str(), &args[..]) {
+            ("map", [Ast::Expref { ast, .. }, list]) => {
+                Obj::collect(items(&of(list)?)?.iter().map(|item| evaluate(ast, item)))
+            }
+            ("sort_by" | "min_by" | "max_by", [list, Ast::Expref { ast, .. }]) => {
+                ranked(name, &of(list)?, &|item| evaluate(ast, item))
+            }
+            _ => call(name, &args.iter().map(of).collect::<Result<Vec<_>>>()?),
+        },
+        Ast::Expref { .. } => fail!("`&` belongs in `map`, `sort_by`, `min_by` or `max_by`"),
+    }
+}
+
+/// Unlike in Python, 0 is true.
+fn is_true(value: &Obj) -> Result<bool> {
+    Ok(type_of(value) == "number" || value.is_truthy()?)
+}
+
+fn type_of(value: &Obj) -> &'static str {
+    match value {
+        Obj::None => "null",
+        Obj::Bool(_) => "boolean",
+        Obj::Int(_) | Obj::BigInt(_) | Obj::Float(_) => "number",
+        Obj::Str(_) | Obj::Markup(_) => "string",
+        Obj::Dict(_) => "object",
+        _ if value.is_list() => "array",
+        _ => "unknown",
+    }
+}
+
+fn compared(comparator: &Comparator, a: &Obj, b: &Obj) -> Result<Obj> {
+    let is_equal = || {
+        Ok::<_, crate::jinja::python::Error>(
+            (type_of(a) == "boolean") == (type_of(b) == "boolean") && compare::is_equal(a, b)?,
+        )
+    };
+    let holds: fn(Ordering) -> bool = match comparator {
+        Comparator::Equal => return is_equal().map(Obj::Bool),
+        Comparator::NotEqual => return is_equal().map(|is_equal| Obj::Bool(!is_equal)),
+        _ if [a, b].iter().any(|side| !matches!(type_of(side), "number" | "string")) => return Ok(Obj::None),
+        Comparator::LessThan => Ordering::is_lt,
+        Comparator::LessThanEqual => Ordering::is_le,
+        Comparator::GreaterThan => Ordering::is_gt,
+        Comparator::GreaterThanEqual => Ordering::is_ge,
+    };
+    Ok(compare::order(a, b)?.is_some_and(holds).into())
+}
+
+fn items(list: &Obj) -> Result<Vec<Obj>> {
+    if list.is_list() { list.to_vec() } else { Err(list.unexpected("a list")) }
+}
+
+/// Sorts, or picks the least or the greatest, by keys that are all numbers or all text.
+fn ranked(function: &str, list: &Obj, key: &dyn Fn(&Obj) -> Result<Obj>) -> Result<Obj> {
+    let key = |item: &Obj| {
+        key(item).and_then(|key| match type_of(&key) {
+            "number" | "string" => Ok(key),
+            _ => Err(key.unexpected("a number or text to order by")),
+        })
+    };
+    match (items(list)?, &function[..3]) {
+        (items, "sor") => Obj::list(compare::sorted(items, false, key)?),
+        (_, end) => Ok(extreme(list, if end == "min" { Ordering::Less } else { Ordering::Greater }, key)?
+            .unwrap_or_default()),
+    }
+}
+
+fn call(function: &str, args: &[Obj]) -> Result<Obj> {
+    let types: Vec<_> = args.iter().map(type_of).collect();
+    let sum = |list| {
+        let add = |sum, item: &Obj| {
+            if type_of(item) == "number" {
+                Operator::Add.apply(&sum, item)
+            } else {
+                Err(item.unexpected("a number"))
+            }
+        };
+        items(list)?.iter().try_fold(Obj::Int(0), add)
+    };
+    let rounded = |round: fn(f64) -> f64| {
+        if let Obj::Float(number) = args[0] {
+            to_num(&Obj::Float(round(number)))
+        } else {
+            Ok(args[0].clone())
+        }
+    };
+    Ok(match (function, &types[..]) {
+        ("abs", ["number"]) if args[0].expect_float()?.is_sign_negative() => negate(&args[0])?,
+        ("abs" | "to_number", ["number"]) | ("to_array", ["array"]) | ("to_string", ["string"]) => {
+            args[0].clone()
+        }
+        ("ceil", ["number"]) => rounded(f64::ceil)?,
+        ("floor", ["number"]) => rounded(f64::floor)?,
+        ("sum", ["array"]) => sum(&args[0])?,
+        ("avg", ["array"]) if args[0].length()? == 0 => Obj::None,
+        ("avg", ["array"]) => Operator::Divide.apply(&sum(&args[0])?, &args[0].length()?.into())?,
+        ("contains", ["array" | "string", _]) => compare::contains(&args[0], &args[1])?.into(),
+        ("starts_with", ["string", "string"]) => {
+            args[0].expect_str()?.starts_with(args[1].expect_str()?).into()
+        }
+        ("ends_with", ["string", "string"]) => args[0].expect_str()?.ends_with(args[1].expect_str()?).into(),
+        ("join", ["string", "array"]) => {
+            join(args[0].expect_str()?, args[1].to_vec()?.iter().map(Obj::expect_str))?
+        }
+        ("length", ["array" | "string" | "object"]) => args[0].length()?.into(),
+        ("keys", ["object"]) => Obj::list(args[0].to_vec()?)?,
+        ("values", ["object"]) => {
+            Obj::list(Obj::View(ViewKind::Values, args[0].expect_dict()?.clone()).to_vec()?)?
+        }
+        ("sort" | "min" | "max", ["array"]) => ranked(function, &args[0], &|item| Ok(item.clone()))?,
+        ("reverse", ["array" | "string"]) => access::slice(&args[0], &[Obj::None, Obj::None, Obj::Int(-1)])?,
+        ("merge", [_, ..]) => {
+            let pairs = args.iter().map(|dict| dict.expect_dict()?.pairs()).collect::<Result<Vec<_>>>()?;
+            Obj::Dict(Dict::from_pairs(pairs.concat())?)
+        }
+        ("not_null", [_, ..]) => args.iter().find(|value| !value.is_none()).cloned().unwrap_or_default(),
+        ("to_array", [_]) => Obj::list(args.to_vec())?,
+        ("to_string", [_]) => Obj::text(to_json(
+            &args[0],
+            None,
+            Some(Obj::texts([",", ":"])?),
+            Style { ascii_only: true, ..Style::PYTHON },
+        )?)?,
+        ("to_number", ["string"]) => {
+            Some(to_num(&args[0])?).filter(|number| number.as_str().is_none()).unwrap_or_default()
+        }
+        ("to_number", [_]) | ("type", ["unknown"]) => Obj::None,
+        ("type", [name]) => (*name).into(),
+        _ => fail!(
+            "JMESPath has no function `{}({})`; check its name and its arguments",
+            Confidential(function),
+            types.join(", ")
+        ),
+    })
+}

@@ -1,0 +1,320 @@
+//! Expressions, from the loosest binding to the tightest.
+
+use super::{Parser, Result};
+use crate::jinja::ast::{CallArgs, Comparison, Expr, ExprKind, FilterCall};
+use crate::jinja::lexer::Token;
+use crate::jinja::python::operators::Operator;
+use crate::jinja::{filters, predicates};
+use crate::value::{ParseError, Text, Value};
+
+type Rule<'s> = fn(&mut Parser<'s>) -> Result<Expr>;
+
+const COMPARISONS: [(&[&str], Comparison); 8] = [
+    (&["=="], Comparison::Equal),
+    (&["!="], Comparison::NotEqual),
+    (&["<"], Comparison::Less),
+    (&["<="], Comparison::LessOrEqual),
+    (&[">"], Comparison::Greater),
+    (&[">="], Comparison::GreaterOrEqual),
+    (&["in"], Comparison::In),
+    (&["not", "in"], Comparison::NotIn),
+];
+
+fn at(line: u32, kind: ExprKind) -> Expr {
+    Expr { line, kind: Box::new(kind) }
+}
+
+impl<'s> Parser<'s> {
+    /// One `item`, or a tuple of them without brackets.
+    pub(super) fn bare_tuple(&mut self, item: Rule<'s>) -> Result<Expr> {
+        let first = self.nested(item)?;
+        if !self.is_at(",") {
+            return Ok(first);
+        }
+        let (line, mut items) = (first.line, vec![first]);
+        while self.take(",")
+            && !matches!(self.peek(), Token::VariableEnd | Token::BlockEnd | Token::Symbol(")"))
+        {
+            items.push(self.nested(item)?);
+        }
+        Ok(at(line, ExprKind::Tuple(items)))
+    }
+
+    pub(super) fn expression(&mut self) -> Result<Expr> {
+        self.nested(|parser| {
+            let unknown_before = parser.unknown_names.len();
+            let mut value = parser.disjunction()?;
+            while parser.take("if") {
+                parser.deepen()?;
+                let condition = parser.disjunction()?;
+                let otherwise = parser.take("else").then(|| parser.expression()).transpose()?;
+                value = at(value.line, ExprKind::Conditional { value, condition, otherwise });
+                parser.unknown_names.truncate(unknown_before);
+            }
+            Ok(value)
+        })
+    }
+
+    pub(super) fn disjunction(&mut self) -> Result<Expr> {
+        self.chain(Self::conjunction, &[("or", ())], |(), a, b| ExprKind::Or(a, b))
+    }
+
+    fn conjunction(&mut self) -> Result<Expr> {
+        self.chain(Self::negation, &[("and", ())], |(), a, b| ExprKind::And(a, b))
+    }
+
+    fn negation(&mut self) -> Result<Expr> {
+        let line = self.line();
+        if self.take("not") {
+            Ok(at(line, ExprKind::Not(self.nested(Self::negation)?)))
+        } else {
+            self.comparison()
+        }
+    }
+
+    fn comparison(&mut self) -> Result<Expr> {
+        let (first, mut rest) = (self.sum()?, Vec::new());
+        while let Some((_, comparison)) = COMPARISONS.iter().find(|(words, _)| self.take_all(words)) {
+            rest.push((*comparison, self.sum()?));
+        }
+        Ok(if rest.is_empty() { first } else { at(first.line, ExprKind::Compare(first, rest)) })
+    }
+
+    fn sum(&mut self) -> Result<Expr> {
+        self.chain(
+            Self::concatenation,
+            &[("+", Operator::Add), ("-", Operator::Subtract)],
+            ExprKind::Arithmetic,
+        )
+    }
+
+    fn concatenation(&mut self) -> Result<Expr> {
+        let first = self.product()?;
+        if !self.is_at("~") {
+            return Ok(first);
+        }
+        let (line, mut parts) = (first.line, vec![first]);
+        while self.take("~") {
+            parts.push(self.product()?);
+        }
+        Ok(at(line, ExprKind::Concat(parts)))
+    }
+
+    fn product(&mut self) -> Result<Expr> {
+        let operators = [
+            ("*", Operator::Multiply),
+            ("/", Operator::Divide),
+            ("//", Operator::FloorDivide),
+            ("%", Operator::Modulo),
+        ];
+        self.chain(Self::power, &operators, ExprKind::Arithmetic)
+    }
+
+    /// Unlike Python's, Jinja's powers group from the left.
+    fn power(&mut self) -> Result<Expr> {
+        self.chain(|parser| parser.nested(Self::filtered), &[("**", Operator::Power)], ExprKind::Arithmetic)
+    }
+
+    fn chain<T: Copy>(
+        &mut self,
+        operand: Rule<'s>,
+        operators: &[(&str, T)],
+        join: fn(T, Expr, Expr) -> ExprKind,
+    ) -> Result<Expr> {
+        let mut left = operand(self)?;
+        while let Some((_, operator)) = operators.iter().find(|(word, _)| self.take(word)) {
+            self.deepen()?;
+            left = at(left.line, join(*operator, left, operand(self)?));
+        }
+        Ok(left)
+    }
+
+    fn filtered(&mut self) -> Result<Expr> {
+        let mut value = self.signed()?;
+        loop {
+            let line = self.line();
+            value = match self.peek() {
+                Token::Symbol("|") => {
+                    self.advance();
+                    at(line, ExprKind::Filter(value, self.filter_call()?))
+                }
+                Token::Name("is") => self.test(value)?,
+                Token::Symbol("(") => at(line, ExprKind::Call(value, self.arguments()?)),
+                _ => return Ok(value),
+            };
+            self.deepen()?;
+        }
+    }
+
+    fn signed(&mut self) -> Result<Expr> {
+        let line = self.line();
+        let value = if self.take("-") {
+            at(line, ExprKind::Negative(self.nested(Self::signed)?))
+        } else if self.take("+") {
+            at(line, ExprKind::Positive(self.nested(Self::signed)?))
+        } else {
+            self.primary()?
+        };
+        self.postfix(value)
+    }
+
+    fn postfix(&mut self, mut value: Expr) -> Result<Expr> {
+        loop {
+            let line = self.line();
+            let kind = if self.is_at("(") {
+                ExprKind::Call(value, self.arguments()?)
+            } else if self.take("[") {
+                self.subscript(value)?
+            } else if !self.take(".") {
+                return Ok(value);
+            } else if let Token::Literal(index @ Value::Int(_)) = self.peek().clone() {
+                self.advance();
+                ExprKind::Item(value, at(line, ExprKind::Constant(index)))
+            } else {
+                ExprKind::Attribute(value, self.name()?)
+            };
+            self.deepen()?;
+            value = at(line, kind);
+        }
+    }
+
+    fn subscript(&mut self, value: Expr) -> Result<ExprKind> {
+        let bound = |parser: &mut Self| {
+            (!parser.is_at(":") && !parser.is_at("]"))
+                .then(|| parser.bare_tuple(Self::expression))
+                .transpose()
+        };
+        let start = bound(self)?;
+        let kind = match (self.take(":"), start) {
+            (true, start) => ExprKind::Slice(
+                value,
+                [start, bound(self)?, if self.take(":") { bound(self)? } else { None }],
+            ),
+            (false, Some(key)) => ExprKind::Item(value, key),
+            (false, None) => return Err(self.expected("a key or an index")),
+        };
+        self.expect("]").map(|()| kind)
+    }
+
+    fn primary(&mut self) -> Result<Expr> {
+        let line = self.line();
+        let kind = match self.advance() {
+            Token::Name("true" | "True") => ExprKind::Constant(Value::Bool(true)),
+            Token::Name("false" | "False") => ExprKind::Constant(Value::Bool(false)),
+            Token::Name("none" | "None") => ExprKind::Constant(Value::Null),
+            Token::Name(name) => {
+                self.special_names.varargs |= name == "varargs";
+                self.special_names.kwargs |= name == "kwargs";
+                self.special_names.caller |= name == "caller";
+                self.needs_loop_variable |= name == "loop";
+                self.scopes.read(name, self.at - 1);
+                if self.early_reads.contains(&(self.at - 1)) {
+                    ExprKind::LocalName(name.into())
+                } else {
+                    ExprKind::Name(name.into())
+                }
+            }
+            Token::Literal(Value::Str(first)) => {
+                let mut joined = first.to_string();
+                while let Token::Literal(Value::Str(more)) = self.peek() {
+                    joined.push_str(more);
+                    self.advance();
+                }
+                ExprKind::Constant(joined.as_str().into())
+            }
+            Token::Literal(number) => ExprKind::Constant(number),
+            Token::Symbol("(") if self.take(")") => ExprKind::Tuple(Vec::new()),
+            Token::Symbol("(") => {
+                let inner = self.bare_tuple(Self::expression)?;
+                return self.expect(")").map(|()| inner);
+            }
+            Token::Symbol("[") => ExprKind::List(self.comma_separated("]", Self::expression)?),
+            Token::Symbol("{") => ExprKind::Dict(self.comma_separated("}", |parser| {
+                let key = parser.expression()?;
+                parser.expect(":")?;
+                Ok((key, parser.expression()?))
+            })?),
+            _ => {
+                self.at -= 1;
+                return Err(self.expected("a value"));
+            }
+        };
+        Ok(at(line, kind))
+    }
+
+    fn arguments(&mut self) -> Result<CallArgs> {
+        let mut args = CallArgs::default();
+        self.expect("(")?;
+        self.comma_separated(")", |parser| {
+            let is_named = matches!(parser.peek(), Token::Name(_)) && parser.is_ahead(1, "=");
+            if args.spread_named.is_none() && parser.take("**") {
+                args.spread_named = Some(parser.expression()?);
+            } else if args.spread_named.is_none() && args.spread.is_none() && parser.take("*") {
+                args.spread = Some(parser.expression()?);
+            } else if args.spread_named.is_none() && is_named {
+                let name = parser.name()?;
+                if args.named.iter().any(|(earlier, _)| *earlier == name) {
+                    return Err(parser.error("an argument is given twice; remove one"));
+                }
+                parser.advance();
+                args.named.push((name, parser.expression()?));
+            } else if args.spread_named.is_none() && args.spread.is_none() && args.named.is_empty() {
+                args.positional.push(parser.expression()?);
+            } else {
+                return Err(parser.error("these arguments are out of order; put those without a name first"));
+            }
+            Ok(())
+        })?;
+        Ok(args)
+    }
+
+    pub(super) fn filter_call(&mut self) -> Result<FilterCall> {
+        let name = self.dotted_name()?;
+        let filter = filters::find_in_dialect(&name, self.host);
+        if filter.is_none() {
+            self.note_unknown(filters::missing(&name, self.host).cause);
+        }
+        Ok(FilterCall {
+            name,
+            filter,
+            args: if self.is_at("(") { self.arguments()? } else { CallArgs::default() },
+        })
+    }
+
+    fn test(&mut self, value: Expr) -> Result<Expr> {
+        let line = self.line();
+        self.expect("is")?;
+        let is_negated = self.take("not");
+        let name = self.dotted_name()?;
+        let predicate = predicates::find(&name);
+        if predicate.is_none() {
+            self.note_unknown(predicates::missing(&name).cause);
+        }
+        let args = match self.peek() {
+            Token::Symbol("(") => self.arguments()?,
+            Token::Name("is") => return Err(self.error("tests cannot be chained; join them with `and`")),
+            Token::Name("else" | "or" | "and") => CallArgs::default(),
+            Token::Name(_) | Token::Literal(_) | Token::Symbol("[" | "{") => {
+                let only = self.primary()?;
+                CallArgs { positional: vec![self.postfix(only)?], ..CallArgs::default() }
+            }
+            _ => CallArgs::default(),
+        };
+        let test = at(line, ExprKind::Test { value, name, predicate, args });
+        Ok(if is_negated { at(line, ExprKind::Not(test)) } else { test })
+    }
+
+    fn dotted_name(&mut self) -> Result<Text> {
+        let mut name = self.name()?.to_string();
+        while self.take(".") {
+            name = name + "." + &self.name()?;
+        }
+        Ok(name.into())
+    }
+
+    fn note_unknown(&mut self, cause: String) {
+        if !self.is_conditional {
+            self.unknown_names.push(ParseError { line: self.line(), cause });
+        }
+    }
+}

@@ -1,0 +1,197 @@
+//! The grains that minions have reported, as this server knows them.
+
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use parking_lot::RwLock;
+use sha2::{Digest as _, Sha256};
+
+use super::Owner;
+use crate::cluster::ValkeyUnavailable;
+use crate::scheduler::JobError;
+use crate::sources::inventory::parse_grains;
+use crate::value::{Diagnostic, FileName, Map, MinionId, Value};
+
+/// A minion's daemon and its `salt-call` report different grains, so one report is not enough.
+const KEPT_PER_MINION: usize = 4;
+pub(super) const MAX_MINIONS: usize = 250_000;
+/// By [`Value::weight`]. Most minions' grains take about 20 kB.
+const MAX_WEIGHT: usize = 16 << 20;
+
+/// SHA-256 of the bytes that were reported.
+pub type Digest = [u8; 32];
+
+pub struct Report {
+    pub digest: Digest,
+    pub grains: Arc<Map>,
+    body: Box<[u8]>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum ReportError {
+    #[error("{0}")]
+    Malformed(Diagnostic),
+    #[error("the report lacks the required grains {}, so the last one stays; report them too", .0.join(", "))]
+    Incomplete(Vec<String>),
+    #[error("{MAX_MINIONS} minions have reported already; delete those that are gone")]
+    TooManyMinions,
+    #[error("the grains take more than 16 MiB of memory, which is about 150,000 keys; leave the largest out")]
+    TooLarge,
+    #[error("the other replicas cannot be told: {0}")]
+    Unshared(#[from] ValkeyUnavailable),
+    #[error(
+        "`cache_dir` cannot be written ({0}), so nothing has changed; free some space there, or make it writable"
+    )]
+    NotStored(#[from] io::Error),
+    #[error(transparent)]
+    NotAttempted(#[from] JobError),
+}
+
+impl Report {
+    pub fn receive(id: &MinionId, body: &[u8]) -> Result<Self, ReportError> {
+        let report = Self::parse(id, body).map_err(ReportError::Malformed)?;
+        if Value::Map(report.grains.clone()).weight(MAX_WEIGHT) > MAX_WEIGHT {
+            return Err(ReportError::TooLarge);
+        }
+        Ok(report)
+    }
+
+    /// The bytes that were sent, of which the digest is.
+    pub fn body(&self) -> &[u8] {
+        &self.body
+    }
+
+    pub fn parse(id: &MinionId, body: &[u8]) -> Result<Self, Diagnostic> {
+        let grains = parse_grains(body, id.as_text(), &FileName::standalone(Path::new("the body")))?;
+        Ok(Self { digest: Sha256::digest(body).into(), grains, body: body.into() })
+    }
+}
+
+/// The caller makes the changes for one minion one at a time.
+pub struct Reports {
+    by_minion: RwLock<HashMap<MinionId, History>>,
+}
+
+/// One minion's last reports.
+#[derive(Clone, Default)]
+pub struct History {
+    pub owner: Owner,
+    /// Newest first. A minion with none has reported, and Valkey has lost what.
+    pub entries: Vec<Entry>,
+}
+
+#[derive(Clone)]
+pub struct Entry {
+    pub digest: Digest,
+    /// `None` until it is loaded from Valkey.
+    pub report: Option<Arc<Report>>,
+}
+
+pub enum Found {
+    Latest(Entry),
+    Older(Entry),
+    Lost,
+    Nothing,
+}
+
+impl From<Arc<Report>> for Entry {
+    fn from(report: Arc<Report>) -> Self {
+        Self { digest: report.digest, report: Some(report) }
+    }
+}
+
+impl History {
+    /// What is left of it once `owner` is known to have the id: nothing, if it was another's.
+    pub fn passed_to(self, owner: Owner) -> Self {
+        if self.owner.differs_from(&owner) {
+            return Self { owner, entries: Vec::new() };
+        }
+        Self { owner: self.owner.or(owner), ..self }
+    }
+
+    pub fn add(&mut self, report: Arc<Report>) {
+        self.entries.retain(|earlier| earlier.digest != report.digest);
+        self.entries.insert(0, report.into());
+        self.entries.truncate(KEPT_PER_MINION);
+    }
+
+    pub fn loaded(&self) -> impl DoubleEndedIterator<Item = &Arc<Report>> {
+        self.entries.iter().filter_map(|entry| entry.report.as_ref())
+    }
+}
+
+impl Reports {
+    pub fn new(stored: impl Iterator<Item = (MinionId, History)>) -> Self {
+        Self { by_minion: RwLock::new(stored.collect()) }
+    }
+
+    /// The report with that digest, or else the latest, and whose it is.
+    pub fn find(&self, id: &MinionId, digest: Option<&Digest>) -> (Found, Owner) {
+        let by_minion = self.by_minion.read();
+        let Some(History { owner, entries }) = by_minion.get(id) else {
+            return (Found::Nothing, Owner::default());
+        };
+        let found = match entries.iter().position(|entry| digest.is_none_or(|digest| *digest == entry.digest))
+        {
+            Some(0) => Found::Latest(entries[0].clone()),
+            Some(age) => Found::Older(entries[age].clone()),
+            None if entries.is_empty() => Found::Lost,
+            None => Found::Nothing,
+        };
+        (found, *owner)
+    }
+
+    pub fn get(&self, id: &MinionId) -> Option<History> {
+        self.by_minion.read().get(id).cloned()
+    }
+
+    pub fn check_room_for(&self, id: &MinionId) -> Result<(), ReportError> {
+        let by_minion = self.by_minion.read();
+        let has_room = by_minion.len() < MAX_MINIONS || by_minion.contains_key(id);
+        has_room.then_some(()).ok_or(ReportError::TooManyMinions)
+    }
+
+    pub fn owners(&self) -> Vec<(MinionId, Owner)> {
+        self.by_minion.read().iter().map(|(id, history)| (id.clone(), history.owner)).collect()
+    }
+
+    pub fn all(&self) -> Vec<(MinionId, History)> {
+        self.by_minion.read().iter().map(|(id, history)| (id.clone(), history.clone())).collect()
+    }
+
+    pub fn set(&self, id: &MinionId, history: History) {
+        self.by_minion.write().insert(id.clone(), history);
+    }
+
+    /// Says whether it had reported.
+    pub fn remove(&self, id: &MinionId) -> bool {
+        self.by_minion.write().remove(id).is_some()
+    }
+
+    /// Takes Valkey's word for which reports the minion has. Those that were loaded stay so.
+    pub fn set_digests(&self, id: &MinionId, digests: &[Digest], owner: Owner) {
+        let mut by_minion = self.by_minion.write();
+        let history = by_minion.entry(id.clone()).or_default();
+        let entry_for = |&digest| {
+            let known = history.entries.iter().find(|entry| entry.digest == digest);
+            known.cloned().unwrap_or(Entry { digest, report: None })
+        };
+        *history = History { owner, entries: digests.iter().map(entry_for).collect() };
+    }
+
+    pub fn unloaded(&self, id: &MinionId) -> Vec<Digest> {
+        let entries = self.get(id).unwrap_or_default().entries;
+        entries.iter().filter(|entry| entry.report.is_none()).map(|entry| entry.digest).collect()
+    }
+
+    /// Keeps a report that has been loaded, if the minion still has it.
+    pub fn fill_in(&self, id: &MinionId, report: &Arc<Report>) {
+        let mut by_minion = self.by_minion.write();
+        let entries = by_minion.get_mut(id).into_iter().flat_map(|history| &mut history.entries);
+        for entry in entries.filter(|entry| entry.digest == report.digest) {
+            entry.report.get_or_insert_with(|| report.clone());
+        }
+    }
+}

@@ -1,0 +1,194 @@
+//! The calls that read and write what replicas share. `store.lua` is the other side of each.
+
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use itertools::Itertools;
+use redis::{FromRedisValue, Script, ScriptInvocation, ToRedisArgs};
+
+use crate::cluster::{TIMEOUT, Valkey, ValkeyUnavailable};
+use crate::config::{SaltRelease, ValkeyAccess};
+use crate::service::grains::{Digest, Owner};
+use crate::sources::git::hooks::{Hook, random_id};
+use crate::value::Diagnostic;
+
+const OFFERS_AT_ONCE: usize = 200;
+
+const KEYS: [&str; 2] = ["pillard:v1:state", "pillard:v1:changes"];
+static SCRIPT: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("store.lua")));
+
+/// A report, as it was sent.
+type Body = Vec<u8>;
+
+pub struct SharedStore {
+    pub valkey: Valkey,
+}
+
+/// How far a replica has read the changes.
+#[derive(Clone, Default)]
+pub struct Cursor {
+    /// Random, and new whenever Valkey may have lost something.
+    pub epoch: String,
+    seen: u64,
+}
+
+pub(super) struct Page {
+    pub end: Cursor,
+    pub has_more: bool,
+    pub changes: Vec<Change>,
+    /// The `salt_version` of the replica that started last.
+    pub salt_major: Option<u32>,
+}
+
+/// What Valkey says of one minion.
+pub enum ReportState {
+    /// Newest first.
+    Reported(Vec<Digest>, Owner),
+    /// It has reported, and Valkey has lost what.
+    Lost(Owner),
+    Forgotten,
+}
+
+pub(super) enum Change {
+    Minion(String, ReportState),
+    Hooks(String, Vec<Hook>),
+}
+
+impl SharedStore {
+    pub fn new(access: &ValkeyAccess) -> Result<Self, Diagnostic> {
+        Ok(Self { valkey: Valkey::new(access)? })
+    }
+
+    /// Drops the minion's other reports if they are another owner's.
+    pub fn report(
+        &self,
+        id: &str,
+        owner: Owner,
+        digest: &Digest,
+        body: &[u8],
+    ) -> Result<(), ValkeyUnavailable> {
+        self.write_in_time("report", (id, owner.to_string(), hex::encode(digest), body))
+    }
+
+    /// Drops the minion's reports if they are another owner's, and otherwise notes what is now known of theirs.
+    /// Does nothing unless their owner is still `stored`.
+    pub fn set_owner(&self, id: &str, stored: Owner, owner: Owner) -> Result<(), ValkeyUnavailable> {
+        self.run("set_owner", (id, stored.to_string(), owner.to_string()))
+    }
+
+    pub fn forget(&self, id: &str) -> Result<(), ValkeyUnavailable> {
+        self.write_in_time("forget", id)
+    }
+
+    /// The body of that report, or of the latest if newer ones have pushed it out.
+    pub fn load(&self, id: &str, digest: &Digest) -> Result<Option<Body>, ValkeyUnavailable> {
+        self.run("load", (id, hex::encode(digest)))
+    }
+
+    /// The id, the owner and the body of each wanted minion's latest report. A lost one has no body.
+    pub fn latest_reports(
+        &self,
+        is_wanted: impl Fn(&str) -> bool,
+    ) -> Result<Vec<(String, Owner, Option<Body>)>, ValkeyUnavailable> {
+        let (mut cursor, mut reports) = (Cursor::default(), Vec::new());
+        loop {
+            let page = self.changes(&cursor, None)?;
+            for change in page.changes {
+                match change {
+                    Change::Minion(id, ReportState::Reported(digests, owner)) if is_wanted(&id) => {
+                        let body = digests.first().map(|latest| self.load(&id, latest)).transpose()?;
+                        reports.push((id, owner, body.flatten()));
+                    }
+                    Change::Minion(id, ReportState::Lost(owner)) if is_wanted(&id) => {
+                        reports.push((id, owner, None))
+                    }
+                    _ => {}
+                }
+            }
+            if !page.has_more {
+                return Ok(reports);
+            }
+            cursor = page.end;
+        }
+    }
+
+    /// Tells of minions that Valkey has no word of: their reports, oldest first, or with none that they had one.
+    pub fn reseed<'a>(
+        &self,
+        minions: impl Iterator<Item = (&'a str, Owner, Vec<(Digest, &'a [u8])>)>,
+    ) -> Result<(), ValkeyUnavailable> {
+        for some in &minions.chunks(OFFERS_AT_ONCE) {
+            let mut calls = redis::pipe();
+            calls.load_script(&SCRIPT);
+            for (id, owner, reports) in some {
+                let reports: Vec<_> =
+                    reports.iter().map(|(digest, body)| (hex::encode(digest), *body)).collect();
+                calls.invoke_script(&call("offer", (id, owner.to_string(), reports)));
+            }
+            self.valkey.with_connection(|connection| calls.exec(connection))?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn add_hook(&self, repository: &str, hook: &Hook) -> Result<(), ValkeyUnavailable> {
+        self.run("hook", (repository, hook.to_line()))
+    }
+
+    /// What has changed since `cursor`, or since the start of the era if that is another.
+    /// A replica's first call also stores its `release`, for the others to compare with theirs.
+    pub(super) fn changes(
+        &self,
+        cursor: &Cursor,
+        release: Option<SaltRelease>,
+    ) -> Result<Page, ValkeyUnavailable> {
+        let release = release.map(|release| release.to_string()).unwrap_or_default();
+        let (epoch, seen, has_more, fields, salt_major): (_, _, _, Vec<(String, String, String)>, String) =
+            self.run("changes", (&cursor.epoch, cursor.seen, release))?;
+        let changes =
+            fields.iter().filter_map(|(field, value, owner)| Change::parse(field, value, owner)).collect();
+        Ok(Page { end: Cursor { epoch, seen }, has_more, changes, salt_major: salt_major.parse().ok() })
+    }
+
+    fn run<T: FromRedisValue>(
+        &self,
+        operation: &str,
+        args: impl ToRedisArgs,
+    ) -> Result<T, ValkeyUnavailable> {
+        let call = call(operation, args);
+        self.valkey.with_connection(|connection| call.invoke(connection))
+    }
+
+    /// The write is void if it arrives after this call has given up, by Valkey's own clock.
+    fn write_in_time(&self, operation: &str, args: impl ToRedisArgs) -> Result<(), ValkeyUnavailable> {
+        self.valkey.with_connection(|connection| {
+            let (seconds, microseconds): (u64, u64) = redis::cmd("TIME").query(connection)?;
+            let deadline = Duration::from_secs(seconds) + Duration::from_micros(microseconds) + TIMEOUT;
+            call(operation, (deadline.as_millis() as u64, &args)).invoke(connection)
+        })
+    }
+}
+
+fn call(operation: &str, args: impl ToRedisArgs) -> ScriptInvocation<'static> {
+    let mut call = SCRIPT.key(&KEYS);
+    call.arg(operation).arg(random_id()).arg(args);
+    call
+}
+
+impl Change {
+    fn parse(field: &str, value: &str, owner: &str) -> Option<Self> {
+        Some(match field.split_once(':')? {
+            ("hooks", repository) => {
+                Self::Hooks(repository.into(), value.lines().map(Hook::from_line).collect())
+            }
+            ("minion", id) if value.is_empty() => Self::Minion(id.into(), ReportState::Forgotten),
+            ("minion", id) => {
+                let state = match (hex::decode(value), owner.parse()) {
+                    (Ok(digests), Ok(owner)) => ReportState::Reported(digests.as_chunks().0.to_vec(), owner),
+                    (_, owner) => ReportState::Lost(owner.unwrap_or_default()),
+                };
+                Self::Minion(id.into(), state)
+            }
+            _ => return None,
+        })
+    }
+}

@@ -1,0 +1,201 @@
+//! Reads the files of a commit from a mirror, without a checkout.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use gix::ObjectId;
+use gix::objs::tree::EntryKind;
+
+use crate::compiler::keys::TreeSpec;
+use crate::tree::{
+    File, MAX_ENTRIES, MAX_FILE_BYTES, MAX_FOLDER_DEPTH, MAX_LINKS, Node, Nodes, Tree, self_and_ancestors,
+};
+use crate::value::{Diagnostic, FileName, Text};
+
+const MAX_TOTAL_BYTES: u64 = 1 << 30;
+
+pub struct Checkout {
+    /// Names the files in messages. It holds no commit, so an unchanged file stays the same input.
+    pub source: String,
+    /// Without a top if the commit lacks the root.
+    pub tree: Arc<Tree>,
+    /// What the branch or tag pointed at.
+    pub(super) tip: ObjectId,
+    /// The same, in hex.
+    pub commit: Text,
+    blobs: HashMap<String, ObjectId>,
+}
+
+/// `previous` lends the files that have not changed.
+pub fn read(
+    repository: &gix::Repository,
+    tip: ObjectId,
+    url: &str,
+    spec: &TreeSpec,
+    previous: Option<&Checkout>,
+) -> Result<Checkout, String> {
+    let source = format!("{url}@{}/{}", spec.branch, spec.root).trim_end_matches('/').to_owned();
+    read_as(repository, tip, source, spec, previous)
+}
+
+pub fn read_as(
+    repository: &gix::Repository,
+    tip: ObjectId,
+    source: String,
+    spec: &TreeSpec,
+    previous: Option<&Checkout>,
+) -> Result<Checkout, String> {
+    let tagged = repository.find_object(tip).map_err(damaged)?.peel_tags_to_end().map_err(damaged)?;
+    // A tag may point at a lone file, which has no folders.
+    let top = (!tagged.kind.is_blob())
+        .then(|| tagged.peel_to_tree().map(|tree| tree.id))
+        .transpose()
+        .map_err(damaged)?;
+    let mut reader = Reader {
+        repository,
+        source: &source,
+        previous,
+        folders: HashMap::default(),
+        nodes: Nodes::new(),
+        blobs: HashMap::default(),
+        bytes: 0,
+    };
+    if let Found::Folder(chain) = reader.resolve(Vec::from_iter(top), &spec.root)? {
+        reader.nodes.extend(self_and_ancestors(&spec.mountpoint).map(|path| (path.to_owned(), Node::Folder)));
+        reader.add_folder(&spec.mountpoint, &chain, &mut Vec::new())?;
+    }
+    if reader.is_full() {
+        let cause = "it holds more than a million files or 1 GiB; point `root` at the pillar's own folder";
+        reader.nodes = Nodes::unit(String::new(), reader.unreadable("", cause));
+    }
+    Ok(Checkout {
+        tree: Arc::new(Tree::new(reader.nodes)),
+        blobs: reader.blobs,
+        tip,
+        commit: tip.to_string().into(),
+        source,
+    })
+}
+
+pub fn damaged(error: impl std::fmt::Display) -> String {
+    format!("its mirror cannot be read: {error}")
+}
+
+type Entries = BTreeMap<String, (EntryKind, ObjectId)>;
+
+enum Found {
+    File(ObjectId),
+    /// The folders from the top of the commit down to this one.
+    Folder(Vec<ObjectId>),
+    Nothing,
+    Outside,
+}
+
+struct Reader<'a> {
+    repository: &'a gix::Repository,
+    source: &'a str,
+    previous: Option<&'a Checkout>,
+    folders: HashMap<ObjectId, Rc<Entries>>,
+    nodes: Nodes,
+    blobs: HashMap<String, ObjectId>,
+    bytes: u64,
+}
+
+impl Reader<'_> {
+    /// `open` has the folders being added, which a link must not lead back to.
+    fn add_folder(&mut self, path: &str, chain: &[ObjectId], open: &mut Vec<ObjectId>) -> Result<(), String> {
+        let Some(&id) = chain.last().filter(|id| !open.contains(id) && open.len() < MAX_FOLDER_DEPTH) else {
+            return Ok(());
+        };
+        open.push(id);
+        for name in self.entries(id)?.keys() {
+            if self.is_full() {
+                break;
+            }
+            let child = if path.is_empty() { name.clone() } else { format!("{path}/{name}") };
+            let node = match self.resolve(chain.to_vec(), name)? {
+                Found::Nothing => continue,
+                Found::Outside => {
+                    self.unreadable(&child, "this link leads out of the repository; commit the file itself")
+                }
+                Found::File(blob) => self.file(&child, blob)?,
+                Found::Folder(chain) => self.add_folder(&child, &chain, open).map(|()| Node::Folder)?,
+            };
+            self.nodes.insert(child, node);
+        }
+        open.pop();
+        Ok(())
+    }
+
+    /// Follows `route` and the links on it, from the last folder of `chain`.
+    fn resolve(&mut self, mut chain: Vec<ObjectId>, route: &str) -> Result<Found, String> {
+        let mut ahead: Vec<String> = route.rsplit('/').map(Into::into).collect();
+        let mut links_followed = 0;
+        while let (Some(step), Some(&folder)) = (ahead.pop(), chain.last()) {
+            match (step.as_str(), self.entries(folder)?.get(&step)) {
+                ("" | ".", _) => {}
+                ("..", _) => _ = chain.pop(),
+                (_, Some(&(EntryKind::Tree, id))) => chain.push(id),
+                (_, Some(&(EntryKind::Blob | EntryKind::BlobExecutable, id))) if ahead.is_empty() => {
+                    return Ok(Found::File(id));
+                }
+                (_, Some(&(EntryKind::Link, id))) if links_followed < MAX_LINKS => {
+                    let target = self.repository.find_blob(id).map_err(damaged)?.take_data();
+                    if target.starts_with(b"/") {
+                        return Ok(Found::Outside);
+                    }
+                    links_followed += 1;
+                    ahead.extend(String::from_utf8_lossy(&target).rsplit('/').map(Into::into));
+                }
+                _ => return Ok(Found::Nothing),
+            }
+        }
+        Ok(if chain.is_empty() { Found::Outside } else { Found::Folder(chain) })
+    }
+
+    fn entries(&mut self, folder: ObjectId) -> Result<Rc<Entries>, String> {
+        if let Some(known) = self.folders.get(&folder) {
+            return Ok(known.clone());
+        }
+        let mut entries = Entries::new();
+        for entry in self.repository.find_tree(folder).map_err(damaged)?.iter() {
+            let entry = entry.map_err(damaged)?;
+            entries.extend(
+                str::from_utf8(entry.filename())
+                    .map(|name| (name.to_owned(), (entry.mode().kind(), entry.object_id()))),
+            );
+        }
+        Ok(self.folders.entry(folder).or_insert(Rc::new(entries)).clone())
+    }
+
+    fn file(&mut self, path: &str, blob: ObjectId) -> Result<Node, String> {
+        let unchanged = self.previous.filter(|previous| previous.blobs.get(path) == Some(&blob));
+        let file = match unchanged.and_then(|previous| previous.tree.file(path).ok()?) {
+            Some(file) => file.clone(),
+            None if self.repository.find_header(blob).map_err(damaged)?.size() > MAX_FILE_BYTES => {
+                return Ok(self.unreadable(path, "cannot be read: it is larger than 64 MiB"));
+            }
+            None => Arc::new(File::new(
+                self.name(path),
+                self.repository.find_blob(blob).map_err(damaged)?.take_data(),
+            )),
+        };
+        self.bytes += file.bytes.len() as u64;
+        self.blobs.insert(path.to_owned(), blob);
+        Ok(Node::File(file))
+    }
+
+    fn is_full(&self) -> bool {
+        self.nodes.len() > MAX_ENTRIES || self.bytes > MAX_TOTAL_BYTES
+    }
+
+    fn name(&self, path: &str) -> Arc<FileName> {
+        Arc::new(FileName { source: self.source.to_owned(), path: path.to_owned() })
+    }
+
+    fn unreadable(&self, path: &str, cause: &str) -> Node {
+        Node::Unreadable(Arc::new(Diagnostic::in_file(&self.name(path), cause)))
+    }
+}

@@ -1,0 +1,139 @@
+//! Git remotes, as a source of pillar trees.
+//!
+//! Each remote has a bare mirror in `cache_dir` and a thread that fetches it. The `git` program fetches, because
+//! it has every transport and credential helper that a site may use. gix reads the mirror. A snapshot holds one
+//! fetch of each remote, so a compile sees one commit.
+//!
+//! A webhook announces a push. From then on, a read of that branch waits in [`Source::sync`] until a fetch has
+//! brought the push, or is refused. A push that nobody announces is found by the next poll.
+
+mod address;
+mod command;
+mod commit;
+mod fetched;
+mod fetcher;
+pub mod hooks;
+mod pending_pushes;
+mod remote;
+mod remotes;
+mod ssh;
+mod status;
+mod store;
+mod sync;
+mod version;
+mod work_tree;
+
+use std::sync::Arc;
+
+use parking_lot::RwLock;
+
+pub use self::address::{is_same_repository, repository_name};
+pub use self::fetched::Fetched;
+use self::hooks::Hooks;
+pub use self::hooks::Push;
+pub use self::remotes::RemoteSnapshot;
+pub(super) use self::remotes::Remotes;
+pub use self::ssh::PASSPHRASE_VARIABLE;
+pub(super) use self::work_tree::WorkTree;
+use super::{
+    Health, Snapshot, SnapshotStore, Source, SourceStatus, SourceView, SyncRequest, Synced, Unverified,
+};
+use crate::compiler::keys::{GitLookup, GitTree};
+use crate::scheduler::Queue;
+use crate::tree::Root;
+use crate::value::{Diagnostic, Fingerprint};
+
+pub struct Git {
+    snapshots: Arc<SnapshotStore>,
+    /// The webhooks that any replica has taken, as Valkey last gave them. It stays empty without Valkey.
+    pub shared_hooks: Arc<RwLock<Hooks>>,
+    /// Applying a shared hook writes to the disk.
+    hook_queue: Arc<Queue>,
+}
+
+impl Git {
+    pub(super) fn new(snapshots: Arc<SnapshotStore>) -> Self {
+        Self { snapshots, shared_hooks: Arc::default(), hook_queue: Queue::new("`cache_dir`", 1) }
+    }
+
+    /// Marks the remotes as behind for which another replica has taken a hook.
+    pub fn apply_shared_hooks(&self, snapshot: &Snapshot) {
+        apply_shared_hooks(&self.shared_hooks, snapshot);
+    }
+
+    fn has_new_shared_hooks(&self, snapshot: &Snapshot) -> bool {
+        snapshot.remotes.iter().any(|pinned| pinned.remote.has_new_shared_hooks(&self.shared_hooks))
+    }
+}
+
+fn apply_shared_hooks(hooks: &RwLock<Hooks>, snapshot: &Snapshot) {
+    for pinned in &snapshot.remotes {
+        pinned.remote.apply_shared_hooks(hooks);
+    }
+}
+
+impl Source for Git {
+    type Key = GitTree;
+    const NAME: &'static str = "git";
+
+    fn answer(&self, key: &GitTree, view: &SourceView) -> Result<GitLookup, Diagnostic> {
+        let Some(RemoteSnapshot { remote, fetched: Some(fetched) }) = view.snapshot.remote(&key.endpoint)
+        else {
+            return Ok(GitLookup::NeverFetched);
+        };
+        let Some(checkout) = remote.checkout(fetched, &key.spec).map_err(Diagnostic::new)? else {
+            return Ok(GitLookup::NoSuchBranch);
+        };
+        Ok(GitLookup::Found(Root {
+            path: (&checkout.source).into(),
+            tree: checkout.tree.clone(),
+            commit: Some(checkout.commit.clone()),
+            polled_because: None,
+        }))
+    }
+
+    /// A compile reads only the mirror. The wait for the network is in `sync`.
+    fn max_waiting_compiles(&self) -> Option<usize> {
+        None
+    }
+
+    async fn sync(
+        &self,
+        request: &SyncRequest<'_>,
+        synced: &mut Arc<Synced>,
+    ) -> Result<Vec<Unverified>, Diagnostic> {
+        let snapshot = synced.snapshot.clone();
+        if snapshot.remotes.is_empty() {
+            return Ok(Vec::new());
+        }
+        if self.has_new_shared_hooks(&snapshot) {
+            let (hooks, snapshot) = (self.shared_hooks.clone(), snapshot.clone());
+            self.hook_queue.run(move || apply_shared_hooks(&hooks, &snapshot)).await?;
+        }
+        let unverified = sync::await_fetches(&snapshot, request, self.snapshots.config()).await?;
+        *synced = self.snapshots.sync(Some(request.environments)).await?;
+        Ok(unverified)
+    }
+
+    fn is_synced(&self, request: &SyncRequest, snapshot: &Snapshot) -> bool {
+        !self.has_new_shared_hooks(snapshot)
+            && snapshot.remotes.iter().all(|pinned| !request.verifies && pinned.is_at_rest())
+    }
+
+    fn outages(&self, request: &SyncRequest, snapshot: &Snapshot) -> Vec<Fingerprint> {
+        sync::outages(snapshot, request, self.snapshots.config())
+    }
+
+    fn is_ready(&self, snapshot: &Snapshot) -> bool {
+        snapshot.remotes.iter().all(|pinned| pinned.fetched.is_some())
+    }
+
+    fn health(&self, snapshot: &Snapshot) -> Vec<Health> {
+        snapshot.remotes.iter().map(status::health).collect()
+    }
+
+    fn status(&self, view: &SourceView) -> Vec<SourceStatus> {
+        let remotes = view.snapshot.config.settings.git_remotes();
+        remotes.filter_map(|remote| status::of_remote(remote, view)).collect()
+    }
+}

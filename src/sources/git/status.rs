@@ -1,0 +1,42 @@
+//! What the metrics and `/status` say of a remote.
+
+use super::RemoteSnapshot;
+use crate::compiler::inputs::{BranchSelection, Environments};
+use crate::config::GitRemote;
+use crate::sources::{Health, SourceStatus, SourceView};
+
+pub(super) fn health(pinned: &RemoteSnapshot) -> Health {
+    let health = pinned.remote.health();
+    Health {
+        kind: "git",
+        name: pinned.remote.repository.clone(),
+        error: health.last_error,
+        is_behind: health.is_behind,
+        last_verified: health.last_verified,
+    }
+}
+
+/// One repository has a row for each of its entries in `ext_pillar`.
+pub(super) fn of_remote(remote: &GitRemote, view: &SourceView) -> Option<SourceStatus> {
+    let pinned = view.snapshot.remote(&remote.endpoint)?;
+    let health = pinned.remote.health();
+    let environments = Environments::default();
+    let selection = BranchSelection::new(remote, &environments, &view.snapshot.config.settings);
+    let failure = selection.root(view).err();
+    let tip = selection.branches().into_iter().find_map(|name| {
+        let fetched = pinned.fetched.as_ref()?;
+        fetched.tip(name).or_else(|| fetched.checked_out(name))
+    });
+    Some(SourceStatus {
+        kind: "git",
+        name: remote.endpoint.url.clone(),
+        branch: Some(remote.branch.clone()),
+        environment: if remote.follows_the_environment() { &remote.branch } else { selection.env }.to_owned(),
+        revision: tip.map(|commit| commit.to_string()),
+        last_verified: health.last_verified,
+        last_error: health.last_error.or_else(|| failure.map(|error| error.cause_without_values())),
+        polled_because: None,
+        is_behind: health.is_behind,
+        fetches: health.fetches,
+    })
+}

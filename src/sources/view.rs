@@ -1,0 +1,65 @@
+//! The sources as one read sees them: the compiler's [`View`].
+
+use std::any::Any;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use parking_lot::Mutex;
+
+use super::{Freshness, Snapshot, Sources, Synced};
+use crate::compiler::functions::Function;
+use crate::compiler::{ExtPillarFunction, LookupKey, SiteFiles, View};
+use crate::value::{Diagnostic, ErrorKind, Fingerprint, Value};
+
+/// A server makes one for each attempt at a compile, because it remembers what that compile has seen.
+pub struct SourceView {
+    pub sources: Arc<Sources>,
+    pub snapshot: Arc<Snapshot>,
+    freshness: Freshness,
+    /// The answers so far, so that checking a pillar and then compiling it asks for each key once.
+    looked_up: Mutex<HashMap<Fingerprint, Result<Value, Diagnostic>>>,
+    /// The disk as the compile's last command left it, with the number of that command.
+    pub(super) after_effects: Mutex<Option<(u32, Arc<Synced>)>>,
+}
+
+impl SourceView {
+    pub(super) fn new(sources: Arc<Sources>, snapshot: Arc<Snapshot>, freshness: Freshness) -> Self {
+        Self { sources, snapshot, freshness, looked_up: Mutex::default(), after_effects: Mutex::default() }
+    }
+}
+
+impl View for SourceView {
+    fn files(&self) -> SiteFiles<'_> {
+        self.snapshot.files()
+    }
+
+    fn revision(&self) -> Fingerprint {
+        self.snapshot.revision()
+    }
+
+    fn answer(&self, key: &dyn Any) -> Result<Box<dyn Any>, Diagnostic> {
+        self.sources.registry.find(key)?.answer(key, self)
+    }
+
+    fn look_up(&self, key: &LookupKey) -> Result<Value, Diagnostic> {
+        if let Some(known) = self.looked_up.lock().get(&key.id) {
+            return known.clone();
+        }
+        let source = self.sources.registry.find(&*key.key)?;
+        let ask = || {
+            let answer = source.answer(&*key.key, self)?.downcast();
+            let not_a_value = |_| Diagnostic::new("a look-up gave no value").with_kind(ErrorKind::Internal);
+            answer.map(|value| *value).map_err(not_a_value)
+        };
+        let answer = self.sources.lookups.answer(key.id, self.freshness, || source.move_to_queue(), ask);
+        self.looked_up.lock().entry(key.id).or_insert(answer).clone()
+    }
+
+    fn ext_pillar(&self, name: &str) -> Option<ExtPillarFunction> {
+        self.sources.registry.all().find_map(|source| source.ext_pillar(name))
+    }
+
+    fn function(&self, name: &str) -> Option<Function> {
+        self.sources.registry.all().find_map(|source| source.function(name))
+    }
+}

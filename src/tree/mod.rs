@@ -1,0 +1,336 @@
+//! Immutable copies of files and folders, whether they come from the disk or from a git commit.
+//!
+//! A [`Tree`] maps each path below its top to a [`Node`]. It is a persistent map, so the next version of a tree
+//! shares all that has not changed, and comparing two versions costs only as much as their difference. A file that
+//! could not be read is a node too, so that "unreadable" is never mistaken for "absent".
+//!
+//! The sources make trees, and the compiler reads them. Neither touches the disk through this module.
+
+mod cache;
+mod root;
+
+use std::fmt;
+use std::sync::{Arc, LazyLock, OnceLock, Weak};
+
+use imbl::OrdMap;
+use imbl::ordmap::DiffItem;
+
+pub use self::cache::{CacheItem, FileScopedCache};
+pub use self::root::Root;
+use crate::pattern::glob;
+use crate::value::{Diagnostic, FileName, Fingerprint, Text};
+
+/// The limits of a root, whether it is a folder or a commit.
+pub const MAX_FILE_BYTES: u64 = 64 << 20;
+pub const MAX_ENTRIES: usize = 1_000_000;
+pub const MAX_FOLDER_DEPTH: usize = 100;
+pub const MAX_LINKS: usize = 40;
+
+pub struct File {
+    pub name: Arc<FileName>,
+    pub bytes: Arc<[u8]>,
+    /// Of the name and the bytes.
+    pub fingerprint: Fingerprint,
+    liveness_token: Arc<()>,
+}
+
+impl File {
+    pub fn new(name: Arc<FileName>, bytes: Vec<u8>) -> Self {
+        let fingerprint = Fingerprint::of((&name, Fingerprint::of_bytes(&bytes)));
+        Self { name, bytes: bytes.into(), fingerprint, liveness_token: Arc::default() }
+    }
+
+    /// It still counts as equal to this one.
+    pub(crate) fn without_bytes(&self) -> Self {
+        Self {
+            name: self.name.clone(),
+            bytes: Arc::default(),
+            fingerprint: self.fingerprint,
+            liveness_token: Arc::default(),
+        }
+    }
+
+    /// It lasts for as long as some snapshot has this version of the file.
+    pub fn liveness_token(&self) -> Weak<()> {
+        Arc::downgrade(&self.liveness_token)
+    }
+
+    /// `a.b`, if it is `a/b.sls` or `a/b/init.sls` in its root.
+    pub fn sls_name(&self) -> Option<Text> {
+        SlsFile::at(&self.name.path).map(|file| file.name)
+    }
+}
+
+// The bytes are secrets.
+impl fmt::Debug for File {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.name.fmt(f)
+    }
+}
+
+impl PartialEq for File {
+    fn eq(&self, other: &Self) -> bool {
+        self.fingerprint == other.fingerprint
+    }
+}
+
+impl std::hash::Hash for File {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        self.fingerprint.hash(state);
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Hash)]
+pub enum Node {
+    File(Arc<File>),
+    Folder,
+    /// A file or folder that was only looked at.
+    Unopened {
+        kind: Kind,
+        is_link: bool,
+    },
+    /// Something whose content is of no use, such as a socket or a link to nothing.
+    Other,
+    Unreadable(Arc<Diagnostic>),
+    /// A file whose writer has not closed it. Its name is listed, and reading it is this error.
+    Unfinished(Arc<Diagnostic>),
+    Deferred(Deferred),
+}
+
+/// A file that is read when it is first used, and then stays as it was.
+#[derive(Clone, Debug)]
+pub struct Deferred(Arc<LazyLock<Node, Box<dyn FnOnce() -> Node + Send>>>);
+
+impl Deferred {
+    pub(crate) fn new(read: impl FnOnce() -> Node + Send + 'static) -> Self {
+        Self(Arc::new(LazyLock::new(Box::new(read))))
+    }
+}
+
+impl PartialEq for Deferred {
+    fn eq(&self, other: &Self) -> bool {
+        **self.0 == **other.0
+    }
+}
+
+impl std::hash::Hash for Deferred {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        (**self.0).hash(state);
+    }
+}
+
+/// What a path leads to, through any links.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Kind {
+    File,
+    Folder,
+    Other,
+}
+
+/// A name in a folder.
+#[derive(Debug, Hash)]
+pub struct Child {
+    pub name: Text,
+    pub kind: Kind,
+    pub is_link: bool,
+}
+
+/// What a folder holds, sorted by name.
+#[derive(Debug)]
+pub struct Listing {
+    pub children: Vec<Child>,
+    pub fingerprint: Fingerprint,
+}
+
+impl Node {
+    fn read(&self) -> &Self {
+        if let Self::Deferred(file) = self { &file.0 } else { self }
+    }
+
+    fn kind(&self) -> Result<Kind, Diagnostic> {
+        Ok(match self {
+            Self::File(_) | Self::Unfinished(_) | Self::Deferred(_) => Kind::File,
+            Self::Folder => Kind::Folder,
+            Self::Unopened { kind, .. } => *kind,
+            Self::Other => Kind::Other,
+            Self::Unreadable(error) => return Err((**error).clone()),
+        })
+    }
+}
+
+/// Nodes by their path below the top, which is itself at the empty path.
+pub type Nodes = OrdMap<String, Node>;
+
+/// Whether `path` is `folder` or lies below it.
+pub fn is_within(path: &str, folder: &str) -> bool {
+    path.strip_prefix(folder)
+        .is_some_and(|rest| folder.is_empty() || rest.is_empty() || rest.starts_with('/'))
+}
+
+/// `path`, and then each folder above it up to the top.
+pub fn self_and_ancestors(path: &str) -> impl Iterator<Item = &str> {
+    std::iter::successors(Some(path), |path| {
+        (!path.is_empty()).then(|| path.rsplit_once('/').map_or("", |(parent, _)| parent))
+    })
+}
+
+/// Whether `path` could be an SLS file whose name matches `pattern`, or a folder above one.
+pub fn may_hold_sls(path: &str, pattern: &str) -> bool {
+    if let Some(file) = SlsFile::at(path) {
+        return glob::matches(pattern, &file.name);
+    }
+    let (folder, prefix) = (path.replace('/', ".") + ".", glob::literal_prefix(pattern));
+    // No SLS name leads through a folder with a dot in its own.
+    let is_on_the_way =
+        folder.starts_with(prefix) && glob::is_glob(pattern) || format!("{prefix}.").starts_with(&folder);
+    path.is_empty() || !path.contains('.') && is_on_the_way
+}
+
+#[derive(Debug, Default)]
+pub struct Tree {
+    pub(crate) nodes: Nodes,
+    sls_files: OnceLock<Arc<[SlsFile]>>,
+    unreadable: OnceLock<Vec<(String, Arc<Diagnostic>)>>,
+    fingerprint: OnceLock<Fingerprint>,
+    top_listing: OnceLock<Result<Arc<Listing>, Diagnostic>>,
+}
+
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct SlsFile {
+    /// `a.b`, for `a/b.sls` or `a/b/init.sls`.
+    pub name: Text,
+    pub folder: Text,
+}
+
+impl Tree {
+    pub(crate) fn new(nodes: Nodes) -> Self {
+        Self { nodes, ..Self::default() }
+    }
+
+    /// Its next version. Where files have only been edited, the cost does not grow with the tree.
+    pub(crate) fn followed_by(&self, nodes: Nodes) -> Self {
+        let edits = self.nodes.diff(&nodes).map(|difference| match difference {
+            DiffItem::Update { old: (_, old @ Node::File(_)), new: (_, new @ Node::File(_)) } => {
+                Some([old, new].map(Fingerprint::of))
+            }
+            _ => None,
+        });
+        let Some(edits) = edits.collect::<Option<Vec<_>>>() else { return Self::new(nodes) };
+        let fingerprint =
+            self.fingerprint.get().map(|old| edits.into_iter().flatten().fold(*old, Fingerprint::toggled));
+        Self {
+            sls_files: self.sls_files.clone(),
+            unreadable: self.unreadable.clone(),
+            fingerprint: fingerprint.map(OnceLock::from).unwrap_or_default(),
+            ..Self::new(nodes)
+        }
+    }
+
+    /// The node at the top, if the file or folder exists.
+    pub fn top(&self) -> Option<&Node> {
+        self.nodes.get("")
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.nodes.len() <= 1
+    }
+
+    /// A file below an unreadable folder is an error, since nobody can say that it is absent.
+    pub fn file(&self, path: &str) -> Result<Option<&Arc<File>>, Diagnostic> {
+        match self_and_ancestors(path).find_map(|at| Some((at, self.nodes.get(at)?.read()))) {
+            Some((_, Node::Unreadable(error))) => Err((**error).clone()),
+            Some((at, Node::Unfinished(error))) if at == path => Err((**error).clone()),
+            Some((at, Node::File(file))) if at == path => Ok(Some(file)),
+            _ => Ok(None),
+        }
+    }
+
+    pub fn kind(&self, path: &str) -> Result<Option<Kind>, Diagnostic> {
+        self.file(path)?;
+        self.nodes.get(path).map(Node::kind).transpose()
+    }
+
+    /// `None` unless `folder` is one.
+    pub fn listing(&self, folder: &str) -> Result<Option<Arc<Listing>>, Diagnostic> {
+        match self.kind(folder)? {
+            Some(Kind::Folder) if folder.is_empty() => self.top_listing.get_or_init(|| self.list("")).clone(),
+            Some(Kind::Folder) => self.list(&format!("{folder}/")),
+            _ => return Ok(None),
+        }
+        .map(Some)
+    }
+
+    fn list(&self, prefix: &str) -> Result<Arc<Listing>, Diagnostic> {
+        let below = self.nodes.range(prefix.to_owned()..);
+        let below = below.map_while(|(path, node)| Some((path.strip_prefix(prefix)?, node)));
+        let children =
+            below.filter(|(name, _)| !name.is_empty() && !name.contains('/')).map(|(name, node)| {
+                let is_link = matches!(node, Node::Unopened { is_link: true, .. } | Node::Other);
+                Ok(Child { name: name.into(), kind: node.kind()?, is_link })
+            });
+        let children = children.collect::<Result<Vec<_>, Diagnostic>>()?;
+        Ok(Arc::new(Listing { fingerprint: Fingerprint::of(&children), children }))
+    }
+
+    pub fn files(&self) -> impl Iterator<Item = &Arc<File>> {
+        self.nodes
+            .values()
+            .filter_map(|node| if let Node::File(file) = node.read() { Some(file) } else { None })
+    }
+
+    /// The SLS files whose names begin with `prefix`, sorted by name.
+    pub fn sls_files<'a>(&'a self, prefix: &'a str) -> impl Iterator<Item = &'a SlsFile> {
+        let all = self.sls_files.get_or_init(|| {
+            let files = self.nodes.iter().filter(|(_, node)| {
+                matches!(node, Node::File(_) | Node::Unreadable(_) | Node::Unfinished(_) | Node::Deferred(_))
+            });
+            let mut files: Vec<_> = files.filter_map(|(path, _)| SlsFile::at(path)).collect();
+            files.sort();
+            files.into()
+        });
+        let first = all.partition_point(|file| file.name.as_str() < prefix);
+        all[first..].iter().take_while(move |file| file.name.starts_with(prefix))
+    }
+
+    /// The errors of the files whose writers have not finished.
+    pub fn unfinished(&self) -> impl Iterator<Item = &Diagnostic> {
+        self.nodes
+            .values()
+            .filter_map(|node| if let Node::Unfinished(error) = node { Some(&**error) } else { None })
+    }
+
+    /// The first error among the paths that matter. Deferred files are read to find it.
+    pub fn first_unreadable(&self, matters: impl Fn(&str) -> bool) -> Option<&Diagnostic> {
+        self.nodes.iter().filter(|(path, _)| matters(path)).find_map(|(_, node)| match node.read() {
+            Node::Unreadable(error) => Some(&**error),
+            _ => None,
+        })
+    }
+
+    /// Whatever the scan could not read, with its path. A deferred file is never among these.
+    pub fn unreadable(&self) -> impl Iterator<Item = (&str, &Diagnostic)> {
+        let all = self.unreadable.get_or_init(|| {
+            let found = self.nodes.iter().filter_map(|(path, node)| match node {
+                Node::Unreadable(error) => Some((path.clone(), error.clone())),
+                _ => None,
+            });
+            found.collect()
+        });
+        all.iter().map(|(path, error)| (path.as_str(), &**error))
+    }
+
+    /// Names the content. Nothing but people compares it, so it need not resist forgery.
+    pub fn fingerprint(&self) -> Fingerprint {
+        let is_content = |node: &&Node| matches!(node, Node::File(_) | Node::Unreadable(_));
+        let members = self.nodes.values().map(Node::read).filter(is_content).map(Fingerprint::of);
+        *self.fingerprint.get_or_init(|| members.fold(Fingerprint::of(()), Fingerprint::toggled))
+    }
+}
+
+impl SlsFile {
+    pub(crate) fn at(path: &str) -> Option<Self> {
+        let stem = path.strip_suffix("/init.sls").or_else(|| path.strip_suffix(".sls"))?;
+        let folder = path.rsplit_once('/').map_or("", |(folder, _)| folder);
+        Some(Self { name: stem.replace('/', ".").into(), folder: folder.into() })
+    }
+}

@@ -1,0 +1,128 @@
+//! Makes equal lists and mappings one object, for data that thousands of minions keep.
+
+use std::hash::{BuildHasher, Hash, Hasher};
+use std::sync::{Arc, Weak};
+
+use quick_cache::sync::Cache;
+
+use super::{List, Map, Value};
+
+/// What many have is met again soon, and stays.
+const MAX_KNOWN: usize = 8192;
+
+pub struct Interner {
+    known: Cache<u64, Known>,
+    hasher: foldhash::fast::RandomState,
+}
+
+#[derive(Clone)]
+enum Known {
+    List(Weak<List>),
+    Map(Weak<Map>),
+}
+
+impl Default for Interner {
+    fn default() -> Self {
+        Self { known: Cache::new(MAX_KNOWN), hasher: Default::default() }
+    }
+}
+
+impl Interner {
+    /// Goes through all that only `value` holds, innermost first.
+    pub fn share_all(&self, value: &mut Value) {
+        match value {
+            Value::List(list) => {
+                let Some(own) = Arc::get_mut(list) else { return };
+                own.items.shrink_to_fit();
+                own.items.iter_mut().for_each(|item| self.share_all(item));
+            }
+            Value::Map(map) => {
+                let Some(own) = Arc::get_mut(map) else { return };
+                own.entries.shrink_to_fit();
+                own.entries.values_mut().for_each(|entry| self.share_all(&mut entry.value));
+            }
+            _ => return,
+        }
+        self.share(value);
+    }
+
+    /// For a value whose parts have been shared already.
+    pub fn share(&self, value: &mut Value) {
+        let own = match value {
+            Value::List(list) => Known::List(Arc::downgrade(list)),
+            Value::Map(map) => Known::Map(Arc::downgrade(map)),
+            _ => return,
+        };
+        let hash = self.hasher.hash_one(Shallow(value));
+        let known = self.known.get(&hash).and_then(|known| match known {
+            Known::List(list) => list.upgrade().map(Value::List),
+            Known::Map(map) => map.upgrade().map(Value::Map),
+        });
+        match known.filter(|known| is_interchangeable(known, value)) {
+            Some(known) => *value = known,
+            None => self.known.insert(hash, own),
+        }
+    }
+}
+
+/// Hashes one level, and the lists and mappings below it by their addresses.
+struct Shallow<'a>(&'a Value);
+
+impl Hash for Shallow<'_> {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        let mut add = |part: &Value| match part {
+            Value::List(list) => Arc::as_ptr(list).hash(state),
+            Value::Map(map) => Arc::as_ptr(map).hash(state),
+            scalar => scalar.hash(state),
+        };
+        match self.0 {
+            Value::Map(map) => map.iter().flat_map(<[_; 2]>::from).for_each(add),
+            other => other.one_or_many().iter().for_each(&mut add),
+        }
+    }
+}
+
+/// Origins, tags and anchors count too.
+fn is_interchangeable(a: &Value, b: &Value) -> bool {
+    let is_same = |a: &Value, b: &Value| match (a, b) {
+        (Value::List(a), Value::List(b)) => Arc::ptr_eq(a, b),
+        (Value::Map(a), Value::Map(b)) => Arc::ptr_eq(a, b),
+        _ => a.is_identical(b),
+    };
+    match (a, b) {
+        (Value::List(a), Value::List(b)) => {
+            (a.aggregate, a.is_tuple, a.items.len()) == (b.aggregate, b.is_tuple, b.items.len())
+                && a.items.iter().zip(&b.items).all(|(a, b)| is_same(a, b))
+        }
+        (Value::Map(a), Value::Map(b)) => {
+            (a.aggregate, a.is_ordered, a.twin, a.len()) == (b.aggregate, b.is_ordered, b.twin, b.len())
+                && (a.entries().zip(b.entries())).all(|(a, b)| {
+                    is_same(a.0, b.0) && is_same(&a.1.value, &b.1.value) && a.1.origin == b.1.origin
+                })
+        }
+        _ => false,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::value::{FileName, yaml};
+
+    #[test]
+    fn only_what_nothing_can_tell_apart_is_shared() {
+        let (sharing, file) = (Interner::default(), FileName::standalone("a.sls".as_ref()));
+        let shared = |text| {
+            let mut value = yaml::load(text, &|line| Some(file.line(line))).unwrap();
+            sharing.share_all(&mut value);
+            value.as_map().unwrap().clone()
+        };
+        let first = shared("a: {b: [1], c: 2}");
+        assert!(Arc::ptr_eq(&first, &shared("a: {b: [1], c: 2}")));
+        for other in
+            ["a: {b: [true], c: 2}", "a: {b: [1], c: 2.0}", "a: {c: 2, b: [1]}", "\na: {b: [1], c: 2}"]
+        {
+            assert!(!Arc::ptr_eq(&first, &shared(other)), "{other}");
+        }
+    }
+}
