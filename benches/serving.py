@@ -25,6 +25,9 @@ class Server:
     def mebibytes(self, field: str = "VmRSS") -> float:
         return int(re.findall(rf"{field}:\s*(\d+)", Path(f"/proc/{self.pid}/status").read_text())[0]) / 1024
 
+    def threads(self) -> int:
+        return len(os.listdir(f"/proc/{self.pid}/task"))
+
     def await_rest(self, seconds: float = 0.05) -> float:
         """Gives the time at which it last used more than a tenth of a core."""
         while True:

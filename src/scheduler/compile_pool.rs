@@ -6,6 +6,7 @@
 //! is abandoned. It waits in the queue without a thread, and then starts again. Starting again costs little,
 //! because the files that it had rendered are in the memo.
 
+use std::any::Any;
 use std::cell::RefCell;
 use std::sync::Arc;
 
@@ -41,6 +42,7 @@ struct Attempt {
 
 thread_local! {
     static ATTEMPT: RefCell<Option<Attempt>> = const { RefCell::new(None) };
+    static HELD_UNTIL_WAIT: RefCell<Option<Box<dyn Any>>> = const { RefCell::new(None) };
 }
 
 impl Default for CompilePool {
@@ -127,7 +129,24 @@ impl Attempt {
 /// A thread that is not the pool's, as in a command of the CLI, simply waits.
 pub fn move_to(queue: &Arc<Queue>) -> Result<(), Requeued> {
     super::heavy_jobs::release_permits();
-    ATTEMPT.with_borrow_mut(|attempt| attempt.as_mut().map_or(Ok(()), |attempt| attempt.move_to(queue)))
+    ATTEMPT.with_borrow_mut(|attempt| {
+        let Some(attempt) = attempt else { return Ok(()) };
+        HELD_UNTIL_WAIT.take();
+        attempt.move_to(queue)
+    })
+}
+
+/// Keeps a lock's guard until the result is dropped, or until the compile on this thread leaves the pool to wait
+/// for a source. Whoever wants that lock then does not wait for the source too.
+pub fn hold_until_wait(guard: impl Any) -> impl Drop {
+    struct Release;
+    impl Drop for Release {
+        fn drop(&mut self) {
+            HELD_UNTIL_WAIT.take();
+        }
+    }
+    HELD_UNTIL_WAIT.set(Some(Box::new(guard)));
+    Release
 }
 
 /// Frees this thread's place in the pool, if it still has one, because its compile has become costly.

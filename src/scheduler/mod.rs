@@ -13,7 +13,9 @@ pub mod heavy_jobs;
 mod keyed_semaphore;
 mod queue;
 
-pub use self::compile_pool::{CompilePool, Requeued, is_requeued, move_to, move_to_heavy_queue};
+pub use self::compile_pool::{
+    CompilePool, Requeued, hold_until_wait, is_requeued, move_to, move_to_heavy_queue,
+};
 pub use self::keyed_semaphore::KeyedSemaphore;
 pub use self::queue::{JobError, QUEUE_TIMEOUT, Queue, report_running_jobs_to};
 

@@ -54,7 +54,9 @@ fn reads_that_queue_for_python_hold_up_nobody_and_get_a_503() {
         repository("target/venv/bin/python").display()
     ));
     let server = site.serve();
-    let first = server.send("GET /minions/python_first/pillar HTTP/1.1\r\nconnection: close\r\n\r\n");
+    // No compile has found yet that this pillar is volatile, since it is asked for in another way.
+    let first =
+        server.send("GET /minions/python_first/pillar?saltenv=base HTTP/1.1\r\nconnection: close\r\n\r\n");
     eventually(|| site.path("started").exists());
 
     let mut queued = send_reads(&server, "python", 200);
@@ -97,11 +99,11 @@ fn commands_run_32_at_a_time_and_the_others_follow() {
 fn clients_that_never_read_their_large_answers_tie_up_little_memory() {
     let site = Site::new(&[
         ("pillar/top.sls", "base: {'hog*': [large], 'web*': [small]}"),
-        ("pillar/large.sls", &format!("a: {}", "x".repeat(8 << 20))),
+        ("pillar/large.sls", &format!("b: 1\na: {}", "x".repeat(8 << 20))),
         ("pillar/small.sls", "a: 1"),
     ]);
     let server = site.serve();
-    server.pillar("hog").json();
+    (0..100).for_each(|n| _ = server.get(&format!("/minions/hog{n}/pillar?key=b")).json());
     let before = server.peak_memory();
     let hogs = send_reads(&server, "hog", 100);
     assert_eq!(server.pillar("web1").json()["a"], 1);

@@ -6,15 +6,16 @@ import { byId, count, element, show, someMinions } from "./dom.js";
 const MAX_SHOWN = 30;
 
 export async function loadStatus() {
-  const { counts, sources, valkey, failing, warnings } = await getJson("status");
+  const { counts, sources, valkey, failing, not_checked: notChecked, warnings } = await getJson("status");
   const awaiting = counts.minions_awaiting_grains;
   byId("counts").textContent =
     `${count(counts.known_minions, "minion")}, ${counts.failing_minions.toLocaleString("en")} failing` +
+    (counts.minions_not_checked ? `, ${counts.minions_not_checked.toLocaleString("en")} not checked` : "") +
     (awaiting ? `, ${awaiting.toLocaleString("en")} awaiting grains` : "");
   show(byId("sources"), [...sources.map(source), ...(valkey ? [sharing(valkey)] : [])]);
-  const byCause = Map.groupBy(failing, ({ file, line, cause }) => JSON.stringify([file, line, cause]));
+  const byCause = Map.groupBy([...failing, ...notChecked], ({ file, line, cause }) => JSON.stringify([file, line, cause]));
   const failures = [...byCause.values()].map((all) => message(all[0], someMinions(all.map(({ id }) => id))));
-  const unlisted = counts.failing_minions - failing.length;
+  const unlisted = counts.failing_minions + counts.minions_not_checked - failing.length - notChecked.length;
   show(byId("failing"), [...firstOf(failures), ...(unlisted ? [element("li.note", `And ${count(unlisted, "more minion")}`)] : [])]);
   show(byId("warnings"), firstOf(warnings.map((it) => message(it, [it.minions && count(it.minions, "minion")]))));
 }
@@ -48,9 +49,10 @@ function entry(state, label, name, facts, trouble) {
   return element("li", heading, element("p.note", facts), trouble && element("p.problem", trouble));
 }
 
-/** @param {{file: string?, line: number?, cause: string}} it @param {(Node | string)[]} whom @returns {HTMLElement} */
-function message({ file, line, cause }, whom) {
-  return element("li", file && element("code", line ? `${file}:${line}` : file), element("p", cause), element("p.note", ...whom));
+/** @param {{file: string?, line: number?, commit: string?, cause: string}} it @param {(Node | string)[]} whom @returns {HTMLElement} */
+function message({ file, line, commit, cause }, whom) {
+  const place = (line ? `${file}:${line}` : file) + (commit ? ` at ${commit.slice(0, 8)}` : "");
+  return element("li", file && element("code", place), element("p", cause), element("p.note", ...whom));
 }
 
 /** @param {string[]} ids */

@@ -18,7 +18,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU8};
 use std::time::Duration;
 
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 use quick_cache::sync::Cache;
 use tracing::debug;
 
@@ -82,8 +82,9 @@ pub struct Update {
 #[derive(Default)]
 struct Slot {
     verified: Mutex<Option<(VerifiedAt, Arc<Pillar>)>>,
-    /// Keeps a read and the background from compiling the same pillar at once.
-    compiling: Mutex<()>,
+    /// Keeps a read and the background from compiling the same pillar at once. A read lets go of it when it starts
+    /// to wait for a source, so that a hung command does not hold up the background or `/status`.
+    compiling: Arc<Mutex<()>>,
     lacks_a_source: AtomicBool,
     /// How often the background has compiled it since it was last read.
     unread_compiles: AtomicU8,
@@ -155,12 +156,15 @@ impl PillarCache {
         reuse: Reuse,
     ) -> Result<Update, Refusal> {
         let slot = self.slot(key);
-        let _compiling =
-            self.may_share_next_compile(key, reuse).then(|| slot.await_other_compile()).transpose()?;
+        let _compiling = slot.lock_for_compile()?;
         let last = slot.verified.lock().clone();
         let is_valid = |(last_at, pillar): &&(VerifiedAt, Arc<Pillar>)| {
             // A read may have overtaken the background while that waited for its turn.
-            context.is_background && last_at.generation > at.generation
+            let is_overtaken = last_at.generation > at.generation
+                || *last_at == at
+                    && !pillar.has_lookups
+                    && !pillar.dependencies.volatility.is_snapshot_outdated;
+            context.is_background && is_overtaken
                 || !pillar.has_expired(reuse)
                     && (*last_at == at && !pillar.has_lookups || pillar.dependencies.is_valid_in(context))
         };
@@ -178,8 +182,14 @@ impl PillarCache {
         if reuse.recomputes_since.is_some() && !key.is_transient {
             self.supersede_older_than(&pillar, &key.id);
         }
-        // Even from an older snapshot, a recomputed pillar has the newest volatile values, which later reads must get.
-        let is_stored = slot.store(at, &pillar, reuse.recomputes_since.is_some());
+        let is_stored = slot.store(at, &pillar, |stored_at, stored| {
+            // A read that has ended meanwhile ran the commands at which the background has stopped.
+            let is_from_a_read =
+                || context.is_background && !last.as_ref().is_some_and(|last| Arc::ptr_eq(last, stored));
+            // Even from an older snapshot, a recomputed pillar has the newest volatile values, which later reads must get.
+            reuse.recomputes_since.is_none()
+                && (stored_at.generation > at.generation || stored_at == at && is_from_a_read())
+        });
         if is_stored && was_compiled {
             self.reverse_deps.lock().note(&key.id, &pillar.dependencies, at.generation);
         }
@@ -293,22 +303,30 @@ pub struct RefusalCounts {
 
 impl Slot {
     /// A long wait must not keep a place in the compile pool.
-    fn await_other_compile(&self) -> Result<MutexGuard<'_, ()>, Refusal> {
-        if let Some(guard) = self.compiling.try_lock_for(SHORT_WAIT) {
-            return Ok(guard);
-        }
-        scheduler::move_to_heavy_queue().map_err(|requeued| Refusal::NotAttempted(requeued.into()))?;
-        Ok(self.compiling.lock())
+    fn lock_for_compile(&self) -> Result<impl Drop + use<>, Refusal> {
+        let guard = match self.compiling.try_lock_arc_for(SHORT_WAIT) {
+            Some(guard) => guard,
+            None => {
+                scheduler::move_to_heavy_queue()
+                    .map_err(|requeued| Refusal::NotAttempted(requeued.into()))?;
+                self.compiling.lock_arc()
+            }
+        };
+        Ok(scheduler::hold_until_wait(guard))
     }
 
-    /// Stores the pillar unless the slot has one of a later snapshot, and says whether it did.
-    fn store(&self, at: VerifiedAt, pillar: &Arc<Pillar>, replaces_later: bool) -> bool {
+    /// Stores the pillar unless the slot has a better one, and says whether it did.
+    fn store(
+        &self,
+        at: VerifiedAt,
+        pillar: &Arc<Pillar>,
+        is_better: impl Fn(VerifiedAt, &Arc<Pillar>) -> bool,
+    ) -> bool {
         let mut verified = self.verified.lock();
-        let is_stored =
-            replaces_later || verified.as_ref().is_none_or(|(last, _)| last.generation <= at.generation);
-        if is_stored {
-            *verified = Some((at, pillar.clone()));
+        if verified.as_ref().is_some_and(|(stored_at, stored)| is_better(*stored_at, stored)) {
+            return false;
         }
-        is_stored
+        *verified = Some((at, pillar.clone()));
+        true
     }
 }
