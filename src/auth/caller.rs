@@ -1,4 +1,4 @@
-//! The roles, and what each may do.
+//! Who is making a request, and what each role may do.
 
 use std::fmt;
 
@@ -9,23 +9,24 @@ use crate::value::{MinionId, Text};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Role {
-    /// Its own pillar and grains.
+    /// May read its own pillar and report its own grains.
     #[default]
     Minion,
-    /// Any minion's pillar and grains.
+    /// May do the same for any minion.
     Master,
-    /// Everything.
+    /// May do everything.
     Operator,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Caller {
-    /// There are no tokens, and the connection comes from a user who is let in.
+    /// Tokens are not in use, and the connection comes from a user who is allowed in.
     Anyone,
+    /// The request has a valid token.
     Proven {
         role: Role,
         name: Text,
-        /// A minion's own tokens need none.
+        /// The id by which the token can be revoked. A token that a minion signs itself need not have one.
         token_id: Option<Text>,
     },
 }
@@ -42,7 +43,8 @@ impl Caller {
         }
     }
 
-    /// A master passes on what a minion asked for, and anyone may be a minion.
+    /// Only an operator with a token may. A master passes on what a minion has asked for, and a caller without a
+    /// token could be a minion.
     pub fn may_choose_any_environment(&self) -> bool {
         matches!(self, Self::Proven { role: Role::Operator, .. })
     }

@@ -1,4 +1,4 @@
-//! The server's side of TLS.
+//! Builds the server's TLS configuration from the files that `tls_cert` and `tls_key` name.
 
 use std::sync::Arc;
 
@@ -12,7 +12,8 @@ use crate::sources::AccessFiles;
 use crate::value::Diagnostic;
 
 pub(super) fn load(tls: &Tls, files: &AccessFiles) -> Result<Arc<ServerConfig>, Diagnostic> {
-    let (chain_file, key_file) = (files.get(&tls.certificate, "tls_cert")?, files.get(&tls.key, "tls_key")?);
+    let chain_file = files.get(&tls.certificate, "tls_cert")?;
+    let key_file = files.get(&tls.key, "tls_key")?;
     let chain = CertificateDer::pem_slice_iter(without_bom(&chain_file.bytes)).collect::<Result<Vec<_>, _>>();
     let chain = chain.ok().filter(|chain| !chain.is_empty()).ok_or_else(|| {
         Diagnostic::in_file(
@@ -20,7 +21,7 @@ pub(super) fn load(tls: &Tls, files: &AccessFiles) -> Result<Arc<ServerConfig>, 
             "it holds no whole PEM certificate; write the chain there, the server's own first",
         )
     })?;
-    // The parser's errors quote the file, so they are left out.
+    // The parser's errors quote the file, which holds the private key, so they are left out.
     let key = PrivateKeyDer::from_pem_slice(without_bom(&key_file.bytes)).map_err(|_| {
         Diagnostic::in_file(
             &key_file.name,

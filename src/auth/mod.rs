@@ -1,4 +1,12 @@
-//! Who is asking, and what they may do.
+//! Authentication and authorisation: who is making a request, and what they may do.
+//!
+//! A request carries a bearer token, which is a JWT (`token`). It is signed either with one of the server's secrets
+//! (`secrets`), or by a minion with its own Salt key, which is checked against the key that the master has accepted.
+//! The server stores no tokens, only the ids of revoked ones (`revocation`). A good token gives a [`Caller`], whose
+//! [`Role`] decides what it may do.
+//!
+//! The files with the secrets, the revocations and the TLS certificate are part of each snapshot. So an edit of
+//! them passes the same read barrier as an edit of the pillar, and applies to the very next request.
 
 mod caller;
 mod certificate;
@@ -33,8 +41,12 @@ impl CredentialStore {
     /// Fails on any file that is unusable, since there is no last good one yet.
     pub fn open(access: &Access, snapshot: &Snapshot) -> Result<Self, Diagnostic> {
         let (credentials, errors) = Credentials::load(access, &snapshot.access_files, None);
-        errors.into_iter().next().map_or(Ok(()), Err)?;
-        access.minion_keys.as_deref().map_or(Ok(()), check_key_folder)?;
+        if let Some(error) = errors.into_iter().next() {
+            return Err(error);
+        }
+        if let Some(folder) = &access.minion_keys {
+            check_key_folder(folder)?;
+        }
         log_new_problems(&credentials, &[]);
         Ok(Self {
             access: access.clone(),
@@ -43,7 +55,7 @@ impl CredentialStore {
         })
     }
 
-    /// The credentials of a site that keeps none of them in a file.
+    /// The credentials, without a check for changes. This is for a site that keeps none of them in a file.
     pub fn fixed(&self) -> Arc<Credentials> {
         self.current.load_full()
     }

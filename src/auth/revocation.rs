@@ -1,4 +1,4 @@
-//! The file `revoked_tokens`: a token or its id on each line, and comments after `#`.
+//! Parses the file that `revoked_tokens` names. It has a token or a token's id on each line, and comments after `#`.
 
 use foldhash::HashSet;
 
@@ -6,7 +6,7 @@ use super::token::{Claims, ID_BYTES};
 use crate::tree::File;
 use crate::value::{Diagnostic, decode_text};
 
-/// The id in a token, or the word itself if it is one.
+/// The token id that a word stands for. The word may be a whole token, or the id itself.
 pub fn id_of(word: &str) -> Option<String> {
     match hex::decode(word) {
         Ok(bytes) => (bytes.len() == ID_BYTES).then(|| hex::encode(bytes)),
@@ -14,10 +14,12 @@ pub fn id_of(word: &str) -> Option<String> {
     }
 }
 
-/// The ids, and a message for each word that is none. One mistake must not bring the other tokens back.
+/// Returns the revoked ids, and a message for each word that is neither a token nor an id. Such a word does not fail
+/// the file, because one mistake must not make the other tokens valid again.
 pub(super) fn parse(file: &File) -> Result<(HashSet<String>, Vec<Diagnostic>), Diagnostic> {
     let text = decode_text(&file.bytes).map_err(|error| error.in_file(&file.name))?;
-    let (mut ids, mut mistakes) = (HashSet::default(), Vec::new());
+    let mut ids = HashSet::default();
+    let mut mistakes = Vec::new();
     for (line, text) in (1..).zip(text.lines()) {
         for word in text.split('#').next().unwrap_or_default().split_whitespace() {
             match id_of(word) {

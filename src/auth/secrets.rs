@@ -1,4 +1,5 @@
-//! The values of `token_secret`. The first signs, and all are accepted.
+//! The secrets that tokens are signed with. The first signs new tokens and all are accepted, so a secret can be
+//! replaced without invalidating every token at once.
 
 use std::path::Path;
 
@@ -6,7 +7,7 @@ use crate::config::Access;
 use crate::sources::AccessFiles;
 use crate::value::{Diagnostic, Fingerprint, Origin, decode_text};
 
-/// Whoever holds one token can try guesses at the secret without asking the server.
+/// A secret has to be long, because whoever holds one token can test guesses at it without asking the server.
 const MIN_CHARACTERS: usize = 32;
 
 pub struct Secrets {
@@ -15,7 +16,8 @@ pub struct Secrets {
 }
 
 impl Secrets {
-    /// The key's secrets come before the file's. A short secret and an unusable file add none, and are errors.
+    /// The secrets of `token_secret` come before those of `token_secret_file`. A secret that is too short and a file
+    /// that is unusable are left out, and returned as errors.
     pub fn load(access: &Access, files: &AccessFiles) -> (Self, Vec<Diagnostic>) {
         let mut listed: Vec<_> = access.token_secrets.iter().map(|secret| (secret.clone(), None)).collect();
         let mut errors = Vec::new();
@@ -44,7 +46,8 @@ impl Secrets {
         &self.all
     }
 
-    /// A hash of secrets as it may be shown: of no use for testing a guess at them, given a `token_secret`.
+    /// Makes a hash of secret data safe to show, by keying it with the first secret. A plain hash would let anyone
+    /// test guesses at the data. Without a secret, the hash is returned as it is.
     pub fn keyed_hash(&self, hash: Fingerprint) -> Fingerprint {
         self.digest_key.map_or(hash, |key| hash.keyed(&key))
     }

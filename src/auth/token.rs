@@ -1,4 +1,4 @@
-//! Tokens are JWTs: HS256 with a `token_secret`, or RS256 with a minion's own Salt key.
+//! Signs and verifies tokens. They are JWTs: HS256 with a `token_secret`, or RS256 with a minion's own Salt key.
 
 use std::time::Duration;
 
@@ -39,7 +39,8 @@ fn whole_seconds<'de, D: serde::Deserializer<'de>>(input: D) -> Result<u64, D::E
     f64::deserialize(input).map(|seconds| seconds as u64)
 }
 
-/// Why a request proves nothing. Only a token with a good signature learns more than that it is not valid.
+/// Why a request's token is not accepted. A reason that concerns its claims is given only if its signature is good,
+/// so that a forged token reveals nothing about them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, thiserror::Error)]
 pub enum Rejection {
     #[error("the request has no token; send `Authorization: Bearer TOKEN`, with one from `pillard token`")]
@@ -65,7 +66,7 @@ pub enum Rejection {
     #[error(
         "a token that a minion signs is for that minion, and for a day at most; correct its `role` or `exp`"
     )]
-    Overreaching,
+    RoleOrLifetimeNotAllowed,
 }
 
 impl Claims {
@@ -88,16 +89,17 @@ impl Claims {
         jsonwebtoken::encode(&Header::new(Algorithm::RS256), self, &EncodingKey::from_rsa_pem(private_pem)?)
     }
 
-    /// What a token says of itself, which is only good for finding its key or its id.
+    /// Decodes a token without checking its signature. The result is only good for finding its key or its id.
     pub fn unverified(token: &[u8]) -> Option<(Algorithm, Self)> {
         jsonwebtoken::dangerous::insecure_decode(token).ok().map(|data| (data.header.alg, data.claims))
     }
 
-    /// Leaves the expiry to the caller, who has to check it on each use.
+    /// Checks the signature, but not the expiry. The result is cached, so the caller has to check that on each use.
     pub(super) fn verified(token: &[u8], algorithm: Algorithm, key: &DecodingKey) -> Result<Self, Rejection> {
         let mut rules = Validation::new(algorithm);
         rules.set_audience(&[AUDIENCE]);
-        (rules.validate_exp, rules.validate_nbf) = (false, true);
+        rules.validate_exp = false;
+        rules.validate_nbf = true;
         match jsonwebtoken::decode::<Self>(token, key, &rules) {
             Ok(data) if data.claims.v == VERSION => Ok(data.claims),
             Ok(_) => Err(Rejection::LaterVersion),

@@ -1,4 +1,8 @@
-//! Keeps a file equal to a minion's pillar, and runs a command when that has changed.
+//! `pillard agent`: keeps a file equal to a minion's pillar, and runs a command when it has changed.
+//!
+//! Two loops run side by side, connected by a channel that holds only the latest pillar. One long-polls the server.
+//! The other delivers: it writes the file and runs the command. So a slow command does not delay reading, changes
+//! that arrive meanwhile are delivered as one, and a failed command is retried even while the servers are down.
 
 use std::convert::Infallible;
 use std::fs;
@@ -12,22 +16,24 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::backoff::Backoff;
-use super::{Cache, Client, Copy, Identity, unverified_warning};
+use super::{Cache, Client, Identity, ServedPillar, unverified_warning};
 use crate::private_files::replace_file;
 use crate::process::Child;
 
-/// The longest pauses before a read and before a delivery are tried again.
-const LONGEST_PAUSE: Duration = Duration::from_secs(10);
+/// The longest pause before a failed read is tried again.
+const LONGEST_READ_PAUSE: Duration = Duration::from_secs(10);
+/// The longest pause before a failed delivery is tried again.
 const LONGEST_DELIVERY_PAUSE: Duration = Duration::from_secs(50);
 
-/// A pillar with the time in it is new at each read. After this many quick answers, there is one a second.
+/// A pillar that holds the time differs at each read, so the server never waits. Reads are therefore limited to one a
+/// second, after a burst of as many reads as this has seconds.
 const BURST: Duration = Duration::from_secs(20);
 
 /// How often the log repeats that the pillar is unverified.
 const REMINDER_INTERVAL: Duration = Duration::from_secs(5 * 60);
 
 pub struct Agent {
-    /// Absolute.
+    /// The absolute path of the file to write.
     pub file: PathBuf,
     pub command: Option<String>,
     pub command_timeout: Duration,
@@ -45,14 +51,15 @@ impl Agent {
         }
     }
 
-    /// Goes on with the last copy while the servers are down.
-    async fn deliver_each(&self, mut copies: watch::Receiver<Option<Copy>>) -> Infallible {
-        let (mut backoff, mut pause) = (Backoff::up_to(LONGEST_DELIVERY_PAUSE), Duration::MAX);
-        let mut is_owed = self.cache.is_owed(&self.file);
+    /// Delivers each answer. After a failure it tries again with the latest one, without waiting for a new answer.
+    async fn deliver_each(&self, mut copies: watch::Receiver<Option<ServedPillar>>) -> Infallible {
+        let mut backoff = Backoff::up_to(LONGEST_DELIVERY_PAUSE);
+        let mut pause = Duration::MAX;
+        let mut is_command_pending = self.cache.is_command_pending(&self.file);
         loop {
             _ = timeout(pause, copies.changed()).await;
             let Some(copy) = copies.borrow_and_update().clone() else { continue };
-            pause = match self.deliver(&copy, &mut is_owed).await {
+            pause = match self.deliver(&copy, &mut is_command_pending).await {
                 Ok(()) => {
                     backoff.reset();
                     Duration::MAX
@@ -65,15 +72,14 @@ impl Agent {
         }
     }
 
-    async fn deliver(&self, copy: &Copy, is_owed: &mut bool) -> Result<(), String> {
+    async fn deliver(&self, copy: &ServedPillar, is_command_pending: &mut bool) -> Result<(), String> {
         let is_changed = !fs::read(&self.file).is_ok_and(|bytes| bytes == copy.body.as_bytes());
-        // Noted first, so that an agent which is killed in between still runs the command.
+        // This is saved before the file is written, so an agent that is killed in between still runs the command.
         if is_changed && self.command.is_some() {
-            *is_owed = true;
-            _ = self
-                .cache
-                .owe(&self.file)
-                .inspect_err(|cause| tracing::warn!(cause, "a restart may skip the command"));
+            *is_command_pending = true;
+            if let Err(cause) = self.cache.mark_command_pending(&self.file) {
+                tracing::warn!(cause, "a restart may skip the command");
+            }
         }
         if is_changed
             || !fs::metadata(&self.file).is_ok_and(|found| found.permissions().mode() & 0o777 == 0o600)
@@ -83,10 +89,10 @@ impl Agent {
             })?;
             tracing::info!(file = ?self.file, "wrote the pillar");
         }
-        if let Some(command) = self.command.as_ref().filter(|_| *is_owed) {
+        if let Some(command) = self.command.as_ref().filter(|_| *is_command_pending) {
             self.execute(command).await?;
-            self.cache.settle(&self.file);
-            *is_owed = false;
+            self.cache.clear_pending_command(&self.file);
+            *is_command_pending = false;
             tracing::info!("ran the command");
         }
         Ok(())
@@ -117,28 +123,38 @@ async fn exit_of(child: &mut Child) -> std::io::Result<ExitStatus> {
     }
 }
 
-/// Passes on each answer, even an unchanged one, so that a file which was tampered with is put right.
-async fn follow(mut client: Client, wait: Duration, latest: &watch::Sender<Option<Copy>>) -> Infallible {
-    let (mut backoff, mut last_failure) = (Backoff::up_to(LONGEST_PAUSE), None);
-    let mut paid_until = Instant::now();
+/// Long-polls the server. It passes on each answer, even an unchanged one, so that a file which somebody else has
+/// changed is put right.
+async fn follow(
+    mut client: Client,
+    wait: Duration,
+    latest: &watch::Sender<Option<ServedPillar>>,
+) -> Infallible {
+    let mut backoff = Backoff::up_to(LONGEST_READ_PAUSE);
+    let mut last_failure = None;
+    // Each answer moves this on by a second, and the loop sleeps while it is more than `BURST` ahead.
+    let mut rate_limit_clock = Instant::now();
     let mut unverified = UnverifiedLog::default();
     loop {
-        // A waiting request would not tell that the server is back.
-        let (in_hand, wait) =
-            (latest.borrow().clone(), if last_failure.is_some() { Duration::ZERO } else { wait });
-        match client.read(in_hand.as_ref(), wait).await {
+        let cached = latest.borrow().clone();
+        // After a failure the read does not wait, so that the agent learns at once that the server is back.
+        let wait = if last_failure.is_some() { Duration::ZERO } else { wait };
+        match client.read(cached.as_ref(), wait).await {
             Ok(answer) => {
-                last_failure.take().inspect(|_| tracing::info!("the pillar can be read again"));
+                if last_failure.take().is_some() {
+                    tracing::info!("the pillar can be read again");
+                }
                 unverified.note(answer.unverified_for.as_deref());
                 backoff.reset();
                 latest.send_replace(Some(answer.copy));
-                paid_until = paid_until.max(Instant::now()) + Duration::from_secs(1);
-                sleep_until(paid_until.checked_sub(BURST).unwrap_or_else(Instant::now)).await;
+                rate_limit_clock = rate_limit_clock.max(Instant::now()) + Duration::from_secs(1);
+                sleep_until(rate_limit_clock.checked_sub(BURST).unwrap_or_else(Instant::now)).await;
             }
             Err(cause) => {
-                if last_failure.replace(cause.clone()).as_ref() != Some(&cause) {
+                if last_failure.as_ref() != Some(&cause) {
                     tracing::warn!(cause, "the pillar cannot be read, so the file stays as it is");
                 }
+                last_failure = Some(cause);
                 sleep(backoff.next_pause()).await;
             }
         }

@@ -1,4 +1,4 @@
-//! Pauses between tries, which grow, and which differ between clients that failed together.
+//! Exponential backoff with jitter, so that clients which failed together do not all try again at the same time.
 
 use std::time::Duration;
 

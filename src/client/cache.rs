@@ -1,9 +1,10 @@
-//! What a client keeps between runs. It can be deleted at any time.
+//! What a client keeps on the disk between runs: the last answer to each request, and whether an agent's command
+//! still has to run. The folder can be deleted at any time.
 
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use super::Copy;
+use super::ServedPillar;
 use crate::private_files::{make_folder, replace_file};
 use crate::value::Fingerprint;
 
@@ -16,31 +17,32 @@ impl Cache {
         Self { folder: cache_dir.join("client/v1") }
     }
 
-    /// `None` for a damaged one too, whose ETag would vouch for the wrong body.
-    pub fn copy(&self, subject: Fingerprint) -> Option<Copy> {
-        let stored = fs::read(self.path(subject, "json")).ok()?;
-        let (copy, check): (Copy, String) = serde_json::from_slice(&stored).ok()?;
+    /// The last answer to a request. Returns `None` if the file is damaged, since the server would confirm its ETag
+    /// and the wrong body would be used.
+    pub fn copy(&self, cache_key: Fingerprint) -> Option<ServedPillar> {
+        let stored = fs::read(self.path(cache_key, "json")).ok()?;
+        let (copy, check): (ServedPillar, String) = serde_json::from_slice(&stored).ok()?;
         (check == checksum(&copy)).then_some(copy)
     }
 
-    pub fn keep(&self, subject: Fingerprint, copy: &Copy) -> Result<(), String> {
-        self.write(&self.path(subject, "json"), &serde_json::json!([copy, checksum(copy)]).to_string())
+    pub fn keep(&self, cache_key: Fingerprint, copy: &ServedPillar) -> Result<(), String> {
+        self.write(&self.path(cache_key, "json"), &serde_json::json!([copy, checksum(copy)]).to_string())
     }
 
-    /// Whether the command for an agent's file has yet to succeed.
-    pub(super) fn is_owed(&self, file: &Path) -> bool {
-        self.pending(file).exists()
+    /// Whether the agent's file was changed, and its command has not succeeded since.
+    pub(super) fn is_command_pending(&self, file: &Path) -> bool {
+        self.pending_marker(file).exists()
     }
 
-    pub(super) fn owe(&self, file: &Path) -> Result<(), String> {
-        self.write(&self.pending(file), "")
+    pub(super) fn mark_command_pending(&self, file: &Path) -> Result<(), String> {
+        self.write(&self.pending_marker(file), "")
     }
 
-    pub(super) fn settle(&self, file: &Path) {
-        _ = fs::remove_file(self.pending(file));
+    pub(super) fn clear_pending_command(&self, file: &Path) {
+        _ = fs::remove_file(self.pending_marker(file));
     }
 
-    fn pending(&self, file: &Path) -> PathBuf {
+    fn pending_marker(&self, file: &Path) -> PathBuf {
         self.path(Fingerprint::of_bytes(file.as_os_str().as_encoded_bytes()), "owed")
     }
 
@@ -49,17 +51,14 @@ impl Cache {
     }
 
     fn write(&self, path: &Path, text: &str) -> Result<(), String> {
-        make_folder(&self.folder, 2).and_then(|()| replace_file(path, text.as_bytes())).map_err(
-            |error: io::Error| {
-                format!(
-                    "{}: cannot be written: {error}; give --cache-dir another folder",
-                    self.folder.display()
-                )
-            },
-        )
+        let cannot_write = |error: io::Error| {
+            format!("{}: cannot be written: {error}; give --cache-dir another folder", self.folder.display())
+        };
+        make_folder(&self.folder, 2).map_err(cannot_write)?;
+        replace_file(path, text.as_bytes()).map_err(cannot_write)
     }
 }
 
-fn checksum(copy: &Copy) -> String {
+fn checksum(copy: &ServedPillar) -> String {
     Fingerprint::of_bytes([copy.etag.as_str(), &copy.body].join("\n").as_bytes()).to_string()
 }

@@ -1,4 +1,4 @@
-//! How a client proves who it is.
+//! Where a client gets its bearer token: from the environment, from a file, or by signing one with a minion's key.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -8,7 +8,7 @@ use crate::auth::Role;
 use crate::auth::token::Claims;
 use crate::value::{MinionId, decode_text};
 
-/// Longer than a wait, with room for clocks that differ.
+/// The lifetime of a token that the client signs itself. It is longer than a long poll, with room for clock skew.
 const OWN_TOKEN_LIFETIME: Duration = Duration::from_secs(15 * 60);
 
 pub enum Identity {
@@ -35,16 +35,12 @@ impl Identity {
                 })?
             }
             Self::MinionKey(path) => {
-                let claims = Claims::new(Role::Minion, id.as_text(), OWN_TOKEN_LIFETIME);
-                claims
-                    .map_err(|error| error.to_string())?
-                    .signed_by_minion(&read(path, "--minion-key")?)
-                    .map_err(|_| {
-                        format!(
-                            "{}: it is not a private RSA key; give the minion's minion.pem",
-                            path.display()
-                        )
-                    })?
+                let claims = Claims::new(Role::Minion, id.as_text(), OWN_TOKEN_LIFETIME)
+                    .map_err(|error| error.to_string())?;
+                let key = read(path, "--minion-key")?;
+                claims.signed_by_minion(&key).map_err(|_| {
+                    format!("{}: it is not a private RSA key; give the minion's minion.pem", path.display())
+                })?
             }
         }))
     }

@@ -1,4 +1,11 @@
-//! The client behind `pillard get` and `pillard agent`.
+//! The HTTP client behind `pillard get` and `pillard agent`.
+//!
+//! A read is a conditional `GET` with the ETag of the last answer, and may ask the server to wait for a change. If
+//! the client has grains, each `GET` carries their digest. The grains themselves are sent only when they differ from
+//! those of the last read, or when the server answers that it does not know the digest.
+//!
+//! The client may have several servers. It stays with one until that fails, and then tries the next. A refusal, such
+//! as of a bad token, is not tried elsewhere, since every server would answer the same.
 
 pub mod agent;
 mod backoff;
@@ -22,19 +29,20 @@ use crate::sources::read_grains;
 use crate::value::json::Style;
 use crate::value::{Fingerprint, MinionId, Value, json};
 
-/// A connection that ends sooner than this after a request was sent had been closed already.
+/// If a connection ends within this time of sending a request, it is taken to have been closed already.
 const ROUND_TRIP: Duration = Duration::from_secs(1);
 
 pub struct Client {
-    /// The last one that answered is first.
+    /// The first is the one in use. The list is rotated when that fails.
     pub servers: Vec<Server>,
     pub identity: Identity,
     pub id: MinionId,
     pub query: Query,
     pub grains_file: Option<PathBuf>,
-    /// The grains of the last good read. Others are reported first, to make them the latest even if they are known.
+    /// The grains of the last successful read. Grains that differ are reported before the next read even if the
+    /// server knows them, to make them the minion's latest.
     pub reported: Option<String>,
-    /// For each request, besides the time that it is asked to wait.
+    /// The timeout of each request, on top of the time that the server is asked to wait.
     pub timeout: Duration,
 }
 
@@ -46,21 +54,23 @@ pub struct Query {
     pub saltenv: Option<String>,
 }
 
+/// A pillar as a server has sent it, with its ETag.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Copy {
+pub struct ServedPillar {
     pub etag: String,
     /// JSON, as it was served.
     pub body: String,
 }
 
 pub struct Answer {
-    pub copy: Copy,
+    pub copy: ServedPillar,
+    /// False if the server answered 304, so that this is the pillar which the caller already had.
     pub is_new: bool,
     /// How many seconds ago a git remote that cannot be reached was last fetched.
     pub unverified_for: Option<String>,
 }
 
-/// What the clients say of an answer with the header `Pillar-Unverified`, whose value is `seconds`.
+/// The warning for an answer with the header `Pillar-Unverified`, whose value is `seconds`.
 pub fn unverified_warning(seconds: &str) -> String {
     format!(
         "the pillar is unverified and may be old (Pillar-Unverified): \
@@ -69,10 +79,11 @@ pub fn unverified_warning(seconds: &str) -> String {
 }
 
 enum Failure {
-    /// Another server may do better.
+    /// This server cannot answer, and another may.
     Unavailable(String),
     /// The connection ended without an answer, or a proxy answered in the server's place.
     Interrupted(String),
+    /// The server has rejected the request itself, so no other server is tried.
     Refused(String),
 }
 
@@ -82,30 +93,30 @@ struct Problem {
     detail: String,
 }
 
-/// What is read from files anew for each read, so that they can be replaced under an agent.
-struct Papers {
+/// The token and the grains. They are read again for each read, so their files can be replaced while an agent runs.
+struct RequestData {
     token: Option<String>,
     grains: Option<String>,
 }
 
 impl Client {
-    /// Tells what is asked for from what other clients ask. An ETag is the same on every server.
+    /// The key under which the answer is cached. It leaves out the server, since an ETag is the same on all of them.
     pub fn subject(&self) -> Fingerprint {
         Fingerprint::of_bytes(
             serde_json::json!([self.id.as_text().as_str(), self.query]).to_string().as_bytes(),
         )
     }
 
-    /// The current answer. While that equals the copy `in_hand`, the server holds it back for `wait` at most.
-    pub async fn read(&mut self, in_hand: Option<&Copy>, wait: Duration) -> Result<Answer, String> {
-        let papers = self.papers()?;
+    /// Reads the pillar. While that still equals `cached`, the server waits for a change, for `wait` at most.
+    pub async fn read(&mut self, cached: Option<&ServedPillar>, wait: Duration) -> Result<Answer, String> {
+        let request_data = self.request_data()?;
         let mut causes = Vec::new();
         for _ in 0..self.servers.len() {
-            let outcome = self.read_through_proxy(&papers, in_hand, wait).await;
+            let outcome = self.read_with_wait_limit(&request_data, cached, wait).await;
             let address = &self.servers[0].address;
             match outcome {
                 Ok(answer) => {
-                    self.reported = papers.grains;
+                    self.reported = request_data.grains;
                     return Ok(answer);
                 }
                 Err(Failure::Refused(cause)) => return Err(format!("{address}: {cause}")),
@@ -120,27 +131,28 @@ impl Client {
 
     /// Fails if a file that each read needs is unusable.
     pub fn check(&self) -> Result<(), String> {
-        self.papers().map(drop)
+        self.request_data().map(drop)
     }
 
-    fn papers(&self) -> Result<Papers, String> {
+    fn request_data(&self) -> Result<RequestData, String> {
         let as_json =
             |path: &PathBuf| json::dump(&Value::Map(read_grains(path, self.id.as_text())?), Style::SERVED);
         let grains = self.grains_file.as_ref().map(as_json).transpose().map_err(|error| error.to_string())?;
-        Ok(Papers { token: self.identity.token(&self.id)?, grains })
+        Ok(RequestData { token: self.identity.token(&self.id)?, grains })
     }
 
-    /// A proxy's time-out looks like an outage. If a read without a wait then succeeds, the wait was too long.
-    async fn read_through_proxy(
+    /// Reads from the server in use, and adapts the wait to a proxy on the way. A proxy's timeout looks like an
+    /// outage, but if a read without a wait then succeeds, the wait was only too long.
+    async fn read_with_wait_limit(
         &mut self,
-        papers: &Papers,
-        in_hand: Option<&Copy>,
+        request_data: &RequestData,
+        cached: Option<&ServedPillar>,
         wait: Duration,
     ) -> Result<Answer, Failure> {
-        let wait = if in_hand.is_some() { self.servers[0].wait_limit.apply_to(wait) } else { Duration::ZERO };
-        match self.read_first(papers, in_hand, wait).await {
+        let wait = if cached.is_some() { self.servers[0].wait_limit.apply_to(wait) } else { Duration::ZERO };
+        match self.read_from_current_server(request_data, cached, wait).await {
             Err(Failure::Interrupted(_)) if !wait.is_zero() => {
-                let answer = self.read_first(papers, in_hand, Duration::ZERO).await?;
+                let answer = self.read_from_current_server(request_data, cached, Duration::ZERO).await?;
                 let server = &mut self.servers[0];
                 let seconds = server.wait_limit.halve(wait).as_secs();
                 tracing::info!(server = %server.address, seconds, "a wait was cut short, so the next ones are shorter");
@@ -150,18 +162,18 @@ impl Client {
         }
     }
 
-    async fn read_first(
+    async fn read_from_current_server(
         &self,
-        papers: &Papers,
-        in_hand: Option<&Copy>,
+        request_data: &RequestData,
+        cached: Option<&ServedPillar>,
         wait: Duration,
     ) -> Result<Answer, Failure> {
         let get = || {
-            let mut request = self.request(Method::GET, "pillar", papers).query(&self.query);
-            if let Some(grains) = &papers.grains {
+            let mut request = self.request(Method::GET, "pillar", request_data).query(&self.query);
+            if let Some(grains) = &request_data.grains {
                 request = request.header("grains-digest", hex::encode(Sha256::digest(grains)));
             }
-            if let Some(copy) = in_hand {
+            if let Some(copy) = cached {
                 request = request.header(IF_NONE_MATCH, &copy.etag);
             }
             if !wait.is_zero() {
@@ -170,25 +182,30 @@ impl Client {
             send(request)
         };
         let report_and_get = async |grains: &String| {
-            let reported = send(self.request(Method::PUT, "grains", papers).body(grains.clone())).await?;
+            let reported =
+                send(self.request(Method::PUT, "grains", request_data).body(grains.clone())).await?;
             if reported.status().is_success() { get().await } else { Ok(reported) }
         };
-        let response = match &papers.grains {
+        let response = match &request_data.grains {
             None => get().await?,
-            Some(grains) if papers.grains != self.reported => report_and_get(grains).await?,
+            Some(grains) if request_data.grains != self.reported => report_and_get(grains).await?,
             Some(grains) => match get().await? {
-                forgotten if forgotten.status() == StatusCode::CONFLICT => report_and_get(grains).await?,
+                // The server does not know the digest, as after it has lost its reports.
+                response if response.status() == StatusCode::CONFLICT => report_and_get(grains).await?,
                 response => response,
             },
         };
         let header = |name: &str| Some(response.headers().get(name)?.to_str().ok()?.to_owned());
-        let (etag, unverified_for) = (header(ETAG.as_str()), header("pillar-unverified"));
+        let etag = header(ETAG.as_str());
+        let unverified_for = header("pillar-unverified");
         // A proxy's own page may have an ETag too.
         let is_from_pillard = header("pillar-revision").is_some();
-        match (response.status(), etag.filter(|_| is_from_pillard), in_hand) {
-            (StatusCode::OK, Some(etag), _) => {
-                Ok(Answer { copy: Copy { etag, body: response.text().await? }, is_new: true, unverified_for })
-            }
+        match (response.status(), etag.filter(|_| is_from_pillard), cached) {
+            (StatusCode::OK, Some(etag), _) => Ok(Answer {
+                copy: ServedPillar { etag, body: response.text().await? },
+                is_new: true,
+                unverified_for,
+            }),
             (StatusCode::NOT_MODIFIED, _, Some(copy)) => {
                 Ok(Answer { copy: copy.clone(), is_new: false, unverified_for })
             }
@@ -196,16 +213,21 @@ impl Client {
         }
     }
 
-    fn request(&self, method: Method, part: &str, papers: &Papers) -> RequestBuilder {
+    fn request(&self, method: Method, resource: &str, request_data: &RequestData) -> RequestBuilder {
         let request =
-            self.servers[0].request(method, &["minions", self.id.as_text(), part]).timeout(self.timeout);
-        papers.token.iter().fold(request, RequestBuilder::bearer_auth)
+            self.servers[0].request(method, &["minions", self.id.as_text(), resource]).timeout(self.timeout);
+        match &request_data.token {
+            Some(token) => request.bearer_auth(token),
+            None => request,
+        }
     }
 }
 
-/// Either end may close an idle connection just as a request is sent on it. Each request is safe to repeat.
+/// Sends a request, and repeats it once if the connection was closed at once. Either end may close an idle
+/// connection just as a request is sent on it, and all of this client's requests are idempotent.
 async fn send(request: RequestBuilder) -> reqwest::Result<Response> {
-    let (second_try, started) = (request.try_clone(), Instant::now());
+    let second_try = request.try_clone();
+    let started = Instant::now();
     match (request.send().await, second_try) {
         (Err(error), Some(request)) if is_closed_connection(&error) && started.elapsed() < ROUND_TRIP => {
             request.send().await
@@ -219,7 +241,8 @@ fn is_closed_connection(error: &reqwest::Error) -> bool {
 }
 
 async fn failure(response: Response) -> Failure {
-    let (status, body) = (response.status(), response.bytes().await.unwrap_or_default());
+    let status = response.status();
+    let body = response.bytes().await.unwrap_or_default();
     match serde_json::from_slice(&body) {
         Ok(Problem { code, detail }) if status.is_client_error() => {
             Failure::Refused(format!("{code}: {detail}"))
@@ -242,13 +265,14 @@ impl From<reqwest::Error> for Failure {
         let first: &dyn std::error::Error = &error;
         let root =
             std::iter::successors(Some(first), |error| error.source()).last().unwrap_or(first).to_string();
-        let cause = match () {
-            _ if error.is_timeout() => "no answer came in time; check the network, or raise --timeout".into(),
-            _ if root.contains("CaUsedAsEndEntity") => {
-                "its certificate is a CA's; make one with `basicConstraints=CA:FALSE`".into()
-            }
-            _ if root.contains("certificate") => format!("{root}; check the name in --server, and --ca-file"),
-            _ => format!("{root}; check --server, and that pillard runs there"),
+        let cause = if error.is_timeout() {
+            "no answer came in time; check the network, or raise --timeout".into()
+        } else if root.contains("CaUsedAsEndEntity") {
+            "its certificate is a CA's; make one with `basicConstraints=CA:FALSE`".into()
+        } else if root.contains("certificate") {
+            format!("{root}; check the name in --server, and --ca-file")
+        } else {
+            format!("{root}; check --server, and that pillard runs there")
         };
         if is_closed_connection(&error) { Self::Interrupted(cause) } else { Self::Unavailable(cause) }
     }

@@ -1,4 +1,4 @@
-//! One server's address, and the connections to it.
+//! One server that a client can read from: its address, which is a URL or a Unix socket, and its connection pool.
 
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -10,10 +10,10 @@ use reqwest::{Certificate, Method, RequestBuilder, Url};
 
 use super::wait::WaitLimit;
 
-/// A server that is down must leave time to try the next.
+/// This is short, so that a server which is down leaves time to try the next.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 
-/// A wait on a connection that the network has lost ends after three probes at this interval.
+/// The interval of TCP keepalive probes. A long poll on a connection that the network has lost ends after three.
 const PROBE_INTERVAL: Duration = Duration::from_secs(5);
 
 #[derive(Clone)]
@@ -57,8 +57,8 @@ impl fmt::Display for Address {
 impl Server {
     /// Trusts the certificates in `ca_file` alone, or else the system's.
     pub fn new(address: Address, ca_file: Option<&Path>) -> Result<Self, String> {
-        // A token goes to the server that was named, and to no other. Compression is off because a proxy
-        // that compresses an answer also changes its ETag.
+        // Proxies and redirects are off, so that a token goes only to the server that was named. Compression is
+        // off because a proxy that compresses an answer also changes its ETag.
         let mut builder = reqwest::Client::builder()
             .no_proxy()
             .no_gzip()
@@ -80,7 +80,9 @@ impl Server {
 
     pub(super) fn request(&self, method: Method, segments: &[&str]) -> RequestBuilder {
         let mut url = self.address.url.clone();
-        _ = url.path_segments_mut().map(|mut path| _ = path.pop_if_empty().extend(segments));
+        if let Ok(mut path) = url.path_segments_mut() {
+            path.pop_if_empty().extend(segments);
+        }
         self.connections.request(method, url)
     }
 }

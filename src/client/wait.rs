@@ -2,10 +2,10 @@
 
 use std::time::{Duration, Instant};
 
-/// A restart of the server or the proxy cuts a wait short too, so what was learnt is not kept for ever.
+/// A restart of the server or the proxy cuts a wait short too, so a limit expires after this time.
 const KEPT_FOR: Duration = Duration::from_secs(3600);
 
-/// The limit and the time at which it ends, once a wait has been cut short.
+/// The limit and the time at which it expires. There is none until a wait has been cut short.
 #[derive(Default)]
 pub struct WaitLimit(Option<(Duration, Instant)>);
 
@@ -17,7 +17,7 @@ impl WaitLimit {
         }
     }
 
-    /// Gives the new limit. The server takes whole seconds.
+    /// Sets the limit to half of a wait that was cut short, and returns it. The server takes only whole seconds.
     pub fn halve(&mut self, too_long: Duration) -> Duration {
         let limit = Duration::from_secs((too_long.as_secs() / 2).max(1));
         self.0 = Some((limit, Instant::now() + KEPT_FOR));

@@ -1,4 +1,8 @@
-//! Which minions and keys differ between two snapshots.
+//! `pillard diff`: finds the minions whose pillars differ between two snapshots, and the keys that differ.
+//!
+//! Each minion is compiled from the new snapshot. If everything that compile has read is the same in the old one, the
+//! pillar cannot differ, and the second compile is skipped. Minions with the same changes, or the same error, are
+//! put in one group, so that the report stays short for a large fleet.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -6,7 +10,7 @@ use std::sync::Arc;
 use indexmap::{IndexMap, IndexSet};
 
 use super::for_each_minion;
-use super::review::{Failure, impersonal, judge, judge_sources, unknown_grains};
+use super::review::{Failure, check_sources, pillar_or_failure, unknown_grains, without_minion_name};
 use crate::compiler::inputs::CompileContext;
 use crate::compiler::pillar::Compiled;
 use crate::compiler::render::Renderer;
@@ -15,14 +19,17 @@ use crate::value::{Diagnostic, Exactly, Fingerprint, Map, Text, Value};
 
 #[derive(Default)]
 pub struct Diff {
+    /// How many minions were compared.
     pub compared: usize,
-    /// The largest group first, here and below.
+    /// In this list and the next two, the largest group comes first.
     pub changed: Vec<Group<Vec<Change>>>,
+    /// The minions whose pillars fail to compile after the change.
     pub broken: Vec<Failing>,
+    /// The minions that could not be compared, or that fail in the same way as before.
     pub skipped: Vec<Failing>,
-    /// Why some did not compile before. All their keys count as added.
+    /// The earlier errors of the minions that compile only after the change. All their keys count as added.
     pub mended: IndexSet<Diagnostic>,
-    /// Those that a pillar has read, and that are not known. Its minion is skipped.
+    /// The grains that some pillar has read and that are not known. Those minions are skipped.
     pub unknown_grains: IndexSet<Text>,
 }
 
@@ -31,28 +38,30 @@ pub struct Group<T> {
     pub minions: Vec<Text>,
 }
 
-/// Minions whose causes differ in their own names at most.
+/// A group of minions, each with its error. The errors differ at most in the minion's own name.
 pub type Failing = Vec<(Text, Diagnostic)>;
 
 pub struct Change {
-    /// Its steps, joined by colons.
+    /// The path of the key, joined by colons.
     pub key: String,
     pub before: Option<Value>,
     pub after: Option<Value>,
 }
 
 impl Diff {
-    /// Adds those whom the change breaks in an environment that they have to ask for, and the grains that it
-    /// would take to tell.
+    /// Adds the broken minions and the unknown grains of `other`, which is the diff with the pillarenv `env`.
+    /// Minions that are already listed as broken are left out.
     pub fn add_broken_in(&mut self, env: &str, other: Self) {
         self.unknown_grains.extend(other.unknown_grains);
         let known: HashSet<_> = self.broken.iter().flatten().map(|(id, _)| id.clone()).collect();
         for mut group in other.broken {
             group.retain(|(id, _)| !known.contains(id));
-            group
-                .iter_mut()
-                .for_each(|(_, error)| error.cause.insert_str(0, &format!("with --pillarenv {env}, ")));
-            self.broken.extend(Some(group).filter(|group| !group.is_empty()));
+            for (_, error) in &mut group {
+                error.cause.insert_str(0, &format!("with --pillarenv {env}, "));
+            }
+            if !group.is_empty() {
+                self.broken.push(group);
+            }
         }
     }
 }
@@ -67,16 +76,19 @@ impl Change {
     }
 }
 
-/// Compares each of the `worlds` with the same minion in `before`. Unless `by_value`, minions whose changes differ in
-/// their values alone are one group.
+/// Compares the pillar of each of the `contexts` with the same minion's in `before`. Unless `by_value` is set,
+/// minions whose changes differ only in their values are put in one group.
 pub fn diff(
     contexts: &[CompileContext],
     before: &Arc<dyn View>,
     by_value: bool,
     progress: impl Fn(),
 ) -> Diff {
-    let (renderer, mut diff) = (pillar::new_renderer(), Diff { compared: contexts.len(), ..Diff::default() });
-    let (mut changed, mut broken, mut skipped) = (IndexMap::new(), IndexMap::new(), IndexMap::new());
+    let renderer = pillar::new_renderer();
+    let mut diff = Diff { compared: contexts.len(), ..Diff::default() };
+    let mut changed = IndexMap::new();
+    let mut broken = IndexMap::new();
+    let mut skipped = IndexMap::new();
     let work = |context: &CompileContext| {
         let mut notes = Notes::default();
         (compare(context, before, &renderer, &mut notes), notes)
@@ -89,19 +101,22 @@ pub fn diff(
         let (groups, cause): (&mut IndexMap<_, Failing>, _) = match outcome {
             Ok(changes) if changes.is_empty() => return,
             Ok(changes) => {
-                let group = changed.entry(identity(&changes, by_value));
-                return group.or_insert(Group { what: changes, minions: Vec::new() }).minions.push(id);
+                let group = changed.entry(group_key(&changes, by_value));
+                group.or_insert(Group { what: changes, minions: Vec::new() }).minions.push(id);
+                return;
             }
             Err(Failure::Broken(cause)) => (&mut broken, cause),
             Err(Failure::Skipped(cause)) => (&mut skipped, cause),
         };
-        groups.entry(impersonal(&cause, &id)).or_default().push((id, cause));
+        groups.entry(without_minion_name(&cause, &id)).or_default().push((id, cause));
     });
     diff.changed = largest_first(changed, |group| group.minions.len());
-    (diff.broken, diff.skipped) = (largest_first(broken, Vec::len), largest_first(skipped, Vec::len));
+    diff.broken = largest_first(broken, Vec::len);
+    diff.skipped = largest_first(skipped, Vec::len);
     diff
 }
 
+/// What the comparison of one minion has found besides its result.
 #[derive(Default)]
 struct Notes {
     unknown_grains: Vec<Text>,
@@ -114,13 +129,14 @@ fn compare(
     renderer: &Arc<Renderer>,
     notes: &mut Notes,
 ) -> Result<Vec<Change>, Failure> {
-    judge_sources(context)?;
+    check_sources(context)?;
     let compiled = pillar::compile(context, renderer);
     check_grains_are_known(&compiled, notes)?;
-    let (new, mut earlier) = (judge(&compiled, context), context.clone());
+    let new = pillar_or_failure(&compiled, context);
+    let mut earlier = context.clone();
     earlier.view = before.clone();
-    let had_sources = judge_sources(&earlier);
-    // Most changes leave most minions alone, and those are compiled once.
+    let had_sources = check_sources(&earlier);
+    // Most changes do not touch what most minions read, and those minions need no second compile.
     if had_sources.is_ok() && compiled.dependencies.is_valid_in(&earlier) {
         return match new {
             Err(Failure::Broken(error)) => Err(Failure::Skipped(Diagnostic {
@@ -134,7 +150,7 @@ fn compare(
     let old = had_sources.and_then(|()| {
         let compiled = pillar::compile(&earlier, renderer);
         check_grains_are_known(&compiled, notes)?;
-        judge(&compiled, &earlier)
+        pillar_or_failure(&compiled, &earlier)
     });
     let old = match old {
         Err(Failure::Broken(error)) => {
@@ -145,12 +161,13 @@ fn compare(
     };
     let mut changes = Vec::new();
     if let (Value::Map(old), Value::Map(new)) = (&old, &new) {
-        walk(old, new, "", &mut changes);
+        collect_changes(old, new, "", &mut changes);
     }
     Ok(changes)
 }
 
-/// With its real grains the minion might read other files, so nothing can be said about it, not even "no change".
+/// Skips a minion whose pillar has read grains that are not known. With its real grains it might read other files,
+/// so nothing can be said about it, not even that it is unchanged.
 fn check_grains_are_known(compiled: &Compiled, notes: &mut Notes) -> Result<(), Failure> {
     let names = &compiled.dependencies.unknown_grains;
     if names.is_empty() {
@@ -160,14 +177,14 @@ fn check_grains_are_known(compiled: &Compiled, notes: &mut Notes) -> Result<(), 
     Err(Failure::Skipped(Diagnostic::new(unknown_grains(names))))
 }
 
-fn walk(old: &Map, new: &Map, prefix: &str, changes: &mut Vec<Change>) {
+fn collect_changes(old: &Map, new: &Map, prefix: &str, changes: &mut Vec<Change>) {
     let added =
         new.iter().filter(|(key, _)| old.get(key).is_none()).map(|(key, value)| (key, None, Some(value)));
     for (key, before, after) in old.iter().map(|(key, value)| (key, Some(value), new.get(key))).chain(added) {
         match (before, after) {
             (Some(before), Some(after)) if is_same(before, after) => {}
             (Some(Value::Map(before)), Some(Value::Map(after))) => {
-                walk(before, after, &format!("{prefix}{key}:"), changes)
+                collect_changes(before, after, &format!("{prefix}{key}:"), changes)
             }
             _ => changes.push(Change {
                 key: format!("{prefix}{key}"),
@@ -178,7 +195,7 @@ fn walk(old: &Map, new: &Map, prefix: &str, changes: &mut Vec<Change>) {
     }
 }
 
-/// Types count, and the order of keys does not.
+/// Compares two values strictly by type, so that `1` differs from `1.0`, and ignores the order of keys.
 fn is_same(a: &Value, b: &Value) -> bool {
     match (a, b) {
         (Value::Map(a), Value::Map(b)) => {
@@ -192,7 +209,8 @@ fn is_same(a: &Value, b: &Value) -> bool {
     }
 }
 
-fn identity(changes: &[Change], by_value: bool) -> Fingerprint {
+/// A fingerprint that is equal for the lists of changes that belong in one group.
+fn group_key(changes: &[Change], by_value: bool) -> Fingerprint {
     let parts = changes.iter().map(|change| {
         let values =
             [&change.before, &change.after].map(|value| value.as_ref().filter(|_| by_value).map(Exactly));

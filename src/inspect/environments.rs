@@ -1,10 +1,12 @@
-//! The environments that a minion could ask for.
+//! Lists the environments that a minion could ask for, so that `check`, `diff` and `explain` can look beyond the
+//! default one.
 
 use crate::compiler::inputs::{BranchSelection, CompileContext, Environments};
 
-/// The environments that the configuration names, each as a pillarenv.
+/// The environments that the configuration names, each with the request that asks for it as the pillarenv.
 pub(super) fn named_environments(context: &CompileContext) -> Vec<(String, Environments)> {
-    let (settings, default) = (context.settings(), Environments::default());
+    let settings = context.settings();
+    let default = Environments::default();
     let of_git = settings.git_remotes().map(|remote| BranchSelection::new(remote, &default, settings).env);
     let of_roots = settings.roots.keys().map(String::as_str).filter(|env| default.has_roots(env, settings));
     let unique: indexmap::IndexSet<_> = of_roots.chain(of_git).collect();
@@ -20,7 +22,8 @@ pub fn in_environments(context: &CompileContext, environments: &Environments) ->
     other
 }
 
-/// The ways of asking that it takes to read every environment: that of `world`, and those that it leaves out.
+/// The compiles of each minion that it takes to read every environment. The first is the request of `context`, and
+/// has no name. If that is the default request and reads only one environment, each of the others follows.
 pub fn passes(context: &CompileContext) -> Vec<(Option<String>, Environments)> {
     let settings = context.settings();
     let reads_one = context.environments.pillarenv(settings).is_some() || settings.reads_one_top_file;

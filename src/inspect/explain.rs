@@ -1,4 +1,8 @@
-//! Where a value comes from, and what else went into a minion's pillar.
+//! `explain`: tells where a value comes from, and what else went into a minion's pillar.
+//!
+//! The pillar is compiled again with a trace, which records the targets that match, the files and grains that are
+//! read, and the values that are overridden. The types here are also the response of the HTTP route. Fields that hold
+//! values are for the CLI, and are never serialised.
 
 use serde::Serialize;
 use utoipa::ToSchema;
@@ -67,7 +71,7 @@ pub struct Shadowed {
 }
 
 pub struct Explained {
-    /// As far as the compile got.
+    /// If the compile failed, this covers what it did until then.
     pub explanation: Explanation,
     pub missing: Option<Missing>,
     pub compiled: Compiled,
@@ -81,8 +85,8 @@ pub fn explain(
 ) -> Explained {
     let renderer = pillar::new_renderer();
     let (compiled, trace) = pillar::compile_traced(context, &renderer, Trace::of_key(key, delimiter));
-    let (places, steps) =
-        (Places::of(context), Vec::from_iter(key.iter().flat_map(|key| key.split(delimiter))));
+    let places = Places::of(context);
+    let steps = Vec::from_iter(key.iter().flat_map(|key| key.split(delimiter)));
     let pillar: Result<&Value, &Diagnostic> = compiled.pillar.as_ref();
     let found = pillar.ok().and_then(|pillar| lookup::find_placed(pillar.as_map()?, &steps));
     let set_by = found.and_then(|(_, origin)| origin).map(|origin| trace.setter_of(origin));
@@ -121,11 +125,14 @@ pub fn explain(
             .collect(),
         value: found.map(|(value, _)| value.clone()),
     };
-    let mut missing = (key.zip(pillar.ok()).filter(|_| found.is_none()))
-        .map(|(key, pillar)| Missing::search(context, snapshot, &renderer, pillar, key, delimiter));
-    if let Some(Missing { files, .. }) = &mut missing {
+    let mut missing = None;
+    if let (Some(key), Ok(pillar), None) = (key, pillar, found) {
+        let mut search = Missing::search(context, snapshot, &renderer, pillar, key, delimiter);
+        // These lines did set the key, but a later value replaced it.
         let removed = trace.removed.iter().map(|origin| places.line(origin));
-        files.extend(Vec::from_iter(removed.filter(|place| !files.contains(place))));
+        let unlisted: Vec<_> = removed.filter(|place| !search.files.contains(place)).collect();
+        search.files.extend(unlisted);
+        missing = Some(search);
     }
     Explained { explanation, missing, compiled }
 }

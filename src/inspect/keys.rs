@@ -1,4 +1,4 @@
-//! One level of a pillar, with origins and without values.
+//! Lists the keys of one mapping in a pillar, each with its type and the line that set it, but without its value.
 
 use serde::Serialize;
 use utoipa::ToSchema;

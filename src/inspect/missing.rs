@@ -19,7 +19,7 @@ use crate::limits;
 use crate::sources::Snapshot;
 use crate::value::{Value, lookup, suggest};
 
-/// The search ends here, with what it has found.
+/// After this time the search stops, and reports what it has found so far.
 const TIME_LIMIT: Duration = Duration::from_secs(5);
 const MAX_FILES: usize = 20;
 
@@ -34,7 +34,8 @@ pub struct Missing {
 }
 
 impl Missing {
-    /// Nobody has asked for those other pillars, so no command runs for them.
+    /// Searches the other environments and the SLS files for `key`. Nobody has asked for those pillars, so they are
+    /// compiled as in the background, where no command or request is run.
     pub(super) fn search(
         context: &CompileContext,
         snapshot: &Snapshot,
@@ -43,7 +44,8 @@ impl Missing {
         key: &str,
         delimiter: &str,
     ) -> Self {
-        let (mut context, steps) = (context.clone(), key.split(delimiter).collect_vec());
+        let steps = key.split(delimiter).collect_vec();
+        let mut context = context.clone();
         context.is_background = true;
         let started = Instant::now();
         let others = named_environments(&context)
@@ -52,7 +54,7 @@ impl Missing {
             .unique_by(|(env, _)| env.clone());
         let others =
             others.map(|(env, environments)| (env, in_environments(&context, &environments))).collect_vec();
-        let has_it = |other: &CompileContext| {
+        let has_key = |other: &CompileContext| {
             started.elapsed() < TIME_LIMIT / 2
                 && check_environments(other).is_ok()
                 && pillar::compile(other, renderer)
@@ -60,7 +62,7 @@ impl Missing {
                     .is_ok_and(|it| lookup::find(&it, key, delimiter).is_some())
         };
         let environments =
-            others.iter().filter(|(_, other)| has_it(other)).map(|(env, _)| env.clone()).collect();
+            others.iter().filter(|(_, other)| has_key(other)).map(|(env, _)| env.clone()).collect();
         let contexts = [&context].into_iter().chain(others.iter().map(|(_, other)| other));
         let files = (contexts.take_while(|_| started.elapsed() < TIME_LIMIT))
             .flat_map(|context| files_with(context, renderer, &steps, started))
@@ -79,14 +81,14 @@ fn nearest(pillar: &Value, key: &str, delimiter: &str) -> Option<String> {
         parents.find(|parent| lookup::find(pillar, parent, delimiter).is_some()).map(Into::into)
     };
     suggest::respelled_key(pillar, key, delimiter)
-        .or_else(|| elsewhere(pillar, key, delimiter))
+        .or_else(|| same_name_elsewhere(pillar, key, delimiter))
         .or_else(parent)
 }
 
-/// The shallowest place that has the key's last step.
-fn elsewhere(pillar: &Value, key: &str, delimiter: &str) -> Option<String> {
-    let (name, mut pending) =
-        (key.rsplit(delimiter).next()?, VecDeque::from([(String::new(), pillar.as_map()?)]));
+/// The shallowest key in the pillar whose last step equals that of `key`.
+fn same_name_elsewhere(pillar: &Value, key: &str, delimiter: &str) -> Option<String> {
+    let name = key.rsplit(delimiter).next()?;
+    let mut pending = VecDeque::from([(String::new(), pillar.as_map()?)]);
     while let Some((path, map)) = pending.pop_front() {
         if map.field(name).is_some() {
             return Some(path + name);
@@ -115,23 +117,22 @@ fn branches(context: &CompileContext, snapshot: &Snapshot) -> Vec<(String, Envir
     allowed.filter_map(|name| Some((name.into(), Environments::new(Some(name), None).ok()?))).collect()
 }
 
-/// Renders each SLS file alone. One that fails so is passed over.
+/// Finds the SLS files that set the key, by rendering each on its own. A file that fails to render is skipped.
 fn files_with(
     context: &CompileContext,
     renderer: &Arc<Renderer>,
     steps: &[&str],
     started: Instant,
 ) -> Vec<Place> {
-    let (places, mut found) = (Places::of(context), Vec::new());
+    let places = Places::of(context);
+    let mut found = Vec::new();
     for context in context.and_those_of_git() {
         for env in context.with_top_files() {
             let files = context.roots_of(env).iter().flat_map(|root| root.tree.files());
             for file in files.take_while(|_| started.elapsed() < TIME_LIMIT) {
                 let Some(sls) = file.sls_name() else { continue };
-                let (inputs, job) = (
-                    Rc::new(Inputs::new(context.clone())),
-                    Job { sls: &sls, ..Job::new(file, env, Role::Pillar) },
-                );
+                let inputs = Rc::new(Inputs::new(context.clone()));
+                let job = Job { sls: &sls, ..Job::new(file, env, Role::Pillar) };
                 if let Ok(Value::Map(data)) = limits::job(|| renderer.render(&inputs, &job)).data
                     && let Some((_, origin)) = lookup::find_placed(&data, steps)
                 {

@@ -1,4 +1,14 @@
-//! Answers for people: where a value comes from, what is wrong with a site, and what a change would do.
+//! The tools that help an operator understand a site.
+//!
+//! | Module | The question that it answers |
+//! |---|---|
+//! | `explain`, `missing` | Where does this value come from, or why is this key absent? |
+//! | `keys` | Which keys does this mapping have, and who set them? |
+//! | `check` | Which minions fail to compile, and what is likely a mistake? |
+//! | `diff` | Which pillars would this change alter? |
+//!
+//! They use the same compiler as a read, so they cannot disagree with the server. They return data, and leave its
+//! presentation to the CLI and the HTTP routes.
 
 pub mod check;
 pub mod diff;
@@ -16,7 +26,8 @@ pub use self::places::Place;
 pub use self::review::unknown_grains;
 use crate::compiler::inputs::CompileContext;
 
-/// Gives the results of `work`, which runs on all cores, in order and without holding them all.
+/// Runs `work` for each minion on all cores, and passes the results to `take` in order. It works in batches, so that
+/// the results of a large fleet are never all in memory.
 fn for_each_minion<T: Send>(
     contexts: &[CompileContext],
     work: impl Fn(&CompileContext) -> T + Sync,
@@ -24,6 +35,8 @@ fn for_each_minion<T: Send>(
 ) {
     for batch in contexts.chunks(256) {
         let results: Vec<_> = batch.par_iter().map(&work).collect();
-        batch.iter().zip(results).for_each(|(context, result)| take(context, result));
+        for (context, result) in batch.iter().zip(results) {
+            take(context, result);
+        }
     }
 }

@@ -1,4 +1,4 @@
-//! Names a file by its source, its commit and its path.
+//! Turns the compiler's file names and origins into the form that users see: a source, a commit, a path and a line.
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -21,7 +21,7 @@ pub struct Place {
     pub line: Option<u32>,
 }
 
-/// The commit of each git source.
+/// Makes a [`Place`] of a file or a line. It holds the commit of each git source, by the source's name.
 pub(super) struct Places(HashMap<String, String>);
 
 impl Places {

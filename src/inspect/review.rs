@@ -1,5 +1,5 @@
-//! Tells a pillar that is broken from one that cannot be judged, because a review may not compile it or
-//! because its grains are not known.
+//! Tells a pillar that is broken from one that cannot be judged, for `check` and `diff`. A pillar cannot be judged
+//! if it needs something that `--review` denies, such as a command, or if it reads grains that are not known.
 
 use itertools::Itertools;
 
@@ -12,16 +12,18 @@ pub(super) enum Failure {
     Skipped(Diagnostic),
 }
 
-/// The same for every minion.
-pub(super) fn judge_sources(context: &CompileContext) -> Result<(), Failure> {
+/// Checks that the requested environments exist and that their sources are available. The result is the same for
+/// every minion.
+pub(super) fn check_sources(context: &CompileContext) -> Result<(), Failure> {
     check_environments(context).map_err(|refusal| match refusal {
         Refusal::SourceUnavailable(cause) => failure(cause, context),
         other => Failure::Broken(Diagnostic::new(other.to_string())),
     })
 }
 
-/// A result that rests on something withheld is no result, and its error could tell what that was.
-pub(super) fn judge(compiled: &Compiled, context: &CompileContext) -> Result<Value, Failure> {
+/// Returns the pillar, or why there is none. Under review, a compile that needed a denied input is skipped whatever
+/// its result: its pillar would not be the real one, and its error could reveal what was denied.
+pub(super) fn pillar_or_failure(compiled: &Compiled, context: &CompileContext) -> Result<Value, Failure> {
     match compiled.dependencies.volatility.volatile.first().filter(|_| context.is_under_review()) {
         Some((input, _)) if input.kind == ErrorKind::DeniedInReview => Err(Failure::Skipped(input.clone())),
         Some((input, _)) => Err(Failure::Skipped(denied_at(input, &input.cause))),
@@ -29,7 +31,8 @@ pub(super) fn judge(compiled: &Compiled, context: &CompileContext) -> Result<Val
     }
 }
 
-/// Says that a pillar has read grains which are not known. The server refuses such a pillar, whatever came of it.
+/// The message for a pillar that has read grains which are not known. The server refuses such a pillar even if it
+/// compiles.
 pub fn unknown_grains<'a>(names: impl IntoIterator<Item = &'a Text>) -> String {
     let describe = |name: &Text| match name.as_str() {
         ALL_GRAINS => "all of them (`*`)".to_owned(),
@@ -46,13 +49,14 @@ fn failure(error: Diagnostic, context: &CompileContext) -> Failure {
     }
 }
 
-fn denied_at(place: &Diagnostic, what: &str) -> Diagnostic {
-    Diagnostic { file: place.file.clone(), line: place.line, ..denied_in_review(what) }
+fn denied_at(location: &Diagnostic, what: &str) -> Diagnostic {
+    Diagnostic { file: location.file.clone(), line: location.line, ..denied_in_review(what) }
 }
 
-/// A cause with the minion's own name left out, so that those which differ only in that are equal.
-pub(super) fn impersonal(cause: &Diagnostic, id: &str) -> Diagnostic {
-    let (path, host) = (id.replace('.', "/"), id.split('.').next().unwrap_or(id));
+/// The error without the minion's own name, so that errors which differ only in that can be grouped.
+pub(super) fn without_minion_name(cause: &Diagnostic, id: &str) -> Diagnostic {
+    let path = id.replace('.', "/");
+    let host = id.split('.').next().unwrap_or(id);
     let names = [id, &path, &id.replace('.', "_"), host].map(String::from);
     let without = |text: String, name: &String| if name.len() < 3 { text } else { text.replace(name, "") };
     Diagnostic { cause: names.iter().fold(cause.cause_without_values(), without), ..cause.clone() }

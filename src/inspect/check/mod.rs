@@ -1,4 +1,10 @@
-//! Compiles every known minion, and names what fails and what is likely a trap.
+//! `pillard check`: compiles every known minion, and reports what fails and what is likely a mistake.
+//!
+//! Each minion is compiled with a trace, once for each pass that it takes to cover all environments. Errors and
+//! warnings come straight from the compiles. Two analyses need the traces of the whole fleet: `usage` finds targets
+//! and files that no minion uses, and `secrets` finds secrets that a minion could get by reporting a false grain.
+//!
+//! Many minions usually have the same problem, so equal messages are merged into one [`Finding`] that lists them.
 
 mod secrets;
 mod usage;
@@ -9,11 +15,11 @@ use std::sync::Arc;
 use indexmap::{IndexMap, IndexSet};
 use serde::Serialize;
 
-use self::secrets::Secrets;
+use self::secrets::SecretAnalysis;
 use self::usage::Usage;
 use super::environments::{in_environments, passes};
 use super::for_each_minion;
-use super::review::{Failure, impersonal, judge, judge_sources};
+use super::review::{Failure, check_sources, pillar_or_failure, without_minion_name};
 use crate::compiler::inputs::{CompileContext, Trace};
 use crate::compiler::pillar;
 use crate::compiler::pillar::{check_has_data, site_warnings};
@@ -44,7 +50,7 @@ pub enum Kind {
 }
 
 impl Kind {
-    /// The server would refuse the pillar. The other kinds are warnings, and sort after these.
+    /// Whether the server would refuse the pillar. The other kinds are warnings, and sort after these.
     pub fn is_error(self) -> bool {
         matches!(self, Self::CompileFailed | Self::UnknownGrains)
     }
@@ -52,26 +58,26 @@ impl Kind {
 
 pub struct Finding {
     pub kind: Kind,
-    /// As the first of the minions has it.
+    /// The message as the first of the minions got it.
     pub message: Diagnostic,
-    /// The line's text, if it is in a root. It may hold a secret.
+    /// The text of the line that the message points at, if that is source code. It may hold a secret.
     pub source_line: Option<String>,
-    /// Empty if it is about the site as a whole.
+    /// Empty if the finding is about the site as a whole.
     pub minions: IndexSet<Text>,
-    /// The pillarenv, if it does not show without one.
+    /// The pillarenv with which it was found, if the default request does not show it.
     pub environment: Option<String>,
 }
 
 #[derive(Default)]
 struct Findings {
     all: IndexMap<(Kind, Diagnostic), Finding>,
-    /// That of the compiles under way.
+    /// The pillarenv of the current pass, which new findings are marked with.
     environment: Option<String>,
 }
 
 impl Findings {
     fn add(&mut self, kind: Kind, message: Diagnostic, minion: Option<&Text>) {
-        let key = (kind, impersonal(&message, minion.map_or("", Text::as_str)));
+        let key = (kind, without_minion_name(&message, minion.map_or("", Text::as_str)));
         let environment = self.environment.clone();
         let new = || Finding { kind, message, source_line: None, minions: IndexSet::new(), environment };
         self.all.entry(key).or_insert_with(new).minions.extend(minion.cloned());
@@ -85,10 +91,12 @@ impl Findings {
     }
 }
 
-/// Errors first, and then by kind and place.
+/// Returns the findings sorted by kind, which puts errors first, and then by their place.
 pub fn check(contexts: &[CompileContext], progress: impl Fn()) -> Vec<Finding> {
     let Some(first) = contexts.first() else { return Vec::new() };
-    let (renderer, mut findings, mut usage) = (pillar::new_renderer(), Findings::default(), Usage::default());
+    let renderer = pillar::new_renderer();
+    let mut findings = Findings::default();
+    let mut usage = Usage::default();
     let mut unknown_grains = IndexMap::<Text, IndexSet<Text>>::new();
     for warning in site_warnings(&*first.view, first.has_python()) {
         findings.add(Kind::SaltTrap, warning, None);
@@ -98,8 +106,9 @@ pub fn check(contexts: &[CompileContext], progress: impl Fn()) -> Vec<Finding> {
     }
     for (name, environments) in passes(first) {
         findings.environment = name;
-        let (sample, mut secrets) = (in_environments(first, &environments), Secrets::default());
-        if let Err(failure) = judge_sources(&sample) {
+        let sample = in_environments(first, &environments);
+        let mut secrets = SecretAnalysis::default();
+        if let Err(failure) = check_sources(&sample) {
             findings.add_failure(failure, None);
             continue;
         }
@@ -109,10 +118,11 @@ pub fn check(contexts: &[CompileContext], progress: impl Fn()) -> Vec<Finding> {
             trace.reports_lints = true;
             let (compiled, trace) =
                 pillar::compile_traced(&in_environments(context, &environments), &renderer, trace);
-            (secrets::given_in(&trace, context), compiled, trace)
+            (secrets::secrets_in(&trace, context), compiled, trace)
         };
-        for_each_minion(contexts, work, |context, (given, compiled, trace)| {
-            let (id, failure) = (&context.grains.id, judge(&compiled, context).err());
+        for_each_minion(contexts, work, |context, (sls_secrets, compiled, trace)| {
+            let id = &context.grains.id;
+            let failure = pillar_or_failure(&compiled, context).err();
             for warning in compiled.warnings {
                 let kind =
                     if warning.kind == ErrorKind::YamlLint { Kind::YamlSurprise } else { Kind::SaltTrap };
@@ -122,8 +132,10 @@ pub fn check(contexts: &[CompileContext], progress: impl Fn()) -> Vec<Finding> {
                 unknown_grains.entry(grain).or_default().insert(id.clone());
             }
             usage.add(&trace, failure.is_some());
-            secrets.add(id, given, &trace, failure.is_some());
-            failure.into_iter().for_each(|failure| findings.add_failure(failure, Some(id)));
+            secrets.add(id, sls_secrets, &trace, failure.is_some());
+            if let Some(failure) = failure {
+                findings.add_failure(failure, Some(id));
+            }
             progress();
         });
         secrets.report(&mut findings);
@@ -131,22 +143,29 @@ pub fn check(contexts: &[CompileContext], progress: impl Fn()) -> Vec<Finding> {
     findings.environment = None;
     for (grain, minions) in unknown_grains {
         let cause = super::unknown_grains([&grain]);
-        minions.iter().for_each(|id| findings.add(Kind::UnknownGrains, Diagnostic::new(&cause), Some(id)));
+        for id in &minions {
+            findings.add(Kind::UnknownGrains, Diagnostic::new(&cause), Some(id));
+        }
     }
     usage.report(&mut findings, first);
-    usage.files_read().for_each(|file| add_surprises_of_data_file(file, &mut findings));
+    for file in usage.files_read() {
+        add_lints_of_data_file(file, &mut findings);
+    }
     finish(findings, usage.sources())
 }
 
-/// One that a template imports is never a render's output.
-fn add_surprises_of_data_file(file: &File, findings: &mut Findings) {
-    let is_yaml = [".yaml", ".yml"].iter().any(|ending| file.name.path.ends_with(ending));
-    let text = decode_text(&file.bytes).ok().filter(|_| is_yaml).unwrap_or_default();
+/// Lints a YAML file that a template imports. A compile lints only the output of a render, which such a file never is.
+fn add_lints_of_data_file(file: &File, findings: &mut Findings) {
+    if ![".yaml", ".yml"].iter().any(|ending| file.name.path.ends_with(ending)) {
+        return;
+    }
+    let Ok(text) = decode_text(&file.bytes) else { return };
     for (line, cause) in yaml::lints(&text) {
         findings.add(Kind::YamlSurprise, Diagnostic::at(Some(&file.name.line(line)), cause), None);
     }
 }
 
+/// Drops the warnings that repeat an error, adds the source lines, and sorts.
 fn finish(findings: Findings, sources: HashMap<&Arc<FileName>, &Arc<File>>) -> Vec<Finding> {
     let errors: IndexSet<_> = findings
         .all
@@ -158,11 +177,8 @@ fn finish(findings: Findings, sources: HashMap<&Arc<FileName>, &Arc<File>>) -> V
     all.retain(|finding| finding.kind == Kind::CompileFailed || !errors.contains(&finding.message));
     let mut texts = HashMap::new();
     for finding in &mut all {
-        let Some((file, line)) =
-            finding.message.file.as_ref().and_then(|it| sources.get(it)).zip(finding.message.line)
-        else {
-            continue;
-        };
+        let Some(file) = finding.message.file.as_ref().and_then(|name| sources.get(name)) else { continue };
+        let Some(line) = finding.message.line else { continue };
         let lines: &Vec<String> = texts.entry(&file.name).or_insert_with(|| {
             decode_text(&file.bytes).unwrap_or_default().lines().map(Into::into).collect()
         });

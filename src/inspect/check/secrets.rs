@@ -1,7 +1,11 @@
-//! Finds secrets that a minion could get by reporting another grain.
+//! Finds secrets that a minion could get by reporting a false grain.
 //!
-//! A target that reads a grain plainly decides by it. A template may read one for any reason, so it counts only
-//! if the known minions do not all get the same secret from it.
+//! A minion reports its own grains, so it can claim any of them but `id` and those in `trusted_grains`. A value
+//! counts as a secret if its key is named like one, or if it holds a PGP message or a private key.
+//!
+//! If a target in a top file reads a grain that can be claimed, that grain decides who gets the target's files, so
+//! their secrets are reported. A template may read a grain for any reason, so it is reported only if the known
+//! minions do not all get the same secret from it.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::LazyLock;
@@ -20,48 +24,55 @@ static SECRET_NAME: LazyLock<Regex> = LazyLock::new(|| {
         .expect("the pattern is fixed")
 });
 
-/// The secrets in one file that a minion was given, with its includes.
-pub(super) struct Handout {
+/// The secrets in one SLS file that a minion was given, and in the files that it includes.
+pub(super) struct SlsSecrets {
     name: Text,
+    /// The line of the target that gave it.
     target: Option<Origin>,
-    /// The grains that can be claimed, of those that the target and its top file have read.
-    by_target: Vec<Text>,
-    by_top_file: Vec<Text>,
+    /// The claimable grains that the target has read.
+    target_grains: Vec<Text>,
+    /// The claimable grains that the top file's template has read.
+    top_file_grains: Vec<Text>,
     secrets: Vec<Secret>,
 }
 
 struct Secret {
     origin: Origin,
     key: String,
-    /// `None` if its line names the id, which is reason enough to differ.
+    /// `None` if values are not to be compared. A line that mentions the minion's id is expected to differ.
     value: Option<Fingerprint>,
     file_reads_id: bool,
-    /// Those of its own file, and of the includes around it.
-    by_file: Vec<Text>,
-    by_includes: Vec<Text>,
+    /// The claimable grains that the secret's own file has read.
+    file_grains: Vec<Text>,
+    /// The claimable grains that the SLS file and all its includes have read.
+    include_grains: Vec<Text>,
 }
 
 #[derive(Default)]
-pub(super) struct Secrets {
+pub(super) struct SecretAnalysis {
+    /// How many minions have compiled without an error.
     minions: usize,
-    /// How many minions' top files name an SLS at a line, whether or not they match there.
+    /// For a target's line and an SLS name: how many minions' top files have that entry, whether or not it matches.
     offered: HashMap<(Origin, Text), usize>,
+    /// How many times each SLS file was given, counted once for each minion and target.
     receivers: HashMap<Text, usize>,
-    /// By the SLS that was given, and the secret's line.
-    seen: IndexMap<(Text, Origin), Seen>,
+    /// The keys are the name of the SLS file that was given, and the secret's line.
+    seen: IndexMap<(Text, Origin), SecretUsage>,
 }
 
-struct Seen {
+/// One secret, across all the minions that got it.
+struct SecretUsage {
     first: Secret,
     values: HashSet<Option<Fingerprint>>,
     minions: IndexSet<Text>,
-    /// By the target's line.
-    by_target: IndexMap<Origin, (Vec<Text>, Vec<Text>)>,
+    /// For each target that gave it: the claimable grains that the target and its top file have read.
+    target_grains: IndexMap<Origin, (Vec<Text>, Vec<Text>)>,
 }
 
-pub(super) fn given_in(trace: &Trace, context: &CompileContext) -> Vec<Handout> {
-    let (trusted, host) =
-        (&context.grains.policy.trusted_grains, context.id().split('.').next().unwrap_or_default());
+/// The secrets in each SLS file that one compile has applied.
+pub(super) fn secrets_in(trace: &Trace, context: &CompileContext) -> Vec<SlsSecrets> {
+    let trusted = &context.grains.policy.trusted_grains;
+    let host = context.id().split('.').next().unwrap_or_default();
     let claimable = |grains: &[Text]| -> Vec<Text> {
         grains
             .iter()
@@ -80,18 +91,18 @@ pub(super) fn given_in(trace: &Trace, context: &CompileContext) -> Vec<Handout> 
         let line = lines.take(origin.line as usize).last().unwrap_or_default();
         line.split(|byte| !byte.is_ascii_alphabetic()).any(|word| word == b"id")
     };
-    let handout = |given: &AppliedSls| {
+    let sls_secrets = |given: &AppliedSls| {
         let mut found = IndexMap::new();
         find_secrets(&Value::Map(given.data.clone()), None, &mut found);
-        // A file that is named after the minion is chosen by its id.
+        // A file that is named after the minion was chosen by its id, which cannot be claimed.
         let is_its_own = |origin: &Origin| origin.file.path.contains(host);
         let secrets = found.into_iter().map(|(origin, (key, values))| {
             let reads_id = grains_of(&origin).iter().any(|name| name == "id" || name == ALL_GRAINS);
             Secret {
                 value: (!(reads_id && names_id(&origin))).then(|| Fingerprint::of(values)),
                 file_reads_id: reads_id,
-                by_file: claimable(grains_of(&origin)),
-                by_includes: if is_its_own(&origin) { Vec::new() } else { claimable(&given.grains) },
+                file_grains: claimable(grains_of(&origin)),
+                include_grains: if is_its_own(&origin) { Vec::new() } else { claimable(&given.grains) },
                 origin,
                 key,
             }
@@ -99,11 +110,11 @@ pub(super) fn given_in(trace: &Trace, context: &CompileContext) -> Vec<Handout> 
         let targets =
             trace.targets.iter().filter(|it| it.outcome == Outcome::Matched && it.origin == given.target);
         let top_file = given.target.as_ref().filter(|_| !given.name.contains(host));
-        Handout {
+        SlsSecrets {
             name: given.name.clone(),
             target: given.target.clone(),
-            by_target: claimable(&targets.flat_map(|target| target.grains.clone()).collect_vec()),
-            by_top_file: top_file.map(|at| claimable(grains_of(at))).unwrap_or_default(),
+            target_grains: claimable(&targets.flat_map(|target| target.grains.clone()).collect_vec()),
+            top_file_grains: top_file.map(|at| claimable(grains_of(at))).unwrap_or_default(),
             secrets: secrets.collect(),
         }
     };
@@ -111,40 +122,41 @@ pub(super) fn given_in(trace: &Trace, context: &CompileContext) -> Vec<Handout> 
         trace
             .files
             .get(&origin.file)
-            .is_some_and(|used| used.file.bytes.starts_with(b"#!") && holds_armour(&used.file.bytes))
+            .is_some_and(|used| used.file.bytes.starts_with(b"#!") && has_ascii_armor(&used.file.bytes))
     };
+    // A file that was decrypted holds a secret even if no key is named like one, so its first key stands for that.
     let with_decrypted = |given: &AppliedSls| {
-        let mut handout = handout(given);
+        let mut sls_secrets = sls_secrets(given);
         let first = given
             .data
             .entries()
             .find_map(|(key, entry)| Some((key, entry.origin.as_ref().filter(|it| is_encrypted(it))?)));
-        if let Some((key, origin)) = first.filter(|_| handout.secrets.is_empty()) {
-            let (key, origin, by_includes) = (key.to_string(), origin.clone(), claimable(&given.grains));
-            handout.secrets.push(Secret {
-                origin,
-                key,
+        if let Some((key, origin)) = first.filter(|_| sls_secrets.secrets.is_empty()) {
+            sls_secrets.secrets.push(Secret {
+                origin: origin.clone(),
+                key: key.to_string(),
                 value: None,
                 file_reads_id: false,
-                by_file: Vec::new(),
-                by_includes,
+                file_grains: Vec::new(),
+                include_grains: claimable(&given.grains),
             });
         }
-        handout
+        sls_secrets
     };
     trace.applied.iter().map(with_decrypted).collect()
 }
 
-pub(super) fn claimed(at: &Origin, key: &str, sls: &str, grains: &[Text]) -> Diagnostic {
+pub(super) fn claimed_secret_warning(at: &Origin, key: &str, sls: &str, grains: &[Text]) -> Diagnostic {
     let grains = grains.iter().map(|name| format!("`{name}`")).join(" or ");
-    let cure = "declare that grain in the inventory, and name it in `trusted_grains`";
+    let hint = "declare that grain in the inventory, and name it in `trusted_grains`";
     Diagnostic::at(
         Some(at),
-        format!("a minion may get the secret `{key}` of `{sls}` by reporting another {grains}; {cure}"),
+        format!("a minion may get the secret `{key}` of `{sls}` by reporting another {grains}; {hint}"),
     )
 }
 
-/// For a file that no known minion gets, and that therefore has no render.
+/// Looks in a file's source text for a key that is named like a secret. This is for a file that no known minion gets,
+/// and that is therefore never rendered.
 pub(super) fn secret_key_in_source(file: &File) -> Option<String> {
     let text = String::from_utf8_lossy(&file.bytes);
     let keys = text
@@ -159,14 +171,15 @@ pub(super) fn secret_key_in_source(file: &File) -> Option<String> {
         .map(Into::into)
 }
 
-fn holds_armour(bytes: &[u8]) -> bool {
-    static ARMOUR: LazyLock<regex::bytes::Regex> = LazyLock::new(|| {
+fn has_ascii_armor(bytes: &[u8]) -> bool {
+    static ASCII_ARMOR: LazyLock<regex::bytes::Regex> = LazyLock::new(|| {
         regex::bytes::Regex::new("BEGIN PGP MESSAGE|PRIVATE KEY( BLOCK)?-----").expect("the pattern is fixed")
     });
-    ARMOUR.is_match(bytes)
+    ASCII_ARMOR.is_match(bytes)
 }
 
-/// By line: a key there, and a hash of each value. A loop sets many on one line.
+/// Adds the secrets in `value` to `found`, by line: the first key on that line, and a hash of each value, since a loop
+/// can set many on one line. `within` is an enclosing key that is named like a secret.
 fn find_secrets(
     value: &Value,
     within: Option<&Value>,
@@ -176,9 +189,9 @@ fn find_secrets(
         for (key, entry) in map.entries() {
             let name = within.or(key.as_str().is_some_and(|name| SECRET_NAME.is_match(name)).then_some(key));
             let is_secret = |item: &Value| match item {
-                Value::Str(text) => !text.is_empty() && name.is_some() || holds_armour(text.as_bytes()),
+                Value::Str(text) => !text.is_empty() && name.is_some() || has_ascii_armor(text.as_bytes()),
                 Value::Bytes(_) => name.is_some(),
-                // Unlike `max_tokens: 5`.
+                // A number is a secret only under a name like `password`, and not in `max_tokens: 5`.
                 Value::Int(_) | Value::BigInt(_) => {
                     name.is_some_and(|name| name.to_string().contains("pass"))
                 }
@@ -197,34 +210,37 @@ fn find_secrets(
     }
 }
 
-impl Secrets {
-    pub fn add(&mut self, id: &Text, handouts: Vec<Handout>, trace: &Trace, has_failed: bool) {
+impl SecretAnalysis {
+    pub fn add(&mut self, id: &Text, applied: Vec<SlsSecrets>, trace: &Trace, has_failed: bool) {
         if !has_failed {
             self.minions += 1;
             let named =
                 trace.targets.iter().flat_map(|it| it.origin.iter().cartesian_product(&it.names)).unique();
-            named.for_each(|(origin, name)| {
-                *self.offered.entry((origin.clone(), name.clone())).or_default() += 1
-            });
+            for (origin, name) in named {
+                *self.offered.entry((origin.clone(), name.clone())).or_default() += 1;
+            }
         }
-        for handout in
-            handouts.into_iter().unique_by(|handout| (handout.name.clone(), handout.target.clone()))
+        for sls_secrets in applied
+            .into_iter()
+            .unique_by(|sls_secrets| (sls_secrets.name.clone(), sls_secrets.target.clone()))
         {
-            *self.receivers.entry(handout.name.clone()).or_default() += 1;
-            for secret in handout.secrets {
+            *self.receivers.entry(sls_secrets.name.clone()).or_default() += 1;
+            for secret in sls_secrets.secrets {
                 let value = secret.value;
                 let seen =
-                    self.seen.entry((handout.name.clone(), secret.origin.clone())).or_insert_with(|| Seen {
-                        first: secret,
-                        values: HashSet::new(),
-                        minions: IndexSet::new(),
-                        by_target: IndexMap::new(),
+                    self.seen.entry((sls_secrets.name.clone(), secret.origin.clone())).or_insert_with(|| {
+                        SecretUsage {
+                            first: secret,
+                            values: HashSet::new(),
+                            minions: IndexSet::new(),
+                            target_grains: IndexMap::new(),
+                        }
                     });
                 seen.values.insert(value);
                 seen.minions.insert(id.clone());
-                if let Some(target) = &handout.target {
-                    let grains = || (handout.by_target.clone(), handout.by_top_file.clone());
-                    seen.by_target.entry(target.clone()).or_insert_with(grains);
+                if let Some(target) = &sls_secrets.target {
+                    let grains = || (sls_secrets.target_grains.clone(), sls_secrets.top_file_grains.clone());
+                    seen.target_grains.entry(target.clone()).or_insert_with(grains);
                 }
             }
         }
@@ -237,27 +253,31 @@ impl Secrets {
                 if grains.is_empty() || !reported.insert((at.clone(), name)) {
                     return;
                 }
-                let message = claimed(at, &seen.first.key, name, grains);
-                seen.minions
-                    .iter()
-                    .for_each(|id| findings.add(Kind::ClaimedSecret, message.clone(), Some(id)));
+                let message = claimed_secret_warning(at, &seen.first.key, name, grains);
+                for id in &seen.minions {
+                    findings.add(Kind::ClaimedSecret, message.clone(), Some(id));
+                }
             };
-            for (target, (by_target, by_top_file)) in &seen.by_target {
+            for (target, (target_grains, top_file_grains)) in &seen.target_grains {
+                // If only some minions' top files have this entry, the top file's template decides who gets it.
                 let is_templated =
                     self.offered.get(&(target.clone(), name.clone())).is_some_and(|n| *n < self.minions);
-                report(target, if by_target.is_empty() && is_templated { by_top_file } else { by_target });
+                report(
+                    target,
+                    if target_grains.is_empty() && is_templated { top_file_grains } else { target_grains },
+                );
             }
-            let (secret, is_for_some) = (&seen.first, seen.minions.len() < self.receivers[name]);
+            let secret = &seen.first;
+            let is_for_some = seen.minions.len() < self.receivers[name];
+            // If each of at least three minions has a value of its own, the value most likely depends on the id.
             let is_personal = secret.file_reads_id && seen.values.len() == seen.minions.len().max(3);
             if is_for_some || seen.values.len() > 1 && !is_personal {
-                report(
-                    origin,
-                    if secret.by_file.is_empty() && is_for_some {
-                        &secret.by_includes
-                    } else {
-                        &secret.by_file
-                    },
-                );
+                let grains = if secret.file_grains.is_empty() && is_for_some {
+                    &secret.include_grains
+                } else {
+                    &secret.file_grains
+                };
+                report(origin, grains);
             }
         }
     }

@@ -1,11 +1,12 @@
-//! Finds the targets and the files that no minion has any use of.
+//! Finds the targets that match no known minion, and the SLS files that none gets. It compares what the roots hold
+//! with what the traces of all compiles have read.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use indexmap::IndexMap;
 
-use super::secrets::{claimed, secret_key_in_source};
+use super::secrets::{claimed_secret_warning, secret_key_in_source};
 use super::{Findings, Kind};
 use crate::compiler::inputs::{CompileContext, Outcome, Trace};
 use crate::pattern::glob;
@@ -16,13 +17,15 @@ use crate::value::{Diagnostic, ErrorKind, FileName, Origin, Text};
 pub(super) struct Usage {
     in_roots: IndexMap<Arc<FileName>, Arc<File>>,
     read: IndexMap<Arc<FileName>, Arc<File>>,
+    /// For each file that was hidden, the file that was read in its place.
     shadowed: HashMap<Arc<FileName>, Arc<FileName>>,
-    /// Each target's best outcome.
+    /// Each target's best outcome over all minions. The key is its line, its environment and its text.
     targets: IndexMap<(Origin, Text, String), Outcome>,
-    /// By SLS name: a target that names it and did not match, and the grains which that has read.
+    /// For each SLS name: a target that names it and did not match, and the grains which that target has read.
     missed: HashMap<Text, (Origin, Vec<Text>)>,
-    /// SLS names and globs that a minion was given, and may have failed before it read.
-    excused: HashSet<Text>,
+    /// The SLS names and globs that were given to a minion which failed. It may not have got as far as reading them,
+    /// so they are not reported as unused.
+    given_to_failed_minions: HashSet<Text>,
     has_failed_early: bool,
 }
 
@@ -52,7 +55,7 @@ impl Usage {
                 .or_insert(target.outcome);
             *best = target.outcome.max(*best);
             if has_failed && target.outcome == Outcome::Matched {
-                self.excused.extend(target.names.iter().cloned());
+                self.given_to_failed_minions.extend(target.names.iter().cloned());
             }
         }
     }
@@ -69,7 +72,7 @@ impl Usage {
     }
 
     pub fn report(&self, findings: &mut Findings, context: &CompileContext) {
-        // A minion whose top file fails says nothing about what it would have been given.
+        // If a minion's top file has failed, it is unknown what it would have been given, so nothing counts as unused.
         if !self.has_failed_early {
             self.report_targets(findings);
             self.report_files(findings, context);
@@ -77,6 +80,7 @@ impl Usage {
     }
 
     fn report_targets(&self, findings: &mut Findings) {
+        // A target that already has a warning of its own is not reported again as unmatched.
         let is_about_target = |message: &&Diagnostic| message.kind == ErrorKind::Target;
         let traps = findings.all.values().map(|finding| &finding.message).filter(is_about_target);
         let explained: HashSet<_> = traps.map(|message| (message.file.clone(), message.line)).collect();
@@ -99,11 +103,11 @@ impl Usage {
     }
 
     fn report_files(&self, findings: &mut Findings, context: &CompileContext) {
-        let (top_file, trusted) =
-            (context.settings().top_file.as_str(), &context.grains.policy.trusted_grains);
-        // A file that is read by its path has another name.
+        let top_file = context.settings().top_file.as_str();
+        let trusted = &context.grains.policy.trusted_grains;
+        // Names are compared as text, because a file that a template reads by its path has another `FileName`.
         let read: HashSet<_> = self.read.keys().map(ToString::to_string).collect();
-        let globs: Vec<_> = self.excused.iter().filter(|name| glob::is_glob(name)).collect();
+        let globs: Vec<_> = self.given_to_failed_minions.iter().filter(|name| glob::is_glob(name)).collect();
         for (name, file) in self.in_roots.iter().filter(|(name, _)| !read.contains(&name.to_string())) {
             let Some(sls) = file.sls_name() else { continue };
             let is_top = name.path == top_file || name.path.ends_with(&format!("/{top_file}"));
@@ -114,7 +118,7 @@ impl Usage {
                 None if is_top => format!(
                     "this top file is ignored, since only the first root's {top_file} is read; include it there, or delete it"
                 ),
-                None if self.excused.contains(&sls)
+                None if self.given_to_failed_minions.contains(&sls)
                     || globs.iter().any(|pattern| glob::matches(pattern, &sls)) =>
                 {
                     continue;
@@ -127,7 +131,11 @@ impl Usage {
                             .cloned(),
                     );
                     if let Some(key) = secret_key_in_source(file).filter(|_| !claimable.is_empty()) {
-                        findings.add(Kind::ClaimedSecret, claimed(target, &key, &sls, &claimable), None);
+                        findings.add(
+                            Kind::ClaimedSecret,
+                            claimed_secret_warning(target, &key, &sls, &claimable),
+                            None,
+                        );
                     }
                     format!(
                         "no known minion gets `{sls}`, since none matches its target; correct that, or delete both"
@@ -137,11 +145,8 @@ impl Usage {
                     format!("no known minion gets `{sls}`; name it in a top file or an include, or delete it")
                 }
             };
-            findings.add(
-                if is_top { Kind::IgnoredTop } else { Kind::UnusedFile },
-                Diagnostic::in_file(name, cause),
-                None,
-            );
+            let kind = if is_top { Kind::IgnoredTop } else { Kind::UnusedFile };
+            findings.add(kind, Diagnostic::in_file(name, cause), None);
         }
     }
 }

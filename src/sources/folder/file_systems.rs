@@ -1,4 +1,5 @@
-//! Tells from the type of a file system how changes on it can be found.
+//! Tells from the type of a file system how changes on it can be detected. inotify is enough on a local file
+//! system, a shared one has to be polled, and the files in `/proc` and its like have to be read each time.
 
 use std::path::Path;
 
@@ -42,7 +43,7 @@ const GENERATED: &[u32] = &[
     0xf97c_ff8c, // selinuxfs
 ];
 
-/// Whether inotify and leases know of every writer at `path`.
+/// Whether `path` is on a local file system, where inotify and leases know of every writer.
 pub fn is_local(path: &Path) -> bool {
     match type_at(path) {
         Ok(found) => LOCAL.contains(&found),

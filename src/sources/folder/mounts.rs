@@ -1,4 +1,5 @@
-//! Notices file systems being mounted and unmounted, of which inotify says nothing.
+//! Notices file systems being mounted and unmounted. A mount changes what a path leads to without an inotify
+//! event, so this module compares the kernel's mount table with its previous content.
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
@@ -8,7 +9,7 @@ use std::path::PathBuf;
 const TABLE: &str = "/proc/self/mountinfo";
 
 pub struct Mounts {
-    /// Polls as urgent when the table has changed.
+    /// `poll` reports `POLLPRI` on this file when the mount table has changed.
     pub signal: File,
     lines: BTreeSet<String>,
 }
@@ -20,17 +21,17 @@ impl Mounts {
         Ok(mounts)
     }
 
-    /// The mount points that came or went since the last call.
+    /// Returns the mount points that were added or removed since the last call.
     pub fn changed_points(&mut self) -> Vec<PathBuf> {
-        let now =
-            String::from_utf8_lossy(&fs::read(TABLE).unwrap_or_default()).lines().map(Into::into).collect();
+        let table = fs::read(TABLE).unwrap_or_default();
+        let now = String::from_utf8_lossy(&table).lines().map(Into::into).collect();
         let before = std::mem::replace(&mut self.lines, now);
         let points = before.symmetric_difference(&self.lines).filter_map(|line| line.split(' ').nth(4));
         points.map(|point| unescape(point).into()).collect()
     }
 }
 
-/// The table has these four characters in octal.
+/// The kernel writes a space, a tab, a newline and a backslash in a mount point as octal escapes.
 fn unescape(point: &str) -> String {
     point.replace("\\040", " ").replace("\\011", "\t").replace("\\012", "\n").replace("\\134", "\\")
 }

@@ -1,4 +1,4 @@
-//! The error that stands in a snapshot for a file whose writer has not closed it.
+//! The error that a snapshot holds in place of a file whose writer has taken too long to close it.
 
 use std::sync::Arc;
 

@@ -1,23 +1,25 @@
-//! Recognises one repository behind the many spellings of its URL.
+//! Recognises one repository behind the many spellings of its URL. A webhook may name a repository by its HTTPS
+//! URL, for example, while the configuration has its ssh URL.
 
 pub fn is_same_repository(configured: &str, announced: &str) -> bool {
-    let ((host, path), (announced_host, announced_path)) = (identity(configured), identity(announced));
+    let (host, path) = host_and_path(configured);
+    let (announced_host, announced_path) = host_and_path(announced);
     path == announced_path && (host == announced_host || main_host(&host) == announced_host)
 }
 
-/// As in `git.example.com/ops/pillar`. It is equal for URLs of the same repository, and has no credential.
+/// A name such as `git.example.com/ops/pillar`. It is equal for all URLs of a repository, and holds no credential.
 pub fn repository_name(url: &str) -> String {
-    let (host, path) = identity(url);
+    let (host, path) = host_and_path(url);
     format!("{}/{path}", main_host(&host))
 }
 
-/// GitHub and GitLab offer ssh on port 443 under these names.
+/// Strips the prefix under which GitHub or GitLab offers ssh on port 443.
 fn main_host(host: &str) -> &str {
     host.strip_prefix("ssh.").or(host.strip_prefix("altssh.")).unwrap_or(host)
 }
 
-/// The host and the path, without scheme, user, port, `.git` or case.
-fn identity(url: &str) -> (String, String) {
+/// Returns the host and the path in lower case, without the scheme, the user, the port or `.git`.
+fn host_and_path(url: &str) -> (String, String) {
     let url = url.trim().to_lowercase();
     let (authority, path) = match url.split_once("://") {
         Some((_, rest)) => rest.split_once('/').unwrap_or((rest, "")),
@@ -47,11 +49,11 @@ mod tests {
             "[git@git.example.com:2222]:ops/pillar.git",
             "ssh://git@git.example.com:2222/ops/pillar.git",
         ] {
-            assert_eq!(identity(url), ("git.example.com".into(), "ops/pillar".into()), "{url}");
+            assert_eq!(host_and_path(url), ("git.example.com".into(), "ops/pillar".into()), "{url}");
         }
         assert!(is_same_repository("ssh://git@ssh.example.com:443/a.git", "https://example.com/a"));
         assert!(!is_same_repository("https://other.example.com/a", "https://example.com/a"));
-        assert_eq!(identity("file:///srv/pillar/.git"), identity("/srv/pillar"));
-        assert_eq!(identity("ssh://git@[::1]:22/a.git"), identity("http://[::1]/a"));
+        assert_eq!(host_and_path("file:///srv/pillar/.git"), host_and_path("/srv/pillar"));
+        assert_eq!(host_and_path("ssh://git@[::1]:22/a.git"), host_and_path("http://[::1]/a"));
     }
 }

@@ -1,6 +1,7 @@
-//! Runs `git` for all that talks to a remote or writes to a mirror.
+//! Runs the `git` program, for everything that talks to a remote or writes to a mirror.
 //!
-//! Credentials go in the environment, which only this user can read, and never in arguments.
+//! Credentials go in the environment, which only this user can read, and never in arguments. Git runs in the C
+//! locale, because its messages are matched to tell whose fault a failure is, and to add a hint.
 
 use std::ffi::OsString;
 use std::path::Path;
@@ -12,20 +13,20 @@ use crate::config::{Endpoint, hide_own_variables};
 use crate::process;
 use crate::process::{Options, RunError};
 
-/// A fetch reports its progress, so one that says nothing for this long has hung.
-const FETCH_SILENCE: Duration = Duration::from_secs(15);
+/// A fetch reports its progress, so one that prints nothing for this long has hung.
+const FETCH_IDLE_TIMEOUT: Duration = Duration::from_secs(15);
 const TIME_LIMIT: Duration = Duration::from_secs(600);
 
 #[derive(Debug)]
 pub struct Failure {
     pub cause: String,
-    /// Whether the remote or the way to it is at fault, so that a new mirror would not help.
+    /// Whether the remote or the network is at fault, so that a new mirror would not help.
     pub is_remote: bool,
 }
 
 impl From<String> for Failure {
     fn from(cause: String) -> Self {
-        const SIGNS: [&str; 10] = [
+        const REMOTE_ERRORS: [&str; 10] = [
             "mismatched algorithms",
             "unable to access",
             "from remote repository",
@@ -37,17 +38,19 @@ impl From<String> for Failure {
             "hung up",
             "couldn't find remote ref",
         ];
-        Self { is_remote: SIGNS.iter().any(|sign| cause.contains(sign)), cause }
+        Self { is_remote: REMOTE_ERRORS.iter().any(|phrase| cause.contains(phrase)), cause }
     }
 }
 
+/// Runs a git command on the mirror that does not talk to the remote.
 pub fn local(mirror: &Path, args: &[&str]) -> Result<(), Failure> {
     let mut command = set_up(Command::new("git"), mirror, Vec::new());
     command.args(args);
     run(command, Options::with_timeout(TIME_LIMIT))
 }
 
-/// Runs a git command that only reads, and gives what it prints. That is nothing if it fails.
+/// Runs a git command that only reads, and returns its output. The exit status is ignored: a command that fails
+/// prints nothing.
 pub fn query(git: Command) -> Result<String, String> {
     match process::run(git, &Options::with_timeout(TIME_LIMIT)) {
         Ok(output) => Ok(String::from_utf8_lossy(&output.stdout).into()),
@@ -71,15 +74,21 @@ pub fn fetch(mirror: &Path, endpoint: &Endpoint) -> Result<(), Failure> {
         "--",
     ]);
     command.arg(&endpoint.url).args(&endpoint.refspecs);
-    command.envs(endpoint.user.iter().map(|user| ("PILLARD_GIT_USER", user)));
-    command.envs(endpoint.password.iter().map(|password| ("PILLARD_GIT_PASSWORD", password)));
+    if let Some(user) = &endpoint.user {
+        command.env("PILLARD_GIT_USER", user);
+    }
+    if let Some(password) = &endpoint.password {
+        command.env("PILLARD_GIT_PASSWORD", password);
+    }
     // Git built with GnuTLS ignores the variables that other programs take a private CA from.
-    for (common, own) in [("SSL_CERT_FILE", "GIT_SSL_CAINFO"), ("SSL_CERT_DIR", "GIT_SSL_CAPATH")] {
-        command.envs(std::env::var_os(common).map(|path| (own, path)));
+    for (common_name, git_name) in [("SSL_CERT_FILE", "GIT_SSL_CAINFO"), ("SSL_CERT_DIR", "GIT_SSL_CAPATH")] {
+        if let Some(path) = std::env::var_os(common_name) {
+            command.env(git_name, path);
+        }
     }
     ssh_config(mirror)?.apply(&mut command, endpoint)?;
     let options = Options {
-        idle_timeout: FETCH_SILENCE,
+        idle_timeout: FETCH_IDLE_TIMEOUT,
         makes_own_group: has_passphrase,
         ..Options::with_timeout(TIME_LIMIT)
     };
@@ -88,15 +97,17 @@ pub fn fetch(mirror: &Path, endpoint: &Endpoint) -> Result<(), Failure> {
 }
 
 /// OpenSSH before 8.4 asks for a passphrase on the terminal if it has one. `setsid` starts a session without
-/// one, which is a new process group too, and then becomes git.
+/// a terminal, which is also a new process group, and then executes git.
 fn git_without_terminal() -> Command {
     let mut setsid = Command::new("setsid");
     setsid.arg("git");
     setsid
 }
 
+/// Points git at the mirror, and adds the settings that pillard relies on.
 fn set_up(mut command: Command, mirror: &Path, more_settings: Vec<(String, String)>) -> Command {
-    const OF_ANOTHER_REPOSITORY: [&str; 6] = [
+    // pillard may have been started with these set for another repository, as from a git hook.
+    const REPOSITORY_VARIABLES: [&str; 6] = [
         "GIT_WORK_TREE",
         "GIT_INDEX_FILE",
         "GIT_OBJECT_DIRECTORY",
@@ -105,10 +116,11 @@ fn set_up(mut command: Command, mirror: &Path, more_settings: Vec<(String, Strin
         "GIT_QUARANTINE_PATH",
     ];
     hide_own_variables(&mut command);
-    for name in OF_ANOTHER_REPOSITORY {
+    for name in REPOSITORY_VARIABLES {
         command.env_remove(name);
     }
-    // With a pack for each fetch, their number tells when to tidy up, which only pillard decides.
+    // Each fetch keeps its objects as one pack, so the number of packs tells pillard when to run `git gc`. Git must
+    // not do that by itself.
     let always = [
         ("fetch.unpackLimit", "1"),
         ("gc.auto", "0"),
@@ -122,8 +134,8 @@ fn set_up(mut command: Command, mirror: &Path, more_settings: Vec<(String, Strin
     command
 }
 
-/// The variable in which git itself passes `-c` options on, with these added. Git before 2.31 ignores
-/// `GIT_CONFIG_COUNT`, and arguments would show a proxy's password to every user.
+/// Returns the value of `GIT_CONFIG_PARAMETERS`, in which git itself passes `-c` options on, with these settings
+/// added. Git before 2.31 ignores `GIT_CONFIG_COUNT`, and arguments would show a proxy's password to every user.
 fn config_parameters(settings: impl Iterator<Item = (String, String)>) -> OsString {
     let mut parameters = std::env::var_os("GIT_CONFIG_PARAMETERS").unwrap_or_default();
     for (key, value) in settings {
@@ -144,13 +156,18 @@ fn ssh_config(mirror: &Path) -> Result<SshConfig, String> {
 fn http_settings(endpoint: &Endpoint) -> Vec<(String, String)> {
     const HELPER: &str =
         r#"!f() { printf 'username=%s\npassword=%s\n' "$PILLARD_GIT_USER" "$PILLARD_GIT_PASSWORD"; }; f"#;
-    // These end a fetch that outlives pillard.
+    // These end a stalled fetch even if pillard has been killed meanwhile, and cannot enforce its own timeout.
     let mut settings =
         vec![("http.lowSpeedLimit".into(), "1".into()), ("http.lowSpeedTime".into(), "60".into())];
-    settings.extend((!endpoint.verifies_tls).then(|| ("http.sslVerify".into(), "false".into())));
-    settings.extend(endpoint.proxy.clone().map(|proxy| ("http.proxy".into(), proxy)));
+    if !endpoint.verifies_tls {
+        settings.push(("http.sslVerify".into(), "false".into()));
+    }
+    if let Some(proxy) = &endpoint.proxy {
+        settings.push(("http.proxy".into(), proxy.clone()));
+    }
     if endpoint.user.is_some() && endpoint.url.starts_with("http") {
-        // The first drops helpers that might store the password. The second is for this host alone.
+        // The empty value drops other helpers, which might store the password. pillard's own helper is set for
+        // this host alone.
         let host = endpoint.url.splitn(4, '/').take(3).collect::<Vec<_>>().join("/");
         settings.extend([
             ("credential.helper".into(), String::new()),
@@ -176,18 +193,18 @@ fn run(command: Command, options: Options) -> Result<(), Failure> {
     }
 }
 
-/// Git's and ssh's own words, on one line, without progress reports and stock advice.
+/// Joins the last lines that git and ssh have printed into one, without progress reports and stock advice.
 fn stderr_summary(output: &str) -> String {
     let is_noise = |line: &str| {
         line.is_empty()
-            || [" objects: ", "deltas: ", "Total ", "@@@", " -> "].iter().any(|spec| line.contains(spec))
+            || [" objects: ", "deltas: ", "Total ", "@@@", " -> "].iter().any(|part| line.contains(part))
             || ["Please make sure", "and the repository", "From "].iter().any(|start| line.starts_with(start))
     };
     let lines: Vec<_> = output.split(['\r', '\n']).map(str::trim).filter(|line| !is_noise(line)).collect();
     if lines.is_empty() { "git was killed".into() } else { lines[lines.len().saturating_sub(4)..].join(" ") }
 }
 
-/// A server may echo what it was sent.
+/// Hides the endpoint's secrets in an error message, since a server may echo what it was sent.
 fn redacted(text: String, endpoint: &Endpoint) -> String {
     // Without a password, the user is a token.
     let secrets = [
@@ -222,6 +239,6 @@ fn with_hint(cause: String) -> String {
         ("repository", "check the URL, and that this account may read it"),
         ("", "check the URL and the network"),
     ];
-    let hint = HINTS.iter().find(|(sign, _)| cause.contains(sign)).map_or("", |(_, hint)| hint);
+    let hint = HINTS.iter().find(|(phrase, _)| cause.contains(phrase)).map_or("", |(_, hint)| hint);
     format!("{}; {hint}", cause.trim_end_matches('.'))
 }

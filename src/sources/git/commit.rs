@@ -1,4 +1,9 @@
-//! Reads the files of a commit from a mirror, without a checkout.
+//! Reads the files of a commit into a [`Tree`], straight from git's objects and without a work tree.
+//!
+//! Symlinks are resolved within the commit. One that leads out of the repository becomes an error, so a commit
+//! cannot make pillard read this host's files.
+//!
+//! A file whose blob has not changed is shared with the previous checkout, and is not read again.
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -16,19 +21,20 @@ use crate::value::{Diagnostic, FileName, Text};
 
 const MAX_TOTAL_BYTES: u64 = 1 << 30;
 
+/// The files of one branch, tag or commit, in memory.
 pub struct Checkout {
-    /// Names the files in messages. It holds no commit, so an unchanged file stays the same input.
+    /// Names the files in messages. It leaves out the commit, so that an unchanged file stays the same input.
     pub source: String,
-    /// Without a top if the commit lacks the root.
+    /// Has no nodes if the commit lacks the folder that `root` names.
     pub tree: Arc<Tree>,
-    /// What the branch or tag pointed at.
+    /// The object that the branch or tag pointed at.
     pub(super) tip: ObjectId,
-    /// The same, in hex.
+    /// `tip` in hexadecimal.
     pub commit: Text,
     blobs: HashMap<String, ObjectId>,
 }
 
-/// `previous` lends the files that have not changed.
+/// Reads the files at `tip`. Those that have not changed are taken from `previous`.
 pub fn read(
     repository: &gix::Repository,
     tip: ObjectId,
@@ -40,6 +46,7 @@ pub fn read(
     read_as(repository, tip, source, spec, previous)
 }
 
+/// Like [`read`], with the files named after `source` and not after a URL.
 pub fn read_as(
     repository: &gix::Repository,
     tip: ObjectId,
@@ -47,12 +54,14 @@ pub fn read_as(
     spec: &TreeSpec,
     previous: Option<&Checkout>,
 ) -> Result<Checkout, String> {
-    let tagged = repository.find_object(tip).map_err(damaged)?.peel_tags_to_end().map_err(damaged)?;
-    // A tag may point at a lone file, which has no folders.
-    let top = (!tagged.kind.is_blob())
-        .then(|| tagged.peel_to_tree().map(|tree| tree.id))
-        .transpose()
-        .map_err(damaged)?;
+    let tagged = repository
+        .find_object(tip)
+        .map_err(unreadable_mirror)?
+        .peel_tags_to_end()
+        .map_err(unreadable_mirror)?;
+    // A tag may point at a single blob, which has no tree.
+    let top =
+        if tagged.kind.is_blob() { None } else { Some(tagged.peel_to_tree().map_err(unreadable_mirror)?.id) };
     let mut reader = Reader {
         repository,
         source: &source,
@@ -62,11 +71,11 @@ pub fn read_as(
         blobs: HashMap::default(),
         bytes: 0,
     };
-    if let Found::Folder(chain) = reader.resolve(Vec::from_iter(top), &spec.root)? {
+    if let PathTarget::Folder(chain) = reader.resolve(Vec::from_iter(top), &spec.root)? {
         reader.nodes.extend(self_and_ancestors(&spec.mountpoint).map(|path| (path.to_owned(), Node::Folder)));
         reader.add_folder(&spec.mountpoint, &chain, &mut Vec::new())?;
     }
-    if reader.is_full() {
+    if reader.is_over_limit() {
         let cause = "it holds more than a million files or 1 GiB; point `root` at the pillar's own folder";
         reader.nodes = Nodes::unit(String::new(), reader.unreadable("", cause));
     }
@@ -79,17 +88,19 @@ pub fn read_as(
     })
 }
 
-pub fn damaged(error: impl std::fmt::Display) -> String {
+pub fn unreadable_mirror(error: impl std::fmt::Display) -> String {
     format!("its mirror cannot be read: {error}")
 }
 
 type Entries = BTreeMap<String, (EntryKind, ObjectId)>;
 
-enum Found {
+/// What a path in a commit leads to.
+enum PathTarget {
     File(ObjectId),
     /// The folders from the top of the commit down to this one.
     Folder(Vec<ObjectId>),
     Nothing,
+    /// A symlink or `..` leads out of the repository.
     Outside,
 }
 
@@ -104,24 +115,28 @@ struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    /// `open` has the folders being added, which a link must not lead back to.
+    /// Adds everything in the last folder of `chain` at `path`. `open` lists the folders that are being added
+    /// already, so that a symlink back to one of them does not loop.
     fn add_folder(&mut self, path: &str, chain: &[ObjectId], open: &mut Vec<ObjectId>) -> Result<(), String> {
         let Some(&id) = chain.last().filter(|id| !open.contains(id) && open.len() < MAX_FOLDER_DEPTH) else {
             return Ok(());
         };
         open.push(id);
         for name in self.entries(id)?.keys() {
-            if self.is_full() {
+            if self.is_over_limit() {
                 break;
             }
             let child = if path.is_empty() { name.clone() } else { format!("{path}/{name}") };
             let node = match self.resolve(chain.to_vec(), name)? {
-                Found::Nothing => continue,
-                Found::Outside => {
+                PathTarget::Nothing => continue,
+                PathTarget::Outside => {
                     self.unreadable(&child, "this link leads out of the repository; commit the file itself")
                 }
-                Found::File(blob) => self.file(&child, blob)?,
-                Found::Folder(chain) => self.add_folder(&child, &chain, open).map(|()| Node::Folder)?,
+                PathTarget::File(blob) => self.file(&child, blob)?,
+                PathTarget::Folder(chain) => {
+                    self.add_folder(&child, &chain, open)?;
+                    Node::Folder
+                }
             };
             self.nodes.insert(child, node);
         }
@@ -129,30 +144,30 @@ impl Reader<'_> {
         Ok(())
     }
 
-    /// Follows `route` and the links on it, from the last folder of `chain`.
-    fn resolve(&mut self, mut chain: Vec<ObjectId>, route: &str) -> Result<Found, String> {
-        let mut ahead: Vec<String> = route.rsplit('/').map(Into::into).collect();
+    /// Resolves `route` and the symlinks on it, starting in the last folder of `chain`.
+    fn resolve(&mut self, mut chain: Vec<ObjectId>, route: &str) -> Result<PathTarget, String> {
+        let mut remaining: Vec<String> = route.rsplit('/').map(Into::into).collect();
         let mut links_followed = 0;
-        while let (Some(step), Some(&folder)) = (ahead.pop(), chain.last()) {
+        while let (Some(step), Some(&folder)) = (remaining.pop(), chain.last()) {
             match (step.as_str(), self.entries(folder)?.get(&step)) {
                 ("" | ".", _) => {}
                 ("..", _) => _ = chain.pop(),
                 (_, Some(&(EntryKind::Tree, id))) => chain.push(id),
-                (_, Some(&(EntryKind::Blob | EntryKind::BlobExecutable, id))) if ahead.is_empty() => {
-                    return Ok(Found::File(id));
+                (_, Some(&(EntryKind::Blob | EntryKind::BlobExecutable, id))) if remaining.is_empty() => {
+                    return Ok(PathTarget::File(id));
                 }
                 (_, Some(&(EntryKind::Link, id))) if links_followed < MAX_LINKS => {
-                    let target = self.repository.find_blob(id).map_err(damaged)?.take_data();
+                    let target = self.repository.find_blob(id).map_err(unreadable_mirror)?.take_data();
                     if target.starts_with(b"/") {
-                        return Ok(Found::Outside);
+                        return Ok(PathTarget::Outside);
                     }
                     links_followed += 1;
-                    ahead.extend(String::from_utf8_lossy(&target).rsplit('/').map(Into::into));
+                    remaining.extend(String::from_utf8_lossy(&target).rsplit('/').map(Into::into));
                 }
-                _ => return Ok(Found::Nothing),
+                _ => return Ok(PathTarget::Nothing),
             }
         }
-        Ok(if chain.is_empty() { Found::Outside } else { Found::Folder(chain) })
+        Ok(if chain.is_empty() { PathTarget::Outside } else { PathTarget::Folder(chain) })
     }
 
     fn entries(&mut self, folder: ObjectId) -> Result<Rc<Entries>, String> {
@@ -160,12 +175,11 @@ impl Reader<'_> {
             return Ok(known.clone());
         }
         let mut entries = Entries::new();
-        for entry in self.repository.find_tree(folder).map_err(damaged)?.iter() {
-            let entry = entry.map_err(damaged)?;
-            entries.extend(
-                str::from_utf8(entry.filename())
-                    .map(|name| (name.to_owned(), (entry.mode().kind(), entry.object_id()))),
-            );
+        for entry in self.repository.find_tree(folder).map_err(unreadable_mirror)?.iter() {
+            let entry = entry.map_err(unreadable_mirror)?;
+            if let Ok(name) = str::from_utf8(entry.filename()) {
+                entries.insert(name.to_owned(), (entry.mode().kind(), entry.object_id()));
+            }
         }
         Ok(self.folders.entry(folder).or_insert(Rc::new(entries)).clone())
     }
@@ -174,12 +188,12 @@ impl Reader<'_> {
         let unchanged = self.previous.filter(|previous| previous.blobs.get(path) == Some(&blob));
         let file = match unchanged.and_then(|previous| previous.tree.file(path).ok()?) {
             Some(file) => file.clone(),
-            None if self.repository.find_header(blob).map_err(damaged)?.size() > MAX_FILE_BYTES => {
+            None if self.repository.find_header(blob).map_err(unreadable_mirror)?.size() > MAX_FILE_BYTES => {
                 return Ok(self.unreadable(path, "cannot be read: it is larger than 64 MiB"));
             }
             None => Arc::new(File::new(
                 self.name(path),
-                self.repository.find_blob(blob).map_err(damaged)?.take_data(),
+                self.repository.find_blob(blob).map_err(unreadable_mirror)?.take_data(),
             )),
         };
         self.bytes += file.bytes.len() as u64;
@@ -187,7 +201,7 @@ impl Reader<'_> {
         Ok(Node::File(file))
     }
 
-    fn is_full(&self) -> bool {
+    fn is_over_limit(&self) -> bool {
         self.nodes.len() > MAX_ENTRIES || self.bytes > MAX_TOTAL_BYTES
     }
 

@@ -1,4 +1,7 @@
 //! A remote's branches and tags as one fetch found them.
+//!
+//! The refs in a [`Fetched`] never change, so a snapshot that holds one goes on reading the same commits while the
+//! mirror moves on. The files of a branch are read when they are first asked for, and then kept.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
@@ -10,19 +13,20 @@ use itertools::Itertools;
 use parking_lot::Mutex;
 
 use super::commit;
-use super::commit::{Checkout, damaged};
+use super::commit::{Checkout, unreadable_mirror};
 use crate::compiler::keys::{TreeSpec, could_name_commit};
 use crate::tree::Tree;
 
-/// Minions choose what an `__env__` remote reads, and a repository has far more commits than branches.
+/// Limits the checkouts of commits that were named by their id. Minions choose what an `__env__` remote reads, and
+/// a repository has far more commits than branches.
 const MAX_COMMIT_CHECKOUTS: usize = 64;
 
 pub struct Fetched {
-    /// By their names in the mirror.
+    /// What each ref points at, by its name in the mirror, such as `refs/remotes/origin/main`.
     tips: BTreeMap<String, ObjectId>,
-    /// Read when first asked for, since `__env__` can name any of thousands.
+    /// Each is read when it is first asked for, since `__env__` can name any of thousands of branches.
     checkouts: Mutex<HashMap<TreeSpec, Arc<Checkout>>>,
-    /// The ids of the tips and of all their ancestors. Read when a remote first names a commit.
+    /// The sorted ids of the tips and of all their ancestors. They are read when a commit is first named by its id.
     history: OnceLock<Vec<ObjectId>>,
 }
 
@@ -31,13 +35,18 @@ impl Fetched {
         Self { tips, checkouts: Mutex::default(), history: OnceLock::new() }
     }
 
-    /// Reads again whatever `previous` had read, which also proves that those objects are sound.
+    /// Reads the mirror's refs. The branches that were checked out in `previous` are checked out again at once, so
+    /// a damaged object fails the fetch and not a later compile.
     pub(super) fn read(mirror: &Path, url: &str, previous: Option<&Arc<Self>>) -> Result<Arc<Self>, String> {
         let repository = open(mirror)?;
         let mut tips = BTreeMap::new();
-        for reference in repository.references().map_err(damaged)?.all().map_err(damaged)? {
-            let reference = reference.map_err(damaged)?;
-            tips.extend(reference.try_id().map(|id| (reference.name().to_string(), id.detach())));
+        for reference in
+            repository.references().map_err(unreadable_mirror)?.all().map_err(unreadable_mirror)?
+        {
+            let reference = reference.map_err(unreadable_mirror)?;
+            if let Some(id) = reference.try_id() {
+                tips.insert(reference.name().to_string(), id.detach());
+            }
         }
         if let Some(previous) = previous.filter(|previous| previous.tips == tips) {
             return Ok(previous.clone());
@@ -54,12 +63,12 @@ impl Fetched {
         Ok(Arc::new(fetched))
     }
 
-    /// A branch of that name, or else a tag.
+    /// The tip of the branch with that name, or else of the tag.
     pub fn tip(&self, name: &str) -> Option<ObjectId> {
         self.tip_of(&format!("refs/heads/{name}")).or_else(|| self.tip_of(&format!("refs/tags/{name}")))
     }
 
-    /// By the name that the remote has for it, such as `refs/heads/main`.
+    /// The tip of a ref, by the name that the remote has for it, such as `refs/heads/main`.
     pub(super) fn tip_of(&self, full_name: &str) -> Option<ObjectId> {
         let mirrored =
             full_name.strip_prefix("refs/heads/").map(|branch| format!("refs/remotes/origin/{branch}"));
@@ -76,9 +85,13 @@ impl Fetched {
         &self.tips
     }
 
-    /// Each tree that was read of this fetch, with the `later` one's. `None` if a branch came or went.
+    /// Pairs each tree that was checked out from this fetch with the same tree of the `later` one. Returns `None`
+    /// if a ref was added or removed, or if `later` lacks one of the trees.
     pub fn trees_beside(&self, later: &Self) -> Option<Vec<(Arc<Tree>, Arc<Tree>)>> {
-        let read = self.tips.keys().eq(later.tips.keys()).then(|| self.checkouts.lock().clone())?;
+        if !self.tips.keys().eq(later.tips.keys()) {
+            return None;
+        }
+        let read = self.checkouts.lock().clone();
         let later = later.checkouts.lock();
         read.iter().map(|(spec, old)| Some((old.tree.clone(), later.get(spec)?.tree.clone()))).collect()
     }
@@ -107,12 +120,12 @@ impl Fetched {
         Ok(Some(checkouts.entry(spec.clone()).or_insert(Arc::new(checkout)).clone()))
     }
 
-    /// What a name stood for when it was last checked out.
+    /// The object that `name` was resolved to, if it has been checked out. The name may be a shortened commit id.
     pub fn checked_out(&self, name: &str) -> Option<ObjectId> {
         self.checkouts.lock().iter().find(|(spec, _)| spec.branch == name).map(|(_, checkout)| checkout.tip)
     }
 
-    /// A branch, a tag, or else the one commit whose id starts with the name.
+    /// Finds the branch of that name, or else the tag, or else the one commit whose id starts with the name.
     ///
     /// The commit must be in the history of some ref. One that a force push has left behind stays in an old
     /// mirror and is not in a new one, and the answer must not depend on that.
@@ -127,20 +140,25 @@ impl Fetched {
         Ok(history[first..].iter().take_while(|id| prefix.cmp_oid(id).is_eq()).copied().exactly_one().ok())
     }
 
-    /// Sorted.
+    /// The sorted ids of the tips and of all their ancestors.
     fn history(&self, repository: &gix::Repository) -> Result<&[ObjectId], String> {
         if let Some(known) = self.history.get() {
             return Ok(known);
         }
         let mut commits = Vec::new();
         for tip in self.tips.values() {
-            let tagged =
-                repository.find_object(*tip).map_err(damaged)?.peel_tags_to_end().map_err(damaged)?;
-            commits.extend(tagged.kind.is_commit().then_some(tagged.id));
+            let tagged = repository
+                .find_object(*tip)
+                .map_err(unreadable_mirror)?
+                .peel_tags_to_end()
+                .map_err(unreadable_mirror)?;
+            if tagged.kind.is_commit() {
+                commits.push(tagged.id);
+            }
         }
         let mut ids: BTreeSet<_> = self.tips.values().copied().collect();
-        for commit in repository.rev_walk(commits).all().map_err(damaged)? {
-            ids.insert(commit.map_err(damaged)?.id);
+        for commit in repository.rev_walk(commits).all().map_err(unreadable_mirror)? {
+            ids.insert(commit.map_err(unreadable_mirror)?.id);
         }
         Ok(self.history.get_or_init(|| ids.into_iter().collect()))
     }
@@ -151,5 +169,5 @@ fn may_be_commit(spec: &TreeSpec) -> bool {
 }
 
 fn open(mirror: &Path) -> Result<gix::Repository, String> {
-    gix::open_opts(mirror, gix::open::Options::isolated().open_path_as_is(true)).map_err(damaged)
+    gix::open_opts(mirror, gix::open::Options::isolated().open_path_as_is(true)).map_err(unreadable_mirror)
 }

@@ -1,5 +1,9 @@
-//! The thread that fetches one remote: on a ticket, on a timer, and again after a failure or a lag.
+//! The thread that fetches one remote.
+//!
+//! It fetches when a read or a webhook has taken a ticket (see `remote`), and at the remote's poll interval. It
+//! fetches sooner after a failure, with a delay that doubles each time, and while an announced push is missing.
 
+use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
@@ -11,25 +15,33 @@ use super::remote::Remote;
 /// a client that repeats a wrong password quickly.
 const FIRST_RETRY: Duration = Duration::from_secs(1);
 
+/// The state of the remote at the start of a fetch.
+struct FetchJob {
+    /// The last ticket that the fetch covers.
+    ticket: u64,
+    pending_pushes: PendingPushes,
+    is_damaged: bool,
+}
+
 pub(super) fn run(remote: &Remote) {
     let mut retry = None;
-    while let Some((ticket, pending_pushes, is_damaged)) = next_turn(remote, retry) {
-        let (url, previous) = (&remote.endpoint.url, remote.fetched());
-        let outcome = remote
-            .store
-            .update(&remote.endpoint, is_damaged, |mirror| Fetched::read(mirror, url, previous.as_ref()));
-        match outcome {
+    while let Some(FetchJob { ticket, pending_pushes, is_damaged }) = wait_for_job(remote, retry) {
+        let previous = remote.fetched();
+        let read = |mirror: &Path| Fetched::read(mirror, &remote.endpoint.url, previous.as_ref());
+        match remote.store.update(&remote.endpoint, is_damaged, read) {
             Ok(fetched) => {
                 let tip_of = |name: &str| fetched.tip_of(name).map(|tip| tip.to_string());
                 let outcome =
                     pending_pushes.assess(tip_of, |earlier, later| remote.store.is_ancestor(earlier, later));
                 retry = None;
-                // A server tidies once its readers have been served. A single compile would have ended by then.
+                // A server collects garbage after it has published the fetch, so that no read waits for that. A
+                // command of the CLI would have exited by then, so it does so first.
                 if remote.state.lock().poll_every.is_none() {
-                    remote.store.tidy();
+                    remote.store.collect_garbage();
                 }
-                if publish(remote, ticket, fetched, &outcome, is_damaged) {
-                    remote.store.tidy();
+                let is_idle = publish(remote, ticket, fetched, &outcome, is_damaged);
+                if is_idle {
+                    remote.store.collect_garbage();
                 }
             }
             Err(cause) => {
@@ -41,30 +53,34 @@ pub(super) fn run(remote: &Remote) {
     }
 }
 
-/// Waits for a reason to fetch. Gives the ticket and the debts that the fetch will cover, and whether
-/// the mirror is known to be damaged.
-fn next_turn(remote: &Remote, retry: Option<Duration>) -> Option<(u64, PendingPushes, bool)> {
-    let (idle_since, mut state) = (Instant::now(), remote.state.lock());
-    let pause = match retry {
+/// Waits until there is a reason to fetch. Returns `None` once the remote has been stopped.
+fn wait_for_job(remote: &Remote, retry: Option<Duration>) -> Option<FetchJob> {
+    let idle_since = Instant::now();
+    let mut state = remote.state.lock();
+    let retry_delay = match retry {
+        // `run` has already slept for the first part of the delay. Only a server retries by itself.
         Some(retry) => state.poll_every.and(Some(retry - FIRST_RETRY)),
-        None => state.pending_pushes.pause(),
+        None => state.pending_pushes.retry_delay(),
     };
-    while state.requested == state.attempted && !state.is_retired {
-        match [pause, state.poll_every]
-            .into_iter()
-            .flatten()
-            .min()
-            .and_then(|wait| idle_since.checked_add(wait))
-        {
+    while state.requested == state.attempted && !state.is_stopped {
+        let shortest_wait = [retry_delay, state.poll_every].into_iter().flatten().min();
+        match shortest_wait.and_then(|wait| idle_since.checked_add(wait)) {
             Some(due) if due <= Instant::now() => _ = remote.take_ticket(&mut state),
             Some(due) => _ = remote.ticket_taken.wait_until(&mut state, due),
             None => remote.ticket_taken.wait(&mut state),
         }
     }
-    (!state.is_retired).then(|| (state.requested, state.pending_pushes.clone(), state.is_damaged))
+    if state.is_stopped {
+        return None;
+    }
+    Some(FetchJob {
+        ticket: state.requested,
+        pending_pushes: state.pending_pushes.clone(),
+        is_damaged: state.is_damaged,
+    })
 }
 
-/// Says whether nobody is left waiting.
+/// Records a successful fetch and wakes those who wait for it. Returns whether no further fetch is needed.
 fn publish(
     remote: &Remote,
     ticket: u64,
@@ -72,31 +88,42 @@ fn publish(
     outcome: &FetchOutcome,
     was_damaged: bool,
 ) -> bool {
-    let (url, mut state) = (remote.endpoint.url.as_str(), remote.state.lock());
-    (state.attempted, state.verified, state.fetches) = (ticket, ticket, state.fetches + 1);
-    (state.fetched, state.last_verified) = (Some(fetched), Some(SystemTime::now()));
+    let url = remote.endpoint.url.as_str();
+    let mut state = remote.state.lock();
+    state.attempted = ticket;
+    state.verified = ticket;
+    state.fetches += 1;
+    state.fetched = Some(fetched);
+    state.last_verified = Some(SystemTime::now());
+    // Damage that was found during this fetch is left for the next one to repair.
     state.is_damaged &= !was_damaged;
     if state.last_error.take().is_some() {
         tracing::info!(url, "a git remote can be fetched again");
     }
     let had_pending_pushes = !state.pending_pushes.is_empty();
-    if state.pending_pushes.settle(outcome) {
+    let has_given_up = state.pending_pushes.apply_outcome(outcome);
+    if has_given_up {
         tracing::warn!(
             url,
             "a git remote still lacks an announced push; serving what it has, and asking again"
         );
     }
     if had_pending_pushes {
-        _ = remote.store.note_awaited(state.pending_pushes.awaited());
+        _ = remote.store.save_awaited_refs(state.pending_pushes.awaited());
     }
     remote.fetch_ended.send_replace(());
-    remote.fetch_signal.iter().for_each(|signal| _ = rustix::io::write(signal, &1u64.to_ne_bytes()));
+    if let Some(signal) = &remote.fetch_signal {
+        _ = rustix::io::write(signal, &1u64.to_ne_bytes());
+    }
     state.requested == ticket && state.pending_pushes.is_empty()
 }
 
+/// Records a failed fetch and wakes those who wait for it. Only the first of a series of failures is logged.
 pub(super) fn report_failure(remote: &Remote, ticket: u64, cause: String) {
-    let (url, mut state) = (remote.endpoint.url.as_str(), remote.state.lock());
-    (state.attempted, state.fetches) = (ticket, state.fetches + 1);
+    let url = remote.endpoint.url.as_str();
+    let mut state = remote.state.lock();
+    state.attempted = ticket;
+    state.fetches += 1;
     match (state.last_error.replace(cause.clone()), &state.fetched) {
         (None, Some(_)) => {
             tracing::warn!(url, cause, "a git remote cannot be fetched; serving from its mirror")

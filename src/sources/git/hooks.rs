@@ -1,21 +1,26 @@
-//! The last webhooks of each repository, and which of them are news to a mirror.
+//! The webhooks that replicas share through Valkey.
+//!
+//! A forge sends a webhook to one replica, and all of them have to wait for its push. So Valkey keeps the last
+//! hooks of each repository, and each remote remembers the id of the last one that it has applied. If that id is
+//! no longer among them, hooks may have been missed, and the remote assumes that any ref has moved.
 
 use std::time::{Duration, UNIX_EPOCH};
 
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
-/// As many as `store.lua` keeps.
+/// How many hooks Valkey keeps for each repository. This must equal `KEPT_HOOKS` in `store.lua`.
 const KEPT_HOOKS: usize = 16;
-/// Past this, one push to any ref stands in for them all.
+/// A hook with more pushes than this is stored as a single push to any ref.
 const MAX_PUSHES: usize = 100;
-/// A remote that lags has had time to catch up with a hook this old.
+/// A remote that lags behind its forge has had time to receive the pushes of a hook that is older than this.
 const RECENT: Duration = Duration::from_secs(60);
 
-/// What a webhook says has changed. It only says where to look.
+/// A change of one ref, as a webhook announces it. It only tells reads what to wait for. What is served always
+/// comes from a fetch.
 #[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Push {
-    /// Such as `refs/heads/main`; empty for any ref.
+    /// The ref's name, such as `refs/heads/main`. An empty name stands for any ref.
     pub full_name: String,
     pub before: Option<String>,
     /// All zeros if the ref was deleted.
@@ -24,8 +29,9 @@ pub struct Push {
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Hook {
-    /// Random, so that it is never taken for one from before Valkey lost its data.
-    mark: String,
+    /// The id is random, so that it is never taken for one from before Valkey lost its data.
+    #[serde(rename = "mark")]
+    id: String,
     /// In seconds since 1970.
     time: u64,
     pushes: Vec<Push>,
@@ -33,9 +39,9 @@ pub struct Hook {
 
 #[derive(Default)]
 pub struct Hooks {
-    /// Stands as the mark of each repository before its first hook.
+    /// Identifies the data in Valkey, and serves as each repository's last hook id until it has had a hook.
     pub epoch: String,
-    /// Oldest first.
+    /// Each repository's hooks, oldest first.
     pub by_repository: HashMap<String, Vec<Hook>>,
 }
 
@@ -50,10 +56,10 @@ fn now() -> u64 {
 impl Hook {
     pub fn new(pushes: &[Push]) -> Self {
         let pushes = if pushes.len() > MAX_PUSHES { vec![Push::default()] } else { pushes.to_vec() };
-        Self { mark: random_id(), time: now(), pushes }
+        Self { id: random_id(), time: now(), pushes }
     }
 
-    /// One hook that says what both do.
+    /// A new hook with the pushes of this one, and then `pushes`.
     pub fn followed_by(&self, pushes: &[Push]) -> Self {
         Self::new(&[&self.pushes, pushes].concat())
     }
@@ -62,24 +68,27 @@ impl Hook {
         serde_json::json!(self).to_string()
     }
 
-    /// One that cannot be read is a push to any ref.
+    /// A line that cannot be parsed counts as a push to any ref, so that no push is missed.
     pub fn from_line(line: &str) -> Self {
         serde_json::from_str(line).unwrap_or_else(|_| Self::new(&[Push::default()]))
     }
 }
 
 impl Hooks {
-    /// The latest mark and the pushes since `heard`, unless that is the latest.
-    pub fn since(&self, repository: &str, heard: &str) -> Option<(String, Vec<Push>)> {
+    /// Returns the id of the repository's latest hook and the pushes that came after the hook `last_applied`, or
+    /// `None` if there is nothing new.
+    pub fn since(&self, repository: &str, last_applied: &str) -> Option<(String, Vec<Push>)> {
         let hooks = self.by_repository.get(repository).map_or(&[][..], Vec::as_slice);
-        let latest = hooks.last().map_or(&self.epoch, |hook| &hook.mark);
-        if latest == heard || self.epoch.is_empty() {
+        let latest = hooks.last().map_or(&self.epoch, |hook| &hook.id);
+        if latest == last_applied || self.epoch.is_empty() {
             return None;
         }
-        let has_all = heard == self.epoch && hooks.len() < KEPT_HOOKS;
-        let first_unheard = hooks.iter().position(|hook| hook.mark == heard).map(|at| at + 1);
-        let pushes = match first_unheard.or(has_all.then_some(0)) {
+        let has_all = last_applied == self.epoch && hooks.len() < KEPT_HOOKS;
+        let first_new = hooks.iter().position(|hook| hook.id == last_applied).map(|index| index + 1);
+        let pushes = match first_new.or(has_all.then_some(0)) {
             Some(first) => hooks[first..].iter().flat_map(|hook| hook.pushes.clone()).collect(),
+            // Hooks may have been missed, so any ref may have moved. Recent pushes are still listed, because the
+            // remote may not have their commits yet.
             None => {
                 let recent = hooks.iter().filter(|hook| now().saturating_sub(hook.time) <= RECENT.as_secs());
                 recent.flat_map(|hook| hook.pushes.clone()).chain([Push::default()]).collect()
@@ -93,29 +102,30 @@ impl Hooks {
 mod tests {
     use super::*;
 
-    /// The refs that are news after `heard`. Hook N has the mark and the ref N, and only the last is recent.
-    fn news(count: usize, heard: &str) -> Option<Vec<String>> {
+    /// The refs that were pushed after `last_applied`. Hook N has the id and the ref N, and only the last is recent.
+    fn new_refs(count: usize, last_applied: &str) -> Option<Vec<String>> {
         let hook = |n: usize| Hook {
-            mark: n.to_string(),
+            id: n.to_string(),
             time: if n == count { now() } else { 0 },
             pushes: vec![Push { full_name: n.to_string(), ..Push::default() }],
         };
         let by_repository = HashMap::from_iter([("site".into(), (1..=count).map(hook).collect())]);
-        let (_, pushes) = Hooks { epoch: "era".into(), by_repository }.since("site", heard)?;
+        let (_, pushes) = Hooks { epoch: "epoch".into(), by_repository }.since("site", last_applied)?;
         Some(pushes.into_iter().map(|push| push.full_name).collect())
     }
 
     #[test]
-    fn a_mirror_hears_of_each_push_that_it_missed() {
-        assert_eq!((news(0, "era"), news(3, "3")), (None, None));
-        assert_eq!(news(3, "1").unwrap(), ["2", "3"]);
-        assert_eq!(news(2, "era").unwrap(), ["1", "2"]);
+    fn a_mirror_gets_each_push_that_it_missed() {
+        assert_eq!(new_refs(0, "epoch"), None);
+        assert_eq!(new_refs(3, "3"), None);
+        assert_eq!(new_refs(3, "1").unwrap(), ["2", "3"]);
+        assert_eq!(new_refs(2, "epoch").unwrap(), ["1", "2"]);
     }
 
     #[test]
     fn any_ref_may_have_moved_when_hooks_may_be_missing() {
-        assert_eq!(news(0, "an earlier era").unwrap(), [""]);
-        assert_eq!(news(3, "an earlier era").unwrap(), ["3", ""]);
-        assert_eq!(news(KEPT_HOOKS, "era").unwrap(), ["16", ""]);
+        assert_eq!(new_refs(0, "an earlier epoch").unwrap(), [""]);
+        assert_eq!(new_refs(3, "an earlier epoch").unwrap(), ["3", ""]);
+        assert_eq!(new_refs(KEPT_HOOKS, "epoch").unwrap(), ["16", ""]);
     }
 }

@@ -6,6 +6,9 @@
 //!
 //! A webhook announces a push. From then on, a read of that branch waits in [`Source::sync`] until a fetch has
 //! brought the push, or is refused. A push that nobody announces is found by the next poll.
+//!
+//! `remote` holds the state that reads and the fetching thread (`fetcher`) share, and is the place to start. `store`
+//! is the mirror on the disk, and `fetched` and `commit` read it.
 
 mod address;
 mod command;
@@ -45,9 +48,9 @@ use crate::value::{Diagnostic, Fingerprint};
 
 pub struct Git {
     snapshots: Arc<SnapshotStore>,
-    /// The webhooks that any replica has taken, as Valkey last gave them. It stays empty without Valkey.
+    /// The webhooks that any replica has received, as Valkey last returned them. It stays empty without Valkey.
     pub shared_hooks: Arc<RwLock<Hooks>>,
-    /// Applying a shared hook writes to the disk.
+    /// Applying a shared hook writes to the disk, which must not block the threads of the async runtime.
     hook_queue: Arc<Queue>,
 }
 
@@ -56,19 +59,22 @@ impl Git {
         Self { snapshots, shared_hooks: Arc::default(), hook_queue: Queue::new("`cache_dir`", 1) }
     }
 
-    /// Marks the remotes as behind for which another replica has taken a hook.
+    /// Announces the pushes of new shared hooks to the remotes, so that reads wait for them.
     pub fn apply_shared_hooks(&self, snapshot: &Snapshot) {
         apply_shared_hooks(&self.shared_hooks, snapshot);
     }
 
     fn has_new_shared_hooks(&self, snapshot: &Snapshot) -> bool {
-        snapshot.remotes.iter().any(|pinned| pinned.remote.has_new_shared_hooks(&self.shared_hooks))
+        snapshot
+            .remotes
+            .iter()
+            .any(|remote_snapshot| remote_snapshot.remote.has_new_shared_hooks(&self.shared_hooks))
     }
 }
 
 fn apply_shared_hooks(hooks: &RwLock<Hooks>, snapshot: &Snapshot) {
-    for pinned in &snapshot.remotes {
-        pinned.remote.apply_shared_hooks(hooks);
+    for remote_snapshot in &snapshot.remotes {
+        remote_snapshot.remote.apply_shared_hooks(hooks);
     }
 }
 
@@ -107,7 +113,8 @@ impl Source for Git {
             return Ok(Vec::new());
         }
         if self.has_new_shared_hooks(&snapshot) {
-            let (hooks, snapshot) = (self.shared_hooks.clone(), snapshot.clone());
+            let hooks = self.shared_hooks.clone();
+            let snapshot = snapshot.clone();
             self.hook_queue.run(move || apply_shared_hooks(&hooks, &snapshot)).await?;
         }
         let unverified = sync::await_fetches(&snapshot, request, self.snapshots.config()).await?;
@@ -117,7 +124,10 @@ impl Source for Git {
 
     fn is_synced(&self, request: &SyncRequest, snapshot: &Snapshot) -> bool {
         !self.has_new_shared_hooks(snapshot)
-            && snapshot.remotes.iter().all(|pinned| !request.verifies && pinned.is_at_rest())
+            && snapshot
+                .remotes
+                .iter()
+                .all(|remote_snapshot| !request.verifies && remote_snapshot.is_up_to_date())
     }
 
     fn outages(&self, request: &SyncRequest, snapshot: &Snapshot) -> Vec<Fingerprint> {
@@ -125,7 +135,7 @@ impl Source for Git {
     }
 
     fn is_ready(&self, snapshot: &Snapshot) -> bool {
-        snapshot.remotes.iter().all(|pinned| pinned.fetched.is_some())
+        snapshot.remotes.iter().all(|remote_snapshot| remote_snapshot.fetched.is_some())
     }
 
     fn health(&self, snapshot: &Snapshot) -> Vec<Health> {

@@ -1,4 +1,10 @@
-//! Pushes that hooks have announced and that no fetch has brought yet.
+//! The pushes that webhooks have announced and that no fetch has brought yet.
+//!
+//! One fetch after the webhook is not always enough, because a forge may serve it from a copy that lags. So a push
+//! stays pending until a fetch shows its commit, or a later one, and the remote is fetched again until then.
+//!
+//! The commit may also never arrive. Once the remote has answered without it for [`LAG_LIMIT`], reads stop waiting.
+//! A fetch that fails does not end the wait.
 
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
@@ -9,99 +15,108 @@ use crate::compiler::keys::could_name_commit;
 /// How long reads wait for a commit that the remote does not have. It may be a lagging copy, but a
 /// force push can also have made that commit unreachable for good.
 const LAG_LIMIT: Duration = Duration::from_secs(5);
-/// How long a remote that plainly lags is still asked more often than it is polled.
-const CHASE_LIMIT: Duration = Duration::from_secs(300);
+/// While a ref is still at the commit from before the push, the remote is fetched more often for this long.
+const RETRY_LIMIT: Duration = Duration::from_secs(300);
 const MAX_PENDING_PUSHES: usize = 1000;
 
 #[derive(Clone)]
 struct PendingPush {
     ticket: u64,
     push: Push,
-    /// When this push was first heard of, so that a repeated hook does not make reads wait again.
+    /// When this push was first announced, so that a repeated hook does not make reads wait again.
     announced_at: Instant,
-    holds_reads: bool,
+    /// This becomes false after [`LAG_LIMIT`].
+    blocks_reads: bool,
 }
 
 #[derive(Clone, Default)]
 pub struct PendingPushes {
-    open: Vec<PendingPush>,
-    /// The latest, paid or not. Hooks come late, twice and out of order.
-    heard: VecDeque<PendingPush>,
+    pushes: Vec<PendingPush>,
+    /// Recently announced pushes, fetched or not. Forges deliver hooks late, twice and out of order, so a new hook
+    /// is compared with these.
+    recent: VecDeque<PendingPush>,
 }
 
-/// What one fetch means for the debts that it covers, by ticket.
+/// What one fetch means for the pushes that were pending when it started. Each is named by its ticket.
 #[derive(Default)]
 pub struct FetchOutcome {
-    fetched: Vec<u64>,
+    /// These have arrived, or are no longer expected to.
+    finished: Vec<u64>,
+    /// Reads stop waiting for these, but the remote is still fetched for them.
     given_up: Vec<u64>,
 }
 
 impl PendingPushes {
     pub fn add(&mut self, mut push: Push, ticket: u64) {
-        // A flood of hooks must not fill the memory. One debt for any ref stands in for them all.
-        if self.open.len() == MAX_PENDING_PUSHES {
-            (self.open, push) = (Vec::new(), Push::default());
+        // A flood of hooks must not fill the memory, so one push to any ref replaces them all.
+        if self.pushes.len() == MAX_PENDING_PUSHES {
+            self.pushes = Vec::new();
+            push = Push::default();
         }
-        let first = self.heard.iter().find(|heard| heard.push == push && push.before.is_some());
+        let first = self.recent.iter().find(|earlier| earlier.push == push && push.before.is_some());
         let pending = PendingPush {
             ticket,
             announced_at: first.map_or_else(Instant::now, |first| first.announced_at),
             push,
-            holds_reads: true,
+            blocks_reads: true,
         };
-        self.heard.drain(..self.heard.len().saturating_sub(MAX_PENDING_PUSHES));
-        self.heard.push_back(pending.clone());
-        self.open.push(pending);
+        self.recent.drain(..self.recent.len().saturating_sub(MAX_PENDING_PUSHES));
+        self.recent.push_back(pending.clone());
+        self.pushes.push(pending);
     }
 
     pub fn is_empty(&self) -> bool {
-        self.open.is_empty()
+        self.pushes.is_empty()
     }
 
     /// The refs that reads wait for.
     pub fn awaited(&self) -> impl Iterator<Item = &str> {
-        self.open.iter().filter(|pending| pending.holds_reads).map(|pending| pending.push.full_name.as_str())
+        self.pushes
+            .iter()
+            .filter(|pending| pending.blocks_reads)
+            .map(|pending| pending.push.full_name.as_str())
     }
 
     pub fn last_awaited(&self) -> Option<u64> {
-        self.open.iter().filter(|pending| pending.holds_reads).map(|pending| pending.ticket).max()
+        self.pushes.iter().filter(|pending| pending.blocks_reads).map(|pending| pending.ticket).max()
     }
 
-    /// The tickets of the debts that a read of these branches or tags waits for.
-    pub fn holding(&self, branches: &[&str]) -> impl Iterator<Item = u64> {
+    /// The tickets of the pushes that a read of these branches or tags waits for.
+    pub fn tickets_blocking(&self, branches: &[&str]) -> impl Iterator<Item = u64> {
         // A commit can arrive with a push to any ref.
         let reads_any_ref = branches.iter().any(|name| could_name_commit(name));
         let is_read = move |full_name: &str| {
             let name = full_name.strip_prefix("refs/heads/").or(full_name.strip_prefix("refs/tags/"));
             reads_any_ref || full_name.is_empty() || name.is_some_and(|name| branches.contains(&name))
         };
-        self.open
+        self.pushes
             .iter()
-            .filter(move |pending| pending.holds_reads && is_read(&pending.push.full_name))
+            .filter(move |pending| pending.blocks_reads && is_read(&pending.push.full_name))
             .map(|pending| pending.ticket)
     }
 
-    /// How soon to fetch again for a remote that lags. It grows with the lag.
-    pub fn pause(&self) -> Option<Duration> {
-        self.open
+    /// How soon to fetch again while pushes are pending. The delay grows with the age of the newest one.
+    pub fn retry_delay(&self) -> Option<Duration> {
+        self.pushes
             .iter()
             .map(|pending| (pending.announced_at.elapsed() / 5).max(Duration::from_millis(100)))
             .min()
     }
 
-    /// Judges these debts by a fetch that started after them.
+    /// Decides which of the pushes have arrived, given the refs of a fetch that started after they were announced.
     pub fn assess(
         &self,
         tip_of: impl Fn(&str) -> Option<String>,
         is_ancestor: impl Fn(&str, &str) -> bool,
     ) -> FetchOutcome {
         let mut outcome = FetchOutcome::default();
-        for pending in &self.open {
-            let (tip, age) = (tip_of(&pending.push.full_name), pending.announced_at.elapsed());
+        for pending in &self.pushes {
+            let tip = tip_of(&pending.push.full_name);
+            let age = pending.announced_at.elapsed();
             let has_not_moved = tip.is_some() && tip == pending.push.before;
-            let waits_no_longer = age > if has_not_moved { CHASE_LIMIT } else { LAG_LIMIT };
-            if waits_no_longer || self.has_arrived(pending, tip.as_deref(), &is_ancestor) {
-                outcome.fetched.push(pending.ticket);
+            let time_limit = if has_not_moved { RETRY_LIMIT } else { LAG_LIMIT };
+            if age > time_limit || self.has_arrived(pending, tip.as_deref(), &is_ancestor) {
+                outcome.finished.push(pending.ticket);
             } else if age > LAG_LIMIT {
                 outcome.given_up.push(pending.ticket);
             }
@@ -109,19 +124,27 @@ impl PendingPushes {
         outcome
     }
 
-    /// Says whether reads have just stopped waiting for a push that has not arrived.
-    pub fn settle(&mut self, outcome: &FetchOutcome) -> bool {
-        self.open.retain(|pending| !outcome.fetched.contains(&pending.ticket));
-        let given_up = self.open.iter_mut().filter(|pending| outcome.given_up.contains(&pending.ticket));
-        given_up.map(|pending| std::mem::take(&mut pending.holds_reads)).filter(|held| *held).count() > 0
+    /// Returns whether reads have just stopped waiting for a push that has not arrived.
+    pub fn apply_outcome(&mut self, outcome: &FetchOutcome) -> bool {
+        self.pushes.retain(|pending| !outcome.finished.contains(&pending.ticket));
+        let mut has_given_up = false;
+        for pending in &mut self.pushes {
+            if pending.blocks_reads && outcome.given_up.contains(&pending.ticket) {
+                pending.blocks_reads = false;
+                has_given_up = true;
+            }
+        }
+        has_given_up
     }
 
+    /// Whether a ref that is now at `tip` has received the push. `tip` is `None` if the ref does not exist.
     fn has_arrived(
         &self,
         pending: &PendingPush,
         tip: Option<&str>,
         is_ancestor: impl Fn(&str, &str) -> bool,
     ) -> bool {
+        // If the hook names no commit, any fetch that started after it will do.
         let Some(after) = pending.push.after.as_deref() else { return true };
         let is_at =
             |commit: &str| tip.map_or_else(|| commit.bytes().all(|digit| digit == b'0'), |tip| tip == commit);
@@ -131,9 +154,15 @@ impl PendingPushes {
                 && other.push.full_name == pending.push.full_name
                 && other.push.after.as_deref().is_some_and(is_at)
         };
-        is_at(after)
-            || !pending.push.before.as_deref().is_some_and(is_at)
-                && (self.heard.iter().any(has_replaced_it) || tip.is_some_and(|tip| is_ancestor(after, tip)))
+        if is_at(after) {
+            return true;
+        }
+        // This comes before the test of ancestry, because a push that rewinds a branch names an ancestor of the
+        // old tip.
+        if pending.push.before.as_deref().is_some_and(is_at) {
+            return false;
+        }
+        self.recent.iter().any(has_replaced_it) || tip.is_some_and(|tip| is_ancestor(after, tip))
     }
 }
 
@@ -157,8 +186,8 @@ mod tests {
         }
         let is_ancestor =
             |earlier: &str, later: &str| earlier.len() == 1 && later.len() == 1 && earlier < later;
-        pending_pushes.settle(&pending_pushes.assess(|_| Some(tip.into()), is_ancestor));
-        pending_pushes.holding(&["main"]).collect()
+        pending_pushes.apply_outcome(&pending_pushes.assess(|_| Some(tip.into()), is_ancestor));
+        pending_pushes.tickets_blocking(&["main"]).collect()
     }
 
     #[test]

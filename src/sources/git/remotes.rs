@@ -1,4 +1,7 @@
 //! Starts and stops the remotes that the configuration names, and gives each snapshot their latest fetches.
+//!
+//! A remote starts from what an earlier run has left in `cache_dir`: its mirror, and the pushes that were pending.
+//! So a restart can serve while the forge is down, and still does not serve a branch that is known to be stale.
 
 use std::fmt;
 use std::os::fd::OwnedFd;
@@ -11,7 +14,7 @@ use parking_lot::Condvar;
 use rustix::event::{EventfdFlags, eventfd};
 use tokio::sync::watch;
 
-use super::remote::{FETCH_WAIT_TIMEOUT, Remote, State, is_same};
+use super::remote::{FETCH_WAIT_TIMEOUT, Remote, RemoteState, is_same_fetch};
 use super::store::Store;
 use super::{Fetched, Push, fetcher, is_same_repository, repository_name};
 use crate::config::{Endpoint, Settings};
@@ -26,14 +29,15 @@ pub struct RemoteSnapshot {
 
 impl RemoteSnapshot {
     pub fn is_latest(&self) -> bool {
-        is_same(self.remote.fetched().as_ref(), self.fetched.as_ref())
+        is_same_fetch(self.remote.fetched().as_ref(), self.fetched.as_ref())
     }
 
-    /// Whether a read could use it with no waiting and no caveat.
-    pub fn is_at_rest(&self) -> bool {
-        self.remote.is_at_rest_with(self.fetched.as_ref())
+    /// Whether a read can use this fetch without waiting and without a warning.
+    pub fn is_up_to_date(&self) -> bool {
+        self.remote.is_up_to_date_with(self.fetched.as_ref())
     }
 
+    /// Whether `url` names this remote's repository, in any spelling.
     pub fn is_at(&self, url: &str) -> bool {
         is_same_repository(&self.remote.endpoint.url, url)
     }
@@ -41,7 +45,8 @@ impl RemoteSnapshot {
 
 impl PartialEq for RemoteSnapshot {
     fn eq(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.remote, &other.remote) && is_same(self.fetched.as_ref(), other.fetched.as_ref())
+        Arc::ptr_eq(&self.remote, &other.remote)
+            && is_same_fetch(self.fetched.as_ref(), other.fetched.as_ref())
     }
 }
 
@@ -54,10 +59,10 @@ impl fmt::Debug for RemoteSnapshot {
 /// The remotes that the configuration names.
 pub struct Remotes {
     cache_dir: PathBuf,
-    /// A server polls, and owns the cache folder. A single compile fetches only what it reads.
+    /// A server polls its remotes and deletes unused mirrors. A command of the CLI fetches only what it reads.
     is_serving: bool,
     running: Option<Vec<Arc<Remote>>>,
-    /// Becomes readable when a fetch has ended.
+    /// An eventfd that becomes readable when a fetch has succeeded.
     pub fetch_signal: Option<Arc<OwnedFd>>,
 }
 
@@ -67,36 +72,36 @@ impl Remotes {
         Self { cache_dir, is_serving, running: None, fetch_signal }
     }
 
-    /// Starts and stops remotes to match `settings`, and gives each with its latest fetch.
-    pub fn pin(&mut self, settings: &Settings, max_staleness: Option<Duration>) -> Vec<RemoteSnapshot> {
-        // Only a fetch shows that a remote is gone, so one has to come within `git_max_staleness`.
+    /// Starts and stops remotes to match `settings`, and returns each with its latest fetch.
+    pub fn update(&mut self, settings: &Settings, max_staleness: Option<Duration>) -> Vec<RemoteSnapshot> {
+        // Only a fetch shows that a remote cannot be reached, so there has to be one within `git_max_staleness`.
         let longest = max_staleness.map_or(Duration::MAX, |limit| limit.max(Duration::from_secs(1)));
         let mut intervals: IndexMap<&Arc<Endpoint>, Duration> = IndexMap::new();
         for wanted in settings.git_remotes() {
             let interval = intervals.entry(&wanted.endpoint).or_insert(longest);
             *interval = wanted.update_interval.min(*interval);
         }
-        let before = self.running.take();
-        let running: Vec<_> = intervals
-            .into_iter()
-            .map(|(endpoint, interval)| {
-                let known = before.iter().flatten().find(|remote| remote.endpoint == *endpoint);
-                let remote = known.cloned().unwrap_or_else(|| self.start(endpoint));
-                remote.state.lock().poll_every = self.is_serving.then_some(interval);
-                remote.ticket_taken.notify_all();
-                remote
-            })
-            .collect();
-        let is_kept = |old: &&Arc<Remote>| running.iter().any(|remote| Arc::ptr_eq(remote, old));
-        before.iter().flatten().filter(|old| !is_kept(old)).for_each(|old| retire(old));
-        if self.is_serving {
-            Store::remove_unused(
-                &self.cache_dir,
-                &running.iter().map(|remote| remote.store.clone()).collect::<Vec<_>>(),
-            );
+        let before = self.running.take().unwrap_or_default();
+        let mut running = Vec::new();
+        for (endpoint, interval) in intervals {
+            let known = before.iter().find(|remote| remote.endpoint == *endpoint);
+            let remote = known.cloned().unwrap_or_else(|| self.start(endpoint));
+            remote.state.lock().poll_every = self.is_serving.then_some(interval);
+            // The fetching thread has to wake up to use the new interval.
+            remote.ticket_taken.notify_all();
+            running.push(remote);
         }
-        self.running
-            .insert(running)
+        for old in &before {
+            if !running.iter().any(|remote| Arc::ptr_eq(remote, old)) {
+                stop(old);
+            }
+        }
+        if self.is_serving {
+            let stores: Vec<_> = running.iter().map(|remote| remote.store.clone()).collect();
+            Store::remove_unused(&self.cache_dir, &stores);
+        }
+        let running = self.running.insert(running);
+        running
             .iter()
             .map(|remote| RemoteSnapshot { remote: remote.clone(), fetched: remote.fetched() })
             .collect()
@@ -105,21 +110,21 @@ impl Remotes {
     fn start(&self, endpoint: &Arc<Endpoint>) -> Arc<Remote> {
         let store = Store::new(&self.cache_dir, endpoint);
         let last_verified = store.last_fetched();
-        let mut state = State {
+        let mut state = RemoteState {
+            // A server takes the first ticket itself, so that it fetches before any read asks.
             requested: u64::from(self.is_serving),
             fetched: last_verified.and_then(|_| Fetched::read(&store.mirror(), &endpoint.url, None).ok()),
             last_verified,
             starting_until: self.is_serving.then(|| Instant::now() + FETCH_WAIT_TIMEOUT),
-            ..State::default()
+            ..RemoteState::default()
         };
-        store
-            .awaited()
-            .into_iter()
-            .for_each(|full_name| state.pending_pushes.add(Push { full_name, ..Push::default() }, 1));
+        for full_name in store.load_awaited_refs() {
+            state.pending_pushes.add(Push { full_name, ..Push::default() }, 1);
+        }
         let remote = Arc::new(Remote {
             endpoint: endpoint.clone(),
             repository: repository_name(&endpoint.url),
-            last_shared_hook: store.heard().into(),
+            last_shared_hook: store.load_last_hook_id().into(),
             store,
             state: state.into(),
             ticket_taken: Condvar::new(),
@@ -128,11 +133,9 @@ impl Remotes {
         });
         let fetched_remote = remote.clone();
         if let Err(error) = background::spawn("git fetch", move || fetcher::run(&fetched_remote)) {
-            fetcher::report_failure(
-                &remote,
-                u64::MAX,
-                format!("no thread can be started to fetch it: {error}"),
-            );
+            // This failure covers every ticket, so that no read waits for a thread that does not exist.
+            let cause = format!("no thread can be started to fetch it: {error}");
+            fetcher::report_failure(&remote, u64::MAX, cause);
         }
         remote
     }
@@ -140,12 +143,14 @@ impl Remotes {
 
 impl Drop for Remotes {
     fn drop(&mut self) {
-        self.running.iter().flatten().for_each(|remote| retire(remote));
+        for remote in self.running.iter().flatten() {
+            stop(remote);
+        }
     }
 }
 
-fn retire(remote: &Remote) {
-    remote.state.lock().is_retired = true;
+fn stop(remote: &Remote) {
+    remote.state.lock().is_stopped = true;
     remote.ticket_taken.notify_all();
     remote.fetch_ended.send_replace(());
 }

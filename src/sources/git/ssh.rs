@@ -35,7 +35,8 @@ impl SshConfig {
         config
     }
 
-    /// Git gives the command to a shell, so paths go through variables.
+    /// Sets the variables that make `git` run ssh with pillard's options. Git gives the command to a shell, so paths
+    /// are passed in variables of their own, which need no escaping.
     pub fn apply(self, git: &mut Command, endpoint: &Endpoint) -> Result<(), String> {
         let variant = variable("GIT_SSH_VARIANT").or(self.variant);
         if let Some(variant) = variant.filter(|variant| !matches!(variant.as_str(), "ssh" | "auto")) {
@@ -82,10 +83,11 @@ fn answer_prompt_with(git: &mut Command, passphrase: &str) {
         .env(PASSPHRASE_VARIABLE, passphrase);
 }
 
-/// The link in `/proc` comes last, since ssh may not follow it while pillard has a capability that ssh lacks.
+/// The path of pillard's own executable. The link in `/proc` is the last resort, since ssh may not follow it while
+/// pillard has a capability that ssh lacks.
 fn own_program() -> PathBuf {
     let installed = env::current_exe().ok().and_then(|path| {
-        // The kernel adds this once an upgrade has replaced the file. The new release answers as well.
+        // The kernel adds " (deleted)" once an upgrade has replaced the file. The new release can answer as well.
         let path = path.to_str()?;
         Some(PathBuf::from(path.strip_suffix(" (deleted)").unwrap_or(path)))
     });

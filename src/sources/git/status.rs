@@ -1,15 +1,15 @@
-//! What the metrics and `/status` say of a remote.
+//! Describes a remote for the metrics and for `/status`.
 
 use super::RemoteSnapshot;
 use crate::compiler::inputs::{BranchSelection, Environments};
 use crate::config::GitRemote;
 use crate::sources::{Health, SourceStatus, SourceView};
 
-pub(super) fn health(pinned: &RemoteSnapshot) -> Health {
-    let health = pinned.remote.health();
+pub(super) fn health(remote_snapshot: &RemoteSnapshot) -> Health {
+    let health = remote_snapshot.remote.health();
     Health {
         kind: "git",
-        name: pinned.remote.repository.clone(),
+        name: remote_snapshot.remote.repository.clone(),
         error: health.last_error,
         is_behind: health.is_behind,
         last_verified: health.last_verified,
@@ -18,13 +18,13 @@ pub(super) fn health(pinned: &RemoteSnapshot) -> Health {
 
 /// One repository has a row for each of its entries in `ext_pillar`.
 pub(super) fn of_remote(remote: &GitRemote, view: &SourceView) -> Option<SourceStatus> {
-    let pinned = view.snapshot.remote(&remote.endpoint)?;
-    let health = pinned.remote.health();
+    let remote_snapshot = view.snapshot.remote(&remote.endpoint)?;
+    let health = remote_snapshot.remote.health();
     let environments = Environments::default();
     let selection = BranchSelection::new(remote, &environments, &view.snapshot.config.settings);
     let failure = selection.root(view).err();
     let tip = selection.branches().into_iter().find_map(|name| {
-        let fetched = pinned.fetched.as_ref()?;
+        let fetched = remote_snapshot.fetched.as_ref()?;
         fetched.tip(name).or_else(|| fetched.checked_out(name))
     });
     Some(SourceStatus {

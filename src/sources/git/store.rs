@@ -1,7 +1,15 @@
-//! One remote's bare mirror on disk.
+//! One remote's folder in `cache_dir`, which holds its bare mirror and what must survive a restart.
 //!
-//! There is one cure for whatever may be wrong with it, be it a stale lock, a damaged object or a
-//! deleted folder: fetch into a new mirror, and swap that in if it worked.
+//! | Entry | What it is |
+//! |---|---|
+//! | `mirror.git` | The mirror |
+//! | `mirror.git/fetched` | Written after each successful fetch. A mirror without it is not used |
+//! | `awaited` | The refs with pending pushes |
+//! | `heard` | The id of the last hook from Valkey that was applied |
+//! | `lock` | Locked by the process that fetches |
+//!
+//! A mirror is never repaired. Whatever is wrong with it, be it a stale lock, a damaged object or a deleted folder,
+//! pillard fetches into a new mirror, and swaps that in if the fetch worked.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -14,16 +22,17 @@ use crate::config::Endpoint;
 use crate::private_files;
 use crate::value::Fingerprint;
 
-/// Each fetch that brings something adds one.
+/// Each fetch that brings objects adds a pack. With more packs than this, `git gc` is run.
 const MAX_PACKS: usize = 20;
 
-/// Holds the mirror and its lock. The name is stable, since a mirror must be found after an upgrade.
+/// The folder's name is a hash of the URL and the refspecs. It must stay the same across releases, so that the
+/// mirror is found after an upgrade.
 #[derive(Clone)]
 pub struct Store {
     folder: PathBuf,
 }
 
-/// Where all mirrors are, with the version of their layout.
+/// The folder that holds all mirrors. Its name has the version of their layout.
 fn mirrors_in(cache_dir: &Path) -> PathBuf {
     cache_dir.join("git/v1")
 }
@@ -44,7 +53,8 @@ impl Store {
         fs::metadata(self.mirror().join("fetched")).and_then(|stamp| stamp.modified()).ok()
     }
 
-    /// Fetches, and gives what `read` makes of the result. A mirror that is at fault is replaced.
+    /// Fetches, and returns the result of `read` on the mirror. After a failure that is not the remote's fault, it
+    /// tries again with a new mirror.
     pub fn update<T>(
         &self,
         endpoint: &Endpoint,
@@ -60,32 +70,36 @@ impl Store {
             Ok::<_, Failure>(found)
         };
         if !is_damaged && self.last_fetched().is_some() {
-            match fetch_into(&self.mirror()).inspect_err(|_| self.remove_partial_packs()) {
-                Err(failure) if !failure.is_remote => {}
-                outcome => return outcome.map_err(|failure| failure.cause),
+            match fetch_into(&self.mirror()) {
+                Ok(found) => return Ok(found),
+                Err(failure) => {
+                    self.remove_partial_packs();
+                    if failure.is_remote {
+                        return Err(failure.cause);
+                    }
+                }
             }
         }
-        // A fetch that outlived a killed pillard may still be writing, so names are never used twice.
-        self.remove_leftovers();
+        // A fetch that outlived a killed pillard may still be writing, so each new mirror gets a folder of its own.
+        self.remove_temporary_mirrors();
         let scratch = tempfile::tempdir_in(&self.folder).map_err(|error| self.cannot_write(&error))?;
         let new = scratch.path().join("new.git");
         command::local(&new, &["init", "--bare", "--quiet", "--template="])
             .map_err(|failure| self.cannot_write(&failure.cause))?;
         let found = fetch_into(&new).map_err(|failure| failure.cause)?;
         _ = fs::rename(self.mirror(), scratch.path().join("old.git"));
-        fs::rename(&new, self.mirror()).map(|()| found).map_err(|error| self.cannot_write(&error))
+        fs::rename(&new, self.mirror()).map_err(|error| self.cannot_write(&error))?;
+        Ok(found)
     }
 
-    /// Packs the mirror anew once it has many packs, which drops what force pushes left behind.
-    pub fn tidy(&self) {
-        if self
-            .pack_files()
-            .filter(|path| path.extension().is_some_and(|extension| extension == "pack"))
-            .count()
-            > MAX_PACKS
-            && let Ok(_lock) = self.lock()
-            && let Err(failure) = command::local(&self.mirror(), &["gc", "--quiet", "--prune=now"])
-        {
+    /// Runs `git gc` once the mirror has many packs. That also drops what force pushes have left behind.
+    pub fn collect_garbage(&self) {
+        let is_pack = |path: &PathBuf| path.extension().is_some_and(|extension| extension == "pack");
+        if self.pack_files().filter(is_pack).count() <= MAX_PACKS {
+            return;
+        }
+        let Ok(_lock) = self.lock() else { return };
+        if let Err(failure) = command::local(&self.mirror(), &["gc", "--quiet", "--prune=now"]) {
             tracing::warn!(cause = failure.cause, "a git mirror could not be tidied");
         }
     }
@@ -94,38 +108,38 @@ impl Store {
         command::local(&self.mirror(), &["merge-base", "--is-ancestor", "--", earlier, later]).is_ok()
     }
 
-    /// Keeps the names of the refs that reads wait for, so that a restart does not forget a push.
-    pub fn note_awaited<'a>(&self, full_names: impl Iterator<Item = &'a str>) -> Result<(), String> {
+    /// Saves the names of the refs that reads wait for, so that a restart does not forget a push.
+    pub fn save_awaited_refs<'a>(&self, full_names: impl Iterator<Item = &'a str>) -> Result<(), String> {
         let path = self.folder.join("awaited");
         let lines: BTreeSet<_> = full_names.map(|name| format!("{name}\n")).collect();
         if lines.is_empty() {
-            // A file that stays only makes the next start fetch before it answers.
+            // If the file cannot be removed, the next start merely has to fetch before it answers.
             _ = fs::remove_file(path);
             return Ok(());
         }
-        // A full disk still lets the stamp be deleted, and a start does not use a mirror that has none.
+        // If the disk is full, `fetched` can still be deleted. The next start then does not use the mirror at all.
         fs::write(path, String::from_iter(lines))
             .or_else(|_| private_files::remove_file(&self.mirror().join("fetched")))
             .map_err(|error| self.cannot_write(&error))
     }
 
-    pub fn awaited(&self) -> Vec<String> {
+    pub fn load_awaited_refs(&self) -> Vec<String> {
         fs::read_to_string(self.folder.join("awaited")).unwrap_or_default().lines().map(Into::into).collect()
     }
 
-    /// Keeps the mark of the last shared hook, so that a restart can tell whether it has missed one.
-    pub fn note_heard(&self, mark: &str) {
-        // Without it, the next start takes the remote as behind.
+    /// Saves the id of the last shared hook, so that a restart can tell whether it has missed one.
+    pub fn save_last_hook_id(&self, id: &str) {
+        // If this fails, the next start merely takes the remote for being behind.
         _ = private_files::make_folder(&self.folder, 3)
-            .and_then(|()| fs::write(self.folder.join("heard"), mark));
+            .and_then(|()| fs::write(self.folder.join("heard"), id));
     }
 
-    pub fn heard(&self) -> String {
+    pub fn load_last_hook_id(&self) -> String {
         fs::read_to_string(self.folder.join("heard")).unwrap_or_default()
     }
 
     /// Deletes the mirrors that are not `configured`, and that no process has tried to fetch for a day.
-    /// Deleting at once would make a slip in the configuration fatal while git is down.
+    /// If they were deleted at once, a mistake in the configuration could lose a mirror while its remote is down.
     pub fn remove_unused(cache_dir: &Path, configured: &[Self]) {
         const KEPT_FOR: Duration = Duration::from_secs(24 * 3600);
         let is_unused = |folder: &PathBuf| {
@@ -135,16 +149,19 @@ impl Store {
         };
         let all =
             fs::read_dir(mirrors_in(cache_dir)).into_iter().flatten().flatten().map(|entry| entry.path());
-        all.filter(is_unused).for_each(|folder| _ = fs::remove_dir_all(folder));
+        for folder in all.filter(is_unused) {
+            _ = fs::remove_dir_all(folder);
+        }
     }
 
-    /// Keeps out other processes, such as a `compile` beside the server.
+    /// Keeps out other processes, such as a `pillard compile` that runs beside the server.
     fn lock(&self) -> io::Result<fs::File> {
         private_files::make_folder(&self.folder, 3)?;
         let path = self.folder.join("lock");
         private_files::make_way_for_file(&path)?;
         let file = fs::File::create(path)?;
-        file.lock().map(|()| file)
+        file.lock()?;
+        Ok(file)
     }
 
     fn pack_files(&self) -> impl Iterator<Item = PathBuf> {
@@ -155,17 +172,21 @@ impl Store {
             .map(|entry| entry.path())
     }
 
-    fn remove_leftovers(&self) {
+    fn remove_temporary_mirrors(&self) {
         let entries = fs::read_dir(&self.folder).into_iter().flatten().flatten();
         let leftovers = entries.filter(|entry| entry.file_name().as_encoded_bytes().starts_with(b".tmp"));
-        leftovers.for_each(|entry| _ = fs::remove_dir_all(entry.path()));
+        for entry in leftovers {
+            _ = fs::remove_dir_all(entry.path());
+        }
     }
 
     fn remove_partial_packs(&self) {
         let is_partial = |path: &PathBuf| {
             path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"tmp_"))
         };
-        self.pack_files().filter(is_partial).for_each(|path| _ = fs::remove_file(path));
+        for path in self.pack_files().filter(is_partial) {
+            _ = fs::remove_file(path);
+        }
     }
 
     fn cannot_write(&self, error: &impl std::fmt::Display) -> String {

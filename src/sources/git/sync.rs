@@ -6,7 +6,8 @@ use crate::config::ServiceConfig;
 use crate::sources::{Snapshot, SyncRequest, Unverified};
 use crate::value::{Diagnostic, Fingerprint};
 
-/// After this, a new snapshot has every announced push that the request depends on.
+/// Waits until a new snapshot would have every announced push that the request depends on. Returns a warning for
+/// each remote that cannot be fetched, and whose mirror is used as it is.
 pub(super) async fn await_fetches(
     snapshot: &Snapshot,
     request: &SyncRequest<'_>,
@@ -18,22 +19,28 @@ pub(super) async fn await_fetches(
     let deadline = request.arrived.map(|arrived| arrived + FETCH_WAIT_TIMEOUT);
     // Every fetch starts before any is waited for.
     let mut waits = Vec::new();
-    for pinned in &snapshot.remotes {
+    for remote_snapshot in &snapshot.remotes {
         let own: Vec<_> = selections
             .iter()
-            .filter(|selection| selection.remote.endpoint == pinned.remote.endpoint)
+            .filter(|selection| selection.remote.endpoint == remote_snapshot.remote.endpoint)
             .collect();
         let Some(&first) = own.first() else { continue };
-        let exists = |branch| pinned.fetched.as_ref().is_some_and(|fetched| fetched.tip(branch).is_some());
+        let exists =
+            |branch| remote_snapshot.fetched.as_ref().is_some_and(|fetched| fetched.tip(branch).is_some());
         // A fallback branch is read only while the branch itself does not exist.
-        let branches =
-            own.iter().flat_map(|it| if exists(it.branch) { vec![it.branch] } else { it.branches() });
-        waits.push((first, pinned, pinned.remote.prepare(branches.collect(), request.verifies)));
+        let branches = own.iter().flat_map(|selection| {
+            if exists(selection.branch) { vec![selection.branch] } else { selection.branches() }
+        });
+        waits.push((
+            first,
+            remote_snapshot,
+            remote_snapshot.remote.prepare(branches.collect(), request.verifies),
+        ));
     }
     let mut unverified = Vec::new();
-    for (selection, pinned, wait) in waits {
+    for (selection, remote_snapshot, wait) in waits {
         wait.finish(deadline).await.map_err(|cause| selection.problem(&cause))?;
-        let health = pinned.remote.health();
+        let health = remote_snapshot.remote.health();
         let Some(cause) = health.last_error else { continue };
         let age = health.last_verified.and_then(|time| time.elapsed().ok()).unwrap_or_default();
         if config.git_max_staleness.is_none_or(|limit| age <= limit) {
@@ -43,24 +50,25 @@ pub(super) async fn await_fetches(
             continue;
         }
         // Trying once more makes the first read after a repair succeed.
-        let retried = pinned.remote.prepare(Vec::new(), true).finish(deadline).await;
+        let retried = remote_snapshot.remote.prepare(Vec::new(), true).finish(deadline).await;
         retried
             .map_err(|cause| selection.problem(&format!("it is past `git_max_staleness`, and {cause}")))?;
     }
     Ok(unverified)
 }
 
-/// A remote that cannot be fetched refuses some reads if a push was announced, if it is past
-/// `git_max_staleness`, or if each read has to verify it.
+/// Returns a fingerprint for each remote whose failure makes some reads be refused. That is so if a push was
+/// announced, if the remote is past `git_max_staleness`, or if each read has to verify it.
 pub(super) fn outages(
     snapshot: &Snapshot,
     request: &SyncRequest,
     config: &ServiceConfig,
 ) -> Vec<Fingerprint> {
-    let outages = snapshot.remotes.iter().filter_map(|pinned| {
-        let (push, age) = pinned.remote.failure()?;
+    let outages = snapshot.remotes.iter().filter_map(|remote_snapshot| {
+        let (last_push, age) = remote_snapshot.remote.failure()?;
         let is_too_old = request.verifies || config.git_max_staleness.is_some_and(|limit| age > limit);
-        (push > 0 || is_too_old).then(|| Fingerprint::of((&pinned.remote.endpoint.url, push, is_too_old)))
+        (last_push > 0 || is_too_old)
+            .then(|| Fingerprint::of((&remote_snapshot.remote.endpoint.url, last_push, is_too_old)))
     });
     outages.collect()
 }

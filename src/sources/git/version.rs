@@ -1,4 +1,4 @@
-//! Refuses a git that is too old, which might ignore a setting without a word.
+//! Refuses a git that is too old, since it might silently ignore a setting that pillard relies on.
 
 use std::process::Command;
 use std::sync::atomic::AtomicBool;

@@ -1,4 +1,4 @@
-//! Reads the history of a clone on this host.
+//! Reads earlier revisions from a clone on this host, for `pillard diff --against`.
 
 use std::path::Path;
 use std::process::Command;
@@ -11,12 +11,12 @@ use crate::pattern::path;
 use crate::sources::folder::sandbox::is_work_tree;
 use crate::tree::Nodes;
 
-/// Its top folder.
+/// A git work tree, given by its top folder.
 pub struct WorkTree<'a>(pub &'a Path);
 
 impl WorkTree<'_> {
-    /// The files of `folder` at `revision`, with those of the submodules that are checked out. They are named as if they
-    /// were at `mountpoint` in `source`.
+    /// Reads the files of `folder` at `revision`, including those of the submodules that are checked out. They are
+    /// named as if they were at `mountpoint` in `source`.
     pub fn read(
         &self,
         revision: &str,
@@ -33,24 +33,23 @@ impl WorkTree<'_> {
         }
         let repository = gix::open_opts(self.0, gix::open::Options::isolated())
             .map_err(|error| format!("its git repository cannot be opened: {error}"))?;
-        let (spec, tip) = (
-            TreeSpec {
-                branch: revision.into(),
-                allows_commit: false,
-                root: folder.into(),
-                mountpoint: mountpoint.into(),
-            },
-            self.resolve(revision)?,
-        );
+        let spec = TreeSpec {
+            branch: revision.into(),
+            allows_commit: false,
+            root: folder.into(),
+            mountpoint: mountpoint.into(),
+        };
+        let tip = self.resolve(revision)?;
         let mut nodes = commit::read_as(&repository, tip, source.into(), &spec, None)?.tree.nodes.clone();
         for entry in self.git(&["ls-tree", "-r", "-z", &format!("{tip}:{folder}")])?.split('\0') {
+            // Mode 160000 marks a submodule.
             let Some((commit, name)) =
                 entry.strip_prefix("160000 commit ").and_then(|it| it.split_once('\t'))
             else {
                 continue;
             };
             let top = self.0.join(folder).join(name);
-            // A branch can have put a link to another repository in its place.
+            // A branch under review may have replaced the submodule with a symlink to another repository.
             let is_inside = top.canonicalize().is_ok_and(|real| {
                 self.0.canonicalize().is_ok_and(|own| real.starts_with(&own) && real != own)
             });
@@ -73,7 +72,7 @@ impl WorkTree<'_> {
     }
 
     fn resolve(&self, revision: &str) -> Result<ObjectId, String> {
-        // Git would take this for an option, and `rev-parse` knows `--end-of-options` only from 2.30.
+        // Git would take a leading dash for an option, and `rev-parse` knows `--end-of-options` only from 2.30.
         let found = if revision.starts_with('-') {
             String::new()
         } else {
@@ -84,7 +83,7 @@ impl WorkTree<'_> {
         })
     }
 
-    /// What it prints, which is nothing if it fails.
+    /// Runs git in the work tree, and returns its output, which is empty if it fails.
     fn git(&self, args: &[&str]) -> Result<String, String> {
         let mut git = Command::new("git");
         git.current_dir(self.0).env("GIT_DIR", self.0.join(".git")).env("GIT_WORK_TREE", self.0).args(args);

@@ -1,4 +1,7 @@
-//! Makes an inventory of a file's entries, which come one at a time since there may be 100,000.
+//! Builds an inventory from a file's entries. They are added one at a time, since there may be 100,000.
+//!
+//! Whether the file is a salt-ssh roster is known only after the last entry. So the entries that could be a
+//! roster's are kept aside, and [`InventoryBuilder::finish`] decides what they mean.
 
 use super::Inventory;
 use super::roster::{Evidence, evidence_of};
@@ -6,10 +9,10 @@ use super::salt_output::{LOCAL, is_no_return, without_job_details};
 use crate::value::{Diagnostic, Entry, Map, Row, Table, Text, Value};
 
 #[derive(Default)]
-pub(super) struct Builder {
+pub(super) struct InventoryBuilder {
     inventory: Inventory,
     table: Table,
-    first_mistake: Option<Diagnostic>,
+    first_error: Option<Diagnostic>,
     /// The entries whose meaning depends on whether the file turns out to be a roster.
     undecided: Vec<(Text, Entry)>,
     /// The first minion whose entry cannot be a roster's.
@@ -17,16 +20,18 @@ pub(super) struct Builder {
     has_roster_entry: bool,
 }
 
-impl Builder {
+impl InventoryBuilder {
     pub fn of(entries: &Map) -> Self {
         let mut builder = Self::default();
-        entries.entries().for_each(|(id, entry)| builder.add(id, entry));
+        for (id, entry) in entries.entries() {
+            builder.add(id, entry);
+        }
         builder
     }
 
     pub fn add(&mut self, key: &Value, entry: &Entry) {
         if let Err(cause) = self.try_add(key, entry) {
-            self.first_mistake.get_or_insert(Diagnostic::at(entry.origin.as_ref(), cause));
+            self.first_error.get_or_insert(Diagnostic::at(entry.origin.as_ref(), cause));
         }
     }
 
@@ -80,8 +85,8 @@ impl Builder {
     }
 
     pub fn finish(mut self) -> Result<Inventory, Diagnostic> {
-        if let Some(mistake) = self.first_mistake {
-            return Err(mistake);
+        if let Some(error) = self.first_error {
+            return Err(error);
         }
         let is_roster = self.has_roster_entry && self.first_with_plain_grains.is_none();
         for (id, entry) in std::mem::take(&mut self.undecided) {
@@ -128,7 +133,7 @@ fn minion_id(key: &Value, grains: &Value) -> Result<Text, String> {
     let Value::Str(id) = key else {
         return Err(format!("YAML reads this minion id as {}; quote it", key.kind()));
     };
-    // `salt-call` prints `local` for the id, which is then among the grains.
+    // `salt-call` prints `local` in place of the id, so the id is taken from the grains.
     match grains.as_map().filter(|_| id == LOCAL).and_then(|grains| grains.field("id")) {
         Some(Value::Str(own_id)) => Ok(own_id.clone()),
         _ => Ok(id.clone()),

@@ -18,7 +18,7 @@ const NO_RETURN: &str =
 /// Grains that have `id` beside other keys are never mistaken for Salt's wrapper.
 const IF_A_GRAIN: &str = "or, if that key is a grain, add the grain `id` beside it";
 
-/// Reads the grains of the minion `id` from JSON or YAML. An error is placed in `name`, and quotes no value.
+/// Parses the grains of the minion `id` from JSON or YAML. Errors name the file `name`, and never quote a value.
 pub fn parse_grains(bytes: &[u8], id: &str, name: &Arc<FileName>) -> Result<Arc<Map>, Diagnostic> {
     parse(bytes, id, name, FlowYaml::ByName)
 }
@@ -47,12 +47,15 @@ fn parse(bytes: &[u8], id: &str, name: &Arc<FileName>, flow_yaml: FlowYaml) -> R
     grains.map_err(|cause| Diagnostic::in_file(name, cause))
 }
 
+/// Takes the grains out of the wrapper that Salt prints around them, which is the key `local` or the minion's id.
+/// Fails for other output that could be mistaken for grains.
 fn without_wrapper(map: Arc<Map>, id: &str) -> Result<Arc<Map>, String> {
     if map.len() > 1 {
         return check_has_no_wrapper(&map, id).map(|()| map);
     }
     let Some((key, value)) = map.iter().next() else { return Ok(map) };
-    let (is_wrapper, value) = (is_wrapper(key, id), without_job_details(value));
+    let is_wrapper = is_wrapper(key, id);
+    let value = without_job_details(value);
     if says_no_return(value) || is_wrapper && is_no_return(value) {
         return Err(NO_RETURN.into());
     }
@@ -76,7 +79,7 @@ fn without_wrapper(map: Arc<Map>, id: &str) -> Result<Arc<Map>, String> {
     }
 }
 
-/// For a mapping with several keys, which Salt never prints for one minion.
+/// Checks a mapping with several keys. Salt never prints that for one minion, so a wrapper in it is a mistake.
 fn check_has_no_wrapper(map: &Map, id: &str) -> Result<(), String> {
     if holds_several_minions(map, id) {
         return Err(SEVERAL_MINIONS.into());

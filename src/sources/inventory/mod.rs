@@ -1,7 +1,11 @@
 //! The inventory: the grains that an operator declares for each minion.
 //!
-//! It is a mapping of ids to grains, in JSON or YAML. What `salt '*' grains.items` prints is one too, and so is a
-//! salt-ssh roster.
+//! The file is a mapping of ids to grains, in JSON or YAML (`syntax`). The output of `salt '*' grains.items` is
+//! accepted as it is (`salt_output`), and so is a salt-ssh roster (`roster`). `grains` reads the grains of a single
+//! minion, which come in the same forms.
+//!
+//! A file that is misread gives minions the wrong pillar without any error. So what could be read in two ways is
+//! refused, with a message that says how to make it plain.
 
 mod builder;
 mod grains;
@@ -11,7 +15,7 @@ mod syntax;
 
 use indexmap::IndexMap;
 
-use self::builder::Builder;
+use self::builder::InventoryBuilder;
 pub use self::grains::{parse_grains, read_grains};
 use self::syntax::FlowYaml;
 use crate::config::ServiceConfig;
@@ -32,7 +36,7 @@ impl Inventory {
         let name = &file.name;
         let locate = &|line| Some(name.line(line));
         let read_object = |text: &str| {
-            let mut builder = Builder::default();
+            let mut builder = InventoryBuilder::default();
             json::load_records(text, locate, &mut |id, entry| builder.add(id, entry)).map(|_| builder)
         };
         let read_json = |text: &str| {
@@ -41,7 +45,7 @@ impl Inventory {
         };
         let read_yaml = |text: &str| {
             let cause = match yaml::load_with_text_keys(text, locate).map_err(|error| error.in_file(name))? {
-                Value::Map(entries) => return Ok(Builder::of(&entries)),
+                Value::Map(entries) => return Ok(InventoryBuilder::of(&entries)),
                 Value::Null => "the file is empty; list the minions, or write `{}` for no minions".into(),
                 other => format!("the file holds {}; make it a mapping of `id: grains`", other.kind()),
             };
@@ -56,6 +60,7 @@ impl Inventory {
         self.minions.keys().chain(self.not_returned.keys())
     }
 
+    /// Whether the file has an entry for this minion, whether or not it has returned.
     pub fn names(&self, id: &str) -> bool {
         self.minions.contains_key(id) || self.not_returned.contains_key(id)
     }

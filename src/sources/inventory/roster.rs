@@ -1,6 +1,7 @@
 //! Tells a salt-ssh roster from an inventory.
 //!
-//! Both map ids to mappings. A roster's say how to connect, and only what stands under `grains` or `minion_opts:grains` is a grain.
+//! Both map ids to mappings. A roster's entries say how to connect, and their grains are only what is under `grains`
+//! or `minion_opts:grains`.
 //! `host` is both a roster's key and one of Salt's grains, so some entries could be either.
 
 use crate::value::{Map, Value};
@@ -54,7 +55,7 @@ pub(super) enum Evidence<'a> {
 }
 
 pub(super) fn evidence_of(entry: &Map) -> Evidence<'_> {
-    // Salt's own grains may have any other beside them, even one that is called `grains`.
+    // An entry with `saltversion` came from `grains.items`. It may have any other key, even one called `grains`.
     if entry.field("saltversion").is_some() {
         return Evidence::Inventory;
     }

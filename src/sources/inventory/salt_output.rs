@@ -1,4 +1,5 @@
-//! Recognises what Salt's commands print under a minion's id.
+//! Recognises what Salt's commands print under a minion's id besides grains: that the minion did not return, and
+//! the details of the job.
 
 use crate::value::{Map, Value};
 
@@ -12,11 +13,11 @@ pub(super) fn has_core_grains(grains: &Map) -> bool {
     CORE_GRAINS.iter().any(|name| grains.field(name).is_some())
 }
 
-/// Whether Salt says in so many words that it got no answer from the minion.
+/// Whether the value is Salt's explicit report that it got no answer from the minion.
 pub(super) fn says_no_return(value: &Value) -> bool {
     match value {
         Value::Str(text) => text.starts_with("Minion did not return"),
-        // This is salt-ssh's account of a host that it could not reach.
+        // salt-ssh prints this for a host that it could not reach.
         Value::Map(map) => ["retcode", "stderr", "stdout"].iter().all(|name| map.field(name).is_some()),
         _ => false,
     }

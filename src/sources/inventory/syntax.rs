@@ -33,7 +33,7 @@ impl FlowYaml {
     }
 }
 
-/// Decodes `bytes`, and gives the text to the reader of its syntax.
+/// Decodes `bytes`, and passes the text to `read_json` or `read_yaml`, whichever fits it.
 pub(super) fn parse<T>(
     bytes: &[u8],
     name: &Arc<FileName>,
@@ -41,12 +41,12 @@ pub(super) fn parse<T>(
     read_json: impl FnOnce(&str) -> Result<T, Diagnostic>,
     read_yaml: impl FnOnce(&str) -> Result<T, Diagnostic>,
 ) -> Result<T, Diagnostic> {
-    // This follows a byte order mark, such as that of the UTF-16 which PowerShell's `>` writes.
+    // This obeys a byte order mark, so it also decodes the UTF-16 that PowerShell's `>` writes.
     let (decoded, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
     if is_malformed {
         let offset = decoded.find(char::REPLACEMENT_CHARACTER).unwrap_or_default();
-        let place = name.line(line_at(decoded.as_bytes(), offset));
-        return Err(Diagnostic::at(Some(&place), "this is not UTF-8 text; save the file as UTF-8"));
+        let origin = name.line(line_at(decoded.as_bytes(), offset));
+        return Err(Diagnostic::at(Some(&origin), "this is not UTF-8 text; save the file as UTF-8"));
     }
     let text = borrow_text(decoded.as_bytes()).map_err(|error| error.in_file(name))?;
     let Some(after_brace) = text.trim_start().strip_prefix('{') else {
@@ -85,7 +85,7 @@ fn text_before_json(text: &str, name: &Arc<FileName>) -> Option<Diagnostic> {
     Some(Diagnostic::at(Some(&name.line(1)), cause))
 }
 
-/// Where the well-formed JSON objects lie with which `text` begins, one after another.
+/// The byte ranges of the well-formed JSON objects that follow one another at the start of `text`.
 pub(super) fn json_objects(text: &str) -> Vec<Range<usize>> {
     let mut objects = Vec::new();
     let mut rest = text.trim_ascii_start();
@@ -102,9 +102,9 @@ pub(super) fn json_objects(text: &str) -> Vec<Range<usize>> {
     objects
 }
 
-/// Makes one JSON object of those that `salt` prints one after another, so that equal grains are stored once.
+/// Joins the JSON objects that `salt` prints one after another into one, so that equal grains are stored once.
 ///
-/// Every key stays on its line. So does a mistake in the text, which the JSON reader then reports.
+/// Line numbers are preserved, both for keys and for a syntax error, which is left for the JSON reader to report.
 pub(super) fn join_json_objects(text: &str) -> String {
     let mut joined = String::from("{");
     let mut separator = "";

@@ -1,8 +1,11 @@
-//! Python processes that have Salt, for what pillard cannot do itself.
+//! Python processes that have Salt installed. They run what pillard has no native version of, such as a site's own
+//! modules and the `py` renderer.
 //!
 //! `worker.py` is built into the binary, and sent to each worker over a socket. That socket then carries one line
-//! of JSON for each call, so modules are free to misuse standard input and output. A compile leases one worker from
-//! its first call to its end. A worker loads the site's modules from the snapshot, and is replaced when they change.
+//! of JSON for each call, so a module that uses standard input or output cannot disturb the protocol.
+//!
+//! A compile leases one worker from its first call to its end, because the worker holds that compile's grains and
+//! pillar. A worker loads the site's modules from the snapshot, and is replaced when they change.
 
 mod pool;
 mod synced_modules;

@@ -1,4 +1,5 @@
-//! The workers, started when they are first needed and replaced when they fail.
+//! The pool of Python workers. A worker is started when a compile finds no idle one, and is reused until it fails
+//! or the site's modules change.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -15,6 +16,7 @@ use crate::value::{Diagnostic, ErrorKind, Map};
 pub struct Pool {
     python: Python,
     workers: Mutex<Workers>,
+    /// Notified when a lease ends.
     returned: Condvar,
 }
 
@@ -24,7 +26,7 @@ struct Workers {
     busy: usize,
 }
 
-/// One compile's hold on a worker.
+/// A worker that one compile has to itself. Dropping the lease returns the worker to the pool.
 pub struct Lease {
     worker: Option<Worker>,
     pool: Arc<Pool>,
@@ -41,9 +43,10 @@ impl Pool {
 
     /// A worker that has the site's modules as they are in `snapshot`.
     pub(super) fn lease(self: &Arc<Self>, snapshot: &Snapshot) -> Result<Lease, Diagnostic> {
-        let (mut workers, max) = (self.workers.lock(), self.python.max_workers);
-        // Reads queue before they come here, so only `explain` and the CLI can find all workers busy.
-        // One that hangs is given up after the timeout, and the next in line deserves that long too.
+        let mut workers = self.workers.lock();
+        let max = self.python.max_workers;
+        // Reads queue before they come here, so only `explain` and the CLI can find all workers busy. They wait for
+        // twice the timeout, which leaves room for a worker that hangs, and for the call that is next in line.
         let timeout = self.python.timeout.saturating_mul(2);
         if self.returned.wait_while_for(&mut workers, |workers| workers.busy == max, timeout).timed_out() {
             let cause =
@@ -53,7 +56,9 @@ impl Pool {
         workers.busy += 1;
         let outdated: Vec<_> = workers.idle.extract_if(.., |worker| !worker.can_serve(snapshot)).collect();
         let mut lease = Lease { worker: workers.idle.pop(), pool: self.clone() };
-        drop((workers, outdated));
+        // Killing and starting processes is slow, so both happen without the lock.
+        drop(workers);
+        drop(outdated);
         if lease.worker.is_none() {
             lease.worker = Some(Worker::start(&self.python, snapshot).map_err(Diagnostic::new)?);
         }

@@ -1,4 +1,11 @@
-"""Runs Salt's own modules for pillard. Each request and each reply is one line of JSON; see wire.rs."""
+"""Runs Salt's own modules for pillard.
+
+pillard sends this script and a greeting over a socket, and then requests. Each request and each reply is one line
+of JSON, with values encoded as in wire.rs. A request names an operation, which is a method of `Worker`.
+
+pillard compiles the pillar, and calls the worker only for single functions, renderers and external pillars. Both
+sides can change the grains and the pillar, so each message carries those that have changed since the last one.
+"""
 
 import base64
 import collections.abc
@@ -26,12 +33,12 @@ from pillard_guards import Refusal, enter, is_address, master_options, sdb_get
 
 Message = dict[str, Any]
 
-# What pillard and Salt can both change. The last two are None while functions share the first two.
-CHANGEABLE = ("grains", "pillar", "function_grains", "function_pillar")
+# The data that both pillard and Salt can change. The last two are None while functions share the first two.
+SHARED_STATE = ("grains", "pillar", "function_grains", "function_pillar")
 
 
-class Labels:
-    """Numbers the lists and dicts of one request and its reply, so that one in two places stays one object."""
+class SharedObjects:
+    """Numbers the lists and dicts of one request and its reply, so that one which occurs twice stays one object."""
 
     def __init__(self) -> None:
         self.objects: dict[int, Any] = {}
@@ -42,24 +49,24 @@ class Labels:
         self.objects[number] = value
         return number
 
-    def first_with(self, number: int, value: Any) -> Any:
+    def object_for(self, number: int, value: Any) -> Any:
         first = self.objects.setdefault(number, value)
         self.numbers[id(first)] = number
         return first
 
 
-class Wire:
-    """Converts values. What is not plain data stays here, and pillard gets a handle to it."""
+class WireCodec:
+    """Converts values to and from JSON. An object that is not plain data stays here, and pillard gets a handle."""
 
     def __init__(self) -> None:
         self.objects: list[Any] = []
         self.handles: dict[int, int] = {}
 
-    def encode(self, value: Any, labels: Labels | None = None) -> Any:
+    def encode(self, value: Any, shared: SharedObjects | None = None) -> Any:
         def tagged(tag: str, parts: collections.abc.Iterable[Any]) -> list[Any]:
-            if labels and isinstance(value, (list, dict)):
-                tag = f"{tag} {labels.number_of(value)}"
-            return [tag, *(self.encode(part, labels) for part in parts)]
+            if shared and isinstance(value, (list, dict)):
+                tag = f"{tag} {shared.number_of(value)}"
+            return [tag, *(self.encode(part, shared) for part in parts)]
 
         if isinstance(value, str) and hasattr(value, "__html__"):
             return ["markup", value]
@@ -71,12 +78,12 @@ class Wire:
             tag = "odict" if isinstance(value, collections.OrderedDict) else "dict"
             plain = tagged(tag, (part for pair in value.items() for part in pair))
             is_data = isinstance(value, dict) or type(value).__module__.startswith("salt.")
-            return plain if is_data else [*self.keep(value), plain]
+            return plain if is_data else [*self.encode_as_handle(value), plain]
         if isinstance(value, tuple):
             plain = tagged("tuple", value)
-            return plain if type(value) is tuple else [*self.keep(value), plain]
+            return plain if type(value) is tuple else [*self.encode_as_handle(value), plain]
         if isinstance(value, (set, frozenset)):
-            # Python's order of text differs from one process to the next, and so would the ETag.
+            # The order of strings in a set differs from one process to the next, which would change the ETag.
             has_fixed_order = all(isinstance(member, (int, float)) for member in value)
             return tagged("set", value if has_fixed_order else sorted(value, key=repr))
         if isinstance(
@@ -84,18 +91,19 @@ class Wire:
             (collections.abc.Sequence, collections.abc.ValuesView, collections.abc.Set, types.GeneratorType),
         ):
             return tagged("list", value)
-        return self.keep(value)
+        return self.encode_as_handle(value)
 
-    def keep(self, value: Any) -> list[Any]:
+    def encode_as_handle(self, value: Any) -> list[Any]:
         handle = self.handles.setdefault(id(value), len(self.objects))
         if handle == len(self.objects):
             self.objects.append(value)
         return ["object", handle, type(value).__name__, str(value)]
 
-    def decode(self, wired: Any, labels: Labels | None = None) -> Any:
-        if not isinstance(wired, list):
-            return wired
-        (tag, _, label), items = wired[0].partition(" "), wired[1:]
+    def decode(self, encoded: Any, shared: SharedObjects | None = None) -> Any:
+        if not isinstance(encoded, list):
+            return encoded
+        tag, _, label = encoded[0].partition(" ")
+        items = encoded[1:]
         if tag == "bytes":
             return base64.b64decode(items[0])
         if tag == "markup":
@@ -104,14 +112,14 @@ class Wire:
             return markupsafe.Markup(items[0])
         if tag == "object":
             return self.objects[items[0]]
-        parts = [self.decode(item, labels) for item in items]
+        parts = [self.decode(item, shared) for item in items]
         value: Any
         if tag in ("dict", "odict"):
             pairs = zip(parts[::2], parts[1::2], strict=True)
             value = dict(pairs) if tag == "dict" else collections.OrderedDict(pairs)
         else:
             value = {"list": list, "tuple": tuple, "set": set}[tag](parts)
-        return labels.first_with(int(label), value) if labels and label else value
+        return shared.object_for(int(label), value) if shared and label else value
 
 
 class SiteCode:
@@ -119,10 +127,10 @@ class SiteCode:
 
     def __init__(self, sources: dict[str, bytes], libraries: tuple[str, ...]) -> None:
         self.libraries = libraries
-        self.pinned: dict[str, bytes] = {}
+        self.from_snapshot: dict[str, bytes] = {}
         self.from_disk: set[str] = set()
         for path, source in sources.items():
-            self.pin(path, source)
+            self.add_source(path, source)
         load_library = importlib.machinery.SourceFileLoader.get_code
 
         def get_code(loader: importlib.machinery.SourceFileLoader, name: str) -> types.CodeType | None:
@@ -134,28 +142,37 @@ class SiteCode:
         importlib.machinery.SourceFileLoader.get_code = get_code  # type: ignore[method-assign,assignment]
 
     def owns(self, path: str) -> bool:
+        """Whether the file is the site's own, and not part of Python, Salt or an installed package."""
         return not path.startswith(self.libraries) and "-packages/" not in path
 
-    def pin(self, path: str, source: bytes) -> None:
-        self.pinned[os.path.realpath(path)] = source
+    def add_source(self, path: str, source: bytes) -> None:
+        self.from_snapshot[os.path.realpath(path)] = source
 
     def source(self, path: str) -> bytes:
-        if (pinned := self.pinned.get(os.path.realpath(path))) is not None:
-            return pinned
+        if (source := self.from_snapshot.get(os.path.realpath(path))) is not None:
+            return source
         self.from_disk.add(path)
         return Path(path).read_bytes()
 
     def forget_imports(self) -> None:
-        """A helper that a `#!py` file imports may have been edited, or hold the last minion's data."""
+        """Unloads the site's modules that were read from the disk, such as a helper that a `#!py` file imports.
+
+        They may have been edited since the last compile, or hold the last minion's data.
+        """
         importlib.invalidate_caches()
-        for name, module in list(sys.modules.items()) if self.from_disk else []:
+        if not self.from_disk:
+            return
+        for name, module in list(sys.modules.items()):
             if getattr(module, "__file__", None) in self.from_disk:
                 del sys.modules[name]
         self.from_disk.clear()
 
 
-class Addresses:
-    """Takes over Salt's look-up of sdb addresses, which goes on with an address's own text if no profile serves it."""
+class SdbAddresses:
+    """Replaces Salt's look-up of sdb addresses, so that one which no profile serves is an error.
+
+    Salt itself would go on with the text of the address as its value.
+    """
 
     def __init__(self) -> None:
         import salt.config
@@ -163,7 +180,7 @@ class Addresses:
 
         self.ask_salt = functools.partial(sdb_get, salt.utils.sdb.sdb_get)
         self.in_options: Message = {}
-        # A module may catch the exception of a refusal, so the request is failed by this.
+        # A module may catch the exception, so the refusal is also kept here, and fails the request afterwards.
         self.refusal: Refusal | None = None
         salt.utils.sdb.sdb_get = self.get
         salt.config.apply_sdb = self.apply
@@ -180,7 +197,7 @@ class Addresses:
         return found
 
     def apply(self, options: Message) -> Message:
-        """Replaces the addresses in the options. One that fails matters only once it is used."""
+        """Replaces the addresses in the options by their values. One that fails is an error only once it is used."""
 
         def resolved(value: Any, option: str) -> Any:
             if isinstance(value, (dict, list)):
@@ -229,19 +246,19 @@ class NoValue:
         return self
 
 
-class Releases:
-    """All that the worker does otherwise on Salt 3006, 3007 and 3008."""
+class SaltCompatibility:
+    """Everything in which the worker has to treat Salt 3006, 3007 and 3008 differently."""
 
     @staticmethod
     def show_secrets() -> None:
-        """Only 3008 has this module, with which it can mask a pillar's values."""
+        """Stops Salt from masking a pillar's values. Only 3008 can do that, and only 3008 has this module."""
         with contextlib.suppress(ImportError):
             import salt.utils.secret
 
             salt.utils.secret.mask_pillar.set(False)
 
     @staticmethod
-    def give(compiler: Any, dunder: str, to_templates: Message, to_functions: Message) -> None:
+    def set_dunder(compiler: Any, dunder: str, to_templates: Message, to_functions: Message) -> None:
         """Sets `__pillar__` or `__grains__`. The releases differ in which loaders share these, so pillard decides."""
         for wrapper in (compiler.rend, compiler.ext_pillars):
             wrapper._dict.pack[dunder] = to_templates
@@ -251,7 +268,10 @@ class Releases:
 
 
 class Worker:
-    """The methods without an underscore, other than `answer`, are the operations that pillard asks for."""
+    """Salt, set up for one compile at a time.
+
+    The public methods, other than `answer` and `describe`, are the operations that pillard can ask for.
+    """
 
     def __init__(self, greeting: Message) -> None:
         import salt.config
@@ -263,52 +283,57 @@ class Worker:
                 """pillard finds the SLS files, so Salt need not list them for each compile."""
                 return {}
 
-        Releases.show_secrets()
+        SaltCompatibility.show_secrets()
         self.release: int = salt.version.__version_info__[0]
         self.new_pillar = Pillar
-        self.addresses = Addresses()
+        self.addresses = SdbAddresses()
         self.salt: Any = None
-        self.wire = Wire()
+        self.codec = WireCodec()
         self.scratch = Path(greeting["scratch"])
         self.code = SiteCode(greeting["sources"], ("<", sysconfig.get_path("stdlib"), *salt.__path__))
         self.module_dirs = self._link_unsynced(greeting["unsynced"])
-        self.variables = dict(os.environ)
-        self.state: Message = dict.fromkeys(CHANGEABLE)
-        self.told: Message = {}
+        self.initial_environment = dict(os.environ)
+        self.state: Message = dict.fromkeys(SHARED_STATE)
+        # The state as pillard last knew it, encoded. A reply carries only what differs from this.
+        self.last_exchanged: Message = {}
 
     def answer(self, request: Message) -> Message:
         self.addresses.refusal = None
         if "compile" in request:
-            self.wire = Wire()
-        news: Message = {name: request[name] for name in ("compile", *CHANGEABLE) if name in request}
-        self.told.update(news)
-        self.state.update({name: self.wire.decode(wired) for name, wired in news.items()})
-        if "compile" in news or "grains" in news:
+            self.codec = WireCodec()
+        updates: Message = {name: request[name] for name in ("compile", *SHARED_STATE) if name in request}
+        self.last_exchanged.update(updates)
+        self.state.update({name: self.codec.decode(encoded) for name, encoded in updates.items()})
+        if "compile" in updates or "grains" in updates:
             self._set_up(self.state["compile"])
-        if news:
-            self._give_data()
-        labels = Labels()
-        arguments = [self.wire.decode(argument, labels) for argument in request["arguments"]]
-        reply = {"result": self.wire.encode(getattr(self, request["operation"])(*arguments), labels)}
+        if updates:
+            self._set_dunders()
+        shared = SharedObjects()
+        arguments = [self.codec.decode(argument, shared) for argument in request["arguments"]]
+        reply = {"result": self.codec.encode(getattr(self, request["operation"])(*arguments), shared)}
         if self.addresses.refusal:
             raise self.addresses.refusal
-        for name in CHANGEABLE:
-            if (wired := self.wire.encode(self.state[name])) != self.told.get(name):
-                reply[name] = self.told[name] = wired
+        for name in SHARED_STATE:
+            if (encoded := self.codec.encode(self.state[name])) != self.last_exchanged.get(name):
+                reply[name] = self.last_exchanged[name] = encoded
         return reply
 
     def describe(self, error: BaseException) -> Message:
-        """Salt puts the trace of a renderer's exception into the text of its own, so the text is read."""
+        """The reply for an exception, with the site's file and line if it has one.
+
+        These are parsed from the traceback's text, because Salt puts the traceback of a renderer's exception into
+        the message of its own.
+        """
         error = self.addresses.refusal or error
         if isinstance(error, Refusal):
             return {"error": str(error), "is_harmless": True}
         trace = "".join(traceback.format_exception(error, chain=False))
         # What follows this is an excerpt of a template.
         trace = trace.partition("\n\n---\n")[0]
-        places = re.findall(r'File "([^"]+)", line (\d+)', trace)
+        frames = re.findall(r'File "([^"]+)", line (\d+)', trace)
         last_frame = trace.rpartition('  File "')[2].splitlines()[1:]
         reply: Message = {"error": " ".join(line for line in last_frame if not line.startswith(" ")).strip()}
-        for path, line in places:
+        for path, line in frames:
             if self.code.owns(path):
                 for name, folder in self.state.get("compile", {}).get("checkouts", {}).items():
                     path = path.replace(folder, name)
@@ -321,7 +346,7 @@ class Worker:
         return None if exists else why_not_loaded(functions, name)
 
     def call(self, function: Any, positional: list[Any], named: Message) -> Any:
-        """Also gives the arguments back, which the function may have changed in place."""
+        """Returns the result and the arguments, since the function may have changed those in place."""
         if isinstance(function, str):
             require(self.salt.functions, function, "function")
         function = self.salt.functions[function] if isinstance(function, str) else function
@@ -331,7 +356,7 @@ class Worker:
         return [getattr(owner, name)] if hasattr(owner, name) else []
 
     def address(self, address: str) -> Any:
-        """Writing a `NoValue` to the wire uses it, and so refuses."""
+        """The value of an sdb address in the options. If it is a `NoValue`, encoding the reply raises the refusal."""
         return self.addresses.in_options[address]
 
     def operator(self, name: str) -> Any:
@@ -353,7 +378,7 @@ class Worker:
         for root, folder in self.state["compile"]["checkouts"].items():
             if keywords["tmplpath"].startswith(root + "/"):
                 keywords["tmplpath"] = folder + keywords["tmplpath"].removeprefix(root)
-        self.code.pin(keywords["tmplpath"], source)
+        self.code.add_source(keywords["tmplpath"], source)
         data = io.StringIO(data) if is_stream else data
         saltenv, sls = keywords.pop("saltenv"), keywords.pop("sls")
         result = self.salt.rend[name](data, saltenv, sls, renderers=self.salt.rend, **keywords)
@@ -363,21 +388,21 @@ class Worker:
             else [result, False, keywords]
         )
 
-    def ext_pillar(self, name: str, argument: Any, gathered: list[Message]) -> Any:
-        """`gathered` is empty while the pillar so far is `__pillar__` itself."""
+    def ext_pillar(self, name: str, argument: Any, accumulated: list[Message]) -> Any:
+        """`accumulated` holds the pillar so far, or is empty if that is `__pillar__` itself."""
         require(self.salt.ext_pillars, name, "ext_pillar")
-        pillar = gathered[0] if gathered else self.state["pillar"]
+        pillar = accumulated[0] if accumulated else self.state["pillar"]
         return [self.salt._external_pillar_data(pillar, argument, name), pillar]
 
     def _set_up(self, compile: Message) -> None:
-        """New loaders for each compile, as on a master, so that no module keeps one minion's data."""
+        """Makes new loaders for each compile, as a master does, so that no module keeps another minion's data."""
         if self.salt is not None:
             self.salt.destroy()
         self.code.forget_imports()
         os.environ.clear()
-        os.environ.update(self.variables)
+        os.environ.update(self.initial_environment)
         written = {
-            **self.wire.decode(self.wire.encode(compile["options"])),
+            **self.codec.decode(self.codec.encode(compile["options"])),
             "conf_file": compile["config_file"],
         }
         enter(os.path.dirname(compile["config_file"]), str(self.scratch), written)
@@ -391,16 +416,20 @@ class Worker:
             options, self.state["grains"], compile["id"], compile["saltenv"], pillarenv=compile["pillarenv"]
         )
 
-    def _give_data(self) -> None:
+    def _set_dunders(self) -> None:
         for name in ("grains", "pillar"):
             shared, own = self.state[name], self.state[f"function_{name}"]
-            Releases.give(self.salt, f"__{name}__", shared, shared if own is None else own)
+            SaltCompatibility.set_dunder(self.salt, f"__{name}__", shared, shared if own is None else own)
 
     def _link_unsynced(self, folders: list[str]) -> list[str]:
-        """Salt takes `_modules` from any folder of `module_dirs`, the last first."""
+        """Returns folders for `module_dirs`, each with a symlink to one of `folders`, such as a `_modules`.
+
+        The order is reversed, because Salt prefers the last folder of `module_dirs`.
+        """
         parents = []
-        for at, folder in enumerate(reversed([Path(folder) for folder in folders if os.path.isdir(folder)])):
-            parent = self.scratch / f"modules-{at}"
+        existing = [Path(folder) for folder in folders if os.path.isdir(folder)]
+        for index, folder in enumerate(reversed(existing)):
+            parent = self.scratch / f"modules-{index}"
             parent.mkdir()
             (parent / folder.name).symlink_to(folder)
             parents.append(str(parent))
@@ -408,7 +437,8 @@ class Worker:
 
 
 def why_not_loaded(loader: Any, name: str) -> str:
-    """Empty if no module of that name has tried. Renderers and external pillars wrap their loader."""
+    """Salt's reason for not loading the module, or "" if it has none."""
+    # Renderers and external pillars wrap their loader.
     lazy_loader = loader._dict if type(loader).__name__ == "FilterDictWrapper" else loader
     reason = lazy_loader.missing_modules.get(name.partition(".")[0])
     return f"its module did not load: {reason}" if reason else ""
@@ -416,8 +446,8 @@ def why_not_loaded(loader: Any, name: str) -> str:
 
 def require(loader: Any, name: str, kind: str) -> None:
     if name not in loader:
-        cure = why_not_loaded(loader, name) or "check its spelling, or install what it needs"
-        raise Refusal(f"Salt has no such {kind}; {cure}")
+        hint = why_not_loaded(loader, name) or "check its spelling, or install what it needs"
+        raise Refusal(f"Salt has no such {kind}; {hint}")
 
 
 @functools.cache
@@ -433,8 +463,11 @@ def in_jinja(expression: str) -> Any:
     return lambda value, /, *positional, **named: evaluate(value=value, positional=positional, named=named)
 
 
-def end_with_pillard(channel: BinaryIO, scratch: str) -> None:
-    """Also ends a worker that hangs, and whatever it has started."""
+def exit_when_disconnected(channel: BinaryIO, scratch: str) -> None:
+    """Waits until pillard closes the socket, then kills the worker and all that it has started.
+
+    This runs in a thread of its own, so that it also ends a worker that hangs.
+    """
     hang_up = select.poll()
     hang_up.register(channel, select.POLLHUP)
     hang_up.poll()
@@ -448,11 +481,12 @@ def send(channel: BinaryIO, reply: Message) -> None:
 
 
 def main() -> None:
-    greeting = Wire().decode(json.loads(sys.stdin.buffer.readline()))
+    greeting = WireCodec().decode(json.loads(sys.stdin.buffer.readline()))
     # Modules may read standard input, and must not find requests there.
-    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(0), "wb")
+    requests = os.fdopen(os.dup(0), "rb")
+    replies = os.fdopen(os.dup(0), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    threading.Thread(target=end_with_pillard, args=(requests, greeting["scratch"]), daemon=True).start()
+    threading.Thread(target=exit_when_disconnected, args=(requests, greeting["scratch"]), daemon=True).start()
     sys.path[:] = filter(None, sys.path)
     logging.disable(logging.CRITICAL)
     try:
@@ -465,7 +499,7 @@ def main() -> None:
             send(replies, worker.answer(json.loads(line)))
         except BaseException as error:  # noqa: BLE001  (even `sys.exit` fails only the compile)
             send(replies, worker.describe(error))
-    end_with_pillard(requests, greeting["scratch"])
+    exit_when_disconnected(requests, greeting["scratch"])
 
 
 if __name__ == "__main__":

@@ -1,4 +1,5 @@
-//! One Python process, spoken to in lines of JSON over a socket.
+//! Starts one Python process, and exchanges lines of JSON with it over a socket. Each worker has a scratch folder
+//! for the files that Salt has to find on the disk.
 
 use std::fs;
 use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
@@ -24,35 +25,37 @@ use crate::value::{Fingerprint, Map, Value, json};
 const SCRIPT: &str = include_str!("worker.py");
 
 /// Importing Salt takes about a second, and much longer on a busy host with a cold disk.
-const START_LIMIT: Duration = Duration::from_secs(60);
-const MAX_REPLY: u64 = 256 << 20;
+const START_TIMEOUT: Duration = Duration::from_secs(60);
+const MAX_REPLY_BYTES: u64 = 256 << 20;
 
-/// Modules leak, and old commits pile up in the scratch folder.
+/// A worker is replaced after this many compiles or checkouts, because modules leak memory, and old commits pile up
+/// in its scratch folder.
 const MAX_COMPILES: usize = 1000;
 const MAX_CHECKOUTS: usize = 16;
 
 pub struct Worker {
     /// The major release of its Salt.
     pub salt_major: String,
-    /// It comes before `scratch`, so that the process is killed before its folder is deleted.
+    /// This field comes before `scratch`, so that the process is killed before its folder is deleted.
     child: Child,
     channel: BufReader<UnixStream>,
     timeout: Duration,
+    /// The fingerprint of the site's modules that it was started with.
     modules: Option<Fingerprint>,
     scratch: TempDir,
     /// `extension_modules` and this worker's copy of it, if it may not read the folder itself.
     pub copied_modules: Option<(PathBuf, PathBuf)>,
     compiles: usize,
     checkouts: usize,
-    /// Set from a request until its reply, so a worker that never gave one is not used again.
-    is_lost: bool,
+    /// Set from a request until its reply, and after a failed checkout. Such a worker is not used again.
+    is_broken: bool,
 }
 
 impl Worker {
     pub fn start(python: &Python, snapshot: &Snapshot) -> Result<Self, String> {
-        let cure = "point `python` at a Python that has Salt";
+        let hint = "point `python` at a Python that has Salt";
         let not_started =
-            |cause: String| format!("{} could not be started: {cause}; {cure}", python.program.display());
+            |cause: String| format!("{} could not be started: {cause}; {hint}", python.program.display());
         let mut worker = Self::spawn(python, snapshot).map_err(|error| not_started(error.to_string()))?;
         worker.copied_modules =
             synced_modules::copy_if_closed(snapshot, worker.scratch.path()).map_err(|error| {
@@ -72,7 +75,7 @@ impl Worker {
             ("unsynced", Vec::from_iter(unsynced.map(|(path, _)| Value::from(path.as_path()))).into()),
         ]);
         let lines = [with_guards(SCRIPT).as_str().into(), wire::encode(&greeting.into())];
-        let reply = worker.exchange(&lines, START_LIMIT).map_err(not_started)?;
+        let reply = worker.exchange(&lines, START_TIMEOUT).map_err(not_started)?;
         if let Some(cause) = reply.field("error") {
             return Err(not_started(cause.to_string()));
         }
@@ -81,7 +84,8 @@ impl Worker {
     }
 
     fn spawn(python: &Python, snapshot: &Snapshot) -> io::Result<Self> {
-        let ((ours, theirs), scratch) = (UnixStream::pair()?, private_files::temporary_folder()?);
+        let (ours, theirs) = UnixStream::pair()?;
+        let scratch = private_files::temporary_folder()?;
         let mut command = Command::new(&python.program);
         command.args([
             "-c",
@@ -100,7 +104,7 @@ impl Worker {
             copied_modules: None,
             compiles: 0,
             checkouts: 0,
-            is_lost: false,
+            is_broken: false,
         })
     }
 
@@ -110,10 +114,10 @@ impl Worker {
             && self.scratch.path().exists()
     }
 
-    /// The worker, if it is fit for another compile.
+    /// Returns the worker if it can be used for another compile.
     pub fn after_compile(mut self) -> Option<Self> {
         self.compiles += 1;
-        (!self.is_lost && self.compiles < MAX_COMPILES && self.checkouts < MAX_CHECKOUTS).then_some(self)
+        (!self.is_broken && self.compiles < MAX_COMPILES && self.checkouts < MAX_CHECKOUTS).then_some(self)
     }
 
     pub fn ask(&mut self, request: Map) -> Result<Arc<Map>, String> {
@@ -132,7 +136,7 @@ impl Worker {
                     .and_then(|()| fs::write(&path, &file.bytes))
             };
             let written = fs::create_dir(&folder).and_then(|()| root.tree.files().try_for_each(write));
-            self.is_lost |= written.is_err();
+            self.is_broken |= written.is_err();
             written.map_err(|error| {
                 format!("{} cannot be written: {error}; free some space there", folder.display())
             })?;
@@ -143,20 +147,20 @@ impl Worker {
     fn exchange(&mut self, messages: &[Value], limit: Duration) -> Result<Arc<Map>, String> {
         let lines = messages.iter().map(|message| json::dump(message, Style::PYTHON).map(|line| line + "\n"));
         let lines = lines.collect::<Result<String, _>>().map_err(|error| error.cause)?;
-        self.is_lost = true;
+        self.is_broken = true;
         let mut reply = String::new();
         let mut socket = self.channel.get_ref();
         let sent = socket.set_read_timeout(Some(limit)).and(socket.set_write_timeout(Some(limit)));
         let sent = sent.and_then(|()| socket.write_all(lines.as_bytes()));
-        match sent.and_then(|()| self.channel.by_ref().take(MAX_REPLY).read_line(&mut reply)) {
+        match sent.and_then(|()| self.channel.by_ref().take(MAX_REPLY_BYTES).read_line(&mut reply)) {
             Err(error) if error.kind() == ErrorKind::WouldBlock => {
                 Err(format!("Python was stopped after {} s", limit.as_secs_f32()))
             }
-            Ok(len) if len as u64 == MAX_REPLY => Err("Python gave more than 256 MiB".into()),
+            Ok(len) if len as u64 == MAX_REPLY_BYTES => Err("Python gave more than 256 MiB".into()),
             Ok(_) if reply.ends_with('\n') => {
                 let reply = json::load(&reply, &|_| None)
                     .map_err(|error| format!("Python's answer is unusable: {}", error.cause))?;
-                self.is_lost = false;
+                self.is_broken = false;
                 reply.as_map().cloned().ok_or_else(|| "Python's answer is not a mapping".into())
             }
             _ => Err(format!(

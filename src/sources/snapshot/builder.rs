@@ -1,4 +1,14 @@
-//! Makes snapshots from the mirror, and decides from the configuration what is mirrored.
+//! Builds snapshots from the [`Vfs`] and the git remotes.
+//!
+//! The configuration decides what is watched. Each build asks the `Vfs` for the roots, the inventory, the modules and
+//! the access files that the configuration names, and then lets it drop what was not asked for. So an edit of the
+//! configuration starts and stops watches by itself.
+//!
+//! A build is cheap when little has changed. The configuration and the inventory are parsed again only if their
+//! files differ, and if nothing differs, the last snapshot stays, with its generation.
+//!
+//! A broken configuration or inventory is an error only at the start. Later, the error goes into the snapshot, and
+//! the builder goes on watching, so that it sees the repair.
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
@@ -22,7 +32,7 @@ use crate::sources::inventory::Inventory;
 use crate::tree::{File, Node, Nodes, Root, Tree};
 use crate::value::{Diagnostic, FileName, Fingerprint};
 
-/// How many environments of `__env__` roots stay mirrored. The one first asked for goes first.
+/// How many environments of `__env__` roots stay watched. Past this, the one that was asked for first is dropped.
 const MAX_ASKED_ENVS: usize = 1024;
 
 pub struct SnapshotBuilder {
@@ -33,18 +43,21 @@ pub struct SnapshotBuilder {
     pub(super) remotes: Remotes,
     /// The configuration at start, whose `pillard:` section stays in force.
     first_config: Arc<Config>,
-    /// What the configuration was last read from, and why that failed if it did.
-    config_inputs: Inputs,
+    /// The files that the configuration was last read from.
+    config_inputs: TreesRead,
+    /// Why that read failed, if it did.
     config_error: Option<Diagnostic>,
-    /// The last inventory that was rejected, so that it is parsed once.
+    /// The last inventory that was rejected, so that it is not parsed again for each snapshot.
     inventory_error: Option<(Fingerprint, Diagnostic)>,
+    /// The environments that reads have asked of `__env__` roots, oldest first.
     asked_envs: IndexSet<String>,
     snapshot: Arc<Snapshot>,
-    /// The mirror's version when the snapshot was made.
-    assembled_at: Option<u64>,
+    /// The version of the `Vfs` when the last build began. `None` forces a build.
+    built_at_version: Option<u64>,
 }
 
-type Inputs = HashMap<WatchTarget, Arc<Tree>>;
+/// The targets that were read from the `Vfs`, each with the tree that it had.
+type TreesRead = HashMap<WatchTarget, Arc<Tree>>;
 
 impl SnapshotBuilder {
     /// Fails if the configuration or the inventory is broken.
@@ -56,17 +69,18 @@ impl SnapshotBuilder {
         let is_serving = watch_mode.follows_changes();
         let task = if is_serving { Task::Serve } else { Task::Compile };
         let mut vfs = Vfs::new(watch_mode);
-        let (config, config_inputs) =
-            once_settled(&mut vfs, |disk| Config::load(&site, task, &mut ConfigDisk(disk), variable, None))?;
+        let (config, config_inputs) = read_when_saved(&mut vfs, |disk| {
+            Config::load(&site, task, &mut ConfigDisk(disk), env_variable, None)
+        })?;
         let config = Arc::new(config);
-        let mut service = config.service(&site, variable)?;
+        let mut service = config.service(&site, env_variable)?;
         service.access.follow_the_masters_keys(&config);
         adjust(&mut service);
         let inventory = match &service.inventory {
-            Some(path) => Inventory::parse(&once_settled(&mut vfs, |disk| disk.inventory_file(path))?.0)?,
+            Some(path) => Inventory::parse(&read_when_saved(&mut vfs, |disk| disk.inventory_file(path))?.0)?,
             None => Inventory::default(),
         };
-        once_settled(&mut vfs, |disk| Ok(disk.access_files(&service.access)))?;
+        read_when_saved(&mut vfs, |disk| Ok(disk.access_files(&service.access)))?;
         let snapshot = Snapshot {
             generation: 0,
             config: config.clone(),
@@ -94,25 +108,25 @@ impl SnapshotBuilder {
             inventory_error: None,
             asked_envs: IndexSet::new(),
             snapshot: Arc::new(snapshot),
-            assembled_at: None,
+            built_at_version: None,
         })
     }
 
-    /// The disk as it is now, with the roots of the wanted environment if `__env__` gives it some.
+    /// Returns a snapshot of the disk as it is now, with the roots that `__env__` gives the `wanted` environments.
     pub fn catch_up(&mut self, wanted: Option<&Environments>) -> Arc<Snapshot> {
         self.vfs.catch_up();
-        // Reading a newly named file catches up again, which may outdate what was assembled so far.
+        // Reading a newly named file makes the `Vfs` catch up again, which may outdate what was built so far.
         for _ in 0..8 {
             if let Some(wanted) = wanted.filter(|wanted| self.snapshot.lacks_roots_for(wanted)) {
                 self.ask_for(wanted.dynamic(&self.snapshot.config.settings).to_owned());
             }
-            if self.assembled_at == Some(self.vfs.version())
+            if self.built_at_version == Some(self.vfs.version())
                 && self.snapshot.remotes.iter().all(RemoteSnapshot::is_latest)
             {
                 break;
             }
-            self.assembled_at = Some(self.vfs.version());
-            self.assemble();
+            self.built_at_version = Some(self.vfs.version());
+            self.build();
         }
         self.snapshot.clone()
     }
@@ -121,12 +135,13 @@ impl SnapshotBuilder {
         if self.asked_envs.insert(env) && self.asked_envs.len() > MAX_ASKED_ENVS {
             self.asked_envs.shift_remove_index(0);
         }
-        self.assembled_at = None;
+        self.built_at_version = None;
     }
 
-    fn assemble(&mut self) {
+    /// Replaces the snapshot, if anything in it has changed.
+    fn build(&mut self) {
         let config = self.current_config();
-        let mut disk = RecordingDisk { vfs: &mut self.vfs, inputs: Inputs::default() };
+        let mut disk = RecordingDisk { vfs: &mut self.vfs, inputs: TreesRead::default() };
         let paths = root_paths(&config, &self.asked_envs, &mut disk);
         if self.service.is_reviewing {
             let modules = config.settings.module_folders.iter().map(|folder| &folder.path);
@@ -167,33 +182,36 @@ impl SnapshotBuilder {
                 .drop_bytes_of(&WatchTarget { path, scope: WatchScope::ConfigFile }, inventory.fingerprint);
         }
 
-        let (old, remotes) =
-            (&self.snapshot, self.remotes.pin(&config.settings, self.service.git_max_staleness));
+        let remotes = self.remotes.update(&config.settings, self.service.git_max_staleness);
+        let old = &self.snapshot;
         let is_same = Arc::ptr_eq(&config, &old.config)
             && Arc::ptr_eq(&inventory, &old.inventory)
             && Arc::ptr_eq(&modules, &old.modules)
             && Arc::ptr_eq(&access_files, &old.access_files)
-            && self.vfs.on_demand().version == old.on_demand.read().version;
-        if !(is_same && roots == old.roots && remotes == old.remotes && rejected == old.rejected) {
-            let generation = old.generation + 1;
-            let mut snapshot = Snapshot {
-                generation,
-                config,
-                inventory,
-                roots,
-                remotes,
-                modules,
-                access_files,
-                on_demand: self.vfs.on_demand().clone().into(),
-                config_error: self.config_error.clone(),
-                inventory_error,
-                rejected,
-                recent_changes: Vec::new(),
-                revision: OnceLock::new(),
-            };
-            snapshot.remember_changes_since(old);
-            self.snapshot = Arc::new(snapshot);
+            && self.vfs.on_demand().version == old.on_demand.read().version
+            && roots == old.roots
+            && remotes == old.remotes
+            && rejected == old.rejected;
+        if is_same {
+            return;
         }
+        let mut snapshot = Snapshot {
+            generation: old.generation + 1,
+            config,
+            inventory,
+            roots,
+            remotes,
+            modules,
+            access_files,
+            on_demand: self.vfs.on_demand().clone().into(),
+            config_error: self.config_error.clone(),
+            inventory_error,
+            rejected,
+            recent_changes: Vec::new(),
+            revision: OnceLock::new(),
+        };
+        snapshot.remember_changes_since(old);
+        self.snapshot = Arc::new(snapshot);
     }
 
     /// The configuration on disk, or else the last good one.
@@ -201,17 +219,19 @@ impl SnapshotBuilder {
         if self.config_inputs.iter().all(|(target, tree)| Arc::ptr_eq(tree, &self.vfs.tree(target))) {
             return self.snapshot.config.clone();
         }
-        let mut disk = RecordingDisk { vfs: &mut self.vfs, inputs: Inputs::default() };
+        let mut disk = RecordingDisk { vfs: &mut self.vfs, inputs: TreesRead::default() };
         let loaded = Config::load(
             &self.site,
             self.task,
             &mut ConfigDisk(&mut disk),
-            variable,
+            env_variable,
             Some(&self.snapshot.config),
         )
         .and_then(|config| {
+            // An edit of the `pillard:` section is not applied, but a mistake in it is reported now, and not at
+            // the next start.
             if config.differs_in_own_keys(&self.first_config) {
-                config.service(&self.site, variable)?;
+                config.service(&self.site, env_variable)?;
             }
             Ok(config)
         });
@@ -221,28 +241,34 @@ impl SnapshotBuilder {
     }
 
     fn current_inventory(&mut self, file: &File) -> Result<Arc<Inventory>, Diagnostic> {
-        match &self.inventory_error {
-            _ if self.snapshot.inventory.fingerprint == Some(file.fingerprint) => {
-                Ok(self.snapshot.inventory.clone())
-            }
-            Some((rejected, error)) if *rejected == file.fingerprint => Err(error.clone()),
-            _ => Inventory::parse(file)
-                .map(Arc::new)
-                .inspect_err(|error| self.inventory_error = Some((file.fingerprint, error.clone()))),
+        if self.snapshot.inventory.fingerprint == Some(file.fingerprint) {
+            return Ok(self.snapshot.inventory.clone());
         }
+        if let Some((rejected, error)) = &self.inventory_error
+            && *rejected == file.fingerprint
+        {
+            return Err(error.clone());
+        }
+        let parsed = Inventory::parse(file);
+        if let Err(error) = &parsed {
+            self.inventory_error = Some((file.fingerprint, error.clone()));
+        }
+        parsed.map(Arc::new)
     }
 }
 
-/// pillard's own keys, without reading a root or a remote.
+/// Reads pillard's own settings, without reading a root or starting a remote.
 pub fn read_service_config(site: &Site, task: Task) -> Result<ServiceConfig, Diagnostic> {
-    let read = |disk: &mut RecordingDisk| Config::load_service(site, task, &mut ConfigDisk(disk), variable);
-    once_settled(&mut Vfs::new(WatchMode::ReadOnce), read).map(|(service, _)| service)
+    let read =
+        |disk: &mut RecordingDisk| Config::load_service(site, task, &mut ConfigDisk(disk), env_variable);
+    read_when_saved(&mut Vfs::new(WatchMode::ReadOnce), read).map(|(service, _)| service)
 }
 
-fn variable(name: &str) -> Option<String> {
+fn env_variable(name: &str) -> Option<String> {
     std::env::var(name).ok()
 }
 
+/// The folders of each environment, with globs and `__env__` expanded.
 fn root_paths(
     config: &Config,
     asked_envs: &IndexSet<String>,
@@ -266,11 +292,12 @@ fn root_paths(
 }
 
 fn module_folders(config: &Config, service: &ServiceConfig, disk: &mut RecordingDisk) -> Vec<ModuleTree> {
-    // An open folder gets no privilege, since whoever writes to it could link a module to any file.
+    // Only a folder that is closed to pillard's user is read with privilege. Whoever can write to an open one could
+    // link a module to any file.
     let closed_folder =
         config.settings.extension_modules.as_ref().filter(|folder| privilege::is_closed(folder));
-    // A site that is not this host's master does not miss the modules in that master's cache.
-    // A bare `--root` stands for no master at all.
+    // A closed folder is skipped if it may belong to another master on this host, or if there is no master at all,
+    // as with a bare `--root`.
     let may_skip = |folder: &ModuleFolder| {
         config.file.is_none() || !privilege::is_granted() && !config.owns_module_folder(folder)
     };
@@ -281,15 +308,14 @@ fn module_folders(config: &Config, service: &ServiceConfig, disk: &mut Recording
         {
             continue;
         }
-        let paths = expand_glob(&folder.path, disk).unwrap_or_else(|error| {
-            let tree = Tree::new(Nodes::unit(String::new(), Node::Unreadable(Arc::new(error))));
-            found.push(ModuleTree {
-                tree: Arc::new(tree),
-                folder: folder.clone(),
-                path: folder.path.clone(),
-            });
-            Vec::new()
-        });
+        let paths = match expand_glob(&folder.path, disk) {
+            Ok(paths) => paths,
+            Err(error) => {
+                let tree = Arc::new(Tree::new(Nodes::unit(String::new(), Node::Unreadable(Arc::new(error)))));
+                found.push(ModuleTree { tree, folder: folder.clone(), path: folder.path.clone() });
+                continue;
+            }
+        };
         for path in paths {
             let scope = if folder.path.extension().is_some_and(|it| it == "py") {
                 WatchScope::ConfigFile
@@ -305,19 +331,19 @@ fn module_folders(config: &Config, service: &ServiceConfig, disk: &mut Recording
 }
 
 /// Repeats `read` until none of the files that it reads is in the middle of being saved.
-fn once_settled<T>(
+fn read_when_saved<T>(
     vfs: &mut Vfs,
     read: impl Fn(&mut RecordingDisk) -> Result<T, Diagnostic>,
-) -> Result<(T, Inputs), Diagnostic> {
+) -> Result<(T, TreesRead), Diagnostic> {
     let started = Instant::now();
     loop {
-        let mut disk = RecordingDisk { vfs, inputs: Inputs::default() };
+        let mut disk = RecordingDisk { vfs, inputs: TreesRead::default() };
         let result = read(&mut disk);
         let inputs = disk.inputs;
-        match vfs.pending_writes().iter().find(|place| inputs.contains_key(&place.target)) {
+        match vfs.pending_writes().iter().find(|pending| inputs.contains_key(&pending.target)) {
             None => return result.map(|value| (value, inputs)),
-            Some(place) if started.elapsed() > PENDING_WRITE_TIMEOUT => {
-                return Err(place.still_being_saved());
+            Some(pending) if started.elapsed() > PENDING_WRITE_TIMEOUT => {
+                return Err(pending.still_being_saved());
             }
             Some(_) => std::thread::sleep(RECHECK_INTERVAL),
         }
@@ -325,10 +351,10 @@ fn once_settled<T>(
     }
 }
 
-/// The mirror as a disk that remembers what was read from it.
+/// Reads from the `Vfs`, and records each target that was read.
 struct RecordingDisk<'a> {
     vfs: &'a mut Vfs,
-    inputs: Inputs,
+    inputs: TreesRead,
 }
 
 impl RecordingDisk<'_> {
@@ -345,7 +371,10 @@ impl RecordingDisk<'_> {
     }
 
     fn access_files(&mut self, access: &Access) -> AccessFiles {
-        access.accepted_keys.iter().for_each(|folder| _ = self.privileged_tree(folder, WatchScope::Activity));
+        if let Some(folder) = &access.accepted_keys {
+            // Nothing is read. This makes the `Vfs` count the events in the folder.
+            self.privileged_tree(folder, WatchScope::Activity);
+        }
         AccessFiles::read(access, |path| self.privileged_tree(path, WatchScope::ConfigFile))
     }
 
@@ -359,7 +388,8 @@ impl RecordingDisk<'_> {
         self.tree(path, WatchScope::ConfigFile).file("")?.cloned().ok_or_else(missing)
     }
 
-    /// A glob that finds nothing stays as a root that does not exist, which `/status` can name.
+    /// Expands the globs among the roots. One that matches nothing stays as a root that does not exist, so that
+    /// `/status` can name it.
     fn expanded(&mut self, patterns: impl Iterator<Item = PathBuf>) -> Vec<PathBuf> {
         let expand = |pattern: PathBuf| {
             expand_glob(&pattern, self)
@@ -384,7 +414,7 @@ impl Folders for RecordingDisk<'_> {
     }
 }
 
-/// The disk for the configuration, which the master reads while it is still root.
+/// Reads the configuration with privilege. Salt's master reads it as root, so it may be closed to pillard's user.
 struct ConfigDisk<'a, 'b>(&'a mut RecordingDisk<'b>);
 
 impl Disk for ConfigDisk<'_, '_> {

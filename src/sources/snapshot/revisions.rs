@@ -1,4 +1,5 @@
-//! A snapshot as it would be with other commits, for `diff`.
+//! Derives a snapshot with other commits from the current one, for `pillard diff`. `--against` reads the roots from
+//! an earlier revision of their work tree, and `--ref` puts another branch in place of a git remote's own.
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -8,47 +9,47 @@ use crate::config::{ANY_ENV, Endpoint, Folders, expand_glob};
 use crate::pattern::{glob, path};
 use crate::sources::Snapshot;
 use crate::sources::folder::sandbox::is_work_tree;
-use crate::sources::git::{RemoteSnapshot, WorkTree};
+use crate::sources::git::WorkTree;
 use crate::tree::{Root, Tree, is_within};
 use crate::value::{Diagnostic, FileName};
 
 impl Snapshot {
-    /// With each root that lies in a git work tree as it is at `revision`. The others stay.
+    /// A copy in which each root that lies in a git work tree is as it was at `revision`. Other roots are unchanged.
     pub fn at_revision(&self, revision: &str) -> Result<Self, Diagnostic> {
-        let (mut earlier, mut read) = (self.copy(), HashMap::new());
+        let mut earlier = self.copy();
+        let mut read = HashMap::new();
         let mut at_revision = |path: &Path| -> Result<Option<Root>, Diagnostic> {
             if !read.contains_key(path) {
-                let today = self.roots.values().flatten().find(|root| root.path == path);
+                let current = self.roots.values().flatten().find(|root| root.path == path);
                 let refused = |cause| Diagnostic::in_file(&FileName::standalone(path), cause);
-                read.insert(path.to_owned(), root_at(path, revision, today).map_err(refused)?);
+                read.insert(path.to_owned(), root_at(path, revision, current).map_err(refused)?);
             }
             Ok(read[path].clone())
         };
         for (env, roots) in &mut earlier.roots {
             let configured = &self.config.settings.roots;
-            let mut then = Vec::new();
+            let mut earlier_roots = Vec::new();
             for pattern in configured.get(env).or(configured.get(ANY_ENV)).into_iter().flatten() {
                 let pattern = pattern.to_string_lossy().replace(ANY_ENV, env);
-                let today = roots.iter().filter(|root| {
+                let current = roots.iter().filter(|root| {
                     root.path == Path::new(&pattern) || glob::matches(&pattern, &root.path.to_string_lossy())
                 });
-                // A glob may have found other folders then.
+                // A glob may have matched other folders at that revision, so it is expanded again there.
                 let folder = Path::new(path::split(glob::literal_prefix(&pattern)).0);
-                let paths = match glob::is_glob(&pattern).then(|| at_revision(folder)).transpose()?.flatten()
-                {
+                let above_glob = if glob::is_glob(&pattern) { at_revision(folder)? } else { None };
+                let paths = match above_glob {
                     Some(mut above) => {
                         let below = Path::new(&pattern).strip_prefix(folder).unwrap_or(folder);
                         expand_glob(below, &mut above)?.iter().map(|found| folder.join(found)).collect()
                     }
-                    None => Vec::from_iter(today.map(|root| root.path.clone())),
+                    None => Vec::from_iter(current.map(|root| root.path.clone())),
                 };
                 for path in paths {
-                    then.extend(
-                        at_revision(&path)?.or_else(|| roots.iter().find(|root| root.path == path).cloned()),
-                    );
+                    let unchanged = || roots.iter().find(|root| root.path == path).cloned();
+                    earlier_roots.extend(at_revision(&path)?.or_else(unchanged));
                 }
             }
-            *roots = then;
+            *roots = earlier_roots;
         }
         if read.values().all(Option::is_none) {
             if let Some(absent) = self.roots.values().flatten().next().filter(|root| !root.exists()) {
@@ -62,14 +63,17 @@ impl Snapshot {
         Ok(earlier)
     }
 
-    /// With `branch` in the place of each of these branches, in the remotes that have it.
+    /// A copy in which each of the `replaced` branches points at the tip of `branch`, in the remotes that have that.
     pub fn on_branch(&self, branch: &str, replaced: &[(&Endpoint, &str)]) -> Result<Self, Diagnostic> {
         let mut later = self.copy();
         for (endpoint, name) in replaced {
-            let is_its = |pinned: &&mut RemoteSnapshot| *pinned.remote.endpoint == **endpoint;
-            for fetched in later.remotes.iter_mut().filter(is_its).flat_map(|pinned| &mut pinned.fetched) {
-                *fetched =
-                    fetched.tip(branch).map_or(fetched.clone(), |tip| fetched.with_branch_at(name, tip));
+            for remote_snapshot in &mut later.remotes {
+                if *remote_snapshot.remote.endpoint == **endpoint
+                    && let Some(fetched) = &mut remote_snapshot.fetched
+                    && let Some(tip) = fetched.tip(branch)
+                {
+                    *fetched = fetched.with_branch_at(name, tip);
+                }
             }
         }
         if later.remotes == self.remotes {
@@ -101,8 +105,9 @@ impl Snapshot {
     }
 }
 
-/// Its files keep their names, so those that have not changed are the same inputs.
-fn root_at(path: &Path, revision: &str, today: Option<&Root>) -> Result<Option<Root>, String> {
+/// The root at `path` as it was at `revision`, or `None` if it is in no work tree. Its files keep their names, so
+/// those that have not changed count as the same inputs.
+fn root_at(path: &Path, revision: &str, current: Option<&Root>) -> Result<Option<Root>, String> {
     let in_work_tree = |path: &Path| {
         let top = path.ancestors().find(|folder| is_work_tree(folder))?;
         Some((top.to_owned(), path.strip_prefix(top).ok()?.to_str()?.to_owned()))
@@ -117,7 +122,7 @@ fn root_at(path: &Path, revision: &str, today: Option<&Root>) -> Result<Option<R
     let mut nodes = work_tree.read(revision, &below, "", &path.display().to_string())?;
     // What git ignores is in no commit, and counts as unchanged.
     for ignored in work_tree.ignored(&below)? {
-        let on_disk = today.iter().flat_map(|root| root.tree.nodes.range(ignored.clone()..));
+        let on_disk = current.iter().flat_map(|root| root.tree.nodes.range(ignored.clone()..));
         let on_disk = on_disk.take_while(|(path, _)| path.starts_with(&ignored));
         for (path, node) in on_disk.filter(|(path, _)| is_within(path, &ignored)) {
             nodes.entry(path.clone()).or_insert_with(|| node.clone());
@@ -131,7 +136,7 @@ fn root_at(path: &Path, revision: &str, today: Option<&Root>) -> Result<Option<R
     }))
 }
 
-/// With paths that start at it.
+/// Lets a glob be expanded within a root. Paths are relative to the root.
 impl Folders for Root {
     fn list(&mut self, folder: &Path) -> Result<Vec<String>, Diagnostic> {
         let listing = self.tree.listing(&path::below_root(&folder.to_string_lossy()).unwrap_or_default())?;

@@ -1,4 +1,8 @@
-//! What is known about a place that changed and has not been read again yet.
+//! Tracks a path that has changed and has not been read again yet.
+//!
+//! A [`Change`] is a small state machine that is fed with the path's events. Its main job is to tell whether a
+//! writer still has the file open. inotify does not say which process caused an event, so opens and closes are
+//! counted, and `read` asks the kernel when that leaves a doubt.
 
 use std::time::{Duration, Instant};
 
@@ -6,37 +10,37 @@ use super::lease::Writers;
 use super::stamp::Stamp;
 
 /// How long a read waits for a deleted file to come back. Editors and git need about 40 ms.
-pub const GRACE: Duration = Duration::from_millis(250);
+pub const GRACE_PERIOD: Duration = Duration::from_millis(250);
 
 /// A writer that has been silent for this long is not about to finish.
-pub const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+pub const MAX_WRITER_PAUSE: Duration = Duration::from_secs(2);
 
-/// Nor is one that has been writing for this long.
-const LONGEST_SAVE: Duration = Duration::from_secs(5);
+/// A writer that has been writing for this long is not about to finish either.
+const MAX_SAVE_DURATION: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Event {
     Created,
     Written,
-    /// A writer closed the file, as its folder reports it.
+    /// A writer closed the file, as reported by the watch on its folder.
     Closed,
-    /// The same close, as the file's own watch reports it afterwards.
+    /// The same close, as reported afterwards by the watch on the file itself.
     ClosedByWriter,
-    /// This event and the next come only for a file that was once caught in the middle of a save.
+    /// This event and the next are reported only for a file that a scan once found in the middle of a save.
     Opened,
     ClosedByReader,
     RenamedIntoPlace,
     /// Permissions, links or times changed.
-    Touched,
+    MetadataChanged,
     Removed,
     /// A folder was created, and may have been filled before it was watched.
     NewFolder,
-    /// A folder or a link on the way was replaced.
-    Rerouted,
-    /// The place was not watched until now.
-    Unwatched,
+    /// A folder or a symlink on the way to the path was replaced.
+    AncestorReplaced,
+    /// The path was not watched until now, so nothing is known about its writers.
+    NewlyWatched,
     /// The kernel's queue overflowed.
-    Lost,
+    QueueOverflowed,
     /// A poll found that the metadata may differ.
     Polled,
 }
@@ -46,11 +50,16 @@ impl Event {
     pub fn is_structural(self) -> bool {
         matches!(
             self,
-            Self::Created | Self::Removed | Self::NewFolder | Self::Rerouted | Self::Unwatched | Self::Lost
+            Self::Created
+                | Self::Removed
+                | Self::NewFolder
+                | Self::AncestorReplaced
+                | Self::NewlyWatched
+                | Self::QueueOverflowed
         )
     }
 
-    /// Whether any reader causes it, pillard included.
+    /// Whether merely reading the file causes this event. pillard's own reads do too.
     pub fn is_from_reading(self) -> bool {
         matches!(self, Self::Opened | Self::ClosedByReader)
     }
@@ -64,19 +73,19 @@ pub struct Change {
     pub last_write: Instant,
     /// When the save that is under way was first noticed.
     began: Instant,
-    /// The file's metadata when it was last looked at.
+    /// The file's metadata when a scan last looked at it.
     pub stamp: Option<Stamp>,
-    /// What the kernel said when it was last asked.
+    /// The result of the last attempt to take a lease on the file.
     pub writers: Option<Writers>,
     /// Whether a second process may have had the file open, so that a close need not be the first writer's.
     pub may_be_shared: bool,
     /// How many other processes have opened the file since the last write, and still have it open.
     other_opens: u32,
-    /// Whether a writer's close was put down to one of those processes.
+    /// Whether a close by a writer was attributed to one of those other processes.
     has_ignored_a_close: bool,
     /// Whether reads have stopped waiting for the writer, and are refused.
     pub is_refused: bool,
-    /// Whether nothing can change that until the next event.
+    /// Whether reads stay refused until the next event, so that scanning the file before then is pointless.
     pub awaits_event: bool,
 }
 
@@ -109,10 +118,10 @@ impl Change {
     }
 
     pub fn has_taken_too_long(&self) -> bool {
-        self.last_write.elapsed() >= LONGEST_PAUSE || self.began.elapsed() >= LONGEST_SAVE
+        self.last_write.elapsed() >= MAX_WRITER_PAUSE || self.began.elapsed() >= MAX_SAVE_DURATION
     }
 
-    pub fn note(&mut self, event: Event) {
+    pub fn record_event(&mut self, event: Event) {
         if !event.is_from_reading() {
             self.last_event = Instant::now();
             self.awaits_event = false;
@@ -121,41 +130,42 @@ impl Change {
             Event::Created | Event::RenamedIntoPlace | Event::Removed | Event::NewFolder => {
                 *self = Self::new(event)
             }
-            Event::Written => self.note_write(),
+            Event::Written => self.record_write(),
             Event::Opened if self.has_writer() => self.other_opens += 1,
-            Event::Closed if self.other_opens == 0 => self.note_close(),
+            Event::Closed if self.other_opens == 0 => self.record_close(),
             Event::ClosedByWriter if self.other_opens > 0 => {
                 self.other_opens -= 1;
                 self.has_ignored_a_close = true;
             }
             // inotify merges equal events, so this one may stand for every reader.
             Event::ClosedByReader if self.other_opens > 0 => self.other_opens = 0,
-            Event::ClosedByWriter => self.note_close(),
+            Event::ClosedByWriter => self.record_close(),
             // The writer closed the file before this reader did.
-            Event::ClosedByReader if self.has_ignored_a_close => self.note_close(),
+            Event::ClosedByReader if self.has_ignored_a_close => self.record_close(),
             // `touch` closes the file as a writer does, and may have opened it before opens were reported.
-            Event::Touched => self.may_be_shared |= self.has_writer(),
-            // A writer is remembered once its inode is known, since `note_stamp` then notices a replacement.
-            Event::Rerouted | Event::Unwatched if self.stamp.is_none() || self.is_finished() => {
+            Event::MetadataChanged => self.may_be_shared |= self.has_writer(),
+            // An unfinished save is not forgotten once its inode is known. If the file was replaced,
+            // `record_stamp` notices that.
+            Event::AncestorReplaced | Event::NewlyWatched if self.stamp.is_none() || self.is_finished() => {
                 self.state = event
             }
-            // The close may be among the lost events.
-            Event::Lost if !self.is_refused => *self = Self::new(event),
-            Event::Polled if matches!(self.state, Event::Touched | Event::Removed) => {
+            // The close may be among the lost events, so the writer must not be waited for.
+            Event::QueueOverflowed if !self.is_refused => *self = Self::new(event),
+            Event::Polled if matches!(self.state, Event::MetadataChanged | Event::Removed) => {
                 *self = Self::new(event)
             }
             _ => {}
         }
     }
 
-    /// Notes the file's metadata, and says whether it is new.
-    pub fn note_stamp(&mut self, stamp: Stamp) -> bool {
+    /// Records the file's metadata, and returns whether it differs from what was recorded before.
+    pub fn record_stamp(&mut self, stamp: Stamp) -> bool {
         match self.stamp {
             Some(last) if last == stamp => return false,
-            Some(last) if last.inode != stamp.inode => *self = Self::new(Event::Unwatched),
+            Some(last) if last.inode != stamp.inode => *self = Self::new(Event::NewlyWatched),
             Some(last) if last.modified != stamp.modified || last.size != stamp.size => {
                 // Without events, a write after a pause may be the writer's last, and so is worth a new wait.
-                if !self.has_writer() && self.last_write.elapsed() >= LONGEST_PAUSE {
+                if !self.has_writer() && self.last_write.elapsed() >= MAX_WRITER_PAUSE {
                     self.began = Instant::now();
                     self.is_refused = false;
                 }
@@ -167,7 +177,7 @@ impl Change {
         true
     }
 
-    fn note_write(&mut self) {
+    fn record_write(&mut self) {
         self.last_write = Instant::now();
         if !self.has_writer() {
             self.began = self.last_write;
@@ -178,7 +188,7 @@ impl Change {
         self.has_ignored_a_close = false;
     }
 
-    fn note_close(&mut self) {
+    fn record_close(&mut self) {
         *self = Self { may_be_shared: self.may_be_shared, ..Self::new(Event::Closed) };
     }
 }

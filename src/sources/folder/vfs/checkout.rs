@@ -1,6 +1,7 @@
 //! Tells whether git is in the middle of changing a work tree.
 //!
-//! A checkout replaces files one by one, and only `index.lock` shows that the tree is mixed.
+//! A checkout replaces files one by one, and only `index.lock` shows that the tree is a mix of two commits. While
+//! that lock exists, the changes in the work tree are left pending, so that no pillar is compiled from the mix.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -14,36 +15,39 @@ use super::WatchedPath;
 use super::change::{Change, Event};
 use super::stamp::Stamp;
 
-/// A lock with no file changed for this long is held for something else, such as a commit message.
-const IDLE: Duration = Duration::from_secs(3);
+/// If no file has changed for this long, git holds the lock for something else, such as editing a commit message.
+const MAX_IDLE_TIME: Duration = Duration::from_secs(3);
 
 /// A lock this old was left by a git that crashed.
-const STALE: Duration = Duration::from_secs(60);
+const STALE_LOCK_AGE: Duration = Duration::from_secs(60);
 
-/// The changed places that belong to a checkout still under way. While a file that `was_there` is
-/// missing, that holds however slow git is, since it may be waiting for a filter such as LFS.
+/// Returns the changed paths that belong to a checkout which is still under way.
+///
+/// `was_there` tells whether the `Vfs` has a node at a path. While such a file is missing, the checkout counts as
+/// under way even without events, since git may be waiting for a filter such as LFS.
 pub fn in_progress(
     changes: &BTreeMap<WatchedPath, Change>,
     was_there: impl Fn(&WatchedPath) -> bool,
 ) -> HashSet<WatchedPath> {
     let mut is_locked: HashMap<PathBuf, bool> = HashMap::default();
     let mut by_work_tree: HashMap<PathBuf, Vec<(&WatchedPath, &Change)>> = HashMap::default();
-    for (place, change) in changes {
-        let path = place.full_path();
-        let resolved = [path.canonicalize(), place.target.path.canonicalize()];
+    for (watched, change) in changes {
+        let path = watched.full_path();
+        let resolved = [path.canonicalize(), watched.target.path.canonicalize()];
         let mut folders = resolved.iter().flatten().chain([&path]).flat_map(|path| path.ancestors());
         let locked =
             folders.find(|&folder| *is_locked.entry(folder.into()).or_insert_with(|| has_live_lock(folder)));
         if let Some(work_tree) = locked {
-            by_work_tree.entry(work_tree.into()).or_default().push((place, change));
+            by_work_tree.entry(work_tree.into()).or_default().push((watched, change));
         }
     }
     let active = by_work_tree.into_values().filter(|changes| {
-        changes.iter().any(|(place, change)| {
-            change.last_event.elapsed() < IDLE || change.state == Event::Removed && was_there(place)
+        changes.iter().any(|(watched, change)| {
+            change.last_event.elapsed() < MAX_IDLE_TIME
+                || change.state == Event::Removed && was_there(watched)
         })
     });
-    active.flatten().map(|(place, _)| place.clone()).collect()
+    active.flatten().map(|(watched, _)| watched.clone()).collect()
 }
 
 /// Whether git has written its index since the file at `path` was written, as it does when a checkout ends.
@@ -55,7 +59,7 @@ pub fn has_finished_since(path: &Path, stamp: Stamp) -> bool {
 
 fn has_live_lock(folder: &Path) -> bool {
     let locked_at = fs::metadata(git_folder(folder).join("index.lock")).and_then(|lock| lock.modified());
-    locked_at.is_ok_and(|time| time.elapsed().unwrap_or_default() < STALE)
+    locked_at.is_ok_and(|time| time.elapsed().unwrap_or_default() < STALE_LOCK_AGE)
 }
 
 fn git_folder(work_tree: &Path) -> PathBuf {

@@ -2,7 +2,7 @@
 //!
 //! The kernel grants a read lease only on a file without writers. While the lease lasts, a writer that opens
 //! the file with `O_NONBLOCK`, as `truncate` does, fails with `EAGAIN`. So the lease is given back by the very
-//! next system call, and callers ask only when the events leave a doubt.
+//! next system call, and callers ask only when the events do not tell whether a writer is left.
 
 #![allow(unsafe_code)]
 

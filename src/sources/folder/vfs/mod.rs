@@ -1,9 +1,16 @@
-//! Keeps copies of files and folders in memory, in step with the disk.
+//! The virtual file system: copies of files and folders in memory, which are kept in step with the disk.
 //!
-//! An event only marks a place as changed. Catching up reads the marked places again, and then looks
-//! at the queue once more: what changed meanwhile may have been read in mid-save, so it is thrown
-//! away. A place that cannot be brought up to date yet keeps its old nodes and is *unsettled*: reads
-//! that depend on it wait. If its writer takes too long, its node becomes an error, and they are refused.
+//! A caller names a [`WatchTarget`] and gets an immutable [`Tree`] of it. Snapshots are made of these trees, so a
+//! compile does not read the roots from the disk, and never sees a file that is half saved.
+//!
+//! An event, from inotify (`watch`) or from comparing metadata (`poll`), only marks a path as changed (`change`).
+//! [`Vfs::catch_up`] reads the marked paths again (`scan`), and then looks at the event queue once more. A file that
+//! was written meanwhile may have been read in the middle of a save, so that result is thrown away.
+//!
+//! A path that cannot be brought up to date yet keeps its old nodes and becomes a *pending write*: reads that
+//! depend on it wait. That happens while a writer has the file open (`read`), while git checks out a commit
+//! (`checkout`), and for a moment after a file was deleted, since many programs delete a file to save it. If a
+//! writer takes too long, the file's node becomes an error, and those reads are refused.
 
 mod change;
 mod checkout;
@@ -22,24 +29,26 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
-use self::change::{Change, Event, GRACE};
+use self::change::{Change, Event, GRACE_PERIOD};
 use self::poll::Poller;
-use self::scan::{Findings, Scanner};
-use self::watch::Watcher;
+use self::scan::{ScanResult, Scanner};
+use self::watch::{EventsLost, Watcher};
 pub use self::watched_path::{WatchScope, WatchTarget, WatchedPath};
 use super::sandbox::SandboxRoots;
 use crate::config::privilege;
 use crate::tree::{Node, Nodes, Tree, is_within};
 use crate::value::Fingerprint;
 
-/// How the mirror learns of changes.
+/// How the [`Vfs`] learns of changes.
 pub enum WatchMode {
-    /// It does not: each subject is read once, as it is.
+    /// It does not. Each target is read once, without waiting for writers.
     ReadOnce,
-    /// Likewise, but a folder's files are only listed until they are used. For one compile, which needs few.
+    /// Like `ReadOnce`, but a file in a tree is not read until it is used. This suits a single compile, which
+    /// needs few of the files.
     ReadOnUse,
+    /// From inotify. A target for which inotify could miss changes is polled as well.
     Watch,
-    /// By comparing metadata, for this reason.
+    /// By comparing metadata. The text is the reason for polling, which `/status` shows.
     Poll(String),
 }
 
@@ -52,21 +61,22 @@ impl WatchMode {
 pub struct Vfs {
     watch_mode: WatchMode,
     watcher: Option<Watcher>,
-    copies: HashMap<Arc<WatchTarget>, Copy>,
+    copies: HashMap<Arc<WatchTarget>, TargetCopy>,
+    /// The paths that have had events, and whose new state is not in their copy yet.
     changes: BTreeMap<WatchedPath, Change>,
     pending_writes: BTreeSet<WatchedPath>,
-    /// Grows whenever a copy changes that has been handed out.
+    /// Grows whenever a copy changes that a caller has already been given.
     version: u64,
     /// Grows with each event in a folder of [`WatchScope::Activity`].
     pub activity: u64,
     on_demand: OnDemand,
-    /// The subjects that are read with [`privilege`].
+    /// The targets that are read with the capability of [`privilege`].
     privileged: HashSet<WatchTarget>,
-    /// Where folders that are read whole have to stay.
+    /// Set during a review. Symlinks in a [`WatchScope::Tree`] must not lead out of these folders.
     pub sandbox: Option<SandboxRoots>,
 }
 
-/// The copies that compiles have asked for. Cloning it costs nothing.
+/// The copies that compiles have asked for by path. The map is persistent, so each snapshot can have a cheap clone.
 #[derive(Clone, Debug, Default)]
 pub struct OnDemand {
     pub trees: imbl::HashMap<Arc<WatchTarget>, Arc<Tree>>,
@@ -75,13 +85,14 @@ pub struct OnDemand {
 }
 
 #[derive(Default)]
-struct Copy {
+struct TargetCopy {
     tree: Arc<Tree>,
+    /// False during the first scan, whose result is not a change to any caller.
     is_handed_out: bool,
     poller: Option<Poller>,
 }
 
-/// The events that came while a scan ran.
+/// The events that arrived while the scans of one catch-up ran.
 type LateEvents = BTreeMap<WatchedPath, Vec<Event>>;
 
 impl Vfs {
@@ -93,22 +104,22 @@ impl Vfs {
             },
             other => (other, None),
         };
-        let (copies, changes, pending_writes, on_demand) = Default::default();
         Self {
             watch_mode,
             watcher,
-            copies,
-            changes,
-            pending_writes,
+            copies: HashMap::default(),
+            changes: BTreeMap::new(),
+            pending_writes: BTreeSet::new(),
             version: 0,
             activity: 0,
-            on_demand,
+            on_demand: OnDemand::default(),
             privileged: HashSet::default(),
             sandbox: None,
         }
     }
 
-    /// Frees the content of a large file that will not be parsed again until it changes.
+    /// Frees the content of a large file that will not be parsed again until it changes. `parsed` is the
+    /// fingerprint of the version that was parsed, and any other version keeps its content.
     pub fn drop_bytes_of(&mut self, target: &WatchTarget, parsed: Option<Fingerprint>) {
         if let Some(copy) = self.copies.get_mut(target)
             && let Some(Node::File(file)) = copy.tree.top()
@@ -120,7 +131,7 @@ impl Vfs {
         }
     }
 
-    /// The copy of `subject`, which is kept up to date from now on.
+    /// Returns the copy of `target`, which is kept up to date from now on.
     pub fn tree(&mut self, target: &WatchTarget) -> Arc<Tree> {
         if !self.copies.contains_key(target) {
             let target = Arc::new(target.clone());
@@ -129,8 +140,8 @@ impl Vfs {
             } else {
                 None
             };
-            self.copies.insert(target.clone(), Copy { poller, ..Copy::default() });
-            self.changes.insert(WatchedPath::top(target.clone()), Change::new(Event::Unwatched));
+            self.copies.insert(target.clone(), TargetCopy { poller, ..TargetCopy::default() });
+            self.changes.insert(WatchedPath::top(target.clone()), Change::new(Event::NewlyWatched));
             self.catch_up();
             self.copies.entry(target.clone()).and_modify(|copy| copy.is_handed_out = true);
             if target.scope.is_on_demand() {
@@ -152,7 +163,7 @@ impl Vfs {
         &self.on_demand
     }
 
-    /// Stops mirroring the subjects that are no longer wanted.
+    /// Drops the copies and the watches of the targets that are no longer wanted.
     pub fn retain(&mut self, is_wanted: impl Fn(&WatchTarget) -> bool) {
         for (target, _) in self.copies.extract_if(|target, _| !is_wanted(target)) {
             if self.on_demand.trees.remove(&target).is_some() {
@@ -165,25 +176,27 @@ impl Vfs {
             }
         }
         self.privileged.retain(|target| is_wanted(target));
-        self.changes.retain(|place, _| is_wanted(&place.target));
-        self.pending_writes.retain(|place| is_wanted(&place.target));
+        self.changes.retain(|watched, _| is_wanted(&watched.target));
+        self.pending_writes.retain(|watched| is_wanted(&watched.target));
     }
 
     pub fn version(&self) -> u64 {
         self.version
     }
 
-    /// The places whose copies are known to be behind the disk as it was when `catch_up` began.
+    /// The paths whose copies are known to be behind the disk as it was when `catch_up` began.
     pub fn pending_writes(&self) -> &BTreeSet<WatchedPath> {
         &self.pending_writes
     }
 
-    /// The places whose copies may be behind the disk, by the events taken so far. As long as no more events are
-    /// queued, all other copies are up to date. That does not hold where polling is needed, which gives `None`.
+    /// The paths whose copies may be behind the disk, judging by the events taken so far. As long as no more events
+    /// are queued, all other copies are up to date. Returns `None` if any target is polled, since the queue proves
+    /// nothing then.
     pub fn possibly_outdated(&self) -> Option<impl Iterator<Item = &WatchedPath>> {
-        let has_no_poller = self.copies.values().all(|copy| copy.poller.is_none());
-        let changed = self.changes.iter().filter(|(_, change)| !change.awaits_event).map(|(place, _)| place);
-        has_no_poller.then_some(changed)
+        if self.copies.values().any(|copy| copy.poller.is_some()) {
+            return None;
+        }
+        Some(self.changes.iter().filter(|(_, change)| !change.awaits_event).map(|(watched, _)| watched))
     }
 
     pub fn event_queue(&self) -> Option<Arc<OwnedFd>> {
@@ -194,169 +207,183 @@ impl Vfs {
         Some(&self.copies.get(target)?.poller.as_ref()?.reason)
     }
 
-    /// Marks what lies behind a mount point that came or went.
+    /// Marks the paths that lead through a mount point as changed, after something was mounted or unmounted there.
     pub fn note_mount(&mut self, point: &Path) {
-        for place in self.watcher.as_mut().map(|watcher| watcher.places_behind(point)).unwrap_or_default() {
-            self.note(place, Event::Unwatched);
+        let Some(watcher) = &mut self.watcher else { return };
+        for watched in watcher.paths_behind(point) {
+            self.record_event(watched, Event::NewlyWatched);
         }
     }
 
+    /// Applies every change that was made before this call to the copies, or else lists it as a pending write.
     pub fn catch_up(&mut self) {
-        for (place, event) in self.drain().into_iter().chain(self.poll()) {
-            self.note(place, event);
+        for (watched, event) in self.drain().into_iter().chain(self.poll()) {
+            self.record_event(watched, event);
         }
         let follows_changes = self.watch_mode.follows_changes();
         self.pending_writes = if follows_changes {
-            checkout::in_progress(&self.changes, |place| {
-                self.copies[&place.target].tree.nodes.contains_key(&place.path)
-            })
-            .into_iter()
-            .collect()
+            let was_there =
+                |watched: &WatchedPath| self.copies[&watched.target].tree.nodes.contains_key(&watched.path);
+            checkout::in_progress(&self.changes, was_there).into_iter().collect()
         } else {
             BTreeSet::new()
         };
-        let outermost = self.changes.keys().filter(|place| self.is_due(place));
-        let outermost: Vec<_> =
-            outermost.filter(|place| !place.ancestors().any(|above| self.is_due(&above))).cloned().collect();
+
+        // A scan covers everything below its path, so paths below another that needs a scan are left out.
+        let outermost = self.changes.keys().filter(|watched| self.needs_scan(watched));
+        let outermost: Vec<_> = outermost
+            .filter(|watched| !watched.ancestors().any(|above| self.needs_scan(&above)))
+            .cloned()
+            .collect();
         let mut scanner = Scanner::new(self.watcher.as_mut(), follows_changes.then_some(&mut self.changes));
         scanner.sandbox = self.sandbox.as_ref();
         scanner.defers_files = matches!(self.watch_mode, WatchMode::ReadOnUse);
         let mut scans = Vec::new();
-        for place in outermost {
-            let old_nodes = &self.copies[&place.target].tree.nodes;
-            scanner.is_privileged = self.privileged.contains(&*place.target);
-            let findings = if scanner.is_privileged {
-                privilege::raised(|| scanner.scan(&place, old_nodes))
+        for watched in outermost {
+            let old_nodes = &self.copies[&watched.target].tree.nodes;
+            scanner.is_privileged = self.privileged.contains(&*watched.target);
+            let result = if scanner.is_privileged {
+                privilege::raised(|| scanner.scan(&watched, old_nodes))
             } else {
-                scanner.scan(&place, old_nodes)
+                scanner.scan(&watched, old_nodes)
             };
-            scans.push((place, findings));
+            scans.push((watched, result));
         }
         if scans.is_empty() {
             return;
         }
-        let mut late = LateEvents::new();
-        for (place, event) in self.drain() {
-            late.entry(place).or_default().push(event);
+
+        let mut late_events = LateEvents::new();
+        for (watched, event) in self.drain() {
+            late_events.entry(watched).or_default().push(event);
         }
-        for (place, findings) in scans {
-            self.adopt(&place, findings, &late);
+        for (watched, result) in scans {
+            self.apply_scan(&watched, result, &late_events);
         }
-        for (place, events) in late {
-            // A checkout may have ended just before its lock was looked for, with these still queued.
+        for (watched, events) in late_events {
+            // A checkout may have ended just before its lock was looked for, while these events were still queued.
             if events.iter().any(|event| event.is_structural()) {
-                self.pending_writes.insert(place.clone());
+                self.pending_writes.insert(watched.clone());
             }
-            events.into_iter().for_each(|event| self.note(place.clone(), event));
+            for event in events {
+                self.record_event(watched.clone(), event);
+            }
         }
     }
 
-    /// Whether the place has changed, and reading it now could tell something new.
-    fn is_due(&self, place: &WatchedPath) -> bool {
-        let Some(change) = self.changes.get(place) else { return false };
-        let is_polled = self.why_polled(&place.target).is_some();
-        (!change.awaits_event || is_polled) && !self.pending_writes.contains(place)
+    /// Whether the path has changed, and reading it now could tell something new.
+    fn needs_scan(&self, watched: &WatchedPath) -> bool {
+        let Some(change) = self.changes.get(watched) else { return false };
+        let is_polled = self.why_polled(&watched.target).is_some();
+        (!change.awaits_event || is_polled) && !self.pending_writes.contains(watched)
     }
 
-    /// Takes what a scan of `place` found, except where that cannot be trusted yet.
-    fn adopt(&mut self, place: &WatchedPath, mut findings: Findings, late: &LateEvents) {
-        let Some(copy) = self.copies.get_mut(&place.target) else { return };
-        if let Some(reason) = findings.unwatchable.take() {
+    /// Puts the result of a scan into the copy. Paths whose result cannot be trusted yet keep their old nodes, and
+    /// become pending writes.
+    fn apply_scan(&mut self, watched: &WatchedPath, mut result: ScanResult, late_events: &LateEvents) {
+        let Some(copy) = self.copies.get_mut(&watched.target) else { return };
+        if let Some(reason) = result.unwatchable.take() {
             copy.poller.get_or_insert_with(|| Poller::new(reason));
         }
-        if place.ancestors().any(|above| late.contains_key(&above)) {
-            self.pending_writes.insert(place.clone());
+        // If a folder above has had an event meanwhile, the scan may have read files that are no longer there.
+        if watched.ancestors().any(|above| late_events.contains_key(&above)) {
+            self.pending_writes.insert(watched.clone());
             return;
         }
         let old = copy.tree.clone();
-        let may_be_torn = |at: &WatchedPath| {
-            let is_write = |event: &Event| *event == Event::Written && !findings.unfinished.contains(at);
-            late[at].iter().any(|event| event.is_structural() || is_write(event))
+        let may_be_torn = |inner: &WatchedPath| {
+            let is_write = |event: &Event| *event == Event::Written && !result.unfinished.contains(inner);
+            late_events[inner].iter().any(|event| event.is_structural() || is_write(event))
         };
         let mut postponed: BTreeSet<WatchedPath> =
-            place.and_below(late).into_iter().filter(may_be_torn).collect();
-        postponed.extend(findings.being_written);
-        for at in place.and_below(&self.changes) {
+            watched.self_and_descendants_in(late_events).into_iter().filter(may_be_torn).collect();
+        postponed.extend(result.being_written);
+        for inner in watched.self_and_descendants_in(&self.changes) {
             let is_something = |node: Option<&Node>| node.is_some_and(|node| *node != Node::Other);
             let has_vanished =
-                is_something(old.nodes.get(&at.path)) && !is_something(findings.nodes.get(&at.path));
-            let may_come_back = has_vanished && self.changes[&at].last_event.elapsed() < GRACE;
-            if self.pending_writes.contains(&at) || may_come_back {
-                postponed.insert(at);
+                is_something(old.nodes.get(&inner.path)) && !is_something(result.nodes.get(&inner.path));
+            let may_come_back = has_vanished && self.changes[&inner].last_event.elapsed() < GRACE_PERIOD;
+            if self.pending_writes.contains(&inner) || may_come_back {
+                postponed.insert(inner);
             }
         }
-        let is_postponed = |at: &WatchedPath| {
-            postponed.contains(at) || at.ancestors().any(|above| postponed.contains(&above))
+        let is_postponed = |inner: &WatchedPath| {
+            postponed.contains(inner) || inner.ancestors().any(|above| postponed.contains(&above))
         };
-        for at in place.and_below(&self.changes) {
-            if !is_postponed(&at) && !findings.unfinished.contains(&at) {
-                self.changes.remove(&at);
+        for inner in watched.self_and_descendants_in(&self.changes) {
+            if !is_postponed(&inner) && !result.unfinished.contains(&inner) {
+                self.changes.remove(&inner);
             }
         }
-        for at in &postponed {
-            let change = self.changes.entry(at.clone()).or_insert_with(|| Change::new(Event::Unwatched));
+        for inner in &postponed {
+            let change =
+                self.changes.entry(inner.clone()).or_insert_with(|| Change::new(Event::NewlyWatched));
             change.awaits_event = false;
-            self.pending_writes.insert(at.clone());
+            self.pending_writes.insert(inner.clone());
         }
-        let keeps_old = |path: &str| !postponed.is_empty() && is_postponed(&place.with_path(path));
-        if let Some(nodes) = replace_below(&old.nodes, &place.path, findings.nodes, keeps_old) {
+        let keeps_old = |path: &str| !postponed.is_empty() && is_postponed(&watched.with_path(path));
+        if let Some(nodes) = replace_below(&old.nodes, &watched.path, result.nodes, keeps_old) {
             copy.tree = Arc::new(old.followed_by(nodes));
             self.version += u64::from(copy.is_handed_out);
-            if let Some(pinned) = self.on_demand.trees.get_mut(&place.target) {
-                *pinned = copy.tree.clone();
+            if let Some(on_demand_tree) = self.on_demand.trees.get_mut(&watched.target) {
+                *on_demand_tree = copy.tree.clone();
                 self.on_demand.version += 1;
             }
         }
     }
 
-    fn note(&mut self, place: WatchedPath, event: Event) {
-        self.activity += u64::from(place.target.scope == WatchScope::Activity);
-        // What is known about the files below a place that was replaced may be about other files now.
+    fn record_event(&mut self, watched: WatchedPath, event: Event) {
+        self.activity += u64::from(watched.target.scope == WatchScope::Activity);
+        // If the path was replaced, what is known about the files below it may describe other files.
         if event.is_structural() || event == Event::RenamedIntoPlace {
-            let event_below = if event == Event::Lost { event } else { Event::Rerouted };
-            for below in place.and_below(&self.changes).into_iter().filter(|below| *below != place) {
+            let event_below = if event == Event::QueueOverflowed { event } else { Event::AncestorReplaced };
+            for below in
+                watched.self_and_descendants_in(&self.changes).into_iter().filter(|below| *below != watched)
+            {
                 self.changes.entry(below).and_modify(|change| {
                     if change.state != Event::Removed {
-                        change.note(event_below);
+                        change.record_event(event_below);
                     }
                 });
             }
         }
-        match self.changes.get_mut(&place) {
-            Some(change) => change.note(event),
+        match self.changes.get_mut(&watched) {
+            Some(change) => change.record_event(event),
             None if event.is_from_reading() => {}
-            None => _ = self.changes.insert(place, Change::new(event)),
+            None => _ = self.changes.insert(watched, Change::new(event)),
         }
     }
 
     fn drain(&mut self) -> Vec<(WatchedPath, Event)> {
-        let everything =
-            |_| self.copies.keys().map(|target| (WatchedPath::top(target.clone()), Event::Lost)).collect();
-        self.watcher.as_mut().map_or_else(Vec::new, |watcher| watcher.drain().unwrap_or_else(everything))
+        let Some(watcher) = &mut self.watcher else { return Vec::new() };
+        watcher.drain().unwrap_or_else(|EventsLost| {
+            self.copies
+                .keys()
+                .map(|target| (WatchedPath::top(target.clone()), Event::QueueOverflowed))
+                .collect()
+        })
     }
 
     fn poll(&mut self) -> Vec<(WatchedPath, Event)> {
         let mut events = Vec::new();
-        for (target, Copy { tree, poller, .. }) in &mut self.copies {
+        for (target, TargetCopy { tree, poller, .. }) in &mut self.copies {
             let Some(poller) = poller else { continue };
             let changes = if self.privileged.contains(&**target) {
                 let polled = privilege::read_at(&target.path, |path| Ok(poller.poll(path, &tree.nodes)));
-                // The scan that follows finds the same error, and keeps it.
+                // The scan that follows runs into the same error, and stores it in the tree.
                 polled.unwrap_or_else(|_| vec![(String::new(), Event::Polled)])
             } else {
                 poller.poll(&target.path, &tree.nodes)
             };
-            events.extend(
-                changes
-                    .into_iter()
-                    .map(|(path, event)| (WatchedPath { target: target.clone(), path }, event)),
-            );
+            for (path, event) in changes {
+                events.push((WatchedPath { target: target.clone(), path }, event));
+            }
         }
         events
     }
 }
 
-/// `nodes` with `found` in place of all that is at or below `top`; `None` if that changes nothing.
+/// Returns `nodes` with everything at or below `top` replaced by `found`, or `None` if that changes nothing.
 fn replace_below(
     nodes: &Nodes,
     top: &str,

@@ -1,4 +1,5 @@
-//! Finds changes by comparing metadata, where inotify cannot be trusted.
+//! Finds changes by comparing each path's metadata with that of the last poll. This is for the targets where
+//! inotify could miss changes, as on a network file system or past the limit on watches.
 
 use std::path::Path;
 use std::time::Duration;
@@ -11,12 +12,12 @@ use super::stamp::Stamp;
 use crate::tree::Nodes;
 
 /// Timestamps are coarse, so a second change within this time of the first could leave them equal.
-const COARSEST_TICK: Duration = Duration::from_secs(3);
+const COARSEST_TIMESTAMP_RESOLUTION: Duration = Duration::from_secs(3);
 
 pub struct Poller {
     pub reason: String,
-    /// Taken before the read that followed, so a change in between shows at the next poll. A path whose stamp
-    /// is too recent to rely on is left out.
+    /// Each stamp is taken before the file is read, so a change in between shows at the next poll. A path whose
+    /// stamp is too recent to rely on is left out, which makes the next poll report it again.
     stamps: HashMap<String, Option<Stamp>>,
 }
 
@@ -30,7 +31,9 @@ impl Poller {
         // A network file system looks a name up anew only after it has seen that name's folder change.
         let mut folders_above: Vec<_> = top.ancestors().skip(1).collect();
         folders_above.reverse();
-        folders_above.into_iter().for_each(stamp::refresh);
+        for folder in folders_above {
+            stamp::refresh(folder);
+        }
 
         let previous = std::mem::take(&mut self.stamps);
         let below = nodes.keys().map(String::as_str).filter(|path| !path.is_empty());
@@ -42,7 +45,7 @@ impl Poller {
             if previous.get(path) != Some(&stamp) {
                 changes.push((path.to_owned(), if stamp.is_some() { Event::Polled } else { Event::Removed }));
             }
-            if stamp.is_none_or(|stamp| stamp::age(stamp.changed) > COARSEST_TICK) {
+            if stamp.is_none_or(|stamp| stamp::age(stamp.changed) > COARSEST_TIMESTAMP_RESOLUTION) {
                 self.stamps.insert(path.to_owned(), stamp);
             }
         }

@@ -1,4 +1,12 @@
-//! Reads a place and all below it from the disk, watching each thing before it is read.
+//! Reads a path and everything below it from the disk, into nodes.
+//!
+//! Each file and folder is watched before it is read, so a change either shows in what is read or causes an event.
+//!
+//! The scanner resolves symlinks itself, one component at a time, and watches each folder on the way. That is how
+//! pillard notices when a deployment swaps a `current` link, or Kubernetes swaps the `..data` link of a volume.
+//!
+//! A scan does not fail. What cannot be read becomes a node that holds the error, and fails only the compiles that
+//! need it.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -12,8 +20,8 @@ use foldhash::{HashMap, HashSet};
 
 use super::change::{Change, Event};
 use super::lease::Writers;
-use super::read::{ChangedFile, Content};
-use super::watch::{Role, Watcher};
+use super::read::{ChangedFile, ReadOutcome};
+use super::watch::{WatchReason, Watcher};
 use super::{WatchScope, WatchedPath, read};
 use crate::compiler::inputs::denied_in_review;
 use crate::config::privilege;
@@ -24,35 +32,38 @@ use crate::tree::{
 };
 use crate::value::{Diagnostic, FileName};
 
+/// In a volume from a ConfigMap or a Secret, each key is a symlink that leads through a symlink of this name.
 const KUBERNETES_DATA: &str = "..data";
 
 #[derive(Default)]
-pub struct Findings {
+pub struct ScanResult {
     pub nodes: BTreeMap<String, Node>,
     /// Files that have no node here, because a writer is expected to finish them soon.
     pub being_written: Vec<WatchedPath>,
     /// Files whose node is an error, because their writer has taken too long.
     pub unfinished: HashSet<WatchedPath>,
-    /// Why changes to what was found could go unnoticed.
+    /// Set to the reason if inotify could miss changes to what was scanned. The target is then polled.
     pub unwatchable: Option<String>,
 }
 
 pub struct Scanner<'a> {
     watcher: Option<&'a mut Watcher>,
-    /// `None` reads files as they are, writers or not.
+    /// With `None`, files are read without waiting for their writers.
     changes: Option<&'a mut BTreeMap<WatchedPath, Change>>,
-    /// The nodes of the subject before this scan.
+    /// The target's nodes before this scan.
     old_nodes: Nodes,
     /// What is assumed to have happened to a file that has no events of its own.
-    inherited: Event,
-    /// Each link is read once, so that all the files behind a swapped link come from one side of it.
+    inherited_event: Event,
+    /// Each symlink is read once, so that if it is swapped, the files behind it are all old or all new.
     links: HashMap<PathBuf, Option<PathBuf>>,
+    /// The real paths of the folders that are being read, outermost first. They reveal a loop of symlinks.
     open_folders: Vec<PathBuf>,
     pub sandbox: Option<&'a SandboxRoots>,
+    /// Whether the files of a tree are left unread until they are used.
     pub defers_files: bool,
     /// Whether the scan runs within [`privilege::raised`], and so may look into hidden folders.
     pub is_privileged: bool,
-    findings: Findings,
+    result: ScanResult,
 }
 
 impl<'a> Scanner<'a> {
@@ -64,65 +75,75 @@ impl<'a> Scanner<'a> {
             watcher,
             changes,
             old_nodes: Nodes::new(),
-            inherited: Event::Unwatched,
+            inherited_event: Event::NewlyWatched,
             links: HashMap::default(),
             open_folders: Vec::new(),
             sandbox: None,
             defers_files: false,
             is_privileged: false,
-            findings: Findings::default(),
+            result: ScanResult::default(),
         }
     }
 
-    pub fn scan(&mut self, place: &WatchedPath, old_nodes: &Nodes) -> Findings {
+    pub fn scan(&mut self, watched: &WatchedPath, old_nodes: &Nodes) -> ScanResult {
         self.old_nodes = old_nodes.clone();
-        let detached = self.watcher.as_mut().map(|watcher| watcher.detach(place));
-        let path = place.full_path();
+        let detached = self.watcher.as_mut().map(|watcher| watcher.detach(watched));
+        let path = watched.full_path();
         let resolved = match (path.parent(), path.file_name()) {
-            // The way to the parent is the parent's to watch.
-            (Some(parent), Some(name)) if !place.path.is_empty() => {
-                self.follow(PathBuf::new(), parent, None).and_then(|folder| {
+            // The way to the parent folder is already watched for the parent.
+            (Some(parent), Some(name)) if !watched.path.is_empty() => {
+                self.resolve_path(PathBuf::new(), parent, None).and_then(|folder| {
                     self.open_folders = vec![folder.clone()];
-                    self.follow(folder, Path::new(name), Some(place))
+                    self.resolve_path(folder, Path::new(name), Some(watched))
                 })
             }
-            _ => self.follow(PathBuf::new(), &path, Some(place)),
+            _ => self.resolve_path(PathBuf::new(), &path, Some(watched)),
         };
-        self.visit(place, resolved, None);
+        self.visit(watched, resolved, None);
         self.open_folders.clear();
         if let Some((watcher, ids)) = self.watcher.as_mut().zip(detached) {
             watcher.release(ids);
         }
-        if self.findings.nodes.len() > MAX_ENTRIES {
+        if self.result.nodes.len() > MAX_ENTRIES {
             let error = io::Error::other("it holds more than a million files");
-            self.findings.nodes = BTreeMap::from([(place.path.clone(), unreadable(place, &error))]);
+            self.result.nodes = BTreeMap::from([(watched.path.clone(), unreadable(watched, &error))]);
         }
-        mem::take(&mut self.findings)
+        mem::take(&mut self.result)
     }
 
-    /// A `kind` that the folder has told saves a system call.
-    fn visit(&mut self, place: &WatchedPath, resolved: io::Result<PathBuf>, kind: Option<FileType>) {
-        let node = match resolved.and_then(|path| self.read(place, &path, kind)) {
+    /// Adds the node for one path. The caller passes `file_type` if the folder's listing has given it, which saves
+    /// a system call.
+    fn visit(&mut self, watched: &WatchedPath, resolved: io::Result<PathBuf>, file_type: Option<FileType>) {
+        let node = match resolved.and_then(|path| self.read(watched, &path, file_type)) {
             Ok(Some(node)) => node,
             Ok(None) => return,
-            Err(error) if is_absence(&error) => return,
-            Err(error) => unreadable(place, &error),
+            Err(error) if is_not_found(&error) => return,
+            Err(error) => unreadable(watched, &error),
         };
-        self.findings.nodes.insert(place.path.clone(), node);
+        self.result.nodes.insert(watched.path.clone(), node);
     }
 
-    fn read(&mut self, place: &WatchedPath, path: &Path, kind: Option<FileType>) -> io::Result<Option<Node>> {
-        if place.target.scope == WatchScope::Tree && self.sandbox.is_some_and(|sandbox| !sandbox.holds(path))
+    fn read(
+        &mut self,
+        watched: &WatchedPath,
+        path: &Path,
+        file_type: Option<FileType>,
+    ) -> io::Result<Option<Node>> {
+        if watched.target.scope == WatchScope::Tree
+            && self.sandbox.is_some_and(|sandbox| !sandbox.contains(path))
         {
             let denied =
-                denied_in_review(&format!("{}, a link that leads out of the roots,", file_name(place)));
+                denied_in_review(&format!("{}, a link that leads out of the roots,", file_name(watched)));
             return Ok(Some(Node::Unreadable(Arc::new(Diagnostic {
-                file: Some(file_name(place)),
+                file: Some(file_name(watched)),
                 ..denied
             }))));
         }
-        let kind = kind.map_or_else(|| fs::metadata(path).map(|found| found.file_type()), Ok)?;
-        let scope = place.target.scope;
+        let kind = match file_type {
+            Some(file_type) => file_type,
+            None => fs::metadata(path)?.file_type(),
+        };
+        let scope = watched.target.scope;
         let unopened = || {
             let kind = if kind.is_dir() {
                 Kind::Folder
@@ -131,169 +152,183 @@ impl<'a> Scanner<'a> {
             } else {
                 Kind::Other
             };
-            Ok(Some(Node::Unopened { kind, is_link: place.full_path().is_symlink() }))
+            Ok(Some(Node::Unopened { kind, is_link: watched.full_path().is_symlink() }))
         };
         match scope {
             WatchScope::OnDemandKind => unopened(),
             WatchScope::Activity => {
-                self.watch(path, Role::Folder, place);
+                self.watch(path, WatchReason::Folder, watched);
                 Ok(None)
             }
-            WatchScope::OnDemandDir if !place.path.is_empty() => unopened(),
+            WatchScope::OnDemandDir if !watched.path.is_empty() => unopened(),
             WatchScope::ConfigFile | WatchScope::OnDemandFile if kind.is_dir() => Ok(Some(Node::Folder)),
-            WatchScope::ConfigDir if !place.path.is_empty() => Ok(Some(Node::Other)),
-            _ if kind.is_dir() => self.read_folder(place, path).map(|()| Some(Node::Folder)),
-            // A deferred read would come after the capability has been switched off again.
+            WatchScope::ConfigDir if !watched.path.is_empty() => Ok(Some(Node::Other)),
+            _ if kind.is_dir() => {
+                self.read_folder(watched, path)?;
+                Ok(Some(Node::Folder))
+            }
+            // A privileged read is not deferred, since the capability would be switched off again by then.
             WatchScope::Tree if kind.is_file() && self.defers_files && !self.is_privileged => {
-                Ok(Some(deferred(place.clone(), path.into())))
+                Ok(Some(deferred(watched.clone(), path.into())))
             }
             WatchScope::ConfigFile | WatchScope::OnDemandFile | WatchScope::Tree if kind.is_file() => {
-                self.read_file(place, path)
+                self.read_file(watched, path)
             }
             _ => Ok(Some(Node::Other)),
         }
     }
 
-    fn read_folder(&mut self, place: &WatchedPath, path: &Path) -> io::Result<()> {
+    fn read_folder(&mut self, watched: &WatchedPath, path: &Path) -> io::Result<()> {
         let leads_back_up = self.open_folders.iter().any(|open| open.starts_with(path));
-        if leads_back_up || self.findings.nodes.len() > MAX_ENTRIES {
+        if leads_back_up || self.result.nodes.len() > MAX_ENTRIES {
             return Ok(());
         }
-        if place.path.matches('/').count() >= MAX_FOLDER_DEPTH {
+        if watched.path.matches('/').count() >= MAX_FOLDER_DEPTH {
             return Err(io::Error::other("folders nest more than 100 deep"));
         }
-        self.watch(path, Role::Folder, place);
+        self.watch(path, WatchReason::Folder, watched);
         let entries = fs::read_dir(path)?.collect::<io::Result<Vec<_>>>()?;
         self.open_folders.push(path.to_owned());
-        let outer = self.inherited;
-        self.inherited = self.event_below(place, entries.len());
+        let outer = self.inherited_event;
+        self.inherited_event = self.event_below(watched, entries.len());
         for entry in &entries {
             let name = entry.file_name();
-            match (place.child(&name), entry.file_type()) {
+            match (watched.child(&name), entry.file_type()) {
                 (Some(child), Ok(kind)) if !kind.is_symlink() => {
                     self.visit(&child, Ok(entry.path()), Some(kind).filter(FileType::is_file))
                 }
                 (Some(child), _) => self.visit_link(&child, path, Path::new(&name)),
-                (None, _) if name == KUBERNETES_DATA => self.visit_unlinked_keys(place, path, &entries),
+                (None, _) if name == KUBERNETES_DATA => self.visit_unlinked_keys(watched, path, &entries),
                 (None, _) => {}
             }
         }
-        self.inherited = outer;
+        self.inherited_event = outer;
         self.open_folders.pop();
         Ok(())
     }
 
-    /// What a folder's own event says about the entries in it.
+    /// The event to assume for the entries of a folder that have no events of their own.
     fn event_below(&self, folder: &WatchedPath, entries: usize) -> Event {
         let own = self.changes.as_ref().and_then(|changes| changes.get(folder));
-        match own.map_or(self.inherited, |change| change.state) {
-            // A program that has made several entries in the instant before the watch began is copying, and
-            // unlike `mkdir new && command > new/file`, does not stall.
-            Event::NewFolder if entries > 1 => Event::Unwatched,
-            event @ (Event::NewFolder | Event::Unwatched | Event::Lost | Event::Polled) => event,
-            _ => Event::Rerouted,
+        match own.map_or(self.inherited_event, |change| change.state) {
+            // A program that has made several entries before the watch began is copying a folder. Unlike
+            // `mkdir new && command > new/file`, that does not stall, so its files get the shorter wait.
+            Event::NewFolder if entries > 1 => Event::NewlyWatched,
+            event @ (Event::NewFolder | Event::NewlyWatched | Event::QueueOverflowed | Event::Polled) => {
+                event
+            }
+            _ => Event::AncestorReplaced,
         }
     }
 
-    fn visit_link(&mut self, place: &WatchedPath, folder: &Path, route: &Path) {
-        let resolved = self.follow(folder.to_owned(), route, Some(place));
-        if resolved.as_ref().is_err_and(is_absence) {
-            // Comparing metadata looks only at what has a node, and the target may yet appear.
-            self.findings.nodes.insert(place.path.clone(), Node::Other);
+    fn visit_link(&mut self, watched: &WatchedPath, folder: &Path, route: &Path) {
+        let resolved = self.resolve_path(folder.to_owned(), route, Some(watched));
+        if resolved.as_ref().is_err_and(is_not_found) {
+            // A dangling symlink gets a node, because polling looks only at nodes, and its target may yet appear.
+            self.result.nodes.insert(watched.path.clone(), Node::Other);
         }
-        self.visit(place, resolved, None);
+        self.visit(watched, resolved, None);
     }
 
-    /// Kubernetes swaps `..data` first, and only then links the keys that are new.
-    fn visit_unlinked_keys(&mut self, place: &WatchedPath, folder: &Path, linked: &[fs::DirEntry]) {
-        let data = self.follow(folder.to_owned(), Path::new(KUBERNETES_DATA), Some(place));
+    /// Visits the keys in `..data` that have no symlink yet. Kubernetes swaps `..data` first, and only then links
+    /// the keys that are new.
+    fn visit_unlinked_keys(&mut self, watched: &WatchedPath, folder: &Path, linked: &[fs::DirEntry]) {
+        let data = self.resolve_path(folder.to_owned(), Path::new(KUBERNETES_DATA), Some(watched));
         let linked: HashSet<_> = linked.iter().map(fs::DirEntry::file_name).collect();
         for name in data.and_then(fs::read_dir).into_iter().flatten().flatten().map(|key| key.file_name()) {
-            if let Some(child) = place.child(&name).filter(|_| !linked.contains(&name)) {
+            if let Some(child) = watched.child(&name).filter(|_| !linked.contains(&name)) {
                 self.visit_link(&child, folder, Path::new(&name));
             }
         }
     }
 
-    fn read_file(&mut self, place: &WatchedPath, path: &Path) -> io::Result<Option<Node>> {
-        self.watch(path, Role::File, place);
+    fn read_file(&mut self, watched: &WatchedPath, path: &Path) -> io::Result<Option<Node>> {
+        self.watch(path, WatchReason::File, watched);
         // An inventory of 100,000 minions is far larger than any SLS file.
-        let limit = if place.target.scope == WatchScope::ConfigFile { 1 << 30 } else { MAX_FILE_BYTES };
-        let node_of = |bytes| Node::File(Arc::new(File::new(file_name(place), bytes)));
-        let Some(changes) = &self.changes else { return Ok(Some(node_of(read::read_plainly(path, limit)?))) };
-        let mut change = changes.get(place).copied().unwrap_or_else(|| Change::new(self.inherited));
+        let limit = if watched.target.scope == WatchScope::ConfigFile { 1 << 30 } else { MAX_FILE_BYTES };
+        let node_of = |bytes| Node::File(Arc::new(File::new(file_name(watched), bytes)));
+        let Some(changes) = &self.changes else { return Ok(Some(node_of(read::read_as_is(path, limit)?))) };
+        let mut change = changes.get(watched).copied().unwrap_or_else(|| Change::new(self.inherited_event));
         if change.has_writer() {
-            self.watch(path, Role::Opens, place);
+            self.watch(path, WatchReason::Opens, watched);
         }
-        let old = self.old_nodes.get(&place.path).filter(|node| matches!(node, Node::File(_)));
+        let old = self.old_nodes.get(&watched.path).filter(|node| matches!(node, Node::File(_)));
         let file = ChangedFile {
             path,
-            is_behind_link: change.state == Event::Created && place.full_path().is_symlink(),
+            is_behind_link: change.state == Event::Created && watched.full_path().is_symlink(),
             limit,
             change: &mut change,
             is_last_version: &|bytes| old.is_some_and(|old| *old == node_of(bytes.to_vec())),
         };
         let node = match file.read()? {
-            Content::Finished(bytes) => return Ok(Some(node_of(bytes))),
-            Content::BeingWritten => {
-                self.findings.being_written.push(place.clone());
+            ReadOutcome::Finished(bytes) => return Ok(Some(node_of(bytes))),
+            ReadOutcome::BeingWritten => {
+                self.result.being_written.push(watched.clone());
                 None
             }
-            Content::Unfinished => {
-                self.findings.unfinished.insert(place.clone());
-                let error = unfinished::error(&file_name(place), change.writers == Some(Writers::Some));
+            ReadOutcome::Unfinished => {
+                self.result.unfinished.insert(watched.clone());
+                let error = unfinished::error(&file_name(watched), change.writers == Some(Writers::Some));
                 Some(Node::Unfinished(Arc::new(error)))
             }
         };
         if let Some(changes) = &mut self.changes {
-            changes.insert(place.clone(), change);
+            changes.insert(watched.clone(), change);
         }
         Ok(node)
     }
 
-    /// Resolves `route` from the folder `at`, and watches each step for `place`.
-    fn follow(&mut self, mut at: PathBuf, route: &Path, place: Option<&WatchedPath>) -> io::Result<PathBuf> {
-        let mut ahead: Vec<OsString> = route.iter().rev().map(Into::into).collect();
+    /// Resolves `route`, starting in the folder `current`, and returns the real path. If `watched` is given, each
+    /// folder on the way is watched for it.
+    fn resolve_path(
+        &mut self,
+        mut current: PathBuf,
+        route: &Path,
+        watched: Option<&WatchedPath>,
+    ) -> io::Result<PathBuf> {
+        let mut remaining: Vec<OsString> = route.iter().rev().map(Into::into).collect();
         let mut links_followed = 0;
-        while let Some(step) = ahead.pop() {
+        while let Some(step) = remaining.pop() {
             match step.to_str() {
-                Some("/") => at = step.into(),
+                Some("/") => current = step.into(),
                 Some(".") => {}
-                Some("..") => _ = at.pop(),
+                Some("..") => _ = current.pop(),
                 _ => {
-                    let next = at.join(&step);
-                    if let Some(place) = place {
-                        self.watch(
-                            &at,
-                            if ahead.is_empty() {
-                                Role::LastStep(step.clone())
-                            } else {
-                                Role::Step(step.clone())
-                            },
-                            place,
-                        );
+                    let next = current.join(&step);
+                    if let Some(watched) = watched {
+                        let watch_reason = if remaining.is_empty() {
+                            WatchReason::LastStep(step.clone())
+                        } else {
+                            WatchReason::Step(step.clone())
+                        };
+                        self.watch(&current, watch_reason, watched);
                     }
                     let target = self.link_target(&next).or_else(|error| {
                         // This may be a key that Kubernetes is about to link.
                         let key = Path::new(KUBERNETES_DATA).join(step);
-                        if is_absence(&error) && at.join(&key).exists() { Ok(Some(key)) } else { Err(error) }
+                        if is_not_found(&error) && current.join(&key).exists() {
+                            Ok(Some(key))
+                        } else {
+                            Err(error)
+                        }
                     });
                     match target? {
                         Some(_) if links_followed == MAX_LINKS => return Err(ErrorKind::NotFound.into()),
                         Some(target) => {
                             links_followed += 1;
-                            ahead.extend(target.iter().rev().map(Into::into));
+                            remaining.extend(target.iter().rev().map(Into::into));
                         }
-                        None => at = next,
+                        None => current = next,
                     }
                 }
             }
         }
-        Ok(at)
+        Ok(current)
     }
 
     fn link_target(&mut self, path: &Path) -> io::Result<Option<PathBuf>> {
-        // A hidden folder is followed as if it were a link to its content, so that both are watched.
+        // A folder that the systemd unit hides is followed as if it were a symlink to its real content, so that
+        // both are watched.
         if self.is_privileged
             && let Some(uncovered) = privilege::uncover(path)?
         {
@@ -310,35 +345,35 @@ impl<'a> Scanner<'a> {
         Ok(target)
     }
 
-    fn watch(&mut self, path: &Path, role: Role, place: &WatchedPath) {
-        if let Some(Err(reason)) = self.watcher.as_mut().map(|watcher| watcher.watch(path, role, place)) {
-            self.findings.unwatchable = Some(reason);
+    fn watch(&mut self, path: &Path, watch_reason: WatchReason, watched: &WatchedPath) {
+        if let Some(watcher) = &mut self.watcher
+            && let Err(reason) = watcher.watch(path, watch_reason, watched)
+        {
+            self.result.unwatchable = Some(reason);
         }
     }
 }
 
-fn deferred(place: WatchedPath, path: PathBuf) -> Node {
-    Node::Deferred(Deferred::new(move || match read::read_plainly(&path, MAX_FILE_BYTES) {
-        Ok(bytes) => Node::File(Arc::new(File::new(file_name(&place), bytes))),
-        Err(error) => unreadable(&place, &error),
+fn deferred(watched: WatchedPath, path: PathBuf) -> Node {
+    Node::Deferred(Deferred::new(move || match read::read_as_is(&path, MAX_FILE_BYTES) {
+        Ok(bytes) => Node::File(Arc::new(File::new(file_name(&watched), bytes))),
+        Err(error) => unreadable(&watched, &error),
     }))
 }
 
-fn is_absence(error: &io::Error) -> bool {
+fn is_not_found(error: &io::Error) -> bool {
     matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory | ErrorKind::InvalidFilename)
 }
 
-fn file_name(place: &WatchedPath) -> Arc<FileName> {
-    if place.path.is_empty() {
-        return FileName::standalone(&place.target.path);
+fn file_name(watched: &WatchedPath) -> Arc<FileName> {
+    if watched.path.is_empty() {
+        return FileName::standalone(&watched.target.path);
     }
-    Arc::new(FileName { source: place.target.path.display().to_string(), path: place.path.clone() })
+    Arc::new(FileName { source: watched.target.path.display().to_string(), path: watched.path.clone() })
 }
 
-fn unreadable(place: &WatchedPath, error: &io::Error) -> Node {
-    let cure = if error.kind() == ErrorKind::PermissionDenied { "; let pillard's user read it" } else { "" };
-    Node::Unreadable(Arc::new(Diagnostic::in_file(
-        &file_name(place),
-        format!("cannot be read: {error}{cure}"),
-    )))
+fn unreadable(watched: &WatchedPath, error: &io::Error) -> Node {
+    let hint = if error.kind() == ErrorKind::PermissionDenied { "; let pillard's user read it" } else { "" };
+    let cause = format!("cannot be read: {error}{hint}");
+    Node::Unreadable(Arc::new(Diagnostic::in_file(&file_name(watched), cause)))
 }

@@ -1,4 +1,4 @@
-//! The metadata that shows whether a file has changed.
+//! A stamp is the part of a file's metadata that shows whether the file has changed.
 
 use std::io;
 use std::os::unix::fs::MetadataExt;
@@ -39,7 +39,7 @@ pub fn refresh(path: &Path) {
     _ = rustix::fs::statx(CWD, path, AtFlags::STATX_FORCE_SYNC, StatxFlags::BASIC_STATS);
 }
 
-/// How far a file's time is from now. A file server's clock may be ahead of this host's.
+/// How far a file's time is from now, in either direction. A file server's clock may be ahead of this host's.
 pub fn age((seconds, nanoseconds): (i64, i64)) -> Duration {
     let now = UNIX_EPOCH.elapsed().unwrap_or_default();
     now.abs_diff(Duration::new(seconds.max(0) as u64, nanoseconds as u32))

@@ -1,4 +1,8 @@
-//! The inotify descriptor, and which places each of its watches stands for.
+//! Owns the inotify descriptor, and translates its events into events of watched paths.
+//!
+//! The kernel keeps one watch for each inode, and several paths may need the same one. For example, one folder can
+//! be both a pillar root and the parent of another. So the watcher records which paths need each watch and why, and
+//! removes a watch once no path needs it.
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
@@ -17,28 +21,32 @@ use super::WatchedPath;
 use super::change::Event;
 use crate::sources::folder::file_systems;
 
-/// Why a place cares about a watched file or folder.
+/// Why a [`WatchedPath`] needs the watch on a file or folder.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Role {
-    /// It is the place's file. Only this watch sees a write through another hard link.
+pub enum WatchReason {
+    /// It is the file at that path. Only this watch sees a write through another hard link.
+    ///
+    /// This variant has to stay first, because `paths_using` starts its range at it.
     File,
-    /// It is the place's file, and is being written. Who else opens it tells whose close is the writer's.
+    /// It is the file at that path, and is being written. Counting who else opens it tells which close is the
+    /// writer's.
     Opens,
-    /// It is the place's folder.
+    /// It is the folder at that path.
     Folder,
-    /// This name in it is the last step of the way to the place.
+    /// It is a folder, and the entry of this name is the last component of the path.
     LastStep(OsString),
-    /// This name in it is an earlier step: a parent folder, or a link to one.
+    /// It is a folder, and the entry of this name is an earlier component: a parent folder, or a symlink to one.
     Step(OsString),
 }
 
-type Interest = (i32, Role);
+/// An inotify watch descriptor, and one reason for having it.
+type Interest = (i32, WatchReason);
 
 pub struct Watcher {
     descriptor: Arc<OwnedFd>,
-    places: BTreeMap<Interest, HashSet<WatchedPath>>,
-    interests: BTreeMap<WatchedPath, Vec<Interest>>,
-    /// The watches that report opens. That stays on, because narrowing a watch can lose events.
+    paths_by_interest: BTreeMap<Interest, HashSet<WatchedPath>>,
+    interests_by_path: BTreeMap<WatchedPath, Vec<Interest>>,
+    /// The watches that also report opens. They keep doing so, because narrowing a watch can lose events.
     reporting_opens: HashSet<i32>,
 }
 
@@ -50,8 +58,8 @@ impl Watcher {
         let descriptor = Arc::new(inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK)?);
         Ok(Self {
             descriptor,
-            places: BTreeMap::new(),
-            interests: BTreeMap::new(),
+            paths_by_interest: BTreeMap::new(),
+            interests_by_path: BTreeMap::new(),
             reporting_opens: HashSet::default(),
         })
     }
@@ -60,27 +68,33 @@ impl Watcher {
         self.descriptor.clone()
     }
 
-    /// Fails, with the reason, if changes at `path` could go unnoticed.
-    pub fn watch(&mut self, path: &Path, role: Role, place: &WatchedPath) -> Result<(), String> {
+    /// Watches the real `path` on behalf of `watched`. Fails, with the reason, if changes there could go unnoticed.
+    pub fn watch(
+        &mut self,
+        path: &Path,
+        watch_reason: WatchReason,
+        watched: &WatchedPath,
+    ) -> Result<(), String> {
         let names = WatchFlags::CREATE | WatchFlags::DELETE | WatchFlags::MOVE | WatchFlags::EXCL_UNLINK;
         let writes = WatchFlags::MODIFY | WatchFlags::CLOSE_WRITE;
-        let events = match role {
-            Role::File => writes,
-            Role::Opens => WatchFlags::OPEN | WatchFlags::CLOSE_NOWRITE,
-            Role::Folder | Role::LastStep(_) => names | writes,
-            Role::Step(_) => names,
+        let events = match watch_reason {
+            WatchReason::File => writes,
+            WatchReason::Opens => WatchFlags::OPEN | WatchFlags::CLOSE_NOWRITE,
+            WatchReason::Folder | WatchReason::LastStep(_) => names | writes,
+            WatchReason::Step(_) => names,
         };
         match inotify::add_watch(&self.descriptor, path, events | WatchFlags::ATTRIB | WatchFlags::MASK_ADD) {
             Ok(id) => {
-                if role == Role::Opens {
+                if watch_reason == WatchReason::Opens {
                     self.reporting_opens.insert(id);
                 }
-                self.places.entry((id, role.clone())).or_default().insert(place.clone());
-                self.interests.entry(place.clone()).or_default().push((id, role));
+                self.paths_by_interest.entry((id, watch_reason.clone())).or_default().insert(watched.clone());
+                self.interests_by_path.entry(watched.clone()).or_default().push((id, watch_reason));
             }
-            // The watch on the folder above reports when these change.
+            // The path is missing or closed to pillard. The watch on the folder above reports when that changes.
             Err(Errno::NOENT | Errno::NOTDIR) => {}
-            Err(Errno::ACCESS) if matches!(role, Role::File | Role::Opens | Role::Folder) => {}
+            Err(Errno::ACCESS)
+                if matches!(watch_reason, WatchReason::File | WatchReason::Opens | WatchReason::Folder) => {}
             Err(Errno::NOSPC) => return Err("the limit fs.inotify.max_user_watches is reached".into()),
             Err(error) => return Err(format!("{} cannot be watched: {error}", path.display())),
         }
@@ -90,38 +104,35 @@ impl Watcher {
         Ok(())
     }
 
-    /// Forgets why `place` and those below it watch what they do, before they are scanned again.
-    /// The watches stay, so that no event is lost, until the result is given to [`Self::release`].
-    pub fn detach(&mut self, place: &WatchedPath) -> Vec<i32> {
+    /// Forgets which watches `watched` and the paths below it need, and returns their ids. The watches themselves
+    /// stay until the ids are given to [`Self::release`], so no event is lost during a scan in between.
+    pub fn detach(&mut self, watched: &WatchedPath) -> Vec<i32> {
         let mut ids = Vec::new();
-        for below in place.and_below(&self.interests) {
-            for interest in self.interests.remove(&below).unwrap_or_default() {
+        for below in watched.self_and_descendants_in(&self.interests_by_path) {
+            for interest in self.interests_by_path.remove(&below).unwrap_or_default() {
                 ids.push(interest.0);
-                if self
-                    .places
-                    .get_mut(&interest)
-                    .is_some_and(|places| places.remove(&below) && places.is_empty())
-                {
-                    self.places.remove(&interest);
+                let Some(paths) = self.paths_by_interest.get_mut(&interest) else { continue };
+                if paths.remove(&below) && paths.is_empty() {
+                    self.paths_by_interest.remove(&interest);
                 }
             }
         }
         ids
     }
 
-    /// Ends those of these watches that no place needs.
+    /// Removes those of these watches that no path needs any more.
     pub fn release(&mut self, ids: Vec<i32>) {
         for id in ids {
-            if self.interests_in(id).next().is_none() {
-                // The kernel has already ended the watch of a deleted file.
+            if self.paths_using(id).next().is_none() {
+                // This fails for a deleted file, whose watch the kernel has already removed.
                 _ = inotify::remove_watch(&self.descriptor, id);
                 self.reporting_opens.remove(&id);
             }
         }
     }
 
-    /// The places whose way leads through a mount point that came or went.
-    pub fn places_behind(&mut self, mount_point: &Path) -> Vec<WatchedPath> {
+    /// Returns the watched paths that lead through `mount_point`.
+    pub fn paths_behind(&mut self, mount_point: &Path) -> Vec<WatchedPath> {
         let Some((parent, name)) = mount_point.parent().zip(mount_point.file_name()) else {
             return Vec::new();
         };
@@ -133,7 +144,7 @@ impl Watcher {
         let mut events = Vec::new();
         self.interpret(id, ReadFlags::MOVED_TO, Some(name), &mut events);
         self.release(vec![id]);
-        events.into_iter().map(|(place, _)| place).collect()
+        events.into_iter().map(|(watched, _)| watched).collect()
     }
 
     /// Empties the kernel's queue. If events were lost, everything has to be scanned again.
@@ -162,6 +173,7 @@ impl Watcher {
         Err(EventsLost)
     }
 
+    /// Adds an event to `events` for each watched path that one inotify event concerns.
     fn interpret(
         &self,
         id: i32,
@@ -170,31 +182,34 @@ impl Watcher {
         events: &mut Vec<(WatchedPath, Event)>,
     ) {
         let event = classify(flags);
-        let places = |role| self.places.get(&(id, role)).into_iter().flatten();
+        let paths = |watch_reason| self.paths_by_interest.get(&(id, watch_reason)).into_iter().flatten();
         match name {
             Some(name) => {
-                let children = places(Role::Folder).filter_map(|folder| folder.child(name));
-                events.extend(
-                    children.chain(places(Role::LastStep(name.into())).cloned()).map(|place| (place, event)),
-                );
+                let children = paths(WatchReason::Folder).filter_map(|folder| folder.child(name));
+                let named = paths(WatchReason::LastStep(name.into())).cloned();
+                events.extend(children.chain(named).map(|watched| (watched, event)));
                 if !flags.intersects(ReadFlags::MODIFY | ReadFlags::CLOSE_WRITE) {
-                    let event = if event == Event::Touched { event } else { Event::Rerouted };
-                    events.extend(places(Role::Step(name.into())).map(|place| (place.clone(), event)));
+                    let event = if event == Event::MetadataChanged { event } else { Event::AncestorReplaced };
+                    events.extend(
+                        paths(WatchReason::Step(name.into())).map(|watched| (watched.clone(), event)),
+                    );
                 }
             }
             None if flags.contains(ReadFlags::UNMOUNT) => {
-                events.extend(self.interests_in(id).flatten().map(|place| (place.clone(), Event::Unwatched)));
+                events.extend(
+                    self.paths_using(id).flatten().map(|watched| (watched.clone(), Event::NewlyWatched)),
+                );
             }
             None => {
                 let event = if event == Event::Closed { Event::ClosedByWriter } else { event };
-                events.extend(places(Role::File).map(|place| (place.clone(), event)));
+                events.extend(paths(WatchReason::File).map(|watched| (watched.clone(), event)));
             }
         }
     }
 
-    fn interests_in(&self, id: i32) -> impl Iterator<Item = &HashSet<WatchedPath>> {
-        let from_first = self.places.range((id, Role::File)..);
-        from_first.take_while(move |((watch, _), _)| *watch == id).map(|(_, places)| places)
+    fn paths_using(&self, id: i32) -> impl Iterator<Item = &HashSet<WatchedPath>> {
+        let from_first = self.paths_by_interest.range((id, WatchReason::File)..);
+        from_first.take_while(move |((watch, _), _)| *watch == id).map(|(_, paths)| paths)
     }
 }
 
@@ -202,14 +217,14 @@ fn classify(flags: ReadFlags) -> Event {
     match flags {
         _ if flags.intersects(ReadFlags::DELETE | ReadFlags::MOVED_FROM) => Event::Removed,
         _ if flags.contains(ReadFlags::ISDIR | ReadFlags::CREATE) => Event::NewFolder,
-        _ if flags.contains(ReadFlags::ISDIR | ReadFlags::MOVED_TO) => Event::Unwatched,
-        _ if flags.contains(ReadFlags::ISDIR) => Event::Touched,
+        _ if flags.contains(ReadFlags::ISDIR | ReadFlags::MOVED_TO) => Event::NewlyWatched,
+        _ if flags.contains(ReadFlags::ISDIR) => Event::MetadataChanged,
         _ if flags.contains(ReadFlags::CREATE) => Event::Created,
         _ if flags.contains(ReadFlags::MODIFY) => Event::Written,
         _ if flags.contains(ReadFlags::CLOSE_WRITE) => Event::Closed,
         _ if flags.contains(ReadFlags::MOVED_TO) => Event::RenamedIntoPlace,
         _ if flags.contains(ReadFlags::OPEN) => Event::Opened,
         _ if flags.contains(ReadFlags::CLOSE_NOWRITE) => Event::ClosedByReader,
-        _ => Event::Touched,
+        _ => Event::MetadataChanged,
     }
 }

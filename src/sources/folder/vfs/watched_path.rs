@@ -1,4 +1,5 @@
-//! Names for what is mirrored. They are paths as configured, whatever links they lead through.
+//! The keys by which the `Vfs` knows what it copies. Their paths are as they were configured or asked for, with no
+//! symlink resolved, so a key stays the same when a symlink is swapped.
 
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
@@ -7,7 +8,7 @@ use std::sync::Arc;
 
 use crate::tree::{is_within, may_hold_sls, self_and_ancestors};
 
-/// A path that somebody asked for, and how much of it they need.
+/// A path that a caller has asked the `Vfs` for, and how much of it the caller needs.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct WatchTarget {
     pub path: PathBuf,
@@ -16,17 +17,20 @@ pub struct WatchTarget {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum WatchScope {
+    /// The content of one file, such as a configuration file or the inventory.
     ConfigFile,
     /// The names in a folder.
     ConfigDir,
-    /// A folder and the content of all below it.
+    /// A folder and the content of everything below it.
     Tree,
-    /// Nothing is copied: the mirror counts what happens in the folder, with one watch however full it is.
+    /// Nothing is copied. The `Vfs` only counts the events in the folder, which takes one watch however many files
+    /// it holds.
     Activity,
-    /// These three are mirrored once a compile asks for them: what is at the path, the names and kinds
-    /// in a folder, and a file's bytes.
+    /// The type of what is at the path. This scope and the next two are watched once a compile asks for them.
     OnDemandKind,
+    /// The names in a folder, and their types.
     OnDemandDir,
+    /// The content of one file.
     OnDemandFile,
 }
 
@@ -40,10 +44,11 @@ impl WatchScope {
     }
 }
 
+/// A target, or one file or folder below it. Changes and pending writes are tracked for each of these.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct WatchedPath {
     pub target: Arc<WatchTarget>,
-    /// Below the subject; empty for the subject itself.
+    /// Relative to the target, and empty for the target itself.
     pub path: String,
 }
 
@@ -56,8 +61,8 @@ impl WatchedPath {
         Self { target: self.target.clone(), path: path.to_owned() }
     }
 
-    /// The place that an event about this name in the folder marks.
-    /// `None` for names that hold no pillar: git's folder, Kubernetes' `..data`, and what is not text.
+    /// The path that is marked as changed by an event about the entry `name` of this folder. Returns `None` for
+    /// names that hold no pillar: `.git`, Kubernetes' `..data` and its like, and names that are not UTF-8.
     pub(super) fn child(&self, name: &OsStr) -> Option<Self> {
         if self.target.scope == WatchScope::Activity {
             return Some(self.clone());
@@ -77,12 +82,12 @@ impl WatchedPath {
         self_and_ancestors(&self.path).skip(1).map(|path| self.with_path(path))
     }
 
-    /// The keys of `places` that are this place or below it.
-    pub(super) fn and_below<T>(&self, places: &BTreeMap<Self, T>) -> Vec<Self> {
-        let candidates = places.range(self..).map(|(place, _)| place);
-        let candidates =
-            candidates.take_while(|place| place.target == self.target && place.path.starts_with(&self.path));
-        candidates.filter(|place| is_within(&place.path, &self.path)).cloned().collect()
+    /// Returns the keys of `paths` that are this path or below it.
+    pub(super) fn self_and_descendants_in<T>(&self, paths: &BTreeMap<Self, T>) -> Vec<Self> {
+        let candidates = paths.range(self..).map(|(watched, _)| watched);
+        let candidates = candidates
+            .take_while(|watched| watched.target == self.target && watched.path.starts_with(&self.path));
+        candidates.filter(|watched| is_within(&watched.path, &self.path)).cloned().collect()
     }
 
     /// Whether this could be, or be a folder above, an SLS file whose name matches `pattern`.
