@@ -8,7 +8,7 @@ from saltext.pillard import grains
 from saltext.pillard.backoff import Backoff
 from saltext.pillard.digests import changed_keys, top_level_digests
 from saltext.pillard.settings import PillardError, Settings, is_exempt
-from saltext.pillard.shadow import differences
+from saltext.pillard.shadow import _is_expected_difference, differences
 
 
 @pytest.mark.parametrize(
@@ -99,3 +99,11 @@ def test_pauses_grow_to_the_longest():
     for ceiling in (1, 2, 4, 4):
         assert ceiling / 2 <= backoff.delay() <= ceiling
         backoff.increase()
+
+
+def test_a_difference_inside_a_set_or_below_a_bytes_key_is_no_crash():
+    message = "-----BEGIN PGP MESSAGE-----"
+    pillar = {"set": {1}, b"bytes": {"list": [1]}, "list": [message]}
+    opts = {"decrypt_pillar": ["list"]}
+    paths = [("set", 0), ("bytes", "list", 0), ("list", 1), ("list", 0)]
+    assert [_is_expected_difference(opts, pillar, path) for path in paths] == [False, False, False, True]

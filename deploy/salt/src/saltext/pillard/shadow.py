@@ -123,8 +123,16 @@ def _is_expected_difference(opts: Options, salt_pillar: Any, path: KeyPath) -> b
         return True
     if opts.get("pillar_opts") and path[:1] == ("master",):
         return True
-    value = salt_pillar
+    return bool(opts.get("decrypt_pillar")) and _is_encrypted_at(salt_pillar, path)
+
+
+def _is_encrypted_at(value: Any, path: KeyPath) -> bool:
+    """The path is of the pillar as a minion receives it, so it may not lead anywhere in Salt's own objects."""
     for step in path:
-        value = value.get(step) if isinstance(value, Mapping) else value[step]
-    is_encrypted = isinstance(value, str) and "-----BEGIN PGP MESSAGE-----" in value
-    return bool(opts.get("decrypt_pillar")) and is_encrypted
+        if isinstance(value, Mapping):
+            value = value.get(step)
+        elif isinstance(value, (list, tuple)) and step in range(len(value)):
+            value = value[step]
+        else:
+            return False
+    return isinstance(value, str) and "-----BEGIN PGP MESSAGE-----" in value

@@ -6,7 +6,7 @@ for a similar reason: Salt would print the function's help and exit with 0.
 """
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
 import salt.utils.atomicfile
@@ -132,7 +132,11 @@ def report_grains(tgt: str = "*") -> dict[str, Any]:
     reported = 0
     skipped = {}
     failed = {}
-    for minion, key, minion_grains in _cached_grains_matching(tgt):
+    try:
+        matching = _cached_grains_matching(tgt)
+    except PillardError as error:
+        return _failure(f"nothing is reported: {error}")
+    for minion, key, minion_grains in matching:
         try:
             if report := grains.build_report(minion_grains):
                 Client.for_master(__opts__.value(), minion, key.digest).report_grains(report)
@@ -163,7 +167,11 @@ def inventory(path: str, tgt: str = "*", only: list[str] | str | None = None) ->
     wanted_grains = only.split(",") if isinstance(only, str) else only
     minions = {}
     skipped = {}
-    for minion, _, minion_grains in _cached_grains_matching(tgt):
+    try:
+        matching = _cached_grains_matching(tgt)
+    except PillardError as error:
+        return _failure(f"nothing is written: {error}")
+    for minion, _, minion_grains in matching:
         if grains.are_complete(minion_grains):
             minions[minion] = {
                 name: value
@@ -180,9 +188,10 @@ def inventory(path: str, tgt: str = "*", only: list[str] | str | None = None) ->
     return {"written": len(minions), "skipped": skipped}
 
 
-def _cached_grains_matching(pattern: str) -> Iterator[tuple[str, AcceptedKey, dict[str, Any]]]:
+def _cached_grains_matching(pattern: str) -> list[tuple[str, AcceptedKey, dict[str, Any]]]:
     opts = __opts__.value()
-    return cached_grains.for_accepted_minions(opts, cached_grains.targeted_minions(opts, pattern, "glob"))
+    minions = cached_grains.targeted_minions(opts, pattern, "glob")
+    return list(cached_grains.for_accepted_minions(opts, minions))
 
 
 def _check_unknown_arguments(names: Iterable[str]) -> dict[str, Any] | None:
