@@ -23,7 +23,7 @@ pub enum Caller {
     /// Tokens are not in use, and the connection comes from a user who is allowed in.
     Anyone,
     /// The request has a valid token.
-    Proven {
+    Authenticated {
         role: Role,
         name: Text,
         /// The id by which the token can be revoked. A token that a minion signs itself need not have one.
@@ -33,26 +33,26 @@ pub enum Caller {
 
 impl Caller {
     pub fn is_operator(&self) -> bool {
-        matches!(self, Self::Anyone | Self::Proven { role: Role::Operator, .. })
+        matches!(self, Self::Anyone | Self::Authenticated { role: Role::Operator, .. })
     }
 
     pub fn may_act_for(&self, id: &MinionId) -> bool {
         match self {
-            Self::Proven { role: Role::Minion, name, .. } => name == id.as_text(),
-            Self::Proven { .. } | Self::Anyone => true,
+            Self::Authenticated { role: Role::Minion, name, .. } => name == id.as_text(),
+            Self::Authenticated { .. } | Self::Anyone => true,
         }
     }
 
     /// Only an operator with a token may. A master passes on what a minion has asked for, and a caller without a
     /// token could be a minion.
     pub fn may_choose_any_environment(&self) -> bool {
-        matches!(self, Self::Proven { role: Role::Operator, .. })
+        matches!(self, Self::Authenticated { role: Role::Operator, .. })
     }
 
     pub fn token_id(&self) -> Option<&str> {
         match self {
             Self::Anyone => None,
-            Self::Proven { token_id, .. } => token_id.as_deref(),
+            Self::Authenticated { token_id, .. } => token_id.as_deref(),
         }
     }
 }
@@ -61,9 +61,9 @@ impl fmt::Display for Caller {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Anyone => f.write_str("anyone"),
-            Self::Proven { role: Role::Minion, name, .. } => write!(f, "minion:{name}"),
-            Self::Proven { role: Role::Master, name, .. } => write!(f, "master:{name}"),
-            Self::Proven { role: Role::Operator, name, .. } => write!(f, "operator:{name}"),
+            Self::Authenticated { role: Role::Minion, name, .. } => write!(f, "minion:{name}"),
+            Self::Authenticated { role: Role::Master, name, .. } => write!(f, "master:{name}"),
+            Self::Authenticated { role: Role::Operator, name, .. } => write!(f, "operator:{name}"),
         }
     }
 }

@@ -56,7 +56,7 @@ impl CredentialStore {
     }
 
     /// The credentials, without a check for changes. This is for a site that keeps none of them in a file.
-    pub fn fixed(&self) -> Arc<Credentials> {
+    pub fn current(&self) -> Arc<Credentials> {
         self.current.load_full()
     }
 

@@ -109,7 +109,7 @@ impl Claims {
     }
 
     pub fn caller(&self) -> Caller {
-        Caller::Proven {
+        Caller::Authenticated {
             role: self.role,
             name: self.name.as_str().into(),
             token_id: self.id.as_deref().map(Into::into),

@@ -11,7 +11,7 @@ use super::terminal::{
     some_minions, styled,
 };
 use super::unknown_grains::how_to_supply;
-use crate::inspect::check::{Finding, Kind, check};
+use crate::inspect::check::{Finding, FindingKind, check};
 
 const MAX_LINE_CHARACTERS: usize = 160;
 
@@ -35,7 +35,7 @@ pub struct Args {
 
     /// Leave out findings of this kind
     #[arg(long, value_name = "KIND", value_delimiter = ',')]
-    allow: Vec<Kind>,
+    allow: Vec<FindingKind>,
 
     /// Quote the source lines and the values in causes, which may be secrets
     #[arg(long)]
@@ -70,7 +70,7 @@ pub fn run(args: &Args) -> Result<(), Refused> {
             print_lines(&Vec::from_iter(lines.chain([summary])))?;
         }
     }
-    if errors.iter().any(|finding| finding.kind == Kind::UnknownGrains) {
+    if errors.iter().any(|finding| finding.kind == FindingKind::UnknownGrains) {
         return Err(format!("some grains are not known; {}", how_to_supply(&reports, false)).into());
     }
     if errors.is_empty() && (warnings.is_empty() || !args.strict) { Ok(()) } else { Err(Refused) }

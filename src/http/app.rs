@@ -64,7 +64,7 @@ impl App {
         // Secrets that are in no file cannot change, so no barrier is needed for them.
         let key_events =
             self.access().minion_keys.as_ref().and_then(|_| snapshots.if_unchanged()?.key_events);
-        Ok((self.credential_store.fixed(), key_events))
+        Ok((self.credential_store.current(), key_events))
     }
 
     /// Returns once the server has closed its socket.

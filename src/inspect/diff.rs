@@ -24,11 +24,11 @@ pub struct Diff {
     /// In this list and the next two, the largest group comes first.
     pub changed: Vec<Group<Vec<Change>>>,
     /// The minions whose pillars fail to compile after the change.
-    pub broken: Vec<Failing>,
+    pub broken: Vec<FailureGroup>,
     /// The minions that could not be compared, or that fail in the same way as before.
-    pub skipped: Vec<Failing>,
+    pub skipped: Vec<FailureGroup>,
     /// The earlier errors of the minions that compile only after the change. All their keys count as added.
-    pub mended: IndexSet<Diagnostic>,
+    pub fixed_errors: IndexSet<Diagnostic>,
     /// The grains that some pillar has read and that are not known. Those minions are skipped.
     pub unknown_grains: IndexSet<Text>,
 }
@@ -39,7 +39,7 @@ pub struct Group<T> {
 }
 
 /// A group of minions, each with its error. The errors differ at most in the minion's own name.
-pub type Failing = Vec<(Text, Diagnostic)>;
+pub type FailureGroup = Vec<(Text, Diagnostic)>;
 
 pub struct Change {
     /// The path of the key, joined by colons.
@@ -96,9 +96,9 @@ pub fn diff(
     for_each_minion(contexts, work, |context, (outcome, notes)| {
         let id = context.grains.id.clone();
         diff.unknown_grains.extend(notes.unknown_grains);
-        diff.mended.extend(notes.earlier_error);
+        diff.fixed_errors.extend(notes.earlier_error);
         progress();
-        let (groups, cause): (&mut IndexMap<_, Failing>, _) = match outcome {
+        let (groups, cause): (&mut IndexMap<_, FailureGroup>, _) = match outcome {
             Ok(changes) if changes.is_empty() => return,
             Ok(changes) => {
                 let group = changed.entry(group_key(&changes, by_value));

@@ -35,14 +35,14 @@ impl Webhooks {
 
     pub fn remote_urls(&self) -> Vec<String> {
         let synced = self.snapshots.sync_blocking(None);
-        synced.snapshot.remotes.iter().map(|pinned| pinned.remote.endpoint.url.clone()).collect()
+        synced.snapshot.remotes.iter().map(|remote| remote.remote.endpoint.url.clone()).collect()
     }
 
     /// Marks the remotes at any of `urls` as behind, and gives their own URLs.
     pub fn announce(&self, urls: &[String], pushes: &[Push]) -> Result<Vec<String>, AnnounceError> {
         let synced = self.snapshots.sync_blocking(None);
         let remotes = synced.snapshot.remotes.iter();
-        let matching: Vec<_> = remotes.filter(|pinned| urls.iter().any(|url| pinned.is_at(url))).collect();
+        let matching: Vec<_> = remotes.filter(|remote| urls.iter().any(|url| remote.has_url(url))).collect();
         if let Some(url) = urls.first().filter(|_| matching.is_empty()) {
             tracing::warn!(url, "a webhook matches no git remote");
             *self.last_unmatched.lock() = Some(url.clone());
@@ -50,13 +50,13 @@ impl Webhooks {
         if !matching.is_empty() && !pushes.is_empty() {
             self.record_pushes(&matching, urls, pushes)?;
         }
-        Ok(matching.iter().map(|pinned| pinned.remote.endpoint.url.clone()).collect())
+        Ok(matching.iter().map(|remote| remote.remote.endpoint.url.clone()).collect())
     }
 
     /// A warning for `/status`, if the last webhook that matched no remote would still match none.
     pub(super) fn warning(&self, snapshot: &Snapshot) -> Option<Diagnostic> {
         let url = self.last_unmatched.lock().clone()?;
-        let is_matched = snapshot.remotes.iter().any(|pinned| pinned.is_at(&url));
+        let is_matched = snapshot.remotes.iter().any(|remote| remote.has_url(&url));
         (!is_matched).then(|| {
             Diagnostic::new(format!(
                 "a webhook for {url} matched no git remote; its host and path must be those of one in `ext_pillar`"
@@ -73,7 +73,7 @@ impl Webhooks {
     ) -> Result<(), AnnounceError> {
         let announce_here = || {
             let each = remotes.iter().cartesian_product(pushes);
-            each.map(|(pinned, push)| pinned.remote.announce(push.clone())).fold(Ok(()), Result::and)
+            each.map(|(remote, push)| remote.remote.announce(push.clone())).fold(Ok(()), Result::and)
         };
         let Some(replication) = &self.replication else {
             return announce_here().map_err(AnnounceError::NotStored);

@@ -15,7 +15,7 @@ use super::{Refused, say};
 use crate::compiler::View;
 use crate::compiler::inputs::{BranchSelection, CompileContext};
 use crate::inspect;
-use crate::inspect::diff::{Change, Diff, Failing};
+use crate::inspect::diff::{Change, Diff, FailureGroup};
 use crate::inspect::{in_environments, unknown_grains};
 use crate::sources::Snapshot;
 use crate::value::json::Style;
@@ -92,7 +92,7 @@ pub fn run(args: &Args) -> Result<(), Refused> {
         diff.add_broken_in(&env, other);
     }
     drop(progress);
-    if let Some(error) = diff.mended.first() {
+    if let Some(error) = diff.fixed_errors.first() {
         let error = place_and_cause(error, args.show_values);
         notes.push(format!("all keys count as added where a pillar did not compile before: {error}"));
     }
@@ -145,7 +145,7 @@ fn as_json(diff: &Diff, shows_values: bool) -> serde_json::Value {
         let changes = serde_json::Value::from_iter(group.what.iter().map(describe));
         group.minions.iter().map(move |id| (id.to_string(), changes.clone()))
     });
-    let causes = |groups: &[Failing]| {
+    let causes = |groups: &[FailureGroup]| {
         let minions = groups.iter().flatten();
         Map::from_iter(
             minions.map(|(id, cause)| (id.to_string(), place_and_cause(cause, shows_values).into())),

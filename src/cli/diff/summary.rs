@@ -6,7 +6,7 @@ use itertools::Itertools;
 use super::one_line;
 use crate::cli::escape::printable;
 use crate::cli::terminal::{BOLD, GREEN, RED, YELLOW, count, short_message, some_minions, styled};
-use crate::inspect::diff::{Change, Diff, Failing};
+use crate::inspect::diff::{Change, Diff, FailureGroup};
 
 /// A forge takes comments of 65,536 characters or more.
 const MAX_GROUPS: usize = 20;
@@ -45,7 +45,7 @@ fn headline(diff: &Diff) -> String {
 
 fn groups(diff: &Diff, shows_values: bool) -> Vec<Vec<String>> {
     let failing = |title: &'static str| {
-        move |group: &Failing| {
+        move |group: &FailureGroup| {
             let heading = format!("{title} for {}", some_minions(group.iter().map(|(id, _)| id)));
             let cause = group
                 .first()

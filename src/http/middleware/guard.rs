@@ -146,7 +146,7 @@ impl AuthContext {
 
     /// The header `Minion-Key`. A minion's word on its own key does not count.
     pub fn key_at_master(&self, headers: &HeaderMap) -> Result<Option<KeyDigest>, Problem> {
-        if matches!(*self.caller, Caller::Proven { role: Role::Minion, .. }) {
+        if matches!(*self.caller, Caller::Authenticated { role: Role::Minion, .. }) {
             return Ok(None);
         }
         let complaint =

@@ -28,7 +28,7 @@ use crate::value::{Diagnostic, ErrorKind, FileName, Text, decode_text, yaml};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, clap::ValueEnum)]
 #[serde(rename_all = "kebab-case")]
-pub enum Kind {
+pub enum FindingKind {
     #[value(skip)]
     CompileFailed,
     /// A pillar reads grains that are not known. This is an error; if it is allowed, they count as absent
@@ -49,7 +49,7 @@ pub enum Kind {
     YamlSurprise,
 }
 
-impl Kind {
+impl FindingKind {
     /// Whether the server would refuse the pillar. The other kinds are warnings, and sort after these.
     pub fn is_error(self) -> bool {
         matches!(self, Self::CompileFailed | Self::UnknownGrains)
@@ -57,7 +57,7 @@ impl Kind {
 }
 
 pub struct Finding {
-    pub kind: Kind,
+    pub kind: FindingKind,
     /// The message as the first of the minions got it.
     pub message: Diagnostic,
     /// The text of the line that the message points at, if that is source code. It may hold a secret.
@@ -70,13 +70,13 @@ pub struct Finding {
 
 #[derive(Default)]
 struct Findings {
-    all: IndexMap<(Kind, Diagnostic), Finding>,
+    all: IndexMap<(FindingKind, Diagnostic), Finding>,
     /// The pillarenv of the current pass, which new findings are marked with.
     environment: Option<String>,
 }
 
 impl Findings {
-    fn add(&mut self, kind: Kind, message: Diagnostic, minion: Option<&Text>) {
+    fn add(&mut self, kind: FindingKind, message: Diagnostic, minion: Option<&Text>) {
         let key = (kind, without_minion_name(&message, minion.map_or("", Text::as_str)));
         let environment = self.environment.clone();
         let new = || Finding { kind, message, source_line: None, minions: IndexSet::new(), environment };
@@ -85,8 +85,8 @@ impl Findings {
 
     fn add_failure(&mut self, failure: Failure, minion: Option<&Text>) {
         match failure {
-            Failure::Broken(error) => self.add(Kind::CompileFailed, error, minion),
-            Failure::Skipped(cause) => self.add(Kind::Skipped, cause, minion),
+            Failure::Broken(error) => self.add(FindingKind::CompileFailed, error, minion),
+            Failure::Skipped(cause) => self.add(FindingKind::Skipped, cause, minion),
         }
     }
 }
@@ -99,10 +99,10 @@ pub fn check(contexts: &[CompileContext], progress: impl Fn()) -> Vec<Finding> {
     let mut usage = Usage::default();
     let mut unknown_grains = IndexMap::<Text, IndexSet<Text>>::new();
     for warning in site_warnings(&*first.view, first.has_python()) {
-        findings.add(Kind::SaltTrap, warning, None);
+        findings.add(FindingKind::SaltTrap, warning, None);
     }
     if let Err(refusal) = check_has_data(first.files()) {
-        findings.add(Kind::CompileFailed, Diagnostic::new(refusal.to_string()), None);
+        findings.add(FindingKind::CompileFailed, Diagnostic::new(refusal.to_string()), None);
     }
     for (name, environments) in passes(first) {
         findings.environment = name;
@@ -124,8 +124,11 @@ pub fn check(contexts: &[CompileContext], progress: impl Fn()) -> Vec<Finding> {
             let id = &context.grains.id;
             let failure = pillar_or_failure(&compiled, context).err();
             for warning in compiled.warnings {
-                let kind =
-                    if warning.kind == ErrorKind::YamlLint { Kind::YamlSurprise } else { Kind::SaltTrap };
+                let kind = if warning.kind == ErrorKind::YamlLint {
+                    FindingKind::YamlSurprise
+                } else {
+                    FindingKind::SaltTrap
+                };
                 findings.add(kind, warning, Some(id));
             }
             for grain in compiled.dependencies.unknown_grains {
@@ -144,7 +147,7 @@ pub fn check(contexts: &[CompileContext], progress: impl Fn()) -> Vec<Finding> {
     for (grain, minions) in unknown_grains {
         let cause = super::unknown_grains([&grain]);
         for id in &minions {
-            findings.add(Kind::UnknownGrains, Diagnostic::new(&cause), Some(id));
+            findings.add(FindingKind::UnknownGrains, Diagnostic::new(&cause), Some(id));
         }
     }
     usage.report(&mut findings, first);
@@ -161,7 +164,7 @@ fn add_lints_of_data_file(file: &File, findings: &mut Findings) {
     }
     let Ok(text) = decode_text(&file.bytes) else { return };
     for (line, cause) in yaml::lints(&text) {
-        findings.add(Kind::YamlSurprise, Diagnostic::at(Some(&file.name.line(line)), cause), None);
+        findings.add(FindingKind::YamlSurprise, Diagnostic::at(Some(&file.name.line(line)), cause), None);
     }
 }
 
@@ -170,11 +173,11 @@ fn finish(findings: Findings, sources: HashMap<&Arc<FileName>, &Arc<File>>) -> V
     let errors: IndexSet<_> = findings
         .all
         .values()
-        .filter(|it| it.kind == Kind::CompileFailed)
+        .filter(|it| it.kind == FindingKind::CompileFailed)
         .map(|it| it.message.clone())
         .collect();
     let mut all: Vec<_> = findings.all.into_values().collect();
-    all.retain(|finding| finding.kind == Kind::CompileFailed || !errors.contains(&finding.message));
+    all.retain(|finding| finding.kind == FindingKind::CompileFailed || !errors.contains(&finding.message));
     let mut texts = HashMap::new();
     for finding in &mut all {
         let Some(file) = finding.message.file.as_ref().and_then(|name| sources.get(name)) else { continue };

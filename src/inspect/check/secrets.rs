@@ -14,7 +14,7 @@ use indexmap::{IndexMap, IndexSet};
 use itertools::Itertools;
 use regex::Regex;
 
-use super::{Findings, Kind};
+use super::{FindingKind, Findings};
 use crate::compiler::inputs::{ALL_GRAINS, AppliedSls, CompileContext, Outcome, Trace};
 use crate::tree::File;
 use crate::value::{Diagnostic, Exactly, Fingerprint, Origin, Text, Value};
@@ -54,8 +54,8 @@ pub(super) struct SecretAnalysis {
     minions: usize,
     /// For a target's line and an SLS name: how many minions' top files have that entry, whether or not it matches.
     offered: HashMap<(Origin, Text), usize>,
-    /// How many times each SLS file was given, counted once for each minion and target.
-    receivers: HashMap<Text, usize>,
+    /// The minions that were given each SLS file.
+    receivers: HashMap<Text, HashSet<Text>>,
     /// The keys are the name of the SLS file that was given, and the secret's line.
     seen: IndexMap<(Text, Origin), SecretUsage>,
 }
@@ -67,6 +67,14 @@ struct SecretUsage {
     minions: IndexSet<Text>,
     /// For each target that gave it: the claimable grains that the target and its top file have read.
     target_grains: IndexMap<Origin, (Vec<Text>, Vec<Text>)>,
+}
+
+/// Whether `word` is in `text`, and not just as a part of a longer word, as `db` is in `mongodb`.
+fn has_word(text: &str, word: &str) -> bool {
+    text.match_indices(word).any(|(at, _)| {
+        !text[..at].ends_with(char::is_alphanumeric)
+            && !text[at + word.len()..].starts_with(char::is_alphanumeric)
+    })
 }
 
 /// The secrets in each SLS file that one compile has applied.
@@ -95,7 +103,7 @@ pub(super) fn secrets_in(trace: &Trace, context: &CompileContext) -> Vec<SlsSecr
         let mut found = IndexMap::new();
         find_secrets(&Value::Map(given.data.clone()), None, &mut found);
         // A file that is named after the minion was chosen by its id, which cannot be claimed.
-        let is_its_own = |origin: &Origin| origin.file.path.contains(host);
+        let is_its_own = |origin: &Origin| has_word(&origin.file.path, host);
         let secrets = found.into_iter().map(|(origin, (key, values))| {
             let reads_id = grains_of(&origin).iter().any(|name| name == "id" || name == ALL_GRAINS);
             Secret {
@@ -109,7 +117,7 @@ pub(super) fn secrets_in(trace: &Trace, context: &CompileContext) -> Vec<SlsSecr
         });
         let targets =
             trace.targets.iter().filter(|it| it.outcome == Outcome::Matched && it.origin == given.target);
-        let top_file = given.target.as_ref().filter(|_| !given.name.contains(host));
+        let top_file = given.target.as_ref().filter(|_| !has_word(&given.name, host));
         SlsSecrets {
             name: given.name.clone(),
             target: given.target.clone(),
@@ -224,7 +232,7 @@ impl SecretAnalysis {
             .into_iter()
             .unique_by(|sls_secrets| (sls_secrets.name.clone(), sls_secrets.target.clone()))
         {
-            *self.receivers.entry(sls_secrets.name.clone()).or_default() += 1;
+            self.receivers.entry(sls_secrets.name.clone()).or_default().insert(id.clone());
             for secret in sls_secrets.secrets {
                 let value = secret.value;
                 let seen =
@@ -255,7 +263,7 @@ impl SecretAnalysis {
                 }
                 let message = claimed_secret_warning(at, &seen.first.key, name, grains);
                 for id in &seen.minions {
-                    findings.add(Kind::ClaimedSecret, message.clone(), Some(id));
+                    findings.add(FindingKind::ClaimedSecret, message.clone(), Some(id));
                 }
             };
             for (target, (target_grains, top_file_grains)) in &seen.target_grains {
@@ -268,7 +276,7 @@ impl SecretAnalysis {
                 );
             }
             let secret = &seen.first;
-            let is_for_some = seen.minions.len() < self.receivers[name];
+            let is_for_some = seen.minions.len() < self.receivers[name].len();
             // If each of at least three minions has a value of its own, the value most likely depends on the id.
             let is_personal = secret.file_reads_id && seen.values.len() == seen.minions.len().max(3);
             if is_for_some || seen.values.len() > 1 && !is_personal {

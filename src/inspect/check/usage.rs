@@ -7,7 +7,7 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 
 use super::secrets::{claimed_secret_warning, secret_key_in_source};
-use super::{Findings, Kind};
+use super::{FindingKind, Findings};
 use crate::compiler::inputs::{CompileContext, Outcome, Trace};
 use crate::pattern::glob;
 use crate::tree::File;
@@ -87,13 +87,13 @@ impl Usage {
         for ((origin, env, text), outcome) in &self.targets {
             let (kind, cause) = match outcome {
                 Outcome::Ignored => (
-                    Kind::IgnoredTop,
+                    FindingKind::IgnoredTop,
                     format!(
                         "this top file is never read for `{env}`, so this target is ignored; move it to that environment's top file"
                     ),
                 ),
                 Outcome::Missed if !explained.contains(&(Some(origin.file.clone()), Some(origin.line))) => (
-                    Kind::UnmatchedTarget,
+                    FindingKind::UnmatchedTarget,
                     format!("the target `{text}` matches no known minion; correct or remove it"),
                 ),
                 _ => continue,
@@ -132,7 +132,7 @@ impl Usage {
                     );
                     if let Some(key) = secret_key_in_source(file).filter(|_| !claimable.is_empty()) {
                         findings.add(
-                            Kind::ClaimedSecret,
+                            FindingKind::ClaimedSecret,
                             claimed_secret_warning(target, &key, &sls, &claimable),
                             None,
                         );
@@ -145,7 +145,7 @@ impl Usage {
                     format!("no known minion gets `{sls}`; name it in a top file or an include, or delete it")
                 }
             };
-            let kind = if is_top { Kind::IgnoredTop } else { Kind::UnusedFile };
+            let kind = if is_top { FindingKind::IgnoredTop } else { FindingKind::UnusedFile };
             findings.add(kind, Diagnostic::in_file(name, cause), None);
         }
     }

@@ -90,7 +90,7 @@ impl Replication {
     pub fn share_pushes(&self, repository: String, pushes: &[Push]) {
         let mut unshared = self.unshared.lock();
         let hook =
-            unshared.get(&repository).map_or_else(|| Hook::new(pushes), |last| last.followed_by(pushes));
+            unshared.get(&repository).map_or_else(|| Hook::new(pushes), |last| last.with_more_pushes(pushes));
         unshared.insert(repository, hook);
     }
 

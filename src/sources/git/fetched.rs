@@ -87,7 +87,7 @@ impl Fetched {
 
     /// Pairs each tree that was checked out from this fetch with the same tree of the `later` one. Returns `None`
     /// if a ref was added or removed, or if `later` lacks one of the trees.
-    pub fn trees_beside(&self, later: &Self) -> Option<Vec<(Arc<Tree>, Arc<Tree>)>> {
+    pub fn tree_pairs_with(&self, later: &Self) -> Option<Vec<(Arc<Tree>, Arc<Tree>)>> {
         if !self.tips.keys().eq(later.tips.keys()) {
             return None;
         }

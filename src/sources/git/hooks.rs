@@ -60,7 +60,7 @@ impl Hook {
     }
 
     /// A new hook with the pushes of this one, and then `pushes`.
-    pub fn followed_by(&self, pushes: &[Push]) -> Self {
+    pub fn with_more_pushes(&self, pushes: &[Push]) -> Self {
         Self::new(&[&self.pushes, pushes].concat())
     }
 

@@ -38,7 +38,7 @@ impl RemoteSnapshot {
     }
 
     /// Whether `url` names this remote's repository, in any spelling.
-    pub fn is_at(&self, url: &str) -> bool {
+    pub fn has_url(&self, url: &str) -> bool {
         is_same_repository(&self.remote.endpoint.url, url)
     }
 }

@@ -62,7 +62,7 @@ impl Snapshot {
             }
         }
         for (old, new) in earlier.remotes.iter().zip(&self.remotes).filter(|(old, new)| old != new) {
-            for (old, new) in old.fetched.as_ref()?.trees_beside(new.fetched.as_ref()?)? {
+            for (old, new) in old.fetched.as_ref()?.tree_pairs_with(new.fetched.as_ref()?)? {
                 changed.add(&old, &new, top_file)?;
             }
         }

@@ -65,7 +65,7 @@ impl Snapshot {
             let tips: Vec<_> = self
                 .remotes
                 .iter()
-                .map(|pinned| pinned.fetched.as_ref().map(|fetched| fetched.tips()))
+                .map(|remote| remote.fetched.as_ref().map(|fetched| fetched.tips()))
                 .collect();
             Fingerprint::of((Exactly(&options), self.inventory.fingerprint, trees, tips))
         })
@@ -87,6 +87,6 @@ impl Snapshot {
     }
 
     pub fn remote(&self, endpoint: &Endpoint) -> Option<&RemoteSnapshot> {
-        self.remotes.iter().find(|pinned| *pinned.remote.endpoint == *endpoint)
+        self.remotes.iter().find(|remote| *remote.remote.endpoint == *endpoint)
     }
 }

@@ -245,7 +245,7 @@ impl SnapshotStore {
         for point in mounts.as_mut().filter(|_| has_mounted).map(Mounts::changed_points).unwrap_or_default() {
             let mut builder = self.builder.lock();
             self.is_latest_complete.store(false, SeqCst);
-            builder.vfs.note_mount(&point);
+            builder.vfs.record_mount(&point);
         }
         if let Some(signal) = &self.fetch_signal {
             _ = rustix::io::read(signal, &mut [0; 8]);

@@ -198,3 +198,18 @@ fn a_secret_is_named_where_a_grain_that_can_be_claimed_decides_who_gets_it() {
         assert_eq!(claimed(&site), [""; 0]);
     }
 }
+
+#[test]
+fn only_a_file_that_has_the_minions_name_as_a_word_counts_as_its_own() {
+    for (name, is_claimed) in [("mongodb", true), ("db_secrets", false)] {
+        let top =
+            format!("base:\n  {{% if grains.role == 'db' %}}'*': [{name}]{{% else %}}'*': []{{% endif %}}");
+        let site = Site::new(&[
+            ("inventory.yaml", "{db.example.com: {role: db}, web.example.com: {role: web}}"),
+            ("pillar/top.sls", &top),
+            (&format!("pillar/{name}.sls"), "password: marker"),
+        ]);
+        let found = findings(&site.configure(WITH_INVENTORY));
+        assert_eq!(found.iter().any(|it| it.starts_with("claimed")), is_claimed, "{found:?}");
+    }
+}

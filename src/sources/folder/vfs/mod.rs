@@ -208,7 +208,7 @@ impl Vfs {
     }
 
     /// Marks the paths that lead through a mount point as changed, after something was mounted or unmounted there.
-    pub fn note_mount(&mut self, point: &Path) {
+    pub fn record_mount(&mut self, point: &Path) {
         let Some(watcher) = &mut self.watcher else { return };
         for watched in watcher.paths_behind(point) {
             self.record_event(watched, Event::NewlyWatched);
