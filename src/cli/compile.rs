@@ -16,13 +16,13 @@ use super::unknown_grains::how_to_supply;
 use super::{Refused, say};
 use crate::compiler::inputs::CompileContext;
 use crate::compiler::pillar;
-use crate::compiler::pillar::{check_environments, site_warnings};
+use crate::compiler::pillar::{Refusal, check_environments, site_warnings};
 use crate::compiler::render::Renderer;
 use crate::inspect::unknown_grains;
 use crate::service::grains::StoredReports;
 use crate::sources::folder::WatchMode;
 use crate::value::json::{Series, Style};
-use crate::value::{Diagnostic, Map, Text, Value, json, lookup, suggest};
+use crate::value::{Diagnostic, ErrorKind, Map, Text, Value, json, lookup, suggest};
 
 /// Print a minion's pillar, as Salt would compile it
 #[derive(clap::Args)]
@@ -67,21 +67,7 @@ enum Output {
 }
 
 pub fn run(args: &Args) -> Result<(), Refused> {
-    let watch_mode = if args.all { WatchMode::ReadOnce } else { WatchMode::ReadOnUse };
-    let local = Local::open(&args.site, &args.environments, watch_mode, |service| {
-        if args.grains.is_some() {
-            use_grains_file(service);
-        }
-    })?;
-    let Minions { contexts, reports } = match &args.id {
-        Some(id) => local.minion(id, args.grains.as_deref())?,
-        None if local.view.snapshot.inventory.fingerprint.is_some() => local.listed_minions(),
-        None => {
-            return Err("--all needs an inventory; set `inventory` under `pillard:` in the configuration, or PILLARD_INVENTORY".into());
-        }
-    };
-    contexts.first().map_or(Ok(()), check_environments)?;
-
+    let (local, Minions { contexts, reports }) = open(args)?;
     let (renderer, progress) = (pillar::new_renderer(), Progress::new(contexts.len()));
     let warnings = site_warnings(&*local.view, local.service().python.is_some()).into_iter().collect();
     let mut report = Report { warnings, ..Report::default() };
@@ -103,6 +89,37 @@ pub fn run(args: &Args) -> Result<(), Refused> {
     report.finish(args, &reports)
 }
 
+/// What [`run`] prints for one minion, or why it refuses. The conformance tests call this.
+pub fn compile_minion(args: &Args) -> Result<String, Refusal> {
+    let (_local, minions) = open(args)?;
+    let [context] = &minions.contexts[..] else { panic!("the arguments must name one minion") };
+    match compile_one(args, context, &pillar::new_renderer(), &Series::default()) {
+        Outcome::Compiled { text, .. } => text.map_err(Refusal::CompileFailed),
+        Outcome::UnknownGrains(names) => Err(Refusal::GrainsRequired(names)),
+    }
+}
+
+/// Reads the site, finds the minions that are meant, and checks that their environments exist.
+fn open(args: &Args) -> Result<(Local, Minions), Refusal> {
+    let watch_mode = if args.all { WatchMode::ReadOnce } else { WatchMode::ReadOnUse };
+    let local = Local::open(&args.site, &args.environments, watch_mode, |service| {
+        if args.grains.is_some() {
+            use_grains_file(service);
+        }
+    });
+    let local = local.map_err(Refusal::CompileFailed)?;
+    let minions = match &args.id {
+        Some(id) => local.minion(id, args.grains.as_deref()).map_err(Refusal::CompileFailed)?,
+        None if local.view.snapshot.inventory.fingerprint.is_some() => local.listed_minions(),
+        None => {
+            let cause = "--all needs an inventory; set `inventory` under `pillard:` in the configuration, or PILLARD_INVENTORY";
+            return Err(Refusal::CompileFailed(Diagnostic::new(cause).with_kind(ErrorKind::Config)));
+        }
+    };
+    minions.contexts.first().map_or(Ok(()), check_environments)?;
+    Ok((local, minions))
+}
+
 enum Outcome {
     Compiled {
         text: Result<String, Diagnostic>,
@@ -120,7 +137,7 @@ fn compile_one(args: &Args, context: &CompileContext, renderer: &Arc<Renderer>, 
     let text = compiled.pillar.and_then(|pillar| {
         let missing = |key| {
             let hint = suggest::key_hint(&pillar, key, &args.delimiter, "leave --key out to see what it has");
-            Diagnostic::new(format!("the pillar has no key {key:?}; {hint}"))
+            Diagnostic::new(format!("the pillar has no key {key:?}; {hint}")).with_kind(ErrorKind::NoSuchKey)
         };
         let found = args
             .key

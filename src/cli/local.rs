@@ -13,7 +13,7 @@ use crate::inspect::passes;
 use crate::service::grains::StoredReports;
 use crate::sources::folder::WatchMode;
 use crate::sources::{Freshness, Snapshot, SnapshotStore, SourceView, Sources, SyncRequest, read_grains};
-use crate::value::{Diagnostic, Map, Row, Table, Text};
+use crate::value::{Diagnostic, ErrorKind, Map, Row, Table, Text};
 
 pub struct Local {
     sources: Arc<Sources>,
@@ -62,9 +62,11 @@ impl Local {
         asked: &EnvironmentArgs,
         watch_mode: WatchMode,
         adjust: impl FnOnce(&mut ServiceConfig),
-    ) -> Result<Self, Refused> {
-        let environments = Environments::new(asked.pillarenv.as_deref(), asked.saltenv.as_deref())?;
-        let sources = Arc::new(Sources::new(SnapshotStore::open(site.site()?, watch_mode, adjust)?));
+    ) -> Result<Self, Diagnostic> {
+        let environments =
+            Environments::new(asked.pillarenv.as_deref(), asked.saltenv.as_deref()).map_err(wrong_option)?;
+        let site = site.site().map_err(wrong_option)?;
+        let sources = Arc::new(Sources::new(SnapshotStore::open(site, watch_mode, adjust)?));
         let view = sources.view(sources.snapshots.latest(), Freshness::Since(Instant::now()));
         let mut local =
             Self { view, sources, environments: environments.clone(), has_inventory_option: false };
@@ -164,6 +166,10 @@ impl Local {
         let grains = Grains { reported, ..Grains::declared_only(id, declared, self.service().clone()) };
         CompileContext::new(self.view.clone(), grains, self.environments.clone())
     }
+}
+
+fn wrong_option(error: impl ToString) -> Diagnostic {
+    Diagnostic::new(error.to_string()).with_kind(ErrorKind::Config)
 }
 
 /// The file of `--grains` stands in for the inventory, and a grain that it lacks is absent.

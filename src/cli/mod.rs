@@ -25,6 +25,7 @@ use std::time::Duration;
 
 use clap::Parser;
 
+pub use self::compile::{Args as CompileArgs, compile_minion};
 use self::escape::{printable, steers_terminal};
 use self::terminal::say;
 use crate::sources::git;

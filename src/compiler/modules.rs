@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use crate::config::ModuleFolder;
 use crate::tree::{File, Tree};
-use crate::value::{Diagnostic, Fingerprint, Text};
+use crate::value::{Diagnostic, ErrorKind, Fingerprint, Text};
 
 /// Listed among a module's functions if it may decline to load.
 const VIRTUAL: &str = "__virtual__";
@@ -127,7 +127,7 @@ fn unreadable(found: &ModuleTree) -> Option<Diagnostic> {
         "Salt loads modules from here, and it {}. To use another folder, set `{}`",
         error.cause, found.folder.option
     );
-    Some(Diagnostic { cause, ..error.clone() })
+    Some(Diagnostic { cause, ..error.clone() }.or_kind(ErrorKind::UnreadableFile))
 }
 
 fn module_name(path: &str) -> &str {

@@ -17,6 +17,9 @@ use crate::value::{Diagnostic, ErrorKind, Fingerprint, Text, Value};
 /// A question for a source. Its type says which source answers it, and with what.
 pub trait Key: Any + Send + Sync {
     type Answer: Any;
+
+    /// The kind of the source's errors, unless it has set one itself.
+    const ERROR_KIND: ErrorKind = ErrorKind::LookupFailed;
 }
 
 /// Gives the data of one entry of `ext_pillar`.
@@ -46,7 +49,7 @@ pub trait View: Send + Sync {
 impl dyn View + '_ {
     /// Asks a source, and records nothing. A compile goes through [`Inputs`] instead, which does.
     pub fn ask<K: Key>(&self, key: &K) -> Result<K::Answer, Diagnostic> {
-        let answer = self.answer(key)?.downcast();
+        let answer = self.answer(key).map_err(|error| error.or_kind(K::ERROR_KIND))?.downcast();
         let wrong_type = |_| Diagnostic::new("a source gave an answer of the wrong type; please report this");
         answer.map(|answer| *answer).map_err(|answer| wrong_type(answer).with_kind(ErrorKind::Internal))
     }

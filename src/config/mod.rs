@@ -36,7 +36,7 @@ pub use valkey::ValkeyAccess;
 use self::keys::Keys;
 use self::sdb::{FromPython, Unresolved};
 use self::written::Written;
-use crate::value::{Diagnostic, Fingerprint, Map, Value, json};
+use crate::value::{Diagnostic, ErrorKind, Fingerprint, Map, Value, json};
 
 /// The entry of `pillar_roots` that serves any environment, and the word that its paths put it in.
 pub const ANY_ENV: &str = "__env__";
@@ -113,9 +113,23 @@ fn host_options(file: &Path) -> Map {
     ])
 }
 
+fn as_config_error(error: Diagnostic) -> Diagnostic {
+    error.or_kind(ErrorKind::Config)
+}
+
 impl Config {
     /// `earlier` is the configuration in force. What counts only at the start is taken over from it.
     pub fn load(
+        site: &Site,
+        task: Task,
+        disk: &mut impl Disk,
+        variable: impl Fn(&str) -> Option<String>,
+        earlier: Option<&Self>,
+    ) -> Result<Self, Diagnostic> {
+        Self::read(site, task, disk, variable, earlier).map_err(as_config_error)
+    }
+
+    fn read(
         site: &Site,
         task: Task,
         disk: &mut impl Disk,
@@ -148,8 +162,10 @@ impl Config {
         disk: &mut impl Disk,
         variable: impl Fn(&str) -> Option<String>,
     ) -> Result<ServiceConfig, Diagnostic> {
-        let written = Written::read(site, task, disk, &variable, FromPython::default())?;
+        let written =
+            Written::read(site, task, disk, &variable, FromPython::default()).map_err(as_config_error)?;
         ServiceConfig::read(written.own_section.as_ref(), &written.folder, site, task, variable)
+            .map_err(as_config_error)
     }
 
     /// pillard's own keys, with `PILLARD_*` variables over those in the file.
@@ -159,6 +175,7 @@ impl Config {
         variable: impl Fn(&str) -> Option<String>,
     ) -> Result<ServiceConfig, Diagnostic> {
         ServiceConfig::read(self.own_section.as_ref(), &self.settings.folder, site, self.task, variable)
+            .map_err(as_config_error)
     }
 
     /// Whether a folder of modules is known to be this site's. One of Salt's defaults may be another master's.

@@ -14,7 +14,7 @@ use super::release::SaltRelease;
 use crate::pattern::glob;
 use crate::pattern::regex::{Flags, Regex};
 use crate::value::merge::Strategy;
-use crate::value::{Diagnostic, Exactly, Fingerprint, Map, Origin, Value};
+use crate::value::{Diagnostic, ErrorKind, Exactly, Fingerprint, Map, Origin, Value};
 
 #[derive(Debug)]
 pub struct Settings {
@@ -156,9 +156,8 @@ impl Settings {
         if self.is_master_id_set {
             return Ok(());
         }
-        Err(Diagnostic::new(
-            "this reads the master's `id`, which the configuration does not set; set it there, or read `minion_id` for the minion's",
-        ))
+        let cause = "this reads the master's `id`, which the configuration does not set; set it there, or read `minion_id` for the minion's";
+        Err(Diagnostic::new(cause).with_kind(ErrorKind::Config))
     }
 
     pub fn git_remotes(&self) -> impl Iterator<Item = &GitRemote> {
@@ -242,7 +241,8 @@ pub fn host_name() -> String {
 
 fn unsupported(keys: Keys) -> Vec<Diagnostic> {
     let complaint = "is set, and pillard does not support it; remove it, or leave this site to Salt";
-    Vec::from_iter(keys.is_on("use_yamlloader_old").then(|| keys.error("use_yamlloader_old", complaint)))
+    let refusal = || keys.error("use_yamlloader_old", complaint).with_kind(ErrorKind::Unsupported);
+    Vec::from_iter(keys.is_on("use_yamlloader_old").then(refusal))
 }
 
 fn roots(keys: Keys, key: &str, folder: &Path) -> Result<IndexMap<String, Vec<PathBuf>>, Diagnostic> {

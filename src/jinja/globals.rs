@@ -18,11 +18,12 @@ pub fn find(name: &str) -> Option<Obj> {
         "namespace" => |args| new_dict(args).map(|attributes| Obj::object(Namespace(attributes))),
         "cycler" => cycler,
         "joiner" => joiner,
-        "raise" => {
-            |args| fail!("the template raised an error: {}", Confidential(print::text(&args.one("msg")?)?))
-        }
+        "raise" => |args| {
+            fail!(Raised, "the template raised an error: {}", Confidential(print::text(&args.one("msg")?)?))
+        },
         _ if REFUSED.contains(&name) => {
-            let refusal = error!("pillard does not support `{name}`; compute the value another way");
+            let refusal =
+                error!(Unsupported, "pillard does not support `{name}`; compute the value another way");
             return Some(Obj::function(move |_| Err(refusal.clone())));
         }
         _ => return None,
@@ -47,7 +48,7 @@ fn range(args: Args) -> Result<Obj> {
         .map(Obj::Int)
         .collect();
     if items.len() > MAX_LEN {
-        fail!("`range` is limited to 100,000 numbers, as in Salt");
+        fail!(LimitExceeded, "`range` is limited to 100,000 numbers, as in Salt");
     }
     Obj::seq(SeqKind::Range { start, stop, step }, items)
 }

@@ -10,7 +10,7 @@ use super::literal::Literal;
 use super::syntax::{Delimiters, Syntax, TemplateSource};
 use crate::limits;
 use crate::value::python::is_space;
-use crate::value::{ParseError, Value, line_at};
+use crate::value::{ErrorKind, ParseError, Value, line_at};
 
 #[derive(Clone, PartialEq)]
 pub enum Token<'s> {
@@ -245,8 +245,8 @@ impl<'s> Lexer<'s, '_> {
                 self.at = self.offset_of(rest.trim_start_matches(is_space));
                 continue;
             }
-            let (token, len) =
-                self.token().map_err(|cause| ParseError { line: self.line_of(self.at), cause })?;
+            limits::tick(1).map_err(|limit| ParseError::past_limit(self.line_of(self.at), limit))?;
+            let (token, len) = self.token().map_err(|cause| syntax_error(self.line_of(self.at), cause))?;
             match token {
                 Token::Symbol("(" | "[" | "{") => open_brackets += 1,
                 Token::Symbol(")" | "]" | "}") => open_brackets = open_brackets.saturating_sub(1),
@@ -268,7 +268,6 @@ impl<'s> Lexer<'s, '_> {
 
     /// The next token inside a tag, and its length.
     fn token(&self) -> Result<(Token<'s>, usize), String> {
-        limits::tick(1).map_err(|limit| limit.to_string())?;
         let (before, rest) = self.text.split_at(self.at);
         let of_literal = |Literal { value, len }| (Token::Literal(value), len);
         if rest.starts_with(|c: char| c.is_ascii_digit()) {
@@ -332,8 +331,12 @@ impl<'s> Lexer<'s, '_> {
     }
 
     fn error(&mut self, cause: &str) -> ParseError {
-        ParseError { line: self.line_of(self.at), cause: format!("invalid Jinja: {cause}") }
+        syntax_error(self.line_of(self.at), format!("invalid Jinja: {cause}"))
     }
+}
+
+pub fn syntax_error(line: u32, cause: String) -> ParseError {
+    ParseError { line, cause, kind: ErrorKind::TemplateSyntax }
 }
 
 /// A line statement takes the blank lines after it along, and any blanks that end the file.

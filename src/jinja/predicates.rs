@@ -80,7 +80,7 @@ fn find_pure(name: &str) -> Option<PurePredicate> {
 }
 
 pub fn missing(name: &str) -> Error {
-    error!("there is no test `{}`, in Salt either; check its spelling", ConfidentialName(name))
+    error!(UndefinedName, "there is no test `{}`, in Salt either; check its spelling", ConfidentialName(name))
 }
 
 fn plain(args: Args, outcome: bool) -> Result<bool> {

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::cmp::Reverse;
 
 use super::lexer::TagKind;
-use crate::value::{Diagnostic, Exactly, Fingerprint, Map, Value, json};
+use crate::value::{Diagnostic, ErrorKind, Exactly, Fingerprint, Map, Value, json};
 
 pub struct Syntax {
     pub block: Delimiters,
@@ -50,9 +50,8 @@ impl Syntax {
             |name, default: &str| options.field(name).and_then(Value::as_str).unwrap_or(default).to_owned();
         let is_on = |name| options.field(name).is_some_and(Value::is_truthy);
         if text("newline_sequence", "\n") != "\n" {
-            return Err(Diagnostic::new(
-                "pillard does not support Jinja's option `newline_sequence`; remove it",
-            ));
+            let cause = "pillard does not support Jinja's option `newline_sequence`; remove it";
+            return Err(Diagnostic::new(cause).with_kind(ErrorKind::Unsupported));
         }
         let block =
             Delimiters { start: text("block_start_string", "{%"), end: text("block_end_string", "%}") };
@@ -63,7 +62,8 @@ impl Syntax {
         let is_empty =
             [&block, &variable, &comment].iter().any(|pair| pair.start.is_empty() || pair.end.is_empty());
         if is_empty || block.start == variable.start || variable.start == comment.start {
-            return Err(Diagnostic::new("Jinja's delimiters are empty or clash; make each one distinct"));
+            return Err(Diagnostic::new("Jinja's delimiters are empty or clash; make each one distinct")
+                .with_kind(ErrorKind::TemplateSyntax));
         }
         let mut openers = vec![
             (TagKind::Variable, variable.start.clone()),

@@ -139,7 +139,12 @@ pub(super) fn without_values(cause: &str) -> String {
 
 impl ParseError {
     pub fn in_file(self, file: &Arc<FileName>) -> Diagnostic {
-        Diagnostic::at(Some(&file.line(self.line)), self.cause).with_kind(ErrorKind::DataSyntax)
+        Diagnostic::at(Some(&file.line(self.line)), self.cause).with_kind(self.kind)
+    }
+
+    /// For a text that is no file of its own. `what` names it, as in "the response".
+    pub fn in_text(self, what: &str) -> Diagnostic {
+        Diagnostic::new(format!("line {} of {what}: {}", self.line, self.cause)).with_kind(self.kind)
     }
 }
 

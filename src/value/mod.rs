@@ -69,21 +69,33 @@ pub struct List {
     pub is_tuple: bool,
 }
 
-/// Text that is not the YAML, JSON or TOML it should be.
+/// Text that is not the YAML, JSON, TOML or Jinja it should be.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("line {line}: {}", diagnostic::without_values(cause))]
 pub struct ParseError {
     pub line: u32,
     pub cause: String,
+    pub kind: ErrorKind,
 }
 
 impl ParseError {
     fn new(line: u32, cause: impl Into<String>) -> Self {
-        Self { line, cause: cause.into() }
+        Self { line, cause: cause.into(), kind: ErrorKind::DataSyntax }
+    }
+
+    pub fn with_kind(self, kind: ErrorKind) -> Self {
+        Self { kind, ..self }
+    }
+
+    pub fn past_limit(line: u32, limit: impl ToString) -> Self {
+        Self::new(line, limit.to_string()).with_kind(ErrorKind::LimitExceeded)
     }
 
     fn too_deep(line: u32) -> Self {
-        Self::new(line, format!("lists and mappings nest more than {MAX_DEPTH} deep; flatten the data"))
+        Self::past_limit(
+            line,
+            format!("lists and mappings nest more than {MAX_DEPTH} deep; flatten the data"),
+        )
     }
 }
 
@@ -110,6 +122,7 @@ pub fn decode_text(bytes: &[u8]) -> Result<String, ParseError> {
 pub fn borrow_text(bytes: &[u8]) -> Result<Cow<'_, str>, ParseError> {
     let text = str::from_utf8(bytes).map_err(|error| {
         ParseError::new(line_at(bytes, error.valid_up_to()), "this is not UTF-8 text; save the file as UTF-8")
+            .with_kind(ErrorKind::UnreadableFile)
     })?;
     let text = text.trim_start_matches('\u{feff}');
     Ok(if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n").into() } else { text.into() })

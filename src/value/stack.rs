@@ -6,7 +6,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::map::TwinId;
 use super::merge::{Member, rewrite_twins};
-use super::{Diagnostic, Entry, Map, Value};
+use super::{Diagnostic, Entry, ErrorKind, Map, Value};
 
 const MARKER: &str = "__";
 
@@ -39,7 +39,7 @@ fn strategy(marker: Option<&Entry>) -> Result<Strategy, Diagnostic> {
         Some("overwrite") => Strategy::Overwrite,
         _ => {
             let cause = "`__` names no strategy; write merge-last, merge-first, remove or overwrite";
-            return Err(Diagnostic::at(marker.origin.as_ref(), cause));
+            return Err(Diagnostic::at(marker.origin.as_ref(), cause).with_kind(ErrorKind::DataShape));
         }
     })
 }

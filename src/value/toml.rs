@@ -3,12 +3,15 @@
 use ::toml::Spanned;
 use ::toml::de::{DeTable, DeValue};
 
-use super::{Entry, Locate, Map, ParseError, Value, line_at, python};
+use super::{Entry, ErrorKind, Locate, Map, ParseError, Value, line_at, python};
 
 pub fn load(text: &str, locate: Locate) -> Result<Value, ParseError> {
     // The parser cannot be metered, and takes a hundred times the memory of dense text.
     if text.len() > 4 << 20 {
-        return Err(ParseError::new(1, "this is more than 4 MiB of TOML; split it, or use YAML or JSON"));
+        return Err(ParseError::past_limit(
+            1,
+            "this is more than 4 MiB of TOML; split it, or use YAML or JSON",
+        ));
     }
     let table = DeTable::parse(text).map_err(|error| {
         let line = line_at(text.as_bytes(), error.span().map_or(0, |span| span.start));
@@ -49,7 +52,8 @@ impl Reader<'_> {
             DeValue::Float(number) => {
                 python::parse_float(number.as_str()).map(Value::Float).ok_or_else(|| refused("invalid float"))
             }
-            DeValue::Datetime(_) => Err(refused("pillard does not support TOML dates and times; quote it")),
+            DeValue::Datetime(_) => Err(refused("pillard does not support TOML dates and times; quote it")
+                .with_kind(ErrorKind::Unsupported)),
             DeValue::Array(items) => {
                 items.iter().map(|item| self.value(item)).collect::<Result<Vec<_>, _>>().map(Value::from)
             }

@@ -82,7 +82,7 @@ generators-run-once:
     again: {{ numbers | list }}
 methods-take-no-keywords:
   about: Most of Python's own methods take arguments by position only; `split` is an exception.
-  minions: [{id: ok}, {id: get}, {id: pop}, {id: setdefault}, {id: replace}, {id: strip}]
+  minions: [{id: ok}, {id: get, refused: template-runtime}, {id: pop, refused: template-runtime}, {id: setdefault, refused: template-runtime}, {id: replace, refused: template-runtime}, {id: strip, refused: template-runtime}]
   sls: |
     {% if grains.id == 'get' %}# {{ grains.get('role', default='web') }}
     {% elif grains.id == 'pop' %}# {{ {}.pop('a', default=1) }}
@@ -93,7 +93,7 @@ methods-take-no-keywords:
     parts: {{ 'a.b.c'.split(sep='.', maxsplit=1) }}
 number-literals-refused:
   about: A whole number has no leading zero, and a float has digits after its point.
-  minions: [{id: ok}, {id: zero}, {id: point}]
+  minions: [{id: ok}, {id: zero, refused: template-syntax}, {id: point, refused: template-syntax}]
   files:
     pillar/top.sls: "base: {'*': [{{ grains.id }}]}"
     pillar/ok.sls: "numbers: {{ [0o644, 0x1f, 1_000, 00] }}"
@@ -117,7 +117,7 @@ toml-table-keeps-its-first-place:
 # ---- Includes, targets and configuration
 include-defaults-reserved-names:
   about: Salt passes `defaults` as keywords, so the names of its own parameters are refused.
-  minions: [{id: ok}, {id: template}, {id: default}, {id: whitelist}, {id: blacklist}, {id: renderers}]
+  minions: [{id: ok}, {id: template, refused: data-shape}, {id: default, refused: data-shape}, {id: whitelist, refused: data-shape}, {id: blacklist, refused: data-shape}, {id: renderers, refused: data-shape}]
   files:
     pillar/part.sls: "part: true"
   sls: |

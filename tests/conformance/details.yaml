@@ -42,6 +42,7 @@ global-read-before-its-assignment:
     pillar/name.jinja: "{{ sls }}"
 global-printed-before-its-assignment:
   about: Printing it there is an error.
+  refused: undefined-name
   sls: "{% for n in [1] %}a: {{ sls }}{% endfor %}{% set sls = 1 %}"
 loop-in-an-included-template:
   about: An included template sees `loop` only if the loop's body names it.
@@ -62,6 +63,7 @@ caller-with-a-default:
     shown: [{{ wrap() }}, {% call wrap() %}body{% endcall %}, {{ unread(0) }}, {% print 1, 2 %}]
 templates-that-do-not-compile:
   about: Each is an error, even in a branch that is not taken.
+  refused: template-syntax
   files:
     pillar/top.sls: "base: {'*': [{{ grains.id }}]}"
     pillar/a.sls: "{% if false %}{% for loop in [] %}{% endfor %}{% endif %}"
@@ -113,6 +115,7 @@ safe-text-in-formats-and-paths:
     path: {{ (salt.file.basename('a/b' | safe) + '<') | json }}
 patterns-that-python-refuses:
   about: Other dialects of regular expressions allow these.
+  refused: template-runtime
   sls: "a: {{ 'ab' | regex_replace(grains.pattern, grains.get('with', '')) }}"
   minions:
     - {id: a, grains: {pattern: '(?<name>a)'}}
@@ -131,7 +134,7 @@ binary-and-its-padding:
     pillar/top.sls: "base: {'*': [{{ grains.id }}]}"
     pillar/a.sls: "a: !!binary QQ==QkM=\nb: !!binary QUI\nc: !!binary 'QU JD'\n"
     pillar/b.sls: "a: !!binary |\n  QUI\n"
-  minions: [{id: a}, {id: b}]
+  minions: [{id: a}, {id: b, refused: data-syntax}]
 
 # ---- Dates
 deserialized-dates:
@@ -145,6 +148,7 @@ deserialized-dates:
     as_yaml: {{ [d | yaml, d | yaml(false), salt.slsutil.serialize('yaml', [d.day])] | json }}
 deserialized-date-in-json:
   about: JSON has no dates.
+  refused: template-runtime
   sls: "a: {{ salt.slsutil.deserialize('yaml', 'a: 2031-04-05') | json }}"
 
 # ---- Classes of dicts
@@ -192,7 +196,7 @@ environment-that-is-a-number:
     master.yaml: "pillar_roots: {'1.0': ['@ROOT@/pillar']}"
     pillar/top.sls: "1.0: {'web*': [main]}"
     pillar/main.sls: "a: 1"
-  minions: [{id: web1}, {id: web1, pillarenv: '1.0'}, {id: db1}]
+  minions: [{id: web1, refused: target}, {id: web1, pillarenv: '1.0'}, {id: db1}]
 functions-see-the-minions-options:
   about: The id and the environments are the minion's, also for `salt://`. A template's changes to `opts` are not seen.
   files:

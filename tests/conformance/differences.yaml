@@ -6,7 +6,7 @@ yaml-cannot-load-markup:
     json: {{ [1] | json | load_json }}
     plain: {{ ([1] | yaml ~ '') | load_yaml }}
     {% if grains.id == 'markup' %}v: {{ [1] | yaml | load_yaml }}{% endif %}
-  minions: [{id: ok}, {id: markup}]
+  minions: [{id: ok}, {id: markup, refused: template-runtime}]
 markup-stays-markup:
   about: The parts of markup are markup, and `quote` has its own quotes escaped.
   sls: |
@@ -20,7 +20,7 @@ seeded-samples:
     short: {{ range(20) | list | random_sample(3, grains.id) }}
     long: {{ range(200) | list | random_sample(7, seed='') }}
     {% if grains.id == 'number' %}v: {{ [1, 2] | random_shuffle(7) }}{% endif %}
-  minions: [{id: ok}, {id: number}]
+  minions: [{id: ok}, {id: number, refused: template-runtime}]
 rounding-large-integers:
   about: Integers round exactly, halves to even.
   sls: |
@@ -33,12 +33,12 @@ addresses-as-numbers-and-with-zones:
     zone: {{ 'fe80::1%eth0' | network_hosts }}
     {% if grains.id == 'reverse' %}v: {{ salt.network.reverse_ip('fe80::1%eth0') }}{% endif %}
     {% if grains.id == 'tuple' %}v: {{ () | is_ip }}{% endif %}
-  minions: [{id: ok}, {id: reverse}, {id: tuple}]
+  minions: [{id: ok}, {id: reverse, refused: template-runtime}, {id: tuple, refused: unsupported}]
 xml-lists-of-text:
   about: A list of text fails if an item has a single character.
   sls: |
     v: {{ {'r': {'tag': ['xx', 'y' if grains.id == 'short' else 'yy']} } | xml | tojson }}
-  minions: [{id: ok}, {id: short}]
+  minions: [{id: ok}, {id: short, refused: template-runtime}]
 date-offsets-of-both-signs:
   about: Months go first, and a day that the month lacks runs on.
   sls: |
@@ -49,6 +49,7 @@ capitals-of-two-letters:
     v: {{ ['ßa'.title(), 'ßa' | capitalize, 'ßa' | title] }}
 entries-as-none-or-pairs:
   about: "`from_entries` takes whatever makes a dict."
+  refused: {3006: undefined-name}
   sls: |
     v: {{ [none, [['KEY', 'a'], ['value', 1]]] | from_entries }}
 numbers-from-odd-text:
@@ -56,7 +57,7 @@ numbers-from-odd-text:
   sls: |
     v: {{ '12' | to_bytes | to_num }}
     {% if grains.id == 'lines' %}w: {{ '1 k\nb' | human_to_bytes }}{% endif %}
-  minions: [{id: ok}, {id: lines}]
+  minions: [{id: ok}, {id: lines, refused: template-runtime}]
 overwrite-reaches-the-functions-pillar:
   about: Under `overwrite`, the first external pillar changes the keys that functions already see.
   sls: "old: tree\n"
@@ -71,6 +72,7 @@ overwrite-reaches-the-functions-pillar:
     seen.yml: "seen: {{ [__salt__['pillar.get']('old'), __salt__['pillar.get']('new'), pillar.new] }}"
 text-in-bytes-is-an-error:
   about: '`in` on bytes takes bytes or a byte.'
+  refused: template-runtime
   sls: "v: {{ [('HTTPPort_x' in '\xE9'.encode())]|string|yaml_dquote }}\n"
 snake-case-of-a-tuple:
   about: '`to_snake_case` takes a sequence of texts.'
@@ -115,7 +117,7 @@ a-view-cannot-be-copied:
     pillar/merge.sls: "v: {{ salt.defaults.merge({'z': {'a': 1}.items()}, none, true, false) | length }}"
     pillar/merge-all.sls: "v: {{ salt.slsutil.merge_all([{'z': [{'a': 1}.keys()]}, {}, {}]) | length }}"
     pillar/in-place.sls: "v: {{ salt.defaults.merge({'z': {'a': 1}.values()}, {'y': 1}) | length }}"
-  minions: [{id: merge}, {id: merge-all}, {id: in-place}]
+  minions: [{id: merge, refused: template-runtime}, {id: merge-all, refused: template-runtime}, {id: in-place}]
 filter-by-copies-only-a-dict:
   sls: "v: {{ salt.grains.filter_by({'default': {'a': 1}, 'b': {'x': 1}.keys()}, base='b') }}"
 which-filters-keep-markup:
@@ -124,12 +126,14 @@ which-filters-keep-markup:
     {% set safe = 'a<b cD'|safe %}
     v: {{ [safe|title, safe|last, safe|regex_escape, safe|to_snake_case, ['<', safe, 'X>']|to_snake_case, 'é'.encode()|path_join(safe)]|string|yaml_dquote }}
 yaml-encode-takes-no-markup:
+  refused: template-runtime
   sls: "v: {{ 'a'|safe|yaml_encode }}"
 an-undefined-value-makes-the-whole-undefined:
   sls: |
     {% set data = {'a': missing} %}
     v: {{ [data|python, data|zip([1]), data|zip_longest([1]), data|product([1]), data|compress([1]), data|permutations, data|combinations(1), data|combinations_with_replacement(1)]|map('default', 0)|list }}
 overwrite-cannot-put-a-file-inside-itself:
+  refused: data-shape
   files:
     master.yaml: "{pillar_roots: {base: ['@ROOT@/pillar']}, pillar_source_merging_strategy: overwrite, pillar_includes_override_sls: true}"
   sls: "{include: [main: {key: 'k:l'}], k: []}"

@@ -57,7 +57,7 @@ quote-false-values:
     words: {{ [grains.get('password') | quote, 0 | quote, false | quote] | tojson }}
 text-errors:
   about: These filters need text, and their arguments.
-  minions: [{id: ok}, {id: indent}, {id: old-name}, {id: quote}, {id: format}, {id: replace}]
+  minions: [{id: ok}, {id: indent, refused: template-runtime}, {id: old-name, refused: template-runtime}, {id: quote, refused: template-runtime}, {id: format, refused: template-runtime}, {id: replace, refused: template-runtime}]
   sls: |
     {% if grains.id == 'indent' %}{{ 5 | indent }}
     {% elif grains.id == 'old-name' %}{{ '#' | indent(2, indentfirst=true) }}
@@ -136,7 +136,7 @@ set-filters-with-text:
     difference: {{ ['web', 'db'] | difference(grains.roles) }}
 set-filters-add-their-operands:
   about: "`union` joins with `+`, which refuses a list and another kind."
-  minions: [{id: ok}, {id: text}, {id: tuple}, {id: keys}, {id: dicts}, {id: generator}]
+  minions: [{id: ok}, {id: text, refused: template-runtime}, {id: tuple, refused: template-runtime}, {id: keys, refused: template-runtime}, {id: dicts, refused: template-runtime}, {id: generator, refused: template-runtime}]
   sls: |
     {% set left, right = {'ok': ([1], [2]), 'text': ([1], 'web'), 'tuple': ([1], (2,)),
       'keys': ({'a': 1}.keys(), [2]), 'dicts': ({'a': 1}, {'b': 2}), 'generator': ([1] | select, [2])}[grains.id] %}
@@ -163,7 +163,7 @@ traverse:
     missing: {{ [data | traverse('z'), data | traverse('a:b:c', 'none')] | tojson }}
 collection-errors:
   about: Salt's `min`, `max` and `unique` replace Jinja's and take no arguments; a generator has no length.
-  minions: [{id: ok}, {id: max}, {id: unique}, {id: empty}, {id: length}, {id: last}, {id: sort}]
+  minions: [{id: ok}, {id: max, refused: template-runtime}, {id: unique, refused: template-runtime}, {id: empty, refused: template-runtime}, {id: length, refused: template-runtime}, {id: last, refused: template-runtime}, {id: sort, refused: template-runtime}]
   sls: |
     {% if grains.id == 'max' %}# {{ [{'a': 1}] | max(attribute='a') }}
     {% elif grains.id == 'unique' %}# {{ [{'a': 1}] | unique(attribute='a') }}
@@ -379,7 +379,7 @@ pillar-get-after-external:
     filter_by: {{ salt['pillar.filter_by']({'w*': {'a': 1}, 'all': {'b': 2}}, pillar='role', base='all') }}
 pillar-raise-on-missing:
   about: With `pillar_raise_on_missing`, a missing key needs a default.
-  minions: [{id: ok}, {id: bare}]
+  minions: [{id: ok}, {id: bare, refused: undefined-name}]
   files:
     master.yaml: |
       pillar_roots: {base: ['@ROOT@/pillar']}

@@ -42,7 +42,7 @@ pillar-opts:
   files:
     master.yaml: "pillar_roots: {base: ['@ROOT@/pillar']}\npillar_opts: true\nsite: north\n"
   sls: "a: 1\n"
-  minions: [{id: a, key: 'master:site'}, {id: a, key: 'master:id'}, {id: a, key: 'master:saltversion'}, {id: a, key: 'master:grains'}]
+  minions: [{id: a, key: 'master:site'}, {id: a, key: 'master:id'}, {id: a, key: 'master:saltversion'}, {id: a, key: 'master:grains', refused: {3006: no-such-key, 3007: no-such-key}}]
 config-fallbacks:
   about: Salt's built-in values come last, and functions see the options as the master has them.
   files:
@@ -139,7 +139,7 @@ served-files:
     {% if grains.id == 'relative' %}v: {{ salt.cp.get_file_str('motd') }}{% endif %}
     {% if grains.id == 'absent' %}v: {{ salt.cp.get_file_str('@ROOT@/no') }}{% endif %}
     {% if grains.id == 'findup' %}v: {{ salt.slsutil.findup('ntp', 'no') }}{% endif %}
-  minions: [{id: ok}, {id: relative}, {id: absent}, {id: findup}]
+  minions: [{id: ok}, {id: relative, refused: template-runtime}, {id: absent}, {id: findup, refused: missing-file}]
 renderer-function-context:
   about: What `slsutil.renderer` renders has the master's options, and imports from `file_roots`.
   files:
@@ -160,7 +160,7 @@ renderer-function-context:
     changed: {{ log }}
     {% if grains.id == 'broken' %}v: {{ salt.slsutil.renderer(string='{{ nothing }}') }}{% endif %}
     {% if grains.id == 'both' %}v: {{ salt.slsutil.renderer('/a', 'b') }}{% endif %}
-  minions: [{id: ok}, {id: broken}, {id: both}]
+  minions: [{id: ok}, {id: broken, refused: undefined-name}, {id: both, refused: template-runtime}]
 renderer-function-and-the-pillar:
   about: Under `ext_pillar_first` its functions see the pillar.
   files:
@@ -182,7 +182,7 @@ cmd-words:
   sls: |
     v: {{ salt.cmd.run('printf [%s] a#b #c "d\\$e\\"" \'\' f\\ g') | tojson }}
     {% if grains.id == 'open' %}w: {{ salt.cmd.run('echo "a') }}{% endif %}
-  minions: [{id: ok}, {id: open}]
+  minions: [{id: ok}, {id: open, refused: template-runtime}]
 cmd-more-options:
   about: Options for the environment, the output and the exit status.
   sls: |
@@ -196,7 +196,7 @@ cmd-more-options:
     which: {{ [salt.cmd.which('no-such-program'), salt.cmd.has_exec('sh'), ('sh' | which).endswith('/sh'), '/bin/sh' | which] | tojson }}
     {% if grains.id == 'raise' %}v: {{ salt.cmd.run('false', raise_err=true) }}{% endif %}
     {% if grains.id == 'cwd' %}v: {{ salt.cmd.run('true', cwd='data') }}{% endif %}
-  minions: [{id: ok}, {id: raise}, {id: cwd}]
+  minions: [{id: ok}, {id: raise, refused: command-failed}, {id: cwd, refused: template-runtime}]
 cmd-writes-then-file-reads:
   about: A template reads what its own command has just written.
   sls: |
@@ -226,7 +226,7 @@ the-host:
     uid: {{ ['root' | get_uid, 'no-such-user' | get_uid] | tojson }}
     resolved: {{ ['127.0.0.1' | dns_check(9), salt.network.get_hostname() is string] }}
     routes: {{ salt.network.default_route('inet') | rejectattr('destination', 'eq', '0.0.0.0') | list }}
-  minions: [{id: ok, grains: {kernel: Linux}}, {id: no-kernel}]
+  minions: [{id: ok, grains: {kernel: Linux}}, {id: no-kernel, refused: template-runtime}]
 
 # ---- Matching
 match-ifelse-and-types:
@@ -271,7 +271,7 @@ pipelines:
     pillar/backwards.sls: "#!yaml|jinja\nv: 1\n"
     pillar/option.sls: "#!jinja -x|yaml\nv: 1\n"
     pillar/text.sls: "#!jinja\nv: 1\n"
-  minions: [{id: twice}, {id: spaced}, {id: old}, {id: gpg_first}, {id: gpg_jinja}, {id: gpg_no_flag}, {id: yaml_twice}, {id: backwards}, {id: option}, {id: text}]
+  minions: [{id: twice}, {id: spaced}, {id: old}, {id: gpg_first}, {id: gpg_jinja}, {id: gpg_no_flag, refused: render-pipe}, {id: yaml_twice}, {id: backwards, refused: render-pipe}, {id: option, refused: render-pipe}, {id: text, refused: render-pipe}]
 
 # ---- External pillars
 stack-has-plain-jinja:
@@ -292,7 +292,7 @@ stack-has-plain-jinja:
     stack/filter.yml: "v: {{ 'a' | md5 }}\n"
     stack/break.yml: "{% for i in [1] %}{% break %}{% endfor %}\n"
     stack/deep.yml: "v: {{ no.such }}\n"
-  minions: [{id: ok}, {id: filter}, {id: break}, {id: deep}]
+  minions: [{id: ok}, {id: filter, refused: undefined-name}, {id: break, refused: template-syntax}, {id: deep, refused: undefined-name}]
 stack-changed-in-place:
   about: A stack's file may change `stack` and `pillar`, and an alias changes with its anchor.
   sls: "users: [a]\n"
@@ -314,8 +314,8 @@ stack-odd-lines:
     - {id: a, grains: {line: 'sub/../sub/*.yml'}}
     - {id: a, grains: {line: '*/a.yml'}}
     - {id: a, grains: {line: list.yml}}
-    - {id: a, grains: {line: '../outside.yml'}}
-    - {id: a, grains: {line: sub}}
+    - {id: a, grains: {line: '../outside.yml'}, refused: missing-file}
+    - {id: a, grains: {line: sub}, refused: missing-file}
 file-tree-templates:
   about: A template in a file tree has the grains and the master's options, and no pillar.
   sls: "role: db\n"
@@ -340,6 +340,7 @@ gpg-ext-pillar-without-messages:
     master.yaml: "pillar_roots: {base: ['@ROOT@/pillar']}\npillar_merge_lists: true\ndecrypt_pillar: {a: gpg, 'a:0': ~}\next_pillar: [gpg: []]\n"
 errors-key-fails-the-pillar:
   about: A source that sets `_errors` stops every state.
+  refused: raised
   sls: "a: 1\n_errors: [boom]\n"
 text-keeps-crlf:
   about: A template whose result is text keeps its Windows line ends.

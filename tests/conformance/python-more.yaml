@@ -2,6 +2,7 @@
 
 functions-of-salts-own:
   about: A function that is not native, and a native one with an option that is not.
+  refused: {3006: python-failed}
   sls: |
     version: {{ salt['test.version']() }}
     banner: {{ salt.slsutil.banner(width=30, title='T', text='x') | tojson }}
@@ -90,7 +91,7 @@ py-odd-results:
     pillar/text.sls: "#!py\ndef run():\n    return 'a: 1'\n"
     pillar/object.sls: "#!py\ndef run():\n    return {'a': object()}\n"
     pillar/bytes.sls: "#!py|gpg\ndef run():\n    return {'a': b'text', 'b': b'\\xff'}\n"
-  minions: [{id: nothing}, {id: text}, {id: object}, {id: bytes}]
+  minions: [{id: nothing}, {id: text, refused: data-shape}, {id: object, refused: data-shape}, {id: bytes}]
 own-modules-replace-salts:
   about: A site's own ext_pillar and renderer replace the native ones, and use its `_utils`.
   files:

@@ -561,7 +561,7 @@ options-in-the-pillar:
       shared: [external]
   minions:
     - {id: web1, key: 'master:saltversion'}
-    - {id: web1, key: 'master:grains:id'}
+    - {id: web1, key: 'master:grains:id', refused: {3006: no-such-key, 3007: no-such-key}}
     - {id: web1, key: 'master:id'}
     - {id: web1, key: 'master:minion_id'}
 

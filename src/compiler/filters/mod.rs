@@ -145,8 +145,9 @@ fn dns_check(context: &Context, host: &str, args: Args) -> Result<Obj> {
     if wants_v6 == Some(false) || found.iter().any(|address| address.is_ipv6()) {
         found.retain(|address| wants_v6.is_none_or(|wants_v6| wants_v6 == address.is_ipv6()));
     }
-    let first =
-        *found.first().ok_or_else(|| error!("the name has no address; check it, and this host's DNS"))?;
+    let first = *found
+        .first()
+        .ok_or_else(|| error!(LookupFailed, "the name has no address; check it, and this host's DNS"))?;
     let candidates = found.into_iter().map(|ip| SocketAddr::new(ip, port)).collect();
     let reachable = context.inputs.run("dns_check", FirstReachable(candidates), str::to_owned)?;
     let ip = reachable.map_or(first, |address| address.ip());

@@ -131,7 +131,7 @@ fn run(context: &Context, mut args: Args, function: &str, merges_errors: bool) -
     let code = i64::from(finished.code);
     let code = if successes.iter().any(|success| success.trim().parse() == Ok(code)) { 0 } else { code };
     if must_succeed && code != 0 {
-        fail!("the command failed ({}); run it by hand as pillard's user", finished.status);
+        fail!(CommandFailed, "the command failed ({}); run it by hand as pillard's user", finished.status);
     }
     Ok(Ran { finished, code, trims, hides })
 }

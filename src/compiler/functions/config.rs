@@ -74,6 +74,7 @@ fn get(context: &Context, args: Args) -> Result<Obj> {
             .is_some_and(|grain| grain.as_str() == Some(uri))
         {
             fail!(
+                InjectionRefused,
                 "a grain holds an `sdb://` address, by which a minion could read any secret; put it in the master's options"
             );
         }

@@ -105,6 +105,7 @@ fn path_of(context: &Context, location: &str, env: &Option<Obj>) -> Result<Obj> 
 pub fn refuse_printed_paths(context: &Context, output: &str) -> Result<()> {
     if context.cached_paths.borrow().iter().any(|path| output.contains(path.as_str())) {
         fail!(
+            Unsupported,
             "pillard does not support printing the path that `cp.cache_file` or `cp.get_url` gives, which in Salt is that of a copy \
              on the master; print the `salt://` name, or the text from `cp.get_file_str`"
         );

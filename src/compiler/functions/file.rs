@@ -42,7 +42,7 @@ pub(super) fn find(name: &str) -> Option<Function> {
                 fail!("the path is not absolute; begin it with `/`");
             }
             let listing = context.inputs.listing(&folder)?.ok_or_else(|| {
-                error!("{folder} is not a folder; check with `file.directory_exists` first")
+                error!(MissingFile, "{folder} is not a folder; check with `file.directory_exists` first")
             })?;
             Obj::texts(
                 [".", ".."].into_iter().chain(listing.children.iter().map(|child| child.name.as_str())),
@@ -93,19 +93,16 @@ pub(super) fn expanded(context: &Context, path: &Obj) -> Result<String> {
 }
 
 pub(super) fn require(context: &Context, path: &str) -> Result<Arc<File>> {
-    context
-        .inputs
-        .content(path)?
-        .ok_or_else(|| error!("there is no file {path}; create it, or check with `file.file_exists` first"))
+    context.inputs.content(path)?.ok_or_else(|| {
+        error!(MissingFile, "there is no file {path}; create it, or check with `file.file_exists` first")
+    })
 }
 
 /// With its line ends as they are.
 pub(super) fn text(file: &File) -> Result<Obj> {
-    Obj::text(
-        str::from_utf8(&file.bytes).map_err(|_| {
-            error!("{} is not UTF-8 text; read it with `file.read` and `binary=true`", file.name)
-        })?,
-    )
+    Obj::text(str::from_utf8(&file.bytes).map_err(|_| {
+        error!(UnreadableFile, "{} is not UTF-8 text; read it with `file.read` and `binary=true`", file.name)
+    })?)
 }
 
 pub fn hash(context: &Context, args: Args) -> Result<Obj> {

@@ -80,7 +80,9 @@ pub fn query(context: &Context, mut args: Args) -> Result<Obj> {
 pub(super) fn download(context: &Context, url: &str) -> Result<Obj> {
     let result = query(context, Args::of([url.into()]))?;
     match result.expect_dict()?.get(&"error".into())? {
-        Some(cause) => fail!("the download failed: {}; check the URL", Confidential(print::text(&cause)?)),
+        Some(cause) => {
+            fail!(LookupFailed, "the download failed: {}; check the URL", Confidential(print::text(&cause)?))
+        }
         None => access::item(&result, &"body".into()),
     }
 }
@@ -191,18 +193,13 @@ impl Shape {
             Some("json") => Some(json::load(text()?, &|_| None)),
             Some("yaml") => Some(yaml::load(text()?, &|_| None).map(|data| with_binary_as_text(&data))),
             Some("xml") => fail!(
+                Unsupported,
                 "the response is XML, which only Python decodes; set `python`, and pass `decode_type='xml'`"
             ),
             _ => None,
         };
         if let Some(parsed) = parsed {
-            result.push((
-                "dict",
-                Obj::thaw(
-                    &parsed
-                        .map_err(|error| error!("line {} of the response: {}", error.line, error.cause))?,
-                )?,
-            ));
+            result.push(("dict", Obj::thaw(&parsed.map_err(|error| error.in_text("the response"))?)?));
         }
         result.extend((self.has_text || format == Some("plain")).then_some(("text", body)));
         Obj::record(result)

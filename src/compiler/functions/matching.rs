@@ -51,7 +51,7 @@ fn matches(context: &Context, matcher: &str, args: Args) -> Result<Obj> {
         delimiter.unwrap_or("\0"),
         &inputs.settings().nodegroups,
     ) {
-        Err(TargetError::Unsupported(cause)) => fail!("{cause}"),
+        Err(TargetError::Unsupported(cause)) => fail!(Unsupported, "{cause}"),
         parsed => parsed.inspect_err(|cause| {
             inputs.warn(&format!("a `match.{matcher}` target matches nobody: {}", Confidential(cause)))
         }),

@@ -159,7 +159,7 @@ impl Object for Salt {
                 Ok(self.function(name.expect_str()?)?.or(default).unwrap_or_default())
             }),
             "keys" | "values" | "items" => {
-                fail!("pillard cannot list Salt's functions; ask for one, as in `'a.b' in salt`")
+                fail!(Unsupported, "pillard cannot list Salt's functions; ask for one, as in `'a.b' in salt`")
             }
             _ if self.is_hidden(name) || !self.has(name)? => self.missing(name),
             module => Obj::object(Self { context: self.context.clone(), prefix: format!("{module}.") }),

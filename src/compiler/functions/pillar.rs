@@ -27,6 +27,7 @@ pub(super) fn find(name: &str) -> Option<Function> {
             match traverse(&Obj::Dict(context.function_pillar.clone()), &key, delimiter.str_or(":")?)? {
                 Some(found) => found.expect_dict().and_then(|_| Obj::list(found.to_vec()?)),
                 None => fail!(
+                    UndefinedName,
                     "the pillar has no key {}; check with `pillar.get` first",
                     Confidential(print::repr(&key)?)
                 ),
@@ -55,7 +56,7 @@ fn get(context: &Context, args: Args) -> Result<Obj> {
         }
         (Some(value), _) | (None, Some(value)) => Ok(value),
         (None, None) if settings.raise_on_missing => {
-            fail!("the pillar has no key {}; pass a default", Confidential(print::repr(&key)?))
+            fail!(UndefinedName, "the pillar has no key {}; pass a default", Confidential(print::repr(&key)?))
         }
         (None, None) => Ok("".into()),
     }

@@ -14,7 +14,7 @@ use crate::pattern::path;
 use crate::tree::{File, Kind};
 use crate::value::json::Style;
 use crate::value::yaml::Layout;
-use crate::value::{FileName, Value, json, toml, yaml};
+use crate::value::{Diagnostic, FileName, Value, json, toml, yaml};
 
 pub(super) fn find(name: &str) -> Option<Function> {
     Some(match name {
@@ -104,7 +104,8 @@ fn render(context: &Context, mut args: Args) -> Result<Obj> {
     // An error in a string has no file of its own, so it is placed at the call.
     Obj::thaw(&rendered.map_err(|error| match &error.file {
         Some(name) if name.path == ":string:" => {
-            error!("line {} of the string: {}", error.line.unwrap_or(1), error.cause)
+            let cause = format!("line {} of the string: {}", error.line.unwrap_or(1), error.cause);
+            Box::new(Diagnostic::new(cause).with_kind(error.kind))
         }
         _ => error,
     })?)
@@ -164,8 +165,7 @@ fn deserialize(context: &Context, mut args: Args) -> Result<Obj> {
     };
     let text = str::from_utf8(text.expect_bytes()?).map_err(|_| error!("the bytes are not UTF-8 text"))?;
     budget::spend(text.len() / 2)?;
-    let data: Value =
-        load(text, &|_| None).map_err(|error| error!("line {} of the text: {}", error.line, error.cause))?;
+    let data: Value = load(text, &|_| None).map_err(|error| error.in_text("the text"))?;
     Obj::thaw_with(&data, &|text| match yaml::as_typed_text(text) {
         Some(spelling) => Timestamp::parse(&context.inputs, spelling).map(Obj::object),
         None => Ok(Obj::Str(text.clone())),
@@ -201,7 +201,7 @@ fn find_up(context: &Context, args: Args) -> Result<Obj> {
     let is_there = |name: &str| is_served(context, name, env.str_or("base")?, &[Kind::File, Kind::Folder]);
     let start = if start.is_truthy()? { path::normalize(start.expect_str()?) } else { String::new() };
     if !start.is_empty() && !is_there(&start)? {
-        fail!("`file_roots` has no {start}; start from a folder that it has");
+        fail!(MissingFile, "`file_roots` has no {start}; start from a folder that it has");
     }
     let names = if names.is_list() { names.to_vec()? } else { vec![names] };
     for folder in std::iter::successors(Some(start.as_str()), |folder| {
@@ -215,5 +215,5 @@ fn find_up(context: &Context, args: Args) -> Result<Obj> {
             }
         }
     }
-    fail!("no folder from there up has such a file; create one")
+    fail!(MissingFile, "no folder from there up has such a file; create one")
 }

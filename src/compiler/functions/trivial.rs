@@ -26,6 +26,7 @@ pub(super) fn find(name: &str) -> Option<Function> {
         "test.exception" => |_, args| {
             let ([], [message]) = args.bind([], ["message"])?;
             fail!(
+                Raised,
                 "the template raised an error: {}",
                 Confidential(print::text(&message.unwrap_or_default())?)
             )

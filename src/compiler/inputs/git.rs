@@ -8,7 +8,7 @@ use crate::compiler::View;
 use crate::compiler::keys::{GitLookup, GitTree, TreeSpec, could_name_commit};
 use crate::config::{GitRemote, Settings};
 use crate::tree::Root;
-use crate::value::{Diagnostic, FileName, Text};
+use crate::value::{Diagnostic, ErrorKind, FileName, Text};
 
 /// The roots of one remote's compile, which stand in for `pillar_roots`.
 #[derive(Debug)]
@@ -80,7 +80,7 @@ impl<'a> BranchSelection<'a> {
                     return Err(self.problem("it has never been fetched; /status says why"));
                 }
             };
-            root.tree.file("")?;
+            root.tree.file("").map_err(|error| error.or_kind(ErrorKind::UnreadableFile))?;
             if root.tree.top().is_none() {
                 return Err(
                     self.problem(&format!("`{branch}` has no folder `{}`; correct `root`", remote.root))
@@ -117,6 +117,7 @@ impl<'a> BranchSelection<'a> {
             self.remote.origin.as_ref(),
             format!("the git remote {}: {cause}", self.remote.endpoint.url),
         )
+        .with_kind(ErrorKind::MissingSource)
     }
 }
 

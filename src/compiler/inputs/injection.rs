@@ -5,7 +5,7 @@
 use super::Inputs;
 use super::grains::any_text;
 use super::key::{Data, InputKey};
-use crate::value::Diagnostic;
+use crate::value::{Diagnostic, ErrorKind};
 
 /// What a text is about to become.
 #[derive(Clone, Copy)]
@@ -63,7 +63,8 @@ impl Inputs {
         let Some(culprit) = culprit else { return Ok(()) };
         // Another minion may have the same value from the inventory.
         self.state.borrow_mut().render.reads = None;
-        Err(Diagnostic::new(format!("{culprit} is refused here, since {}", as_what.complaint())))
+        Err(Diagnostic::new(format!("{culprit} is refused here, since {}", as_what.complaint()))
+            .with_kind(ErrorKind::InjectionRefused))
     }
 
     fn has_read_grain(&self, name: &str) -> bool {

@@ -58,7 +58,7 @@ use super::modules::CustomModules;
 use super::{Key, LookupKey, View};
 use crate::config::{SaltRelease, Settings};
 use crate::tree::File;
-use crate::value::{Diagnostic, FileName, Fingerprint, Map, Text, Value};
+use crate::value::{Diagnostic, ErrorKind, FileName, Fingerprint, Map, Text, Value};
 
 /// Stands in the list of unknown grains when a template reads them all.
 pub const ALL_GRAINS: &str = "*";
@@ -188,17 +188,15 @@ impl Inputs {
         let settings = self.settings();
         self.state.borrow_mut().render.reads = None;
         if self.context.depth == MAX_DEPTH {
-            return Err(Diagnostic::new(
-                "the second pillar that this call compiles reaches the call again, without end; use `pillar.get`, or import the data",
-            ));
+            let cause = "the second pillar that this call compiles reaches the call again, without end; use `pillar.get`, or import the data";
+            return Err(Diagnostic::new(cause).with_kind(ErrorKind::LimitExceeded));
         }
         // The read has waited for the pushes and folders of its own environment alone.
         let is_other = environments.pillarenv(settings) != self.environments().pillarenv(settings);
         let has_git_remotes = settings.git_remotes().next().is_some();
         if is_other && (has_git_remotes || self.context.files().lacks(environments.dynamic(settings))) {
-            return Err(Diagnostic::new(
-                "pillard cannot compile another environment here while the site has git remotes or `__env__` roots; import its data instead",
-            ));
+            let cause = "pillard cannot compile another environment here while the site has git remotes or `__env__` roots; import its data instead";
+            return Err(Diagnostic::new(cause).with_kind(ErrorKind::Unsupported));
         }
         let nested = self.inner(self.context.nested(environments));
         self.state.borrow_mut().nested.push(nested.clone());
@@ -374,6 +372,13 @@ impl Inputs {
             trace.borrow_mut().note_answer(&key, answer, &self.context);
         }
         answer.iter().for_each(|answer| state.overlays.note_applied(&key, answer));
+        // Only a look-up, or the reading of a file or a folder, fails without a kind.
+        let kind = if matches!(key, InputKey::Lookup(_)) {
+            ErrorKind::LookupFailed
+        } else {
+            ErrorKind::UnreadableFile
+        };
+        let answer = answer.map_err(|error| error.or_kind(kind));
         if let Some(reads) = &mut state.render.reads
             && reads.insert(key, fingerprint).is_none()
             && let Ok(InputValue::File(file)) = &answer
@@ -394,4 +399,5 @@ fn unprintable(grain: &str) -> Diagnostic {
         "the reported grain {grain:?} holds a line break, which could add lines to this file; if that is \
          intended, name it in `multiline_grains`"
     ))
+    .with_kind(ErrorKind::InjectionRefused)
 }

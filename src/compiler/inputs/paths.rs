@@ -133,7 +133,8 @@ impl Inputs {
                 if visits > MAX_VISITS {
                     return Err(Diagnostic::new(format!(
                         "{folder} holds more than 100,000 files; name a smaller folder"
-                    )));
+                    ))
+                    .with_kind(ErrorKind::LimitExceeded));
                 }
                 let path = path::join([parent.as_str(), &child.name]);
                 if visit(&path, child, depth)? && child.kind == Kind::Folder {

@@ -3,7 +3,7 @@
 use super::Inputs;
 use super::python::{Request, wire};
 use crate::config::{Failure, Unanswered, replace_addresses};
-use crate::value::{Diagnostic, Value};
+use crate::value::{Diagnostic, ErrorKind, Value};
 
 impl Inputs {
     /// A part of the options, with what Python now gives for each address in it. One without a value is an error.
@@ -18,7 +18,7 @@ impl Inputs {
                 return Ok(address.into());
             };
             let found = match failure {
-                Failure::Refused(cause) => Err(Diagnostic::new(cause.as_str())),
+                Failure::Refused(cause) => Err(Diagnostic::new(cause.as_str()).with_kind(ErrorKind::Config)),
                 Failure::NeedsPython(what) => self
                     .ask_python(Request { what, operation: "address", arguments: vec![address.into()] })
                     .and_then(|reply| wire::decode(&reply)),

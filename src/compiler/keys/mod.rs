@@ -12,7 +12,7 @@ pub use self::program::{CommandLine, Finished, Program};
 use super::Key;
 use crate::config::Endpoint;
 use crate::tree::{Root, Tree};
-use crate::value::{Fingerprint, Map, Text};
+use crate::value::{ErrorKind, Fingerprint, Map, Text};
 
 /// A file or folder that a template or an external pillar names by its path on this host.
 pub struct ReadPath {
@@ -45,6 +45,7 @@ pub enum PathLookup {
 
 impl Key for ReadPath {
     type Answer = PathLookup;
+    const ERROR_KIND: ErrorKind = ErrorKind::UnreadableFile;
 }
 
 /// Stops watching a path if nothing is there any more. The answer says whether that was so.
@@ -97,6 +98,7 @@ pub struct Decrypt {
 
 impl Key for Decrypt {
     type Answer = Arc<[u8]>;
+    const ERROR_KIND: ErrorKind = ErrorKind::DecryptionFailed;
 }
 
 pub struct HttpRequest {

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use crate::compiler::Key;
+use crate::value::ErrorKind;
 
 const MAX_TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -48,6 +49,7 @@ pub struct Finished {
 /// An error of this key, or of a constructor below, completes a sentence that begins with "the command".
 impl Key for Program {
     type Answer = Finished;
+    const ERROR_KIND: ErrorKind = ErrorKind::CommandFailed;
 }
 
 impl Program {

@@ -5,7 +5,7 @@ use crate::compiler::inputs::{BranchSelection, CompileContext};
 use crate::compiler::{SiteFiles, View};
 use crate::config::ANY_ENV;
 use crate::tree::Root;
-use crate::value::{Diagnostic, FileName};
+use crate::value::{Diagnostic, ErrorKind, FileName};
 
 /// Refuses if the minion asks for an environment that does not exist, or reads a source that is gone.
 pub fn check_environments(context: &CompileContext) -> Result<(), Refusal> {
@@ -39,7 +39,7 @@ pub fn check_folders(context: &CompileContext) -> Result<(), Refusal> {
             .iter()
             .find(|root| !root.exists())
             .filter(|_| !settings.has_default_roots && has_no_top_file());
-        let unreadable = roots.iter().find_map(|root| root.tree.file("").err());
+        let unreadable = roots.iter().find_map(why_unreadable);
         unreadable
             .or(lost.map(|root| missing_root(root, env)))
             .map_or(Ok(()), |cause| Err(Refusal::SourceUnavailable(cause)))?;
@@ -64,7 +64,7 @@ pub fn check_has_data(files: SiteFiles) -> Result<(), Refusal> {
         settings.top_file,
         roots.join(", ")
     );
-    Err(Refusal::SourceUnavailable(Diagnostic::new(cause)))
+    Err(Refusal::SourceUnavailable(Diagnostic::new(cause).with_kind(ErrorKind::MissingSource)))
 }
 
 /// What is amiss with the configuration and the roots, whoever asks.
@@ -98,5 +98,11 @@ fn missing_root(root: &Root, env: &str) -> Diagnostic {
     let cause = format!(
         "this root of the environment `{env}` is not a folder; restore it, or correct `pillar_roots`"
     );
-    root.tree.file("").err().unwrap_or_else(|| Diagnostic::in_file(&FileName::standalone(&root.path), cause))
+    let missing =
+        || Diagnostic::in_file(&FileName::standalone(&root.path), cause).with_kind(ErrorKind::MissingSource);
+    why_unreadable(root).unwrap_or_else(missing)
+}
+
+fn why_unreadable(root: &Root) -> Option<Diagnostic> {
+    root.tree.file("").err().map(|error| error.or_kind(ErrorKind::UnreadableFile))
 }

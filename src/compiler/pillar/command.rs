@@ -4,24 +4,29 @@ use super::external::{arguments, failed};
 use crate::compiler::inputs::Inputs;
 use crate::compiler::keys::Program;
 use crate::config::ExtPillar;
-use crate::value::{Diagnostic, Value, decode_text, json, yaml};
+use crate::value::{Diagnostic, ErrorKind, Value, decode_text, json, yaml};
 
 pub(super) fn fetch(inputs: &Inputs, entry: &ExtPillar) -> Result<Value, Diagnostic> {
     let [Value::Str(command)] = arguments(entry, ["command"])? else {
-        return Err(failed(entry, &format!("it has no command; write `{}: COMMAND`", entry.name)));
+        return Err(failed(
+            entry,
+            ErrorKind::Config,
+            &format!("it has no command; write `{}: COMMAND`", entry.name),
+        ));
     };
     // `%s` may stand inside quotes of either kind or none, so no way of quoting the id is right for all.
     let is_inert = |c: char| c.is_alphanumeric() || "._-@:+,".contains(c);
     if command.contains("%s") && (inputs.id().starts_with('-') || !inputs.id().chars().all(is_inert)) {
         return Err(failed(
             entry,
+            ErrorKind::InjectionRefused,
             "a shell would read this minion's id as more than a word; use an id of letters, digits and `._-@:+,`",
         ));
     }
     let (line, is_json) = (command.replace("%s", inputs.id()), entry.name == "cmd_json");
     let explain = |why: &str| {
         let hint = "run it by hand, and have it exit 0 and print `{}` when it has nothing";
-        failed(entry, &format!("its command {why}; {hint}"))
+        failed(entry, ErrorKind::CommandFailed, &format!("its command {why}; {hint}"))
     };
     let program = if is_json { Program::from_line(&line) } else { Ok(Program::in_shell(None, &line)) };
     let program = Program { merges_stderr: is_json, ..program.map_err(|why| explain(&why))? };
@@ -33,6 +38,6 @@ pub(super) fn fetch(inputs: &Inputs, entry: &ExtPillar) -> Result<Value, Diagnos
     let parsed =
         decode_text(&finished.stdout).and_then(|text| load(text.trim_end(), &|_| entry.origin.clone()));
     parsed.map_err(|error| {
-        failed(entry, &format!("line {} of its command's output: {}", error.line, error.cause))
+        failed(entry, error.kind, &format!("line {} of its command's output: {}", error.line, error.cause))
     })
 }

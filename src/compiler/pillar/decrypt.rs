@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::Compilation;
 use crate::compiler::render::apply_renderer;
-use crate::value::{Diagnostic, Entry, Map, Value};
+use crate::value::{Diagnostic, Entry, ErrorKind, Map, Value};
 
 impl Compilation<'_> {
     pub(super) fn decrypt_keys(&mut self, mut pillar: Arc<Map>) -> Result<Arc<Map>, Diagnostic> {
@@ -15,7 +15,7 @@ impl Compilation<'_> {
             if !options.allowed_renderers.is_empty() && !options.allowed_renderers.contains(renderer) {
                 let cause =
                     format!("`{renderer}` may not decrypt `{path}`; add it to `decrypt_pillar_renderers`");
-                return Err(Diagnostic::at(options.origin.as_ref(), cause));
+                return Err(Diagnostic::at(options.origin.as_ref(), cause).with_kind(ErrorKind::Config));
             }
             let (plain, work) =
                 self.inputs.recording(file, line, || apply_renderer(self.inputs, renderer, &entry.value));

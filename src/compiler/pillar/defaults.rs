@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use crate::value::{Diagnostic, Entry, Map, Origin, Value};
+use crate::value::{Diagnostic, Entry, ErrorKind, Map, Origin, Value};
 
 /// Salt passes `defaults` as keywords, beside these of its own.
 const RESERVED: &str = "salt grains pillar opts proxy saltenv sls template renderers default blacklist whitelist \
@@ -58,7 +58,7 @@ impl Defaults {
                     "an included file changes `{name}` of these `defaults`, which a YAML alias shares with another place; \
                      pillard does not support that, so write the value out"
                 );
-                return Err(Diagnostic::at(self.origin.as_ref(), cause));
+                return Err(Diagnostic::at(self.origin.as_ref(), cause).with_kind(ErrorKind::Unsupported));
             }
         }
         Ok(())

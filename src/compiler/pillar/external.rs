@@ -11,7 +11,7 @@ use crate::compiler::render::decrypt_tree;
 use crate::compiler::{ExtPillarFunction, SiteFiles, View};
 use crate::config::ExtPillar;
 use crate::value::merge::Strategy;
-use crate::value::{Diagnostic, Map, Value};
+use crate::value::{Diagnostic, ErrorKind, Map, Value};
 
 /// Gives the data of the entry at that place in `ext_pillar`. The pillar so far is [`Data::ExtPillarInput`].
 pub(super) type Fetch = fn(&mut Compilation, usize, &ExtPillar) -> Result<Value, Diagnostic>;
@@ -81,8 +81,9 @@ pub(super) fn unsupported(view: &dyn View, has_python: bool) -> impl Iterator<It
     missing.map(refusal).chain(settings.unsupported.iter().cloned())
 }
 
-pub(super) fn failed(entry: &ExtPillar, cause: &str) -> Diagnostic {
+pub(super) fn failed(entry: &ExtPillar, kind: ErrorKind, cause: &str) -> Diagnostic {
     Diagnostic::at(entry.origin.as_ref(), format!("the ext_pillar `{}` failed: {cause}", entry.name))
+        .with_kind(kind)
 }
 
 /// An entry's argument is one value, a list of them or a mapping by name. Those not given are null.
@@ -90,8 +91,13 @@ pub(super) fn arguments<const N: usize>(
     entry: &ExtPillar,
     names: [&str; N],
 ) -> Result<[Value; N], Diagnostic> {
-    let expected =
-        || failed(entry, &format!("it has an option that it does not take; it takes {}", names.join(", ")));
+    let expected = || {
+        failed(
+            entry,
+            ErrorKind::Config,
+            &format!("it has an option that it does not take; it takes {}", names.join(", ")),
+        )
+    };
     match &entry.argument {
         Value::Map(named) if named.keys().any(|key| !names.contains(&key.as_str().unwrap_or_default())) => {
             Err(expected())
@@ -128,7 +134,9 @@ impl Compilation<'_> {
                     origin: entry.origin.clone(),
                 };
                 if let Some(fetch) = of_source(entry, inputs.view()) {
-                    return fetch(inputs, entry).map(|data| placed_at(data, entry));
+                    let data =
+                        fetch(inputs, entry).map_err(|error| error.or_kind(ErrorKind::LookupFailed))?;
+                    return Ok(placed_at(data, entry));
                 }
                 match native(entry, inputs.modules()) {
                     Some(fetch) => fetch(self, at, entry),
@@ -156,7 +164,11 @@ impl Compilation<'_> {
                     self.merge(&mut pillar, &data);
                 }
                 other => {
-                    return Err(failed(entry, &format!("it gave {}; make it give a mapping", other.kind())));
+                    return Err(failed(
+                        entry,
+                        ErrorKind::DataShape,
+                        &format!("it gave {}; make it give a mapping", other.kind()),
+                    ));
                 }
             }
         }
@@ -178,7 +190,7 @@ impl Compilation<'_> {
         })?;
         let reply = wire::decode(&reply)?;
         let [data, after] = reply.one_or_many() else {
-            return Err(failed(entry, "Python's answer is malformed"));
+            return Err(failed(entry, ErrorKind::PythonFailed, "Python's answer is malformed"));
         };
         if let Some(changed) = after.as_map().filter(|_| !after.is_identical(&before)) {
             self.inputs.write(Data::ExtPillarInput, changed.clone(), true);
@@ -195,6 +207,6 @@ impl Compilation<'_> {
         if let Some(at) = groups.entry(name).and_then(|group| group.origin.as_ref()) {
             self.inputs.note_choice(mark, &at.file, Some(at.line));
         }
-        is_in.map_err(Diagnostic::new)
+        is_in.map_err(|cause| Diagnostic::new(cause).with_kind(ErrorKind::Config))
     }
 }

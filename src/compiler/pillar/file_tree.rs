@@ -11,7 +11,7 @@ use crate::config::ExtPillar;
 use crate::pattern::{glob, path};
 use crate::tree::{File, Kind};
 use crate::value::merge::{Strategy, merge};
-use crate::value::{Diagnostic, Entry, Map, Value};
+use crate::value::{Diagnostic, Entry, ErrorKind, Map, Value};
 
 const OPTIONS: [&str; 8] = [
     "root_dir",
@@ -42,17 +42,22 @@ impl Compilation<'_> {
         let root = root
             .as_str()
             .filter(|root| !root.is_empty())
-            .ok_or_else(|| failed(entry, "it has no `root_dir`; give it one"))?;
+            .ok_or_else(|| failed(entry, ErrorKind::Config, "it has no `root_dir`; give it one"))?;
         if !matches!(keep_newline, Value::Null | Value::Bool(_) | Value::List(_)) {
             return Err(failed(
                 entry,
+                ErrorKind::Config,
                 "`keep_newline` is neither true, false nor a list of globs; correct it",
             ));
         }
         if path::below_root(self.inputs.id())
             .is_none_or(|normal| normal != self.inputs.id() || normal.contains('/'))
         {
-            return Err(failed(entry, "this minion's id is not a folder's name; use one without a slash"));
+            return Err(failed(
+                entry,
+                ErrorKind::InjectionRefused,
+                "this minion's id is not a folder's name; use one without a slash",
+            ));
         }
         let [allowed, forbidden] = [allowed, forbidden]
             .map(|names| Vec::from_iter(names.as_list().into_iter().flatten().map(Value::to_string)));
@@ -124,7 +129,8 @@ impl Compilation<'_> {
         if below.split('/').count() > MAX_DEPTH {
             return Err(Diagnostic::new(format!(
                 "{folder} is more than {MAX_DEPTH} folders deep; look for a link that leads back up"
-            )));
+            ))
+            .with_kind(ErrorKind::LimitExceeded));
         }
         let Some(listing) = self.inputs.listing(&folder)? else { return Ok(map) };
         for child in listing.children.iter().filter(|child| child.kind == Kind::Folder) {

@@ -12,7 +12,7 @@ use crate::compiler::render::MAX_PILLAR_BYTES;
 use crate::limits;
 use crate::tree::File;
 use crate::value::merge::{Strategy, nest};
-use crate::value::{Diagnostic, Entry, Map, Origin, Text, Value};
+use crate::value::{Diagnostic, Entry, ErrorKind, Map, Origin, Text, Value};
 
 const MAX_INCLUDE_DEPTH: usize = 200;
 
@@ -48,13 +48,15 @@ impl Compilation<'_> {
         includer: (&str, &File),
         inherited: Option<&Rc<Defaults>>,
     ) -> Result<Arc<Map>, Diagnostic> {
-        let refused = |cause: &str| Diagnostic::at(include.origin.as_ref(), cause);
-        let items = include
-            .value
-            .as_list()
-            .ok_or_else(|| refused("`include` is not a list; put `- ` before each name, or remove it"))?;
+        let refused = |kind, cause: &str| Diagnostic::at(include.origin.as_ref(), cause).with_kind(kind);
+        let items = include.value.as_list().ok_or_else(|| {
+            refused(ErrorKind::DataShape, "`include` is not a list; put `- ` before each name, or remove it")
+        })?;
         if pass.depth == MAX_INCLUDE_DEPTH {
-            return Err(refused("includes nest more than 200 files deep; flatten them"));
+            return Err(refused(
+                ErrorKind::LimitExceeded,
+                "includes nest more than 200 files deep; flatten them",
+            ));
         }
         pass.depth += 1;
         let origin = include.origin.as_ref();
@@ -139,7 +141,8 @@ impl Compilation<'_> {
         // Otherwise, merging the same data again leaves the pillar as large as it was.
         if key.is_some() || matches!(self.settings.strategy, Strategy::Aggregate | Strategy::List) {
             let weight = Value::Map(data.clone()).weight(MAX_PILLAR_BYTES);
-            self.grow(weight).map_err(|cause| Diagnostic::at(include.origin, cause))?;
+            self.grow(weight)
+                .map_err(|cause| Diagnostic::at(include.origin, cause).with_kind(ErrorKind::LimitExceeded))?;
         }
         Ok((!data.is_empty()).then(|| Part::new(pass, name, data, key, include.origin)))
     }
@@ -158,13 +161,15 @@ impl Compilation<'_> {
                     if holds(&entry.value, &merged) {
                         let cause =
                             "under `overwrite`, this `key` puts a file's data inside itself; choose another";
-                        return Err(Diagnostic::at(part.origin, cause));
+                        return Err(Diagnostic::at(part.origin, cause).with_kind(ErrorKind::DataShape));
                     }
                     Arc::make_mut(&mut stored.data).insert_entry(key.clone(), entry.clone());
                 }
             }
             self.merge(&mut merged, &later);
-            limits::check_job().map_err(|limit| Diagnostic::at(part.origin, limit.to_string()))?;
+            limits::check_job().map_err(|limit| {
+                Diagnostic::at(part.origin, limit.to_string()).with_kind(ErrorKind::LimitExceeded)
+            })?;
         }
         Ok(merged)
     }
@@ -193,6 +198,7 @@ impl<'a> Part<'a> {
         let Some(key) = self.key else { return Ok(data) };
         nest(data, &key.split(':').collect::<Vec<_>>(), self.origin).ok_or_else(|| {
             Diagnostic::at(self.origin, "this `key` nests the data more than 200 deep; shorten it")
+                .with_kind(ErrorKind::LimitExceeded)
         })
     }
 }
@@ -213,14 +219,16 @@ impl<'a> Include<'a> {
         match (item, item.as_map().and_then(|map| map.entries().next())) {
             (Value::Str(name), _) => Ok(Self { name, options: None, origin: list_origin }),
             (_, Some((Value::Str(name), Entry { value: Value::Map(options), origin }))) => {
-                let options = Options::read(options, document, origin.as_ref())
-                    .map_err(|cause| Diagnostic::at(origin.as_ref(), cause))?;
+                let options = Options::read(options, document, origin.as_ref()).map_err(|cause| {
+                    Diagnostic::at(origin.as_ref(), cause).with_kind(ErrorKind::DataShape)
+                })?;
                 Ok(Self { name, options: Some(options), origin: origin.as_ref() })
             }
             _ => Err(Diagnostic::at(
                 list_origin,
                 "an include is neither a name nor `name: {defaults: ..., key: ...}`; correct it",
-            )),
+            )
+            .with_kind(ErrorKind::DataShape)),
         }
     }
 }

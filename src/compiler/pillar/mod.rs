@@ -126,7 +126,7 @@ impl<'a> Compilation<'a> {
                 "this reports a failure in `_errors`, on which Salt runs no state: {}",
                 Confidential(&errors.value)
             );
-            return Err(Diagnostic::at(errors.origin.as_ref(), cause));
+            return Err(Diagnostic::at(errors.origin.as_ref(), cause).with_kind(ErrorKind::Raised));
         }
         self.add_from_options(pillar, option).and_then(|pillar| self.decrypt_keys(pillar))
     }
@@ -236,7 +236,9 @@ impl<'a> Compilation<'a> {
             ),
             _ => self.inputs.note_imports(mark, file),
         }
-        self.grow(rendered.weight).map_err(|cause| Diagnostic::in_file(file, cause)).map(|()| data)
+        self.grow(rendered.weight)
+            .map_err(|cause| Diagnostic::in_file(file, cause).with_kind(ErrorKind::LimitExceeded))?;
+        Ok(data)
     }
 
     fn grow(&mut self, weight: usize) -> Result<(), String> {

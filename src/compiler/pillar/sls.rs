@@ -11,7 +11,7 @@ use super::top::{Assigned, Top};
 use crate::compiler::render::{Job, Role};
 use crate::pattern::glob;
 use crate::tree::File;
-use crate::value::{Diagnostic, Map, Origin, Text, Value};
+use crate::value::{Diagnostic, ErrorKind, Map, Origin, Text, Value};
 
 /// The work on one environment's files.
 pub(super) struct AuthContext<'a> {
@@ -40,7 +40,7 @@ impl Compilation<'_> {
                         "the environment `{env}` {}, or remove it from the top file",
                         self.why_no_roots()
                     );
-                    return Err(Diagnostic::at(origin.as_ref(), cause));
+                    return Err(Diagnostic::at(origin.as_ref(), cause).with_kind(ErrorKind::MissingSource));
                 }
                 let matching =
                     if glob::is_glob(pattern) { self.inputs.sls_names(env, pattern)? } else { Vec::new() };
@@ -78,7 +78,7 @@ impl Compilation<'_> {
             other => {
                 let cause =
                     format!("the file renders to {}; make it a mapping of `key: value` lines", other.kind());
-                return Err(Diagnostic::at(Some(&file.name.line(1)), cause));
+                return Err(Diagnostic::at(Some(&file.name.line(1)), cause).with_kind(ErrorKind::DataShape));
             }
         };
         let include =
@@ -132,7 +132,7 @@ impl Compilation<'_> {
         let cause = format!(
             "no root of the environment `{env}` has the SLS `{name}`; create {path}.sls or {path}/init.sls, or remove it here"
         );
-        Err(Diagnostic::at(named_at, cause))
+        Err(Diagnostic::at(named_at, cause).with_kind(ErrorKind::MissingFile))
     }
 }
 

@@ -9,7 +9,7 @@ use crate::compiler::render::{Job, Role};
 use crate::config::{ANY_ENV, ExtPillar};
 use crate::pattern::{glob, path};
 use crate::tree::{File, Kind};
-use crate::value::{Diagnostic, Map, Value, lookup, stack};
+use crate::value::{Diagnostic, ErrorKind, Map, Value, lookup, stack};
 
 impl Compilation<'_> {
     pub(super) fn stack(&mut self, entry: &ExtPillar) -> Result<Value, Diagnostic> {
@@ -37,7 +37,13 @@ impl Compilation<'_> {
                 .iter()
                 .map(|path| path.as_str().map(str::to_owned))
                 .collect::<Option<Vec<_>>>();
-            paths.ok_or_else(|| failed(entry, "a config is not a path; write `stack: /srv/stack/stack.cfg`"))
+            paths.ok_or_else(|| {
+                failed(
+                    entry,
+                    ErrorKind::Config,
+                    "a config is not a path; write `stack: /srv/stack/stack.cfg`",
+                )
+            })
         };
         let Value::Map(choices) = &entry.argument else { return paths(&entry.argument) };
         let (env, mut configs) = (self.inputs.environments().dynamic(self.settings), Vec::new());
@@ -52,6 +58,7 @@ impl Compilation<'_> {
                 _ => {
                     return Err(failed(
                         entry,
+                        ErrorKind::Config,
                         &format!(
                             "`{selector}` chooses nothing; write `grains:KEY`, `pillar:KEY` or `opts:KEY`, with `value: config` below it"
                         ),
@@ -72,6 +79,7 @@ impl Compilation<'_> {
             if matches!(found, Value::List(_) | Value::Map(_)) {
                 return Err(failed(
                     entry,
+                    ErrorKind::DataShape,
                     &format!("`{selector}` holds {}; choose by a single value", found.kind()),
                 ));
             }
@@ -90,6 +98,7 @@ impl Compilation<'_> {
         for item in self.render(&Job::new(config, "", Role::StackConfig))?.one_or_many() {
             let item = item.as_str().ok_or_else(|| {
                 Diagnostic::in_file(&config.name, format!("an item is {}; make each a path", item.kind()))
+                    .with_kind(ErrorKind::DataShape)
             })?;
             for file in self.files_of(config, item)? {
                 if let Value::Map(data) =
@@ -107,24 +116,26 @@ impl Compilation<'_> {
 
     /// A line that names nothing, such as a comment, is skipped.
     fn files_of(&self, config: &File, item: &str) -> Result<Vec<Arc<File>>, Diagnostic> {
-        let (name, refused) =
-            (config.name.to_string(), |cause: String| Diagnostic::in_file(&config.name, cause));
+        let name = config.name.to_string();
+        let refused = |kind, cause: String| Diagnostic::in_file(&config.name, cause).with_kind(kind);
         let folder = path::split(&name).0;
         let pattern = path::join([folder, item]);
         let mut files = Vec::new();
         for found in if item.trim().is_empty() { Vec::new() } else { self.inputs.glob(&pattern)? } {
             if !std::path::Path::new(&path::normalize(&found)).starts_with(path::normalize(folder)) {
-                return Err(refused(format!(
-                    "{found} is outside this config's folder; move it there, or link to it"
-                )));
+                return Err(refused(
+                    ErrorKind::MissingFile,
+                    format!("{found} is outside this config's folder; move it there, or link to it"),
+                ));
             }
             match self.inputs.content(&found)? {
                 Some(file) => files.push(file),
                 None if glob::is_glob(item) && self.inputs.kind_of(&found)? != Some(Kind::Folder) => {}
                 None => {
-                    return Err(refused(format!(
-                        "{found} is not a file; name files only, as in `{item}/*.yml`"
-                    )));
+                    return Err(refused(
+                        ErrorKind::MissingFile,
+                        format!("{found} is not a file; name files only, as in `{item}/*.yml`"),
+                    ));
                 }
             }
         }

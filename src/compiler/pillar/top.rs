@@ -145,10 +145,10 @@ impl Compilation<'_> {
     fn render_top_file(&mut self, file: &File, env: &str) -> Result<Arc<Map>, Diagnostic> {
         match self.render(&Job::new(file, env, Role::Pillar))? {
             Value::Map(sections) => Ok(sections),
-            other => Err(Diagnostic::in_file(
-                &file.name,
-                format!("the top file holds {}; begin it with `base:`", other.kind()),
-            )),
+            other => {
+                let cause = format!("the top file holds {}; begin it with `base:`", other.kind());
+                Err(Diagnostic::in_file(&file.name, cause).with_kind(ErrorKind::DataShape))
+            }
         }
     }
 
@@ -159,9 +159,11 @@ impl Compilation<'_> {
             .value
             .as_list()
             .and_then(|names| names.iter().map(Value::as_str).collect::<Option<indexmap::IndexSet<_>>>());
-        for name in names
-            .ok_or_else(|| at_include("`include` is not a list of names; put `- ` before each".into()))?
-        {
+        let Some(names) = names else {
+            let cause = "`include` is not a list of names; put `- ` before each";
+            return Err(at_include(cause.into()).with_kind(ErrorKind::DataShape));
+        };
+        for name in names {
             match self.find_sls(env, name)? {
                 Some(file) => {
                     let sections = self.render_top_file(&file, env)?;
@@ -199,14 +201,17 @@ impl Compilation<'_> {
                         "the environment `{env}` holds {}; give it targets such as `'*':`, or remove it",
                         other.kind()
                     );
-                    return Err(Diagnostic::at(section.origin.as_ref(), cause));
+                    return Err(
+                        Diagnostic::at(section.origin.as_ref(), cause).with_kind(ErrorKind::DataShape)
+                    );
                 }
             };
             let known = top.environments.entry(env.clone()).or_default();
             known.reserve(targets.len());
             for (target, entry) in targets.entries() {
-                let (mut assignment, is_optional) =
-                    Assignment::read(entry).map_err(|cause| Diagnostic::at(entry.origin.as_ref(), cause))?;
+                let at_target =
+                    |cause| Diagnostic::at(entry.origin.as_ref(), cause).with_kind(ErrorKind::Target);
+                let (mut assignment, is_optional) = Assignment::read(entry).map_err(at_target)?;
                 if !is_text && !assignment.names.is_empty() {
                     assignment.defect =
                         Some("YAML does not read this target's environment as text; quote its name");
@@ -224,7 +229,7 @@ impl Compilation<'_> {
                     let cause = format!(
                         "the target `{target}` replaces its list at {place}, as in Salt; keep it in one top file"
                     );
-                    self.warnings.insert(Diagnostic::at(entry.origin.as_ref(), cause));
+                    self.warnings.insert(at_target(cause));
                 }
                 known.insert(target.clone(), assignment);
             }

@@ -53,7 +53,7 @@ impl Bridge {
         let reply =
             self.ask("call", vec![function, wire::tagged("list", positional), wire::tagged("dict", named)])?;
         let Some((_, [result, arguments])) = wire::untag(&reply) else {
-            fail!("Python's answer is malformed")
+            fail!(PythonFailed, "Python's answer is malformed")
         };
         // Decoding the arguments repeats in the template's own lists and dicts what Python did to them.
         exchange.decode(arguments)?;
@@ -160,7 +160,7 @@ fn replace_content(original: &Obj, changed: &Obj) -> Result<()> {
             let items = changed.to_vec()?;
             list.change(|held| *held = items.into())
         }
-        _ => fail!("Python's answer is malformed"),
+        _ => fail!(PythonFailed, "Python's answer is malformed"),
     }
 }
 

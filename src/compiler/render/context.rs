@@ -237,6 +237,7 @@ impl Context {
         }
         if !is_equal {
             fail!(
+                Unsupported,
                 "pillard does not support changing grains that are read through `opts`; use the variable `grains` alone"
             );
         }
@@ -292,13 +293,18 @@ impl Host for Context {
         let env = &self.env;
         match &self.imports {
             Imports::PillarRoots => error!(
+                MissingFile,
                 "no root of the environment `{env}` has the template {name:?}; give its path from a root, or from here with `./`"
             ),
             Imports::FileRoots => error!(
+                MissingFile,
                 "`file_roots` has no template {name:?} in `{env}`, where Salt looks for this file's imports; put it there"
             ),
             Imports::Folder(folder) => {
-                error!("{folder} has no template {name:?}; give its path from there, without `..`")
+                error!(
+                    MissingFile,
+                    "{folder} has no template {name:?}; give its path from there, without `..`"
+                )
             }
         }
     }

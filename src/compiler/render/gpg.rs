@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use regex::bytes::Regex;
 
 use crate::compiler::inputs::Inputs;
-use crate::value::{Diagnostic, Value};
+use crate::value::{Diagnostic, ErrorKind, Value};
 
 static MESSAGE: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new("(?s-u)-----BEGIN PGP MESSAGE-----.*?-----END PGP MESSAGE-----").expect("the pattern is fixed")
@@ -29,7 +29,8 @@ fn decrypt_all(inputs: &Inputs, text: &[u8]) -> Result<Value, Diagnostic> {
         match inputs.decrypt(message.as_bytes()) {
             Ok(decrypted) => plain.extend(decrypted.iter()),
             Err(cause) if inputs.settings().decryption.must_succeed => {
-                return Err(Diagnostic::new(format!("a PGP message cannot be decrypted: {cause}")));
+                return Err(Diagnostic::new(format!("a PGP message cannot be decrypted: {cause}"))
+                    .with_kind(ErrorKind::DecryptionFailed));
             }
             Err(cause) => {
                 inputs.warn(&format!(

@@ -19,7 +19,7 @@ use crate::jinja::python::budget;
 use crate::limits;
 use crate::limits::Exceeded;
 use crate::tree::{CacheItem, File, FileScopedCache};
-use crate::value::{Diagnostic, Exactly, Fingerprint, Map, Value};
+use crate::value::{Diagnostic, ErrorKind, Exactly, Fingerprint, Map, Value};
 
 /// A file to render, and the variables that do not come through [`Inputs`].
 #[derive(Clone, Copy)]
@@ -131,7 +131,9 @@ impl Renderer {
         }
         inputs.rewind(start);
         self.renders.fetch_add(1, Relaxed);
-        let refusal = |limit: Exceeded| Diagnostic::in_file(&job.file.name, limit.to_string());
+        let refusal = |limit: Exceeded| {
+            Diagnostic::in_file(&job.file.name, limit.to_string()).with_kind(ErrorKind::LimitExceeded)
+        };
         let run = || limits::file(|| budget::with_fresh(|| pipeline::run(self, inputs, job, &[])), refusal);
         let (data, render) = inputs.recording(Some(&job.file.name), None, run);
         let weight = data.as_ref().map_or(0, |data| data.weight(MAX_PILLAR_BYTES));

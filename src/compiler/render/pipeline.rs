@@ -127,7 +127,8 @@ impl Pipeline<'_> {
             (Stage::Text { is_stream: true, .. }, Role::Pillar) => Err(Diagnostic::at(
                 first_line.as_ref(),
                 "the renderers end in text, not data; end them with `yaml` or `json`",
-            )),
+            )
+            .with_kind(ErrorKind::RenderPipe)),
             _ if steps.is_empty() => Ok(Value::empty_map()),
             (stage, _) => Ok(stage.into_value()),
         }
@@ -140,7 +141,7 @@ impl Pipeline<'_> {
         {
             self.inputs.check_injection(&text.text, Sink::Template)?;
         }
-        let refused = |cause: &str| Err(Diagnostic::new(cause));
+        let refused = |cause: &str| Err(Diagnostic::new(cause).with_kind(ErrorKind::RenderPipe));
         match (find(name).filter(|_| !self.inputs.modules().has_module("renderers", name)), stage) {
             (None, stage) => self.through_python(name, arguments, stage, source),
             (Some(Native::Gpg), Stage::Data(data)) => gpg::decrypt_tree(self.inputs, &data).map(Stage::Data),
@@ -190,7 +191,9 @@ impl Pipeline<'_> {
     fn load(&self, load: Load, text: &Output) -> Result<Value, Diagnostic> {
         let (file, locate) = (&self.job.file.name, |line| self.locate(text, line));
         load(&text.text, &locate).map_err(|error| {
-            Diagnostic::at(locate(error.line).as_ref(), error.cause).or_at(Some(&file.line(1)))
+            Diagnostic::at(locate(error.line).as_ref(), error.cause)
+                .with_kind(error.kind)
+                .or_at(Some(&file.line(1)))
         })
     }
 
@@ -279,7 +282,7 @@ fn in_python(
     })?;
     let reply = wire::decode(&reply)?;
     let [result, is_stream, Value::Map(keywords)] = reply.one_or_many() else {
-        return Err(Diagnostic::new("Python's answer is malformed"));
+        return Err(Diagnostic::new("Python's answer is malformed").with_kind(ErrorKind::PythonFailed));
     };
     let stage = match result {
         Value::Str(text) => {

@@ -26,8 +26,9 @@ const UNSUPPORTED: &str = "astimezone combine ctime dst fold fromisocalendar fro
 
 impl Timestamp {
     pub fn parse(inputs: &Rc<Inputs>, text: &str) -> Result<Self> {
-        let (date, time, offset) = yaml::parse_timestamp(text)
-            .ok_or_else(|| error!("a date in the text does not exist; correct it, or quote it"))?;
+        let (date, time, offset) = yaml::parse_timestamp(text).ok_or_else(|| {
+            error!(DataSyntax, "a date in the text does not exist; correct it, or quote it")
+        })?;
         Ok(Self { inputs: inputs.clone(), date, time, offset })
     }
 
@@ -110,6 +111,7 @@ impl Object for Timestamp {
             }),
             _ if UNSUPPORTED.split(' ').any(|unsupported| unsupported == name) => {
                 fail!(
+                    Unsupported,
                     "pillard does not support `{name}` of a date; use `strftime`, or quote the date to keep it text"
                 )
             }

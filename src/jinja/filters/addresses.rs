@@ -42,7 +42,7 @@ pub(super) fn find(name: &str) -> Option<Filter> {
 pub fn parse(value: &Obj) -> Result<Option<Address>> {
     budget::spend(8)?;
     if value.as_seq(SeqKind::Tuple).is_some() {
-        fail!("pillard does not support an address as a tuple; write it as text");
+        fail!(Unsupported, "pillard does not support an address as a tuple; write it as text");
     }
     let Some(number) = value.usable()?.as_big_int() else {
         return Ok(value.as_str().and_then(Address::parse));

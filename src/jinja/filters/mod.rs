@@ -90,7 +90,10 @@ impl AnyFilter {
         budget::spend(value.as_str().map_or(0, str::len) / 64)?;
         let release = host.release();
         if release.lacks_filter(name) {
-            fail!("Salt {release} has no filter `{name}`; do without it, or correct `salt_version`");
+            fail!(
+                UndefinedName,
+                "Salt {release} has no filter `{name}`; do without it, or correct `salt_version`"
+            );
         }
         if !matches!(name, "default" | "d")
             && let Some(result) = value.delegate("filter", name, &|| args.clone().after(value.clone()))
@@ -111,10 +114,15 @@ pub fn missing(name: &str, host: &dyn Host) -> Error {
     match find_in_salt_dialect(name, host) {
         Some(_) => {
             error!(
+                UndefinedName,
                 "Salt does not give a stack's files the filter `{}`; use a function of `__salt__`",
                 ConfidentialName(name)
             )
         }
-        None => error!("there is no filter `{}`, in Salt either; check its spelling", ConfidentialName(name)),
+        None => error!(
+            UndefinedName,
+            "there is no filter `{}`, in Salt either; check its spelling",
+            ConfidentialName(name)
+        ),
     }
 }

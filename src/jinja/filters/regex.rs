@@ -23,7 +23,9 @@ impl From<RegexError> for Error {
     fn from(error: RegexError) -> Self {
         match error {
             RegexError::Invalid(why) => error!("invalid regular expression: {}", Confidential(why)),
-            error => error!("{error}"),
+            RegexError::TooCostly | RegexError::TooLong | RegexError::Limit(_) => {
+                error!(LimitExceeded, "{error}")
+            }
         }
     }
 }

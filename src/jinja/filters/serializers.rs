@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use super::{Filter, xml};
 use crate::jinja::Module;
-use crate::jinja::python::{Args, KeyOrder, Obj, Optional, Result, budget, error, fail, pretty, print};
+use crate::jinja::python::{Args, KeyOrder, Obj, Optional, Result, budget, fail, pretty, print};
 use crate::value::json::Style;
 use crate::value::yaml::Layout;
 use crate::value::{Diagnostic, Locate, Map, ParseError, Value, json, yaml};
@@ -136,7 +136,7 @@ pub fn to_json(value: &Obj, indent: Option<Obj>, separators: Option<Obj>, style:
         .iter()
         .any(|text| text.len() > MAX_SPACING)
     {
-        fail!("an indent or a separator has at most {MAX_SPACING} characters");
+        fail!(LimitExceeded, "an indent or a separator has at most {MAX_SPACING} characters");
     }
     Ok(json::dump(
         &value.freeze()?,
@@ -150,8 +150,10 @@ fn load(value: &Obj, args: Args, parse: fn(&str, Locate) -> Result<Value, ParseE
     let text = imported.map_or_else(|| value.expect_str(), |output| Ok(&output.text))?;
     budget::spend(text.len() / 2)?;
     Obj::thaw(&parse(text, &|_| None).map_err(|error| match imported {
-        Some(output) => Box::new(Diagnostic::at(output.origin(error.line).as_ref(), error.cause)),
-        None => error!("line {} of the text: {}", error.line, error.cause),
+        Some(output) => {
+            Box::new(Diagnostic::at(output.origin(error.line).as_ref(), error.cause).with_kind(error.kind))
+        }
+        None => Box::new(error.in_text("the text")),
     })?)
 }
 

@@ -3,6 +3,7 @@
 use super::{Parser, Result};
 use crate::jinja::ast::{CallArgs, Comparison, Expr, ExprKind, FilterCall};
 use crate::jinja::lexer::Token;
+use crate::jinja::python::Error;
 use crate::jinja::python::operators::Operator;
 use crate::jinja::{filters, predicates};
 use crate::value::{ParseError, Text, Value};
@@ -272,7 +273,7 @@ impl<'s> Parser<'s> {
         let name = self.dotted_name()?;
         let filter = filters::find_in_dialect(&name, self.host);
         if filter.is_none() {
-            self.note_unknown(filters::missing(&name, self.host).cause);
+            self.note_unknown(filters::missing(&name, self.host));
         }
         Ok(FilterCall {
             name,
@@ -288,7 +289,7 @@ impl<'s> Parser<'s> {
         let name = self.dotted_name()?;
         let predicate = predicates::find(&name);
         if predicate.is_none() {
-            self.note_unknown(predicates::missing(&name).cause);
+            self.note_unknown(predicates::missing(&name));
         }
         let args = match self.peek() {
             Token::Symbol("(") => self.arguments()?,
@@ -312,9 +313,9 @@ impl<'s> Parser<'s> {
         Ok(name.into())
     }
 
-    fn note_unknown(&mut self, cause: String) {
+    fn note_unknown(&mut self, error: Error) {
         if !self.is_conditional {
-            self.unknown_names.push(ParseError { line: self.line(), cause });
+            self.unknown_names.push(ParseError { line: self.line(), cause: error.cause, kind: error.kind });
         }
     }
 }

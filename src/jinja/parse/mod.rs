@@ -12,11 +12,11 @@ use foldhash::HashSet;
 use self::scopes::Scopes;
 use super::Host;
 use super::ast::{Block, SpecialNames, Stmt, Template};
-use super::lexer::{Token, tokenize};
+use super::lexer::{Token, syntax_error, tokenize};
 use super::public_names::PublicNames;
 use super::python::budget;
 use super::syntax::{Syntax, TemplateSource};
-use crate::value::{Confidential, Diagnostic, FileName, ParseError, Text};
+use crate::value::{Confidential, Diagnostic, ErrorKind, FileName, ParseError, Text};
 
 /// How deeply tags, brackets and chains of operators may nest. Jinja2 gives up well before this.
 const MAX_NESTING: usize = 1000;
@@ -190,14 +190,16 @@ impl<'s> Parser<'s> {
     fn deepen(&mut self) -> Result<()> {
         self.nesting += 1;
         if self.nesting > MAX_NESTING {
-            Err(self.error("this nests or chains more than 1,000 deep; split it up"))
+            Err(self
+                .error("this nests or chains more than 1,000 deep; split it up")
+                .with_kind(ErrorKind::LimitExceeded))
         } else {
             Ok(())
         }
     }
 
     fn error(&self, cause: &str) -> ParseError {
-        ParseError { line: self.line(), cause: format!("invalid Jinja: {cause}") }
+        syntax_error(self.line(), format!("invalid Jinja: {cause}"))
     }
 
     fn expected(&self, wanted: &str) -> ParseError {

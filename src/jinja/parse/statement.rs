@@ -10,7 +10,7 @@ use crate::jinja::ast::{
 use crate::jinja::filters;
 use crate::jinja::lexer::Token;
 use crate::value::python::is_space;
-use crate::value::{ConfidentialName, ParseError, Text, Value};
+use crate::value::{ConfidentialName, ErrorKind, ParseError, Text, Value};
 
 /// A tag that has a body, for the error if it is never closed.
 #[derive(Clone, Copy)]
@@ -141,6 +141,7 @@ impl<'s> Parser<'s> {
                     return Err(ParseError {
                         line: opener.line,
                         cause: "pillard does not support `autoescape`; use `| e`".into(),
+                        kind: ErrorKind::Unsupported,
                     });
                 }
             },

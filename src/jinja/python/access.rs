@@ -1,13 +1,13 @@
 //! `value.name`, `value[key]` and slices, as Jinja's sandbox allows them.
 
-use super::{Obj, Result, SeqKind, budget, error, fail, in_python, methods, print};
+use super::{Obj, Result, SeqKind, budget, fail, in_python, methods, print};
 use crate::value::{Confidential, ConfidentialName, Value, lookup};
 
 /// `value.name`: an attribute first, then a key.
 pub fn attribute(value: &Obj, name: &str) -> Result<Obj> {
-    let defined = value
-        .defined()
-        .map_err(|error| error!("`.{}` cannot be read: {}", ConfidentialName(name), error.cause))?;
+    let defined = value.defined().map_err(|error| {
+        error.map_cause(|cause| format!("`.{}` cannot be read: {cause}", ConfidentialName(name)))
+    })?;
     let found = match own_attribute(defined, name)? {
         None => own_item(value, &name.into())?,
         found => found,

@@ -63,7 +63,10 @@ pub fn spend(steps: usize) -> Result<()> {
     let left = STEPS_LEFT.get().checked_sub(steps);
     STEPS_LEFT.set(left.unwrap_or(0));
     if left.is_none() {
-        fail!("the template takes more than 60 million steps; look for an endless or deeply nested loop");
+        fail!(
+            LimitExceeded,
+            "the template takes more than 60 million steps; look for an endless or deeply nested loop"
+        );
     }
     Ok(limits::tick(steps)?)
 }
@@ -75,7 +78,7 @@ pub fn check_meter() -> Result<()> {
 
 impl From<Exceeded> for Error {
     fn from(limit: Exceeded) -> Self {
-        error!("{limit}")
+        error!(LimitExceeded, "{limit}")
     }
 }
 
@@ -87,7 +90,7 @@ pub fn make_text(bytes: usize) -> Result<()> {
 
 pub fn check_text(bytes: usize) -> Result<()> {
     if bytes > MAX_TEXT {
-        fail!("this makes more than 64 MiB of text; look for text that doubles in a loop");
+        fail!(LimitExceeded, "this makes more than 64 MiB of text; look for text that doubles in a loop");
     }
     Ok(())
 }
@@ -99,7 +102,10 @@ pub fn make_items(count: usize) -> Result<()> {
 
 pub fn check_items(count: usize) -> Result<()> {
     if count > MAX_ITEMS {
-        fail!("this makes a list of more than 4 million items; look for a list that grows without end");
+        fail!(
+            LimitExceeded,
+            "this makes a list of more than 4 million items; look for a list that grows without end"
+        );
     }
     Ok(())
 }
@@ -109,6 +115,7 @@ pub fn descend<T>(step: impl FnOnce() -> Result<T>) -> Result<T> {
     spend(1)?;
     if DEPTH.get() == MAX_DEPTH {
         fail!(
+            LimitExceeded,
             "calls or data nest more than {MAX_DEPTH} deep; look for a macro, import or list that contains itself"
         );
     }

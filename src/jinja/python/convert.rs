@@ -81,7 +81,10 @@ impl Freezer {
             return Ok(scalar);
         }
         if depth == MAX_DEPTH {
-            fail!("the data nests more than {MAX_DEPTH} deep; look for a list or dict that contains itself");
+            fail!(
+                LimitExceeded,
+                "the data nests more than {MAX_DEPTH} deep; look for a list or dict that contains itself"
+            );
         }
         let frozen = budget::with_stack(|| match value {
             Obj::Seq(seq) if matches!(seq.kind.family(), SeqKind::List | SeqKind::Tuple) => {

@@ -80,7 +80,11 @@ impl Formatter<'_> {
             "" => value,
             "!s" => Obj::Str(print::text(&value)?),
             "!r" => Obj::text(print::repr(&value)?)?,
-            _ => fail!("the conversion `{}` is not supported; use `!s` or `!r`", Confidential(conversion)),
+            _ => fail!(
+                Unsupported,
+                "the conversion `{}` is not supported; use `!s` or `!r`",
+                Confidential(conversion)
+            ),
         };
         let text = match spec {
             "" => print::text(&value)?.into(),
@@ -245,7 +249,7 @@ impl Spec {
     fn checked_precision(&self, default: usize) -> Result<usize> {
         let precision = self.precision.unwrap_or(default);
         if precision > 10_000 {
-            Err(error!("a precision above 10,000 is not supported"))
+            Err(error!(LimitExceeded, "a precision above 10,000 is not supported"))
         } else {
             Ok(precision)
         }

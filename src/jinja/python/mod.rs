@@ -35,8 +35,13 @@ pub type Error = Box<Diagnostic>;
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// An error with this cause, formatted as by `format!`. The interpreter adds the file and line.
+///
+/// Its kind is `TemplateRuntime`, unless another is named first, as in `error!(Unsupported, "...")`.
 macro_rules! error {
-    ($($cause:tt)*) => { Box::new($crate::value::Diagnostic::new(format!($($cause)*))) };
+    ($kind:ident, $($cause:tt)*) => {
+        Box::new($crate::value::Diagnostic::new(format!($($cause)*)).with_kind($crate::value::ErrorKind::$kind))
+    };
+    ($($cause:tt)*) => { $crate::jinja::python::error!(TemplateRuntime, $($cause)*) };
 }
 
 macro_rules! fail {
@@ -345,7 +350,7 @@ impl Obj {
 
 impl Undefined {
     fn error(&self) -> Error {
-        error!("{}; set it, or guard it with `is defined` or `| default(...)`", self.what)
+        error!(UndefinedName, "{}; set it, or guard it with `is defined` or `| default(...)`", self.what)
     }
 }
 

@@ -54,7 +54,8 @@ impl Operator {
     }
 
     fn on_integers(self, a: BigInt, b: BigInt) -> Result<BigInt> {
-        let too_large = || error!("the result has more than 4,300 digits; use smaller numbers");
+        let too_large =
+            || error!(LimitExceeded, "the result has more than 4,300 digits; use smaller numbers");
         budget::spend((a.bits() + b.bits()) as usize / 16)?;
         let result = match self {
             Self::Add => a + b,

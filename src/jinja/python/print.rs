@@ -65,6 +65,7 @@ impl Printer<'_> {
             Obj::Seq(seq) => self.inside(value, "[...]", |printer| printer.seq(seq)),
             Obj::Dict(dict) if dict.is_aggregate.get() && !self.is_output => {
                 fail!(
+                    Unsupported,
                     "pillard does not support making text of a dict that was merged by `aggregate`; use `| json`"
                 )
             }

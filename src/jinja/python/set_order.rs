@@ -21,6 +21,7 @@ pub fn has_fixed_order(members: &[Obj]) -> bool {
 pub fn refuse_fixed_order(members: &[Obj]) -> Result<()> {
     if has_fixed_order(members) {
         fail!(
+            Unsupported,
             "pillard does not support the order that Python gives this set of numbers; work on lists, with `| list`"
         );
     }

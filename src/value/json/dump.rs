@@ -11,7 +11,7 @@ use foldhash::HashSet;
 use quick_cache::Weighter;
 use quick_cache::sync::Cache;
 
-use crate::value::{Diagnostic, Entry, Map, Value, python};
+use crate::value::{Diagnostic, Entry, ErrorKind, Map, Value, python};
 
 const MAX_REMEMBERED_BYTES: u64 = 8 << 20;
 
@@ -118,9 +118,8 @@ impl Writer<'_> {
             })?,
             Value::Map(map) => self.map(map, depth)?,
             Value::Float(number) if !number.is_finite() && self.style.strict => {
-                return Err(Diagnostic::new(
-                    "JSON has no infinity or NaN; quote it, or ask for another format",
-                ));
+                let cause = "JSON has no infinity or NaN; quote it, or ask for another format";
+                return Err(Diagnostic::new(cause).with_kind(ErrorKind::DataShape));
             }
             Value::Int(number) => self.out.push_str(itoa::Buffer::new().format(*number)),
             scalar => self.out.push_str(&self.key_text(scalar)?),
@@ -142,8 +141,9 @@ impl Writer<'_> {
             written.map_err(|error| error.or_at(entry.origin.as_ref()))
         };
         if self.style.sort_keys {
-            let sorted =
-                sorted_entries(map).ok_or_else(|| Diagnostic::new("keys of mixed types cannot be sorted"))?;
+            let sorted = sorted_entries(map).ok_or_else(|| {
+                Diagnostic::new("keys of mixed types cannot be sorted").with_kind(ErrorKind::DataShape)
+            })?;
             return self.container(['{', '}'], sorted.into_iter(), depth, write);
         }
         self.container(['{', '}'], map.entries(), depth, write)
@@ -154,7 +154,7 @@ impl Writer<'_> {
         for (key, entry) in map.entries() {
             if let Some(name) = seen.replace(self.key_text(key)?) {
                 let cause = format!("two keys are both {name:?} in JSON; rename one, or ask for MessagePack");
-                return Err(Diagnostic::at(entry.origin.as_ref(), cause));
+                return Err(Diagnostic::at(entry.origin.as_ref(), cause).with_kind(ErrorKind::DataShape));
             }
         }
         Ok(())
@@ -210,7 +210,10 @@ impl Writer<'_> {
             Value::Bytes(bytes) if self.style.strict => {
                 str::from_utf8(bytes).map_or_else(|_| BASE64_STANDARD.encode(bytes).into(), Cow::from)
             }
-            other => return Err(Diagnostic::new(format!("JSON cannot hold {} here", other.kind()))),
+            other => {
+                return Err(Diagnostic::new(format!("JSON cannot hold {} here", other.kind()))
+                    .with_kind(ErrorKind::DataShape));
+            }
         })
     }
 

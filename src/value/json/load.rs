@@ -34,7 +34,7 @@ fn read(text: &str, locate: Locate, records: Option<Records>) -> Result<Value, P
         Refusal::Syntax(error) => {
             ParseError::new(line_at(text, error.index), format!("invalid JSON: {}", error.error_type))
         }
-        Refusal::Limit(limit) => ParseError::new(reader.line(), limit.to_string()),
+        Refusal::Limit(limit) => ParseError::past_limit(reader.line(), limit),
         Refusal::TooDeep => ParseError::too_deep(reader.line()),
     })
 }

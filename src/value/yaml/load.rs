@@ -10,7 +10,9 @@ use super::simple;
 use super::timestamp::is_timestamp;
 use crate::limits;
 use crate::value::python::{Repr, parse_int};
-use crate::value::{Confidential, Entry, List, Locate, MAX_DEPTH, Map, ParseError, Text, Value, merge};
+use crate::value::{
+    Confidential, Entry, ErrorKind, List, Locate, MAX_DEPTH, Map, ParseError, Text, Value, merge,
+};
 
 /// The most that aliases may add to a document. A value counts as 16 bytes plus its text.
 const MAX_ALIASED_BYTES: usize = 128 << 20;
@@ -128,17 +130,20 @@ impl<'a> Builder<'a> {
     }
 
     fn alias(&mut self, name: &Text, line: u32, depth: usize) -> Result<Value, ParseError> {
-        let refused = |why| Err(ParseError::new(line, format!("the alias *{} {why}", Confidential(name))));
+        let refusal = |why| ParseError::new(line, format!("the alias *{} {why}", Confidential(name)));
         let anchored = match self.anchors.get(name) {
             Some(Some(anchored)) => anchored,
-            Some(None) => return refused("is inside its own anchor; data cannot contain itself"),
-            None => return refused("has no anchor earlier in this file; define one, or quote the value"),
+            Some(None) => return Err(refusal("is inside its own anchor; data cannot contain itself")),
+            None => {
+                return Err(refusal("has no anchor earlier in this file; define one, or quote the value"));
+            }
         };
         self.bytes += anchored.bytes;
         self.aliased_bytes += anchored.bytes;
         self.deepest = self.deepest.max(depth + anchored.height);
         if self.aliased_bytes > MAX_ALIASED_BYTES {
-            return refused("expands the file past 128 MiB; use fewer nested aliases");
+            let error = refusal("expands the file past 128 MiB; use fewer nested aliases");
+            return Err(error.with_kind(ErrorKind::LimitExceeded));
         }
         if self.deepest > MAX_DEPTH {
             return Err(ParseError::too_deep(line));
@@ -148,7 +153,7 @@ impl<'a> Builder<'a> {
 
     fn content(&mut self, event: Event, line: u32, depth: usize) -> Result<Value, ParseError> {
         self.bytes += 16;
-        limits::tick(4).map_err(|limit| ParseError::new(line, limit.to_string()))?;
+        limits::tick(4).map_err(|limit| ParseError::past_limit(line, limit))?;
         let (properties, is_mapping) = match event {
             Event::Scalar { properties, text, is_plain } => {
                 self.bytes += text.len();
@@ -277,7 +282,7 @@ impl<'a> Builder<'a> {
         let spellings: HashSet<String> = own.keys().map(Value::to_string).collect();
         let mut merged = Map::default();
         for (source, line) in sources {
-            limits::tick(source.len()).map_err(|limit| ParseError::new(*line, limit.to_string()))?;
+            limits::tick(source.len()).map_err(|limit| ParseError::past_limit(*line, limit))?;
             for (key, entry) in source.entries() {
                 let is_overridden = own.get(key).is_some() || spellings.contains(&key.to_string());
                 match (self.is_yamlex || self.is_plain_yaml, merged.get(key)) {

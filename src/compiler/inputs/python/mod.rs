@@ -55,7 +55,9 @@ impl Inputs {
             self.replay(&InputKey::Whole(Data::MasterOptions));
             let grains = self.whole(Data::Grains)?;
             let reply = self.exchange(grains, request);
-            let reply = reply.map_err(|cause| Diagnostic::new(format!("{what} failed: {cause}")))?;
+            let reply = reply.map_err(|cause| {
+                Diagnostic::new(format!("{what} failed: {cause}")).with_kind(ErrorKind::PythonFailed)
+            })?;
             match reply.field("error") {
                 Some(cause) => Err(failure(what, cause, &reply)),
                 None => {
@@ -193,5 +195,10 @@ fn failure(what: &str, cause: &Value, reply: &Map) -> Diagnostic {
         Some((kind, message)) => format!("{kind}: {}", Confidential(message)),
         None => Confidential(&cause).to_string(),
     };
-    Diagnostic { file, line, ..Diagnostic::new(format!("{what} failed in Python: {cause}")) }
+    Diagnostic {
+        file,
+        line,
+        kind: ErrorKind::PythonFailed,
+        ..Diagnostic::new(format!("{what} failed in Python: {cause}"))
+    }
 }

@@ -14,7 +14,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use foldhash::HashMap;
 
 use crate::value::python::decode_base64;
-use crate::value::{Diagnostic, List, Map, Value};
+use crate::value::{Diagnostic, ErrorKind, List, Map, Value};
 
 pub fn tagged(tag: &str, items: impl IntoIterator<Item = Value>) -> Value {
     Vec::from_iter([tag.into()].into_iter().chain(items)).into()
@@ -92,11 +92,13 @@ impl Decoder {
             Some(("object", [_, kind, _])) => {
                 return Err(Diagnostic::new(format!(
                     "Python gave a `{kind}`, which a pillar cannot hold; convert it, as with `str()`"
-                )));
+                ))
+                .with_kind(ErrorKind::DataShape));
             }
             Some((tag @ ("dict" | "odict"), items)) => {
                 let pairs = items.as_chunks().0.iter().map(|[key, value]| match self.decode(key)? {
-                    Value::List(_) => Err(Diagnostic::new("Python gave a tuple as a key; make it text")),
+                    Value::List(_) => Err(Diagnostic::new("Python gave a tuple as a key; make it text")
+                        .with_kind(ErrorKind::DataShape)),
                     key => Ok((key, self.decode(value)?)),
                 });
                 let mut map = pairs.collect::<Result<Map, _>>()?;

@@ -15,7 +15,11 @@ impl Codec {
         let is_ascii = match name.str_or("utf-8")?.to_lowercase().replace(['-', '_'], "").as_str() {
             "utf8" => false,
             "ascii" | "usascii" => true,
-            other => fail!("pillard does not support the encoding `{}`; use UTF-8", Confidential(other)),
+            other => fail!(
+                Unsupported,
+                "pillard does not support the encoding `{}`; use UTF-8",
+                Confidential(other)
+            ),
         };
         Ok(Self { is_ascii, on_error: on_error.str_or("strict")?.into() })
     }
@@ -48,6 +52,7 @@ impl Codec {
                 Err(error!("part of it does not fit the encoding; use UTF-8, or pass `errors='ignore'`"))
             }
             other => Err(error!(
+                Unsupported,
                 "pillard does not support `errors='{}'`; use strict, ignore or replace",
                 Confidential(other)
             )),

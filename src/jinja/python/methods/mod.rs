@@ -8,7 +8,7 @@ pub mod text;
 
 use self::codec::Codec;
 use super::{Args, Obj, Result, SeqKind, budget, error};
-use crate::value::{ConfidentialName, Text};
+use crate::value::{ConfidentialName, ErrorKind, Text};
 
 /// `value.name`, ready to be called.
 pub fn bound(value: &Obj, name: &str) -> Option<Obj> {
@@ -71,7 +71,10 @@ fn unsupported(value: &Obj, name: &str) -> Option<Obj> {
     };
     let kind = value.kind();
     let refuse = move |_: &(), _| {
-        Err(error!("pillard does not support this method of {kind}; compute the value another way"))
+        Err(error!(
+            Unsupported,
+            "pillard does not support this method of {kind}; compute the value another way"
+        ))
     };
     lacking.split(' ').any(|method| method == name).then(|| bind(name, (), refuse))
 }
@@ -93,7 +96,21 @@ fn bind<T: 'static>(name: &str, this: T, method: impl Fn(&T, Args) -> Result<Obj
 
 /// Says which call failed, unless the error already has a place of its own inside a macro.
 pub fn in_call(callee: &str, error: super::Error) -> super::Error {
-    if error.file.is_some() { error } else { error!("in `{callee}`: {}", error.cause) }
+    if error.file.is_some() {
+        return error;
+    }
+    // The kinds that decide what becomes of a compile do not leave the call. `Inputs` has noted a source's already.
+    let kind = match error.kind {
+        ErrorKind::NeedsPython | ErrorKind::DeniedInReview => ErrorKind::Unsupported,
+        ErrorKind::UnfinishedWrite
+        | ErrorKind::SourceUnavailable
+        | ErrorKind::Deferred
+        | ErrorKind::SnapshotOutdated
+        | ErrorKind::Overloaded
+        | ErrorKind::Internal => ErrorKind::LookupFailed,
+        kind => kind,
+    };
+    Box::new(error.map_cause(|cause| format!("in `{callee}`: {cause}")).with_kind(kind))
 }
 
 type BytesMethod = fn(&[u8], Args) -> Result<Obj>;
