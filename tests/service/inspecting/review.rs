@@ -41,6 +41,15 @@ fn assert_skipped(site: &Site, words: &str) {
 }
 
 #[test]
+fn what_needs_python_is_skipped_on_a_site_without_it_too() {
+    let site = site().configure("pillard: {inventory: inventory.yaml}");
+    for expression in ["salt['cmd.retcode']('true', runas='nobody')", "'next tuesday' | strftime"] {
+        site.write("pillar/main.sls", format!("a: {{{{ {expression} }}}}"));
+        assert_skipped(&site, "Python");
+    }
+}
+
+#[test]
 fn only_pure_functions_run() {
     let site = site();
     for (expression, words) in [

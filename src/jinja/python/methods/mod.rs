@@ -7,8 +7,14 @@ mod set;
 pub mod text;
 
 use self::codec::Codec;
-use super::{Args, Obj, Result, SeqKind, budget, error};
-use crate::value::{ConfidentialName, ErrorKind, Text};
+use super::Args;
+use super::Obj;
+use super::Result;
+use super::SeqKind;
+use super::budget;
+use super::error;
+use crate::value::ConfidentialName;
+use crate::value::Text;
 
 /// `value.name`, ready to be called.
 pub fn bound(value: &Obj, name: &str) -> Option<Obj> {
@@ -99,18 +105,7 @@ pub fn in_call(callee: &str, error: super::Error) -> super::Error {
     if error.file.is_some() {
         return error;
     }
-    // The kinds that decide what becomes of a compile do not leave the call. `Inputs` has noted a source's already.
-    let kind = match error.kind {
-        ErrorKind::NeedsPython | ErrorKind::DeniedInReview => ErrorKind::Unsupported,
-        ErrorKind::UnfinishedWrite
-        | ErrorKind::SourceUnavailable
-        | ErrorKind::Deferred
-        | ErrorKind::SnapshotOutdated
-        | ErrorKind::Overloaded
-        | ErrorKind::Internal => ErrorKind::LookupFailed,
-        kind => kind,
-    };
-    Box::new(error.map_cause(|cause| format!("in `{callee}`: {cause}")).with_kind(kind))
+    Box::new(error.map_cause(|cause| format!("in `{callee}`: {cause}")))
 }
 
 type BytesMethod = fn(&[u8], Args) -> Result<Obj>;
