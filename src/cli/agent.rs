@@ -1,4 +1,5 @@
-//! `pillard agent`
+//! `pillard agent` keeps a file equal to a minion's pillar. The agent itself, in `client::agent`, retries for ever,
+//! so this checks the options first and fails on a mistake that no retry would fix.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -30,7 +31,7 @@ pub struct Args {
     exec_timeout: Duration,
 
     /// How long each request waits for a change. Keep it below the time-out of any proxy on the way
-    #[arg(long, value_name = "DURATION", default_value = "50s", value_parser = wait)]
+    #[arg(long, value_name = "DURATION", default_value = "50s", value_parser = parse_wait)]
     wait: Duration,
 
     /// Keep this value alone, as in users:deploy
@@ -47,7 +48,8 @@ pub struct Args {
 #[tokio::main(flavor = "current_thread")]
 pub async fn run(args: Args) -> Result<(), Refused> {
     args.log.start();
-    let ((client, cache), file) = (args.remote.open(args.key)?, std::path::absolute(args.out)?);
+    let (client, cache) = args.remote.open(args.key)?;
+    let file = std::path::absolute(args.out)?;
     // A rename would replace a link or a device, such as /dev/stdout, and not write through it.
     if file.symlink_metadata().is_ok_and(|found| !found.is_file()) {
         return Err(format!("{}: it is not a plain file; correct --out", file.display()).into());
@@ -58,7 +60,8 @@ pub async fn run(args: Args) -> Result<(), Refused> {
     client.check()?;
     let agent =
         Agent { file, command: args.exec, command_timeout: args.exec_timeout, wait: args.wait, cache };
-    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
     tokio::select! {
         never = agent.run(client) => match never {},
         _ = interrupt.recv() => Ok(()),
@@ -66,7 +69,8 @@ pub async fn run(args: Args) -> Result<(), Refused> {
     }
 }
 
-fn wait(text: &str) -> Result<Duration, &'static str> {
+/// The server refuses a `wait` of more than 300 seconds.
+fn parse_wait(text: &str) -> Result<Duration, &'static str> {
     let wait = duration(text).ok().filter(|wait| *wait <= Duration::from_secs(300));
     wait.ok_or("give 1s to 5m, with its unit, as in `25s`")
 }

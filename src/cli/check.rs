@@ -1,4 +1,5 @@
-//! `pillard check`
+//! `pillard check` compiles every known minion in every environment, without a server. `inspect::check` finds the
+//! errors and warnings, and this prints them as JSON or in the style of rustc's messages.
 
 use clap::ValueEnum;
 use serde_json::json;
@@ -49,12 +50,15 @@ pub struct Args {
 pub fn run(args: &Args) -> Result<(), Refused> {
     let mut local = args.fleet.open(|service| service.is_reviewing = args.review)?;
     let passes = local.passes();
-    passes.iter().skip(1).try_for_each(|(_, environments)| local.fetch_for(environments))?;
+    for (_, environments) in passes.iter().skip(1) {
+        local.fetch_for(environments)?;
+    }
     let Minions { contexts, reports } = local.known_minions()?;
     let progress = Progress::new(contexts.len() * passes.len());
     let mut findings = check(&contexts, || progress.advance(1));
     drop(progress);
     findings.retain(|finding| !args.allow.contains(&finding.kind));
+    // The findings are sorted with the errors first.
     let (errors, warnings) = findings.split_at(findings.partition_point(|it| it.kind.is_error()));
     match args.output {
         Output::Json => {
@@ -98,7 +102,9 @@ fn describe(finding: &Finding, shows_values: bool) -> Vec<String> {
     let number = message.line.map(|line| line.to_string()).unwrap_or_default();
     let margin = |sign: &str| styled(BLUE, format!("{:width$}{sign}", "", width = number.len().max(1)));
     let mut lines = vec![format!("{level}: {}", styled(BOLD, cause_of(message, shows_values)))];
-    lines.extend(message.place().map(|place| format!("{} {}", margin("-->"), printable(short_path(&place)))));
+    if let Some(place) = message.place() {
+        lines.push(format!("{} {}", margin("-->"), printable(short_path(&place))));
+    }
     if let Some(text) = finding.source_line.as_ref().filter(|_| shows_values) {
         let start: String = text.chars().take(MAX_LINE_CHARACTERS).collect();
         let cut = if start.len() < text.len() { "..." } else { "" };
@@ -107,9 +113,9 @@ fn describe(finding: &Finding, shows_values: bool) -> Vec<String> {
     if !finding.minions.is_empty() {
         lines.push(format!("{} {}", margin(" ="), some_minions(finding.minions.iter())));
     }
-    lines.extend(
-        finding.environment.iter().map(|env| format!("{} with --pillarenv {}", margin(" ="), printable(env))),
-    );
+    if let Some(env) = &finding.environment {
+        lines.push(format!("{} with --pillarenv {}", margin(" ="), printable(env)));
+    }
     lines.push(String::new());
     lines
 }

@@ -1,4 +1,4 @@
-//! Keeps users' text from steering a terminal.
+//! Escapes the characters in untrusted text that a terminal would act on.
 //!
 //! Ids, grains, keys and values come from minions and from branches under review. A control character in one could
 //! move the cursor or forge a line, and a bidirectional control could make a line read as something else.
@@ -14,7 +14,7 @@ pub fn steers_terminal(c: char) -> bool {
         || matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
-/// The text on one line, with escapes such as `\n` and `\u{202e}`.
+/// Returns the text as one line, with escapes such as `\n` and `\u{202e}` for those characters.
 pub fn printable(text: impl Display) -> String {
     let mut line = String::new();
     for c in text.to_string().chars() {
@@ -23,7 +23,7 @@ pub fn printable(text: impl Display) -> String {
     line
 }
 
-/// The same JSON data, with `\uXXXX` for the characters that JSON allows in a string and a terminal obeys.
+/// Returns the same JSON data, with `\uXXXX` for the characters that JSON allows in a string and a terminal acts on.
 pub fn printable_json(json: String) -> String {
     if !has_unescaped(&json) {
         return json;
@@ -35,14 +35,16 @@ pub fn printable_json(json: String) -> String {
     escaped
 }
 
-/// Block YAML. libyaml can only escape all that is not ASCII, so it does that for the documents which need it.
+/// Formats a value as block YAML. libyaml can escape either everything outside ASCII or none of it, so that option is
+/// used only for a document that needs it.
 pub fn printable_yaml(value: &Value) -> String {
     let layout = Layout { flow: Some(false), ..Layout::default() };
     let text = yaml::dump(value, layout);
     if has_unescaped(&text) { yaml::dump(value, Layout { escapes_unicode: true, ..layout }) } else { text }
 }
 
-/// Writers of JSON and YAML escape the C0 controls in users' text themselves, and use the others for layout.
+/// Whether `c` still needs escaping in JSON or YAML output. Their writers escape the C0 controls in strings
+/// themselves, so any that is left is layout, such as a line break.
 fn is_unescaped(c: char) -> bool {
     c >= '\u{7f}' && steers_terminal(c)
 }

@@ -1,4 +1,5 @@
-//! `pillard explain`
+//! `pillard explain` compiles one minion's pillar with a trace, without a server, and prints where a key comes from.
+//! The explanation is printed even if the compile fails or the key is missing, and the command fails after that.
 
 use std::path::{Path, PathBuf};
 
@@ -49,6 +50,7 @@ pub struct Args {
     output: Output,
 }
 
+/// What `--output json` prints.
 #[derive(Serialize)]
 struct Document<'a> {
     #[serde(flatten)]
@@ -76,38 +78,47 @@ pub fn run(args: &Args) -> Result<(), Refused> {
         Output::Json => print_json(&Document { explanation: &explanation, missing: &missing })?,
         Output::Text => print_lines(&describe(&explanation, missing.as_ref(), args.show_values))?,
     }
-    compiled.warnings.iter().for_each(|warning| say("warning", place_and_cause(warning, args.show_values)));
+    for warning in compiled.warnings.iter() {
+        say("warning", place_and_cause(warning, args.show_values));
+    }
     compiled.pillar.map_err(|error| place_and_cause(&error, args.show_values))?;
-    missing.map_or(Ok(()), |missing| {
-        let hint = missing.nearest.map(|key| format!("; the nearest is {key:?}")).unwrap_or_default();
-        Err(format!("the pillar has no key {:?}{hint}", explanation.key.unwrap_or_default()).into())
-    })
+    let Some(missing) = missing else { return Ok(()) };
+    let hint = missing.nearest.map(|key| format!("; the nearest is {key:?}")).unwrap_or_default();
+    Err(format!("the pillar has no key {:?}{hint}", explanation.key.unwrap_or_default()).into())
 }
 
-fn describe(it: &Explanation, missing: Option<&Missing>, shows_values: bool) -> Vec<String> {
+/// The lines of the text output, in titled sections. A section with nothing in it is left out.
+fn describe(explanation: &Explanation, missing: Option<&Missing>, shows_values: bool) -> Vec<String> {
     let mut lines = Vec::new();
     let mut section = |title: &str, items: Vec<String>| {
-        if !items.is_empty() {
-            lines.extend((!lines.is_empty()).then(String::new));
-            lines.push(styled(BOLD, title));
-            lines.extend(items.iter().map(|item| format!("  {item}")));
+        if items.is_empty() {
+            return;
         }
+        if !lines.is_empty() {
+            lines.push(String::new());
+        }
+        lines.push(styled(BOLD, title));
+        lines.extend(items.iter().map(|item| format!("  {item}")));
     };
-    let shown = |value: &Value| {
-        let text =
-            shows_values.then(|| json::dump(value, Style::PYTHON).unwrap_or_else(|_| value.to_string()));
-        text.map(|text| format!(" = {}", printable(text))).unwrap_or_default()
+    let value_suffix = |value: &Value| {
+        if !shows_values {
+            return String::new();
+        }
+        let text = json::dump(value, Style::PYTHON).unwrap_or_else(|_| value.to_string());
+        format!(" = {}", printable(text))
     };
-    let key = it.key.as_deref().unwrap_or_default();
-    let set_by =
-        it.set_by.as_ref().map_or("no file, but Salt's options".into(), |at| styled(GREEN, place(at)));
+    let key = explanation.key.as_deref().unwrap_or_default();
+    let set_by = explanation
+        .set_by
+        .as_ref()
+        .map_or("no file, but Salt's options".into(), |at| styled(GREEN, place(at)));
     section(
         &format!("{key} is set by"),
-        Vec::from_iter(it.value.as_ref().map(|value| set_by + &shown(value))),
+        Vec::from_iter(explanation.value.as_ref().map(|value| set_by + &value_suffix(value))),
     );
     let overrode = |is_merged| {
-        let those = it.overrode.iter().filter(|earlier| earlier.merged == is_merged);
-        those.map(|earlier| printable(place(&earlier.place)) + &shown(&earlier.value)).collect()
+        let those = explanation.overrode.iter().filter(|earlier| earlier.merged == is_merged);
+        those.map(|earlier| printable(place(&earlier.place)) + &value_suffix(&earlier.value)).collect()
     };
     section("It overrode", overrode(false));
     section("It was merged with", overrode(true));
@@ -119,22 +130,21 @@ fn describe(it: &Explanation, missing: Option<&Missing>, shows_values: bool) -> 
         section("Environments that have it", missing.environments.iter().map(printable).collect());
         section("Files that have it", missing.files.iter().map(|at| printable(place(at))).collect());
     }
-    let targets = it.matched.iter().map(|target| {
+    let targets = explanation.matched.iter().map(|target| {
         let given =
             printable(format!("{}: '{}' gives {}", target.environment, target.target, target.sls.join(", ")));
         format!("{given}  {}", styled(DIM, target.place.as_ref().map(place).unwrap_or_default()))
     });
     section("Targets that match", targets.collect());
-    let files = it.files_read.iter().map(|file| {
+    let files = explanation.files_read.iter().map(|file| {
         let time = file.milliseconds.map(|time| format!("{time:.2} ms")).unwrap_or_default();
         format!("{}  {}", styled(DIM, format!("{time:>10}")), printable(place(&file.place)))
     });
     section("Files read", files.collect());
-    section(
-        "Grains read",
-        Vec::from_iter((!it.grains_read.is_empty()).then(|| printable(it.grains_read.join(", ")))),
-    );
-    let hidden = it
+    if !explanation.grains_read.is_empty() {
+        section("Grains read", vec![printable(explanation.grains_read.join(", "))]);
+    }
+    let hidden = explanation
         .shadowed
         .iter()
         .map(|file| printable(format!("{}, by {}", place(&file.place), place(&file.hidden_by))));
@@ -142,6 +152,7 @@ fn describe(it: &Explanation, missing: Option<&Missing>, shows_values: bool) -> 
     lines
 }
 
+/// Formats a place as `PATH:LINE at COMMIT`, leaving out the parts that it does not have.
 fn place(at: &Place) -> String {
     let line = at.line.map(|line| format!(":{line}")).unwrap_or_default();
     let commit = at.commit.as_ref().map(|commit| format!(" at {commit:.12}")).unwrap_or_default();

@@ -1,4 +1,5 @@
-//! `pillard get`
+//! `pillard get` prints a minion's pillar from a server. It keeps the last answer on the disk and sends its ETag, so
+//! an unchanged pillar is not transferred again.
 
 use std::time::Duration;
 
@@ -23,9 +24,12 @@ pub struct Args {
 #[tokio::main(flavor = "current_thread")]
 pub async fn run(args: Args) -> Result<(), Refused> {
     let (mut client, cache) = args.remote.open(args.key)?;
-    let answer = client.read(cache.copy(client.subject()).as_ref(), Duration::ZERO).await?;
-    if answer.is_new {
-        cache.keep(client.subject(), &answer.copy).unwrap_or_else(|cause| say("warning", cause));
+    let cached = cache.load(client.cache_key());
+    let answer = client.read(cached.as_ref(), Duration::ZERO).await?;
+    if answer.is_new
+        && let Err(cause) = cache.store(client.cache_key(), &answer.copy)
+    {
+        say("warning", cause);
     }
     if let Some(seconds) = answer.unverified_for {
         say("warning", unverified_warning(&seconds));

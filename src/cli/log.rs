@@ -1,4 +1,5 @@
-//! The log of the commands that keep running.
+//! Sets up the log of the commands that keep running, `serve` and `agent`. It goes to standard error, as text or
+//! JSON, with control characters escaped.
 
 use std::io::{self, Write};
 use std::sync::atomic::AtomicBool;
@@ -57,7 +58,7 @@ impl LogArgs {
             Level::Info => LevelFilter::INFO,
             Level::Debug => LevelFilter::DEBUG,
         };
-        // A library's debug lines could quote a request, and so stay off.
+        // The debug lines of libraries stay off, because they could quote a request and its secrets.
         let filter = Targets::new().with_default(LevelFilter::INFO).with_target("pillard", own_level);
         let log = tracing_subscriber::fmt()
             .with_max_level(own_level)
@@ -93,7 +94,7 @@ impl Write for EscapingStderr {
     }
 }
 
-/// Whether whoever reads standard error expects every line to be JSON.
+/// Whether the log is JSON, in which case any other message on standard error has to be JSON too.
 pub fn is_json() -> bool {
     IS_JSON.load(Relaxed)
 }

@@ -1,4 +1,5 @@
-//! `pillard completions` and `pillard man`
+//! `pillard completions` and `pillard man` generate shell completions and manual pages from the same definitions as
+//! `--help`. The test here checks that `docs/commands.md` matches those too.
 
 use std::path::PathBuf;
 

@@ -1,4 +1,5 @@
-//! The options that say which server to ask, as whom, and for what.
+//! The options that `get` and `agent` share. They say which servers to ask, how to authenticate, and which pillar to
+//! read.
 
 use std::path::PathBuf;
 use std::time::Duration;

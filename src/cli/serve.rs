@@ -1,4 +1,5 @@
-//! `pillard serve`
+//! `pillard serve` puts the server together. It checks the configuration and binds the socket before it starts the
+//! service, so that a mistake in either ends it at once.
 
 use super::Refused;
 use super::log::LogArgs;
@@ -12,7 +13,8 @@ use crate::service::Service;
 use crate::sources::folder::WatchMode;
 use crate::sources::{SnapshotStore, Sources};
 
-/// The scheduler's queues bound the threads. This only has to be above the sum of their sizes.
+/// The scheduler's queues limit how many threads are used. tokio's own limit only has to be above the sum of their
+/// sizes.
 const MAX_BLOCKING_THREADS: usize = 4096;
 
 /// Serve each minion's pillar over HTTP, as it is at the instant of the request
@@ -38,6 +40,7 @@ pub fn run(args: Args) -> Result<(), Refused> {
         config.listen = args.listen.unwrap_or_else(|| config.listen.clone());
     })?;
     let config = snapshots.config().clone();
+    // The secrets are read again for each hook. This only makes an unreadable file an error at the start.
     config.webhook_secrets()?;
     let credential_store = CredentialStore::open(&config.access, &snapshots.latest())?;
     let runtime = tokio::runtime::Builder::new_multi_thread()
@@ -45,12 +48,12 @@ pub fn run(args: Args) -> Result<(), Refused> {
         .max_blocking_threads(MAX_BLOCKING_THREADS)
         .build()?;
     let listener = runtime.block_on(Listener::bind(&config.listen, &config.access)).map_err(|error| {
-        let cure = if error.kind() == std::io::ErrorKind::AddrInUse {
+        let hint = if error.kind() == std::io::ErrorKind::AddrInUse {
             "; stop what listens there, or give --listen another"
         } else {
             ""
         };
-        format!("cannot listen on {}: {error}{cure}", config.listen)
+        format!("cannot listen on {}: {error}{hint}", config.listen)
     })?;
     if config.access.is_declared_open {
         tracing::warn!("`auth: none` lets anyone who can connect read every pillar");
@@ -59,6 +62,7 @@ pub fn run(args: Args) -> Result<(), Refused> {
     let service = Service::new(Sources::new(snapshots))?;
     service.start_background_tasks()?;
     runtime.block_on(http::serve(listener, App::new(service, credential_store)))?;
+    // Dropping the runtime would wait for any compile that is still running.
     runtime.shutdown_background();
     Ok(())
 }

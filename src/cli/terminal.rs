@@ -1,4 +1,5 @@
-//! Output for people. Colour and progress show on a terminal only, and users' text cannot steer it.
+//! Helpers for the output of commands. Colours and the progress bar appear only on a terminal. [`say`] and [`styled`]
+//! escape control characters, because ids and causes can contain untrusted text.
 
 use std::fmt::Display;
 use std::io::{self, ErrorKind, Write};
@@ -26,7 +27,7 @@ pub enum Output {
     Json,
 }
 
-/// One line on standard error.
+/// Prints `LEVEL: MESSAGE` as one line on standard error.
 pub fn say(level: &str, message: impl Display) {
     let level = styled(if level == "error" { RED } else { YELLOW }, level);
     // With standard error closed, there is nowhere to say so.
@@ -37,9 +38,10 @@ pub fn styled(style: Style, text: impl Display) -> String {
     format!("{style}{}{style:#}", printable(text))
 }
 
-/// Says whether anybody still reads. A closed pipe is no error.
+/// Writes to standard output. Returns `false` if that is a pipe whose reader has gone, as with `| head`, which is not
+/// an error.
 pub fn print_data(bytes: impl AsRef<[u8]>) -> Result<bool, Refused> {
-    written(io::stdout().write_all(bytes.as_ref()))
+    check_write(io::stdout().write_all(bytes.as_ref()))
 }
 
 pub fn print_json(data: &impl serde::Serialize) -> Result<(), Refused> {
@@ -47,22 +49,21 @@ pub fn print_json(data: &impl serde::Serialize) -> Result<(), Refused> {
     print_data(printable_json(json)).map(drop)
 }
 
-/// Their styles are dropped unless standard output is a terminal.
+/// Prints lines, and strips their styles unless standard output is a terminal.
 pub fn print_lines(lines: &[String]) -> Result<(), Refused> {
-    written(anstream::stdout().write_all(lines.iter().flat_map(|line| [line, "\n"]).join("").as_bytes()))
-        .map(drop)
+    let text = lines.iter().flat_map(|line| [line, "\n"]).join("");
+    check_write(anstream::stdout().write_all(text.as_bytes())).map(drop)
 }
 
-fn written(outcome: io::Result<()>) -> Result<bool, Refused> {
+fn check_write(outcome: io::Result<()>) -> Result<bool, Refused> {
     match outcome {
+        Ok(()) => Ok(true),
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(false),
-        other => {
-            Ok(other.map(|()| true).map_err(|error| format!("cannot write to standard output: {error}"))?)
-        }
+        Err(error) => Err(format!("cannot write to standard output: {error}").into()),
     }
 }
 
-/// It shows on standard error once the work has taken a while, and goes when it is dropped.
+/// A progress bar on standard error. It appears once the work has taken a while, and is cleared when it is dropped.
 pub struct Progress(ProgressBar);
 
 impl Progress {
@@ -79,34 +80,36 @@ impl Progress {
         self.0.inc(minions as u64);
     }
 
-    /// Takes the bar away while `write` runs.
+    /// Hides the bar while `write` runs, so that their output does not mix.
     pub fn aside<T>(&self, write: impl FnOnce() -> T) -> T {
         self.0.suspend(write)
     }
 }
 
-/// As in `1 minion` and `10,000 minions`.
+/// Formats a count, as in `1 minion` and `10,000 minions`.
 pub fn count(number: usize, noun: &str) -> String {
     format!("{} {noun}{}", indicatif::HumanCount(number as u64), if number == 1 { "" } else { "s" })
 }
 
-/// As in `5 minions: a, b, c and 2 more`.
+/// Counts the minions and names the first five, as in `7 minions: a, b, c, d, e and 2 more`.
 pub fn some_minions(ids: impl ExactSizeIterator<Item = impl Display>) -> String {
     const NAMED: usize = 5;
-    let (total, named) = (ids.len(), ids.take(NAMED).map(printable).join(", "));
-    let more = total
-        .checked_sub(NAMED)
-        .filter(|more| *more > 0)
-        .map(|more| format!(" and {} more", indicatif::HumanCount(more as u64)));
-    format!("{}: {named}{}", count(total, "minion"), more.unwrap_or_default())
+    let total = ids.len();
+    let named = ids.take(NAMED).map(printable).join(", ");
+    let mut text = format!("{}: {named}", count(total, "minion"));
+    if total > NAMED {
+        text += &format!(" and {} more", indicatif::HumanCount((total - NAMED) as u64));
+    }
+    text
 }
 
-/// From the working folder if it lies below that, as editors and CI logs expect.
+/// Makes a path relative to the working directory if it lies below that, as editors and CI logs expect.
 pub fn short_path(path: &str) -> String {
-    let below = std::env::current_dir()
-        .ok()
-        .and_then(|here| Some(Path::new(path).strip_prefix(here).ok()?.to_owned()));
-    below.map_or_else(|| path.into(), |below| below.display().to_string())
+    let Ok(working_dir) = std::env::current_dir() else { return path.into() };
+    match Path::new(path).strip_prefix(working_dir) {
+        Ok(relative) => relative.display().to_string(),
+        Err(_) => path.into(),
+    }
 }
 
 /// The cause of `message`. The values that it quotes are hidden unless `--show-values` was given.

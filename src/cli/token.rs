@@ -1,4 +1,5 @@
-//! `pillard token`
+//! `pillard token` signs or revokes a token. It needs no running server, because tokens are not stored and a
+//! revocation is a line in a file that the servers read.
 
 use std::fs::OpenOptions;
 use std::io::Write;
@@ -38,11 +39,11 @@ struct Purpose {
     minion: Option<MinionId>,
 
     /// For every minion's pillar and grains
-    #[arg(long, value_name = "NAME", value_parser = name)]
+    #[arg(long, value_name = "NAME", value_parser = parse_name)]
     master: Option<String>,
 
     /// For everything
-    #[arg(long, value_name = "NAME", value_parser = name)]
+    #[arg(long, value_name = "NAME", value_parser = parse_name)]
     operator: Option<String>,
 
     /// Add a token, or the id that the audit log gives it, to the file `revoked_tokens`
@@ -50,9 +51,11 @@ struct Purpose {
     revoke: Option<String>,
 }
 
-fn name(text: &str) -> Result<String, &'static str> {
-    let is_valid = (1..=255).contains(&text.len()) && !text.contains(char::is_control);
-    is_valid.then(|| text.to_owned()).ok_or("a name has 1 to 255 bytes, and no control character")
+fn parse_name(text: &str) -> Result<String, &'static str> {
+    if !(1..=255).contains(&text.len()) || text.contains(char::is_control) {
+        return Err("a name has 1 to 255 bytes, and no control character");
+    }
+    Ok(text.to_owned())
 }
 
 pub fn run(args: Args) -> Result<(), Refused> {
@@ -68,7 +71,9 @@ pub fn run(args: Args) -> Result<(), Refused> {
 
 fn issue(access: &Access, role: Role, name: &str, lifetime: Duration) -> Result<(), Refused> {
     let (secrets, errors) = Secrets::load(access, &AccessFiles::read_once(access));
-    errors.into_iter().next().map_or(Ok(()), Err)?;
+    if let Some(error) = errors.into_iter().next() {
+        return Err(error.into());
+    }
     let secret = secrets.all().first().ok_or(
         "there is no secret to sign with; set `token_secret` or `token_secret_file` under `pillard:`, or PILLARD_TOKEN_SECRET",
     )?;
@@ -92,9 +97,10 @@ fn revoke(access: &Access, token: &str) -> Result<(), Refused> {
     let path = access.revoked_tokens.as_ref().ok_or(
         "there is no list to add it to; set `revoked_tokens` under `pillard:` to a file, run this again, and restart pillard",
     )?;
-    let ends_in_a_line = std::fs::read(path).unwrap_or_default().last().is_some_and(|byte| *byte != b'\n');
+    let lacks_final_newline =
+        std::fs::read(path).unwrap_or_default().last().is_some_and(|byte| *byte != b'\n');
     let now = humantime::format_rfc3339_seconds(SystemTime::now());
-    let line = format!("{}{}  # {now}\n", if ends_in_a_line { "\n" } else { "" }, id.escape_debug());
+    let line = format!("{}{}  # {now}\n", if lacks_final_newline { "\n" } else { "" }, id.escape_debug());
     let added = OpenOptions::new()
         .create(true)
         .append(true)

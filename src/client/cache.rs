@@ -19,13 +19,13 @@ impl Cache {
 
     /// The last answer to a request. Returns `None` if the file is damaged, since the server would confirm its ETag
     /// and the wrong body would be used.
-    pub fn copy(&self, cache_key: Fingerprint) -> Option<ServedPillar> {
+    pub fn load(&self, cache_key: Fingerprint) -> Option<ServedPillar> {
         let stored = fs::read(self.path(cache_key, "json")).ok()?;
         let (copy, check): (ServedPillar, String) = serde_json::from_slice(&stored).ok()?;
         (check == checksum(&copy)).then_some(copy)
     }
 
-    pub fn keep(&self, cache_key: Fingerprint, copy: &ServedPillar) -> Result<(), String> {
+    pub fn store(&self, cache_key: Fingerprint, copy: &ServedPillar) -> Result<(), String> {
         self.write(&self.path(cache_key, "json"), &serde_json::json!([copy, checksum(copy)]).to_string())
     }
 

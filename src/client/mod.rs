@@ -101,7 +101,7 @@ struct RequestData {
 
 impl Client {
     /// The key under which the answer is cached. It leaves out the server, since an ETag is the same on all of them.
-    pub fn subject(&self) -> Fingerprint {
+    pub fn cache_key(&self) -> Fingerprint {
         Fingerprint::of_bytes(
             serde_json::json!([self.id.as_text().as_str(), self.query]).to_string().as_bytes(),
         )

@@ -1,4 +1,5 @@
-//! What the handlers share.
+//! [`App`] is the state that all handlers and connections share: the service, the credentials, the limits on memory,
+//! and how far a shutdown has got.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -6,7 +7,7 @@ use std::sync::atomic::AtomicBool;
 use tokio::sync::watch;
 
 use super::body::LargeBodies;
-use super::middleware::audit_log::Refusals;
+use super::middleware::audit_log::RefusalLog;
 use super::middleware::request_metrics::RequestMetrics;
 use super::problem::Problem;
 use super::upload::UploadBudget;
@@ -20,15 +21,17 @@ const HOOK_THREADS: usize = 8;
 pub struct App {
     pub(super) service: Arc<Service>,
     credential_store: CredentialStore,
-    /// Set by the signal to stop, while requests are still taken.
+    /// Set when the signal to stop arrives. Connections are still accepted for a while, but `/readyz` fails and each
+    /// response closes its connection.
     pub(super) is_stopping: AtomicBool,
-    /// Set once the socket is closed.
+    /// Set once the listening socket is closed. Waiting reads and event streams then end.
     pub(super) is_draining: watch::Sender<bool>,
-    pub(super) refusals: Refusals,
+    pub(super) refusal_log: RefusalLog,
     pub(super) request_metrics: RequestMetrics,
     pub(super) large_bodies: LargeBodies,
-    /// Anyone may send a webhook, so those have their own memory and threads, and cannot take the minions'.
     pub(super) report_uploads: UploadBudget,
+    /// A webhook is authenticated only after its body has been read, so anyone can send one. Webhooks therefore have
+    /// their own memory and threads, and cannot use up those of the minions.
     pub(super) hook_uploads: UploadBudget,
     pub(super) hook_queue: Arc<Queue>,
 }
@@ -40,7 +43,7 @@ impl App {
             credential_store,
             is_stopping: false.into(),
             is_draining: watch::Sender::new(false),
-            refusals: Refusals::default(),
+            refusal_log: RefusalLog::default(),
             request_metrics: RequestMetrics::default(),
             large_bodies: LargeBodies::default(),
             report_uploads: UploadBudget::default(),
@@ -53,21 +56,22 @@ impl App {
         &self.service.config().access
     }
 
-    /// The credentials with every change made before this call, and the count of events in the folder of minions'
-    /// keys, if that is up to date.
+    /// Returns the credentials, with every change that was made to their files before this call. The second value is
+    /// the count of events in the folder of minions' keys, if that count is up to date. A key that was read at the
+    /// same count need not be read again.
     pub(super) async fn credentials(&self) -> Result<(Arc<Credentials>, Option<u64>), Problem> {
         let snapshots = &self.service.sources.snapshots;
         if self.access().files().next().is_some() {
             let synced = snapshots.once_configured().await?;
             return Ok((self.credential_store.at(&synced.snapshot), synced.key_events));
         }
-        // Secrets that are in no file cannot change, so no barrier is needed for them.
+        // No credential comes from a file, so none can change, and there is no need to wait for the barrier.
         let key_events =
             self.access().minion_keys.as_ref().and_then(|_| snapshots.if_unchanged()?.key_events);
         Ok((self.credential_store.current(), key_events))
     }
 
-    /// Returns once the server has closed its socket.
+    /// Returns once the server has closed its listening socket.
     pub(super) async fn draining(&self) {
         _ = self.is_draining.subscribe().wait_for(|is_draining| *is_draining).await;
     }

@@ -1,7 +1,10 @@
-//! Encodes answers, so that clients which do not read them tie up a bounded amount of memory.
+//! Encodes response bodies, so that clients which do not read them tie up a bounded amount of memory.
 //!
-//! A small body fits into the socket's buffer, and leaves pillard's memory at once. A large one stays until its
-//! client has taken it. So large bodies share a budget, and wait for their part of it before they are encoded.
+//! A small body fits into the socket's buffer, and leaves pillard's memory at once. A large one stays in memory until
+//! its client has read it. So large bodies share a budget, which is a semaphore with a permit for each byte. A
+//! response acquires permits for its estimated size before it is encoded, and holds them until hyper drops the bytes.
+//!
+//! While responses wait for the budget, `transport::connections` gives slow clients less time to read theirs.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
@@ -16,12 +19,14 @@ use super::problem::Problem;
 use crate::scheduler::{self, JobError, KeyedSemaphore, QUEUE_TIMEOUT, Queue};
 use crate::value::{MinionId, Value};
 
-/// By [`Value::weight`], which is about eight times the size of typical JSON. Less is encoded on the spot.
+/// A value up to this [`Value::weight`] is encoded on the calling thread. The weight is about eight times the size of
+/// typical JSON.
 const SMALL_WEIGHT: usize = 256 << 10;
+/// An encoded body up to this size needs no permits.
 const SMALL_BYTES: usize = 32 << 10;
 
 const BUDGET_BYTES: usize = 64 << 20;
-/// A larger body counts as this much, so that it does not need the whole budget.
+/// A larger body is counted as this size, so that it never needs the whole budget.
 const MAX_SHARE_BYTES: usize = BUDGET_BYTES / 4;
 const LARGE_BODIES_PER_MINION: usize = 4;
 
@@ -33,7 +38,7 @@ pub struct LargeBodies {
     queue: Arc<Queue>,
 }
 
-/// Keeps its permits until its last byte is sent.
+/// An encoded body, which holds its minion's permit and its part of the budget until it is dropped.
 struct LargeBody {
     bytes: Box<[u8]>,
     _permits: [OwnedSemaphorePermit; 2],
@@ -57,16 +62,18 @@ impl Default for LargeBodies {
 }
 
 impl LargeBodies {
-    /// Each minion may have a few large reports and answers under way, so that one cannot take all the memory.
+    /// Waits for one of the minion's permits. Each large report or response that is under way holds one, so that a
+    /// single minion cannot take all the memory.
     pub async fn permit_for(&self, id: &MinionId) -> OwnedSemaphorePermit {
         self.of_minion.acquire(id.clone()).await
     }
 
-    /// Whether answers are waiting for others to be read.
+    /// Whether any response is waiting for the budget, which frees up only as clients read other responses.
     pub fn is_exhausted(&self) -> bool {
         self.waiting.load(Relaxed) > 0
     }
 
+    /// Encodes `value`. A large body first waits for its permits, and is refused if that takes too long.
     pub async fn encode(&self, id: &MinionId, value: &Value, format: Format) -> Result<Bytes, Problem> {
         if value.weight(SMALL_WEIGHT) <= SMALL_WEIGHT {
             let bytes = format.encode(value)?;
@@ -81,28 +88,33 @@ impl LargeBodies {
     async fn encode_large(&self, id: &MinionId, value: Value, format: Format) -> Result<Bytes, Problem> {
         // The size is not known before encoding, and the weight is seldom less than it.
         let share = value.weight(MAX_SHARE_BYTES).min(MAX_SHARE_BYTES);
-        let permits =
-            timeout(QUEUE_TIMEOUT, async { (self.permit_for(id).await, self.acquire(share).await) }).await;
+        let acquire_permits = async {
+            let of_minion = self.permit_for(id).await;
+            let of_budget = self.acquire_budget(share).await;
+            (of_minion, of_budget)
+        };
+        let permits = timeout(QUEUE_TIMEOUT, acquire_permits).await;
         let (of_minion, mut of_budget) =
             permits.map_err(|_| JobError::Overloaded("clients to read large answers"))?;
         let encode = move || {
             let bytes = format.encode(&value)?.into_boxed_slice();
+            // Give back what the estimate had too much.
             drop(of_budget.split(share.saturating_sub(bytes.len())));
             Ok(Bytes::from_owner(LargeBody { bytes, _permits: [of_minion, of_budget] }))
         };
         self.queue.run(encode).await?
     }
 
-    async fn acquire(&self, bytes: usize) -> OwnedSemaphorePermit {
-        /// Ends the count even if the wait is given up.
-        struct Waiting<'a>(&'a AtomicUsize);
-        impl Drop for Waiting<'_> {
+    async fn acquire_budget(&self, bytes: usize) -> OwnedSemaphorePermit {
+        /// Decrements the count when it is dropped, so that a cancelled wait is not counted for ever.
+        struct WaitingGuard<'a>(&'a AtomicUsize);
+        impl Drop for WaitingGuard<'_> {
             fn drop(&mut self) {
                 self.0.fetch_sub(1, Relaxed);
             }
         }
         self.waiting.fetch_add(1, Relaxed);
-        let _waiting = Waiting(&self.waiting);
+        let _waiting = WaitingGuard(&self.waiting);
         self.budget.clone().acquire_many_owned(bytes as u32).await.expect("nothing closes the semaphore")
     }
 }

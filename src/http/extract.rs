@@ -1,4 +1,5 @@
-//! Parts of a request, with a problem for each that is malformed.
+//! Extractors and parsers for the parts of a request. Unlike axum's own, they reject a malformed part with a
+//! [`Problem`].
 
 use axum::extract::{FromRequestParts, Path, Query};
 use axum::http::request::Parts;
@@ -18,6 +19,7 @@ impl<S: Send + Sync> FromRequestParts<S> for Id {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, Problem> {
+        // The guard of a minion's routes has parsed the id already.
         if let Some(checked) = parts.extensions.remove() {
             return Ok(Self(checked));
         }
@@ -28,6 +30,7 @@ impl<S: Send + Sync> FromRequestParts<S> for Id {
     }
 }
 
+/// The query string.
 pub struct Parameters<T>(pub T);
 
 impl<T: DeserializeOwned, S: Send + Sync> FromRequestParts<S> for Parameters<T> {
@@ -46,21 +49,22 @@ impl<T: DeserializeOwned> Parameters<T> {
     }
 }
 
-/// A request for the grains that `Grains-Digest` names.
+/// Makes the service's request for the grains report that the header `Grains-Digest` selects.
 pub fn request_for(id: MinionId, headers: &HeaderMap) -> Result<Request, Problem> {
     if headers.get("grains-digest").is_some_and(|digest| digest == "latest") {
         return Ok(Request { needs_report: true, ..Request::latest(id) });
     }
-    let complaint = "Grains-Digest is not 64 hex digits; send the SHA-256 of the bytes that were PUT";
-    Ok(Request { digest: digest_in(headers, "grains-digest", complaint)?, ..Request::latest(id) })
+    let if_malformed = "Grains-Digest is not 64 hex digits; send the SHA-256 of the bytes that were PUT";
+    Ok(Request { digest: digest_in(headers, "grains-digest", if_malformed)?, ..Request::latest(id) })
 }
 
-pub fn digest_in(headers: &HeaderMap, name: &str, complaint: &str) -> Result<Option<Digest>, Problem> {
+/// Parses the header `name` as a SHA-256 digest in hex, if the request has it.
+pub fn digest_in(headers: &HeaderMap, name: &str, if_malformed: &str) -> Result<Option<Digest>, Problem> {
     let parsed = headers.get(name).map(|digest| hex::FromHex::from_hex(digest.as_bytes())).transpose();
-    parsed.map_err(|_| Problem::bad_request(complaint))
+    parsed.map_err(|_| Problem::bad_request(if_malformed))
 }
 
-/// Reads a parameter that is on or off, in the ways that people write that. Its name alone turns it on.
+/// Deserializes a boolean parameter from any of its usual spellings. A name without a value means true.
 pub fn flag<'de, D: Deserializer<'de>>(input: D) -> Result<Option<bool>, D::Error> {
     match String::deserialize(input)?.to_ascii_lowercase().as_str() {
         "true" | "1" | "yes" | "on" | "" => Ok(Some(true)),
@@ -69,11 +73,12 @@ pub fn flag<'de, D: Deserializer<'de>>(input: D) -> Result<Option<bool>, D::Erro
     }
 }
 
-/// Lets `/status/` mean `/status`. `/ui/` stays, since the page's relative links need its redirect.
+/// Makes `/status/` mean `/status`. `/ui/` is left alone, because the page's relative links work only after the
+/// browser has been redirected to `/ui`.
 pub fn drop_trailing_slash(uri: &mut Uri) {
     let Some(path) = uri.path().strip_suffix('/').filter(|path| !["", "/ui"].contains(path)) else { return };
     let query = uri.query().map(|query| format!("?{query}")).unwrap_or_default();
-    if let Ok(tidy) = format!("{path}{query}").parse() {
-        *uri = tidy;
+    if let Ok(trimmed) = format!("{path}{query}").parse() {
+        *uri = trimmed;
     }
 }

@@ -1,4 +1,4 @@
-//! The formats of a body, and choosing one by `Accept`.
+//! A pillar or grains can be served as JSON or as MessagePack. The request's `Accept` header chooses between them.
 
 use axum::http::HeaderMap;
 use axum::http::header::ACCEPT;
@@ -14,12 +14,13 @@ pub enum Format {
 }
 
 impl Format {
-    /// MessagePack if it is named and nothing else is preferred to it. JSON otherwise.
+    /// Chooses MessagePack if `Accept` names it with at least the quality that it gives JSON, and otherwise JSON.
     pub fn accepted(headers: &HeaderMap) -> Self {
-        let (mut json, mut wildcard, mut messagepack) = (None, 0.0, 0.0);
-        for range in
-            headers.get_all(ACCEPT).iter().flat_map(|line| line.to_str()).flat_map(|line| line.split(','))
-        {
+        let mut json = None;
+        let mut wildcard = 0.0;
+        let mut messagepack = 0.0;
+        let lines = headers.get_all(ACCEPT).iter().flat_map(|line| line.to_str());
+        for range in lines.flat_map(|line| line.split(',')) {
             let mut parts = range.split(';').map(str::trim);
             let media_type = parts.next().unwrap_or_default().to_ascii_lowercase();
             let quality = parts.find_map(|part| part.strip_prefix("q=")?.parse().ok()).unwrap_or(1.0_f32);
@@ -46,11 +47,12 @@ impl Format {
         }
     }
 
+    /// Fails if the format is JSON and the value has something that JSON cannot represent.
     pub fn encode(self, value: &Value) -> Result<Vec<u8>, Problem> {
         match self {
             Self::Json => match json::dump(value, Style::SERVED) {
                 Ok(text) => Ok((text + "\n").into_bytes()),
-                Err(loss) => Err(Problem::placed(Code::CompileFailed, &loss)),
+                Err(error) => Err(Problem::from_diagnostic(Code::CompileFailed, &error)),
             },
             Self::MessagePack => Ok(msgpack::dump(value)),
         }

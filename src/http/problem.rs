@@ -1,4 +1,8 @@
-//! Errors, as RFC 9457 problems.
+//! The one error type of all handlers, which is sent as an RFC 9457 problem document.
+//!
+//! Clients tell problems apart by their [`Code`], which also decides the HTTP status. The `detail` is for people, and
+//! says what is wrong and what to do. A problem is built with everything that an operator may see, so a handler that
+//! other callers can reach passes it through [`Problem::redact_for`].
 
 use axum::http::StatusCode;
 use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
@@ -25,7 +29,7 @@ pub struct Problem {
     detail: String,
     #[serde(flatten)]
     extensions: Box<Extensions>,
-    /// The detail says nothing of any pillar, so every caller may see it.
+    /// Whether every caller may see the detail, because it says nothing about any pillar.
     #[serde(skip)]
     is_public: bool,
 }
@@ -111,7 +115,8 @@ impl Problem {
         Self::new(Code::BadRequest, detail)
     }
 
-    pub fn placed(code: Code, cause: &Diagnostic) -> Self {
+    /// A problem that has the file and line of `cause` as fields of their own.
+    pub fn from_diagnostic(code: Code, cause: &Diagnostic) -> Self {
         let extensions = Extensions {
             file: cause.file.as_ref().map(ToString::to_string),
             line: cause.line,
@@ -120,7 +125,8 @@ impl Problem {
         Self { extensions: extensions.into(), ..Self::new(code, cause) }
     }
 
-    /// A file's name, a line or a cause can tell of other minions, so only operators get them.
+    /// Removes the file, the line and the cause unless the caller is an operator, because they can reveal something
+    /// about other minions.
     pub fn redact_for(self, caller: &Caller) -> Self {
         match self.code {
             _ if caller.is_operator() || self.is_public => self,
@@ -136,14 +142,14 @@ impl Problem {
         }
     }
 
-    /// The server was too busy for the request, or met a bug.
+    /// The problem for a request that the server was too busy to attempt, or that ran into a bug.
     pub fn not_attempted(cause: &Diagnostic) -> Self {
         let code =
             if cause.kind == ErrorKind::Internal { Code::InternalError } else { Code::SourceUnavailable };
         Self { is_public: true, ..Self::new(code, cause) }
     }
 
-    pub fn in_commit(mut self, commit: Option<impl ToString>) -> Self {
+    pub fn with_commit(mut self, commit: Option<impl ToString>) -> Self {
         self.extensions.commit = commit.map(|commit| commit.to_string());
         self
     }
@@ -158,7 +164,7 @@ impl Problem {
         self
     }
 
-    pub fn naming_grains(mut self, grains: impl IntoIterator<Item = impl ToString>) -> Self {
+    pub fn with_grains(mut self, grains: impl IntoIterator<Item = impl ToString>) -> Self {
         self.extensions.grains = Some(grains.into_iter().map(|name| name.to_string()).collect());
         self
     }
@@ -176,6 +182,7 @@ impl IntoResponse for Problem {
         let retry = (self.code == Code::SourceUnavailable).then_some([(RETRY_AFTER, "1")]);
         let challenge =
             (self.code == Code::Unauthenticated).then_some([(WWW_AUTHENTICATE, r#"Bearer realm="pillard""#)]);
+        // The code is also an extension of the response, so that the metrics can count it without parsing the body.
         (self.code.status(), headers, retry, challenge, Extension(self.code), Json(self)).into_response()
     }
 }

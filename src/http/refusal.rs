@@ -1,4 +1,5 @@
-//! Says over HTTP why a minion gets no pillar.
+//! Turns a [`Refusal`], the reason why a minion gets no pillar, into a [`Problem`]. If grains are missing, the
+//! problem includes a command that reports them to this server.
 
 use axum::http::HeaderMap;
 use axum::http::header::HOST;
@@ -9,9 +10,14 @@ use crate::compiler::pillar::Refusal;
 use crate::config::Access;
 use crate::value::MinionId;
 
-pub fn explain(refusal: &Refusal, id: &MinionId, headers: &HeaderMap, access: &Access) -> Problem {
+pub fn problem_for_refusal(
+    refusal: &Refusal,
+    id: &MinionId,
+    headers: &HeaderMap,
+    access: &Access,
+) -> Problem {
     let token = if access.needs_tokens() { r#"-H "Authorization: Bearer $TOKEN" "# } else { "" };
-    let report = || {
+    let how_to_report = || {
         format!(
             "report them with: salt-call --local --out=json grains.items | curl {token}-X PUT --data-binary @- {}",
             grains_url(id, headers, access)
@@ -19,19 +25,21 @@ pub fn explain(refusal: &Refusal, id: &MinionId, headers: &HeaderMap, access: &A
     };
     match refusal {
         Refusal::NoSuchEnvironment(_) => Problem::new(Code::NoSuchEnvironment, refusal),
-        Refusal::SourceUnavailable(cause) => Problem::placed(Code::SourceUnavailable, cause),
-        Refusal::CompileFailed(cause) => Problem::placed(Code::CompileFailed, cause),
+        Refusal::SourceUnavailable(cause) => Problem::from_diagnostic(Code::SourceUnavailable, cause),
+        Refusal::CompileFailed(cause) => Problem::from_diagnostic(Code::CompileFailed, cause),
         Refusal::NotAttempted(cause) => Problem::not_attempted(cause),
-        Refusal::UnknownDigest => Problem::new(Code::GrainsRequired, format!("{refusal}; {}", report())),
+        Refusal::UnknownDigest => {
+            Problem::new(Code::GrainsRequired, format!("{refusal}; {}", how_to_report()))
+        }
         Refusal::GrainsRequired(names) => Problem::new(
             Code::GrainsRequired,
-            format!("{refusal}; declare them in the inventory, or {}", report()),
+            format!("{refusal}; declare them in the inventory, or {}", how_to_report()),
         )
-        .naming_grains(names),
+        .with_grains(names),
     }
 }
 
-/// Safe to paste into a shell, whatever the id and the header hold.
+/// The quoted URL of the minion's grains. It is safe to paste into a shell, whatever the id and `Host` contain.
 fn grains_url(id: &MinionId, headers: &HeaderMap, access: &Access) -> String {
     const SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'-').remove(b'_');
     const AUTHORITY: &AsciiSet = &SEGMENT.remove(b':').remove(b'[').remove(b']');

@@ -1,10 +1,11 @@
-//! The OpenAPI document. What a guard does to a route is added here, so no handler can misstate it.
+//! Builds the OpenAPI document from the three groups of routes. The security requirement and the 401 and 403
+//! responses of a guarded group are added here, so that no handler can describe them wrongly.
 
 use utoipa::OpenApi as _;
 use utoipa::openapi::security::{HttpAuthScheme, HttpBuilder, SecurityRequirement, SecurityScheme};
 use utoipa::openapi::{Content, OpenApi, Ref, ResponseBuilder};
 
-use super::routes::{Routes, operator_routes, own_routes, public_routes};
+use super::routes::{Routes, minion_routes, operator_routes, public_routes};
 
 const SCHEME: &str = "token";
 
@@ -18,7 +19,7 @@ struct Api;
 
 pub fn openapi() -> OpenApi {
     let mut document = Api::openapi()
-        .merge_from(guarded(own_routes(), "this minion, a master or an operator"))
+        .merge_from(guarded(minion_routes(), "this minion, a master or an operator"))
         .merge_from(guarded(operator_routes(), "an operator"))
         .merge_from(public_routes().into_openapi());
     let scheme = HttpBuilder::new().scheme(HttpAuthScheme::Bearer).bearer_format("JWT").description(Some(
@@ -31,9 +32,11 @@ pub fn openapi() -> OpenApi {
     document
 }
 
-fn guarded(routes: Routes, whom: &str) -> OpenApi {
+/// Documents a group of routes that has a guard. `audience` says in words who may use them.
+fn guarded(routes: Routes, audience: &str) -> OpenApi {
     let mut document = routes.into_openapi();
-    let refusals = [("401", "`unauthenticated`".into()), ("403", format!("`forbidden`: this is for {whom}"))];
+    let refusals =
+        [("401", "`unauthenticated`".into()), ("403", format!("`forbidden`: this is for {audience}"))];
     for path in document.paths.paths.values_mut() {
         for operation in
             [&mut path.get, &mut path.put, &mut path.post, &mut path.delete].into_iter().flatten()

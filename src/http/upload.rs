@@ -1,4 +1,7 @@
-//! Reads request bodies, so that all those in memory at once stay within a limit.
+//! Reads request bodies, so that the memory which they take together stays within a budget.
+//!
+//! The budget is a semaphore with a permit for each byte. A request acquires permits for its announced size before
+//! its body is read. A body without a `Content-Length` counts as the largest that the route allows.
 
 use std::ops::Deref;
 use std::sync::Arc;
@@ -13,12 +16,12 @@ use super::transport::connections::{Connection, Phase};
 
 const BUDGET_BYTES: usize = 128 << 20;
 
-/// Most bodies are smaller than this. They never wait, so large and slow ones cannot keep them out.
+/// The first bytes of each body need no permits. Most bodies are no larger, so they never wait for large, slow ones.
 const SMALL_BYTES: usize = 64 << 10;
 
 pub struct UploadBudget(Arc<Semaphore>);
 
-/// A body, which keeps its room until it is dropped.
+/// A request's body, which holds its part of the budget until it is dropped.
 pub struct Upload {
     bytes: Bytes,
     _permit: OwnedSemaphorePermit,
@@ -47,6 +50,7 @@ impl Default for UploadBudget {
 }
 
 impl UploadBudget {
+    /// Reads a body of at most `limit` bytes. `if_too_large` is the detail of the problem for a larger one.
     pub async fn read(
         &self,
         mut request: Request,
@@ -60,7 +64,7 @@ impl UploadBudget {
         let received = Bytes::from_request(request, &()).await;
         Connection::enter(Phase::Handling);
         match received {
-            Ok(bytes) => Ok(Upload { bytes, _permit: permit.expect("nothing closes the room") }),
+            Ok(bytes) => Ok(Upload { bytes, _permit: permit.expect("nothing closes the semaphore") }),
             Err(rejection) if rejection.status() == StatusCode::PAYLOAD_TOO_LARGE => {
                 Err(Problem::new(Code::TooLarge, if_too_large))
             }

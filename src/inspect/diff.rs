@@ -22,7 +22,7 @@ pub struct Diff {
     /// How many minions were compared.
     pub compared: usize,
     /// In this list and the next two, the largest group comes first.
-    pub changed: Vec<Group<Vec<Change>>>,
+    pub changed: Vec<Group>,
     /// The minions whose pillars fail to compile after the change.
     pub broken: Vec<FailureGroup>,
     /// The minions that could not be compared, or that fail in the same way as before.
@@ -33,8 +33,9 @@ pub struct Diff {
     pub unknown_grains: IndexSet<Text>,
 }
 
-pub struct Group<T> {
-    pub what: T,
+/// A group of minions whose pillars change in the same way.
+pub struct Group {
+    pub changes: Vec<Change>,
     pub minions: Vec<Text>,
 }
 
@@ -102,7 +103,7 @@ pub fn diff(
             Ok(changes) if changes.is_empty() => return,
             Ok(changes) => {
                 let group = changed.entry(group_key(&changes, by_value));
-                group.or_insert(Group { what: changes, minions: Vec::new() }).minions.push(id);
+                group.or_insert(Group { changes, minions: Vec::new() }).minions.push(id);
                 return;
             }
             Err(Failure::Broken(cause)) => (&mut broken, cause),

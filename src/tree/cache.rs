@@ -1,4 +1,8 @@
-//! A cache of things that were made from files, and that go soon after those files do.
+//! A cache for things that were made from files, such as renders. An item is dropped soon after one of its files has
+//! left every snapshot, so that the results for old versions do not pile up.
+//!
+//! Each version of a file owns a liveness token, and an item holds weak references to the tokens of its files. An
+//! occasional sweep removes the items that have a dead one.
 
 use std::sync::Weak;
 use std::sync::atomic::AtomicU64;
@@ -12,13 +16,14 @@ const MIN_BYTES_BETWEEN_SWEEPS: u64 = 256 << 10;
 
 pub struct FileScopedCache<T> {
     items: SizedCache<Fingerprint, T>,
+    /// How much has been inserted since the last sweep.
     added_bytes: AtomicU64,
 }
 
 pub trait CacheItem: Clone + Send + Sync + 'static {
-    /// About the memory that it takes.
+    /// Roughly how much memory the item takes.
     fn bytes(&self) -> u32;
-    /// Those of its files.
+    /// The liveness tokens of the files that the item was made from.
     fn liveness_tokens(&self) -> &[Weak<()>];
 }
 
@@ -32,7 +37,8 @@ impl<T: CacheItem> FileScopedCache<T> {
         self.items.get(key)
     }
 
-    /// Sweeps each time it has grown by a quarter, so the cost for each item stays the same.
+    /// Inserts an item. The cache is swept each time that a quarter of its size has been added, so the average cost
+    /// of an insert does not grow with the cache.
     pub fn insert(&self, key: Fingerprint, item: T) {
         let added = self.added_bytes.fetch_add(item.bytes().into(), Relaxed);
         self.items.insert(key, item);
@@ -61,9 +67,12 @@ mod tests {
 
     #[test]
     fn what_was_made_from_old_versions_does_not_pile_up() {
-        let (cache, kept) = (FileScopedCache::new(1 << 30), Arc::new(()));
+        let cache = FileScopedCache::new(1 << 30);
+        let kept = Arc::new(());
         cache.insert(Fingerprint::of("kept"), Arc::downgrade(&kept));
-        (0..1000).for_each(|version| cache.insert(Fingerprint::of(version), Arc::downgrade(&Arc::new(()))));
+        for version in 0..1000 {
+            cache.insert(Fingerprint::of(version), Arc::downgrade(&Arc::new(())));
+        }
         assert!(cache.get(&Fingerprint::of("kept")).is_some() && cache.items.len() < 20);
     }
 }

@@ -29,7 +29,7 @@ pub const MAX_LINKS: usize = 40;
 pub struct File {
     pub name: Arc<FileName>,
     pub bytes: Arc<[u8]>,
-    /// Of the name and the bytes.
+    /// A hash of the name and the bytes.
     pub fingerprint: Fingerprint,
     liveness_token: Arc<()>,
 }
@@ -40,7 +40,8 @@ impl File {
         Self { name, bytes: bytes.into(), fingerprint, liveness_token: Arc::default() }
     }
 
-    /// It still counts as equal to this one.
+    /// Returns a copy without the content, to free its memory. The copy keeps the fingerprint, and so equals this
+    /// file.
     pub(crate) fn without_bytes(&self) -> Self {
         Self {
             name: self.name.clone(),
@@ -50,18 +51,18 @@ impl File {
         }
     }
 
-    /// It lasts for as long as some snapshot has this version of the file.
+    /// Returns a weak reference that stays alive for as long as some snapshot has this version of the file.
     pub fn liveness_token(&self) -> Weak<()> {
         Arc::downgrade(&self.liveness_token)
     }
 
-    /// `a.b`, if it is `a/b.sls` or `a/b/init.sls` in its root.
+    /// The file's SLS name, which is `a.b` if its path in the root is `a/b.sls` or `a/b/init.sls`.
     pub fn sls_name(&self) -> Option<Text> {
         SlsFile::at(&self.name.path).map(|file| file.name)
     }
 }
 
-// The bytes are secrets.
+// This prints only the name, because the content may have secrets.
 impl fmt::Debug for File {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.name.fmt(f)
@@ -84,7 +85,7 @@ impl std::hash::Hash for File {
 pub enum Node {
     File(Arc<File>),
     Folder,
-    /// A file or folder that was only looked at.
+    /// A path of which only the kind was asked for, so its content or entries were not read.
     Unopened {
         kind: Kind,
         is_link: bool,
@@ -92,7 +93,7 @@ pub enum Node {
     /// Something whose content is of no use, such as a socket or a link to nothing.
     Other,
     Unreadable(Arc<Diagnostic>),
-    /// A file whose writer has not closed it. Its name is listed, and reading it is this error.
+    /// A file that its writer has not closed yet. It appears in listings, but reading it gives this error.
     Unfinished(Arc<Diagnostic>),
     Deferred(Deferred),
 }
@@ -143,6 +144,7 @@ pub struct Listing {
 }
 
 impl Node {
+    /// Returns the node itself, or for a deferred file what reading it gave. The first call reads that file.
     fn read(&self) -> &Self {
         if let Self::Deferred(file) = self { &file.0 } else { self }
     }
@@ -158,7 +160,7 @@ impl Node {
     }
 }
 
-/// Nodes by their path below the top, which is itself at the empty path.
+/// The nodes of a tree, by their path relative to its top. The top itself has the empty path.
 pub type Nodes = OrdMap<String, Node>;
 
 /// Whether `path` is `folder` or lies below it.
@@ -167,7 +169,7 @@ pub fn is_within(path: &str, folder: &str) -> bool {
         .is_some_and(|rest| folder.is_empty() || rest.is_empty() || rest.starts_with('/'))
 }
 
-/// `path`, and then each folder above it up to the top.
+/// Yields `path`, and then each folder above it up to the top.
 pub fn self_and_ancestors(path: &str) -> impl Iterator<Item = &str> {
     std::iter::successors(Some(path), |path| {
         (!path.is_empty()).then(|| path.rsplit_once('/').map_or("", |(parent, _)| parent))
@@ -179,13 +181,21 @@ pub fn may_hold_sls(path: &str, pattern: &str) -> bool {
     if let Some(file) = SlsFile::at(path) {
         return glob::matches(pattern, &file.name);
     }
-    let (folder, prefix) = (path.replace('/', ".") + ".", glob::literal_prefix(pattern));
-    // No SLS name leads through a folder with a dot in its own.
-    let is_on_the_way =
-        folder.starts_with(prefix) && glob::is_glob(pattern) || format!("{prefix}.").starts_with(&folder);
-    path.is_empty() || !path.contains('.') && is_on_the_way
+    if path.is_empty() {
+        return true;
+    }
+    // The dots in an SLS name stand for slashes, so no name leads through a folder that has a dot in its own name.
+    if path.contains('.') {
+        return false;
+    }
+    let folder = path.replace('/', ".") + ".";
+    let prefix = glob::literal_prefix(pattern);
+    let may_match_wildcard = folder.starts_with(prefix) && glob::is_glob(pattern);
+    let leads_to_prefix = format!("{prefix}.").starts_with(&folder);
+    may_match_wildcard || leads_to_prefix
 }
 
+/// One version of a file or folder. The fields beside `nodes` are derived from it when they are first needed.
 #[derive(Debug, Default)]
 pub struct Tree {
     pub(crate) nodes: Nodes,
@@ -207,8 +217,9 @@ impl Tree {
         Self { nodes, ..Self::default() }
     }
 
-    /// Its next version. Where files have only been edited, the cost does not grow with the tree.
-    pub(crate) fn followed_by(&self, nodes: Nodes) -> Self {
+    /// Makes the next version of this tree. If files have only been edited, what was derived from this version is
+    /// carried over, so the cost does not grow with the size of the tree.
+    pub(crate) fn next_version(&self, nodes: Nodes) -> Self {
         let edits = self.nodes.diff(&nodes).map(|difference| match difference {
             DiffItem::Update { old: (_, old @ Node::File(_)), new: (_, new @ Node::File(_)) } => {
                 Some([old, new].map(Fingerprint::of))
@@ -235,7 +246,8 @@ impl Tree {
         self.nodes.len() <= 1
     }
 
-    /// A file below an unreadable folder is an error, since nobody can say that it is absent.
+    /// The file at `path`, if there is one. A path below an unreadable folder is an error, since it is not known
+    /// whether the file exists.
     pub fn file(&self, path: &str) -> Result<Option<&Arc<File>>, Diagnostic> {
         match self_and_ancestors(path).find_map(|at| Some((at, self.nodes.get(at)?.read()))) {
             Some((_, Node::Unreadable(error))) => Err((**error).clone()),
@@ -250,7 +262,7 @@ impl Tree {
         self.nodes.get(path).map(Node::kind).transpose()
     }
 
-    /// `None` unless `folder` is one.
+    /// The entries of `folder`, or `None` if there is no folder at that path.
     pub fn listing(&self, folder: &str) -> Result<Option<Arc<Listing>>, Diagnostic> {
         match self.kind(folder)? {
             Some(Kind::Folder) if folder.is_empty() => self.top_listing.get_or_init(|| self.list("")).clone(),
@@ -299,7 +311,7 @@ impl Tree {
             .filter_map(|node| if let Node::Unfinished(error) = node { Some(&**error) } else { None })
     }
 
-    /// The first error among the paths that matter. Deferred files are read to find it.
+    /// The error of the first unreadable path for which `matters` is true. Deferred files are read to find it.
     pub fn first_unreadable(&self, matters: impl Fn(&str) -> bool) -> Option<&Diagnostic> {
         self.nodes.iter().filter(|(path, _)| matters(path)).find_map(|(_, node)| match node.read() {
             Node::Unreadable(error) => Some(&**error),
@@ -319,7 +331,8 @@ impl Tree {
         all.iter().map(|(path, error)| (path.as_str(), &**error))
     }
 
-    /// Names the content. Nothing but people compares it, so it need not resist forgery.
+    /// A hash of the tree's content. It is the XOR of the hashes of its files, so that an edit can update it without
+    /// visiting the others. That is not safe against a deliberate collision, so do not use it to validate a pillar.
     pub fn fingerprint(&self) -> Fingerprint {
         let is_content = |node: &&Node| matches!(node, Node::File(_) | Node::Unreadable(_));
         let members = self.nodes.values().map(Node::read).filter(is_content).map(Fingerprint::of);

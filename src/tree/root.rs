@@ -1,4 +1,5 @@
-//! One folder of `pillar_roots`, or the part of a git commit that stands in for one.
+//! A [`Root`] is one folder of `pillar_roots`, or the part of a git commit that serves as one. The compiler reads
+//! both alike.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -13,7 +14,7 @@ pub struct Root {
     pub tree: Arc<Tree>,
     /// The commit that the files are from, for a git remote.
     pub commit: Option<Text>,
-    /// Why each read compares this root's metadata, if inotify cannot watch it.
+    /// Why inotify cannot watch this root, if it cannot. Each read then compares the metadata of its files.
     pub polled_because: Option<String>,
 }
 

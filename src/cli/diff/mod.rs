@@ -1,4 +1,12 @@
-//! `pillard diff`
+//! `pillard diff` compiles every known minion before and after a change, and prints the differences.
+//!
+//! With `--against`, the roots on disk are the new side, and the old side is the same folders at a git revision. With
+//! `--ref`, the configured branches are the old side, and the new side has the given branch in their place.
+//! `inspect::diff` does the comparing. The change may come from anyone, so both sides are compiled in review mode,
+//! which runs nothing.
+//!
+//! With `--against`, the other environments are compared as well. A minion that breaks in one of them counts as
+//! broken, but other changes there only cause a warning.
 
 mod summary;
 
@@ -60,15 +68,18 @@ pub fn run(args: &Args) -> Result<(), Refused> {
         // An old copy of the branch would show the wrong change.
         service.git_verify |= args.branch.is_some();
     })?;
-    let others = if args.branch.is_some() { Vec::new() } else { local.passes().split_off(1) };
-    others.iter().try_for_each(|(_, environments)| local.fetch_for(environments))?;
+    let other_environments = if args.branch.is_some() { Vec::new() } else { local.passes().split_off(1) };
+    for (_, environments) in &other_environments {
+        local.fetch_for(environments)?;
+    }
     let before: Arc<dyn View> = match &args.branch {
         None => local
             .view_of(Arc::new(local.view.snapshot.at_revision(args.against.as_deref().unwrap_or_default())?)),
         Some(branch) => {
             let settings = &local.view.snapshot.config.settings;
             let selections = BranchSelection::all(settings.git_remotes(), &local.environments, settings);
-            // A branch is made from one of a repository's branches, and not from all.
+            // The reviewed branch was made from one branch of its repository, so it replaces only the first that is
+            // configured for each.
             let selections = selections.unique_by(|selection| &selection.remote.endpoint);
             let replaced: Vec<_> =
                 selections.map(|selection| (&*selection.remote.endpoint, selection.branch)).collect();
@@ -77,13 +88,14 @@ pub fn run(args: &Args) -> Result<(), Refused> {
         }
     };
     let Minions { contexts, reports } = local.known_minions()?;
-    let progress = Progress::new(contexts.len() * (1 + others.len()));
+    let progress = Progress::new(contexts.len() * (1 + other_environments.len()));
     let mut diff = inspect::diff::diff(&contexts, &before, args.show_values, || progress.advance(1));
     let mut notes = Vec::new();
-    for (env, environments) in others.into_iter().filter_map(|(env, environments)| Some((env?, environments)))
-    {
-        let there = contexts.iter().map(|context| in_environments(context, &environments)).collect_vec();
-        let other = inspect::diff::diff(&there, &before, false, || progress.advance(1));
+    for (env, environments) in other_environments {
+        let Some(env) = env else { continue };
+        let contexts_in_env =
+            contexts.iter().map(|context| in_environments(context, &environments)).collect_vec();
+        let other = inspect::diff::diff(&contexts_in_env, &before, false, || progress.advance(1));
         if !other.changed.is_empty() || !other.skipped.is_empty() {
             notes.push(format!(
                 "pillars of the environment `{env}` may change too; see them with --pillarenv {env}"
@@ -96,13 +108,17 @@ pub fn run(args: &Args) -> Result<(), Refused> {
         let error = place_and_cause(error, args.show_values);
         notes.push(format!("all keys count as added where a pillar did not compile before: {error}"));
     }
-    args.branch.iter().for_each(|branch| name_after(branch, &contexts, &local.view.snapshot, &mut diff));
+    if let Some(branch) = &args.branch {
+        label_errors_with_branch(branch, &contexts, &local.view.snapshot, &mut diff);
+    }
     match args.output {
         Output::Text => print_lines(&summary::text(&diff, args.show_values))?,
         Output::Markdown => _ = print_data(summary::markdown(&diff, args.show_values))?,
         Output::Json => print_json(&as_json(&diff, args.show_values))?,
     }
-    notes.iter().for_each(|note| say("warning", note));
+    for note in &notes {
+        say("warning", note);
+    }
     if !diff.unknown_grains.is_empty() {
         return Err(
             format!("{}; {}", unknown_grains(&diff.unknown_grains), how_to_supply(&reports, false)).into()
@@ -111,21 +127,25 @@ pub fn run(args: &Args) -> Result<(), Refused> {
     if diff.broken.is_empty() && diff.skipped.is_empty() { Ok(()) } else { Err(Refused) }
 }
 
-/// The branch's files go by the configured branch's name, so that the memo knows those that are unchanged.
-fn name_after(branch: &str, contexts: &[CompileContext], snapshot: &Snapshot, diff: &mut Diff) {
+/// Makes errors name the reviewed branch. Its files were compiled under the configured branch's name, so that the
+/// memo could reuse the renders of those that are unchanged.
+fn label_errors_with_branch(branch: &str, contexts: &[CompileContext], snapshot: &Snapshot, diff: &mut Diff) {
     let Some(context) = contexts.first() else { return };
     let settings = context.settings();
     for selection in BranchSelection::all(settings.git_remotes(), &context.environments, settings) {
-        let [own, reviewed] =
+        let [configured_source, reviewed_source] =
             [selection.branch, branch].map(|name| format!("{}@{name}", selection.remote.endpoint.url));
-        let has_it = snapshot
+        let has_branch = snapshot
             .remote(&selection.remote.endpoint)
             .and_then(|it| it.fetched.as_ref()?.tip(branch))
             .is_some();
+        if !has_branch {
+            continue;
+        }
         let files =
             diff.broken.iter_mut().chain(&mut diff.skipped).flatten().flat_map(|(_, cause)| &mut cause.file);
-        for file in files.filter(|file| has_it && Path::new(&file.source).starts_with(&own)) {
-            Arc::make_mut(file).source.replace_range(..own.len(), &reviewed);
+        for file in files.filter(|file| Path::new(&file.source).starts_with(&configured_source)) {
+            Arc::make_mut(file).source.replace_range(..configured_source.len(), &reviewed_source);
         }
     }
 }
@@ -142,7 +162,7 @@ fn as_json(diff: &Diff, shows_values: bool) -> serde_json::Value {
         described
     };
     let changed = diff.changed.iter().flat_map(|group| {
-        let changes = serde_json::Value::from_iter(group.what.iter().map(describe));
+        let changes = serde_json::Value::from_iter(group.changes.iter().map(describe));
         group.minions.iter().map(move |id| (id.to_string(), changes.clone()))
     });
     let causes = |groups: &[FailureGroup]| {
@@ -154,7 +174,7 @@ fn as_json(diff: &Diff, shows_values: bool) -> serde_json::Value {
     json!({"changed": Map::from_iter(changed), "broken": causes(&diff.broken), "skipped": causes(&diff.skipped)})
 }
 
-/// As JSON where that can hold it.
+/// Formats a value as JSON, or as its plain text if JSON cannot represent it.
 fn one_line(value: &Value) -> String {
     json::dump(value, Style::SERVED).unwrap_or_else(|_| value.to_string())
 }

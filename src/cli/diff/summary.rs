@@ -1,4 +1,5 @@
-//! A diff in a few lines, for a terminal or a merge request.
+//! Summarises a diff as text for a terminal, or as Markdown for a merge request. Minions with the same changes or the
+//! same error are listed as one group, and long lists are cut.
 
 use anstream::adapter::strip_str;
 use itertools::Itertools;
@@ -8,9 +9,9 @@ use crate::cli::escape::printable;
 use crate::cli::terminal::{BOLD, GREEN, RED, YELLOW, count, short_message, some_minions, styled};
 use crate::inspect::diff::{Change, Diff, FailureGroup};
 
-/// A forge takes comments of 65,536 characters or more.
 const MAX_GROUPS: usize = 20;
 const MAX_KEYS: usize = 30;
+/// Forges limit the length of a comment, the strictest of them to 65,536 characters.
 const MAX_MARKDOWN_CHARACTERS: usize = 60_000;
 
 pub fn text(diff: &Diff, shows_values: bool) -> Vec<String> {
@@ -19,15 +20,17 @@ pub fn text(diff: &Diff, shows_values: bool) -> Vec<String> {
     blocks.chain([styled(BOLD, headline(diff))]).collect()
 }
 
-/// All that a branch can write is inside one code block, where it can neither format, mention nor command.
+/// All text that the reviewed branch controls is inside one code block, where it cannot add formatting, mention users
+/// or give the forge commands.
 pub fn markdown(diff: &Diff, shows_values: bool) -> String {
     let groups = groups(diff, shows_values);
     let whole = strip_str(&groups.iter().map(|lines| lines.join("\n")).join("\n\n")).to_string();
     let block: String = whole.chars().take(MAX_MARKDOWN_CHARACTERS).collect();
+    // The fence is longer than any run of backticks in the block, so that the text cannot close it.
     let longest_run = block.split(|c| c != '`').map(str::len).max().unwrap_or(0);
-    let sandbox = "`".repeat((longest_run + 1).max(3));
+    let fence = "`".repeat((longest_run + 1).max(3));
     let cut = if block.len() < whole.len() { "\n... cut here; --output json has all" } else { "" };
-    let body = if block.is_empty() { block } else { format!("\n{sandbox}diff\n{block}{cut}\n{sandbox}\n") };
+    let body = if block.is_empty() { block } else { format!("\n{fence}diff\n{block}{cut}\n{fence}\n") };
     format!("### Pillar: {}\n{body}", headline(diff))
 }
 
@@ -36,13 +39,14 @@ fn headline(diff: &Diff) -> String {
     let [broken, skipped] = [&diff.broken, &diff.skipped].map(|groups| groups.iter().map(Vec::len).sum());
     let parts =
         [(changed, "changed"), (broken, "broken"), (skipped, "skipped")].into_iter().filter(|(n, _)| *n > 0);
-    match parts.map(|(n, what): (usize, _)| format!("{} {what}", indicatif::HumanCount(n as u64))).join(", ")
-    {
-        none if none.is_empty() => format!("no change for {}", count(diff.compared, "minion")),
-        some => format!("{some}, of {}", count(diff.compared, "minion")),
-    }
+    let totals = parts
+        .map(|(n, outcome): (usize, _)| format!("{} {outcome}", indicatif::HumanCount(n as u64)))
+        .join(", ");
+    let compared = count(diff.compared, "minion");
+    if totals.is_empty() { format!("no change for {compared}") } else { format!("{totals}, of {compared}") }
 }
 
+/// The lines of each group of minions: first the broken, then the skipped and then the changed.
 fn groups(diff: &Diff, shows_values: bool) -> Vec<Vec<String>> {
     let failing = |title: &'static str| {
         move |group: &FailureGroup| {
@@ -55,25 +59,29 @@ fn groups(diff: &Diff, shows_values: bool) -> Vec<Vec<String>> {
     };
     let changed = diff.changed.iter().map(|group| {
         let mut lines = vec![styled(BOLD, format!("Changed for {}", some_minions(group.minions.iter())))];
-        lines.extend(group.what.iter().take(MAX_KEYS).map(|change| describe(change, shows_values)));
-        let more = group.what.len().saturating_sub(MAX_KEYS);
-        lines.extend((more > 0).then(|| format!("  and {}", count(more, "more key"))));
+        lines.extend(group.changes.iter().take(MAX_KEYS).map(|change| describe(change, shows_values)));
+        let more = group.changes.len().saturating_sub(MAX_KEYS);
+        if more > 0 {
+            lines.push(format!("  and {}", count(more, "more key")));
+        }
         (group.minions.len(), lines)
     });
     [
-        first_of(diff.broken.iter().map(failing("Broken"))),
-        first_of(diff.skipped.iter().map(failing("Skipped"))),
-        first_of(changed),
+        truncate_groups(diff.broken.iter().map(failing("Broken"))),
+        truncate_groups(diff.skipped.iter().map(failing("Skipped"))),
+        truncate_groups(changed),
     ]
     .concat()
 }
 
-/// Takes each group's number of minions, and its lines.
-fn first_of(mut groups: impl Iterator<Item = (usize, Vec<String>)>) -> Vec<Vec<String>> {
+/// Keeps the lines of the first [`MAX_GROUPS`] groups, and sums up the others in one line. Each item is a group's
+/// number of minions, and its lines.
+fn truncate_groups(mut groups: impl Iterator<Item = (usize, Vec<String>)>) -> Vec<Vec<String>> {
     let mut shown = groups.by_ref().take(MAX_GROUPS).map(|(_, lines)| lines).collect_vec();
     let rest = groups.map(|(minions, _)| minions).collect_vec();
     if !rest.is_empty() {
-        let (minions, groups) = (count(rest.iter().sum(), "more minion"), count(rest.len(), "group"));
+        let minions = count(rest.iter().sum(), "more minion");
+        let groups = count(rest.len(), "group");
         shown.push(vec![format!("And {minions} in {groups}; --output json has all")]);
     }
     shown
@@ -85,10 +93,9 @@ fn describe(change: &Change, shows_values: bool) -> String {
         (_, None) => styled(RED, "-"),
         _ => styled(YELLOW, "~"),
     };
-    let values = shows_values
-        .then(|| [&change.before, &change.after].into_iter().flatten().map(one_line).join(" -> "));
-    format!(
-        "{sign} {}",
-        printable(format!("{}{}", change.key, values.map(|it| format!(": {it}")).unwrap_or_default()))
-    )
+    if !shows_values {
+        return format!("{sign} {}", printable(&change.key));
+    }
+    let values = [&change.before, &change.after].into_iter().flatten().map(one_line).join(" -> ");
+    format!("{sign} {}", printable(format!("{}: {values}", change.key)))
 }

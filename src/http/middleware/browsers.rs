@@ -1,7 +1,8 @@
-//! Keeps web pages away from a server without authentication.
+//! Keeps web pages from using a visitor's browser to reach a server that has no authentication.
 //!
-//! A page can point its own name at 127.0.0.1, but it cannot change `Host`. It can ask 127.0.0.1 itself,
-//! and learn from what loads and what fails, but the browser then says where the request comes from.
+//! With DNS rebinding, a page points its own name at 127.0.0.1. It cannot change `Host`, so only known hosts are
+//! allowed. A page can also send requests straight to 127.0.0.1, and learn from which of them fail. The browser marks
+//! those with `Sec-Fetch-Site` or `Origin`, so they are refused too.
 
 use std::net::IpAddr;
 
@@ -12,7 +13,7 @@ use axum::http::uri::Authority;
 use crate::config::{Listen, ServiceConfig};
 
 pub fn check(headers: &HeaderMap, service: &ServiceConfig) -> Result<(), &'static str> {
-    // A browser always sends the header, and cannot reach a Unix socket.
+    // A request without `Host`, or on a Unix socket, does not come from a browser.
     let Some(host) = headers.get(HOST).filter(|_| matches!(service.listen, Listen::Tcp(_))) else {
         return Ok(());
     };
@@ -33,7 +34,7 @@ pub fn check(headers: &HeaderMap, service: &ServiceConfig) -> Result<(), &'stati
 
 fn is_allowed(host: &Authority, service: &ServiceConfig) -> bool {
     let is_named = |name: &str| name.eq_ignore_ascii_case(host.host()) || host == name;
-    // An address cannot be pointed elsewhere, as a name can.
+    // DNS rebinding needs a name, so an IP address is safe.
     let is_own = |address: IpAddr| address.is_loopback() || service.listen.is_beyond_loopback();
     host.host().trim_matches(['[', ']']).parse().is_ok_and(is_own)
         || is_named("localhost")

@@ -1,6 +1,11 @@
-//! The guard, which lets a request through to its handler, or refuses it before anything else is looked at.
+//! The guard authenticates a request and checks its permissions, before anything else in it is looked at.
 //!
-//! [`admit`] is the only way to an [`AuthContext`], and every handler that shows a value or an id takes one.
+//! [`admit`] is the only way to get an [`AuthContext`], and every handler that shows a value or an id takes one. So
+//! if such a route is registered without a guard, it refuses everyone. The router calls `admit` through the layers
+//! [`MinionGuard`] and [`OperatorGuard`].
+//!
+//! A server with tokens identifies the caller by the bearer token. A server without them checks which user opened the
+//! connection, unless it has `auth: none`, and refuses requests that web pages have made.
 
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, UNIX_EPOCH};
@@ -20,14 +25,14 @@ use crate::service::Request;
 use crate::service::grains::KeyDigest;
 use crate::value::MinionId;
 
-/// What a guard has found out. A handler that takes it cannot run without one.
+/// Who sent a request that the guard has admitted, and the credentials that it was checked against.
 #[derive(Clone)]
 pub struct AuthContext {
     pub caller: Arc<Caller>,
     pub credentials: Arc<Credentials>,
     /// The minion's key, if that signed the token.
     pub signed_by: Option<KeyDigest>,
-    /// The last second since 1970 in which the token counts.
+    /// The last second in which the token is valid, as Unix time. `None` on a server without tokens.
     expires: Option<u64>,
 }
 
@@ -39,8 +44,8 @@ pub enum Audience<'a> {
     Operator,
 }
 
-/// Finds out who is asking, and whether they may. A request that stays open calls this again before each answer,
-/// since its token may have expired or been revoked.
+/// Authenticates the caller, and checks that they are in `audience`. A request that stays open calls this again
+/// before each answer, since its token may have expired or been revoked.
 pub async fn admit(
     app: &App,
     headers: &HeaderMap,
@@ -61,19 +66,19 @@ pub async fn admit(
 }
 
 /// The router's layer for [`Audience::Minion`], with the minion in the path.
-pub struct Own;
+pub struct MinionGuard;
 
 /// The router's layer for [`Audience::Operator`].
-pub struct Operator;
+pub struct OperatorGuard;
 
-impl FromRequestParts<Arc<App>> for Own {
+impl FromRequestParts<Arc<App>> for MinionGuard {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Problem> {
         let id = match Id::from_request_parts(parts, app).await {
             Ok(Id(id)) => id,
             Err(invalid_id) => {
-                // A stranger is not even told that the id is invalid.
+                // An unauthenticated caller is refused as such, and is not told that the id is invalid.
                 AuthContext::authenticate(&parts.headers, parts.uri.path(), app).await?;
                 return Err(invalid_id);
             }
@@ -85,7 +90,7 @@ impl FromRequestParts<Arc<App>> for Own {
     }
 }
 
-impl FromRequestParts<Arc<App>> for Operator {
+impl FromRequestParts<Arc<App>> for OperatorGuard {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Problem> {
@@ -106,14 +111,14 @@ impl<S: Sync> FromRequestParts<S> for AuthContext {
 impl AuthContext {
     async fn authenticate(headers: &HeaderMap, path: &str, app: &App) -> Result<Self, Problem> {
         let refuse = |code, why: &str| {
-            app.refusals.log(None, path, why);
+            app.refusal_log.log(None, path, why);
             Problem::new(code, why)
         };
         let token = if app.access().needs_tokens() {
-            Some(
-                bearer_token(headers)
-                    .ok_or_else(|| refuse(Code::Unauthenticated, &Rejection::Missing.to_string()))?,
-            )
+            let Some(token) = bearer_token(headers) else {
+                return Err(refuse(Code::Unauthenticated, &Rejection::Missing.to_string()));
+            };
+            Some(token)
         } else {
             if app.access().is_for_own_user() && !is_own_user_or_root() {
                 let why = "only pillard's own user and root are let in; ask as one of them, set `token_secret` \
@@ -124,57 +129,61 @@ impl AuthContext {
             None
         };
         let (credentials, key_events) = app.credentials().await?;
-        let proof = token.map(|token| credentials.identify(token, key_events)).transpose();
-        let proof = proof.map_err(|rejection| match rejection {
+        let verified = token.map(|token| credentials.identify(token, key_events)).transpose();
+        let verified = verified.map_err(|rejection| match rejection {
+            // The token may be good, but the server cannot tell, so the client should try again.
             Rejection::MayBeRevoked | Rejection::SecretsUnknown => {
                 refuse(Code::SourceUnavailable, &rejection.to_string())
             }
             _ => refuse(Code::Unauthenticated, &rejection.to_string()),
         })?;
-        let signed_by = proof.as_ref().and_then(|proof| proof.minion_key());
-        let expires = proof.as_ref().map(|proof| proof.expires);
-        let caller = proof.map_or_else(|| Caller::Anyone.into(), |proof| proof.caller);
+        let signed_by = verified.as_ref().and_then(|verified| verified.minion_key());
+        let expires = verified.as_ref().map(|verified| verified.expires);
+        let caller = verified.map_or_else(|| Caller::Anyone.into(), |verified| verified.caller);
         Ok(Self { caller, credentials, signed_by, expires })
     }
 
-    /// How long the token has left.
+    /// How long the token stays valid. Without a token, there is no limit.
     pub fn time_left(&self) -> Duration {
         let now = UNIX_EPOCH.elapsed().unwrap_or_default();
         self.expires
             .map_or(Duration::MAX, |last| Duration::from_secs(last.saturating_add(1)).saturating_sub(now))
     }
 
-    /// The header `Minion-Key`. A minion's word on its own key does not count.
+    /// The digest in the header `Minion-Key`. It is ignored if a minion sends it, since a minion cannot vouch for its
+    /// own key.
     pub fn key_at_master(&self, headers: &HeaderMap) -> Result<Option<KeyDigest>, Problem> {
         if matches!(*self.caller, Caller::Authenticated { role: Role::Minion, .. }) {
             return Ok(None);
         }
-        let complaint =
+        let if_malformed =
             "Minion-Key is not 64 hex digits; send the SHA-256 of the public key without its white space";
-        digest_in(headers, "minion-key", complaint)
+        digest_in(headers, "minion-key", if_malformed)
     }
 
+    /// Refuses a minion that asks for an environment which `minion_envs` does not allow.
     pub fn check_environments(&self, app: &App, request: &Request) -> Result<(), Problem> {
-        let is_barred =
+        let is_forbidden =
             |env| !self.caller.may_choose_any_environment() && !app.access().lets_minions_ask_for(env);
-        if request.environments.as_asked().into_iter().flatten().any(is_barred) {
+        if request.environments.as_asked().into_iter().flatten().any(is_forbidden) {
             let why = "a minion may not ask for this environment; add it to `minion_envs`";
-            return Err(self.forbid(app, &path_of(&request.id), why));
+            return Err(self.forbid(app, &pillar_path(&request.id), why));
         }
         Ok(())
     }
 
     fn forbid(&self, app: &App, path: &str, why: &str) -> Problem {
-        app.refusals.log(Some(&self.caller), path, why);
+        app.refusal_log.log(Some(&self.caller), path, why);
         Problem::new(Code::Forbidden, why)
     }
 }
 
-pub fn path_of(id: &MinionId) -> String {
+/// The path that the audit log gives for a refusal where the request's own path is not at hand.
+pub fn pillar_path(id: &MinionId) -> String {
     format!("/minions/{}/pillar", id.as_text())
 }
 
-/// These two can read the pillar files anyway.
+/// Whether the connection comes from pillard's own user or from root, who can read the pillar files anyway.
 fn is_own_user_or_root() -> bool {
     static OWN_UID: LazyLock<u32> = LazyLock::new(|| rustix::process::geteuid().as_raw());
     let uid = Connection::with_current(|connection| connection.peer.uid).flatten();

@@ -1,4 +1,7 @@
-//! What happens to every request around its handler. [`handle`] is the one place that orders it.
+//! What happens to every request before and after its handler. [`handle`] is the one place that orders these steps.
+//!
+//! Most requests are reads of a pillar that end in a 304. They take a fast path, which calls the guard and the
+//! handler directly. All other requests go through axum's router, where the guards are layers.
 
 pub mod audit_log;
 mod browsers;
@@ -27,7 +30,7 @@ use super::routes::pillar::get_pillar;
 use super::transport::http1::DeferredResponse;
 use crate::value::MinionId;
 
-/// Tidies the path, passes the request to its guard and its handler, and counts the answer.
+/// Drops a trailing slash from the path, passes the request to its guard and its handler, and counts the response.
 pub async fn handle(
     app: &Arc<App>,
     router: &TowerToHyperService<Router>,
@@ -35,22 +38,23 @@ pub async fn handle(
 ) -> Response {
     let started = Instant::now();
     drop_trailing_slash(request.uri_mut());
-    let (kind, plain_read) = classify(&request);
-    let response = match plain_read {
-        Some(id) => read_pillar(app, id, request).await.into_response(),
+    let (kind, fast_path_id) = classify(&request);
+    let response = match fast_path_id {
+        Some(id) => fast_path(app, id, request).await.into_response(),
         None => router.call(request).await.into_response(),
     };
     let Some(deferred) = DeferredResponse::take_from(&response) else {
         app.request_metrics.count(kind, &response, Some(started));
         return response;
     };
+    // A deferred response is counted once it is ready. It is not timed, since it has waited on purpose.
     let app = app.clone();
-    DeferredResponse::new(deferred.inspect(move |response| app.request_metrics.count(kind, response, None)))
-        .into_response()
+    let counted = deferred.inspect(move |response| app.request_metrics.count(kind, response, None));
+    DeferredResponse::new(counted).into_response()
 }
 
-/// What the metrics count the request as. For a `GET` of a pillar with a valid id that needs no decoding, this also
-/// gives the id.
+/// Returns what the metrics count the request as, and the minion's id if the request can take the fast path. That is
+/// a `GET` of a pillar whose id is valid and needs no percent-decoding.
 fn classify<B>(request: &Request<B>) -> (Option<RequestKind>, Option<MinionId>) {
     let path = request.uri().path();
     let of_minion = path.strip_prefix("/minions/").and_then(|rest| rest.split_once('/'));
@@ -65,10 +69,13 @@ fn classify<B>(request: &Request<B>) -> (Option<RequestKind>, Option<MinionId>) 
     }
 }
 
-/// Calls the same guard and handler as the router would. Going through the router costs a 304 more than they do.
-async fn read_pillar<B>(app: &Arc<App>, id: MinionId, request: Request<B>) -> Result<Response, Problem> {
+/// Calls the same guard and handler as the router would. For a 304, the router would cost more than both of them.
+async fn fast_path<B>(app: &Arc<App>, id: MinionId, request: Request<B>) -> Result<Response, Problem> {
     let (head, _) = request.into_parts();
     let auth = guard::admit(app, &head.headers, head.uri.path(), Audience::Minion(&id)).await?;
-    let query = head.uri.query().map_or(Ok(Parameters(Default::default())), |_| Parameters::of(&head.uri))?;
+    let query = match head.uri.query() {
+        Some(_) => Parameters::of(&head.uri)?,
+        None => Parameters(Default::default()),
+    };
     get_pillar(State(app.clone()), auth, Id(id), query, head.headers).await
 }

@@ -1,4 +1,4 @@
-//! Counts the answers to reads, reports and hooks, and times the reads.
+//! The Prometheus metrics of requests. Reads, reports and webhooks are counted by their outcome, and reads are timed.
 
 use std::time::Instant;
 
@@ -10,11 +10,12 @@ use prometheus::{Histogram, HistogramOpts, IntCounter, IntCounterVec, Opts};
 
 use crate::http::problem::Code;
 
-const SECONDS: [f64; 13] =
+const BUCKET_SECONDS: [f64; 13] =
     [0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1.0, 2.5, 10.0];
 
-/// Alerts need these from the start, or they would miss the first of each.
-const FIRST_OUTCOMES: [&str; 7] = [
+/// These counters exist from the start, at zero. An alert on an increase would miss the first event of a counter that
+/// only appears with it.
+const INITIAL_OUTCOMES: [&str; 7] = [
     "ok",
     "unauthenticated",
     "forbidden",
@@ -32,9 +33,9 @@ pub enum RequestKind {
 }
 
 pub struct RequestMetrics {
-    /// By [`RequestKind`].
+    /// Indexed by [`RequestKind`].
     outcomes: [IntCounterVec; 3],
-    /// The commonest outcome is spared the look-up.
+    /// The counter of the commonest outcome, kept here so that a 304 need not look it up by its label.
     not_modified: IntCounter,
     read_seconds: Histogram,
 }
@@ -49,17 +50,21 @@ impl Default for RequestMetrics {
         ]
         .map(|(name, help)| IntCounterVec::new(Opts::new(name, help), &["outcome"]).expect(VALID));
         for counters in &outcomes {
-            FIRST_OUTCOMES.iter().for_each(|outcome| drop(counters.with_label_values(&[outcome])));
+            for outcome in INITIAL_OUTCOMES {
+                // Looking a counter up creates it.
+                counters.with_label_values(&[outcome]);
+            }
         }
         let help = "How long reads took, not counting those that wait for a change.";
-        let options = HistogramOpts::new("pillard_read_duration_seconds", help).buckets(SECONDS.into());
+        let options =
+            HistogramOpts::new("pillard_read_duration_seconds", help).buckets(BUCKET_SECONDS.into());
         let not_modified = outcomes[RequestKind::Read as usize].with_label_values(&["not-modified"]);
         Self { outcomes, not_modified, read_seconds: Histogram::with_opts(options).expect(VALID) }
     }
 }
 
 impl RequestMetrics {
-    /// `started` is `None` for an answer that was put off.
+    /// Counts a response. `started` is `None` for a deferred one, which is not timed.
     pub fn count(&self, kind: Option<RequestKind>, response: &Response, started: Option<Instant>) {
         let Some(kind) = kind else { return };
         let count = |outcome: &str| self.outcomes[kind as usize].with_label_values(&[outcome]).inc();
@@ -68,7 +73,9 @@ impl RequestMetrics {
             None if response.status() == StatusCode::NOT_MODIFIED => self.not_modified.inc(),
             None => count("ok"),
         }
-        if let Some(started) = started.filter(|_| kind == RequestKind::Read) {
+        if kind == RequestKind::Read
+            && let Some(started) = started
+        {
             self.read_seconds.observe(started.elapsed().as_secs_f64());
         }
     }

@@ -1,4 +1,6 @@
-//! `GET /events`
+//! `GET /events` streams the ids of minions whose pillar has changed, as server-sent events.
+//!
+//! A stream can outlive its token, so the guard checks the token again before each batch of events.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,10 +19,11 @@ use crate::http::problem::Problem;
 use crate::http::transport::connections::{Connection, Phase};
 use crate::service::Subscriber;
 
-/// How soon a stream with nothing to say ends after its token has.
+/// How often an idle stream checks its token, and so how soon it ends once that has expired or been revoked.
 const TOKEN_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 
-struct Feed {
+/// The state of one client's stream. It keeps the request's headers for the guard.
+struct EventStream {
     app: Arc<App>,
     subscriber: Arc<Subscriber>,
     headers: HeaderMap,
@@ -39,20 +42,22 @@ pub async fn get_events(
     headers: HeaderMap,
 ) -> Result<impl IntoResponse, Problem> {
     let subscriber = app.service.subscribe().await?;
-    let batches = stream::unfold(Some(Feed { app, subscriber, headers }), async |feed: Option<Feed>| {
-        Connection::enter(if feed.is_some() { Phase::Handling } else { Phase::Answering });
-        Some(feed?.next().await)
-    });
+    let batches =
+        stream::unfold(Some(EventStream { app, subscriber, headers }), async |state: Option<EventStream>| {
+            // hyper asks for the next batch, so the client has kept up. Waiting for a change must not time out.
+            Connection::enter(if state.is_some() { Phase::Handling } else { Phase::Answering });
+            Some(state?.next_batch().await)
+        });
     let events =
         stream::iter([Ok(Event::default().comment("following"))]).chain(batches.flat_map(stream::iter));
-    // nginx would hold the events back.
+    // Without this header, nginx would buffer the events.
     Ok(([("x-accel-buffering", "no")], Sse::new(events).keep_alive(KeepAlive::new())))
 }
 
-impl Feed {
-    /// Some events, and itself unless they are the last.
-    async fn next(self) -> (Vec<Result<Event, axum::Error>>, Option<Self>) {
-        let goes_on = tokio::select! {
+impl EventStream {
+    /// Waits for the next events, of which there may be none. Also returns `self`, unless the stream ends after them.
+    async fn next_batch(self) -> (Vec<Result<Event, axum::Error>>, Option<Self>) {
+        let stays_open = tokio::select! {
             _ = tokio::time::timeout(TOKEN_CHECK_INTERVAL, self.subscriber.notified()) => true,
             () = self.app.draining() => false,
         };
@@ -60,11 +65,11 @@ impl Feed {
         if let Err(problem) = guard::admit(&self.app, &self.headers, "/events", Audience::Operator).await {
             return (vec![Event::default().event("refused").json_data(problem)], None);
         }
-        // One who reads these slowly is not kept for ever.
+        // This starts the client's timeout, so that the connection is closed if the client stops reading.
         Connection::enter(Phase::AwaitingClient);
         let events = changed
             .iter()
             .map(|id| Event::default().event("changed").json_data(json!({"id": id.as_text().as_str()})));
-        (events.collect(), goes_on.then_some(self))
+        (events.collect(), stays_open.then_some(self))
     }
 }

@@ -1,4 +1,5 @@
-//! `/minions/{id}/explain` and `/minions/{id}/keys`. Neither shows a value.
+//! `/minions/{id}/explain` says where a key of a pillar comes from, and `/minions/{id}/keys` lists the keys of a
+//! mapping. Neither shows a value, so the web page can browse a pillar without fetching its secrets.
 
 use std::sync::Arc;
 
@@ -35,7 +36,7 @@ pub struct KeyQuery {
     saltenv: Option<String>,
 }
 
-/// The two routes take and refuse the same.
+/// Declares one of the two routes, which have the same parameters and the same problems.
 macro_rules! key_route {
     ($path:literal, $body:ty, $handler:item) => {
         #[utoipa::path(get, path = $path, tag = "pillar",
@@ -95,7 +96,7 @@ fn explanation(
     query: &KeyQuery,
 ) -> Result<Explanation, Problem> {
     let explained = explain(context, snapshot, query.key.as_deref(), delimiter(query.delimiter.as_deref())?);
-    explained.compiled.pillar.map_err(|cause| Problem::placed(Code::CompileFailed, &cause))?;
+    explained.compiled.pillar.map_err(|cause| Problem::from_diagnostic(Code::CompileFailed, &cause))?;
     let Some(missing) = explained.missing else { return Ok(explained.explanation) };
     let hint = missing.nearest.as_ref().map_or(String::new(), |key| format!("the nearest is {key:?}, and "));
     let key = query.key.as_deref().unwrap_or_default();
@@ -115,23 +116,28 @@ fn keys(
     Ok(value.as_map().map(|map| keys_of(map, context)).unwrap_or_default())
 }
 
-/// Reads the pillar as a minion would, and so refuses what a read does.
+/// Reads the pillar as a minion would, so that it is refused for the same reasons. Then runs `inspect` on the
+/// snapshot of that read.
 async fn with_pillar<T: Send + 'static>(
     app: &App,
     auth: AuthContext,
     id: MinionId,
     query: KeyQuery,
     headers: &HeaderMap,
-    look: fn(&CompileContext, &Snapshot, &Pillar, &KeyQuery) -> Result<T, Problem>,
+    inspect: fn(&CompileContext, &Snapshot, &Pillar, &KeyQuery) -> Result<T, Problem>,
 ) -> Result<Json<T>, Problem> {
     delimiter(query.delimiter.as_deref())?;
     let environments = Environments::new(query.pillarenv.as_deref(), query.saltenv.as_deref())
         .map_err(Problem::bad_request)?;
     let request = Request { environments, ..request_for(id.clone(), headers)? };
     auth.check_environments(app, &request)?;
-    let refused = |why| refusal::explain(&why, &id, headers, app.access());
+    let refused = |why| refusal::problem_for_refusal(&why, &id, headers, app.access());
     let result = app.service.read(&request).await;
-    let pillar = result.pillar.and_then(|pillar| pillar.data.clone().map(|_| pillar)).map_err(refused)?;
-    let look = move |context: &CompileContext, snapshot: &Snapshot| look(context, snapshot, &pillar, &query);
-    app.service.inspect(request, result.snapshot, look).await.map_err(refused)?.map(Json)
+    let pillar = result.pillar.map_err(refused)?;
+    if let Err(refusal) = &pillar.data {
+        return Err(refused(refusal.clone()));
+    }
+    let inspect =
+        move |context: &CompileContext, snapshot: &Snapshot| inspect(context, snapshot, &pillar, &query);
+    app.service.inspect(request, result.snapshot, inspect).await.map_err(refused)?.map(Json)
 }

@@ -1,4 +1,5 @@
-//! `/minions/{id}/grains`
+//! `/minions/{id}/grains` takes a minion's report of its grains, and shows the grains that its pillar is compiled
+//! from. A report is stored before it is acknowledged, so every later read uses it.
 
 use std::sync::Arc;
 
@@ -13,7 +14,7 @@ use crate::http::extract::{Id, request_for};
 use crate::http::format::Format;
 use crate::http::middleware::guard::AuthContext;
 use crate::http::problem::{Code, Problem};
-use crate::http::refusal::explain;
+use crate::http::refusal::problem_for_refusal;
 use crate::http::transport::connections::{Connection, Phase};
 use crate::http::upload;
 use crate::http::upload::Upload;
@@ -48,10 +49,10 @@ pub async fn get_grains(
     let request =
         Request { key_at_master: auth.key_at_master(&headers)?, ..request_for(id.clone(), &headers)? };
     let grains = app.service.grains(request).await;
-    let (grains, format) = (
-        grains.map_err(|refusal| explain(&refusal, &id, &headers, app.access()).redact_for(&auth.caller))?,
-        Format::accepted(&headers),
-    );
+    let grains = grains.map_err(|refusal| {
+        problem_for_refusal(&refusal, &id, &headers, app.access()).redact_for(&auth.caller)
+    })?;
+    let format = Format::accepted(&headers);
     let body = app
         .large_bodies
         .encode(&id, &grains.into(), format)
@@ -85,30 +86,32 @@ pub async fn put_grains(
     request: HttpRequest,
 ) -> Result<StatusCode, Problem> {
     let sender = Owner { in_folder: auth.signed_by, at_master: auth.key_at_master(request.headers())? };
-    let (upload, _turn) = read_body(&app, &id, request).await?;
-    let stored = app.service.report(id, upload, sender).await;
-    stored.map(|()| StatusCode::NO_CONTENT).map_err(|error| problem_of(error).redact_for(&auth.caller))
+    let (upload, _permit) = read_body(&app, &id, request).await?;
+    match app.service.report(id, upload, sender).await {
+        Ok(()) => Ok(StatusCode::NO_CONTENT),
+        Err(error) => Err(problem_for_report_error(error).redact_for(&auth.caller)),
+    }
 }
 
-/// A body of grains. A large one comes with its minion's turn, which the caller keeps while it has the body.
+/// Reads a body of grains. A large one comes with one of its minion's permits, which the caller holds for as long as
+/// it has the body.
 pub(super) async fn read_body(
     app: &App,
     id: &MinionId,
     request: HttpRequest,
 ) -> Result<(Upload, Option<OwnedSemaphorePermit>), Problem> {
     let if_too_large = "a report has at most 4 MiB; leave the largest grains out";
-    // Earlier uploads of this minion may be slow, and that counts against the client.
+    // A wait for the permit is caused by this minion's other slow transfers, so the client's timeout applies to it.
     Connection::enter(Phase::AwaitingClient);
-    let turn = if upload::is_large(&request) { Some(app.large_bodies.permit_for(id).await) } else { None };
-    Ok((app.report_uploads.read(request, MAX_REPORT_BYTES, if_too_large).await?, turn))
+    let permit = if upload::is_large(&request) { Some(app.large_bodies.permit_for(id).await) } else { None };
+    let upload = app.report_uploads.read(request, MAX_REPORT_BYTES, if_too_large).await?;
+    Ok((upload, permit))
 }
 
-pub(super) fn problem_of(error: ReportError) -> Problem {
+pub(super) fn problem_for_report_error(error: ReportError) -> Problem {
     match &error {
         ReportError::Malformed(_) => Problem::bad_request(error),
-        ReportError::Incomplete(lacking) => {
-            Problem::new(Code::GrainsIncomplete, &error).naming_grains(lacking)
-        }
+        ReportError::Incomplete(lacking) => Problem::new(Code::GrainsIncomplete, &error).with_grains(lacking),
         ReportError::TooManyMinions | ReportError::TooLarge => Problem::new(Code::TooLarge, error),
         ReportError::NotAttempted(error) => (*error).into(),
         ReportError::Unshared(_) => Problem::new(Code::SourceUnavailable, error),

@@ -1,4 +1,5 @@
-//! `/healthz` and `/readyz`. Anyone may ask, so they show no path, id or value.
+//! `/healthz` and `/readyz` are the liveness and readiness probes. Anyone may ask them, so they show no path, id or
+//! value.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -41,10 +42,11 @@ pub async fn get_readiness(State(app): State<Arc<App>>) -> Result<&'static str, 
     if app.is_stopping.load(Relaxed) {
         return Err(Problem::new(Code::SourceUnavailable, "this server is stopping; ask another"));
     }
-    let is_ready = app.service.is_ready().await?;
-    is_ready.then_some("ok\n").ok_or_else(|| {
-        Problem::new(Code::SourceUnavailable, "a source is missing or has no top file; /status says which")
-    })
+    if !app.service.is_ready().await? {
+        let detail = "a source is missing or has no top file; /status says which";
+        return Err(Problem::new(Code::SourceUnavailable, detail));
+    }
+    Ok("ok\n")
 }
 
 #[cfg(test)]

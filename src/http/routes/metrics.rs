@@ -1,4 +1,8 @@
-//! `GET /metrics`. Anyone may ask, so no label is a minion's id or a value.
+//! `GET /metrics` serves the metrics in Prometheus's text format. Anyone may ask, so no label is a minion's id or a
+//! value.
+//!
+//! Only the metrics of requests are kept in Prometheus's types. The others are built for each scrape from the
+//! service's own numbers, so that the service need not know Prometheus.
 
 use std::sync::Arc;
 
@@ -22,16 +26,19 @@ use crate::sources::Health;
 )]
 pub async fn get_metrics(State(app): State<Arc<App>>) -> Result<impl IntoResponse, Problem> {
     let metrics = app.service.metrics().await?;
-    let unusable_files = app.credentials().await?.0.problems.len();
-    let text = families(&metrics, unusable_files).and_then(|own| {
-        let all: Vec<_> =
-            app.request_metrics.collect().chain(own).chain(ProcessCollector::for_self().collect()).collect();
-        TextEncoder::new().encode_to_string(&all)
-    });
-    Ok(([(CONTENT_TYPE, TEXT_FORMAT)], text.map_err(|error| Problem::new(Code::InternalError, error))?))
+    let credential_problems = app.credentials().await?.0.problems.len();
+    let internal_error = |error: prometheus::Error| Problem::new(Code::InternalError, error);
+    let of_service = service_families(&metrics, credential_problems).map_err(internal_error)?;
+    let of_process = ProcessCollector::for_self().collect();
+    let all: Vec<_> = app.request_metrics.collect().chain(of_service).chain(of_process).collect();
+    let text = TextEncoder::new().encode_to_string(&all).map_err(internal_error)?;
+    Ok(([(CONTENT_TYPE, TEXT_FORMAT)], text))
 }
 
-fn families(metrics: &FleetMetrics, credential_problems: usize) -> prometheus::Result<Vec<MetricFamily>> {
+fn service_families(
+    metrics: &FleetMetrics,
+    credential_problems: usize,
+) -> prometheus::Result<Vec<MetricFamily>> {
     let mut all = Vec::new();
     for (name, value, help) in [
         ("pillard_compiles_total", metrics.compiles, "Pillars compiled."),
@@ -87,37 +94,39 @@ fn families(metrics: &FleetMetrics, credential_problems: usize) -> prometheus::R
         gauge.set(value as f64);
         all.extend(gauge.collect());
     }
-    let by_source =
+    let gauge_per_source =
         |name: &str, help: &str, value_of: fn(&Health) -> Option<f64>, worst: fn(f64, f64) -> f64| {
             let gauges = GaugeVec::new(Opts::new(name, help), &["kind", "source"])?;
             let values = metrics
                 .sources
                 .iter()
                 .filter_map(|source| Some(([source.kind, &source.name], value_of(source)?)));
-            // One repository can be two remotes, as with other refspecs.
+            // One repository can be two remotes, such as with different refspecs. They have the same labels, so the
+            // gauge shows the worse of their values.
             for (labels, value) in values.into_grouping_map().reduce(|a, _, b| worst(a, b)) {
                 gauges.with_label_values(&labels).set(value);
             }
             Ok::<_, prometheus::Error>(gauges.collect())
         };
-    all.extend(by_source(
+    all.extend(gauge_per_source(
         "pillard_source_up",
         "1 if the folder is there, or the last fetch worked.",
-        |it| Some(it.error.is_none().into()),
+        |source| Some(source.error.is_none().into()),
         f64::min,
     )?);
-    all.extend(by_source(
+    all.extend(gauge_per_source(
         "pillard_source_behind",
         "1 while an announced push has yet to be fetched.",
-        |it| Some(it.is_behind.into()),
+        |source| Some(source.is_behind.into()),
         f64::max,
     )?);
-    all.extend(by_source(
+    all.extend(gauge_per_source(
         "pillard_source_age_seconds",
         "The time since it was last verified.",
-        |it| Some(it.last_verified?.elapsed().unwrap_or_default().as_secs_f64()),
+        |source| Some(source.last_verified?.elapsed().unwrap_or_default().as_secs_f64()),
         f64::max,
     )?);
+    // The encoder refuses a family without any metric.
     all.retain(|family| !family.get_metric().is_empty());
     Ok(all)
 }

@@ -1,4 +1,6 @@
-//! `/minions` and `/minions/{id}`
+//! `GET /minions` lists the known minions, and `DELETE /minions/{id}` forgets one's reports. A page of the list
+//! starts after an id and not at an offset, so no minion is skipped or repeated when others come or go between two
+//! pages.
 
 use std::sync::Arc;
 
@@ -8,7 +10,7 @@ use axum::http::StatusCode;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use super::grains::problem_of;
+use super::grains::problem_for_report_error;
 use crate::http::app::App;
 use crate::http::extract::{Id, Parameters};
 use crate::http::middleware::guard::AuthContext;
@@ -64,18 +66,22 @@ pub async fn list_minions(
     _: AuthContext,
     Parameters(query): Parameters<MinionsQuery>,
 ) -> Result<Json<MinionPage>, Problem> {
-    let limit = Some(query.limit.unwrap_or(1000)).filter(|limit| (1..=MAX_PAGE).contains(limit));
-    let limit = limit.ok_or_else(|| Problem::bad_request("`limit` is out of range; give 1 to 10000"))?;
+    let limit = query.limit.unwrap_or(1000);
+    if !(1..=MAX_PAGE).contains(&limit) {
+        return Err(Problem::bad_request("`limit` is out of range; give 1 to 10000"));
+    }
     let known = app.service.known_minions(query.target).await;
     let known = known.map_err(|error| match error {
         ListError::Target(_) => Problem::bad_request(error),
         ListError::ValkeyUnavailable(_) => Problem::new(Code::SourceUnavailable, error),
         ListError::NotAttempted(cause) => Problem::not_attempted(&cause),
-        ListError::BrokenFile(cause) => Problem::placed(Code::SourceUnavailable, &cause),
+        ListError::BrokenFile(cause) => Problem::from_diagnostic(Code::SourceUnavailable, &cause),
     })?;
-    let rest = &known[known.partition_point(|minion| {
-        query.after.as_ref().is_some_and(|after| minion.id.as_text().as_str() <= after.as_str())
-    })..];
+    let start = match &query.after {
+        Some(after) => known.partition_point(|minion| minion.id.as_text().as_str() <= after.as_str()),
+        None => 0,
+    };
+    let rest = &known[start..];
     let page = rest.iter().take(limit);
     let minions: Vec<_> = page
         .map(|known| Minion {
@@ -100,6 +106,6 @@ pub async fn list_minions(
     ),
 )]
 pub async fn delete_minion(State(app): State<Arc<App>>, Id(id): Id) -> Result<StatusCode, Problem> {
-    let forgotten = app.service.forget(id).await;
-    forgotten.map(|()| StatusCode::NO_CONTENT).map_err(problem_of)
+    app.service.forget(id).await.map_err(problem_for_report_error)?;
+    Ok(StatusCode::NO_CONTENT)
 }

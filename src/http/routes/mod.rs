@@ -1,4 +1,7 @@
-//! The routes, in three groups by who may use them. One registration feeds both the router and the OpenAPI document.
+//! The routes, in three groups by who may use them. The guard belongs to the group, so a handler cannot forget it.
+//! One registration feeds both the router and the OpenAPI document.
+//!
+//! The doc comments of handlers, and of their parameter and response types, are the text of that document.
 
 mod events;
 mod explain;
@@ -25,8 +28,8 @@ use super::{App, openapi, ui};
 
 pub type Routes = OpenApiRouter<Arc<App>>;
 
-/// For the minion in the path, a master or an operator.
-pub fn own_routes() -> Routes {
+/// The routes that the minion in the path may use, as may a master or an operator.
+pub fn minion_routes() -> Routes {
     Routes::new()
         .routes(routes!(pillar::get_pillar))
         .routes(routes!(grains::get_grains, grains::put_grains))
@@ -43,7 +46,7 @@ pub fn operator_routes() -> Routes {
         .routes(routes!(status::get_status))
 }
 
-/// These show no id and no value. Hooks prove a secret of their own.
+/// The routes without a guard. They show no minion's id and no value, and the webhooks check their own secret.
 pub fn public_routes() -> Routes {
     Routes::new()
         .routes(routes!(hooks::post_gitlab_hook))
@@ -59,20 +62,20 @@ pub fn public_routes() -> Routes {
 }
 
 pub fn router(app: Arc<App>) -> Router {
-    let answering_other_methods = |routes: Routes| {
+    let with_405_fallback = |routes: Routes| {
         Router::from(routes).method_not_allowed_fallback(async || {
             Problem::new(Code::MethodNotAllowed, "this route does not take that method; see the Allow header")
         })
     };
-    let own = answering_other_methods(own_routes())
-        .route_layer(from_extractor_with_state::<guard::Own, _>(app.clone()));
-    // Whatever no route lets others do is for operators, even learning that there is no such route.
-    let rest = answering_other_methods(operator_routes())
+    let minion = with_405_fallback(minion_routes())
+        .route_layer(from_extractor_with_state::<guard::MinionGuard, _>(app.clone()));
+    // The fallback is behind the operators' guard too, so nobody else even learns that a route does not exist.
+    let operator = with_405_fallback(operator_routes())
         .fallback(async || {
             Problem::new(Code::NoSuchRoute, "there is no such route; /openapi.json lists them")
         })
-        .layer(from_extractor_with_state::<guard::Operator, _>(app.clone()));
+        .layer(from_extractor_with_state::<guard::OperatorGuard, _>(app.clone()));
     let document = Json(openapi());
-    let public = answering_other_methods(public_routes().route("/openapi.json", get(document)));
-    rest.merge(own).merge(public).with_state(app)
+    let public = with_405_fallback(public_routes().route("/openapi.json", get(document)));
+    operator.merge(minion).merge(public).with_state(app)
 }

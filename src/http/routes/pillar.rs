@@ -1,4 +1,12 @@
-//! `GET /minions/{id}/pillar`
+//! `GET /minions/{id}/pillar` reads a minion's pillar, at once or as a long poll.
+//!
+//! The handler turns the query and the headers into a [`Request`], has the service read it, and answers with the body
+//! or a 304. The ETag is a hash of the encoded body. That hash is kept with the cached pillar, so a 304 for a whole
+//! pillar encodes nothing. This is the commonest request, and its cost matters more than any other's.
+//!
+//! With `wait` and `If-None-Match`, the response is deferred. The pillar is then read again each time that it may
+//! have changed, until the result is not a 304 or the time is up. The guard checks the token again for each of those
+//! reads.
 
 use std::fmt::Write;
 use std::sync::atomic::AtomicU64;
@@ -21,10 +29,10 @@ use crate::compiler::inputs::Environments;
 use crate::http::app::App;
 use crate::http::extract::{Id, Parameters, flag, request_for};
 use crate::http::format::Format;
-use crate::http::middleware::guard::{Audience, AuthContext, path_of};
+use crate::http::middleware::guard::{Audience, AuthContext, pillar_path};
 use crate::http::middleware::{audit_log, guard, salt_version};
 use crate::http::problem::{Code, Problem};
-use crate::http::refusal::explain;
+use crate::http::refusal::problem_for_refusal;
 use crate::http::transport::http1::DeferredResponse;
 use crate::service::{ReadResult, Request};
 use crate::value::{Fingerprint, MinionId, Text, Value, lookup, suggest};
@@ -91,21 +99,21 @@ pub async fn get_pillar(
     Parameters(query): Parameters<PillarQuery>,
     headers: HeaderMap,
 ) -> Result<Response, Problem> {
-    let wait = Some(query.wait.unwrap_or(0.0)).filter(|seconds| (0.0..=MAX_WAIT_SECONDS).contains(seconds));
-    let wait = wait.ok_or_else(|| Problem::bad_request("`wait` is out of range; give 0 to 300 seconds"))?;
+    let wait = query.wait.unwrap_or(0.0);
+    if !(0.0..=MAX_WAIT_SECONDS).contains(&wait) {
+        return Err(Problem::bad_request("`wait` is out of range; give 0 to 300 seconds"));
+    }
     let request = checked_request(&app, &auth, id, &query, &headers)?;
     if wait > 0.0 && headers.contains_key(IF_NONE_MATCH) {
-        let read = Read::new(app, &auth, request, query, copy_of_those_read(&headers));
+        let read = PillarRead::new(app, &auth, request, query, copy_headers_for_wait(&headers));
         let longest_wait = Duration::from_secs_f64(wait);
-        return Ok(DeferredResponse::new(
-            async move { read.once_changed(longest_wait).await.into_response() },
-        )
-        .into_response());
+        let response = async move { read.wait_for_change(longest_wait).await.into_response() };
+        return Ok(DeferredResponse::new(response).into_response());
     }
-    Ok(Read::new(app, &auth, request, query, headers).answer(&auth).await)
+    Ok(PillarRead::new(app, &auth, request, query, headers).answer(&auth).await)
 }
 
-/// What the query and the headers ask for, if the caller may ask that.
+/// Builds the service's request from the query and the headers, and checks that the caller may make it.
 pub(super) fn checked_request(
     app: &App,
     auth: &AuthContext,
@@ -134,15 +142,18 @@ fn says_no_cache(headers: &HeaderMap) -> bool {
     lists.flat_map(|list| list.split(',')).any(|directive| directive.trim().eq_ignore_ascii_case("no-cache"))
 }
 
-/// What the guard and a read look at, in memory of its own.
-fn copy_of_those_read(headers: &HeaderMap) -> HeaderMap {
-    let read = headers.iter().filter(|(name, _)| [ACCEPT, AUTHORIZATION, HOST, IF_NONE_MATCH].contains(name));
-    read.filter_map(|(name, value)| Some((name.clone(), HeaderValue::from_bytes(value.as_bytes()).ok()?)))
+/// Copies the headers that the guard and the response need during a wait. The bytes are copied too, because a cloned
+/// value would keep hyper's read buffer alive.
+fn copy_headers_for_wait(headers: &HeaderMap) -> HeaderMap {
+    let needed =
+        headers.iter().filter(|(name, _)| [ACCEPT, AUTHORIZATION, HOST, IF_NONE_MATCH].contains(name));
+    needed
+        .filter_map(|(name, value)| Some((name.clone(), HeaderValue::from_bytes(value.as_bytes()).ok()?)))
         .collect()
 }
 
 /// One admitted request for a pillar.
-pub(super) struct Read {
+pub(super) struct PillarRead {
     app: Arc<App>,
     request: Request,
     query: PillarQuery,
@@ -151,7 +162,7 @@ pub(super) struct Read {
     span: tracing::Span,
 }
 
-impl Read {
+impl PillarRead {
     pub fn new(
         app: Arc<App>,
         auth: &AuthContext,
@@ -166,15 +177,17 @@ impl Read {
         Self { app, request, query, headers, span }
     }
 
-    /// The first answer that is not a 304, or the 304 at the end.
-    async fn once_changed(&self, longest_wait: Duration) -> Result<Response, Problem> {
+    /// Returns the first response that is not a 304. The 304 is returned once the time is up or the server shuts
+    /// down.
+    async fn wait_for_change(&self, longest_wait: Duration) -> Result<Response, Problem> {
         let Self { app, request, .. } = self;
         let end = Instant::now() + longest_wait;
         let wait = app.service.begin_wait(request);
         let mut is_first = true;
         loop {
-            // The future is boxed, since thousands wait and few read.
-            let (token_time_left, response, result) = Box::pin(wait.read(self.poll(is_first))).await?;
+            // The future is boxed, because thousands of requests wait at once and only a few of them are reading.
+            let (token_time_left, response, result) =
+                Box::pin(wait.read(self.read_during_wait(is_first))).await?;
             if response.status() != StatusCode::NOT_MODIFIED
                 || Instant::now() >= end
                 || *app.is_draining.borrow()
@@ -184,6 +197,7 @@ impl Read {
             drop(response);
             is_first = false;
             let changed = app.service.changed_since(&wait, result);
+            // Waking when the token expires lets the guard refuse the request then.
             let time_left = end.saturating_duration_since(Instant::now()).min(token_time_left);
             tokio::select! {
                 _ = tokio::time::timeout(time_left, changed) => {}
@@ -192,11 +206,13 @@ impl Read {
         }
     }
 
-    /// One read of a wait. It runs no command and asks no database if the last poll of those is recent enough.
-    async fn poll(&self, is_first: bool) -> Result<(Duration, Response, ReadResult), Problem> {
+    /// One read of a long poll. It runs no command and asks no database if the last poll of those is recent enough.
+    /// Returns how long the token stays valid, the response, and the result that the response was made from.
+    async fn read_during_wait(&self, is_first: bool) -> Result<(Duration, Response, ReadResult), Problem> {
         let Self { app, request, headers, .. } = self;
-        let auth = guard::admit(app, headers, &path_of(&request.id), Audience::Minion(&request.id)).await?;
-        // A demand to compute volatile inputs anew is met once, and not again for each wake-up.
+        let auth =
+            guard::admit(app, headers, &pillar_path(&request.id), Audience::Minion(&request.id)).await?;
+        // If the request asks to recompute volatile inputs, only its first read does so, and not each wake-up.
         let polling = Request {
             accepts_last_poll: true,
             recomputes: request.recomputes && is_first,
@@ -205,9 +221,12 @@ impl Read {
         let arrived = Instant::now();
         let mut result = self.read(&polling).await;
         let mut response = self.respond(&auth, &result).await;
-        // The client's copy may be newer than the last poll, so only a plain read can show that it is outdated.
-        let is_from_earlier_poll =
-            result.pillar.as_ref().is_ok_and(|it| it.has_lookups || it.is_volatile() && it.started < arrived);
+        // The client's copy may be newer than the last poll. So if the two differ, only a read that asks the sources
+        // again can tell whether the copy is outdated.
+        let is_from_earlier_poll = result
+            .pillar
+            .as_ref()
+            .is_ok_and(|pillar| pillar.has_lookups || (pillar.is_volatile() && pillar.started < arrived));
         if is_first && is_from_earlier_poll && response.status() != StatusCode::NOT_MODIFIED {
             drop(response);
             result = self.read(request).await;
@@ -217,6 +236,7 @@ impl Read {
         Ok((auth.time_left(), response, result))
     }
 
+    /// Reads the pillar once, without waiting for a change.
     pub async fn answer(&self, auth: &AuthContext) -> Response {
         let result = self.read(&self.request).await;
         let response = self.respond(auth, &result).await;
@@ -234,7 +254,7 @@ impl Read {
         let response = match body_or_304(app, result, &request.id, query, headers, secrets).await {
             Ok(response) => response,
             Err(problem) => {
-                problem.in_commit(self.commit_at_fault(result)).redact_for(&auth.caller).into_response()
+                problem.with_commit(self.commit_at_fault(result)).redact_for(&auth.caller).into_response()
             }
         };
         let unverified = result.unverified_for.map(|age| [(PILLAR_UNVERIFIED, age.as_secs())]);
@@ -243,6 +263,7 @@ impl Read {
         ([(PILLAR_REVISION, revision)], unverified, volatile, response).into_response()
     }
 
+    /// The commit of the file that made the compile fail, if that file is in git.
     fn commit_at_fault(&self, result: &ReadResult) -> Option<Text> {
         let cause = result.pillar.as_ref().ok()?.failure()?;
         self.app.service.commit_of(cause, &self.request, &result.snapshot)
@@ -251,7 +272,7 @@ impl Read {
     fn log(&self, auth: &AuthContext, response: &Response) {
         tracing::debug!(parent: &self.span, status = response.status().as_u16(), "answered");
         if response.status() == StatusCode::OK {
-            audit_log::gave_pillar(&auth.caller, &self.request, self.query.key.as_deref());
+            audit_log::log_served_pillar(&auth.caller, &self.request, self.query.key.as_deref());
         }
     }
 }
@@ -264,24 +285,27 @@ async fn body_or_304(
     headers: &HeaderMap,
     secrets: &Secrets,
 ) -> Result<Response, Problem> {
-    let refused = |refusal| explain(refusal, id, headers, app.access());
+    let refused = |refusal| problem_for_refusal(refusal, id, headers, app.access());
     let pillar = result.pillar.as_ref().map_err(refused)?;
-    let (data, format) = (pillar.data.as_ref().map_err(refused)?, Format::accepted(headers));
-    let (value, known_hash) = match &query.key {
+    let data = pillar.data.as_ref().map_err(refused)?;
+    let format = Format::accepted(headers);
+    // Only the hash of the whole pillar is cached. That of one key's value is computed for each request.
+    let (value, cached_hash) = match &query.key {
         None => (data, &pillar.etags[format as usize]),
         Some(key) => (look_up(data, key, query.delimiter.as_deref())?, &OnceLock::new()),
     };
     // With the hash known, a 304 needs no encoding.
-    let (hash, encoded) = match known_hash.get() {
+    let (hash, encoded) = match cached_hash.get() {
         Some(hash) => (hash, None),
         None => {
             let encoded = app.large_bodies.encode(id, value, format).await?;
-            (known_hash.get_or_init(|| Fingerprint::of_bytes(&encoded)), Some(encoded))
+            (cached_hash.get_or_init(|| Fingerprint::of_bytes(&encoded)), Some(encoded))
         }
     };
     let mut etag = String::with_capacity(34);
     _ = write!(etag, "\"{}\"", secrets.keyed_hash(*hash));
-    // No tag holds a quote, so finding ours in a list is RFC 9110's weak comparison.
+    // An entity tag cannot contain a quote, so searching the list for ours, with its quotes, is the weak comparison
+    // of RFC 9110.
     let is_current = headers
         .get_all(IF_NONE_MATCH)
         .iter()
@@ -292,22 +316,28 @@ async fn body_or_304(
     if is_current {
         return Ok((StatusCode::NOT_MODIFIED, [(ETAG, etag)], caching).into_response());
     }
-    let encoded = if let Some(encoded) = encoded {
-        encoded
-    } else {
-        app.large_bodies.encode(id, value, format).await?
+    let encoded = match encoded {
+        Some(encoded) => encoded,
+        None => app.large_bodies.encode(id, value, format).await?,
     };
     Ok(([(ETAG, etag)], caching, [(CONTENT_TYPE, format.media_type())], encoded).into_response())
 }
 
 pub(super) fn delimiter(given: Option<&str>) -> Result<&str, Problem> {
-    Some(given.unwrap_or(":"))
-        .filter(|delimiter| !delimiter.is_empty())
-        .ok_or_else(|| Problem::bad_request("`delimiter` is empty; leave it out to use `:`"))
+    match given {
+        None => Ok(":"),
+        Some("") => Err(Problem::bad_request("`delimiter` is empty; leave it out to use `:`")),
+        Some(delimiter) => Ok(delimiter),
+    }
 }
 
-pub(super) fn look_up<'a>(pillar: &'a Value, key: &str, given: Option<&str>) -> Result<&'a Value, Problem> {
-    let delimiter = delimiter(given)?;
+/// The value at `key`. If there is none, the problem has a hint on what to ask for.
+pub(super) fn look_up<'a>(
+    pillar: &'a Value,
+    key: &str,
+    given_delimiter: Option<&str>,
+) -> Result<&'a Value, Problem> {
+    let delimiter = delimiter(given_delimiter)?;
     lookup::find(pillar, key, delimiter).ok_or_else(|| {
         let hint = suggest::key_hint(pillar, key, delimiter, "read it without `key` to see what it has");
         Problem::new(Code::NoSuchKey, format!("the pillar has no key {key:?}; {hint}"))

@@ -1,12 +1,13 @@
-//! `POST /minions/{id}/preview`
+//! `POST /minions/{id}/preview` compiles a pillar from the grains in the request's body. Unlike a report, those
+//! grains are not stored, so they change nothing for the minion's own reads.
 
 use std::sync::Arc;
 
 use axum::extract::{Request as HttpRequest, State};
 use axum::response::Response;
 
-use super::grains::{problem_of, read_body};
-use super::pillar::{PillarQuery, Read, checked_request};
+use super::grains::{problem_for_report_error, read_body};
+use super::pillar::{PillarQuery, PillarRead, checked_request};
 use crate::http::app::App;
 use crate::http::extract::{Id, Parameters};
 use crate::http::middleware::guard::AuthContext;
@@ -43,10 +44,10 @@ pub async fn post_preview(
 ) -> Result<Response, Problem> {
     let headers = http_request.headers().clone();
     let mut request = checked_request(&app, &auth, id.clone(), &query, &headers)?;
-    let (upload, turn) = read_body(&app, &id, http_request).await?;
+    let (upload, permit) = read_body(&app, &id, http_request).await?;
     let parsed = app.service.parse_report(id, upload).await;
-    // A large answer takes a turn of its own.
-    drop(turn);
-    request.preview = Some(parsed.map_err(problem_of)?);
-    Ok(Read::new(app, &auth, request, query, headers).answer(&auth).await)
+    // A large response needs one of the same permits, so holding on to this one could block it.
+    drop(permit);
+    request.preview = Some(parsed.map_err(problem_for_report_error)?);
+    Ok(PillarRead::new(app, &auth, request, query, headers).answer(&auth).await)
 }

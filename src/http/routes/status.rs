@@ -1,4 +1,8 @@
-//! `GET /status`
+//! `GET /status` shows an operator the state of the sources, the warnings, and the minions whose pillar fails.
+//!
+//! The service gathers all this in a [`FleetStatus`]. The types here are its JSON form, and are separate so that a
+//! change inside the service does not change the API. Lists are cut to a fixed length, and causes are given without
+//! the pillar values that they quote.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -20,7 +24,7 @@ use crate::service::{FleetStatus, VolatileInput};
 use crate::sources::SourceStatus;
 use crate::value::{Diagnostic, MinionId};
 
-/// The most items in each list. The counts are not cut.
+/// The most items in each list. The counts still include those that are left out.
 const MAX_LISTED: usize = 1000;
 
 #[derive(Serialize, ToSchema)]
@@ -173,9 +177,9 @@ impl Status {
         let warnings: BTreeMap<_, _> = of_site.chain(of_minions).collect();
         let warnings =
             warnings.into_iter().map(|(warning, minions)| Warning { message: warning.into(), minions });
-        let not_checked = minions.not_checked.iter().map(Failure::of).map(|mut stopped| {
-            stopped.message.cause = format!("not checked from here on, since {}", stopped.message.cause);
-            stopped
+        let not_checked = minions.not_checked.iter().map(Failure::of).map(|mut failure| {
+            failure.message.cause = format!("not checked from here on, since {}", failure.message.cause);
+            failure
         });
         Self {
             version: env!("CARGO_PKG_VERSION"),
@@ -238,8 +242,13 @@ impl Volatile {
 
 impl GrainDecision {
     fn of((include, minions): (&GrainDependentInclude, &BTreeSet<MinionId>)) -> Self {
-        let (grain, file) = (include.grain.to_string(), include.file.to_string());
-        Self { grain, file, line: include.line, minions: minions.len(), ids: first_ids(minions) }
+        Self {
+            grain: include.grain.to_string(),
+            file: include.file.to_string(),
+            line: include.line,
+            minions: minions.len(),
+            ids: first_ids(minions),
+        }
     }
 }
 
@@ -265,6 +274,7 @@ impl From<SourceStatus> for Source {
 }
 
 fn timestamp(time: SystemTime) -> String {
+    // humantime panics for a time before 1970.
     humantime::format_rfc3339_seconds(time.max(SystemTime::UNIX_EPOCH)).to_string()
 }
 

@@ -1,7 +1,11 @@
-//! HTTP on one connection.
+//! Serves HTTP/1 on one connection with hyper, and parks the connection while a response is deferred.
 //!
-//! hyper's buffers take 25 kB, which is most of what a waiting read would cost. So a handler can put its
-//! answer off: the connection is then parked without them, and taken up again with a stand-in request.
+//! hyper's buffers take 25 kB, which would be most of what a waiting read costs. So a handler can return a
+//! [`DeferredResponse`]. The connection is then parked: hyper's state is dropped, and only the stream and the future
+//! of the response remain.
+//!
+//! hyper writes a response only after it has read a request. So when the response is ready, a placeholder request is
+//! put back in front of the stream. A new hyper connection reads that, and is given the response to send for it.
 
 use std::convert::Infallible;
 use std::future::{pending, poll_fn};
@@ -31,7 +35,8 @@ use crate::http::{App, middleware};
 
 const MAX_HEAD_BYTES: usize = 64 << 10;
 
-/// An answer that may be minutes away. It must hold no part of the request, which would keep hyper's buffer.
+/// A response that may take minutes. Its future must hold no part of the request, since a header or the URI would
+/// keep hyper's read buffer alive.
 #[derive(Clone)]
 pub struct DeferredResponse(Arc<Mutex<Option<BoxFuture<'static, Response>>>>);
 
@@ -40,7 +45,7 @@ impl DeferredResponse {
         Self(Arc::new(Mutex::new(Some(Box::pin(answer)))))
     }
 
-    /// The real answer, if `response` only stands in for it.
+    /// Takes the future of the real response out of `response`, if that was made from a `DeferredResponse`.
     pub fn take_from(response: &Response) -> Option<BoxFuture<'static, Response>> {
         response.extensions().get::<Self>()?.0.lock().take()
     }
@@ -52,9 +57,11 @@ impl IntoResponse for DeferredResponse {
     }
 }
 
+/// What is kept of a connection's state while its response is deferred.
 struct Parked {
     answer: BoxFuture<'static, Response>,
-    /// A request that hyper frames the answer to as it would the real one's, and then what came after that.
+    /// The bytes that hyper reads when the connection resumes: the placeholder request, and then whatever the client
+    /// has sent since the real one.
     input: Vec<u8>,
 }
 
@@ -68,10 +75,11 @@ pub async fn serve_connection(stream: Box<dyn Stream>, app: Arc<App>, router: Ro
     let io = Rewind { unread: Bytes::new(), stream };
     let mut connection = Http1Connection { app, router: TowerToHyperService::new(router), io };
     let mut ready = None;
-    // Boxed, so that a parked connection does not keep the room for it.
+    // The future is boxed, so that its memory is freed while the connection is parked.
     while let Some(Parked { mut answer, mut input }) = Box::pin(connection.serve(ready)).await {
         ready = Some(Box::new(tokio::select! {
             response = &mut answer => response,
+            // Reading shows whether the client has hung up. A byte that arrives belongs to its next request.
             next = connection.io.stream.read_u8() => {
                 let Ok(byte) = next else { return };
                 input.push(byte);
@@ -83,12 +91,16 @@ pub async fn serve_connection(stream: Box<dyn Stream>, app: Arc<App>, router: Ro
 }
 
 impl Http1Connection {
-    /// Until the connection ends or is parked. `ready` answers the first request.
+    /// Runs hyper until the connection ends, which gives `None`, or is parked. After parking, `ready` is the response
+    /// to the placeholder request.
     async fn serve(&mut self, ready: Option<Box<Response>>) -> Option<Parked> {
         let Self { app, router, io } = self;
-        let (ready, parked) = (Mutex::new(ready), Mutex::new(None));
+        let ready = Mutex::new(ready);
+        let parked = Mutex::new(None);
         let service = service_fn(|request| {
-            let (ready, parked, app, router) = (ready.lock().take(), &parked, &*app, &*router);
+            let ready = ready.lock().take();
+            // The future below is to capture these by reference, although it is `async move`.
+            let (parked, app, router) = (&parked, &*app, &*router);
             async move {
                 Connection::enter(Phase::Handling);
                 let mut response = match ready {
@@ -105,14 +117,16 @@ impl Http1Connection {
         let stream = TokioIo::new(io);
         let mut connection =
             http1::Builder::new().max_buf_size(MAX_HEAD_BYTES).serve_connection(stream, service);
-        // What a client does wrong is its own affair.
-        let run =
-            |connection: &mut _, context: &mut Context| match Future::poll(Pin::new(connection), context) {
-                Poll::Ready(_) => Poll::Ready(None),
-                Poll::Pending => {
-                    parked.lock().take().map_or(Poll::Pending, |parked| Poll::Ready(Some(parked)))
-                }
-            };
+        let run = |connection: &mut _, context: &mut Context| {
+            // An error ends only this connection, as when its client hangs up or sends bad HTTP, so it is not logged.
+            if Future::poll(Pin::new(connection), context).is_ready() {
+                return Poll::Ready(None);
+            }
+            match parked.lock().take() {
+                Some(parked) => Poll::Ready(Some(parked)),
+                None => Poll::Pending,
+            }
+        };
         let mut parked = tokio::select! {
             biased;
             parked = poll_fn(|context| run(&mut connection, context)) => parked,
@@ -122,31 +136,37 @@ impl Http1Connection {
             }
         }?;
         let parts = connection.into_parts();
-        parked
-            .input
-            .extend(parts.read_buf.into_iter().chain(std::mem::take(&mut parts.io.into_inner().unread)));
+        // Keep the bytes that were read from the socket and that hyper has not parsed yet.
+        let unread = std::mem::take(&mut parts.io.into_inner().unread);
+        parked.input.extend(parts.read_buf.into_iter().chain(unread));
         Some(parked)
     }
 }
 
+/// Handles one request. If its response is deferred, this fills `parked` and never returns, and
+/// [`Http1Connection::serve`] then drops it along with hyper's state.
 async fn answer(
     app: &Arc<App>,
     router: &TowerToHyperService<Router>,
     request: Request<Incoming>,
     parked: &Mutex<Option<Parked>>,
 ) -> Response {
-    // What is left of a body would be taken for the next request.
+    // A request with a body is not parked, since any unread part of the body would be taken for the next request.
     let can_park = request.body().is_end_stream();
-    let (method, version) = (request.method().clone(), request.version());
+    // These decide how hyper frames the response and whether it keeps the connection, so the placeholder repeats them.
+    let method = request.method().clone();
+    let version = request.version();
     let options: Vec<_> = request.headers().get_all(CONNECTION).iter().cloned().collect();
     let response = middleware::handle(app, router, request).await;
     let Some(answer) = DeferredResponse::take_from(&response) else { return response };
     if !can_park {
         return answer.await;
     }
-    let mut stand_in = format!("{method} / {version:?}\r\n").into_bytes();
-    options.iter().for_each(|option| stand_in.extend([b"connection: ", option.as_bytes(), b"\r\n"].concat()));
-    stand_in.extend(b"\r\n");
-    *parked.lock() = Some(Parked { answer, input: stand_in });
+    let mut placeholder = format!("{method} / {version:?}\r\n").into_bytes();
+    for option in &options {
+        placeholder.extend([b"connection: ", option.as_bytes(), b"\r\n"].concat());
+    }
+    placeholder.extend(b"\r\n");
+    *parked.lock() = Some(Parked { answer, input: placeholder });
     pending().await
 }

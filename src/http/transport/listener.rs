@@ -1,4 +1,5 @@
-//! The listening socket.
+//! The listening socket, which is TCP or Unix. Binding it also checks that the access settings are safe for its
+//! address, so that an unsafe server fails at the start.
 
 use std::fs::{self, Permissions};
 use std::io::{self, ErrorKind};
@@ -12,7 +13,7 @@ use super::peer;
 use super::peer::Peer;
 use crate::config::{Access, Listen};
 
-/// A whole fleet may connect in the same second. The kernel cuts this to `net.core.somaxconn`.
+/// All minions may connect in the same second. The kernel caps this at `net.core.somaxconn`.
 const BACKLOG: u32 = 65_535;
 
 pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
@@ -21,7 +22,7 @@ impl<S: AsyncRead + AsyncWrite + Send + Unpin> Stream for S {}
 
 pub struct Listener {
     socket: Socket,
-    /// With the port that was bound, which may have been left to the system.
+    /// The address that was bound. If the configured port is 0, this has the one that the system chose.
     pub address: Listen,
     /// Whether it matters which user a TCP connection comes from.
     needs_uid: bool,
@@ -40,7 +41,8 @@ impl Listener {
         let (socket, address) = match listen {
             Listen::Tcp(address) => {
                 let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-                socket.set_reuseaddr(true).and_then(|()| socket.bind(*address))?;
+                socket.set_reuseaddr(true)?;
+                socket.bind(*address)?;
                 let bound = socket.local_addr()?;
                 let listener = socket.listen(BACKLOG)?;
                 if access.is_for_own_user() {
@@ -71,7 +73,8 @@ impl Listener {
     }
 }
 
-/// Refuses to listen beyond loopback in a way that gives pillars or tokens away, unless that is said outright.
+/// Refuses to listen beyond loopback without authentication, or with tokens and no TLS, unless the configuration says
+/// so with `auth: none` or `tls: none`.
 fn check_exposure(access: &Access) -> io::Result<()> {
     if access.is_for_own_user() {
         return Err(io::Error::other(
@@ -88,7 +91,8 @@ fn check_exposure(access: &Access) -> io::Result<()> {
     Ok(())
 }
 
-/// Some sandboxes have no socket diagnostics. It is better to say so at the start than to refuse every request.
+/// Connects to the listener, to check that the kernel says which user did. Some sandboxes have no socket diagnostics,
+/// and it is better to fail at the start than to refuse every request.
 async fn check_uid_is_known(listener: &TcpListener) -> io::Result<()> {
     let own = listener.local_addr()?;
     let probe = TcpStream::connect(own).await?;
@@ -100,6 +104,7 @@ async fn check_uid_is_known(listener: &TcpListener) -> io::Result<()> {
     })
 }
 
+/// Binds a socket that its user and group may use. It replaces a socket file on which nothing listens any more.
 fn bind_unix(path: &Path) -> io::Result<UnixListener> {
     let is_socket = fs::symlink_metadata(path).is_ok_and(|found| found.file_type().is_socket());
     let is_abandoned = || {

@@ -1,4 +1,4 @@
-//! Who is at the other end of a connection.
+//! Finds out who is at the other end of a connection, since a server without tokens admits callers by their uid.
 //!
 //! A Unix socket carries its peer's credentials. For TCP on loopback, the peer's socket is on this host too,
 //! so the kernel's socket diagnostics (`man 7 sock_diag`) can name the user who opened it.
@@ -24,7 +24,7 @@ pub struct Peer {
     pub uid: Option<u32>,
 }
 
-/// The user who has the socket at `peer` open, which is connected to `own`.
+/// Returns the uid of the user whose socket has the address `peer` and is connected to `own`.
 pub fn uid_of(peer: SocketAddr, own: SocketAddr) -> io::Result<u32> {
     let mut request = NetlinkMessage::from(SockDiagMessage::InetRequest(InetRequest {
         family: if peer.ip().to_canonical().is_ipv4() { AF_INET } else { AF_INET6 },

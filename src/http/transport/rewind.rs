@@ -1,6 +1,7 @@
-//! A connection's stream, with what has been put back in front of it.
+//! Wraps a connection's stream, so that bytes can be put back in front of it when a parked connection resumes.
 //!
-//! It also notes when an answer has left and when the next request begins, which hyper does not tell.
+//! hyper does not report when a response has been sent or when the next request begins. The wrapper sees every read
+//! and flush, so it also moves the connection to its next [`Phase`] at those two points.
 
 use std::io::{IoSlice, Result};
 use std::pin::Pin;
@@ -13,7 +14,7 @@ use super::connections::{Connection, Phase};
 use super::listener::Stream;
 
 pub struct Rewind {
-    /// What comes before the stream's next byte.
+    /// The bytes that are read before any more of the stream.
     pub unread: Bytes,
     pub stream: Box<dyn Stream>,
 }
@@ -53,7 +54,8 @@ impl AsyncWrite for Rewind {
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Result<()>> {
-        // hyper flushes once it has written all that it holds, and it holds the whole of any answer but a stream.
+        // hyper flushes once it has written all that it has buffered, and it buffers the whole of any response except
+        // an event stream. So a finished flush means that the response has been sent.
         let outcome = ready!(Pin::new(&mut self.stream).poll_flush(context));
         Connection::advance(Phase::Answering, Phase::KeptAlive);
         Poll::Ready(outcome)

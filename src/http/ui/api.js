@@ -1,6 +1,6 @@
-// Requests to pillard. Paths are relative, so that the page works below a proxy's prefix.
+// Sends the page's requests to pillard. Paths are relative, so that the page works below a proxy's prefix.
 
-/** The token lasts as long as the tab. */
+/** The token is kept in session storage, so it is forgotten when the tab is closed. */
 export const token = {
   /** @returns {string | null} */
   get: () => sessionStorage.getItem("token"),
@@ -17,7 +17,8 @@ export class Problem extends Error {
 }
 
 /**
- * Tells the window of a 401, which ends the visit whoever has asked.
+ * Throws a `Problem` unless the request succeeds. A 401 also sends the window a `refused` event, which signs the
+ * user out, so that no caller has to handle it.
  * @param {string} path @param {Record<string, string | undefined>} query @param {AbortSignal} [signal]
  * @returns {Promise<Response>}
  */
@@ -35,12 +36,16 @@ export async function get(path, query = {}, signal) {
 export const getJson = async (...request) => (await get(...request)).json();
 
 /**
- * Gives the ids that have changed, some at a time, beginning with none. EventSource could not send the token.
+ * Yields the ids of minions whose pillar has changed, in batches. A first batch, usually empty, comes as soon as the
+ * stream is open. The stream is parsed here because EventSource cannot send the token.
  * @param {AbortSignal} signal @returns {AsyncGenerator<string[]>}
  */
 export async function* changes(signal) {
   const reader = (await get("events", {}, signal)).body.pipeThrough(new TextDecoderStream()).getReader();
-  for (let unfinished = "", chunk; !(chunk = await reader.read()).done; ) {
+  let unfinished = "";
+  while (true) {
+    const chunk = await reader.read();
+    if (chunk.done) return;
     const lines = (unfinished + chunk.value).split("\n");
     unfinished = lines.pop();
     const events = lines.filter((line) => line.startsWith("data: ")).map((line) => JSON.parse(line.slice(6)));

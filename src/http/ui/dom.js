@@ -1,4 +1,4 @@
-// Builds elements. Whatever is given as a string becomes text, and never markup.
+// Helpers that build elements. A string always becomes text and never markup, so ids and values need no escaping.
 
 /** @param {string} id @returns {HTMLElement} */
 export const byId = (id) => document.getElementById(id);
@@ -16,9 +16,9 @@ export function element(name, ...children) {
   return made;
 }
 
-/** @param {string} label @param {() => void} act @returns {HTMLButtonElement} */
-export function button(label, act) {
-  return Object.assign(element("button", label), { type: "button", onclick: act });
+/** @param {string} label @param {() => void} onClick @returns {HTMLButtonElement} */
+export function button(label, onClick) {
+  return Object.assign(element("button", label), { type: "button", onclick: onClick });
 }
 
 /** @param {string} id @returns {HTMLAnchorElement} */
@@ -26,7 +26,10 @@ export function minionLink(id) {
   return Object.assign(element("a", id), { href: `#${encodeURIComponent(id)}` });
 }
 
-/** @param {string[]} ids @param {number} total @returns {(Node | string)[]} */
+/**
+ * Links to the first three minions, and says how many more there are.
+ * @param {string[]} ids @param {number} total @returns {(Node | string)[]}
+ */
 export function someMinions(ids, total = ids.length) {
   const links = ids.slice(0, 3).flatMap((id, at) => [at ? ", " : "", minionLink(id)]);
   return [...links, total > 3 ? ` and ${(total - 3).toLocaleString("en")} more` : ""];
@@ -36,7 +39,7 @@ export function someMinions(ids, total = ids.length) {
 export const count = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
 
 /**
- * Replaces the children unless they read the same, so that focus and selection stay where they are.
+ * Replaces the children unless they equal the new ones, so that focus and selection stay where they are.
  * @param {HTMLElement} parent @param {HTMLElement[]} children
  */
 export function show(parent, children) {

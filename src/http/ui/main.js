@@ -1,4 +1,7 @@
-// Signs in, and keeps the page current.
+// The page's entry point, which signs the user in and keeps the page current.
+//
+// A session runs two loops until the user signs out. `follow` reads /events and collects the ids of changed minions.
+// `showChanges` reloads the parts of the page that those affect, at a fixed interval.
 
 import { changes, token } from "./api.js";
 import { byId } from "./dom.js";
@@ -6,47 +9,52 @@ import { loadMinions, markChosenMinion } from "./minions.js";
 import { chosenMinion, forgetPillar, loadPillar } from "./pillar.js";
 import { loadStatus, noteChange } from "./status.js";
 
-/** One edit can change the whole fleet, so changes are shown this often. */
-const TICK = 500;
-/** A remote can fail, or be verified, without any pillar changing. */
+/** One edit can change every minion, so changes are collected and shown at this interval. */
+const TICK_MILLISECONDS = 500;
+/** The status is also polled, because a remote can fail, or be verified, without any pillar changing. */
 const TICKS_BETWEEN_STATUSES = 10;
-const RETRY = 2000;
+const RETRY_MILLISECONDS = 2000;
 
 const main = document.querySelector("main");
 const changed = new Set();
-let visit = new AbortController();
+let session = new AbortController();
 
 /** @param {number} milliseconds @returns {Promise<void>} */
 const pause = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
 
 /** @param {"good" | "bad"} state @param {string} text */
-function showLink(state, text) {
+function showConnectionState(state, text) {
   Object.assign(byId("link"), { className: `badge ${state}`, textContent: text });
 }
 
-/** There is no history, so all is loaded again after each connect. @param {AbortSignal} signal */
+/**
+ * Follows /events, and reconnects when the stream ends. It has no history, so each connection reloads everything.
+ * @param {AbortSignal} signal
+ */
 async function follow(signal) {
   while (!signal.aborted) {
     let liveSince = Infinity;
     try {
-      let isNew = true;
+      let isFirstBatch = true;
       for await (const ids of changes(signal)) {
-        ids.forEach((id) => changed.add(id));
-        if (!isNew) continue;
-        isNew = false;
+        for (const id of ids) changed.add(id);
+        if (!isFirstBatch) continue;
+        isFirstBatch = false;
         await Promise.all([loadStatus(), loadMinions(), loadPillar()]);
         signal.throwIfAborted();
-        [main.hidden, byId("sign-in").hidden, byId("sign-out").hidden] = [false, true, !token.get()];
-        showLink("good", "live");
+        main.hidden = false;
+        byId("sign-in").hidden = true;
+        byId("sign-out").hidden = !token.get();
+        showConnectionState("good", "live");
         liveSince = performance.now();
       }
     } catch (problem) {
       if (problem.status === 403) signOut(problem.message);
     }
     // Some load balancers end every stream after a fixed time. That is no outage unless the next one fails.
-    if (performance.now() - liveSince > RETRY) continue;
-    if (!signal.aborted) showLink("bad", "no connection; this may be out of date");
-    await pause(RETRY);
+    if (performance.now() - liveSince > RETRY_MILLISECONDS) continue;
+    if (!signal.aborted) showConnectionState("bad", "no connection; this may be out of date");
+    await pause(RETRY_MILLISECONDS);
   }
 }
 
@@ -56,41 +64,47 @@ async function showChanges(signal) {
     const ids = [...changed];
     changed.clear();
     if (ids.length) noteChange(ids);
-    await Promise.allSettled([
-      ids.includes(chosenMinion()) && loadPillar(),
-      ids.length && loadMinions(),
-      (ids.length || (tick % TICKS_BETWEEN_STATUSES === 0 && !document.hidden)) && loadStatus(),
-    ]);
-    await pause(TICK);
+    const isStatusDue = tick % TICKS_BETWEEN_STATUSES === 0 && !document.hidden;
+    const loads = [];
+    if (ids.includes(chosenMinion())) loads.push(loadPillar());
+    if (ids.length) loads.push(loadMinions());
+    if (ids.length || isStatusDue) loads.push(loadStatus());
+    await Promise.allSettled(loads);
+    await pause(TICK_MILLISECONDS);
   }
 }
 
-function begin() {
-  visit.abort();
-  visit = new AbortController();
-  follow(visit.signal);
-  showChanges(visit.signal);
+function startSession() {
+  session.abort();
+  session = new AbortController();
+  follow(session.signal);
+  showChanges(session.signal);
 }
 
 /** @param {string} why */
 function signOut(why) {
-  if (visit.signal.aborted) return;
-  visit.abort();
+  if (session.signal.aborted) return;
+  session.abort();
   byId("sign-in-problem").textContent = token.get() ? why : "";
   token.set(null);
   forgetPillar();
-  ["counts", "link", "minions", "sources", "failing", "warnings", "changes"].forEach((id) => byId(id).replaceChildren());
-  [main.hidden, byId("sign-in").hidden, byId("sign-out").hidden] = [true, false, true];
+  for (const id of ["counts", "link", "minions", "sources", "failing", "warnings", "changes"]) {
+    byId(id).replaceChildren();
+  }
+  main.hidden = true;
+  byId("sign-in").hidden = false;
+  byId("sign-out").hidden = true;
   byId("token").focus();
 }
 
 byId("sign-in").onsubmit = (event) => {
   event.preventDefault();
-  // A header cannot carry other characters, and no token has them.
+  // A token is printable ASCII. Other characters could make `fetch` throw, so they are replaced, and the server then
+  // refuses the token.
   token.set(byId("token").value.trim().replace(/[^!-~]/g, "?"));
   byId("token").value = "";
   byId("token").blur();
-  begin();
+  startSession();
 };
 byId("sign-out").onclick = () => signOut("");
 addEventListener("refused", (event) => signOut(event.detail));
@@ -105,4 +119,4 @@ addEventListener("keydown", (event) => {
   byId("target").select();
   byId("target").focus();
 });
-begin();
+startSession();

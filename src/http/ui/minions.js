@@ -1,4 +1,5 @@
-// The search by target. A page at a time is shown, however large the fleet is.
+// The list of minions, and its search by target. Only the first page is loaded until the user asks for more, so the
+// list stays fast however many minions there are.
 
 import { getJson } from "./api.js";
 import { byId, count, element, minionLink, show } from "./dom.js";
@@ -8,31 +9,33 @@ const MAX_LIMIT = 10_000;
 const list = byId("minions");
 let target;
 let limit = PAGE;
-let latest = 0;
+/** Numbers the loads, so that a slow response cannot replace that of a later request. */
+let latestLoad = 0;
 
 export async function loadMinions() {
-  const turn = ++latest;
+  const thisLoad = ++latestLoad;
   const page = await getJson("minions", { target, limit }).catch((problem) => ({ minions: [], problem }));
-  if (turn !== latest) return;
+  if (thisLoad !== latestLoad) return;
   byId("found").textContent = page.problem?.message ?? count(page.total, "minion");
   byId("found").className = page.problem ? "problem" : "note";
   byId("more-minions").hidden = !page.next || limit === MAX_LIMIT;
-  show(list, page.minions.map(({ id }) => element("li", marked(minionLink(id)))));
+  show(list, page.minions.map(({ id }) => element("li", markIfChosen(minionLink(id)))));
 }
 
 export function markChosenMinion() {
-  list.querySelectorAll("a").forEach(marked);
+  for (const link of list.querySelectorAll("a")) markIfChosen(link);
 }
 
 /** @param {HTMLAnchorElement} link @returns {HTMLAnchorElement} */
-function marked(link) {
+function markIfChosen(link) {
   link.ariaCurrent = link.hash === location.hash ? "true" : null;
   return link;
 }
 
 byId("search").onsubmit = (event) => {
   event.preventDefault();
-  [target, limit] = [byId("target").value.trim() || undefined, PAGE];
+  target = byId("target").value.trim() || undefined;
+  limit = PAGE;
   loadMinions();
 };
 
@@ -46,6 +49,7 @@ byId("more-minions").onclick = async () => {
 list.onkeydown = (event) => {
   const item = event.target.closest("li");
   const next = { ArrowDown: item?.nextSibling, ArrowUp: item?.previousSibling }[event.key];
-  next?.firstChild.focus();
-  if (next) event.preventDefault();
+  if (!next) return;
+  next.firstChild.focus();
+  event.preventDefault();
 };

@@ -1,4 +1,5 @@
-//! `GET /ui`: a page that holds no data. Its scripts ask the operator's routes for that.
+//! `GET /ui` serves the web page, whose files are built into the binary. They hold no data, so they need no guard.
+//! The page's scripts get the data from the operators' routes, with the token that the user enters.
 
 use axum::http::header::{
     CACHE_CONTROL, CONTENT_SECURITY_POLICY, CONTENT_TYPE, REFERRER_POLICY, X_CONTENT_TYPE_OPTIONS,
@@ -8,8 +9,9 @@ use axum::routing::get;
 
 use super::routes::Routes;
 
-/// With Trusted Types required and no policy allowed, the browser refuses to parse any text as markup.
-const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
+/// This requires Trusted Types and allows no policy for them, so the browser refuses to parse any text as markup. An
+/// id or a value therefore cannot inject HTML.
+const SECURITY_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
     base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'";
 
 const SCRIPT: &str = "text/javascript; charset=utf-8";
@@ -33,16 +35,17 @@ pub async fn get_page() -> impl IntoResponse {
 }
 
 pub fn files() -> Routes {
-    let routes = Routes::new().route("/ui/", get(Redirect::permanent("../ui")));
-    FILES
-        .into_iter()
-        .fold(routes, |routes, (path, kind, text)| routes.route(path, get(async move || file(kind, text))))
+    let mut routes = Routes::new().route("/ui/", get(Redirect::permanent("../ui")));
+    for (path, media_type, text) in FILES {
+        routes = routes.route(path, get(async move || file(media_type, text)));
+    }
+    routes
 }
 
 fn file(media_type: &'static str, text: &'static str) -> impl IntoResponse {
     let headers = [
         (CONTENT_TYPE, media_type),
-        (CONTENT_SECURITY_POLICY, POLICY),
+        (CONTENT_SECURITY_POLICY, SECURITY_POLICY),
         (X_CONTENT_TYPE_OPTIONS, "nosniff"),
         (REFERRER_POLICY, "no-referrer"),
         (CACHE_CONTROL, "no-cache"),

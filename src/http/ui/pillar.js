@@ -1,4 +1,5 @@
-// One minion's pillar as a tree. A value is not even fetched until it is asked for.
+// Shows one minion's pillar as a tree. Each level comes from /keys, which has no values, so a secret reaches the
+// browser only when the user asks to see it.
 
 import { get, getJson } from "./api.js";
 import { button, byId, count, element } from "./dom.js";
@@ -7,33 +8,36 @@ const PAGE = 200;
 /** The paths of the mappings that are open, which stay so when the pillar changes. */
 const opened = new Set();
 let pillarenv;
-let latest = 0;
+/** Numbers the loads, so that a slow response cannot replace that of a later request. */
+let latestLoad = 0;
 
 /** @returns {string} */
 export function chosenMinion() {
   return new URLSearchParams(`id=${location.hash.slice(1)}`).get("id");
 }
 
-/** Values that were shown are hidden again, since they may be out of date. */
+/** Builds the tree anew. Values that were shown are hidden again, since they may be out of date. */
 export async function loadPillar() {
-  const [id, turn, place] = [chosenMinion(), ++latest, byId("pillar")];
-  const tree = id ? await level(id, []) : element("p.note", "Choose a minion. Press / to search.");
-  if (turn !== latest) return;
-  const focused = place.contains(document.activeElement) && document.activeElement.dataset.path;
+  const id = chosenMinion();
+  const thisLoad = ++latestLoad;
+  const container = byId("pillar");
+  const tree = id ? await loadLevel(id, []) : element("p.note", "Choose a minion. Press / to search.");
+  if (thisLoad !== latestLoad) return;
+  const focused = container.contains(document.activeElement) && document.activeElement.dataset.path;
   byId("pillar-title").textContent = id || "Pillar";
   byId("environment").hidden = !id;
-  place.replaceChildren(tree);
-  [...place.querySelectorAll("[data-path]")].find((it) => it.dataset.path === focused)?.focus();
+  container.replaceChildren(tree);
+  [...container.querySelectorAll("[data-path]")].find((it) => it.dataset.path === focused)?.focus();
 }
 
 export function forgetPillar() {
-  latest++;
+  latestLoad++;
   byId("pillar").replaceChildren();
 }
 
 /** @param {string} id @param {string} route @param {string[]} steps @returns {Parameters<typeof get>} */
 function request(id, route, steps) {
-  // Keys can hold any character, so the delimiter is one that these do not.
+  // A key can contain any character, so the delimiter is the first one from ":" on that is in none of the steps.
   let code = 58;
   while (steps.some((step) => step.includes(String.fromCodePoint(code)))) code++;
   const delimiter = String.fromCodePoint(code);
@@ -42,12 +46,13 @@ function request(id, route, steps) {
 }
 
 /** @param {Error} problem @returns {HTMLElement} */
-const failed = (problem) => element("p.problem", problem.message);
+const problemElement = (problem) => element("p.problem", problem.message);
 
 /** @param {string} id @param {string[]} steps @returns {Promise<HTMLElement>} */
-async function level(id, steps) {
+async function loadLevel(id, steps) {
   try {
-    const [keys, list] = [await getJson(...request(id, "keys", steps)), element("ul.tree")];
+    const keys = await getJson(...request(id, "keys", steps));
+    const list = element("ul.tree");
     const addPage = async (start) => {
       list.append(...(await Promise.all(keys.slice(start, start + PAGE).map((key) => item(id, [...steps, key.name], key)))));
       if (keys.length <= start + PAGE) return;
@@ -64,51 +69,60 @@ async function level(id, steps) {
     await addPage(0);
     return keys.length ? list : element("p.note", "It is empty.");
   } catch (problem) {
-    return failed(problem);
+    return problemElement(problem);
   }
 }
 
 /** @param {string} id @param {string[]} steps @param {object} key An item of /keys. @returns {Promise<HTMLElement>} */
 async function item(id, steps, key) {
-  const [path, name] = [JSON.stringify(steps), element("bdi.key", key.name)];
+  const path = JSON.stringify(steps);
+  const name = element("bdi.key", key.name);
   if (key.keys === null) return leaf(id, steps, name, key);
   const summary = element("summary", name, element("span.note", count(key.keys, "key")));
   const details = element("details", summary);
   summary.dataset.path = path;
   if (opened.has(path)) {
-    details.append(await level(id, steps));
+    details.append(await loadLevel(id, steps));
     details.open = true;
   }
   let hasChildren = details.open;
   details.ontoggle = async () => {
-    opened[details.open ? "add" : "delete"](path);
+    if (details.open) opened.add(path);
+    else opened.delete(path);
     if (!details.open || hasChildren) return;
     hasChildren = true;
-    details.append(await level(id, steps));
+    details.append(await loadLevel(id, steps));
   };
   return element("li", details);
 }
 
 /** @param {string} id @param {string[]} steps @param {HTMLElement} name @param {object} key @returns {HTMLElement} */
 function leaf(id, steps, name, key) {
-  const [value, story] = [element("div.value"), element("div.story")];
-  // As the server wrote it: parsing would round large numbers.
+  const value = element("div.value");
+  const origin = element("div.story");
+  // The value is shown as the server wrote it, because parsing the JSON would round large numbers.
   const reveal = toggle(value, async () => element("code", await (await get(...request(id, "pillar", steps))).text()));
-  const why = toggle(story, async () => history(await getJson(...request(id, "explain", steps))));
+  const why = toggle(origin, async () => history(await getJson(...request(id, "explain", steps))));
   reveal.append(key.kind.replace(/^a /, ""));
   why.append(key.set_by ? `${key.set_by.file}:${key.set_by.line}` : "the options");
   Object.assign(reveal, { className: "reveal", ariaLabel: `Value of ${steps.join(":")}, ${key.kind}` });
   Object.assign(why, { className: "origin", ariaLabel: `Origin of ${steps.join(":")}, ${why.textContent}` });
-  [reveal.dataset.path, why.dataset.path] = [JSON.stringify(steps), `origin ${JSON.stringify(steps)}`];
-  return element("li", element("div.row", name, reveal, value, why), story);
+  // `loadPillar` finds the focused button again by its path.
+  reveal.dataset.path = JSON.stringify(steps);
+  why.dataset.path = `origin ${JSON.stringify(steps)}`;
+  return element("li", element("div.row", name, reveal, value, why), origin);
 }
 
-/** A button that fills `place`, and empties it. @param {HTMLElement} place @param {() => Promise<Node>} load */
-function toggle(place, load) {
+/**
+ * Makes a button that fills `container` with the result of `load`, and empties it on the next click.
+ * @param {HTMLElement} container @param {() => Promise<Node>} load
+ */
+function toggle(container, load) {
   const control = button("", async () => {
     control.ariaExpanded = control.ariaExpanded !== "true";
-    const content = control.ariaExpanded === "true" && (await load().catch(failed));
-    place.replaceChildren(control.ariaExpanded === "true" ? content : "");
+    const content = control.ariaExpanded === "true" && (await load().catch(problemElement));
+    // The user may have clicked again while it was loading.
+    container.replaceChildren(control.ariaExpanded === "true" ? content : "");
   });
   control.ariaExpanded = false;
   return control;

@@ -1,4 +1,4 @@
-// The sources, the failing minions and the warnings.
+// Shows what /status says: the sources, the failing minions and the warnings. It also lists the latest changes.
 
 import { getJson } from "./api.js";
 import { byId, count, element, show, someMinions } from "./dom.js";
@@ -12,16 +12,16 @@ export async function loadStatus() {
     `${count(counts.known_minions, "minion")}, ${counts.failing_minions.toLocaleString("en")} failing` +
     (counts.minions_not_checked ? `, ${counts.minions_not_checked.toLocaleString("en")} not checked` : "") +
     (awaiting ? `, ${awaiting.toLocaleString("en")} awaiting grains` : "");
-  show(byId("sources"), [...sources.map(source), ...(valkey ? [sharing(valkey)] : [])]);
+  show(byId("sources"), [...sources.map(source), ...(valkey ? [valkeyEntry(valkey)] : [])]);
   const byCause = Map.groupBy([...failing, ...notChecked], ({ file, line, cause }) => JSON.stringify([file, line, cause]));
   const failures = [...byCause.values()].map((all) => message(all[0], someMinions(all.map(({ id }) => id))));
   const unlisted = counts.failing_minions + counts.minions_not_checked - failing.length - notChecked.length;
-  show(byId("failing"), [...firstOf(failures), ...(unlisted ? [element("li.note", `And ${count(unlisted, "more minion")}`)] : [])]);
-  show(byId("warnings"), firstOf(warnings.map((it) => message(it, [it.minions && count(it.minions, "minion")]))));
+  show(byId("failing"), [...truncated(failures), ...(unlisted ? [element("li.note", `And ${count(unlisted, "more minion")}`)] : [])]);
+  show(byId("warnings"), truncated(warnings.map((it) => message(it, [it.minions && count(it.minions, "minion")]))));
 }
 
 /** @param {HTMLElement[]} items @returns {HTMLElement[]} */
-function firstOf(items) {
+function truncated(items) {
   const rest = items.length > MAX_SHOWN ? `And ${items.length - MAX_SHOWN} more, in /status` : !items.length && "None";
   return [...items.slice(0, MAX_SHOWN), ...(rest ? [element("li.note", rest)] : [])];
 }
@@ -39,25 +39,25 @@ function source(it) {
 }
 
 /** @param {{address: string, last_error: string | null}} it @returns {HTMLElement} */
-function sharing(it) {
+function valkeyEntry(it) {
   return entry(...(it.last_error ? ["bad", "cut off"] : ["good", "in step"]), it.address, "Valkey", it.last_error);
 }
 
-/** @type {(state: string, label: string, name: string, facts: string, trouble: string | null) => HTMLElement} */
-function entry(state, label, name, facts, trouble) {
+/** @type {(state: string, label: string, name: string, facts: string, problem: string | null) => HTMLElement} */
+function entry(state, label, name, facts, problem) {
   const heading = element("div.row", element("code", name), element(`span.badge.${state}`, label));
-  return element("li", heading, element("p.note", facts), trouble && element("p.problem", trouble));
+  return element("li", heading, element("p.note", facts), problem && element("p.problem", problem));
 }
 
-/** @param {{file: string?, line: number?, commit: string?, cause: string}} it @param {(Node | string)[]} whom @returns {HTMLElement} */
-function message({ file, line, commit, cause }, whom) {
+/** @param {{file: string?, line: number?, commit: string?, cause: string}} it @param {(Node | string)[]} affected @returns {HTMLElement} */
+function message({ file, line, commit, cause }, affected) {
   const place = (line ? `${file}:${line}` : file) + (commit ? ` at ${commit.slice(0, 8)}` : "");
-  return element("li", file && element("code", place), element("p", cause), element("p.note", ...whom));
+  return element("li", file && element("code", place), element("p", cause), element("p.note", ...affected));
 }
 
 /** @param {string[]} ids */
 export function noteChange(ids) {
   const list = byId("changes");
   list.prepend(element("li", element("time.note", new Date().toLocaleTimeString()), " ", ...someMinions(ids)));
-  [...list.children].slice(MAX_SHOWN).forEach((old) => old.remove());
+  for (const old of [...list.children].slice(MAX_SHOWN)) old.remove();
 }

@@ -1,7 +1,8 @@
-//! Salt's folder of accepted public keys, with a file for each minion.
+//! Reads Salt's folder of accepted public keys, which has a file for each minion.
 //!
-//! The folder has one watch. While that reports nothing, a key stays as it was read. Otherwise its file is
-//! read on each use, so a key that is gone or half-written opens nothing and owns nothing.
+//! The folder has one inotify watch, whose events are counted. The digest of a key is cached with the count at which
+//! it was read, and is used for as long as the count stays the same. Without an up-to-date count, the file is read on
+//! each use. So a key that has been deleted or is half-written authenticates nobody and owns no report.
 
 use std::collections::HashMap;
 use std::fs;
@@ -22,7 +23,8 @@ const MAX_KEY_BYTES: u64 = 16 << 10;
 
 pub struct AcceptedKey {
     pub pem: Vec<u8>,
-    /// It can be changed by another path, which the folder's watch does not see.
+    /// Whether the file is a symbolic link or has other hard links. It can then be changed through another path,
+    /// which the folder's watch does not see.
     pub is_linked: bool,
 }
 
@@ -33,12 +35,18 @@ impl AcceptedKey {
 
     fn read_in(folder: &Path, id: &MinionId) -> io::Result<Self> {
         let path = folder.join(id.as_text().as_str());
-        let found = fs::metadata(&path)?;
-        if !found.is_file() || found.len() > MAX_KEY_BYTES {
+        let metadata = fs::metadata(&path)?;
+        if !metadata.is_file() || metadata.len() > MAX_KEY_BYTES {
             return Err(ErrorKind::InvalidData.into());
         }
-        let pem = fs::read(&path).inspect_err(|error| warn_if_closed(&path, error))?;
-        Ok(Self { pem, is_linked: found.nlink() > 1 || path.is_symlink() })
+        let pem = match fs::read(&path) {
+            Ok(pem) => pem,
+            Err(error) => {
+                warn_if_denied(&path, &error);
+                return Err(error);
+            }
+        };
+        Ok(Self { pem, is_linked: metadata.nlink() > 1 || path.is_symlink() })
     }
 
     pub fn digest(&self) -> KeyDigest {
@@ -46,16 +54,18 @@ impl AcceptedKey {
     }
 }
 
-/// A copy of a key may have gained a final newline or other line ends, and is still the same key.
+/// Hashes a key without its white space. A copy may have gained a final newline or other line ends, and is still the
+/// same key.
 fn digest_of(pem: &[u8]) -> KeyDigest {
     Sha256::digest(Vec::from_iter(pem.iter().copied().filter(|byte| !byte.is_ascii_whitespace()))).into()
 }
 
-/// Salt gives each key the mode 0600, so the folder may be open and the keys not.
-fn warn_if_closed(path: &Path, error: &io::Error) {
-    static SAID: Once = Once::new();
+/// Warns once about a key that pillard may not read. Salt gives each key the mode 0600, so this can happen even if
+/// the folder itself is readable.
+fn warn_if_denied(path: &Path, error: &io::Error) {
+    static WARNED: Once = Once::new();
     if error.kind() == ErrorKind::PermissionDenied {
-        SAID.call_once(|| {
+        WARNED.call_once(|| {
             tracing::warn!(?path, "a minion's key may not be read; run pillard as the master's user")
         });
     }
@@ -77,12 +87,12 @@ impl AcceptedKeys {
         self.folder.as_deref()
     }
 
-    /// What the folder says of the minion's key. `events` is the count of its events, if that is up to date.
+    /// The minion's key according to the folder. `events` is the count of the folder's events, if that is up to date.
     pub fn owner(&self, id: &MinionId, events: Option<u64>) -> Owner {
         Owner { in_folder: self.digest(id, events), at_master: None }
     }
 
-    /// What it says of each minion that has a key.
+    /// The digest of each key in the folder.
     pub fn all(&self, events: Option<u64>) -> HashMap<MinionId, KeyDigest> {
         let listing = self.folder.iter().flat_map(|folder| privilege::read_at(folder, Path::read_dir));
         let entries = listing.flatten().flatten();
@@ -104,16 +114,19 @@ impl AcceptedKeys {
     }
 }
 
-/// Also says whether the folder's watch reports each change of the key.
+/// Returns the digest of the minion's key, and whether it may be cached. It may if the folder's watch would report
+/// any change of the key.
 fn read_digest(folder: &Path, id: &MinionId) -> (Option<KeyDigest>, bool) {
     let path = folder.join(id.as_text().as_str());
     match AcceptedKey::read_in(folder, id) {
         Ok(key) => (Some(key.digest()), !key.is_linked),
-        // A folder that is not there, as on a host without a master, says nothing about any key.
+        // A missing key has the digest of no bytes. But if the whole folder is missing, as on a host without a
+        // master, nothing is known about any key.
         Err(error) if error.kind() == ErrorKind::NotFound => {
             (folder.is_dir().then(|| digest_of(b"")), !path.is_symlink())
         }
-        // Salt writes a key once, so its time tells an unreadable one from the next.
+        // An unreadable key is identified by its modification time. Salt writes each key only once, so a new time
+        // means a new key.
         Err(_) => {
             let written = fs::metadata(&path).map(|found| (found.mtime(), found.mtime_nsec())).ok();
             (Some(digest_of(format!("{written:?}").as_bytes())), false)

@@ -55,9 +55,9 @@ impl GrainsStore {
             }
         };
         synced?;
-        self.reports.check_room_for(id)?;
+        self.reports.check_minion_limit(id)?;
         let earlier = self.reports.get(id).unwrap_or_default();
-        let mut history = earlier.clone().passed_to(owner);
+        let mut history = earlier.clone().with_owner(owner);
         // A master reports again with each read, to be sure that these grains are the latest.
         let is_stored = history.owner == earlier.owner
             && history.entries.first().is_some_and(|latest| latest.digest == report.digest);
@@ -101,7 +101,7 @@ impl GrainsStore {
         let Some(earlier) = self.reports.get(id).filter(|earlier| earlier.owner == stored) else {
             return Ok(GrainsChange::None);
         };
-        let history = earlier.passed_to(owner);
+        let history = earlier.with_owner(owner);
         match &self.replication {
             _ if history.owner == stored => {}
             Some(replication) => replication.store.set_owner(id.as_text(), stored, owner)?,

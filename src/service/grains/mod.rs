@@ -25,7 +25,7 @@ pub(super) use self::key_follower::{KeyFollower, QUIET_TIME};
 pub use self::owner::{KeyDigest, Owner};
 use self::report_files::ReportFiles;
 pub use self::reports::{Digest, Report, ReportError};
-use self::reports::{Entry, Found, Reports};
+use self::reports::{Entry, ReportLookup, Reports};
 pub use self::stored::StoredReports;
 use super::Request;
 use super::replication::Replication;
@@ -100,7 +100,7 @@ impl GrainsStore {
                 return Ok(SelectedReport::default());
             }
             return match self.find(request, key_events) {
-                Found::Latest(entry) if !request.is_without_valkey => Ok(named(entry)),
+                ReportLookup::Latest(entry) if !request.is_without_valkey => Ok(named(entry)),
                 _ => Err(Refusal::GrainsRequired(vec![ALL_GRAINS.into()])),
             };
         }
@@ -108,13 +108,13 @@ impl GrainsStore {
             return Ok(SelectedReport { is_missing: true, is_transient: true, ..Default::default() });
         }
         match self.find(request, key_events) {
-            Found::Latest(entry) if !has_complete_inventory => {
+            ReportLookup::Latest(entry) if !has_complete_inventory => {
                 Ok(SelectedReport { entry: Some(entry), ..Default::default() })
             }
-            Found::Latest(entry) | Found::Older(entry) => Ok(named(entry)),
+            ReportLookup::Latest(entry) | ReportLookup::Older(entry) => Ok(named(entry)),
             _ if request.digest.is_some() => Err(Refusal::UnknownDigest),
-            Found::Lost => Ok(SelectedReport { is_missing: true, ..Default::default() }),
-            Found::Nothing => Ok(SelectedReport::default()),
+            ReportLookup::Lost => Ok(SelectedReport { is_missing: true, ..Default::default() }),
+            ReportLookup::Nothing => Ok(SelectedReport::default()),
         }
     }
 
@@ -136,7 +136,7 @@ impl GrainsStore {
 
     /// Whether the minion has a report under any key.
     pub fn has_reported(&self, id: &MinionId) -> bool {
-        !matches!(self.reports.find(id, None).0, Found::Nothing)
+        !matches!(self.reports.find(id, None).0, ReportLookup::Nothing)
     }
 
     /// The minion's latest report that is in memory.
@@ -145,7 +145,7 @@ impl GrainsStore {
     }
 
     /// The report that the request asks for, unless it is that of a machine which had the id before.
-    fn find(&self, request: &Request, key_events: Option<u64>) -> Found {
+    fn find(&self, request: &Request, key_events: Option<u64>) -> ReportLookup {
         let (found, owner) = self.reports.find(&request.id, request.digest.as_ref());
         // The master knows better than a copy of its folder, which may lag.
         let master_confirms_it = owner.at_master.is_some() && owner.at_master == request.key_at_master;
@@ -153,7 +153,7 @@ impl GrainsStore {
             return found;
         }
         let now = Owner { at_master: request.key_at_master, ..self.keys.owner(&request.id, key_events) };
-        if owner.differs_from(&now) { Found::Nothing } else { found }
+        if owner.differs_from(&now) { ReportLookup::Nothing } else { found }
     }
 
     /// The count of events in the folder of keys, unless some are still in the kernel's queue.

@@ -1,4 +1,4 @@
-//! Which machine a minion's reports came from.
+//! An [`Owner`] identifies the machine that a minion's reports came from.
 //!
 //! An id can be given to a new machine, which must not get the pillar of the old one's grains. A machine is
 //! known by its Salt key, so reports are stored with the key that the id had when they came.
@@ -11,9 +11,10 @@ use hex::{FromHex, FromHexError};
 /// SHA-256 of a public key's PEM file, without its white space.
 pub type KeyDigest = [u8; 32];
 
-/// What two sources say of a minion's key. Each is `None` if that source cannot tell.
+/// A minion's key according to two sources. A field is `None` if its source cannot tell.
 ///
-/// They are compared apart, because a server's copy of the keys may lag behind the master's or lack some.
+/// Each field is compared only with the same field of another owner, because a server's copy of the keys may lag
+/// behind the master's or lack some.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Owner {
     /// From the server's folder of accepted keys. An id that has no key there has the digest of no bytes.
@@ -23,19 +24,19 @@ pub struct Owner {
 }
 
 impl Owner {
-    /// Whether a source that knew both times has named another key.
+    /// Whether either source has a key in both owners, and those keys differ. An unknown key never differs.
     pub fn differs_from(&self, other: &Self) -> bool {
         let differ = |a: Option<KeyDigest>, b| a.zip(b).is_some_and(|(a, b)| a != b);
         differ(self.in_folder, other.in_folder) || differ(self.at_master, other.at_master)
     }
 
-    /// Takes from `other` what is not known here.
+    /// Fills the fields that are unknown here from `other`.
     pub fn or(self, other: Self) -> Self {
         Self { in_folder: self.in_folder.or(other.in_folder), at_master: self.at_master.or(other.at_master) }
     }
 }
 
-/// Two digests in hex with a colon between them. One that is not known is empty.
+/// The stored form is the two digests in hex, with a colon between them. An unknown digest is left empty.
 impl fmt::Display for Owner {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let in_hex = |digest: Option<KeyDigest>| digest.map(hex::encode).unwrap_or_default();

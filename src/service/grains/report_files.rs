@@ -1,4 +1,7 @@
-//! Copies of the reported grains in `cache_dir`, so that those of a server without Valkey outlive a restart.
+//! Stores the reported grains in `cache_dir`, so that a server without Valkey still has them after a restart.
+//!
+//! Each minion has one JSON file with its last reports, which is replaced atomically on each change. The server reads
+//! the files only when it starts. Commands such as `check` read them too, possibly while it runs.
 
 use std::fs;
 use std::io::{self, ErrorKind};
@@ -20,12 +23,12 @@ pub struct ReportFiles {
 
 /// One minion's file.
 #[derive(Serialize, Deserialize)]
-struct Stored {
+struct ReportFile {
     version: u32,
     id: String,
     #[serde(default)]
     owner: String,
-    /// Newest first, and as they were sent, so that their digests stay the same.
+    /// The bodies, newest first. They are kept byte for byte as they were sent, so that their digests stay the same.
     reports: Vec<Body>,
 }
 
@@ -42,45 +45,50 @@ impl ReportFiles {
         Self { folder: cache_dir.join("grains") }
     }
 
-    /// What a crash has left. Only the server that owns the folder may call this.
+    /// Deletes the temporary files that a crash has left. Only the server that owns the folder may call this, since
+    /// it would also delete a file that is being written.
     pub fn remove_unfinished(&self) {
         let is_unfinished = |path: &PathBuf| {
             path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b".tmp"))
         };
-        self.paths().filter(is_unfinished).for_each(|path| _ = fs::remove_file(path));
+        for path in self.paths().filter(is_unfinished) {
+            _ = fs::remove_file(path);
+        }
     }
 
-    /// The reports of each minion that `is_wanted`, and an error for the folder or each file that cannot be read.
+    /// Yields the reports of each minion for which `is_wanted` is true, and an error for the folder or for each file
+    /// that cannot be read.
     pub fn load(
         &self,
         is_wanted: impl Fn(&str) -> bool,
     ) -> impl Iterator<Item = Result<(MinionId, History), Diagnostic>> {
         let unreadable = |path: &Path, error: io::Error| {
-            let cure = match error.kind() {
+            let hint = match error.kind() {
                 ErrorKind::PermissionDenied => "run this as the server's user",
                 _ => "delete it, and let its minions report again",
             };
-            Diagnostic::in_file(&FileName::standalone(path), format!("cannot be read: {error}; {cure}"))
+            Diagnostic::in_file(&FileName::standalone(path), format!("cannot be read: {error}; {hint}"))
         };
-        let of_folder = fs::read_dir(&self.folder).err().filter(|error| error.kind() != ErrorKind::NotFound);
+        let folder_error =
+            fs::read_dir(&self.folder).err().filter(|error| error.kind() != ErrorKind::NotFound);
         let is_json = |path: &PathBuf| path.extension().is_some_and(|extension| extension == "json");
         let histories = self.paths().filter(is_json).filter_map(move |path| {
             load(&path, &is_wanted).map_err(|error| unreadable(&path, error)).transpose()
         });
-        of_folder.map(|error| Err(unreadable(&self.folder, error))).into_iter().chain(histories)
+        folder_error.map(|error| Err(unreadable(&self.folder, error))).into_iter().chain(histories)
     }
 
     pub fn has(&self, id: &MinionId) -> bool {
         self.path_of(id).is_file()
     }
 
-    /// After an error, the minion's earlier file is still in place.
+    /// Replaces the minion's file. If that fails, its earlier file is still in place.
     pub fn save(&self, id: &MinionId, history: &History) -> io::Result<()> {
         let body = |report: &Arc<Report>| match String::from_utf8(report.body().into()) {
             Ok(text) => Body::Text(text),
             Err(error) => Body::Bytes(error.into_bytes()),
         };
-        let stored = Stored {
+        let stored = ReportFile {
             version: FORMAT_VERSION,
             id: id.as_text().to_string(),
             owner: history.owner.to_string(),
@@ -96,7 +104,8 @@ impl ReportFiles {
         private_files::remove_file(&self.path_of(id))
     }
 
-    /// Fails if there are files that could not be deleted.
+    /// Fails if the folder has files and is not writable. A replica has to delete them once it has moved them into
+    /// Valkey.
     pub fn check_removable(&self) -> io::Result<()> {
         if self.paths().next().is_none() {
             return Ok(());
@@ -113,7 +122,7 @@ impl ReportFiles {
         fs::read_dir(&self.folder).into_iter().flatten().flatten().map(|entry| entry.path())
     }
 
-    /// Named by a hash, since an id can be too long for a file name.
+    /// The file is named by a hash of the id, which itself can be too long for a file name.
     fn path_of(&self, id: &MinionId) -> PathBuf {
         self.folder.join(format!("{}.json", Fingerprint::of_bytes(id.as_text().as_bytes())))
     }
@@ -126,7 +135,7 @@ fn load(path: &Path, is_wanted: impl Fn(&str) -> bool) -> io::Result<Option<(Min
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
         other => other?,
     };
-    let stored: Stored = serde_json::from_slice(&bytes).map_err(|_| damaged())?;
+    let stored: ReportFile = serde_json::from_slice(&bytes).map_err(|_| damaged())?;
     if !(1..=FORMAT_VERSION).contains(&stored.version) {
         return Err(io::Error::other(format!("format {} is from a later release", stored.version)));
     }
@@ -142,7 +151,8 @@ fn load(path: &Path, is_wanted: impl Fn(&str) -> bool) -> io::Result<Option<(Min
         };
         match Report::parse(&id, bytes) {
             Ok(report) => history.entries.push(Arc::new(report).into()),
-            // An older report must not become the latest.
+            // If the latest report is damaged, the whole file is refused, so that an older report cannot take its
+            // place.
             Err(_) if history.entries.is_empty() => return Err(damaged()),
             // Format 1 may hold bodies that are not grains, such as "Minion did not return".
             Err(_) => {}

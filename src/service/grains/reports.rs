@@ -1,4 +1,10 @@
-//! The grains that minions have reported, as this server knows them.
+//! The grains that minions have reported, as this server has them in memory.
+//!
+//! Each minion has a [`History`] of its last few reports. A report is identified by the SHA-256 of its body, which a
+//! client can compute itself and send in `Grains-Digest`. On a replica, an [`Entry`] starts as only a digest, and its
+//! report is loaded from Valkey later.
+//!
+//! Nothing here does I/O. `changes` and `replica` keep this copy in step with the disk or with Valkey.
 
 use std::io;
 use std::path::Path;
@@ -17,7 +23,7 @@ use crate::value::{Diagnostic, FileName, Map, MinionId, Value};
 /// A minion's daemon and its `salt-call` report different grains, so one report is not enough.
 const KEPT_PER_MINION: usize = 4;
 pub(super) const MAX_MINIONS: usize = 250_000;
-/// By [`Value::weight`]. Most minions' grains take about 20 kB.
+/// The most memory that one report's grains may take, by [`Value::weight`]. Most minions' grains take about 20 kB.
 const MAX_WEIGHT: usize = 16 << 20;
 
 /// SHA-256 of the bytes that were reported.
@@ -50,6 +56,7 @@ pub enum ReportError {
 }
 
 impl Report {
+    /// Parses a report that has just been sent, and checks its size.
     pub fn receive(id: &MinionId, body: &[u8]) -> Result<Self, ReportError> {
         let report = Self::parse(id, body).map_err(ReportError::Malformed)?;
         if Value::Map(report.grains.clone()).weight(MAX_WEIGHT) > MAX_WEIGHT {
@@ -58,7 +65,7 @@ impl Report {
         Ok(report)
     }
 
-    /// The bytes that were sent, of which the digest is.
+    /// The bytes that were sent, which the digest is computed from.
     pub fn body(&self) -> &[u8] {
         &self.body
     }
@@ -69,7 +76,8 @@ impl Report {
     }
 }
 
-/// The caller makes the changes for one minion one at a time.
+/// Every minion's reports. Callers must not change one minion's reports from two threads at once, since a change is a
+/// `get` and then a `set`.
 pub struct Reports {
     by_minion: RwLock<HashMap<MinionId, History>>,
 }
@@ -78,7 +86,7 @@ pub struct Reports {
 #[derive(Clone, Default)]
 pub struct History {
     pub owner: Owner,
-    /// Newest first. A minion with none has reported, and Valkey has lost what.
+    /// Newest first. If this is empty, the minion has reported but Valkey has lost its reports.
     pub entries: Vec<Entry>,
 }
 
@@ -89,10 +97,13 @@ pub struct Entry {
     pub report: Option<Arc<Report>>,
 }
 
-pub enum Found {
+/// The result of looking for one of a minion's reports.
+pub enum ReportLookup {
     Latest(Entry),
     Older(Entry),
+    /// The minion has reported, but Valkey has lost its reports.
     Lost,
+    /// The minion has not reported, or has no report with the digest that was asked for.
     Nothing,
 }
 
@@ -103,14 +114,16 @@ impl From<Arc<Report>> for Entry {
 }
 
 impl History {
-    /// What is left of it once `owner` is known to have the id: nothing, if it was another's.
-    pub fn passed_to(self, owner: Owner) -> Self {
+    /// Returns the history as it is once the id is known to belong to `owner`. If the reports came from another
+    /// machine, they are dropped.
+    pub fn with_owner(self, owner: Owner) -> Self {
         if self.owner.differs_from(&owner) {
             return Self { owner, entries: Vec::new() };
         }
         Self { owner: self.owner.or(owner), ..self }
     }
 
+    /// Makes `report` the latest, and drops the oldest if there are too many.
     pub fn add(&mut self, report: Arc<Report>) {
         self.entries.retain(|earlier| earlier.digest != report.digest);
         self.entries.insert(0, report.into());
@@ -127,18 +140,19 @@ impl Reports {
         Self { by_minion: RwLock::new(stored.collect()) }
     }
 
-    /// The report with that digest, or else the latest, and whose it is.
-    pub fn find(&self, id: &MinionId, digest: Option<&Digest>) -> (Found, Owner) {
+    /// Finds the report with `digest`, or the latest if no digest is given. Also returns the owner of the minion's
+    /// reports.
+    pub fn find(&self, id: &MinionId, digest: Option<&Digest>) -> (ReportLookup, Owner) {
         let by_minion = self.by_minion.read();
         let Some(History { owner, entries }) = by_minion.get(id) else {
-            return (Found::Nothing, Owner::default());
+            return (ReportLookup::Nothing, Owner::default());
         };
         let found = match entries.iter().position(|entry| digest.is_none_or(|digest| *digest == entry.digest))
         {
-            Some(0) => Found::Latest(entries[0].clone()),
-            Some(age) => Found::Older(entries[age].clone()),
-            None if entries.is_empty() => Found::Lost,
-            None => Found::Nothing,
+            Some(0) => ReportLookup::Latest(entries[0].clone()),
+            Some(age) => ReportLookup::Older(entries[age].clone()),
+            None if entries.is_empty() => ReportLookup::Lost,
+            None => ReportLookup::Nothing,
         };
         (found, *owner)
     }
@@ -147,10 +161,13 @@ impl Reports {
         self.by_minion.read().get(id).cloned()
     }
 
-    pub fn check_room_for(&self, id: &MinionId) -> Result<(), ReportError> {
+    /// Fails if the minion is new and the limit of minions has been reached.
+    pub fn check_minion_limit(&self, id: &MinionId) -> Result<(), ReportError> {
         let by_minion = self.by_minion.read();
-        let has_room = by_minion.len() < MAX_MINIONS || by_minion.contains_key(id);
-        has_room.then_some(()).ok_or(ReportError::TooManyMinions)
+        if by_minion.len() >= MAX_MINIONS && !by_minion.contains_key(id) {
+            return Err(ReportError::TooManyMinions);
+        }
+        Ok(())
     }
 
     pub fn owners(&self) -> Vec<(MinionId, Owner)> {
@@ -165,12 +182,12 @@ impl Reports {
         self.by_minion.write().insert(id.clone(), history);
     }
 
-    /// Says whether it had reported.
+    /// Forgets the minion, and returns whether it had reported.
     pub fn remove(&self, id: &MinionId) -> bool {
         self.by_minion.write().remove(id).is_some()
     }
 
-    /// Takes Valkey's word for which reports the minion has. Those that were loaded stay so.
+    /// Replaces the minion's list of reports by the one from Valkey. Reports that are already loaded stay loaded.
     pub fn set_digests(&self, id: &MinionId, digests: &[Digest], owner: Owner) {
         let mut by_minion = self.by_minion.write();
         let history = by_minion.entry(id.clone()).or_default();
@@ -186,7 +203,7 @@ impl Reports {
         entries.iter().filter(|entry| entry.report.is_none()).map(|entry| entry.digest).collect()
     }
 
-    /// Keeps a report that has been loaded, if the minion still has it.
+    /// Attaches a loaded report to its entry, if the minion still has an entry with that digest.
     pub fn fill_in(&self, id: &MinionId, report: &Arc<Report>) {
         let mut by_minion = self.by_minion.write();
         let entries = by_minion.get_mut(id).into_iter().flat_map(|history| &mut history.entries);

@@ -1,4 +1,5 @@
-//! The reports that a server has kept, for the commands that run beside it.
+//! Reads the reports that a server has stored, from Valkey or from `cache_dir`. Commands such as `check` and
+//! `explain` use them to compile from the same grains as the server, without asking it.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -16,15 +17,17 @@ use crate::value::{Diagnostic, Map, MinionId, Text};
 pub struct StoredReports {
     /// `None` for a minion whose report Valkey has lost.
     pub by_minion: BTreeMap<Text, Option<Arc<Map>>>,
-    /// Why some or all could not be read.
+    /// Why some or all of the reports could not be read.
     pub failure: Option<Diagnostic>,
 }
 
 impl StoredReports {
-    /// As on the server, a report does not count once its minion's key is gone.
+    /// Loads the latest report of each minion for which `is_wanted` is true. As on the server, a report is ignored
+    /// once its minion's key has changed or gone.
     pub fn load(service: &ServiceConfig, is_wanted: impl Fn(&str) -> bool) -> Self {
         let keys = AcceptedKeys::new(service.access.accepted_keys.clone());
-        let (mut by_minion, mut failure) = (BTreeMap::new(), None);
+        let mut by_minion = BTreeMap::new();
+        let mut failure = None;
         let mut add = |id: &MinionId, owner: Owner, grains| {
             if !owner.differs_from(&keys.owner(id, None)) {
                 by_minion.insert(id.as_text().clone(), grains);
@@ -34,7 +37,11 @@ impl StoredReports {
             let rows = SharedStore::new(access).and_then(|store| {
                 store.latest_reports(is_wanted).map_err(|cause| Diagnostic::new(cause.to_string()))
             });
-            for (id, owner, body) in rows.map_err(|error| failure = Some(error)).unwrap_or_default() {
+            let rows = match rows {
+                Ok(rows) => rows,
+                Err(error) => return Self { failure: Some(error), ..Self::default() },
+            };
+            for (id, owner, body) in rows {
                 let Ok(id) = id.parse() else { continue };
                 let report = body.and_then(|body| Report::parse(&id, &body).ok());
                 add(&id, owner, report.map(|report| report.grains));

@@ -151,7 +151,7 @@ impl Replication {
             }
             known.by_repository.extend(hooks);
             *cursor = page.end;
-            // What the listener has offered is not on the first page.
+            // What the listener has reseeded is not on the first page.
             if !page.has_more && !is_new_epoch {
                 known.epoch.clone_from(&cursor.epoch);
                 return Ok(());

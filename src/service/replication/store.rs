@@ -1,4 +1,8 @@
-//! The calls that read and write what replicas share. `store.lua` is the other side of each.
+//! Reads and writes what replicas share in Valkey: grains reports and webhooks.
+//!
+//! Each operation is one call of the script `store.lua`, which makes it atomic. The script keeps the data in a hash,
+//! and numbers each change in a sorted set. A replica holds a [`Cursor`] into those numbers, and asks for what has
+//! changed since. The cursor also names an epoch, and the script begins a new one whenever Valkey may have lost data.
 
 use std::sync::LazyLock;
 use std::time::Duration;
@@ -12,7 +16,7 @@ use crate::service::grains::{Digest, Owner};
 use crate::sources::git::hooks::{Hook, random_id};
 use crate::value::Diagnostic;
 
-const OFFERS_AT_ONCE: usize = 200;
+const RESEED_BATCH_SIZE: usize = 200;
 
 const KEYS: [&str; 2] = ["pillard:v1:state", "pillard:v1:changes"];
 static SCRIPT: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("store.lua")));
@@ -27,8 +31,9 @@ pub struct SharedStore {
 /// How far a replica has read the changes.
 #[derive(Clone, Default)]
 pub struct Cursor {
-    /// Random, and new whenever Valkey may have lost something.
+    /// A random name, which changes whenever Valkey may have lost data. It is empty before the first call.
     pub epoch: String,
+    /// The number of the last change that was read in this epoch.
     seen: u64,
 }
 
@@ -42,9 +47,9 @@ pub(super) struct Page {
 
 /// What Valkey says of one minion.
 pub enum ReportState {
-    /// Newest first.
+    /// The digests of its reports, newest first.
     Reported(Vec<Digest>, Owner),
-    /// It has reported, and Valkey has lost what.
+    /// The minion has reported, but Valkey has lost its reports.
     Lost(Owner),
     Forgotten,
 }
@@ -59,7 +64,7 @@ impl SharedStore {
         Ok(Self { valkey: Valkey::new(access)? })
     }
 
-    /// Drops the minion's other reports if they are another owner's.
+    /// Stores a report as the minion's latest. Its other reports are dropped if they belong to another owner.
     pub fn report(
         &self,
         id: &str,
@@ -67,20 +72,20 @@ impl SharedStore {
         digest: &Digest,
         body: &[u8],
     ) -> Result<(), ValkeyUnavailable> {
-        self.write_in_time("report", (id, owner.to_string(), hex::encode(digest), body))
+        self.write_with_deadline("report", (id, owner.to_string(), hex::encode(digest), body))
     }
 
-    /// Drops the minion's reports if they are another owner's, and otherwise notes what is now known of theirs.
-    /// Does nothing unless their owner is still `stored`.
+    /// Drops the minion's reports if they belong to another owner, and otherwise adds what `owner` knows to the
+    /// stored owner. Does nothing unless the stored owner is still `stored`.
     pub fn set_owner(&self, id: &str, stored: Owner, owner: Owner) -> Result<(), ValkeyUnavailable> {
         self.run("set_owner", (id, stored.to_string(), owner.to_string()))
     }
 
     pub fn forget(&self, id: &str) -> Result<(), ValkeyUnavailable> {
-        self.write_in_time("forget", id)
+        self.write_with_deadline("forget", id)
     }
 
-    /// The body of that report, or of the latest if newer ones have pushed it out.
+    /// Loads the body of the report with `digest`, or of the latest one if newer reports have pushed it out.
     pub fn load(&self, id: &str, digest: &Digest) -> Result<Option<Body>, ValkeyUnavailable> {
         self.run("load", (id, hex::encode(digest)))
     }
@@ -90,7 +95,8 @@ impl SharedStore {
         &self,
         is_wanted: impl Fn(&str) -> bool,
     ) -> Result<Vec<(String, Owner, Option<Body>)>, ValkeyUnavailable> {
-        let (mut cursor, mut reports) = (Cursor::default(), Vec::new());
+        let mut cursor = Cursor::default();
+        let mut reports = Vec::new();
         loop {
             let page = self.changes(&cursor, None)?;
             for change in page.changes {
@@ -112,18 +118,19 @@ impl SharedStore {
         }
     }
 
-    /// Tells of minions that Valkey has no word of: their reports, oldest first, or with none that they had one.
+    /// Adds the minions that Valkey has no entry for, and leaves the others alone. Each comes with its reports,
+    /// oldest first. A minion that comes without any is marked as having lost them.
     pub fn reseed<'a>(
         &self,
         minions: impl Iterator<Item = (&'a str, Owner, Vec<(Digest, &'a [u8])>)>,
     ) -> Result<(), ValkeyUnavailable> {
-        for some in &minions.chunks(OFFERS_AT_ONCE) {
+        for batch in &minions.chunks(RESEED_BATCH_SIZE) {
             let mut calls = redis::pipe();
             calls.load_script(&SCRIPT);
-            for (id, owner, reports) in some {
+            for (id, owner, reports) in batch {
                 let reports: Vec<_> =
                     reports.iter().map(|(digest, body)| (hex::encode(digest), *body)).collect();
-                calls.invoke_script(&call("offer", (id, owner.to_string(), reports)));
+                calls.invoke_script(&call("reseed", (id, owner.to_string(), reports)));
             }
             self.valkey.with_connection(|connection| calls.exec(connection))?;
         }
@@ -134,8 +141,8 @@ impl SharedStore {
         self.run("hook", (repository, hook.to_line()))
     }
 
-    /// What has changed since `cursor`, or since the start of the era if that is another.
-    /// A replica's first call also stores its `release`, for the others to compare with theirs.
+    /// Returns one page of the changes since `cursor`, or since the start of the current epoch if the cursor is from
+    /// another. A replica's first call also stores its `release`, for the others to compare with theirs.
     pub(super) fn changes(
         &self,
         cursor: &Cursor,
@@ -158,8 +165,9 @@ impl SharedStore {
         self.valkey.with_connection(|connection| call.invoke(connection))
     }
 
-    /// The write is void if it arrives after this call has given up, by Valkey's own clock.
-    fn write_in_time(&self, operation: &str, args: impl ToRedisArgs) -> Result<(), ValkeyUnavailable> {
+    /// Runs a write that the script refuses if it arrives after this call has timed out. Otherwise a delayed write
+    /// could undo a later one. The deadline is by Valkey's own clock, so the hosts' clocks need not agree.
+    fn write_with_deadline(&self, operation: &str, args: impl ToRedisArgs) -> Result<(), ValkeyUnavailable> {
         self.valkey.with_connection(|connection| {
             let (seconds, microseconds): (u64, u64) = redis::cmd("TIME").query(connection)?;
             let deadline = Duration::from_secs(seconds) + Duration::from_micros(microseconds) + TIMEOUT;
@@ -168,6 +176,8 @@ impl SharedStore {
     }
 }
 
+/// Builds a call of the script. Each call carries a random id, which names the new epoch if the script has to begin
+/// one.
 fn call(operation: &str, args: impl ToRedisArgs) -> ScriptInvocation<'static> {
     let mut call = SCRIPT.key(&KEYS);
     call.arg(operation).arg(random_id()).arg(args);
@@ -175,6 +185,7 @@ fn call(operation: &str, args: impl ToRedisArgs) -> ScriptInvocation<'static> {
 }
 
 impl Change {
+    /// Parses a changed field of the hash. The value `lost` is not hex, and so gives [`ReportState::Lost`].
     fn parse(field: &str, value: &str, owner: &str) -> Option<Self> {
         Some(match field.split_once(':')? {
             ("hooks", repository) => {

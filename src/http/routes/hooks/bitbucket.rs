@@ -7,17 +7,18 @@ use serde_json::Value;
 use super::payload::{NO_COMMIT, Payload, commit_id, push_to, without_login};
 use crate::sources::git::{Push, repository_name};
 
-/// `remotes` are the configured URLs.
+/// Returns `None` unless `json` is a JSON object. `remotes` are the URLs of the configured git remotes.
 pub fn parse(json: &[u8], remotes: &[String]) -> Option<Payload> {
     let event: Value = serde_json::from_slice(json).ok().filter(Value::is_object)?;
     let is_data_center = event.get("eventKey").is_some();
-    Some(if is_data_center { of_data_center(&event, remotes) } else { of_cloud(&event) })
+    Some(if is_data_center { parse_data_center(&event, remotes) } else { parse_cloud(&event) })
 }
 
-fn of_cloud(event: &Value) -> Payload {
+fn parse_cloud(event: &Value) -> Payload {
     let repository = &event["repository"];
     let page = repository["links"]["html"]["href"].as_str().map(without_login);
     let by_name = repository["full_name"].as_str().map(|name| format!("https://bitbucket.org/{name}"));
+    // A change that cannot be understood becomes the default `Push`, which stands for any ref.
     let pushes = items(&event["push"]["changes"]).map(|change| cloud_push(change).unwrap_or_default());
     Payload { urls: page.into_iter().chain(by_name).collect(), pushes: pushes.collect() }
 }
@@ -36,12 +37,13 @@ fn cloud_push(change: &Value) -> Option<Push> {
     Some(push_to(full_name, commit(old), after))
 }
 
-fn of_data_center(event: &Value, remotes: &[String]) -> Payload {
+fn parse_data_center(event: &Value, remotes: &[String]) -> Payload {
     let repository = &event["repository"];
     let links = items(&repository["links"]["clone"]).filter_map(|link| link["href"].as_str());
     let mut urls: Vec<_> = links.map(without_login).collect();
-    // Older releases send no links, and newer ones only those of the protocols that are switched on. Every
-    // URL of the repository ends in its project and slug, and a fetch too many does no harm.
+    // Older releases send no links, and newer ones only those of the enabled protocols. Every URL of the repository
+    // ends in its project and slug, so each remote that ends in those matches too. If it is another repository after
+    // all, the extra fetch does no harm.
     if let Some((project, slug)) = repository["project"]["key"].as_str().zip(repository["slug"].as_str()) {
         let path = format!("/{project}/{slug}").to_lowercase();
         urls.extend(remotes.iter().filter(|url| repository_name(url).ends_with(&path)).cloned());
@@ -51,7 +53,7 @@ fn of_data_center(event: &Value, remotes: &[String]) -> Payload {
     }
     let changes = items(&event["changes"]);
     let mut pushes: Vec<_> = changes.map(|change| data_center_push(change).unwrap_or_default()).collect();
-    // A mirror that has synchronised too many refs lists none of them.
+    // A Bitbucket mirror that has synchronised too many refs lists none of them, so any ref may have changed.
     if event["refLimitExceeded"] == true {
         pushes.push(Push::default());
     }

@@ -1,9 +1,18 @@
-//! `POST /hooks/gitlab`, `/hooks/github`, `/hooks/gitea`, `/hooks/bitbucket` and `/hooks/plain`
+//! The webhooks, by which a forge or a CI job announces a push: `POST /hooks/gitlab`, `/hooks/github`,
+//! `/hooks/gitea`, `/hooks/bitbucket` and `/hooks/plain`.
+//!
+//! All five take the same steps. The body is read, the sender's token or signature is checked against
+//! `webhook_secret`, and the payload is parsed into the repository's URLs and the pushed refs. The service then marks
+//! the matching remotes as behind. The response does not wait for the fetch, but each later read that needs those
+//! refs does.
+//!
+//! These routes have no guard, because a signature can only be checked once the whole body is there. So they have
+//! their own budget of memory and their own threads.
 
+mod authentication;
 pub mod bitbucket;
 pub mod payload;
 mod plain;
-mod proof;
 
 use std::sync::Arc;
 
@@ -14,9 +23,9 @@ use itertools::Itertools;
 use serde::Serialize;
 use utoipa::ToSchema;
 
+use self::authentication::Forge;
 use self::payload::Payload;
 use self::plain::PlainHook;
-use self::proof::Forge;
 use crate::http::app::App;
 use crate::http::problem::{Code, Problem};
 use crate::service::Service;
@@ -33,7 +42,7 @@ pub struct Receipt {
     detail: String,
 }
 
-type Answer = Result<(StatusCode, Json<Receipt>), Problem>;
+type HookResult = Result<(StatusCode, Json<Receipt>), Problem>;
 
 /// Declares a hook's route. All take a forge's JSON, unless they describe their body and their 400 themselves.
 macro_rules! hook_route {
@@ -57,7 +66,7 @@ macro_rules! hook_route {
                 (status = 503, description = "`source-unavailable`: the push cannot be stored, or shared with the other replicas", body = Problem, content_type = "application/problem+json"),
             ),
         )]
-        pub async fn $name(State(app): State<Arc<App>>, request: Request) -> Answer {
+        pub async fn $name(State(app): State<Arc<App>>, request: Request) -> HookResult {
             receive(&app, $forge, request).await
         }
     };
@@ -96,16 +105,18 @@ hook_route! {
     bad_request = "`bad-request`: a field is wrong, or no remote matches"
 }
 
-async fn receive(app: &App, forge: Forge, request: Request) -> Answer {
-    let (headers, if_too_large) =
-        (request.headers().clone(), "a payload has at most 32 MiB; polling will find this push");
+async fn receive(app: &App, forge: Forge, request: Request) -> HookResult {
+    let if_too_large = "a payload has at most 32 MiB; polling will find this push";
+    let headers = request.headers().clone();
     let query = request.uri().query().unwrap_or_default().to_owned();
     let upload = app.hook_uploads.read(request, MAX_PAYLOAD_BYTES, if_too_large).await?;
     let service = app.service.clone();
     app.hook_queue.run(move || announce(&service, forge, &headers, &query, &upload)).await?
 }
 
-fn announce(service: &Service, forge: Forge, headers: &HeaderMap, query: &str, body: &[u8]) -> Answer {
+/// Authenticates and parses a hook, and passes its pushes to the service. This blocks, and so runs on the hooks'
+/// threads.
+fn announce(service: &Service, forge: Forge, headers: &HeaderMap, query: &str, body: &[u8]) -> HookResult {
     let secrets = service.config().webhook_secrets().unwrap_or_else(|error| {
         tracing::warn!(problem = error.to_string(), "a webhook is refused");
         Vec::new()
@@ -117,7 +128,7 @@ fn announce(service: &Service, forge: Forge, headers: &HeaderMap, query: &str, b
         ));
     }
     let json = payload::json_in(body);
-    if !secrets.iter().any(|secret| forge.proves(secret, headers, body, &json)) {
+    if !secrets.iter().any(|secret| forge.authenticates(secret, headers, body, &json)) {
         return Err(Problem::new(
             Code::Unauthenticated,
             "the hook does not prove the secret; give it the value of `webhook_secret`",
@@ -138,16 +149,17 @@ fn announce(service: &Service, forge: Forge, headers: &HeaderMap, query: &str, b
         .webhooks
         .announce(&payload.urls, &payload.pushes)
         .map_err(|error| Problem::new(Code::SourceUnavailable, error))?;
-    let detail = match (payload.urls.first(), matched.is_empty(), payload.pushes.is_empty()) {
-        (None, ..) => "this event names no repository, so nothing is fetched".into(),
-        (Some(url), true, _) => {
+    let detail = match payload.urls.first() {
+        None => "this event names no repository, so nothing is fetched".into(),
+        Some(url) if matched.is_empty() => {
             format!("NO REMOTE MATCHES {url}; its host and path must be those of a remote in `ext_pillar`")
         }
-        (_, false, true) => "this event is not a push, so nothing is fetched".into(),
-        (_, false, false) => "every read from now on has this push".into(),
+        Some(_) if payload.pushes.is_empty() => "this event is not a push, so nothing is fetched".into(),
+        Some(_) => "every read from now on has this push".into(),
     };
-    let awaited = payload.pushes.into_iter().filter(|_| !matched.is_empty());
-    let names = awaited.map(|push| if push.full_name.is_empty() { "*".into() } else { push.full_name });
+    let awaited = if matched.is_empty() { Vec::new() } else { payload.pushes };
+    let names =
+        awaited.into_iter().map(|push| if push.full_name.is_empty() { "*".into() } else { push.full_name });
     let refs = names.unique().collect();
     Ok((StatusCode::ACCEPTED, Json(Receipt { matched, refs, detail })))
 }

@@ -1,4 +1,5 @@
-//! Finds the repository and the changed refs in a payload of GitLab, GitHub or Gitea.
+//! Finds the repository and the changed refs in a payload of GitLab, GitHub or Gitea. Their payloads are so alike
+//! that one parser reads all three.
 
 use std::borrow::Cow;
 
@@ -7,19 +8,23 @@ use serde_json::Value;
 
 use crate::sources::git::Push;
 
-/// Where a deleted ref is.
+/// The commit id by which git says that a ref does not exist, as after its deletion.
 pub(super) const NO_COMMIT: &str = "0000000000000000000000000000000000000000";
 
 pub struct Payload {
-    /// The ways that the forge spells the repository.
+    /// The repository's URLs, such as those for HTTPS, for ssh and for its web page.
     pub urls: Vec<String>,
     pub pushes: Vec<Push>,
 }
 
-/// The body itself, or the field `payload` if it is a form.
+/// Returns the JSON of a hook. That is the field `payload` if the body is a form, and otherwise the body itself.
 pub fn json_in(body: &[u8]) -> Cow<'_, [u8]> {
-    let field = body.starts_with(b"payload=").then(|| form_urlencoded::parse(body).next()).flatten();
-    field.map_or(body.into(), |(_, json)| json.into_owned().into_bytes().into())
+    if body.starts_with(b"payload=")
+        && let Some((_, json)) = form_urlencoded::parse(body).next()
+    {
+        return Cow::Owned(json.into_owned().into_bytes());
+    }
+    Cow::Borrowed(body)
 }
 
 impl Payload {
@@ -33,16 +38,17 @@ impl Payload {
         let is_deletion = ["x-github-event", "x-gitea-event", "x-forgejo-event"]
             .iter()
             .any(|name| headers.get(*name).is_some_and(|kind| kind == "delete"));
-        // GitLab's `repository_update` lists all the refs of a push.
+        // GitLab's `repository_update` lists the refs of a push in `changes`. Any other event is itself the one
+        // change.
         let changes = event["changes"].as_array().map_or(std::slice::from_ref(&event), Vec::as_slice);
         Some(Self {
             urls: urls.flatten().filter(|url| !url.is_empty()).map(without_login).collect(),
-            pushes: changes.iter().filter_map(|change| push(change, is_deletion)).collect(),
+            pushes: changes.iter().filter_map(|change| parse_push(change, is_deletion)).collect(),
         })
     }
 }
 
-fn push(change: &Value, is_deletion: bool) -> Option<Push> {
+fn parse_push(change: &Value, is_deletion: bool) -> Option<Push> {
     let commit = |field| change[field].as_str().and_then(commit_id);
     // `create` and `delete` events give the short name and its type.
     let full_name = match (change["ref"].as_str()?, change["ref_type"].as_str()) {
@@ -56,7 +62,8 @@ fn push(change: &Value, is_deletion: bool) -> Option<Push> {
 }
 
 pub(super) fn push_to(full_name: String, before: Option<String>, after: Option<String>) -> Push {
-    // Other refs are not mirrored, so their commits would never arrive.
+    // Only branches and tags are mirrored. A read must not wait for the commit of another ref, which would never
+    // arrive.
     let is_mirrored = full_name.starts_with("refs/heads/") || full_name.starts_with("refs/tags/");
     Push { full_name, before, after: after.filter(|_| is_mirrored) }
 }
@@ -65,7 +72,7 @@ pub(super) fn commit_id(text: &str) -> Option<String> {
     (text.len() == 40 && hex::decode(text).is_ok()).then(|| text.to_lowercase())
 }
 
-/// These URLs end up in the log.
+/// Removes the user and the password from a URL, because it may be logged.
 pub(super) fn without_login(url: &str) -> String {
     match url.split_once("://").and_then(|(scheme, rest)| Some((scheme, rest.split_once('@')?))) {
         Some((scheme, (login, rest))) if !login.contains('/') => format!("{scheme}://{rest}"),

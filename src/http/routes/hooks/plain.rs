@@ -1,4 +1,5 @@
-//! The hook that any program can send: a form whose fields are all optional.
+//! The plain hook is for programs other than forges, such as a CI job. It is a form whose fields are all optional, so
+//! that a `curl` without a body is enough.
 
 use utoipa::ToSchema;
 
@@ -36,9 +37,11 @@ impl PlainHook {
         Ok(hook)
     }
 
-    /// `remotes` are the configured URLs. Unlike a forge, a job is told of a hook that would fetch nothing.
+    /// `remotes` are the URLs of the configured git remotes. Unlike a forge's hook, this one is refused if it matches
+    /// none of them, so that the job which sent it fails.
     pub fn into_payload(self, remotes: Vec<String>) -> Result<Payload, &'static str> {
-        // Reads of every branch wait, so that a misspelt branch cannot leave an old pillar in place.
+        // The default `Push` stands for any ref. Reads of every branch then wait for the fetch, so that a misspelt
+        // branch cannot leave an old pillar in place.
         let mut pushes = vec![Push::default()];
         if let Some(commit) = &self.commit {
             let (Some(_), Some(branch)) = (&self.repository, &self.branch) else {

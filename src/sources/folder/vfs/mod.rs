@@ -323,7 +323,7 @@ impl Vfs {
         }
         let keeps_old = |path: &str| !postponed.is_empty() && is_postponed(&watched.with_path(path));
         if let Some(nodes) = replace_below(&old.nodes, &watched.path, result.nodes, keeps_old) {
-            copy.tree = Arc::new(old.followed_by(nodes));
+            copy.tree = Arc::new(old.next_version(nodes));
             self.version += u64::from(copy.is_handed_out);
             if let Some(on_demand_tree) = self.on_demand.trees.get_mut(&watched.target) {
                 *on_demand_tree = copy.tree.clone();

@@ -1,4 +1,5 @@
-//! How each forge proves that it knows the secret. Every comparison takes constant time.
+//! Checks that the sender of a webhook knows the secret. Each forge shows that in its own way, with the secret itself
+//! or with an HMAC of the body. Every comparison takes constant time.
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
@@ -8,7 +9,8 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use hmac::{Hmac, KeyInit, Mac};
 use sha2::Sha256;
 
-/// How far the time in a signature of GitLab's may be from this host's.
+/// How far the timestamp of a GitLab signature may be from this host's clock. It limits how long a hook can be
+/// replayed.
 const MAX_SKEW_SECONDS: u64 = 300;
 
 #[derive(Clone, Copy)]
@@ -22,11 +24,13 @@ pub enum Forge {
 }
 
 impl Forge {
-    /// `json` is the body, or the payload inside it if that is a form.
-    pub fn proves(self, secret: &str, headers: &HeaderMap, body: &[u8], json: &[u8]) -> bool {
+    /// Whether the hook has `secret` as its token, or is signed with it. `json` is the body, or the payload inside it
+    /// if the body is a form.
+    pub fn authenticates(self, secret: &str, headers: &HeaderMap, body: &[u8], json: &[u8]) -> bool {
         let header = |name: &str| headers.get(name).and_then(|value| value.to_str().ok());
         let is_hex_signature = |signature: &str, message| {
-            hex::decode(signature).is_ok_and(|signature| signs(&signature, secret.as_bytes(), &[message]))
+            hex::decode(signature)
+                .is_ok_and(|signature| is_valid_hmac(&signature, secret.as_bytes(), &[message]))
         };
         let has_hub_signature = |name| {
             let signature = header(name).and_then(|value| value.strip_prefix("sha256="));
@@ -37,7 +41,7 @@ impl Forge {
         match self {
             Self::GitLab => {
                 headers.get("x-gitlab-token").is_some_and(|token| is_secret(token.as_bytes()))
-                    || has_signing_token(secret, header, body) == Some(true)
+                    || has_gitlab_signature(secret, header, body) == Some(true)
             }
             Self::GitHub => has_hub_signature("x-hub-signature-256"),
             Self::Bitbucket => has_hub_signature("x-hub-signature"),
@@ -55,28 +59,28 @@ impl Forge {
     }
 }
 
-fn has_signing_token<'a>(
+/// Checks the header `webhook-signature`, which GitLab makes with a signing token. Returns `None` if the secret is
+/// not such a token, or if a header is missing or malformed.
+fn has_gitlab_signature<'a>(
     secret: &str,
     header: impl Fn(&str) -> Option<&'a str>,
     body: &[u8],
 ) -> Option<bool> {
     let key = BASE64_STANDARD.decode(secret.strip_prefix("whsec_")?).ok()?;
-    let (id, time) = (header("webhook-id")?, header("webhook-timestamp")?);
-    let is_recent = SystemTime::now().duration_since(UNIX_EPOCH).ok()?.as_secs().abs_diff(time.parse().ok()?)
-        <= MAX_SKEW_SECONDS;
-    // Each check reads the whole body, so a long list of signatures is not worked through.
+    let id = header("webhook-id")?;
+    let time = header("webhook-timestamp")?;
+    let now = SystemTime::now().duration_since(UNIX_EPOCH).ok()?.as_secs();
+    let is_recent = now.abs_diff(time.parse().ok()?) <= MAX_SKEW_SECONDS;
+    // Each check hashes the whole body, so only the first few signatures are tried.
     let listed = header("webhook-signature")?.split(' ').take(8);
     let mut signatures =
         listed.filter_map(|signature| BASE64_STANDARD.decode(signature.strip_prefix("v1,")?).ok());
-    Some(
-        is_recent
-            && signatures.any(|signature| {
-                signs(&signature, &key, &[id.as_bytes(), b".", time.as_bytes(), b".", body])
-            }),
-    )
+    let message = [id.as_bytes(), b".", time.as_bytes(), b".", body];
+    Some(is_recent && signatures.any(|signature| is_valid_hmac(&signature, &key, &message)))
 }
 
-fn signs(signature: &[u8], key: &[u8], message: &[&[u8]]) -> bool {
+/// Whether `signature` is the HMAC-SHA256 of the parts of `message`, one after the other.
+fn is_valid_hmac(signature: &[u8], key: &[u8], message: &[&[u8]]) -> bool {
     Hmac::<Sha256>::new_from_slice(key)
         .is_ok_and(|mac| message.iter().fold(mac, Mac::chain_update).verify_slice(signature).is_ok())
 }
