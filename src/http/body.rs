@@ -113,6 +113,9 @@ impl LargeBodies {
                 self.0.fetch_sub(1, Relaxed);
             }
         }
+        if let Ok(permit) = self.budget.clone().try_acquire_many_owned(bytes as u32) {
+            return permit;
+        }
         self.waiting.fetch_add(1, Relaxed);
         let _waiting = WaitingGuard(&self.waiting);
         self.budget.clone().acquire_many_owned(bytes as u32).await.expect("nothing closes the semaphore")

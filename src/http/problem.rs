@@ -4,6 +4,9 @@
 //! says what is wrong and what to do. A problem is built with everything that an operator may see, so a handler that
 //! other callers can reach passes it through [`Problem::redact_for`].
 
+use std::sync::LazyLock;
+use std::time::Duration;
+
 use axum::http::StatusCode;
 use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
 use axum::response::{IntoResponse, Response};
@@ -14,6 +17,7 @@ use utoipa::ToSchema;
 use crate::auth::Caller;
 use crate::inspect::Place;
 use crate::inspect::explain::Missing;
+use crate::log_throttle::LogThrottle;
 use crate::scheduler::JobError;
 use crate::value::{Diagnostic, ErrorKind};
 
@@ -144,6 +148,11 @@ impl Problem {
 
     /// The problem for a request that the server was too busy to attempt, or that ran into a bug.
     pub fn not_attempted(cause: &Diagnostic) -> Self {
+        static LOG_THROTTLE: LazyLock<LogThrottle> =
+            LazyLock::new(|| LogThrottle::once_every(Duration::from_secs(60)));
+        if LOG_THROTTLE.allows(cause) {
+            tracing::warn!(cause = cause.to_string(), "a request is refused");
+        }
         let code =
             if cause.kind == ErrorKind::Internal { Code::InternalError } else { Code::SourceUnavailable };
         Self { is_public: true, ..Self::new(code, cause) }

@@ -38,7 +38,7 @@ pub use self::minions::{KnownMinion, ListError};
 use self::notifier::Notifier;
 pub use self::notifier::{Subscriber, Wait};
 use self::read::ReadLimits;
-pub use self::read::ReadResult;
+pub use self::read::{CacheMiss, ReadResult};
 pub use self::replication::ClusterStatus;
 use self::replication::Replication;
 pub use self::request::Request;

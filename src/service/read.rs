@@ -1,7 +1,7 @@
 //! The path of one read: sync the sources, validate the cached pillar, compile if need be, store, answer.
 //!
-//! Most reads find that nothing has changed. [`Service::read_cached`] answers those on the calling thread, with
-//! one system call. Any other read goes through [`Service::read_synced`]. It waits for the disk, git and its turn
+//! Most reads find that nothing has changed. [`Service::read_if_cached`] answers those on the calling thread, with
+//! one system call. Any other read goes on in [`Service::read_after_miss`]. It waits for the disk, git and its turn
 //! asynchronously, and has a thread only while it validates or compiles.
 
 use std::sync::Arc;
@@ -11,9 +11,9 @@ use tokio::time::timeout_at;
 use tracing::debug;
 
 use super::cache::{PillarKey, Reuse};
-use super::replication::Replication;
-use super::request::{Resolved, check_inventory, check_sources, refusal_for_site_file};
+use super::request::{Resolved, check_inventory, check_sources, declared_grains, refusal_for_site_file};
 use super::{Pillar, Request, Service};
+use crate::cluster::ValkeyUnavailable;
 use crate::compiler::{CompileContext, Refusal};
 use crate::scheduler::{JobError, KeyedSemaphore, QUEUE_TIMEOUT};
 use crate::sources::folder::{PENDING_WRITE_TIMEOUT, WatchedPath};
@@ -46,6 +46,14 @@ impl ReadResult {
     }
 }
 
+/// A read that has begun, and that cannot be answered at once.
+pub struct CacheMiss {
+    /// Why this replica has not learnt what the others have acknowledged.
+    valkey_failure: Option<ValkeyUnavailable>,
+    /// Valkey was known to be down already, and so was not waited for.
+    has_skipped_valkey: bool,
+}
+
 pub(super) struct ReadLimits {
     of_minion: KeyedSemaphore<MinionId>,
     /// Reads of one pillar take turns, so that the later ones find it in the cache.
@@ -61,31 +69,41 @@ impl Default for ReadLimits {
 impl Service {
     /// The pillar with every change that was made or announced before this call.
     pub async fn read(self: &Arc<Self>, request: &Request) -> ReadResult {
-        match &self.replication {
-            None => self.read_locally(request).await,
-            // The future is boxed, so that a server without Valkey does not pay for its size.
-            Some(replication) => Box::pin(self.read_as_replica(replication, request)).await,
+        match self.read_if_cached(request).await {
+            Ok(result) => result,
+            // The future is boxed, so that a read from the cache does not pay for its size.
+            Err(miss) => Box::pin(self.read_after_miss(request, miss)).await,
         }
     }
 
-    /// A replica first learns what the others have acknowledged. If Valkey is down, it still answers the reads that
-    /// need no report from there, and asks the git remotes itself, since it may have missed a webhook.
-    async fn read_as_replica(self: &Arc<Self>, replication: &Replication, request: &Request) -> ReadResult {
-        // While Valkey is known to be down, a read does not wait for it unless it has to.
-        let known_failure = replication.rounds.failure();
-        let has_skipped_valkey = known_failure.is_some();
-        let failure = if has_skipped_valkey { known_failure } else { replication.rounds.sync().await.err() };
-        debug!(is_up = failure.is_none(), "synced with Valkey");
-        let Some(failure) = failure else { return self.read_locally(request).await };
+    /// The first half of a read. It gives the answer if no source has to catch up, and the cached pillar is known to
+    /// be valid. It waits for nothing but a replica's poll of Valkey.
+    pub async fn read_if_cached(&self, request: &Request) -> Result<ReadResult, CacheMiss> {
+        if let Some(replication) = &self.replication {
+            if let Some(failure) = replication.rounds.failure() {
+                return Err(CacheMiss { valkey_failure: Some(failure), has_skipped_valkey: true });
+            }
+            if let Err(failure) = Box::pin(replication.rounds.sync()).await {
+                return Err(CacheMiss { valkey_failure: Some(failure), has_skipped_valkey: false });
+            }
+            debug!("synced with Valkey");
+        }
+        self.unchanged_pillar(request).ok_or(CacheMiss { valkey_failure: None, has_skipped_valkey: false })
+    }
 
-        let mut result = self.read_locally(&Request { is_without_valkey: true, ..request.clone() }).await;
+    /// The second half of a read. While Valkey is down, a replica still answers the reads that need no report from
+    /// there. It then asks the git remotes itself, since it may have missed a webhook.
+    pub async fn read_after_miss(self: &Arc<Self>, request: &Request, miss: CacheMiss) -> ReadResult {
+        let Some(failure) = miss.valkey_failure else { return self.read_synced(request).await };
+        debug!("Valkey cannot be used");
+        let mut result = self.read_synced(&Request { is_without_valkey: true, ..request.clone() }).await;
         let lacks_latest_report = match result.refusal() {
             Some(Refusal::GrainsRequired(_)) => request.digest.is_none(),
             Some(Refusal::UnknownDigest | Refusal::SourceUnavailable(_)) => false,
             _ => return result,
         };
-        if has_skipped_valkey && replication.rounds.sync().await.is_ok() {
-            return self.read_locally(request).await;
+        if miss.has_skipped_valkey && self.sync_with_valkey().await.is_ok() {
+            return self.read_synced(request).await;
         }
         if lacks_latest_report {
             result.pillar = Err(failure.into());
@@ -93,11 +111,24 @@ impl Service {
         result
     }
 
-    async fn read_locally(self: &Arc<Self>, request: &Request) -> ReadResult {
-        let mut result = match self.read_cached(request) {
-            Some(result) => result,
-            None => Box::pin(self.read_synced(request)).await,
-        };
+    fn unchanged_pillar(&self, request: &Request) -> Option<ReadResult> {
+        let synced = self.sources.if_synced(&self.sync_request(request, None))?;
+        let (_, pillar) = self.cached_pillar(request, &synced).ok()?;
+        let pillar = pillar.filter(|pillar| pillar.is_clear_of_pending_writes(&synced))?;
+        debug!(
+            generation = synced.snapshot.generation,
+            "no source has changed, and the cached pillar is valid"
+        );
+        Some(self.result_of(request, synced.snapshot.clone(), Ok(pillar)))
+    }
+
+    fn result_of(
+        &self,
+        request: &Request,
+        snapshot: Arc<Snapshot>,
+        pillar: Result<Arc<Pillar>, Refusal>,
+    ) -> ReadResult {
+        let mut result = ReadResult { snapshot, pillar, unverified_for: None };
         // Without the inventory no grain is known, and asking the minion to report would not help.
         if let Some(Refusal::GrainsRequired(_)) = result.refusal()
             && let Err(error) = check_inventory(&request.id, &result.snapshot, self.config())
@@ -107,18 +138,7 @@ impl Service {
         result
     }
 
-    /// The answer, if no source has to catch up and the cached pillar is known to be valid.
-    fn read_cached(&self, request: &Request) -> Option<ReadResult> {
-        let synced = self.sources.if_synced(&self.sync_request(request, None))?;
-        let (_, pillar) = self.cached_pillar(request, &synced).ok()?;
-        let pillar = pillar.filter(|pillar| pillar.is_clear_of_pending_writes(&synced))?;
-        debug!(
-            generation = synced.snapshot.generation,
-            "no source has changed, and the cached pillar is valid"
-        );
-        Some(ReadResult { snapshot: synced.snapshot.clone(), pillar: Ok(pillar), unverified_for: None })
-    }
-
+    /// Syncs the sources, and gets the pillar of the snapshot that this gives.
     async fn read_synced(self: &Arc<Self>, request: &Request) -> ReadResult {
         let arrived = Instant::now();
         let sync_request = self.sync_request(request, Some(arrived));
@@ -143,7 +163,7 @@ impl Service {
             let is_overloaded = matches!(pillar, Err(Refusal::NotAttempted(_)));
             if is_second_try || is_overloaded || !(may_need_sync && has_fallen_behind()) {
                 let unverified_for = unverified.iter().map(|source| source.age).max();
-                return ReadResult { snapshot, pillar, unverified_for };
+                return ReadResult { unverified_for, ..self.result_of(request, snapshot, pillar) };
             }
             is_second_try = true;
         }
@@ -270,7 +290,7 @@ impl Service {
 
     /// The commit that the file of a read's error is served from, if it is a file of a git remote.
     pub fn commit_of(&self, error: &Diagnostic, request: &Request, snapshot: &Arc<Snapshot>) -> Option<Text> {
-        let grains = super::request::declared_grains(&request.id, snapshot, self.config());
+        let grains = declared_grains(&request.id, snapshot, self.config());
         let view = self.sources.view(snapshot.clone(), Freshness::LastKnown);
         CompileContext::new(view, grains, request.environments.clone()).commit_of(error.file.as_ref()?)
     }

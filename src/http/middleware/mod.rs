@@ -44,12 +44,12 @@ pub async fn handle(
         None => router.call(request).await.into_response(),
     };
     let Some(deferred) = DeferredResponse::take_from(&response) else {
-        app.request_metrics.count(kind, &response, Some(started));
+        app.request_metrics.count(kind, &response, started);
         return response;
     };
-    // A deferred response is counted once it is ready. It is not timed, since it has waited on purpose.
+    // A deferred response is counted once it is ready.
     let app = app.clone();
-    let counted = deferred.inspect(move |response| app.request_metrics.count(kind, response, None));
+    let counted = deferred.inspect(move |response| app.request_metrics.count(kind, response, started));
     DeferredResponse::new(counted).into_response()
 }
 

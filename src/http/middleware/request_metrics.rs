@@ -63,9 +63,13 @@ impl Default for RequestMetrics {
     }
 }
 
+/// Marks the response of a read with `wait`. That has waited on purpose, and so is not timed.
+#[derive(Clone)]
+pub struct LongPoll;
+
 impl RequestMetrics {
-    /// Counts a response. `started` is `None` for a deferred one, which is not timed.
-    pub fn count(&self, kind: Option<RequestKind>, response: &Response, started: Option<Instant>) {
+    /// Counts a response, and times it if it is that of a plain read.
+    pub fn count(&self, kind: Option<RequestKind>, response: &Response, started: Instant) {
         let Some(kind) = kind else { return };
         let count = |outcome: &str| self.outcomes[kind as usize].with_label_values(&[outcome]).inc();
         match response.extensions().get::<Code>() {
@@ -73,9 +77,7 @@ impl RequestMetrics {
             None if response.status() == StatusCode::NOT_MODIFIED => self.not_modified.inc(),
             None => count("ok"),
         }
-        if kind == RequestKind::Read
-            && let Some(started) = started
-        {
+        if kind == RequestKind::Read && response.extensions().get::<LongPoll>().is_none() {
             self.read_seconds.observe(started.elapsed().as_secs_f64());
         }
     }

@@ -14,6 +14,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
+use axum::Extension;
 use axum::extract::State;
 use axum::http::header::{
     ACCEPT, AUTHORIZATION, CACHE_CONTROL, CONTENT_TYPE, ETAG, HOST, IF_NONE_MATCH, VARY,
@@ -30,6 +31,7 @@ use crate::http::app::App;
 use crate::http::extract::{Id, Parameters, flag, request_for};
 use crate::http::format::Format;
 use crate::http::middleware::guard::{Audience, AuthContext, pillar_path};
+use crate::http::middleware::request_metrics::LongPoll;
 use crate::http::middleware::{audit_log, guard, salt_version};
 use crate::http::problem::{Code, Problem};
 use crate::http::refusal::problem_for_refusal;
@@ -105,12 +107,25 @@ pub async fn get_pillar(
     }
     let request = checked_request(&app, &auth, id, &query, &headers)?;
     if wait > 0.0 && headers.contains_key(IF_NONE_MATCH) {
-        let read = PillarRead::new(app, &auth, request, query, copy_headers_for_wait(&headers));
+        let read = PillarRead::new(app, &auth, request, query, copy_needed_headers(&headers));
         let longest_wait = Duration::from_secs_f64(wait);
-        let response = async move { read.wait_for_change(longest_wait).await.into_response() };
+        let response =
+            async move { (Extension(LongPoll), read.wait_for_change(longest_wait).await).into_response() };
         return Ok(DeferredResponse::new(response).into_response());
     }
-    Ok(PillarRead::new(app, &auth, request, query, headers).answer(&auth).await)
+    let mut read = PillarRead::new(app, &auth, request, query, headers);
+    let miss = match read.app.service.read_if_cached(&read.request).instrument(read.span.clone()).await {
+        Ok(result) => return Ok(read.answer(&auth, &result).await),
+        Err(miss) => miss,
+    };
+    // After an edit, thousands of reads may queue here. A deferred one takes a fraction of the memory meanwhile.
+    read.headers = copy_needed_headers(&read.headers);
+    let response = async move {
+        let result =
+            read.app.service.read_after_miss(&read.request, miss).instrument(read.span.clone()).await;
+        read.answer(&auth, &result).await
+    };
+    Ok(DeferredResponse::new(response).into_response())
 }
 
 /// Builds the service's request from the query and the headers, and checks that the caller may make it.
@@ -142,9 +157,9 @@ fn says_no_cache(headers: &HeaderMap) -> bool {
     lists.flat_map(|list| list.split(',')).any(|directive| directive.trim().eq_ignore_ascii_case("no-cache"))
 }
 
-/// Copies the headers that the guard and the response need during a wait. The bytes are copied too, because a cloned
+/// Copies the headers that the guard and the response need once the response is deferred. The bytes are copied too, because a cloned
 /// value would keep hyper's read buffer alive.
-fn copy_headers_for_wait(headers: &HeaderMap) -> HeaderMap {
+fn copy_needed_headers(headers: &HeaderMap) -> HeaderMap {
     let needed =
         headers.iter().filter(|(name, _)| [ACCEPT, AUTHORIZATION, HOST, IF_NONE_MATCH].contains(name));
     needed
@@ -236,15 +251,14 @@ impl PillarRead {
         Ok((auth.time_left(), response, result))
     }
 
-    /// Reads the pillar once, without waiting for a change.
-    pub async fn answer(&self, auth: &AuthContext) -> Response {
-        let result = self.read(&self.request).await;
-        let response = self.respond(auth, &result).await;
+    /// The final response of a read that does not wait for a change.
+    pub async fn answer(&self, auth: &AuthContext, result: &ReadResult) -> Response {
+        let response = self.respond(auth, result).await;
         self.log(auth, &response);
         response
     }
 
-    async fn read(&self, request: &Request) -> ReadResult {
+    pub async fn read(&self, request: &Request) -> ReadResult {
         self.app.service.read(request).instrument(self.span.clone()).await
     }
 

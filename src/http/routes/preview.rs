@@ -49,5 +49,6 @@ pub async fn post_preview(
     // A large response needs one of the same permits, so holding on to this one could block it.
     drop(permit);
     request.preview = Some(parsed.map_err(problem_for_report_error)?);
-    Ok(PillarRead::new(app, &auth, request, query, headers).answer(&auth).await)
+    let read = PillarRead::new(app, &auth, request.clone(), query, headers);
+    Ok(read.answer(&auth, &read.read(&request).await).await)
 }

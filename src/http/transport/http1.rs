@@ -1,6 +1,6 @@
 //! Serves HTTP/1 on one connection with hyper, and parks the connection while a response is deferred.
 //!
-//! hyper's buffers take 25 kB, which would be most of what a waiting read costs. So a handler can return a
+//! hyper's buffers take 25 kB, which would be most of what a waiting or queued read costs. So a handler can return a
 //! [`DeferredResponse`]. The connection is then parked: hyper's state is dropped, and only the stream and the future
 //! of the response remain.
 //!

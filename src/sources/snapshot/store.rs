@@ -37,6 +37,10 @@ const MAX_WRITES_ON_FAST_PATH: usize = 32;
 /// Reads that wait for a save look again less and less often, down to this, since there may be thousands.
 const LONGEST_RECHECK_INTERVAL: Duration = Duration::from_millis(64);
 
+/// The range of the pauses of the thread that follows the disk, while no event comes.
+const SHORTEST_PAUSE: Duration = Duration::from_millis(10);
+const LONGEST_PAUSE: Duration = Duration::from_millis(250);
+
 pub struct SnapshotStore {
     builder: Mutex<SnapshotBuilder>,
     /// Reads wait here for their turn to catch up, so that they need no thread meanwhile.
@@ -56,6 +60,7 @@ pub struct SnapshotStore {
     new_snapshot: (Mutex<()>, Condvar),
     /// Wakes the reads that wait for a save, when the snapshot or the pending writes have changed.
     new_version: watch::Sender<()>,
+    version_changed_at: Mutex<Instant>,
     config: Arc<ServiceConfig>,
 }
 
@@ -103,6 +108,7 @@ impl SnapshotStore {
             follows_changes,
             new_snapshot: Default::default(),
             new_version: watch::Sender::default(),
+            version_changed_at: Mutex::new(Instant::now()),
             config: Arc::new(builder.service.clone()),
             builder: Mutex::new(builder),
         };
@@ -231,9 +237,7 @@ impl SnapshotStore {
 
     /// Waits for events and applies them, so that reads seldom have to. Returns within a second.
     pub fn follow_changes(&self) {
-        // A save may end without an event, by taking too long, so it is looked at often.
-        let is_saving = !self.latest.load().pending_writes.is_empty();
-        let timeout = Timespec { tv_sec: 0, tv_nsec: if is_saving { 10 } else { 250 } * 1_000_000 };
+        let timeout = Timespec::try_from(self.time_to_next_look()).unwrap_or_default();
         let mut mounts = self.mounts.lock();
         let table = mounts.iter().map(|mounts| PollFd::new(&mounts.signal, PollFlags::PRI));
         let queues = self.event_queue.iter().chain(&self.fetch_signal);
@@ -251,6 +255,15 @@ impl SnapshotStore {
             _ = rustix::io::read(signal, &mut [0; 8]);
         }
         self.sync_blocking(None);
+    }
+
+    /// A save may end without an event, by taking too long, so the disk has to be looked at again. That is done
+    /// less often the longer a file stays open, because each look takes other reads off the fast path for a moment.
+    fn time_to_next_look(&self) -> Duration {
+        if self.latest.load().pending_writes.is_empty() {
+            return LONGEST_PAUSE;
+        }
+        (self.version_changed_at.lock().elapsed() / 2).clamp(SHORTEST_PAUSE, LONGEST_PAUSE)
     }
 
     /// The latest snapshot once it is not of that `generation`, unless `timeout` passes first.
@@ -313,6 +326,7 @@ impl SnapshotStore {
         self.latest.store(Arc::new(Synced { snapshot, pending_writes, key_events, version }));
         self.is_latest_complete.store(is_complete, SeqCst);
         if is_new_version {
+            *self.version_changed_at.lock() = Instant::now();
             self.new_version.send_replace(());
         }
         if is_new_snapshot {

@@ -7,14 +7,8 @@ mod set;
 pub mod text;
 
 use self::codec::Codec;
-use super::Args;
-use super::Obj;
-use super::Result;
-use super::SeqKind;
-use super::budget;
-use super::error;
-use crate::value::ConfidentialName;
-use crate::value::Text;
+use super::{Args, Obj, Result, SeqKind, budget, error};
+use crate::value::{ConfidentialName, Text};
 
 /// `value.name`, ready to be called.
 pub fn bound(value: &Obj, name: &str) -> Option<Obj> {
