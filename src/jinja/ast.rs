@@ -1,4 +1,4 @@
-//! A parsed template.
+//! The syntax tree of a template. It holds no values of a render, so all threads share one tree for each file.
 
 use std::sync::Arc;
 
@@ -32,7 +32,8 @@ pub enum StmtKind {
     Break,
     Continue,
     Set(Target, Expr),
-    /// Renders the body and filters it. Then assigns it, or with no target prints it.
+    /// Renders the body and applies the filters. A block `set` or a `load_yaml` assigns the result to the target, and
+    /// a `filter` block, which has none, prints it.
     Capture {
         target: Option<Target>,
         filters: Vec<FilterCall>,
@@ -57,15 +58,15 @@ pub enum StmtKind {
     },
     Extends(Expr),
     Block(Arc<Block>),
-    /// Statements in the scope around them.
+    /// Statements that run in the enclosing scope, such as the body of `profile`.
     Group(Vec<Stmt>),
 }
 
 pub enum Imported {
     Module(Text),
-    /// Each name, and what it is called here.
+    /// `from ... import`: each exported name, and its alias in the importing template.
     Names(Vec<(Text, Text)>),
-    /// `import_yaml` and its kin.
+    /// `import_yaml`, `import_json` or `import_text`: the alias, and the `load_*` filter that reads the output.
     Loaded(Text, FilterCall),
 }
 
@@ -88,6 +89,7 @@ pub struct Macro {
     pub body: Vec<Stmt>,
 }
 
+/// Which of Jinja's special variables `varargs`, `kwargs` and `caller` a macro's body mentions.
 #[derive(Clone, Copy, Default)]
 pub struct SpecialNames {
     pub varargs: bool,
@@ -102,6 +104,7 @@ pub struct Block {
     pub body: Vec<Stmt>,
 }
 
+/// The left side of an assignment, in `set`, `for` or `with`.
 pub enum Target {
     Name(Text),
     Unpack(Vec<Target>),
@@ -159,7 +162,7 @@ pub enum ExprKind {
 
 pub struct FilterCall {
     pub name: Text,
-    /// `None` fails only if it is reached.
+    /// `None` if there is no such filter. Inside an `if`, Jinja2 reports that only when the filter is reached.
     pub filter: Option<AnyFilter>,
     pub args: CallArgs,
 }
@@ -169,9 +172,9 @@ pub struct CallArgs {
     pub positional: Vec<Expr>,
     pub named: Vec<(Text, Expr)>,
     /// `*items`
-    pub spread: Option<Expr>,
+    pub star_args: Option<Expr>,
     /// `**pairs`
-    pub spread_named: Option<Expr>,
+    pub star_kwargs: Option<Expr>,
 }
 
 #[derive(Clone, Copy)]

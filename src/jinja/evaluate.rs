@@ -1,4 +1,5 @@
-//! Evaluates expressions.
+//! Evaluates expressions by walking the syntax tree. Each expression spends a step of the render's budget, and gives
+//! its line to any error that has none yet.
 
 use std::cmp::Ordering;
 
@@ -11,13 +12,13 @@ use crate::value::python::Repr;
 
 impl Frame {
     pub(super) fn evaluate(&self, expression: &Expr) -> Result<Obj> {
-        let value =
-            budget::spend(1).and_then(|()| budget::with_stack(|| self.evaluate_kind(&expression.kind)));
-        value.map_err(self.place(expression.line))
+        budget::spend(1).map_err(self.locate_error(expression.line))?;
+        budget::with_stack(|| self.evaluate_kind(&expression.kind))
+            .map_err(self.locate_error(expression.line))
     }
 
     pub(super) fn is_true(&self, condition: &Expr) -> Result<bool> {
-        self.evaluate(condition)?.is_truthy().map_err(self.place(condition.line))
+        self.evaluate(condition)?.is_truthy().map_err(self.locate_error(condition.line))
     }
 
     fn evaluate_kind(&self, kind: &ExprKind) -> Result<Obj> {
@@ -42,38 +43,48 @@ impl Frame {
                     |bound: &Option<Expr>| bound.as_ref().map_or(Ok(Obj::None), |bound| self.evaluate(bound));
                 access::slice(&self.evaluate(value)?, &[bound(start)?, bound(stop)?, bound(step)?])
             }
-            ExprKind::Call(callee, args) => {
-                self.evaluate(callee)?.call(self.arguments(args)?).map_err(|error| with_literals(error, args))
-            }
-            ExprKind::Filter(value, call) => self.apply(call, self.evaluate(value)?),
+            ExprKind::Call(callee, args) => self
+                .evaluate(callee)?
+                .call(self.arguments(args)?)
+                .map_err(|error| disclose_literal_arguments(error, args)),
+            ExprKind::Filter(value, call) => self.apply_filter(call, self.evaluate(value)?),
             ExprKind::Test { value, name, predicate, args } => {
                 let predicate = predicate.ok_or_else(|| predicates::missing(name))?;
-                let (value, args) = (self.evaluate(value)?, self.arguments(args)?);
-                let in_python = value.delegate("test", name, &|| args.clone().after(value.clone()));
-                in_python.unwrap_or_else(|| {
-                    predicate
-                        .apply(&*self.run.loader.host, &value, args)
-                        .map(Obj::Bool)
-                        .map_err(|error| in_call(name, error))
-                })
+                let value = self.evaluate(value)?;
+                let args = self.arguments(args)?;
+                if let Some(result) = value.delegate("test", name, &|| args.clone().after(value.clone())) {
+                    return result;
+                }
+                predicate
+                    .apply(&*self.run.loader.host, &value, args)
+                    .map(Obj::Bool)
+                    .map_err(|error| in_call(name, error))
             }
             ExprKind::Not(value) => Ok(Obj::Bool(!self.is_true(value)?)),
             ExprKind::Negative(value) => operators::negate(&self.evaluate(value)?),
+            // Negating twice refuses what is not a number and turns a boolean into an integer, as Python's `+` does.
             ExprKind::Positive(value) => operators::negate(&operators::negate(&self.evaluate(value)?)?),
             ExprKind::Arithmetic(operator, a, b) => operator.apply(&self.evaluate(a)?, &self.evaluate(b)?),
             ExprKind::Concat(parts) => text::join("", self.evaluate_all(parts)?.iter().map(print::text)),
             ExprKind::Compare(first, rest) => self.compare(first, rest).map(Obj::Bool),
             ExprKind::And(a, b) => {
-                self.evaluate(a).and_then(|a| if a.is_truthy()? { self.evaluate(b) } else { Ok(a) })
+                let left = self.evaluate(a)?;
+                if left.is_truthy()? { self.evaluate(b) } else { Ok(left) }
             }
             ExprKind::Or(a, b) => {
-                self.evaluate(a).and_then(|a| if a.is_truthy()? { Ok(a) } else { self.evaluate(b) })
+                let left = self.evaluate(a)?;
+                if left.is_truthy()? { Ok(left) } else { self.evaluate(b) }
             }
-            ExprKind::Conditional { value, condition, otherwise } => match otherwise {
-                _ if self.is_true(condition)? => self.evaluate(value),
-                Some(otherwise) => self.evaluate(otherwise),
-                None => Ok(Obj::lenient_undefined("an inline `if` was false and has no `else`")),
-            },
+            ExprKind::Conditional { value, condition, otherwise } => {
+                if self.is_true(condition)? {
+                    return self.evaluate(value);
+                }
+                match otherwise {
+                    Some(otherwise) => self.evaluate(otherwise),
+                    // Jinja2 gives a plain `Undefined` here, even if the environment uses `StrictUndefined`.
+                    None => Ok(Obj::lenient_undefined("an inline `if` was false and has no `else`")),
+                }
+            }
         }
     }
 
@@ -90,21 +101,21 @@ impl Frame {
         Ok(found.unwrap_or_else(|| undefined(name)))
     }
 
-    pub(super) fn apply(&self, call: &FilterCall, value: Obj) -> Result<Obj> {
+    pub(super) fn apply_filter(&self, call: &FilterCall, value: Obj) -> Result<Obj> {
         let host = &self.run.loader.host;
         let filter = call.filter.ok_or_else(|| filters::missing(&call.name, &**host))?;
         filter.apply(&call.name, host, value, self.arguments(&call.args)?)
     }
 
-    pub(super) fn arguments(&self, written: &CallArgs) -> Result<Args> {
-        let mut args = Args::of(self.evaluate_all(&written.positional)?);
-        if let Some(items) = &written.spread {
+    pub(super) fn arguments(&self, call_args: &CallArgs) -> Result<Args> {
+        let mut args = Args::of(self.evaluate_all(&call_args.positional)?);
+        if let Some(items) = &call_args.star_args {
             args.positional.extend(self.evaluate(items)?.to_vec()?);
         }
-        for (name, value) in &written.named {
+        for (name, value) in &call_args.named {
             args.named.push((name.clone(), self.evaluate(value)?));
         }
-        if let Some(pairs) = &written.spread_named {
+        if let Some(pairs) = &call_args.star_kwargs {
             for (name, value) in self.evaluate(pairs)?.expect_dict()?.pairs()? {
                 args.named.push((name.expect_str()?.into(), value));
             }
@@ -112,6 +123,7 @@ impl Frame {
         Ok(args)
     }
 
+    /// Evaluates a chain such as `a < b < c`. As in Python, it stops at the first comparison that is false.
     fn compare(&self, first: &Expr, rest: &[(Comparison, Expr)]) -> Result<bool> {
         let mut left = self.evaluate(first)?;
         for (comparison, right) in rest {
@@ -142,8 +154,9 @@ fn undefined(name: &str) -> Obj {
     Obj::undefined(format!("`{}` is undefined", ConfidentialName(name)))
 }
 
-/// An argument that is written out, such as the message of `raise`, is no secret.
-fn with_literals(mut error: Error, args: &CallArgs) -> Error {
+/// Lets a failed call's error show the arguments that are literals in the template, such as the message of `raise`.
+/// Other values stay hidden, because they may be secrets.
+fn disclose_literal_arguments(mut error: Error, args: &CallArgs) -> Error {
     for argument in &args.positional {
         if let ExprKind::Constant(literal) = &*argument.kind {
             error.disclose(&literal.to_string());

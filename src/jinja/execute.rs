@@ -1,10 +1,12 @@
-//! Runs statements.
+//! Runs statements by walking the syntax tree, and writes what they print to an [`Output`]. Loops, macros, imports
+//! and inheritance have their own modules, which add methods to [`Frame`] as this one does.
 
 use super::ast::{Expr, FilterCall, Stmt, StmtKind, Target};
 use super::globals::Namespace;
 use super::python::{Obj, Result, budget, fail};
 use super::{Frame, Output};
 
+/// How a statement ended. `Break` and `Continue` are passed up to the enclosing loop.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Flow {
     Next,
@@ -13,7 +15,7 @@ pub enum Flow {
 }
 
 impl Frame {
-    /// Once a template extends another, only its blocks are printed.
+    /// Runs a template's outermost statements. Those after an `extends` still run, but their output is discarded.
     pub(super) fn execute_top_level(&self, body: &[Stmt], output: &mut Output) -> Result<()> {
         let mut discarded = Output::default();
         for statement in body.chunks(1) {
@@ -27,7 +29,7 @@ impl Frame {
         for statement in body {
             let flow =
                 budget::spend(1).and_then(|()| budget::with_stack(|| self.execute_one(statement, output)));
-            match flow.map_err(self.place(statement.line))? {
+            match flow.map_err(self.locate_error(statement.line))? {
                 Flow::Next => {}
                 interrupted => return Ok(interrupted),
             }
@@ -35,7 +37,7 @@ impl Frame {
         Ok(Flow::Next)
     }
 
-    /// What `body` prints, as a value.
+    /// Runs `body` and returns its output as a string.
     pub(super) fn capture(&self, body: &[Stmt]) -> Result<Obj> {
         let mut output = Output::default();
         budget::descend(|| self.execute(body, &mut output))?;
@@ -43,13 +45,14 @@ impl Frame {
     }
 
     fn execute_one(&self, statement: &Stmt, output: &mut Output) -> Result<Flow> {
-        let (file, line) = (&self.run.file, statement.line);
+        let file = &self.run.file;
+        let line = statement.line;
         match &statement.kind {
             StmtKind::Text(text) => output.write_text(text, file, line)?,
             StmtKind::Print(value) => output.write_value(&self.evaluate(value)?, file, line)?,
             StmtKind::Do(value) => drop(self.evaluate(value)?),
             StmtKind::If { branches, otherwise } => {
-                return self.execute(self.branch(branches)?.unwrap_or(otherwise), output);
+                return self.execute(self.first_true_branch(branches)?.unwrap_or(otherwise), output);
             }
             StmtKind::For(definition) => {
                 return self.run_loop(definition, &self.evaluate(&definition.iterable)?, 0, output);
@@ -66,14 +69,16 @@ impl Frame {
             }
             StmtKind::With(bindings, body) => {
                 let inner = self.inner();
-                bindings
-                    .iter()
-                    .try_for_each(|(target, value)| inner.assign(target, self.evaluate(value)?))?;
+                // The values are evaluated in the outer scope, so one binding does not see another.
+                for (target, value) in bindings {
+                    inner.assign(target, self.evaluate(value)?)?;
+                }
                 return inner.execute(body, output);
             }
             StmtKind::Macro(definition) => self.scope.set(&definition.name, self.define_macro(definition)),
             StmtKind::CallBlock { callee, args, caller } => {
-                let (callee, mut args) = (self.evaluate(callee)?, self.arguments(args)?);
+                let callee = self.evaluate(callee)?;
+                let mut args = self.arguments(args)?;
                 args.named.push(("caller".into(), self.define_macro(caller)));
                 output.write_value(&callee.call(args)?, file, line)?;
             }
@@ -84,13 +89,13 @@ impl Frame {
                 self.import(&self.evaluate(template)?, *with_context, imported)?
             }
             StmtKind::Extends(template) => self.extend(&self.evaluate(template)?)?,
-            StmtKind::Block(block) => self.show_block(block, output)?,
+            StmtKind::Block(block) => self.execute_block(block, output)?,
             StmtKind::Group(body) => return self.execute(body, output),
         }
         Ok(Flow::Next)
     }
 
-    fn branch<'a>(&self, branches: &'a [(Expr, Vec<Stmt>)]) -> Result<Option<&'a Vec<Stmt>>> {
+    fn first_true_branch<'a>(&self, branches: &'a [(Expr, Vec<Stmt>)]) -> Result<Option<&'a Vec<Stmt>>> {
         for (condition, body) in branches {
             if self.is_true(condition)? {
                 return Ok(Some(body));
@@ -99,16 +104,19 @@ impl Frame {
         Ok(None)
     }
 
-    /// The filtered text, or the `break` or `continue` that left the body early.
+    /// Runs `body` and applies the filters to its output. The inner `Err` is a `break` or `continue` that left the
+    /// body early.
     fn capture_filtered(&self, body: &[Stmt], filters: &[FilterCall]) -> Result<Result<Obj, Flow>> {
         let mut output = Output::default();
-        match self.inner().execute(body, &mut output)? {
-            Flow::Next => filters
-                .iter()
-                .try_fold(Obj::text(output.text)?, |value, call| self.apply(call, value))
-                .map(Ok),
-            interrupted => Ok(Err(interrupted)),
+        let flow = self.inner().execute(body, &mut output)?;
+        if flow != Flow::Next {
+            return Ok(Err(flow));
         }
+        let mut value = Obj::text(output.text)?;
+        for call in filters {
+            value = self.apply_filter(call, value)?;
+        }
+        Ok(Ok(value))
     }
 
     pub(super) fn assign(&self, target: &Target, value: Obj) -> Result<()> {
@@ -127,7 +135,9 @@ impl Frame {
                 if items.len() != targets.len() {
                     fail!("{} values cannot be unpacked into {} names", items.len(), targets.len());
                 }
-                targets.iter().zip(items).try_for_each(|(target, item)| self.assign(target, item))?;
+                for (target, item) in targets.iter().zip(items) {
+                    self.assign(target, item)?;
+                }
             }
         }
         Ok(())

@@ -7,7 +7,8 @@ use super::python::methods::dict;
 use super::python::{Args, Dict, Obj, Object, Result, SeqKind, error, fail, print};
 use crate::value::Confidential;
 
-/// Filler text, a dump of Python objects, and one that fails in Salt's pillars too.
+/// The globals that pillard does not support. `lipsum` makes filler text, `show_full_context` dumps Python objects,
+/// and `ifelse` fails in Salt's pillars too.
 pub const REFUSED: [&str; 3] = ["lipsum", "show_full_context", "ifelse"];
 
 pub fn find(name: &str) -> Option<Obj> {
@@ -32,7 +33,7 @@ pub fn find(name: &str) -> Option<Obj> {
 }
 
 fn range(args: Args) -> Result<Obj> {
-    // The sandbox's limit.
+    // Salt renders in Jinja2's sandbox, which has this limit.
     const MAX_LEN: usize = 100_000;
     let numbers = args.all_positional()?.iter().map(Obj::expect_int).collect::<Result<Vec<_>>>()?;
     let (start, stop, step) = match numbers[..] {
@@ -55,9 +56,11 @@ fn range(args: Args) -> Result<Obj> {
 
 fn new_dict(args: Args) -> Result<Rc<Dict>> {
     let created = Dict::new();
-    dict::update(&created, args).map(|()| created)
+    dict::update(&created, args)?;
+    Ok(created)
 }
 
+/// The global `dict` or `odict`. It is not a plain function, because templates also call `dict.fromkeys`.
 struct DictType {
     is_ordered: bool,
 }
@@ -76,11 +79,13 @@ impl Object for DictType {
     }
 
     fn call(self: Rc<Self>, args: Args) -> Result<Obj> {
-        new_dict(args).inspect(|created| created.is_ordered.set(self.is_ordered)).map(Obj::Dict)
+        let created = new_dict(args)?;
+        created.is_ordered.set(self.is_ordered);
+        Ok(Obj::Dict(created))
     }
 }
 
-/// The one value whose attributes `set` can assign.
+/// The result of `namespace()`, which is the only kind of value whose attributes `set` can assign.
 pub struct Namespace(Rc<Dict>);
 
 impl Namespace {
@@ -129,9 +134,16 @@ impl Object for Cycler {
             "current" => self.item(self.at.get()),
             "items" => self.items.clone(),
             "next" => Obj::function(move |args| {
-                args.none().map(|()| self.item(self.at.replace((self.at.get() + 1) % self.len)))
+                args.none()?;
+                let current = self.at.get();
+                self.at.set((current + 1) % self.len);
+                Ok(self.item(current))
             }),
-            "reset" => Obj::function(move |args| args.none().map(|()| self.at.set(0)).map(|()| Obj::None)),
+            "reset" => Obj::function(move |args| {
+                args.none()?;
+                self.at.set(0);
+                Ok(Obj::None)
+            }),
             _ => return Ok(None),
         }))
     }
@@ -142,6 +154,7 @@ fn joiner(args: Args) -> Result<Obj> {
     let separator = Obj::Str(separator.as_ref().map_or(Ok(", ".into()), print::text)?);
     let is_used = Cell::new(false);
     Ok(Obj::function(move |args| {
-        args.none().map(|()| if is_used.replace(true) { separator.clone() } else { "".into() })
+        args.none()?;
+        Ok(if is_used.replace(true) { separator.clone() } else { "".into() })
     }))
 }

@@ -1,4 +1,5 @@
-//! What a template needs from the program that renders it.
+//! The interface through which a template reaches the compiler. It keeps all I/O out of `jinja`, and lets the
+//! compiler record what a render depends on.
 
 use std::rc::Rc;
 use std::sync::Arc;
@@ -8,16 +9,17 @@ use crate::config::SaltRelease;
 use crate::tree::File;
 
 pub trait Host {
-    /// Some filters differ between Salt's releases.
+    /// The release of Salt to imitate. Some filters differ between releases.
     fn release(&self) -> SaltRelease;
 
     /// Whether this is plain Jinja, without Salt's options, its relative imports and most of its filters.
     fn is_plain(&self) -> bool;
 
-    /// A variable that is worked out only when the template reads it.
+    /// Looks up a variable that is computed only when the template reads it, so that a render that does not read it
+    /// does not depend on it.
     fn late_variable(&self, name: &str) -> Result<Option<Obj>>;
 
-    /// The file that an `import` or an `include` names.
+    /// Reads the file that an `import` or an `include` names. Returns `None` if it does not exist.
     fn read_template(&self, path: &str) -> Result<Option<Arc<File>>>;
 
     /// The error for a template that does not exist. It says where the template was looked for.

@@ -1,4 +1,7 @@
-//! `extends` and `block`.
+//! Template inheritance: `extends`, `block`, `super()` and `self`.
+//!
+//! `extends` only notes the parent. The rest of the child runs without printing, and then the parent runs. Each
+//! `block` that is reached then renders the definition from the most derived template that has one.
 
 use std::rc::Rc;
 use std::sync::Arc;
@@ -12,15 +15,15 @@ use crate::value::{FileName, Text};
 const MAX_ANCESTORS: usize = 100;
 
 pub struct Inheritance {
-    /// The first template and those that it extends, nearest first.
-    lineage: Vec<Arc<Template>>,
-    /// The one to run when the current one ends.
+    /// The template being rendered, followed by its parent, its grandparent and so on.
+    chain: Vec<Arc<Template>>,
+    /// The template to run when the current one ends. `extends` sets it.
     parent: Option<Arc<Template>>,
 }
 
 impl Inheritance {
     pub fn of(template: &Arc<Template>) -> Self {
-        Self { lineage: vec![template.clone()], parent: None }
+        Self { chain: vec![template.clone()], parent: None }
     }
 
     pub fn has_parent(&self) -> bool {
@@ -31,13 +34,14 @@ impl Inheritance {
         self.parent.take()
     }
 
-    /// The definition in force at level 0, the one that it overrides at level 1, and so on.
+    /// Finds a block's definition. Level 0 is the most derived, level 1 is the one that its `super()` renders, and so
+    /// on.
     fn block(&self, name: &str, level: usize) -> Option<(Arc<Block>, Arc<FileName>)> {
         let in_template = |template: &Arc<Template>| {
             let block = template.blocks.iter().find(|block| block.name == name)?;
             Some((block.clone(), template.file.clone()))
         };
-        self.lineage.iter().filter_map(in_template).nth(level)
+        self.chain.iter().filter_map(in_template).nth(level)
     }
 }
 
@@ -45,15 +49,15 @@ impl Frame {
     pub(super) fn extend(&self, name: &Obj) -> Result<()> {
         let parent = self.run.loader.require(name.expect_str()?)?;
         let mut inheritance = self.run.inheritance.borrow_mut();
-        if inheritance.has_parent() || inheritance.lineage.len() > MAX_ANCESTORS {
+        if inheritance.has_parent() || inheritance.chain.len() > MAX_ANCESTORS {
             fail!("a template can extend only one other, and never itself; remove this `extends`");
         }
-        inheritance.lineage.push(parent.clone());
+        inheritance.chain.push(parent.clone());
         inheritance.parent = Some(parent);
         Ok(())
     }
 
-    pub(super) fn show_block(&self, block: &Block, output: &mut Output) -> Result<()> {
+    pub(super) fn execute_block(&self, block: &Block, output: &mut Output) -> Result<()> {
         if self.run.inheritance.borrow().has_parent() {
             return Ok(());
         }
@@ -80,15 +84,19 @@ impl Frame {
     }
 
     fn block_function(&self, name: &Text, level: usize, outer: &Rc<Scope>) -> Obj {
-        let (frame, name, outer) = (self.captured(), name.clone(), outer.clone());
+        let frame = self.captured();
+        let name = name.clone();
+        let outer = outer.clone();
         Obj::function(move |args| {
             let mut output = Output::default();
-            args.none().and_then(|()| frame.run_block(&name, level, &outer, &mut output))?;
+            args.none()?;
+            frame.run_block(&name, level, &outer, &mut output)?;
             Obj::text(output.text)
         })
     }
 }
 
+/// The value of the variable `self`.
 struct Blocks(Frame);
 
 impl Object for Blocks {

@@ -2,6 +2,9 @@
 //!
 //! Those rules decide which blanks and newlines around a tag survive. In YAML a blank can change a value,
 //! so they are followed exactly, also for raw blocks, line statements and line comments.
+//!
+//! The lexer alternates between two steps: it finds the next opening delimiter and emits the text before it, and then
+//! it reads that tag up to its closing delimiter. It also records where each tag is, which `public_names` needs.
 
 use std::ops::Range;
 
@@ -29,15 +32,15 @@ pub enum Token<'s> {
 pub struct Tokenized<'s> {
     /// Each token with its line in the file. The last is [`Token::End`].
     pub tokens: Vec<(Token<'s>, u32)>,
-    /// The tags that are closed.
+    /// The `{{ ... }}` tags, `{% ... %}` tags and line statements, except one that is still open when the file ends.
     pub tags: Vec<Tag>,
 }
 
 pub struct Tag {
     pub kind: TagKind,
-    /// Its place in the text, with its delimiters.
+    /// Its byte range in the text, with its delimiters.
     pub outside: Range<usize>,
-    /// Its place in the text, without its delimiters.
+    /// Its byte range in the text, without its delimiters.
     pub inside: Range<usize>,
     /// The positions of the tokens between its delimiters.
     pub tokens: Range<usize>,
@@ -80,14 +83,14 @@ pub fn tokenize<'s>(source: &'s TemplateSource, syntax: &Syntax) -> Result<Token
 /// An opening delimiter, with the `-` or `+` that may follow it.
 struct Opening {
     kind: TagKind,
-    place: Range<usize>,
+    range: Range<usize>,
     sign: Option<u8>,
 }
 
-/// How a closing delimiter is written.
+/// A closing delimiter, with the `-` or `+` that may precede it.
 struct Closing {
     len: usize,
-    /// The length of the blanks after it that go with it.
+    /// How many bytes of whitespace after it are removed, by `-` or by `trim_blocks`.
     trimmed: usize,
 }
 
@@ -131,12 +134,12 @@ impl<'s> Lexer<'s, '_> {
         let rest = rest.strip_prefix(opener)?;
         let sign = rest.bytes().next().filter(|byte| matches!(byte, b'-' | b'+'));
         let end = self.offset_of(rest) + usize::from(sign.is_some());
-        Some(Opening { kind, place: start..end, sign })
+        Some(Opening { kind, range: start..end, sign })
     }
 
     /// Takes the text up to a tag, without the blanks that `-` or `lstrip_blocks` removes.
     fn take_text_before(&mut self, opening: &Opening) {
-        let mut text = &self.text[self.at..opening.place.start];
+        let mut text = &self.text[self.at..opening.range.start];
         if opening.sign == Some(b'-') {
             text = text.trim_end_matches(is_space);
         } else if opening.sign.is_none() && self.syntax.lstrip_blocks && opening.kind != TagKind::Variable {
@@ -146,7 +149,7 @@ impl<'s> Lexer<'s, '_> {
             }
         }
         self.take_text(text);
-        self.at = opening.place.end;
+        self.at = opening.range.end;
     }
 
     fn take_text(&mut self, text: &'s str) {
@@ -202,7 +205,7 @@ impl<'s> Lexer<'s, '_> {
         let mut starts = self.text[body_start..].char_indices().map(|(offset, _)| body_start + offset);
         let end_tag = starts.find_map(|start| {
             let opening = self.opening_at(start, TagKind::Block, &self.syntax.block.start)?;
-            let inside_end = self.after_word(opening.place.end, "endraw")?;
+            let inside_end = self.after_word(opening.range.end, "endraw")?;
             let closing = self.closing_at(inside_end, TagKind::Block)?;
             Some((opening, inside_end + closing.len + closing.trimmed))
         });
@@ -221,7 +224,8 @@ impl<'s> Lexer<'s, '_> {
         Some(self.offset_of(rest.trim_start_matches(is_space)))
     }
 
-    /// A tag that the file ends in is left open, and the parser says what is missing.
+    /// Emits a tag's tokens between `first` and `last`. If the file ends inside the tag, `last` is left out, and the
+    /// parser reports what is missing.
     fn take_tokens(
         &mut self,
         opening: &Opening,
@@ -232,6 +236,7 @@ impl<'s> Lexer<'s, '_> {
         let first_token = self.tokens.len();
         let mut open_brackets = 0_usize;
         let closing = loop {
+            // Inside brackets a closing delimiter does not count, so that `{{ {'a': {'b': 1}} }}` works.
             if open_brackets == 0
                 && let Some(closing) = self.closing_at(self.at, opening.kind)
             {
@@ -257,8 +262,8 @@ impl<'s> Lexer<'s, '_> {
         };
         self.tags.push(Tag {
             kind: opening.kind,
-            outside: opening.place.start..self.at + closing.len,
-            inside: opening.place.end..self.at,
+            outside: opening.range.start..self.at + closing.len,
+            inside: opening.range.end..self.at,
             tokens: first_token..self.tokens.len(),
         });
         self.push(last);
@@ -322,6 +327,7 @@ impl<'s> Lexer<'s, '_> {
         self.tokens.push((token, line));
     }
 
+    /// Returns the line of the file that holds `offset`, counting a header that was removed. It only counts forwards.
     fn line_of(&mut self, offset: usize) -> u32 {
         let offset = offset.max(self.counted_to);
         self.counted_line += line_at(&self.text.as_bytes()[self.counted_to..offset], usize::MAX) - 1;
@@ -339,7 +345,8 @@ pub fn syntax_error(line: u32, cause: String) -> ParseError {
     ParseError { line, cause, kind: ErrorKind::TemplateSyntax }
 }
 
-/// A line statement takes the blank lines after it along, and any blanks that end the file.
+/// Matches the end of a line statement. As in Jinja2, that includes any blank lines after it, and any whitespace that
+/// ends the file.
 fn end_of_line_statement(rest: &str) -> Option<Closing> {
     let blanks = leading_blanks(rest);
     let trimmed = if blanks.len() == rest.len() { blanks.len() } else { blanks.rfind('\n')? + 1 };

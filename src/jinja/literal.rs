@@ -1,4 +1,5 @@
-//! The names, numbers and strings that are written inside a tag.
+//! Reads the numbers and strings inside a tag, and says which characters a name may have. The rules are Jinja2's,
+//! which are close to Python's.
 
 use std::sync::LazyLock;
 
@@ -31,7 +32,7 @@ pub fn continues_name(c: char) -> bool {
         || matches!(get_general_category(c), ConnectorPunctuation | NonspacingMark | SpacingMark)
 }
 
-/// The number that `text` begins with. After a dot it is an index, so `a.0.1` holds no float.
+/// Reads the number at the start of `text`. After a dot it is an index, so `a.0.1` holds no float.
 pub fn number(text: &str, follows_dot: bool) -> Result<Literal, String> {
     if !follows_dot
         && let Some(found) = FLOAT.find(text)
@@ -47,7 +48,7 @@ pub fn number(text: &str, follows_dot: bool) -> Result<Literal, String> {
     Ok(Literal { value, len: digits.len() })
 }
 
-/// The string that `text` begins with, from its opening quote.
+/// Reads the string at the start of `text`, which begins with the opening quote.
 pub fn string(text: &str) -> Result<Literal, String> {
     let bytes = text.as_bytes();
     let mut at = 1;
@@ -85,7 +86,8 @@ fn unescape(mut rest: &str) -> Result<Value, String> {
                 let len = after.bytes().take(3).take_while(|byte| matches!(byte, b'0'..=b'7')).count();
                 (Some(code(after.get(..len), 8)?), len)
             }
-            // Jinja2 first rewrites such a character as an escape, and the backslash before it cancels that.
+            // Jinja2 first rewrites a non-ASCII character as an escape such as `\xe9`. The backslash before it then
+            // escapes that escape's own backslash, so the escape stays in the string as text.
             letter if !letter.is_ascii() => {
                 out.push_str(&match letter as u32 {
                     code @ ..=0xff => format!("\\x{code:02x}"),

@@ -1,4 +1,8 @@
-//! `import` and `include`: finds templates in the pillar roots the way Salt's loader does.
+//! `import` and `include`, which find templates in the pillar roots as Salt's loader does.
+//!
+//! There are two levels of caching. Syntax trees are shared by the whole process, for as long as their file is in a
+//! snapshot. A [`Loader`] lasts for one SLS file, and keeps the modules that were imported without context, so that
+//! each runs once, as in Jinja2.
 
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -17,19 +21,19 @@ use crate::tree::{CacheItem, File, FileScopedCache};
 use crate::value::{Fingerprint, Text, borrow_text};
 
 #[derive(Clone)]
-struct Parsed {
+struct CachedTemplate {
     template: Arc<Template>,
     source_bytes: u32,
-    file: Weak<()>,
+    liveness_token: Weak<()>,
 }
 
-impl CacheItem for Parsed {
+impl CacheItem for CachedTemplate {
     fn bytes(&self) -> u32 {
         1024 + self.source_bytes
     }
 
     fn liveness_tokens(&self) -> &[Weak<()>] {
-        std::slice::from_ref(&self.file)
+        std::slice::from_ref(&self.liveness_token)
     }
 }
 
@@ -40,26 +44,32 @@ pub fn parse_cached(
     syntax: &Syntax,
     host: &dyn Host,
 ) -> Result<Arc<Template>> {
-    static PARSED: LazyLock<FileScopedCache<Parsed>> = LazyLock::new(|| FileScopedCache::new(32 << 20));
-    // The text is the file's own, unless an earlier renderer has made it or it had a header.
+    static PARSED: LazyLock<FileScopedCache<CachedTemplate>> =
+        LazyLock::new(|| FileScopedCache::new(32 << 20));
+    // The file identifies the text, unless an earlier renderer has made the text or a header was removed. Only then
+    // does the text have to be hashed.
     let other_text =
         (*source.text.as_bytes() != *file.bytes).then(|| Fingerprint::of_bytes(source.text.as_bytes()));
     let key = Fingerprint::of((file, other_text, source.removed_line, syntax.fingerprint));
     if let Some(parsed) = PARSED.get(&key) {
         return Ok(parsed.template);
     }
-    let (template, source_bytes) =
-        (Arc::new(parse::parse(source, &file.name, syntax, host)?), source.text.len() as u32);
-    PARSED.insert(key, Parsed { template: template.clone(), source_bytes, file: file.liveness_token() });
+    let template = Arc::new(parse::parse(source, &file.name, syntax, host)?);
+    let source_bytes = source.text.len() as u32;
+    PARSED.insert(
+        key,
+        CachedTemplate { template: template.clone(), source_bytes, liveness_token: file.liveness_token() },
+    );
     Ok(template)
 }
 
-/// What all the templates of one SLS file share.
+/// The state that an SLS file shares with all the templates that it imports or includes.
 pub struct Loader {
     pub host: Rc<dyn Host>,
     syntax: Syntax,
     globals: Rc<Scope>,
-    /// By name as it was written, so `./x` stays the file that it first meant.
+    /// The key is the name as it was written. So `./x` keeps meaning the file that it meant first, even in another
+    /// folder.
     templates: RefCell<HashMap<Text, Arc<Template>>>,
     modules: RefCell<HashMap<Text, Rc<Module>>>,
 }
@@ -67,7 +77,9 @@ pub struct Loader {
 impl Loader {
     pub fn new(host: Rc<dyn Host>, syntax: Syntax, variables: Vec<(Text, Obj)>) -> Rc<Self> {
         let globals = Rc::<Scope>::default();
-        variables.into_iter().for_each(|(name, value)| globals.set(&name, value));
+        for (name, value) in variables {
+            globals.set(&name, value);
+        }
         let loader = Rc::new(Self {
             host,
             syntax,
@@ -84,7 +96,7 @@ impl Loader {
         self.globals.flattened()
     }
 
-    /// Shows the names that any imported template has made public.
+    /// Lets `error` show the [public names](super::public_names) of every template that was loaded.
     pub fn disclose_names_in(&self, error: &mut Error) {
         for template in self.templates.borrow().values() {
             template.public_names.disclose_in(error);
@@ -115,7 +127,8 @@ impl Loader {
         self.locate(name)?.map_or(Ok(None), |path| self.host.read_template(&path))
     }
 
-    /// The path below the roots. As in Salt, each look-up moves `tpldir`, which `./` starts from.
+    /// Resolves a template's name to a path below the roots, or `None` if it leads out of them. As in Salt, each
+    /// look-up also sets `tplfile`, `tpldot` and `tpldir`, and a later `./` starts from that `tpldir`.
     fn locate(&self, name: &str) -> Result<Option<String>> {
         let is_relative = matches!(name.split('/').next(), Some("." | ".."));
         let folder = match self.globals.get("tpldir") {
@@ -131,7 +144,7 @@ impl Loader {
         Ok(path)
     }
 
-    /// Runs the template. Without a context of its own, it runs once for the whole SLS file.
+    /// Runs a template for an import. Without a `context`, it runs only once for the whole SLS file.
     fn module(self: &Rc<Self>, name: &str, context: Option<&Scope>) -> Result<Rc<Module>> {
         let template = self.require(name)?;
         if let Some(known) = self.modules.borrow().get(name).filter(|_| context.is_none()) {
@@ -189,7 +202,7 @@ impl Frame {
         match imported {
             Imported::Module(alias) => self.scope.set_imported(alias, Obj::Object(module)),
             Imported::Loaded(alias, filter) => {
-                self.scope.set(alias, self.apply(filter, Obj::Object(module))?)
+                self.scope.set(alias, self.apply_filter(filter, Obj::Object(module))?)
             }
             Imported::Names(names) => {
                 for (exported, alias) in names {

@@ -1,4 +1,7 @@
-//! `for`, and the `loop` variable.
+//! The `for` statement and its `loop` variable.
+//!
+//! Items are fetched one at a time, as in Jinja2, so a loop sees changes to its list and reads a generator only as
+//! far as it must. Attributes such as `loop.last` and `loop.length` fetch ahead when they are read.
 
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
@@ -22,57 +25,69 @@ impl Frame {
             frame: RefCell::new(Some(self.clone())),
             definition: definition.clone(),
             items: RefCell::new(iterable.iterate()?),
-            ahead: RefCell::default(),
-            turns: Cell::new(0),
+            lookahead: RefCell::default(),
+            iterations: Cell::new(0),
             recent: RefCell::default(),
             last_changed: RefCell::default(),
             depth,
         });
-        let finished_a_turn = self.run_turns(&state, output);
-        // A template can store `loop` in a value that the loop itself holds.
-        drop((state.frame.take(), state.ahead.take(), state.recent.take(), state.last_changed.take()));
+        let finished_an_iteration = self.run_iterations(&state, output);
+        // A template can store `loop` in a value that the loop itself holds. Emptying the state breaks that reference
+        // cycle.
+        state.frame.take();
+        state.lookahead.take();
+        state.recent.take();
+        state.last_changed.take();
         drop(state.items.replace(Box::new(std::iter::empty())));
-        // As in Jinja2, a turn that ends in `break` or `continue` does not count against `else`.
-        if finished_a_turn? { Ok(Flow::Next) } else { self.inner().execute(&definition.otherwise, output) }
+        // As in Jinja2, `else` runs unless some iteration has reached the end of the body. One that ends in `break`
+        // or `continue` does not count.
+        if finished_an_iteration? {
+            Ok(Flow::Next)
+        } else {
+            self.inner().execute(&definition.otherwise, output)
+        }
     }
 
-    fn run_turns(&self, state: &Rc<Loop>, output: &mut Output) -> Result<bool> {
-        let mut finished_a_turn = false;
+    /// Returns whether any iteration reached the end of the body.
+    fn run_iterations(&self, state: &Rc<Loop>, output: &mut Output) -> Result<bool> {
+        let mut finished_an_iteration = false;
         while let Some(item) = state.advance()? {
-            let turn = self.inner();
-            turn.assign(&state.definition.target, item)?;
+            let iteration = self.inner();
+            iteration.assign(&state.definition.target, item)?;
             if state.definition.has_loop_variable {
-                turn.scope.set("loop", Obj::Object(state.clone()));
+                iteration.scope.set("loop", Obj::Object(state.clone()));
             }
-            match turn.execute(&state.definition.body, output)? {
-                Flow::Next => finished_a_turn = true,
+            match iteration.execute(&state.definition.body, output)? {
+                Flow::Next => finished_an_iteration = true,
                 Flow::Continue => {}
                 Flow::Break => break,
             }
         }
-        Ok(finished_a_turn)
+        Ok(finished_an_iteration)
     }
 }
 
+/// The state of a running loop, which is also the value of `loop`.
 struct Loop {
-    /// Around the loop, until it ends.
+    /// The frame that encloses the loop, or `None` once the loop has ended.
     frame: RefCell<Option<Frame>>,
     definition: Arc<For>,
     items: RefCell<Iter>,
     /// Items that were fetched early, for `loop.last` and the like.
-    ahead: RefCell<VecDeque<Obj>>,
-    turns: Cell<usize>,
+    lookahead: RefCell<VecDeque<Obj>>,
+    iterations: Cell<usize>,
     /// The previous item and the current one.
     recent: RefCell<[Option<Obj>; 2]>,
+    /// The arguments of the last call of `loop.changed`.
     last_changed: RefCell<Option<Obj>>,
     depth: usize,
 }
 
 impl Loop {
     fn advance(&self) -> Result<Option<Obj>> {
-        let early = self.ahead.borrow_mut().pop_front();
-        let item = if early.is_some() { early } else { self.fetch()? };
-        self.turns.update(|turns| turns + 1);
+        let prefetched = self.lookahead.borrow_mut().pop_front();
+        let item = if prefetched.is_some() { prefetched } else { self.fetch()? };
+        self.iterations.update(|iterations| iterations + 1);
         let [_, current] = self.recent.take();
         self.recent.replace([current, item.clone()]);
         Ok(item)
@@ -92,14 +107,14 @@ impl Loop {
         }
     }
 
-    /// How many turns follow this one, counting no further than `most`.
-    fn turns_left(&self, most: usize) -> Result<usize> {
-        while self.ahead.borrow().len() < most
+    /// Returns how many items follow the current one. It fetches ahead only until it has `limit` of them.
+    fn remaining(&self, limit: usize) -> Result<usize> {
+        while self.lookahead.borrow().len() < limit
             && let Some(item) = self.fetch()?
         {
-            self.ahead.borrow_mut().push_back(item);
+            self.lookahead.borrow_mut().push_back(item);
         }
-        Ok(self.ahead.borrow().len())
+        Ok(self.lookahead.borrow().len())
     }
 
     fn frame(&self) -> Result<Frame> {
@@ -122,20 +137,21 @@ impl Object for Loop {
     }
 
     fn attribute(self: Rc<Self>, name: &str) -> Result<Option<Obj>> {
+        // This fails if the loop has ended.
         self.frame()?;
-        let index = self.turns.get().saturating_sub(1);
+        let index = self.iterations.get().saturating_sub(1);
         Ok(Some(match name {
             "index0" => index.into(),
             "index" => (index + 1).into(),
             "first" => (index == 0).into(),
-            "last" => (self.turns_left(1)? == 0).into(),
-            "length" => (index + 1 + self.turns_left(usize::MAX)?).into(),
-            "revindex0" => self.turns_left(usize::MAX)?.into(),
-            "revindex" => (self.turns_left(usize::MAX)? + 1).into(),
+            "last" => (self.remaining(1)? == 0).into(),
+            "length" => (index + 1 + self.remaining(usize::MAX)?).into(),
+            "revindex0" => self.remaining(usize::MAX)?.into(),
+            "revindex" => (self.remaining(usize::MAX)? + 1).into(),
             "depth0" => self.depth.into(),
             "depth" => (self.depth + 1).into(),
             "previtem" => return Ok(self.recent.borrow()[0].clone()),
-            "nextitem" => return self.turns_left(1).map(|_| self.ahead.borrow().front().cloned()),
+            "nextitem" => return self.remaining(1).map(|_| self.lookahead.borrow().front().cloned()),
             "changed" => Obj::function(move |args| self.changed(args)),
             "cycle" => Obj::function(move |args| {
                 let choices = args.all_positional()?;
@@ -156,7 +172,9 @@ impl Object for Loop {
         if !self.definition.is_recursive {
             fail!("`loop(...)` needs a recursive loop; add `recursive` to the `for` tag");
         }
-        let (iterable, frame, mut output) = (args.one("iterable")?, self.frame()?, Output::default());
+        let iterable = args.one("iterable")?;
+        let frame = self.frame()?;
+        let mut output = Output::default();
         budget::descend(|| frame.run_loop(&self.definition, &iterable, self.depth + 1, &mut output))?;
         Obj::text(output.text)
     }

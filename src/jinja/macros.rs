@@ -1,4 +1,5 @@
-//! Macros, and the body of a `call` block.
+//! Macros, and how a call's arguments bind to their parameters. The body of a `call` block is a macro too, named
+//! `caller`.
 
 use std::rc::Rc;
 use std::sync::Arc;
@@ -15,7 +16,8 @@ impl Frame {
 
 struct Macro {
     definition: Arc<ast::Macro>,
-    /// Where it was defined. It sees those variables as they are when it is called.
+    /// The frame in which the macro was defined. A call sees those variables with the values that they have at the
+    /// time of the call.
     frame: Frame,
 }
 
@@ -46,11 +48,15 @@ impl Object for Macro {
         let mut positional = std::mem::take(&mut args.positional).into_iter();
         let mut defaulted = Vec::new();
         for (name, default) in parameters {
-            let value = positional.next().or_else(|| args.take(name)).unwrap_or_else(|| {
-                defaulted.extend(default.as_ref().map(|default| (name, default)));
-                Obj::undefined(format!("the macro `{macro_name}` was called without `{name}`"))
-            });
-            frame.scope.set(name, value);
+            if let Some(value) = positional.next().or_else(|| args.take(name)) {
+                frame.scope.set(name, value);
+                continue;
+            }
+            let missing = Obj::undefined(format!("the macro `{macro_name}` was called without `{name}`"));
+            frame.scope.set(name, missing);
+            if let Some(default) = default {
+                defaulted.push((name, default));
+            }
         }
         // A default sees every parameter that was given, even a later one.
         for (name, default) in defaulted {

@@ -45,6 +45,8 @@ use self::syntax::Syntax;
 use crate::tree::File;
 use crate::value::{Diagnostic, FileName, Map, Text};
 
+/// Renders `text`, which is the content of `file` or what an earlier renderer has made of it. `options` are Jinja's
+/// syntax options from the master configuration.
 pub fn render(
     text: &str,
     file: &File,
@@ -69,14 +71,14 @@ pub fn render(
     Ok(output)
 }
 
-/// Where a statement runs.
+/// The context in which a statement runs: the template being run, and the innermost scope.
 #[derive(Clone)]
 struct Frame {
     run: Rc<Run>,
     scope: Rc<Scope>,
 }
 
-/// One run of one template.
+/// What all the statements share during one run of one template.
 struct Run {
     loader: Rc<Loader>,
     file: Arc<FileName>,
@@ -94,7 +96,8 @@ impl Frame {
         outer: &Rc<Scope>,
         output: &mut Output,
     ) -> Result<Rc<Scope>> {
-        let (top, inheritance) = (outer.top_level(), Rc::new(RefCell::new(Inheritance::of(&template))));
+        let top = outer.top_level();
+        let inheritance = Rc::new(RefCell::new(Inheritance::of(&template)));
         let mut next = Some(template);
         while let Some(template) = next {
             let run = Run {
@@ -110,18 +113,20 @@ impl Frame {
         Ok(top)
     }
 
+    /// Returns a frame with a new scope inside this one's.
     fn inner(&self) -> Self {
         Self { run: self.run.clone(), scope: self.scope.inner() }
     }
 
-    /// A copy that a value may hold on to, although the scope may come to hold that value.
+    /// Returns a copy for a closure, such as a macro, to keep. The closure may be stored in the very scope that it
+    /// keeps, so the scope is registered to be cleared when the render ends.
     fn captured(&self) -> Self {
         self.scope.clear_at_end();
         self.clone()
     }
 
-    /// Gives an error this line, unless it has one from further in.
-    fn place(&self, line: u32) -> impl FnOnce(Error) -> Error {
+    /// Returns a function that gives an error this line, unless a nested expression or statement has given it one.
+    fn locate_error(&self, line: u32) -> impl FnOnce(Error) -> Error {
         move |error| Box::new(Diagnostic::or_at(*error, Some(&self.run.file.line(line))))
     }
 }

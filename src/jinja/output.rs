@@ -1,4 +1,7 @@
-//! Rendered text that knows which template line wrote each of its own.
+//! The text that a template renders, with a source map.
+//!
+//! YAML is parsed after rendering, so its line numbers are those of the output. The map leads from each of those
+//! lines back to the template and line that wrote it, for errors and for `explain`.
 
 use std::sync::Arc;
 
@@ -8,9 +11,11 @@ use crate::value::{FileName, Origin};
 #[derive(Default)]
 pub struct Output {
     pub text: String,
-    /// For each line so far, where its first character other than a blank came from: a place in `files`, and a line.
+    /// For each line of the text, where its first non-whitespace character came from: an index into `files`, and a
+    /// line.
     origins: Vec<Option<(u32, u32)>>,
-    /// All threads share a file's name, so counting a reference to it for each line would be slow.
+    /// `origins` holds indexes into this. All threads share a file's name, so cloning its `Arc` for each line would
+    /// be slow.
     files: Vec<Arc<FileName>>,
     tracks_origins: bool,
 }
@@ -28,7 +33,7 @@ impl Output {
         self.tracks_origins
     }
 
-    /// A template's own text, which begins on `line`.
+    /// Appends a template's literal text, which begins on `line` of `file`.
     pub fn write_text(&mut self, text: &str, file: &Arc<FileName>, line: u32) -> Result<()> {
         let start = self.text.len();
         self.text.push_str(text);
@@ -37,6 +42,7 @@ impl Output {
         self.note_origins(start, file, |nth| line + nth)
     }
 
+    /// Appends the value of an expression. All its lines are attributed to the line of the expression.
     pub fn write_value(&mut self, value: &Obj, file: &Arc<FileName>, line: u32) -> Result<()> {
         let start = self.text.len();
         print::output(value, &mut self.text)?;
@@ -55,9 +61,11 @@ impl Output {
         if self.files.last().is_none_or(|last| !Arc::ptr_eq(last, file)) {
             self.files.push(file.clone());
         }
-        let (written, mut next) = (&self.text.as_bytes()[start..], 0);
+        let written = &self.text.as_bytes()[start..];
+        let mut next = 0;
         for (nth, end) in (0..).zip(memchr::memchr_iter(b'\n', written).chain([written.len()])) {
-            let line = &written[std::mem::replace(&mut next, end + 1)..end];
+            let line = &written[next..end];
+            next = end + 1;
             if nth > 0 {
                 budget::check_items(self.origins.len())?;
                 self.origins.push(None);
@@ -71,7 +79,8 @@ impl Output {
         Ok(())
     }
 
-    /// Where a line of the text, counted from 1, came from. A blank one goes with the last before it.
+    /// Returns where a line of the text, counted from 1, came from. A blank line gets the origin of the last line
+    /// before it that has one.
     pub fn origin(&self, line: u32) -> Option<Origin> {
         let &(file, line) =
             self.origins[..self.origins.len().min(line as usize)].iter().rev().flatten().next()?;

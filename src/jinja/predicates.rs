@@ -24,7 +24,7 @@ impl Predicate {
             |name| filters::find_in_salt_dialect(name, host).is_some() && !host.release().lacks_filter(name);
         match self {
             Self::Pure(predicate) => predicate(value, args),
-            Self::NamesFilter => plain(args, value.as_str().is_some_and(is_filter)),
+            Self::NamesFilter => without_args(args, value.as_str().is_some_and(is_filter)),
         }
     }
 }
@@ -35,37 +35,37 @@ pub fn find(name: &str) -> Option<Predicate> {
 
 fn find_pure(name: &str) -> Option<PurePredicate> {
     Some(match name {
-        "defined" => |value, args| plain(args, !value.is_undefined()),
-        "undefined" => |value, args| plain(args, value.is_undefined()),
-        "none" => |value, args| plain(args, value.is_none()),
-        "boolean" => |value, args| plain(args, matches!(value, Obj::Bool(_))),
-        "true" => |value, args| plain(args, matches!(value, Obj::Bool(true))),
-        "false" => |value, args| plain(args, matches!(value, Obj::Bool(false))),
-        "integer" => |value, args| plain(args, matches!(value, Obj::Int(_) | Obj::BigInt(_))),
-        "float" => |value, args| plain(args, matches!(value, Obj::Float(_))),
-        "number" => |value, args| plain(args, value.as_float().is_some()),
-        "string" => |value, args| plain(args, value.as_str().is_some()),
-        "escaped" => |value, args| plain(args, matches!(value, Obj::Markup(_))),
-        "mapping" => |value, args| plain(args, matches!(value, Obj::Dict(_))),
-        "list" => |value, args| plain(args, value.is_list()),
-        "iterable" => |value, args| plain(args, value.usable()?.is_iterable()),
+        "defined" => |value, args| without_args(args, !value.is_undefined()),
+        "undefined" => |value, args| without_args(args, value.is_undefined()),
+        "none" => |value, args| without_args(args, value.is_none()),
+        "boolean" => |value, args| without_args(args, matches!(value, Obj::Bool(_))),
+        "true" => |value, args| without_args(args, matches!(value, Obj::Bool(true))),
+        "false" => |value, args| without_args(args, matches!(value, Obj::Bool(false))),
+        "integer" => |value, args| without_args(args, matches!(value, Obj::Int(_) | Obj::BigInt(_))),
+        "float" => |value, args| without_args(args, matches!(value, Obj::Float(_))),
+        "number" => |value, args| without_args(args, value.as_float().is_some()),
+        "string" => |value, args| without_args(args, value.as_str().is_some()),
+        "escaped" => |value, args| without_args(args, matches!(value, Obj::Markup(_))),
+        "mapping" => |value, args| without_args(args, matches!(value, Obj::Dict(_))),
+        "list" => |value, args| without_args(args, value.is_list()),
+        "iterable" => |value, args| without_args(args, value.reject_strict_undefined()?.is_iterable()),
         "sequence" => |value, args| {
-            plain(
+            without_args(
                 args,
                 value.is_sequence()
                     || matches!(value, Obj::Dict(_))
-                    || value.usable().is_ok_and(Obj::is_undefined),
+                    || value.reject_strict_undefined().is_ok_and(Obj::is_undefined),
             )
         },
         "callable" => |value, args| {
-            plain(args, value.is_undefined() || matches!(value, Obj::Object(it) if it.is_callable()))
+            without_args(args, value.is_undefined() || matches!(value, Obj::Object(it) if it.is_callable()))
         },
-        "lower" => |value, args| plain(args, has_only_case(&print::text(value)?, char::is_lowercase)),
-        "upper" => |value, args| plain(args, has_only_case(&print::text(value)?, char::is_uppercase)),
-        "test" => |value, args| plain(args, value.as_str().and_then(find).is_some()),
-        "odd" => |value, args| plain(args, leaves(value, &Obj::Int(2), 1)?),
-        "even" => |value, args| plain(args, leaves(value, &Obj::Int(2), 0)?),
-        "divisibleby" => |value, args| leaves(value, &args.one("num")?, 0),
+        "lower" => |value, args| without_args(args, has_only_case(&print::text(value)?, char::is_lowercase)),
+        "upper" => |value, args| without_args(args, has_only_case(&print::text(value)?, char::is_uppercase)),
+        "test" => |value, args| without_args(args, value.as_str().and_then(find).is_some()),
+        "odd" => |value, args| without_args(args, has_remainder(value, &Obj::Int(2), 1)?),
+        "even" => |value, args| without_args(args, has_remainder(value, &Obj::Int(2), 0)?),
+        "divisibleby" => |value, args| has_remainder(value, &args.one("num")?, 0),
         "sameas" => |value, args| Ok(is_same(value, &args.one("other")?)),
         "in" => |value, args| compare::contains(&args.one("seq")?, value),
         "==" | "eq" | "equalto" => |value, args| compare::is_equal(value, &args.one("other")?),
@@ -83,14 +83,17 @@ pub fn missing(name: &str) -> Error {
     error!(UndefinedName, "there is no test `{}`, in Salt either; check its spelling", ConfidentialName(name))
 }
 
-fn plain(args: Args, outcome: bool) -> Result<bool> {
-    args.none().map(|()| outcome)
+/// Returns the outcome of a test that takes no arguments, or fails if it was given any.
+fn without_args(args: Args, outcome: bool) -> Result<bool> {
+    args.none()?;
+    Ok(outcome)
 }
 
-fn leaves(value: &Obj, divisor: &Obj, remainder: i64) -> Result<bool> {
+fn has_remainder(value: &Obj, divisor: &Obj, remainder: i64) -> Result<bool> {
     compare::is_equal(&Operator::Modulo.apply(value, divisor)?, &Obj::Int(remainder))
 }
 
+/// Python's `is`. Scalars have no identity here, so they count as the same if their type and value are.
 fn is_same(a: &Obj, b: &Obj) -> bool {
     match a.scalar().zip(b.scalar()) {
         Some((a, b)) => a.is_identical(&b),

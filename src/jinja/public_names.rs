@@ -16,7 +16,8 @@ pub struct PublicNames(HashSet<Text>);
 
 impl PublicNames {
     pub fn of(text: &str, tokenized: &Tokenized) -> Self {
-        let (mut names, mut bare_words) = (HashSet::default(), Vec::new());
+        let mut names = HashSet::default();
+        let mut bare_words = Vec::new();
         for tag in &tokenized.tags {
             let tokens: Vec<&Token> =
                 tokenized.tokens[tag.tokens.clone()].iter().map(|(token, _)| token).collect();
@@ -50,6 +51,7 @@ impl PublicNames {
     }
 }
 
+/// Whether a tag looks like code that was written on purpose, rather than a piece of a password.
 fn is_meant_as_a_tag(text: &str, tag: &Tag, tokens: &[&Token]) -> bool {
     if reads_one_of_salts_variables(tokens) {
         return true;
@@ -67,7 +69,8 @@ fn is_meant_as_a_tag(text: &str, tag: &Tag, tokens: &[&Token]) -> bool {
     }
 }
 
-/// The last line of `text`. A very long one is not searched, since it would be for each of its tags.
+/// Returns the last line of `text`, or `None` if it is very long. Scanning such a line for each of its tags would
+/// take quadratic time.
 fn start_of_line(text: &str) -> Option<&str> {
     const MAX_BYTES: usize = 1000;
     match text.bytes().rev().take(MAX_BYTES).position(|byte| byte == b'\n') {
@@ -76,14 +79,15 @@ fn start_of_line(text: &str) -> Option<&str> {
     }
 }
 
-/// No password holds `grains.` or `salt[` by chance.
+/// Whether the tag has something like `grains.` or `salt[`, which no password holds by accident.
 fn reads_one_of_salts_variables(tokens: &[&Token]) -> bool {
     tokens.windows(2).any(
         |pair| matches!(pair, [Token::Name(name), Token::Symbol("." | "[")] if SALTS_VARIABLES.contains(name)),
     )
 }
 
-/// The value that begins at `at`, if it is only names, numbers and operators, as a password without quotes is.
+/// Returns the tokens of the value that begins at `at` if they could be an unquoted password: several names, numbers
+/// and operators, and nothing else. Otherwise it returns no tokens.
 fn bare_word_at<'a, 't>(tokens: &'a [&'t Token<'t>], at: usize) -> &'a [&'t Token<'t>] {
     if !matches!(tokens[..at], [.., Token::Symbol("=" | ":" | "(" | "[" | ",")]) {
         return &[];
@@ -117,7 +121,8 @@ fn is_a_whole_value(mut before: &str, mut after: &str) -> bool {
     starts_a_value && (next.is_empty() || next.starts_with('\n') || precedes_a_comment || is_a_key)
 }
 
-/// A name, or the text in a subscript such as `grains['os']`. Other text may be a secret.
+/// Returns the token at `at` if it is safe to show: a name, or the string in a subscript such as `grains['os']`.
+/// Other strings may be secrets.
 fn name_at<'t>(tokens: &[&'t Token], at: usize) -> Option<&'t str> {
     let next = tokens.get(at + 1).copied();
     match (&tokens[..at], tokens[at]) {

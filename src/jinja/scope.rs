@@ -1,4 +1,7 @@
-//! Variables. A loop's turn, a macro's call and a `with` each get a scope inside the one around them.
+//! The variables of a render, as a chain of scopes.
+//!
+//! Each iteration of a loop, each call of a macro and each `with` gets a new scope inside the enclosing one. An
+//! assignment always goes to the innermost scope, which is why a `set` inside a loop is not seen after it.
 
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -21,7 +24,7 @@ pub struct Scope {
 struct Variable {
     name: Text,
     value: Obj,
-    /// What a file imports, it does not pass on to those that import it.
+    /// In Jinja2, a template does not export the names that it has imported itself.
     is_imported: bool,
 }
 
@@ -35,7 +38,7 @@ impl Scope {
         Rc::new(Self { variables: RefCell::default(), outer: Some(self.clone()), is_top_level: true })
     }
 
-    /// Like [`Scope::get`], but without the context.
+    /// Like [`Scope::get`], but stops at the top level of the current template or block, and so finds no global.
     pub fn get_local(&self, name: &str) -> Option<Obj> {
         let mut own_scopes = self.chain().take_while_inclusive(|scope| !scope.is_top_level);
         own_scopes.find_map(|scope| scope.find(name).map(|variable| variable.value))
@@ -57,16 +60,18 @@ impl Scope {
         self.put(Variable { name: name.into(), value, is_imported: true });
     }
 
-    /// All the variables in sight, as they are now.
+    /// Copies all the visible variables into one new scope, which later assignments do not affect.
     pub fn flattened(&self) -> Rc<Self> {
-        // A look-up takes the first of a name, which is the innermost.
+        // Shadowed variables are copied too. That does no harm, since a look-up finds the innermost first.
         let variables: Vec<_> = self.chain().flat_map(|scope| scope.variables.borrow().clone()).collect();
         Rc::new(Self { variables: variables.into(), outer: None, is_top_level: false })
     }
 
     /// Breaks any cycle through this scope or one around it when the render ends.
     pub fn clear_at_end(self: &Rc<Self>) {
-        std::iter::successors(Some(self), |scope| scope.outer.as_ref()).for_each(budget::clear_at_end);
+        for scope in std::iter::successors(Some(self), |scope| scope.outer.as_ref()) {
+            budget::clear_at_end(scope);
+        }
     }
 
     fn chain(&self) -> impl Iterator<Item = &Self> {
@@ -79,8 +84,8 @@ impl Scope {
 
     fn put(&self, variable: Variable) {
         let mut variables = self.variables.borrow_mut();
-        match variables.iter_mut().find(|held| held.name == variable.name) {
-            Some(held) => *held = variable,
+        match variables.iter_mut().find(|existing| existing.name == variable.name) {
+            Some(existing) => *existing = variable,
             None => variables.push(variable),
         }
     }
@@ -94,6 +99,7 @@ impl Cyclic for Scope {
 
 impl Drop for Scope {
     fn drop(&mut self) {
+        // Dropping recurses through the values and the outer scopes, which could overflow the stack.
         budget::with_stack(|| drop((self.variables.take(), self.outer.take())));
     }
 }

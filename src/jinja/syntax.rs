@@ -1,4 +1,5 @@
-//! Jinja's syntax options, from `jinja_sls_env`, `jinja_env` and a file's `#jinja2:` header.
+//! Jinja's syntax options, such as its delimiters and `trim_blocks`. They come from `jinja_sls_env` or `jinja_env` in
+//! the master configuration, and a file's `#jinja2:` header overrides them.
 
 use std::borrow::Cow;
 use std::cmp::Reverse;
@@ -15,6 +16,7 @@ pub struct Syntax {
     pub trim_blocks: bool,
     pub lstrip_blocks: bool,
     pub keep_trailing_newline: bool,
+    /// Identifies the options and the dialect, as a part of the key under which a parsed template is cached.
     pub fingerprint: Fingerprint,
 }
 
@@ -23,10 +25,10 @@ pub struct Delimiters {
     pub end: String,
 }
 
-/// A file's text without its header.
+/// The text to parse, which is a file's text without its `#jinja2:` header.
 pub struct TemplateSource<'a> {
     pub text: Cow<'a, str>,
-    /// The line that was taken out, after which the others have moved up.
+    /// The line on which the header was. The lexer adds it back, so that errors name the file's own lines.
     pub removed_line: Option<u32>,
 }
 
@@ -87,7 +89,8 @@ impl Syntax {
     }
 }
 
-/// The header is the first line, or the one after a shebang. One that is not a JSON object is a comment.
+/// Returns the options of the `#jinja2:` header, and the text without it. The header is the first line, or the one
+/// after a renderer's shebang. If it holds no JSON object, it is an ordinary comment.
 fn split_header(text: &str) -> Option<(Value, TemplateSource<'_>)> {
     let has_shebang = text.starts_with("#!") && !text.starts_with("#!/");
     let (before, rest) = text.split_at(if has_shebang { text.find('\n')? + 1 } else { 0 });

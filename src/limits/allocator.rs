@@ -1,20 +1,22 @@
-//! Counts the memory that each thread holds.
+//! A wrapper for the global allocator that counts the memory that each thread holds, for the memory limits.
 #![allow(unsafe_code)]
 
 use std::alloc::{GlobalAlloc, Layout};
 use std::cell::Cell;
 
 thread_local! {
-    /// Allocated less freed. It has no destructor, so the allocator can use it at any time.
+    /// The bytes that this thread has allocated, less those that it has freed. It has no destructor, so the allocator
+    /// can use it at any time.
     static HELD: Cell<isize> = const { Cell::new(0) };
 }
 
-/// Only the difference between two readings means anything.
+/// Returns this thread's count. A thread may free what another has allocated, so only the difference between two
+/// readings means anything.
 pub fn held_bytes() -> isize {
     HELD.get()
 }
 
-/// Without this as the global allocator, the meter sees no memory.
+/// Counts what passes through the allocator `A`. Unless this is the global allocator, no memory limit applies.
 pub struct Counting<A>(pub A);
 
 fn count(bytes: isize) {

@@ -1,11 +1,11 @@
 //! Measures the CPU time and memory of the work on this thread, to refuse a file that takes too much.
 //!
-//! A [`job`] is one piece of work for somebody, such as a compile, and within it each [`file`] has limits of its
-//! own. Nothing is interrupted from outside: code that can run for long calls [`tick`] or [`check`]. Where it cannot
-//! pass their error on, it may stop with any answer, since [`file`] then fails.
+//! A [`job`] is one piece of work, such as a compile, and within it each [`file()`] has limits of its own. Nothing is
+//! interrupted from outside: code that can run for long calls [`tick`] or [`check`]. Code that cannot return their
+//! error may stop with any result, because the exceeded limit is remembered and [`file()`] then fails.
 //!
-//! The same checks tell the scheduler when a job has become heavy. This is the only clock that the compiler
-//! reaches by itself, and no value in a pillar depends on it.
+//! The same checks tell the scheduler when a job has become heavy. This is the only clock that the compiler reads
+//! directly, and no value in a pillar depends on it.
 
 mod allocator;
 
@@ -26,7 +26,7 @@ const MAX_FILE_BYTES: isize = 320 << 20;
 
 const TICKS_PER_CHECK: usize = 256;
 
-/// Reading a thread's CPU time takes a system call, so it is done this seldom.
+/// Reading a thread's CPU time takes a system call, so it is done at most once in this interval.
 const SAMPLE_INTERVAL: Duration = Duration::from_millis(5);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -47,40 +47,41 @@ pub enum Exceeded {
 #[derive(Clone, Copy)]
 struct Job {
     bytes_at_start: isize,
-    /// The CPU time since the first sample, which a job that ends sooner never takes.
+    /// The CPU time used since the first sample. A job that ends within [`SAMPLE_INTERVAL`] takes no sample at all.
     time: Duration,
     first_sample: Option<Duration>,
     next_sample: Instant,
 }
 
 #[derive(Clone, Copy)]
-enum File {
-    /// With what the job had used at its start.
-    Within {
+enum FileState {
+    /// The fields are the job's CPU time and the thread's memory count when the file began.
+    WithinLimits {
         time: Duration,
         bytes: isize,
     },
-    Past(Exceeded),
+    OverLimit(Exceeded),
 }
 
 thread_local! {
     static JOB: Cell<Option<Job>> = const { Cell::new(None) };
-    static FILE: Cell<Option<File>> = const { Cell::new(None) };
+    static FILE: Cell<Option<FileState>> = const { Cell::new(None) };
     static TICKS_LEFT: Cell<usize> = const { Cell::new(0) };
 }
 
-/// Meters one piece of work for somebody, such as a compile.
+/// Runs one piece of work, such as a compile, and measures it. Outside a job, no limit applies.
 pub fn job<T>(work: impl FnOnce() -> T) -> T {
-    /// Ends the job, and its turn, even if it panics.
-    struct End;
-    impl Drop for End {
+    /// Ends the job and releases its permits, even if the work panics.
+    struct EndJobOnDrop;
+    impl Drop for EndJobOnDrop {
         fn drop(&mut self) {
             JOB.set(None);
             FILE.set(None);
             heavy_jobs::release_permits();
         }
     }
-    let (_end, next_sample) = (End, Instant::now() + SAMPLE_INTERVAL);
+    let _end = EndJobOnDrop;
+    let next_sample = Instant::now() + SAMPLE_INTERVAL;
     JOB.set(Some(Job {
         bytes_at_start: held_bytes(),
         time: Duration::ZERO,
@@ -90,16 +91,19 @@ pub fn job<T>(work: impl FnOnce() -> T) -> T {
     work()
 }
 
-/// Holds the work on one file or target of a job to the limits. Its own error comes first, for its place.
-pub fn file<T, E>(work: impl FnOnce() -> Result<T, E>, refusal: impl FnOnce(Exceeded) -> E) -> Result<T, E> {
-    let outer = FILE.replace(JOB.get().map(|job| File::Within { time: job.time, bytes: held_bytes() }));
+/// Runs the work on one file or target within the limits for a file. If the work fails, its own error is returned,
+/// because that has a line. If it succeeds although a limit was exceeded, `to_error` makes the error.
+pub fn file<T, E>(work: impl FnOnce() -> Result<T, E>, to_error: impl FnOnce(Exceeded) -> E) -> Result<T, E> {
+    let outer =
+        FILE.replace(JOB.get().map(|job| FileState::WithinLimits { time: job.time, bytes: held_bytes() }));
     match (work(), FILE.replace(outer)) {
-        (Ok(_), Some(File::Past(limit))) => Err(refusal(limit)),
+        (Ok(_), Some(FileState::OverLimit(limit))) => Err(to_error(limit)),
         (result, _) => result,
     }
 }
 
-/// Does work that is not the job's own, or that holds a lock and so must not wait for a turn.
+/// Runs `work` with the checks turned off. This is for work that is not the job's own, or that holds a lock and so
+/// must not wait for a permit of heavy jobs.
 pub fn unmetered<T>(work: impl FnOnce() -> T) -> T {
     let job = JOB.take();
     let result = work();
@@ -107,7 +111,8 @@ pub fn unmetered<T>(work: impl FnOnce() -> T) -> T {
     result
 }
 
-/// Notes some small steps, and checks now and then.
+/// Counts small steps of work, and calls [`check`] once every [`TICKS_PER_CHECK`] of them. It is cheap enough for
+/// inner loops.
 #[inline]
 pub fn tick(steps: usize) -> Result<(), Exceeded> {
     let left = TICKS_LEFT.get().checked_sub(steps);
@@ -115,10 +120,12 @@ pub fn tick(steps: usize) -> Result<(), Exceeded> {
     if left.is_some() { Ok(()) } else { check() }
 }
 
-/// Fails if the file is past a limit. Waits for a turn if the job has become heavy.
+/// Fails if the current file has exceeded a limit. If the job has become heavy, this waits for the scheduler's
+/// permits.
 pub fn check() -> Result<(), Exceeded> {
     let Some(mut job) = JOB.get() else { return Ok(()) };
-    let (now, held) = (Instant::now(), held_bytes());
+    let now = Instant::now();
+    let held = held_bytes();
     if now >= job.next_sample {
         let sample = Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap_or_default();
         job.time = sample.saturating_sub(*job.first_sample.get_or_insert(sample));
@@ -126,19 +133,22 @@ pub fn check() -> Result<(), Exceeded> {
         JOB.set(Some(job));
     }
     let limit = match FILE.get() {
-        Some(File::Past(limit)) => limit,
-        Some(File::Within { time, .. }) if job.time - time > MAX_FILE_TIME => Exceeded::Time,
-        Some(File::Within { bytes, .. }) if held.wrapping_sub(bytes) > MAX_FILE_BYTES => Exceeded::Memory,
+        Some(FileState::OverLimit(limit)) => limit,
+        Some(FileState::WithinLimits { time, .. }) if job.time - time > MAX_FILE_TIME => Exceeded::Time,
+        Some(FileState::WithinLimits { bytes, .. }) if held.wrapping_sub(bytes) > MAX_FILE_BYTES => {
+            Exceeded::Memory
+        }
         _ => match heavy_jobs::await_permits(job.time, held.wrapping_sub(job.bytes_at_start)) {
             Ok(()) => return Ok(()),
             Err(_) => Exceeded::Requeued,
         },
     };
-    FILE.set(Some(File::Past(limit)));
+    FILE.set(Some(FileState::OverLimit(limit)));
     Err(limit)
 }
 
-/// For between files. A file's own result is shared, and so must not depend on what came before it.
+/// Like [`check`], but also applies the limit on the whole job. That one applies only between files, because a file's
+/// result is shared between minions and so must not depend on how long the files before it took.
 pub fn check_job() -> Result<(), Exceeded> {
     check()?;
     let is_overdue = FILE.get().is_none() && JOB.get().is_some_and(|job| job.time > MAX_JOB_TIME);

@@ -1,4 +1,4 @@
-//! IP addresses and networks, as Python's `ipaddress` reads, writes and classes them.
+//! IP addresses and networks, as Python's `ipaddress` parses, prints and classifies them.
 
 use std::fmt;
 use std::net::{IpAddr, Ipv4Addr};
@@ -8,10 +8,10 @@ use ipnet::IpNet;
 /// An address, perhaps with a prefix length.
 #[derive(Clone)]
 pub struct Address {
-    /// Holds the address itself, host bits and all.
+    /// The address and its prefix length. The host bits are kept.
     pub net: IpNet,
     pub has_prefix: bool,
-    /// As in `fe80::1%eth0`.
+    /// The zone of an IPv6 address, such as `eth0` in `fe80::1%eth0`.
     pub zone: Option<String>,
 }
 
@@ -39,7 +39,7 @@ impl Address {
         Some(self.net).filter(|net| *net == net.trunc())
     }
 
-    /// The network that it is in.
+    /// Returns the network that holds this address, by clearing the host bits.
     pub fn network(self) -> Self {
         let zone = self.zone.filter(|_| self.net == self.net.trunc());
         Self { net: self.net.trunc(), has_prefix: true, zone }
@@ -62,14 +62,14 @@ impl Address {
         let ip = self.ip();
         let is_in =
             |networks: &str, ip| networks.split(' ').flat_map(str::parse).any(|net: IpNet| net.contains(&ip));
-        let is_alone = ip.is_ipv4() || self.net.prefix_len() == 128;
+        let is_ipv4_or_single_address = ip.is_ipv4() || self.net.prefix_len() == 128;
         Some(match class {
             "private" => is_in(PRIVATE, ip.to_canonical()),
             "public" | "global" => !self.is("private")?,
             "reserved" => is_in(RESERVED, ip),
             "link-local" | "link_local" | "linklocal" | "ll" => is_in("169.254.0.0/16 fe80::/10", ip),
             "site-local" | "site_local" | "sl" => is_in("fec0::/10", ip),
-            "loopback" | "lo" => ip.is_loopback() && is_alone,
+            "loopback" | "lo" => ip.is_loopback() && is_ipv4_or_single_address,
             "multicast" => ip.is_multicast(),
             "unspecified" => ip.is_unspecified() && self.net.prefix_len() == self.net.max_prefix_len(),
             _ => return None,
@@ -77,7 +77,7 @@ impl Address {
     }
 }
 
-/// A number, or for IPv4 a netmask or a host mask.
+/// Parses what follows the slash: a prefix length, or for IPv4 also a netmask or a host mask.
 fn prefix_length(mask: &str, ip: IpAddr) -> Option<u8> {
     if mask.bytes().all(|byte| byte.is_ascii_digit()) {
         return mask.parse().ok();
@@ -95,13 +95,15 @@ impl From<IpAddr> for Address {
 impl fmt::Display for Address {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.ip() {
-            // Rust would write the end of it as an IPv4 address.
+            // Rust would print an IPv4-mapped address as `::ffff:1.2.3.4`, whereas Salt prints it all in hex.
             IpAddr::V6(ip) if ip.to_ipv4_mapped().is_some() => {
                 write!(f, "::ffff:{:x}:{:x}", ip.segments()[6], ip.segments()[7])?
             }
             ip => write!(f, "{ip}")?,
         }
-        self.zone.iter().try_for_each(|zone| write!(f, "%{zone}"))?;
+        if let Some(zone) = &self.zone {
+            write!(f, "%{zone}")?;
+        }
         if self.has_prefix { write!(f, "/{}", self.net.prefix_len()) } else { Ok(()) }
     }
 }

@@ -1,4 +1,5 @@
-//! Python's `fnmatch`: `*` crosses slashes, a backslash is a backslash, and an unclosed `[` is text.
+//! Globs as Python's `fnmatch` matches them: `*` also matches slashes, a backslash escapes nothing, and an unclosed
+//! `[` is a literal character.
 
 use crate::limits;
 
@@ -6,13 +7,14 @@ pub fn is_glob(pattern: &str) -> bool {
     literal_prefix(pattern).len() < pattern.len()
 }
 
-/// What every match begins with.
+/// Returns the part of the pattern before its first wildcard, with which every match begins.
 pub fn literal_prefix(pattern: &str) -> &str {
     pattern.split(['*', '?', '[']).next().unwrap_or_default()
 }
 
 pub fn matches(pattern: &str, text: &str) -> bool {
-    let (mut pattern, mut text) = (pattern, text);
+    let mut pattern = pattern;
+    let mut text = text;
     // Where to resume if the last star has to take one more character.
     let mut retry: Option<(&str, &str)> = None;
     loop {
@@ -28,6 +30,7 @@ pub fn matches(pattern: &str, text: &str) -> bool {
             continue;
         }
         let Some((after_star, taken)) = retry else { return false };
+        // Backtracking can be slow. Past a limit the result does not matter, because `limits::file` then fails.
         if limits::tick((taken.len() - text.len() + pattern.len()) / 16).is_err() {
             return false;
         }
@@ -50,6 +53,8 @@ fn match_one(pattern: &str, c: char) -> Option<&str> {
     (first == '?' || first == c).then_some(chars.as_str())
 }
 
+/// `class` is the pattern after a `[`. Returns whether `c` is in the class and the pattern after the `]`, or `None`
+/// if the class is not closed.
 fn match_class(class: &str, c: char) -> Option<(bool, &str)> {
     let members = class.strip_prefix('!').unwrap_or(class);
     // A `]` in the first place is a member.

@@ -1,6 +1,6 @@
 //! Paths as text, by the rules of Python's `os.path`. Nothing here looks at the disk.
 
-/// An absolute part starts the path anew.
+/// Python's `os.path.join`. An absolute part discards the parts before it.
 pub fn join<'a>(parts: impl IntoIterator<Item = &'a str>) -> String {
     parts.into_iter().fold(String::new(), |path, part| match part.starts_with('/') {
         true => part.to_owned(),
@@ -9,13 +9,14 @@ pub fn join<'a>(parts: impl IntoIterator<Item = &'a str>) -> String {
     })
 }
 
-/// The folder and the last name.
+/// Python's `os.path.split`, which gives the folder and the last component.
 pub fn split(path: &str) -> (&str, &str) {
     let (folder, name) = path.split_at(path.rfind('/').map_or(0, |at| at + 1));
     (Some(folder.trim_end_matches('/')).filter(|trimmed| !trimmed.is_empty()).unwrap_or(folder), name)
 }
 
-/// Without `.`, repeated slashes, and the `..` that can be taken out.
+/// Python's `os.path.normpath`. It removes `.`, repeated slashes and each `..` that it can. As POSIX requires,
+/// exactly two leading slashes are kept.
 pub fn normalize(path: &str) -> String {
     let root = match path.len() - path.trim_start_matches('/').len() {
         0 => "",
@@ -37,7 +38,8 @@ pub fn normalize(path: &str) -> String {
     if normal.is_empty() { ".".into() } else { normal }
 }
 
-/// The normal form of a relative path, empty for the root itself, unless it leads out of the root.
+/// Normalizes a path that is relative to a root, giving an empty string for the root itself. Returns `None` if the
+/// path is absolute or leads out of the root.
 pub fn below_root(path: &str) -> Option<String> {
     match normalize(path) {
         normal if normal == "." => Some(String::new()),

@@ -6,7 +6,8 @@ use fancy_regex::{Expr, LookAround};
 use itertools::Itertools;
 use regex::Regex;
 
-/// One piece of a pattern. A class or a comment is a single piece, since signs mean nothing inside it.
+/// Matches the next token of a pattern. A character class or a comment is one token, since metacharacters mean
+/// nothing inside it.
 static PIECE: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(
         r"(?xs)^(?:
@@ -24,7 +25,8 @@ static PIECE: LazyLock<Regex> = LazyLock::new(|| {
     .expect("the pattern is fixed")
 });
 
-/// `pattern` is without the flags that it began with.
+/// Checks the groups, repetitions and back-references of a pattern. The caller has removed its leading flags, such as
+/// `(?i)`.
 pub(super) fn check(mut pattern: &str, is_verbose: bool) -> Result<(), &'static str> {
     let mut groups = 0;
     let mut names = foldhash::HashSet::default();
@@ -60,11 +62,11 @@ pub(super) fn check(mut pattern: &str, is_verbose: bool) -> Result<(), &'static 
 }
 
 pub(super) fn check_look_behinds(pattern: &Expr) -> Result<(), &'static str> {
-    let is_uneven = |part: &Expr| match part {
+    let has_variable_width = |part: &Expr| match part {
         Expr::LookAround(inner, LookAround::LookBehind | LookAround::LookBehindNeg) => width(inner).is_none(),
         _ => false,
     };
-    if pattern.has_descendant_or_self(is_uneven) {
+    if pattern.has_descendant_or_self(has_variable_width) {
         return Err("a look-behind must have a fixed width");
     }
     Ok(())

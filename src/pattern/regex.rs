@@ -1,4 +1,10 @@
-//! Python's `re`, by rewriting a pattern where fancy-regex would read it differently.
+//! Regular expressions in the dialect of Python's `re`.
+//!
+//! fancy-regex does the matching, since it has look-arounds and back-references. A pattern is first rewritten
+//! wherever the two would read it differently, as with `$`, `\Z` and `[` inside a class, and `python_syntax` refuses
+//! what Python would refuse.
+//!
+//! The same patterns are used for every minion, so compiled ones are kept in a cache of bounded size.
 
 use std::convert::Infallible;
 use std::fmt::Write;
@@ -43,13 +49,14 @@ impl Regex {
         Self::cached(pattern, flags, false)
     }
 
-    /// One that does not match the empty text where its search starts. Python goes on so after an empty match.
-    pub fn advancing(pattern: &str, flags: Flags) -> Result<Self, RegexError> {
+    /// Compiles a variant that cannot match the empty string at the position where the search starts. That is how
+    /// Python searches on after an empty match.
+    pub fn after_empty_match(pattern: &str, flags: Flags) -> Result<Self, RegexError> {
         Self::cached(pattern, flags, true)
     }
 
     fn cached(pattern: &str, flags: Flags, must_advance: bool) -> Result<Self, RegexError> {
-        /// With the memory that each takes.
+        /// Maps the arguments to the result, and to the bytes of memory that it takes.
         type Compiled = SizedCache<(String, Flags, bool), (Result<Regex, RegexError>, u32)>;
         static COMPILED: LazyLock<Compiled> =
             LazyLock::new(|| cache::sized(MAX_COMPILED_BYTES, |_, (_, bytes)| *bytes as usize));
@@ -61,11 +68,9 @@ impl Regex {
             let before = limits::held_bytes();
             let regex = translate(pattern, flags).and_then(|translated| build(&(translated + ending)));
             let regex = regex.map(|regex| Self(Arc::new(regex))).map_err(RegexError::Invalid);
-            // Searching adds to it.
-            (
-                regex,
-                (limits::held_bytes() - before).clamp(0, 1 << 30) as u32 + (16 << 10) + pattern.len() as u32,
-            )
+            let compiled_bytes = (limits::held_bytes() - before).clamp(0, 1 << 30) as u32;
+            // The extra 16 KiB allow for the memory that searches will add to it.
+            (regex, compiled_bytes + (16 << 10) + pattern.len() as u32)
         };
         limits::check()?;
         let key = (pattern.to_owned(), flags, must_advance);
@@ -85,7 +90,7 @@ impl Regex {
         self.0.captures_from_pos(text, from).map_err(|_| RegexError::TooCostly)
     }
 
-    /// With the whole match, which is group 0.
+    /// The number of groups, counting the whole match as group 0.
     pub fn group_count(&self) -> usize {
         self.0.captures_len()
     }
@@ -97,7 +102,8 @@ impl Regex {
 
 fn build(translated: &str) -> Result<fancy_regex::Regex, String> {
     let tree = Expr::parse_tree(translated).map_err(|error| error.to_string())?;
-    // Python has no such calls, and a few bytes of them can take any memory to compile.
+    // Python has no subroutine calls such as `(?1)`, and a few bytes of them can take any amount of memory to
+    // compile.
     if tree.contains_subroutines {
         return Err("a group cannot be called".into());
     }
@@ -105,8 +111,10 @@ fn build(translated: &str) -> Result<fancy_regex::Regex, String> {
     fancy_regex::Regex::new(translated).map_err(|error| error.to_string())
 }
 
+/// Rewrites a Python pattern and its flags as a pattern that means the same to fancy-regex.
 fn translate(pattern: &str, flags: Flags) -> Result<String, String> {
-    let (mut inline, mut body) = (String::new(), pattern);
+    let mut inline = String::new();
+    let mut body = pattern;
     while let Some((letters, rest)) = body.strip_prefix("(?").and_then(|rest| rest.split_once(')'))
         && !letters.is_empty()
         && letters.chars().all(|c| "imsxu".contains(c))
@@ -138,8 +146,11 @@ fn translate(pattern: &str, flags: Flags) -> Result<String, String> {
                 out.push(']');
                 class_start = None;
             }
+            // Inside a class these are literal in Python. Rust has nested classes, and the operators `&&`, `~~` and
+            // `--`.
             ('[' | ']' | '&' | '~' | ' ' | '#', Some(_)) => _ = write!(out, "\\x{:02x}", c as u32),
             ('-', Some(_)) if out.ends_with('-') => out.push_str(r"\x2d"),
+            // Python's `$` also matches before a newline that ends the text.
             ('$', None) if !multiline => out.push_str(r"(?=\n?\z)"),
             _ => out.push(c),
         }

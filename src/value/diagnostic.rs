@@ -49,7 +49,7 @@ impl Diagnostic {
         Self { file: Some(file.clone()), ..Self::new(cause) }
     }
 
-    /// Places a message that has no place yet.
+    /// Sets the file and line, unless the diagnostic already has a file.
     pub fn or_at(self, origin: Option<&Origin>) -> Self {
         match (origin, &self.file) {
             (Some(origin), None) => Self { file: Some(origin.file.clone()), line: Some(origin.line), ..self },
@@ -66,7 +66,7 @@ impl Diagnostic {
         Self { cause: without_values(&self.cause).replace(HIDDEN, "(hidden)"), ..self }
     }
 
-    /// Says that this text, if the cause quotes it, is not a value after all.
+    /// Shows `text` wherever the cause quotes it. The caller knows that it is not confidential.
     pub fn disclose(&mut self, text: &str) {
         self.cause = self.cause.replace(&Confidential(text).to_string(), text);
     }
@@ -108,7 +108,7 @@ pub struct ConfidentialName<T>(pub T);
 
 const HIDDEN: &str = "(hidden; `pillard compile` shows it)";
 
-/// Unicode keeps these characters for a program's own use.
+/// The markers are noncharacters, which Unicode reserves for a program's internal use.
 const VALUE_START: char = '\u{fdd0}';
 const END: char = '\u{fdd1}';
 const NAME_START: char = '\u{fdd2}';

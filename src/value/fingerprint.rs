@@ -1,4 +1,5 @@
-//! Short stand-ins for anything that has to be compared later without being kept.
+//! Fingerprints: short hashes by which data can be compared later without being kept. Dependencies and cache keys are
+//! made of them.
 
 use std::fmt;
 use std::hash::{Hash, Hasher};
@@ -13,28 +14,29 @@ pub struct Fingerprint([u8; 16]);
 
 impl Fingerprint {
     pub fn of(input: impl Hash) -> Self {
-        let mut collected = Collector(SmallVec::new());
+        let mut collected = ByteCollector(SmallVec::new());
         input.hash(&mut collected);
         Self::of_bytes(&collected.0)
     }
 
     pub fn of_bytes(bytes: &[u8]) -> Self {
-        Self::head(blake3::hash(bytes))
+        Self::from_hash_prefix(blake3::hash(bytes))
     }
 
     pub fn keyed(self, key: &[u8; 32]) -> Self {
-        Self::head(blake3::keyed_hash(key, &self.0))
+        Self::from_hash_prefix(blake3::keyed_hash(key, &self.0))
     }
 
-    /// For naming a set that changes a little at a time. Adding one again takes it out.
+    /// Adds `member` to the fingerprint of a set, or removes it if it is in the set. This is an XOR, so a small
+    /// change to a large set is cheap.
     pub fn toggled(self, member: Self) -> Self {
         Self((u128::from_ne_bytes(self.0) ^ u128::from_ne_bytes(member.0)).to_ne_bytes())
     }
 
-    fn head(hash: blake3::Hash) -> Self {
-        let mut head = [0; 16];
-        head.copy_from_slice(&hash.as_bytes()[..16]);
-        Self(head)
+    fn from_hash_prefix(hash: blake3::Hash) -> Self {
+        let mut prefix = [0; 16];
+        prefix.copy_from_slice(&hash.as_bytes()[..16]);
+        Self(prefix)
     }
 }
 
@@ -46,9 +48,10 @@ impl fmt::Display for Fingerprint {
     }
 }
 
-struct Collector(SmallVec<[u8; 192]>);
+/// Collects the bytes that a `Hash` implementation writes, so that BLAKE3 can hash them in one call.
+struct ByteCollector(SmallVec<[u8; 192]>);
 
-impl Hasher for Collector {
+impl Hasher for ByteCollector {
     fn write(&mut self, bytes: &[u8]) {
         self.0.extend_from_slice(bytes);
     }
@@ -73,18 +76,24 @@ impl Hash for Exactly<'_> {
             Value::Str(text) => text.hash(state),
             Value::Bytes(bytes) => bytes.hash(state),
             Value::List(list) => {
-                with_class(list.items.len(), [list.aggregate, list.is_tuple]).hash(state);
-                list.items.iter().for_each(|item| Exactly(item).hash(state));
+                len_with_flags(list.items.len(), [list.aggregate, list.is_tuple]).hash(state);
+                for item in &list.items {
+                    Exactly(item).hash(state);
+                }
             }
             Value::Map(map) => {
-                with_class(map.len(), [map.aggregate, map.is_ordered]).hash(state);
-                map.iter().for_each(|(key, value)| (Exactly(key), Exactly(value)).hash(state));
+                len_with_flags(map.len(), [map.aggregate, map.is_ordered]).hash(state);
+                for (key, value) in map.iter() {
+                    Exactly(key).hash(state);
+                    Exactly(value).hash(state);
+                }
             }
         }
     }
 }
 
-/// A template can tell Python's classes of lists and dicts apart, so they go into the top bits of the length.
-fn with_class(len: usize, [first, second]: [bool; 2]) -> usize {
+/// Packs two flags into the top bits of a length. The flags stand for the Python class of a list or dict, which a
+/// template can tell apart.
+fn len_with_flags(len: usize, [first, second]: [bool; 2]) -> usize {
     len | usize::from(first).rotate_right(1) | usize::from(second).rotate_right(2)
 }

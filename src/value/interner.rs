@@ -1,4 +1,8 @@
-//! Makes equal lists and mappings one object, for data that thousands of minions keep.
+//! Makes identical lists and mappings share one allocation, to save memory in data that is kept for thousands of
+//! minions.
+//!
+//! A tree is interned from the leaves up. By the time a collection is looked up, its children are already shared, so
+//! they can be hashed and compared by address. The interner holds only weak references, and so keeps no data alive.
 
 use std::hash::{BuildHasher, Hash, Hasher};
 use std::sync::{Arc, Weak};
@@ -7,56 +11,61 @@ use quick_cache::sync::Cache;
 
 use super::{List, Map, Value};
 
-/// What many have is met again soon, and stays.
-const MAX_KNOWN: usize = 8192;
+/// A small cache is enough: a value that many minions have is seen again soon, and so is not evicted.
+const MAX_ENTRIES: usize = 8192;
 
 pub struct Interner {
-    known: Cache<u64, Known>,
+    known: Cache<u64, WeakCollection>,
     hasher: foldhash::fast::RandomState,
 }
 
 #[derive(Clone)]
-enum Known {
+enum WeakCollection {
     List(Weak<List>),
     Map(Weak<Map>),
 }
 
 impl Default for Interner {
     fn default() -> Self {
-        Self { known: Cache::new(MAX_KNOWN), hasher: Default::default() }
+        Self { known: Cache::new(MAX_ENTRIES), hasher: Default::default() }
     }
 }
 
 impl Interner {
-    /// Goes through all that only `value` holds, innermost first.
+    /// Interns `value` and all that is in it, innermost first. A collection that is already shared is left alone.
     pub fn share_all(&self, value: &mut Value) {
         match value {
             Value::List(list) => {
                 let Some(own) = Arc::get_mut(list) else { return };
                 own.items.shrink_to_fit();
-                own.items.iter_mut().for_each(|item| self.share_all(item));
+                for item in &mut own.items {
+                    self.share_all(item);
+                }
             }
             Value::Map(map) => {
                 let Some(own) = Arc::get_mut(map) else { return };
                 own.entries.shrink_to_fit();
-                own.entries.values_mut().for_each(|entry| self.share_all(&mut entry.value));
+                for entry in own.entries.values_mut() {
+                    self.share_all(&mut entry.value);
+                }
             }
             _ => return,
         }
-        self.share(value);
+        self.intern(value);
     }
 
-    /// For a value whose parts have been shared already.
-    pub fn share(&self, value: &mut Value) {
+    /// Replaces `value` with an identical collection that was seen before, or else remembers it. Its children must
+    /// have been interned already.
+    pub fn intern(&self, value: &mut Value) {
         let own = match value {
-            Value::List(list) => Known::List(Arc::downgrade(list)),
-            Value::Map(map) => Known::Map(Arc::downgrade(map)),
+            Value::List(list) => WeakCollection::List(Arc::downgrade(list)),
+            Value::Map(map) => WeakCollection::Map(Arc::downgrade(map)),
             _ => return,
         };
         let hash = self.hasher.hash_one(Shallow(value));
         let known = self.known.get(&hash).and_then(|known| match known {
-            Known::List(list) => list.upgrade().map(Value::List),
-            Known::Map(map) => map.upgrade().map(Value::Map),
+            WeakCollection::List(list) => list.upgrade().map(Value::List),
+            WeakCollection::Map(map) => map.upgrade().map(Value::Map),
         });
         match known.filter(|known| is_interchangeable(known, value)) {
             Some(known) => *value = known,
@@ -76,13 +85,23 @@ impl Hash for Shallow<'_> {
             scalar => scalar.hash(state),
         };
         match self.0 {
-            Value::Map(map) => map.iter().flat_map(<[_; 2]>::from).for_each(add),
-            other => other.one_or_many().iter().for_each(&mut add),
+            Value::Map(map) => {
+                for (key, value) in map.iter() {
+                    add(key);
+                    add(value);
+                }
+            }
+            other => {
+                for item in other.one_or_many() {
+                    add(item);
+                }
+            }
         }
     }
 }
 
-/// Origins, tags and anchors count too.
+/// Whether one collection can replace the other unnoticed. Origins, tags and anchors must be equal too, and nested
+/// collections must be the same allocation.
 fn is_interchangeable(a: &Value, b: &Value) -> bool {
     let is_same = |a: &Value, b: &Value| match (a, b) {
         (Value::List(a), Value::List(b)) => Arc::ptr_eq(a, b),
@@ -95,7 +114,7 @@ fn is_interchangeable(a: &Value, b: &Value) -> bool {
                 && a.items.iter().zip(&b.items).all(|(a, b)| is_same(a, b))
         }
         (Value::Map(a), Value::Map(b)) => {
-            (a.aggregate, a.is_ordered, a.twin, a.len()) == (b.aggregate, b.is_ordered, b.twin, b.len())
+            (a.aggregate, a.is_ordered, a.anchor, a.len()) == (b.aggregate, b.is_ordered, b.anchor, b.len())
                 && (a.entries().zip(b.entries())).all(|(a, b)| {
                     is_same(a.0, b.0) && is_same(&a.1.value, &b.1.value) && a.1.origin == b.1.origin
                 })
@@ -111,10 +130,11 @@ mod tests {
 
     #[test]
     fn only_what_nothing_can_tell_apart_is_shared() {
-        let (sharing, file) = (Interner::default(), FileName::standalone("a.sls".as_ref()));
+        let interner = Interner::default();
+        let file = FileName::standalone("a.sls".as_ref());
         let shared = |text| {
             let mut value = yaml::load(text, &|line| Some(file.line(line))).unwrap();
-            sharing.share_all(&mut value);
+            interner.share_all(&mut value);
             value.as_map().unwrap().clone()
         };
         let first = shared("a: {b: [1], c: 2}");

@@ -1,4 +1,7 @@
-//! Salt's `a:b:0` look-ups.
+//! Looks up a key path such as `a:b:0`, as Salt's `pillar.get` and `grains.get` do.
+//!
+//! Each step is text, but may also name a key of another type, such as the integer `443`. In a list, a step is first
+//! tried as a key of the mappings in that list, and then as an index.
 
 use super::{Map, Origin, Value, python, yaml};
 
@@ -7,7 +10,8 @@ pub fn find<'a>(root: &'a Value, key: &str, delimiter: &str) -> Option<&'a Value
     key.split(delimiter).try_fold(root, step)
 }
 
-/// The value at `steps`, and the line of the last key on the way. The items of a list have none of their own.
+/// Returns the value at `steps`, and the origin of the last key on the way that has one. A list's items have no
+/// origin of their own.
 pub fn find_placed<'a>(root: &'a Map, steps: &[impl AsRef<str>]) -> Option<(&'a Value, Option<&'a Origin>)> {
     let placed_in = |map: &'a Map, name: &str| {
         let entry = map.entry(name).or_else(|| map.entries.get(&typed_key(name)?))?;
@@ -35,7 +39,7 @@ pub fn step<'a>(parent: &'a Value, name: &str) -> Option<&'a Value> {
     }
 }
 
-/// What a step stands for in a list: an index if it can be one.
+/// Returns the key that a step means in a list: an integer if it can be read as one, and otherwise text.
 pub fn list_key(name: &str) -> Value {
     python::parse_int(name, 10).unwrap_or_else(|| name.into())
 }
@@ -46,7 +50,8 @@ pub fn position(index: &Value, len: usize) -> Option<usize> {
     usize::try_from(if index < 0 { index + len as i64 } else { index }).ok().filter(|&at| at < len)
 }
 
-/// The key other than text that a step may also mean, such as `443` or `true`.
+/// Returns the other key that a step may mean, such as the integer `443` or the boolean `true`. Salt finds that by
+/// reading the step as YAML.
 pub fn typed_key(name: &str) -> Option<Value> {
     if name == "None" {
         return Some(Value::Null);
@@ -54,7 +59,7 @@ pub fn typed_key(name: &str) -> Option<Value> {
     if name.bytes().all(|byte| byte.is_ascii_alphabetic()) && !name.is_empty() {
         return yaml::resolve_plain(name).ok().filter(|typed| typed.as_str().is_none());
     }
-    // No such key is longer, and a client could make a long step costly to read as YAML.
+    // A client could send a long step that is costly to read as YAML, and real keys of this kind are short.
     const MAX_BYTES: usize = 512;
     let trimmed = Some(name).filter(|name| name.len() <= MAX_BYTES)?.trim();
     let is_grouped_number = name.contains('_') && trimmed.chars().all(|c| c == '_' || c.is_ascii_digit());

@@ -1,4 +1,5 @@
-//! An ordered mapping that remembers where each key was set.
+//! A mapping that keeps the order of insertion, as Python's dicts do, and remembers the file and line that set each
+//! key.
 
 use std::fmt;
 use std::hash::{Hash, Hasher};
@@ -17,8 +18,9 @@ pub struct Map {
     pub aggregate: bool,
     /// An `OrderedDict` in Salt, as the `yaml` renderer makes them. A template's `yaml` filter does not sort those.
     pub is_ordered: bool,
-    /// Shared by all the places of one YAML anchor, which are one object in Salt.
-    pub(super) twin: Option<TwinId>,
+    /// Set if this mapping has a YAML anchor. The anchor and its aliases are one object in Salt, so a merge that
+    /// changes one of them has to change all that have this id.
+    pub(super) anchor: Option<AnchorId>,
 }
 
 #[derive(Clone, Debug)]
@@ -52,10 +54,11 @@ impl FileName {
     }
 }
 
+/// Identifies the mappings that are one object in Salt: a YAML anchor and all its aliases.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) struct TwinId(NonZeroU64);
+pub(super) struct AnchorId(NonZeroU64);
 
-impl TwinId {
+impl AnchorId {
     pub(super) fn fresh() -> Self {
         static ISSUED: AtomicU64 = AtomicU64::new(0);
         Self(NonZeroU64::MIN.saturating_add(ISSUED.fetch_add(1, Ordering::Relaxed)))
@@ -98,7 +101,7 @@ impl Map {
         }
     }
 
-    /// A key that is already there keeps its place.
+    /// Inserts a value without an origin. As in Python, a key that is already there keeps its position.
     pub fn insert(&mut self, key: impl Into<Value>, value: Value) {
         self.insert_entry(key.into(), Entry { value, origin: None });
     }
@@ -130,7 +133,7 @@ impl Map {
 
     /// Says that all the copies made of this from now on are one object in Salt, like the places of a YAML anchor.
     pub fn mark_as_shared(&mut self) {
-        self.twin = Some(TwinId::fresh());
+        self.anchor = Some(AnchorId::fresh());
     }
 
     /// See [`Value::is_identical`].

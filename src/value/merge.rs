@@ -1,11 +1,16 @@
 //! Salt's strategies for merging one file's data over another's.
+//!
+//! Merges copy on write, because the earlier data may be shared with other minions. Salt instead changes mappings in
+//! place, which has a visible effect: a YAML anchor and its aliases are one Python object, so overriding a key in one
+//! of them changes them all. To match that, such mappings carry an [`AnchorId`]. After a recursive merge, each one
+//! that has changed is copied to the other places with its id, and reported as an [`AliasChange`].
 
 use std::collections::hash_map::Entry as Slot;
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
-use super::map::TwinId;
+use super::map::AnchorId;
 use super::{Entry, List, MAX_DEPTH, Map, Origin, Value};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,15 +27,15 @@ pub enum Strategy {
 
 /// An override that also changed the other places of a YAML anchor.
 #[derive(Debug, PartialEq, Eq)]
-pub struct TwinChange {
+pub struct AliasChange {
     pub key: Value,
     pub set_at: Option<Origin>,
 }
 
 /// Merges `later` over `earlier`, copying whatever part of `earlier` is shared.
-pub fn merge(earlier: &mut Arc<Map>, later: &Map, strategy: Strategy) -> Vec<TwinChange> {
+pub fn merge(earlier: &mut Arc<Map>, later: &Map, strategy: Strategy) -> Vec<AliasChange> {
     match strategy {
-        Strategy::Recurse { join_lists } => return Recursion::run(earlier, later, join_lists),
+        Strategy::Recurse { join_lists } => return RecursiveMerge::run(earlier, later, join_lists),
         Strategy::Overwrite => Arc::make_mut(earlier).update(later),
         Strategy::Aggregate => aggregate_into(Arc::make_mut(earlier), later),
         Strategy::List => {
@@ -50,10 +55,10 @@ pub fn nest(data: Arc<Map>, path: &[&str], origin: Option<&Origin>) -> Option<Ar
     if depth(&nested) + path.len() > MAX_DEPTH {
         return None;
     }
-    // One file under two keys makes two sets of twins, not one.
+    // If one file is included under two keys, Salt has two separate sets of objects, so the anchors get new ids.
     let mut renamed = HashMap::default();
-    rewrite_twins(&mut nested, &mut |id, map| {
-        Arc::make_mut(map).twin = Some(*renamed.entry(id).or_insert_with(TwinId::fresh));
+    rewrite_anchored(&mut nested, &mut |id, map| {
+        Arc::make_mut(map).anchor = Some(*renamed.entry(id).or_insert_with(AnchorId::fresh));
     });
     for &key in path.iter().rev() {
         let mut parent = Map::default();
@@ -71,45 +76,45 @@ fn depth(value: &Value) -> usize {
     }
 }
 
-/// One recursive merge. Salt changes mappings in place, so a change to an aliased one shows in all
-/// its places. Nothing changes in place here, so the new version is carried to the others.
-struct Recursion {
+/// The state of one merge with [`Strategy::Recurse`].
+struct RecursiveMerge {
     join_lists: bool,
-    changed_twins: HashMap<TwinId, (Arc<Map>, TwinChange)>,
+    /// The latest version of each anchored mapping that has changed, and the override that first changed it.
+    changed_anchors: HashMap<AnchorId, (Arc<Map>, AliasChange)>,
 }
 
-impl Recursion {
-    fn run(earlier: &mut Arc<Map>, later: &Map, join_lists: bool) -> Vec<TwinChange> {
-        let mut recursion = Self { join_lists, changed_twins: HashMap::default() };
-        recursion.update(Arc::make_mut(earlier), later);
-        let changed = recursion.changed_twins;
+impl RecursiveMerge {
+    fn run(earlier: &mut Arc<Map>, later: &Map, join_lists: bool) -> Vec<AliasChange> {
+        let mut merger = Self { join_lists, changed_anchors: HashMap::default() };
+        merger.update(Arc::make_mut(earlier), later);
+        let changed = merger.changed_anchors;
         if changed.is_empty() {
             return Vec::new();
         }
-        let mut spread = HashSet::default();
+        let mut propagated = HashSet::default();
         for entry in Arc::make_mut(earlier).entries.values_mut() {
-            rewrite_twins(&mut entry.value, &mut |id, map| {
+            rewrite_anchored(&mut entry.value, &mut |id, map| {
                 if let Some((latest, _)) = changed.get(&id)
                     && !Arc::ptr_eq(map, latest)
                 {
                     *map = latest.clone();
-                    spread.insert(id);
+                    propagated.insert(id);
                 }
             });
         }
-        changed.into_iter().filter(|(id, _)| spread.contains(id)).map(|(_, (_, change))| change).collect()
+        changed.into_iter().filter(|(id, _)| propagated.contains(id)).map(|(_, (_, change))| change).collect()
     }
 
     fn update(&mut self, earlier: &mut Map, later: &Map) {
         for (key, entry) in later.entries() {
-            let Some(held) = earlier.entries.get_mut(key) else {
+            let Some(existing) = earlier.entries.get_mut(key) else {
                 earlier.insert_entry(key.clone(), entry.clone());
                 continue;
             };
-            match (&mut held.value, &entry.value) {
-                (Value::Map(inner), Value::Map(over)) => match inner.twin {
-                    Some(id) => self.update_twin(id, inner, over, key, entry),
-                    None if Arc::ptr_eq(inner, over) && self.changed_twins.is_empty() => {}
+            match (&mut existing.value, &entry.value) {
+                (Value::Map(inner), Value::Map(over)) => match inner.anchor {
+                    Some(id) => self.update_anchored(id, inner, over, key, entry),
+                    None if Arc::ptr_eq(inner, over) && self.changed_anchors.is_empty() => {}
                     None => self.update(Arc::make_mut(inner), over),
                 },
                 (Value::List(list), Value::List(more))
@@ -119,49 +124,59 @@ impl Recursion {
                 }
                 (value, _) => *value = entry.value.clone(),
             }
-            held.origin.clone_from(&entry.origin);
+            existing.origin.clone_from(&entry.origin);
         }
     }
 
-    fn update_twin(&mut self, id: TwinId, twin: &mut Arc<Map>, later: &Map, key: &Value, entry: &Entry) {
-        if let Some((latest, _)) = self.changed_twins.get(&id) {
-            *twin = latest.clone();
+    fn update_anchored(&mut self, id: AnchorId, map: &mut Arc<Map>, later: &Map, key: &Value, entry: &Entry) {
+        // This merge may already have changed the same object through another alias.
+        if let Some((latest, _)) = self.changed_anchors.get(&id) {
+            *map = latest.clone();
         }
-        let before = twin.clone();
-        self.update(Arc::make_mut(twin), later);
-        match self.changed_twins.entry(id) {
-            Slot::Occupied(mut slot) => slot.get_mut().0 = twin.clone(),
-            Slot::Vacant(_) if twin.is_identical(&before) => {}
+        let before = map.clone();
+        self.update(Arc::make_mut(map), later);
+        match self.changed_anchors.entry(id) {
+            Slot::Occupied(mut slot) => slot.get_mut().0 = map.clone(),
+            Slot::Vacant(_) if map.is_identical(&before) => {}
             Slot::Vacant(slot) => {
-                slot.insert((twin.clone(), TwinChange { key: key.clone(), set_at: entry.origin.clone() }));
+                slot.insert((map.clone(), AliasChange { key: key.clone(), set_at: entry.origin.clone() }));
             }
         }
     }
 }
 
 /// Visits each aliased mapping, outermost first, and leaves the rest of the tree shared.
-pub(super) fn rewrite_twins(value: &mut Value, visit: &mut impl FnMut(TwinId, &mut Arc<Map>)) {
-    // A mapping may have been merged into its own twin, which would make the walk endless.
-    fn walk(value: &mut Value, above: &mut Vec<TwinId>, visit: &mut impl FnMut(TwinId, &mut Arc<Map>)) {
-        if !holds_twins(value) {
+pub(super) fn rewrite_anchored(value: &mut Value, visit: &mut impl FnMut(AnchorId, &mut Arc<Map>)) {
+    // A merge can put a mapping inside one of its own aliases. `ancestors` keeps the walk from following that for
+    // ever.
+    fn walk(
+        value: &mut Value,
+        ancestors: &mut Vec<AnchorId>,
+        visit: &mut impl FnMut(AnchorId, &mut Arc<Map>),
+    ) {
+        if !holds_anchored(value) {
             return;
         }
         match value {
             Value::List(list) => {
-                Arc::make_mut(list).items.iter_mut().for_each(|item| walk(item, above, visit))
+                for item in &mut Arc::make_mut(list).items {
+                    walk(item, ancestors, visit);
+                }
             }
-            Value::Map(map) if map.twin.is_some_and(|id| above.contains(&id)) => {}
+            Value::Map(map) if map.anchor.is_some_and(|id| ancestors.contains(&id)) => {}
             Value::Map(map) => {
-                let (twin, depth) = (map.twin, above.len());
-                if let Some(id) = twin {
+                let anchor = map.anchor;
+                let depth = ancestors.len();
+                if let Some(id) = anchor {
                     visit(id, map);
-                    above.push(id);
+                    ancestors.push(id);
                 }
-                if map.iter().any(|(_, inner)| holds_twins(inner)) {
-                    let entries = Arc::make_mut(map).entries.values_mut();
-                    entries.for_each(|entry| walk(&mut entry.value, above, visit));
+                if map.iter().any(|(_, inner)| holds_anchored(inner)) {
+                    for entry in Arc::make_mut(map).entries.values_mut() {
+                        walk(&mut entry.value, ancestors, visit);
+                    }
                 }
-                above.truncate(depth);
+                ancestors.truncate(depth);
             }
             _ => {}
         }
@@ -169,35 +184,42 @@ pub(super) fn rewrite_twins(value: &mut Value, visit: &mut impl FnMut(TwinId, &m
     walk(value, &mut Vec::new(), visit);
 }
 
-fn holds_twins(value: &Value) -> bool {
+fn holds_anchored(value: &Value) -> bool {
     match value {
-        Value::List(list) => list.items.iter().any(holds_twins),
-        Value::Map(map) => map.twin.is_some() || map.iter().any(|(_, value)| holds_twins(value)),
+        Value::List(list) => list.items.iter().any(holds_anchored),
+        Value::Map(map) => map.anchor.is_some() || map.iter().any(|(_, value)| holds_anchored(value)),
         _ => false,
     }
 }
 
-/// Appends the items that `list` lacks. Repeats within `more` stay.
+/// Appends the items that `list` lacks. As in Salt, duplicates within `more` are kept.
 fn join(list: &mut Arc<List>, more: &List) {
-    let known: HashSet<Member> = list.items.iter().map(Member).collect();
-    let new: Vec<Value> = more.items.iter().filter(|item| !known.contains(&Member(item))).cloned().collect();
+    let known: HashSet<DeepHashed> = list.items.iter().map(DeepHashed).collect();
+    let new: Vec<Value> =
+        more.items.iter().filter(|item| !known.contains(&DeepHashed(item))).cloned().collect();
     if !new.is_empty() {
         Arc::make_mut(list).items.extend(new);
     }
 }
 
-/// Hashes one level deeper than a key does, so that joining long lists of mappings stays linear.
+/// Hashes a value with all its contents. [`Value`] hashes only the length of a collection, which would make joining
+/// long lists of mappings quadratic.
 #[derive(PartialEq, Eq)]
-pub(super) struct Member<'a>(pub &'a Value);
+pub(super) struct DeepHashed<'a>(pub &'a Value);
 
-impl std::hash::Hash for Member<'_> {
+impl std::hash::Hash for DeepHashed<'_> {
     fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
         use std::hash::BuildHasher;
         match self.0 {
-            Value::List(list) => list.items.iter().for_each(|item| Member(item).hash(state)),
+            Value::List(list) => {
+                for item in &list.items {
+                    DeepHashed(item).hash(state);
+                }
+            }
             Value::Map(map) => {
+                // Equal mappings may differ in the order of their keys, so the hashes of the pairs are summed.
                 let hasher = foldhash::fast::FixedState::default();
-                let pairs = map.iter().map(|(key, value)| hasher.hash_one((key, Member(value))));
+                let pairs = map.iter().map(|(key, value)| hasher.hash_one((key, DeepHashed(value))));
                 pairs.fold(0, u64::wrapping_add).hash(state);
             }
             scalar => scalar.hash(state),
@@ -207,13 +229,15 @@ impl std::hash::Hash for Member<'_> {
 
 pub(super) fn aggregate_into(earlier: &mut Map, later: &Map) {
     for (key, entry) in later.entries() {
-        let value =
-            earlier.get(key).map_or_else(|| entry.value.clone(), |held| aggregate(held, &entry.value));
+        let value = earlier
+            .get(key)
+            .map_or_else(|| entry.value.clone(), |existing| aggregate(existing, &entry.value));
         earlier.insert_entry(key.clone(), Entry { value, origin: entry.origin.clone() });
     }
 }
 
-/// yamlex's rule for two values of one key.
+/// Combines two values of one key as yamlex does. They are merged if both are tagged `!aggregate`, and otherwise the
+/// later one wins, though tagged values inside two mappings are still combined.
 pub(super) fn aggregate(earlier: &Value, later: &Value) -> Value {
     match (earlier, later) {
         (Value::Map(a), Value::Map(b)) if a.aggregate && b.aggregate => {
@@ -224,8 +248,8 @@ pub(super) fn aggregate(earlier: &Value, later: &Value) -> Value {
         (Value::Map(a), Value::Map(b)) => {
             let mut kept = (**b).clone();
             for (key, entry) in &mut kept.entries {
-                if let Some(held) = a.get(key) {
-                    entry.value = aggregate(held, &entry.value);
+                if let Some(existing) = a.get(key) {
+                    entry.value = aggregate(existing, &entry.value);
                 }
             }
             kept.into()
@@ -249,17 +273,17 @@ mod tests {
     }
 
     #[test]
-    fn overriding_an_alias_changes_its_twins_but_not_the_shared_original() {
+    fn overriding_an_alias_changes_the_other_aliases_but_not_the_shared_original() {
         let shared = map("{a: &x {k: 1}, b: *x, c: [*x]}");
         let mut merged = shared.clone();
         let changes = merge(&mut merged, &map("{b: {k: 2}}"), Strategy::Recurse { join_lists: false });
         assert_eq!(Value::Map(merged), parsed("{a: {k: 2}, b: {k: 2}, c: [{k: 2}]}"));
-        assert_eq!(changes, [TwinChange { key: "b".into(), set_at: None }]);
+        assert_eq!(changes, [AliasChange { key: "b".into(), set_at: None }]);
         assert_eq!(Value::Map(shared), parsed("{a: {k: 1}, b: {k: 1}, c: [{k: 1}]}"));
     }
 
     #[test]
-    fn an_anchor_that_is_used_once_has_no_twin_to_warn_of() {
+    fn an_anchor_that_is_used_once_has_no_alias_to_warn_of() {
         let mut merged = map("{a: &x {k: 1}, b: {<<: *x}}");
         assert_eq!(merge(&mut merged, &map("{a: {k: 2}}"), Strategy::Recurse { join_lists: false }), []);
         assert_eq!(Value::Map(merged), parsed("{a: {k: 2}, b: {k: 1}}"));

@@ -1,10 +1,10 @@
-//! The ids that the service accepts.
+//! Minion ids. Templates put an id into paths and SLS names, so the service accepts only those that are safe there.
 
 use std::str::FromStr;
 
 use super::{LINE_BREAKS, Text};
 
-/// An id that is safe to use in an SLS name or a path, where it can neither climb nor match others.
+/// A validated id. In a path or an SLS name it cannot lead to another folder, or act as a glob.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct MinionId(Text);
 
@@ -23,7 +23,7 @@ impl FromStr for MinionId {
             && !id.starts_with('.')
             && !id.contains("..")
             && !id.contains(is_forbidden);
-        is_valid.then(|| Self(id.into())).ok_or(InvalidId)
+        if is_valid { Ok(Self(id.into())) } else { Err(InvalidId) }
     }
 }
 

@@ -1,7 +1,13 @@
 //! The ordered, shared data tree that pillars, grains and options are made of.
 //!
-//! Lists and maps sit behind an `Arc` and are copied on write, so thousands of minions can share
-//! the subtrees that one render produced. Equality is Python's, because Salt's is.
+//! Lists and maps sit behind an `Arc` and are copied on write, so thousands of minions can share the subtrees that
+//! one render produced. Each key of a [`Map`] keeps the file and line that set it.
+//!
+//! Equality and hashing are Python's, because Salt's are: `1`, `1.0` and `true` are one key, and the order of keys
+//! does not count. Where such differences matter, as in a cache, use [`Value::is_identical`] and [`Exactly`].
+//!
+//! The submodules read and write the formats, merge and search trees as Salt does, and define the errors that the
+//! rest of pillard reports.
 
 mod diagnostic;
 mod error_kind;
@@ -102,7 +108,7 @@ impl ParseError {
 /// Tells a reader where a line of its text came from. `&|_| None` keeps no origins.
 pub type Locate<'a> = &'a dyn Fn(u32) -> Option<Origin>;
 
-/// About the most that text takes in JSON or YAML, where a control character becomes `\u0000`.
+/// Estimates how long `text` is in JSON or YAML, where a control character takes six bytes, as in `\u0000`.
 pub fn escaped_len(text: &str) -> usize {
     text.len()
         + 5 * text.bytes().filter(|byte| byte.is_ascii_control() && !byte.is_ascii_whitespace()).count()
@@ -150,8 +156,8 @@ impl Value {
         self.as_list().unwrap_or(std::slice::from_ref(self))
     }
 
-    /// About the bytes of memory that it would take if nothing in it were shared.
-    /// The walk ends once the sum is past `enough`.
+    /// Estimates the bytes of memory that this value would take if nothing in it were shared. It stops counting once
+    /// the sum exceeds `enough`.
     pub fn weight(&self, enough: usize) -> usize {
         fn add<'a>(mut sum: usize, parts: impl Iterator<Item = &'a Value>, enough: usize) -> usize {
             for part in parts {
@@ -197,7 +203,8 @@ impl Value {
         }
     }
 
-    /// A copy with each scalar changed, but for keys and what a tuple holds. Origins and YAML's anchors stay as they are.
+    /// Returns a copy with `change` applied to each scalar, except for keys and the items of tuples. Origins and YAML
+    /// anchors are kept.
     pub fn map_scalars(
         &self,
         change: &impl Fn(&Self) -> Result<Self, Diagnostic>,
@@ -299,6 +306,7 @@ impl Hash for Value {
             Self::Int(number) => *number as f64,
             Self::BigInt(number) => number.to_f64().unwrap_or(f64::INFINITY),
             Self::Float(number) if number.is_nan() => f64::NAN,
+            // Adding zero turns `-0.0` into `0.0`, which it equals.
             Self::Float(number) => *number + 0.0,
         };
         number.to_bits().hash(state);

@@ -1,4 +1,4 @@
-//! MessagePack out, which keeps the types of keys and numbers that JSON loses.
+//! Writes MessagePack, which keeps the types of keys and numbers that JSON loses.
 
 use num_traits::ToPrimitive;
 use rmp::encode::{self, ByteBuf};
@@ -30,7 +30,9 @@ fn write(out: &mut ByteBuf, value: &Value) {
         },
         Value::List(list) => {
             _ = encode::write_array_len(out, list.items.len() as u32);
-            list.items.iter().for_each(|item| write(out, item));
+            for item in &list.items {
+                write(out, item);
+            }
         }
         Value::Map(map) => {
             _ = encode::write_map_len(out, map.len() as u32);

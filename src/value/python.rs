@@ -1,4 +1,5 @@
-//! Values as Python writes and reads them. Templates print this way, and YAML reads the result.
+//! Python's conversions between values and text: `str`, `repr`, `int`, `float` and base64. They have to be exact,
+//! because templates print values this way and YAML then reads the result.
 
 use std::fmt::{self, Write};
 
@@ -90,12 +91,12 @@ pub fn is_printable(c: char) -> bool {
         )
 }
 
-/// Python counts the four separator controls as blanks too.
+/// Python's `str.isspace`, which unlike Rust also counts the four separator control characters.
 pub fn is_space(c: char) -> bool {
     c.is_whitespace() || matches!(c, '\x1c'..='\x1f')
 }
 
-/// The fewest digits that read back equal, with an exponent outside `0.0001..1e16`.
+/// Python's `repr` of a float: the fewest digits that read back equal, with an exponent outside `0.0001..1e16`.
 pub fn float_repr(number: f64) -> String {
     if number.is_nan() {
         return "nan".into();
@@ -147,10 +148,13 @@ pub fn parse_float(text: &str) -> Option<f64> {
         text[..at].ends_with(|c: char| c.is_ascii_digit())
             && text[at + 1..].starts_with(|c: char| c.is_ascii_digit())
     };
-    text.match_indices('_').all(between_digits).then(|| text.replace('_', "").parse().ok())?
+    if !text.match_indices('_').all(between_digits) {
+        return None;
+    }
+    text.replace('_', "").parse().ok()
 }
 
-/// Base64 as Python reads it, passing over what is not a digit, and without minding the padding.
+/// Decodes base64 leniently. Like Python, it skips characters outside the alphabet. It does not check the padding.
 pub fn decode_base64(text: &[u8]) -> Option<Vec<u8>> {
     let config = base64::engine::general_purpose::NO_PAD.with_decode_allow_trailing_bits(true);
     let digits: Vec<u8> =

@@ -1,4 +1,5 @@
-//! Mappings that keep one copy of their keys between them, as the rows of a table do.
+//! A compact form for many mappings that have the same keys, such as the grains in an inventory. Like the rows of a
+//! table, they share one list of keys, and each stores only its values.
 
 use std::sync::Arc;
 
@@ -10,17 +11,18 @@ use super::{Exactly, Fingerprint, Map, Value};
 
 type Keys = IndexSet<Value, foldhash::fast::RandomState>;
 
-/// It takes about a quarter of a [`Map`]'s memory, and keeps no origins.
+/// A read-only mapping that shares its keys. It takes about a quarter of a [`Map`]'s memory, and keeps no origins.
 #[derive(Clone, Debug)]
 pub struct Row {
     keys: Arc<Keys>,
     values: Arc<[Value]>,
 }
 
-/// The lists of keys that rows have had so far.
+/// Makes rows, and remembers each distinct list of keys so that later rows can share it.
 #[derive(Default)]
 pub struct Table {
     all: HashMap<Fingerprint, Arc<Keys>>,
+    /// The keys of the last row. The next row usually has the same, which saves computing a fingerprint.
     last: Arc<Keys>,
 }
 

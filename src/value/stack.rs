@@ -1,11 +1,14 @@
-//! How the `stack` external pillar merges. A `__` key, or a first item `{__: ...}`, picks the strategy.
+//! The merge rules of the `stack` external pillar.
+//!
+//! The later data picks the strategy with a marker: the key `__` in a mapping, or a first item `{__: ...}` in a list.
+//! YAML anchors are handled as in [`merge`](super::merge).
 
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
-use super::map::TwinId;
-use super::merge::{Member, rewrite_twins};
+use super::map::AnchorId;
+use super::merge::{DeepHashed, rewrite_anchored};
 use super::{Diagnostic, Entry, ErrorKind, Map, Value};
 
 const MARKER: &str = "__";
@@ -19,12 +22,18 @@ enum Strategy {
 }
 
 pub fn merge(stack: &mut Arc<Map>, later: &Map) -> Result<(), Diagnostic> {
-    let mut changed_twins = HashMap::default();
-    merge_maps(stack, later, &mut changed_twins)?;
-    // Salt changes a mapping in place, and so in every place of its YAML anchor.
-    for entry in Arc::make_mut(stack).entries.values_mut().filter(|_| !changed_twins.is_empty()) {
-        rewrite_twins(&mut entry.value, &mut |id, map| {
-            changed_twins.get(&id).into_iter().for_each(|latest| map.clone_from(latest))
+    let mut changed_anchors = HashMap::default();
+    merge_maps(stack, later, &mut changed_anchors)?;
+    let entries = &mut Arc::make_mut(stack).entries;
+    if changed_anchors.is_empty() {
+        return Ok(());
+    }
+    // Salt changes a mapping in place, so the change shows at its YAML anchor and at every alias.
+    for entry in entries.values_mut() {
+        rewrite_anchored(&mut entry.value, &mut |id, map| {
+            if let Some(latest) = changed_anchors.get(&id) {
+                map.clone_from(latest);
+            }
         });
     }
     Ok(())
@@ -47,42 +56,48 @@ fn strategy(marker: Option<&Entry>) -> Result<Strategy, Diagnostic> {
 fn merge_maps(
     stack: &mut Arc<Map>,
     later: &Map,
-    twins: &mut HashMap<TwinId, Arc<Map>>,
+    changed_anchors: &mut HashMap<AnchorId, Arc<Map>>,
 ) -> Result<(), Diagnostic> {
     let strategy = strategy(later.entry(MARKER))?;
     if strategy == Strategy::Overwrite {
         *stack = Arc::new(map_without_markers(later));
         return Ok(());
     }
-    stack.twin.and_then(|id| twins.get(&id)).into_iter().for_each(|latest| stack.clone_from(latest));
+    if let Some(latest) = stack.anchor.and_then(|id| changed_anchors.get(&id)) {
+        stack.clone_from(latest);
+    }
     let entries = &mut Arc::make_mut(stack).entries;
     for (key, entry) in later.entries().filter(|(key, _)| key.as_str() != Some(MARKER)) {
         let cleaned = || Entry { value: without_markers(&entry.value), origin: entry.origin.clone() };
         match (strategy, entries.get_mut(key)) {
             (Strategy::Remove, _) => _ = entries.shift_remove(key),
             (_, None) => _ = entries.insert(key.clone(), cleaned()),
-            (Strategy::MergeFirst, Some(held)) => {
-                let earlier = std::mem::replace(held, cleaned());
-                merge_entries(held, &earlier, twins)?;
+            (Strategy::MergeFirst, Some(existing)) => {
+                let earlier = std::mem::replace(existing, cleaned());
+                merge_entries(existing, &earlier, changed_anchors)?;
             }
-            (_, Some(held)) => merge_entries(held, entry, twins)?,
+            (_, Some(existing)) => merge_entries(existing, entry, changed_anchors)?,
         }
     }
-    twins.extend(stack.twin.map(|id| (id, stack.clone())));
+    if let Some(id) = stack.anchor {
+        changed_anchors.insert(id, stack.clone());
+    }
     Ok(())
 }
 
 fn merge_entries(
-    held: &mut Entry,
+    existing: &mut Entry,
     later: &Entry,
-    twins: &mut HashMap<TwinId, Arc<Map>>,
+    changed_anchors: &mut HashMap<AnchorId, Arc<Map>>,
 ) -> Result<(), Diagnostic> {
-    match (&mut held.value, &later.value) {
-        (Value::Map(inner), Value::Map(over)) => merge_maps(inner, over, twins)?,
-        (Value::List(list), Value::List(more)) => held.value = merge_lists(&list.items, &more.items)?.into(),
+    match (&mut existing.value, &later.value) {
+        (Value::Map(inner), Value::Map(over)) => merge_maps(inner, over, changed_anchors)?,
+        (Value::List(list), Value::List(more)) => {
+            existing.value = merge_lists(&list.items, &more.items)?.into()
+        }
         (value, other) => *value = without_markers(other),
     }
-    held.origin.clone_from(&later.origin);
+    existing.origin.clone_from(&later.origin);
     Ok(())
 }
 
@@ -93,8 +108,8 @@ fn merge_lists(earlier: &[Value], later: &[Value]) -> Result<Vec<Value>, Diagnos
         Strategy::MergeFirst => [later, earlier].concat(),
         Strategy::Overwrite => later.to_vec(),
         Strategy::Remove => {
-            let removed: HashSet<_> = later.iter().map(Member).collect();
-            earlier.iter().filter(|item| !removed.contains(&Member(item))).cloned().collect()
+            let removed: HashSet<_> = later.iter().map(DeepHashed).collect();
+            earlier.iter().filter(|item| !removed.contains(&DeepHashed(item))).cloned().collect()
         }
     })
 }
@@ -104,7 +119,7 @@ fn split_marker(items: &[Value]) -> (Option<&Entry>, &[Value]) {
     (marker, &items[usize::from(marker.is_some())..])
 }
 
-/// As in Salt, markers inside the items of a list stay.
+/// Returns a copy without the strategy markers. As in Salt, those inside the items of a list stay.
 fn without_markers(value: &Value) -> Value {
     match (value, value.as_list().map(split_marker)) {
         (Value::Map(map), _) => map_without_markers(map).into(),
@@ -116,6 +131,8 @@ fn without_markers(value: &Value) -> Value {
 fn map_without_markers(map: &Map) -> Map {
     let mut map = map.clone();
     map.remove(MARKER);
-    map.entries.values_mut().for_each(|entry| entry.value = without_markers(&entry.value));
+    for entry in map.entries.values_mut() {
+        entry.value = without_markers(&entry.value);
+    }
     map
 }

@@ -1,4 +1,4 @@
-//! TOML in, for the `toml` renderer.
+//! Reads TOML for the `toml` renderer, with the keys in the order of the file and the line of each.
 
 use ::toml::Spanned;
 use ::toml::de::{DeTable, DeValue};
@@ -6,7 +6,7 @@ use ::toml::de::{DeTable, DeValue};
 use super::{Entry, ErrorKind, Locate, Map, ParseError, Value, line_at, python};
 
 pub fn load(text: &str, locate: Locate) -> Result<Value, ParseError> {
-    // The parser cannot be metered, and takes a hundred times the memory of dense text.
+    // The crate's parser never checks `limits`, and dense text takes a hundred times its size in memory.
     if text.len() > 4 << 20 {
         return Err(ParseError::past_limit(
             1,
@@ -62,7 +62,8 @@ impl Reader<'_> {
     }
 }
 
-/// `[a.b]` may come before `[a]`, and `a` keeps that earlier place.
+/// Returns the offset at which a key first appears. `[a.b]` may come before `[a]`, and `a` then keeps that earlier
+/// position.
 fn first_mention(own: usize, value: &DeValue) -> usize {
     let DeValue::Table(table) = value else { return own };
     table.iter().map(|(key, value)| first_mention(key.span().start, value.get_ref())).fold(own, usize::min)

@@ -1,4 +1,4 @@
-//! Salt's filters on IP addresses.
+//! Salt's filters on IP addresses. Most take one address or a list, and ignore whatever is not an address.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
@@ -19,18 +19,18 @@ pub(super) fn find(name: &str) -> Option<Filter> {
         "ipv4" => |value, args| addresses(&value, args, &[4]),
         "ipv6" => |value, args| addresses(&value, args, &[6]),
         "ip_host" => {
-            |value, args| for_each(&value, args, |address| Obj::text(address.with_prefix().to_string()))
+            |value, args| map_addresses(&value, args, |address| Obj::text(address.with_prefix().to_string()))
         }
-        "network_hosts" => |value, args| for_each(&value, args, hosts),
+        "network_hosts" => |value, args| map_addresses(&value, args, hosts),
         "network_size" => |value, args| {
-            for_each(&value, args, |address| Ok((BigInt::from(1) << host_bits(address.net)).into()))
+            map_addresses(&value, args, |address| Ok((BigInt::from(1) << host_bits(address.net)).into()))
         },
         "ipwrap" => |value, args| {
             args.none()?;
             if value.is_list_or_tuple() {
-                Obj::collect(value.to_vec()?.iter().map(in_brackets))
+                Obj::collect(value.to_vec()?.iter().map(bracket_ipv6))
             } else {
-                in_brackets(&value)
+                bracket_ipv6(&value)
             }
         },
         "filter_by_networks" => filter_by_networks,
@@ -38,13 +38,13 @@ pub(super) fn find(name: &str) -> Option<Filter> {
     })
 }
 
-/// Python also takes an address as a number.
+/// Reads an address from a string or, as Python's `ipaddress` does, from an integer. Returns `None` if it is not one.
 pub fn parse(value: &Obj) -> Result<Option<Address>> {
     budget::spend(8)?;
     if value.as_seq(SeqKind::Tuple).is_some() {
         fail!(Unsupported, "pillard does not support an address as a tuple; write it as text");
     }
-    let Some(number) = value.usable()?.as_big_int() else {
+    let Some(number) = value.reject_strict_undefined()?.as_big_int() else {
         return Ok(value.as_str().and_then(Address::parse));
     };
     let v4 = number.to_u32().map(|bits| IpAddr::V4(Ipv4Addr::from_bits(bits)));
@@ -57,8 +57,9 @@ pub fn expect_address(value: &Obj) -> Result<Address> {
         .ok_or_else(|| error!("this is not an IP address; check it with `is_ip` first"))
 }
 
-/// The address, if it is of that version and of each class in `options`, such as `private,loopback`.
-fn accepted(value: &Obj, options: &Option<Obj>, version: i64) -> Result<Option<Address>> {
+/// Returns the address if it has that IP version and belongs to each class in `options`, such as `private,loopback`.
+/// Unknown classes are ignored.
+fn parse_if_matching(value: &Obj, options: &Option<Obj>, version: i64) -> Result<Option<Address>> {
     let Some(address) = parse(value)?.filter(|address| address.ip().is_ipv4() == (version == 4)) else {
         return Ok(None);
     };
@@ -71,17 +72,17 @@ fn is_address(value: &Obj, args: Args, versions: &[i64]) -> Result<Obj> {
     Ok((!select(std::slice::from_ref(value), &options, versions)?.is_empty()).into())
 }
 
-/// Each version's addresses in turn.
+/// Returns the matching addresses among `items`, grouped in the order of `versions`.
 fn select(items: &[Obj], options: &Option<Obj>, versions: &[i64]) -> Result<Vec<Address>> {
     let of_version =
-        |&version| items.iter().filter_map(move |item| accepted(item, options, version).transpose());
+        |&version| items.iter().filter_map(move |item| parse_if_matching(item, options, version).transpose());
     versions.iter().flat_map(of_version).collect()
 }
 
-/// What the value holds, and whether it is a list rather than one address.
-fn found_in(value: &Obj, options: &Option<Obj>, versions: &[i64]) -> Result<(Vec<Address>, bool)> {
+/// Returns the matching addresses in `value`, and whether `value` is a list rather than one address.
+fn addresses_in(value: &Obj, options: &Option<Obj>, versions: &[i64]) -> Result<(Vec<Address>, bool)> {
     Ok(match value {
-        // Salt reads it once for each version, so it is empty by the second.
+        // Salt loops over the value once for each IP version, so a generator is exhausted after the first.
         _ if value.as_seq(SeqKind::Generator).is_some() => {
             (select(&value.to_vec()?, options, &versions[..1])?, true)
         }
@@ -92,19 +93,20 @@ fn found_in(value: &Obj, options: &Option<Obj>, versions: &[i64]) -> Result<(Vec
 }
 
 fn addresses(value: &Obj, args: Args, versions: &[i64]) -> Result<Obj> {
-    let (found, is_list) = found_in(value, &args.bind([], ["options"])?.1[0], versions)?;
+    let ([], [options]) = args.bind([], ["options"])?;
+    let (found, is_list) = addresses_in(value, &options, versions)?;
     let mut texts = found.iter().map(Address::to_string);
     if is_list { Obj::texts(texts) } else { texts.next().map_or(Ok(Obj::None), Obj::text) }
 }
 
-fn for_each(value: &Obj, args: Args, describe: fn(Address) -> Result<Obj>) -> Result<Obj> {
+fn map_addresses(value: &Obj, args: Args, describe: fn(Address) -> Result<Obj>) -> Result<Obj> {
     let ([], [options, version]) = args.bind([], ["options", "version"])?;
     let versions = match version.as_ref().and_then(Obj::as_int) {
         _ if !version.flag_or(false)? => vec![4, 6],
         Some(version @ (4 | 6)) => vec![version],
         _ => return Ok(Obj::None),
     };
-    match found_in(value, &options, &versions)? {
+    match addresses_in(value, &options, &versions)? {
         (found, true) if !found.is_empty() => Obj::collect(found.into_iter().map(describe)),
         (mut found, _) => found.pop().map_or(Ok(Obj::None), describe),
     }
@@ -120,13 +122,13 @@ fn hosts(address: Address) -> Result<Obj> {
         return Obj::texts([address.without_prefix().to_string()]);
     }
     budget::check_items(1usize.checked_shl(host_bits(net)).unwrap_or(usize::MAX))?;
-    // In IPv6 the first address is the routers'.
+    // Python's `hosts()` leaves out the first address of an IPv6 network, which is the routers' anycast address.
     let reserved = usize::from(net.addr().is_ipv6() && host_bits(net) > 1);
     Obj::texts(net.hosts().skip(reserved).map(|ip| Address::from(ip).to_string()))
 }
 
-fn in_brackets(value: &Obj) -> Result<Obj> {
-    match accepted(value, &None, 6)? {
+fn bracket_ipv6(value: &Obj) -> Result<Obj> {
+    match parse_if_matching(value, &None, 6)? {
         Some(address) if address.has_prefix || value.as_str().is_none() => {
             fail!("only an address can be put in brackets; remove the prefix")
         }

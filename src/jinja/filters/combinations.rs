@@ -16,22 +16,24 @@ pub(super) fn find(name: &str) -> Option<Filter> {
         },
         "zip_longest" => |value, mut args| {
             unless_undefined(value, |value| {
-                let (fill, mut columns) = (args.take("fillvalue").unwrap_or_default(), columns(value, args)?);
+                let fill = args.take("fillvalue").unwrap_or_default();
+                let mut columns = columns(value, args)?;
                 tuples(std::iter::from_fn(move || {
                     let row: Vec<_> = columns.iter_mut().map(Iterator::next).collect();
-                    let is_left = row.iter().any(Option::is_some);
-                    is_left.then(|| row.into_iter().map(|cell| cell.unwrap_or(Ok(fill.clone()))).collect())
+                    let has_any_item = row.iter().any(Option::is_some);
+                    has_any_item
+                        .then(|| row.into_iter().map(|cell| cell.unwrap_or(Ok(fill.clone()))).collect())
                 }))
             })
         },
         "product" => |value, mut args| {
             unless_undefined(value, |value| {
-                let repeat = length(args.take("repeat").int_or(1)?)?;
+                let repeat = checked_length(args.take("repeat").int_or(1)?)?;
                 let pools = columns(value, args)?
                     .into_iter()
                     .map(Iterator::collect)
                     .collect::<Result<Vec<Vec<_>>>>()?;
-                budget::make_items(
+                budget::spend_on_items(
                     pools.iter().map(|pool| 1 + pool.len()).sum::<usize>().saturating_mul(repeat),
                 )?;
                 tuples(std::iter::repeat_n(pools, repeat).flatten().multi_cartesian_product().map(Ok))
@@ -40,14 +42,19 @@ pub(super) fn find(name: &str) -> Option<Filter> {
         "permutations" => |value, args| {
             unless_undefined(value, |value| {
                 let items = value.to_vec()?;
-                let length = length(args.bind([], ["r"])?.1[0].int_or(items.len() as i64)?)?;
+                let ([], [r]) = args.bind([], ["r"])?;
+                let length = checked_length(r.int_or(items.len() as i64)?)?;
                 tuples(items.into_iter().permutations(length).map(Ok))
             })
         },
         "combinations" => |value, args| {
             unless_undefined(value, |value| {
                 tuples(
-                    value.to_vec()?.into_iter().combinations(length(args.one("r")?.expect_int()?)?).map(Ok),
+                    value
+                        .to_vec()?
+                        .into_iter()
+                        .combinations(checked_length(args.one("r")?.expect_int()?)?)
+                        .map(Ok),
                 )
             })
         },
@@ -57,7 +64,7 @@ pub(super) fn find(name: &str) -> Option<Filter> {
                     value
                         .to_vec()?
                         .into_iter()
-                        .combinations_with_replacement(length(args.one("r")?.expect_int()?)?)
+                        .combinations_with_replacement(checked_length(args.one("r")?.expect_int()?)?)
                         .map(Ok),
                 )
             })
@@ -74,18 +81,20 @@ pub(super) fn find(name: &str) -> Option<Filter> {
     })
 }
 
-/// As with the serializers, data that holds an undefined value is undefined as a whole.
+/// Applies `filter`, unless `value` holds an undefined value. Salt then returns undefined, as its serializers do.
 fn unless_undefined(value: Obj, filter: impl FnOnce(Obj) -> Result<Obj>) -> Result<Obj> {
     find_undefined(&value)?.map_or_else(|| filter(value), Ok)
 }
 
+/// Returns an iterator over the filtered value, and one over each argument.
 fn columns(first: Obj, args: Args) -> Result<Vec<Iter>> {
     args.after(first).all_positional()?.iter().map(Obj::iterate).collect()
 }
 
-fn length(given: i64) -> Result<usize> {
+fn checked_length(given: i64) -> Result<usize> {
     let length = usize::try_from(given).map_err(|_| error!("the length cannot be negative"))?;
-    budget::make_items(length).map(|()| length)
+    budget::spend_on_items(length)?;
+    Ok(length)
 }
 
 fn tuples(rows: impl Iterator<Item = Result<Vec<Obj>>> + 'static) -> Result<Obj> {

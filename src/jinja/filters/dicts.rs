@@ -1,10 +1,8 @@
-//! Salt's filters on dicts.
-
-use std::rc::Rc;
+//! Salt's filters on dicts. Those named `*_dict_key_value` change their input in place, as they do in Salt.
 
 use super::{Filter, query};
 use crate::jinja::python::methods::dict::update;
-use crate::jinja::python::set_order::{Table, arrange};
+use crate::jinja::python::set_order::{SetTable, arrange};
 use crate::jinja::python::traverse::traverse_function;
 use crate::jinja::python::{Args, Dict, Obj, Optional, Result, access, budget, compare, error, fail};
 
@@ -26,13 +24,15 @@ pub(super) fn find(name: &str) -> Option<Filter> {
             Obj::collect(pairs.into_iter().map(|(key, value)| Obj::record([("key", key), ("value", value)])))
         },
         "from_entries" => |value, args| args.none().and_then(|()| from_entries(&value)),
-        "json_encode_dict" | "json_decode_dict" => {
-            |value, args| args.none().and(value.expect_dict()).and_then(|_| encoded(&value))
-        }
+        "json_encode_dict" | "json_decode_dict" => |value, args| {
+            args.none()?;
+            value.expect_dict()?;
+            encode_strings(&value)
+        },
         "json_encode_list" | "json_decode_list" => {
-            |value, args| args.none().and_then(|()| encoded(&Obj::list(value.to_vec()?)?))
+            |value, args| args.none().and_then(|()| encode_strings(&Obj::list(value.to_vec()?)?))
         }
-        "mysql_to_dict" => |value, args| table_by_column(&value, &args.one("key")?),
+        "mysql_to_dict" => |value, args| mysql_to_dict(&value, &args.one("key")?),
         _ => return None,
     })
 }
@@ -41,7 +41,8 @@ pub(super) fn find(name: &str) -> Option<Filter> {
 fn change_at_path(root: Obj, args: Args, method: Option<&str>) -> Result<Obj> {
     let ([path, value], [delimiter, is_ordered]) =
         args.bind(["keys", "value"], ["delimiter", "ordered_dict"])?;
-    let (delimiter, is_ordered) = (delimiter.str_or(":")?, is_ordered.flag_or(false)?);
+    let delimiter = delimiter.str_or(":")?;
+    let is_ordered = is_ordered.flag_or(false)?;
     if delimiter.is_empty() {
         fail!("the delimiter is empty");
     }
@@ -51,30 +52,39 @@ fn change_at_path(root: Obj, args: Args, method: Option<&str>) -> Result<Obj> {
         dict
     };
     let mut steps: Vec<Obj> = path.expect_str()?.split(delimiter).map(Obj::from).collect();
-    let (last, mut parent) = (steps.pop().unwrap_or_default(), root.expect_dict()?.clone());
+    let last = steps.pop().unwrap_or_default();
+    let mut parent = root.expect_dict()?.clone();
     for step in steps {
         let inner = if let Some(Obj::Dict(inner)) = parent.get(&step)? { inner } else { new_dict() };
-        std::mem::replace(&mut parent, inner.clone()).insert(step, Obj::Dict(inner))?;
+        parent.insert(step, Obj::Dict(inner.clone()))?;
+        parent = inner;
     }
-    let Some(method) = method else { return parent.insert(last, value).map(|()| root) };
-    let held = match parent.get(&last)?.filter(|held| !held.is_none()) {
-        Some(held) => held,
+    let Some(method) = method else {
+        parent.insert(last, value)?;
+        return Ok(root);
+    };
+    let existing = match parent.get(&last)?.filter(|existing| !existing.is_none()) {
+        Some(existing) => existing,
         None if method == "update" => Obj::Dict(new_dict()),
         None => Obj::list(Vec::new())?,
     };
-    parent.insert(last, held.clone())?;
-    let change = access::own_attribute(&held, method)?
-        .ok_or_else(|| error!("the last key holds {}, which cannot {method}", held.kind()))?;
-    change.call(Args::of([value])).map(|_| root)
+    parent.insert(last, existing.clone())?;
+    let change = access::python_attribute(&existing, method)?
+        .ok_or_else(|| error!("the last key holds {}, which cannot {method}", existing.kind()))?;
+    change.call(Args::of([value]))?;
+    Ok(root)
 }
 
 fn compare_dicts(old: Obj, args: Args) -> Result<Obj> {
-    let (new, changes) = (args.one("new")?, Dict::new());
+    let new = args.one("new")?;
+    let changes = Dict::new();
     let (old, new) = (old.expect_dict()?, new.expect_dict()?);
-    let (old_keys, new_keys) = (Obj::Dict(old.clone()).to_vec()?, Obj::Dict(new.clone()).to_vec()?);
-    let keys = compare::without_repeats([&new_keys[..], &old_keys].concat())?;
+    let old_keys = Obj::Dict(old.clone()).to_vec()?;
+    let new_keys = Obj::Dict(new.clone()).to_vec()?;
+    let keys = compare::deduplicate([&new_keys[..], &old_keys].concat())?;
+    // Salt loops over a set of both dicts' keys, so the result has the order of that set.
     for key in arrange(keys, [&new_keys, &old_keys], |[new, old]| {
-        Table::default().with_keys(&new).copy().with_keys(&old)
+        SetTable::default().with_keys(&new).copy().with_keys(&old)
     })? {
         let change = match (old.get(&key)?, new.get(&key)?) {
             (Some(old), Some(new)) if compare::is_equal(&old, &new)? => continue,
@@ -93,9 +103,9 @@ fn from_entries(entries: &Obj) -> Result<Obj> {
         update(&fields, Args::of((!entry.is_none()).then_some(entry)))?;
         let fields = fields.pairs()?;
         let field = |name: &str| {
-            let is_it =
+            let has_name =
                 |(key, _): &&(Obj, Obj)| key.as_str().is_some_and(|key| key.eq_ignore_ascii_case(name));
-            fields.iter().rfind(is_it).map(|(_, value)| value.clone()).unwrap_or_default()
+            fields.iter().rfind(has_name).map(|(_, value)| value.clone()).unwrap_or_default()
         };
         let key = if field("key").is_truthy()? { field("key") } else { field("name") };
         if key.is_truthy()? {
@@ -105,21 +115,23 @@ fn from_entries(entries: &Obj) -> Result<Obj> {
     Ok(Obj::Dict(dict))
 }
 
-/// With all text as bytes, which in Salt is what the "decode" filters do too.
-fn encoded(value: &Obj) -> Result<Obj> {
+/// Returns a copy with every string encoded as bytes. Salt's `json_decode_*` filters do this too, despite their
+/// names.
+fn encode_strings(value: &Obj) -> Result<Obj> {
     budget::descend(|| match value {
         Obj::Str(text) | Obj::Markup(text) => Obj::bytes(text.as_bytes()),
-        Obj::Dict(dict) => {
-            Obj::dict(dict.pairs()?.iter().map(|(key, value)| Ok((encoded(key)?, encoded(value)?))))
-        }
-        _ if value.is_list_or_tuple() => Obj::collect(value.to_vec()?.iter().map(encoded)),
+        Obj::Dict(dict) => Obj::dict(
+            dict.pairs()?.iter().map(|(key, value)| Ok((encode_strings(key)?, encode_strings(value)?))),
+        ),
+        _ if value.is_list_or_tuple() => Obj::collect(value.to_vec()?.iter().map(encode_strings)),
         _ => Ok(value.clone()),
     })
 }
 
-/// The lines of a table as the `mysql` client prints it, as a dict of rows by one of their columns.
-fn table_by_column(lines: &Obj, column: &Obj) -> Result<Obj> {
-    let (rows, mut headers): (Rc<Dict>, Vec<String>) = Default::default();
+/// Parses the lines of a table as the `mysql` client prints it. Returns a dict of the rows, keyed by `column`.
+fn mysql_to_dict(lines: &Obj, column: &Obj) -> Result<Obj> {
+    let rows = Dict::new();
+    let mut headers: Vec<String> = Vec::new();
     for line in lines.to_vec()? {
         if !line.is_truthy()? || line.expect_str()?.starts_with('+') {
             continue;

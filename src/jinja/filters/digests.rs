@@ -1,4 +1,4 @@
-//! Hashes, signatures and base64.
+//! Salt's filters for hashes, HMAC signatures and base64. The functions of `salt['hashutil.*']` use them too.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use hmac::{EagerHash, Hmac, KeyInit, Mac};
@@ -29,25 +29,25 @@ pub(super) fn find(name: &str) -> Option<Filter> {
     })
 }
 
-/// In hex. `algorithm` is named as in Python's `hashlib`.
+/// Returns the hash of `bytes` in hex. `algorithm` is named as in Python's `hashlib`.
 pub fn digest(algorithm: &str, bytes: &[u8]) -> Result<Obj> {
-    fn with<D: Digest>(bytes: &[u8]) -> String {
+    fn hex_digest<D: Digest>(bytes: &[u8]) -> String {
         hex::encode(D::digest(bytes))
     }
     budget::spend(bytes.len() / 64)?;
     Obj::text(match algorithm {
-        "md5" => with::<md5::Md5>(bytes),
-        "sha1" => with::<sha1::Sha1>(bytes),
-        "sha224" => with::<sha2::Sha224>(bytes),
-        "sha256" => with::<sha2::Sha256>(bytes),
-        "sha384" => with::<sha2::Sha384>(bytes),
-        "sha512" => with::<sha2::Sha512>(bytes),
-        "sha3_224" => with::<sha3::Sha3_224>(bytes),
-        "sha3_256" => with::<sha3::Sha3_256>(bytes),
-        "sha3_384" => with::<sha3::Sha3_384>(bytes),
-        "sha3_512" => with::<sha3::Sha3_512>(bytes),
-        "blake2b" => with::<blake2::Blake2b512>(bytes),
-        "blake2s" => with::<blake2::Blake2s256>(bytes),
+        "md5" => hex_digest::<md5::Md5>(bytes),
+        "sha1" => hex_digest::<sha1::Sha1>(bytes),
+        "sha224" => hex_digest::<sha2::Sha224>(bytes),
+        "sha256" => hex_digest::<sha2::Sha256>(bytes),
+        "sha384" => hex_digest::<sha2::Sha384>(bytes),
+        "sha512" => hex_digest::<sha2::Sha512>(bytes),
+        "sha3_224" => hex_digest::<sha3::Sha3_224>(bytes),
+        "sha3_256" => hex_digest::<sha3::Sha3_256>(bytes),
+        "sha3_384" => hex_digest::<sha3::Sha3_384>(bytes),
+        "sha3_512" => hex_digest::<sha3::Sha3_512>(bytes),
+        "blake2b" => hex_digest::<blake2::Blake2b512>(bytes),
+        "blake2s" => hex_digest::<blake2::Blake2s256>(bytes),
         _ => fail!("there is no hash `{}`; use one such as md5, sha256 or sha512", Confidential(algorithm)),
     })
 }
@@ -56,22 +56,28 @@ pub fn base64(bytes: &[u8]) -> Result<Obj> {
     Obj::text(BASE64_STANDARD.encode(bytes))
 }
 
-/// In lines of 76 characters.
+/// Encodes in lines of 76 characters, as Python's `base64.encodebytes` does.
 pub fn base64_lines(bytes: &[u8]) -> Result<Obj> {
     Obj::text(bytes.chunks(57).map(|line| BASE64_STANDARD.encode(line) + "\n").collect::<String>())
 }
 
-/// Text if it is UTF-8, and else bytes.
+/// Decodes base64. The result is a string if it is valid UTF-8, and bytes otherwise.
 pub fn from_base64(value: &Obj) -> Result<Obj> {
     let mut text = value.expect_bytes()?;
     let is_digit = |byte: &u8| byte.is_ascii_alphanumeric() || b"+/".contains(byte);
     // Python stops at the first padding that completes a group.
-    let (mut digits, mut padding) = (0, 0);
+    let mut digits = 0;
+    let mut padding = 0;
     for (at, byte) in text.iter().enumerate() {
-        (digits, padding) =
-            if is_digit(byte) { (digits + 1, 0) } else { (digits, padding + usize::from(*byte == b'=')) };
+        if is_digit(byte) {
+            digits += 1;
+            padding = 0;
+        } else if *byte == b'=' {
+            padding += 1;
+        }
         if digits % 4 >= 2 && digits % 4 + padding >= 4 {
-            (text, digits) = (&text[..at], 0);
+            text = &text[..at];
+            digits = 0;
             break;
         }
     }
@@ -93,7 +99,6 @@ pub fn hmac_compute(args: Args) -> Result<Obj> {
 
 pub fn hmac_signature(args: Args) -> Result<Obj> {
     let ([message, secret, challenge], []) = args.bind(["string", "shared_secret", "challenge_hmac"], [])?;
-    Ok((BASE64_STANDARD.encode(signature::<sha2::Sha256>(&message, &secret)?).as_bytes()
-        == challenge.expect_bytes()?)
-    .into())
+    let expected = BASE64_STANDARD.encode(signature::<sha2::Sha256>(&message, &secret)?);
+    Ok((expected.as_bytes() == challenge.expect_bytes()?).into())
 }

@@ -1,4 +1,4 @@
-//! Jinja's filters for HTML and URLs.
+//! Jinja's filters for HTML and URLs: `urlencode`, `striptags`, `xmlattr` and `urlize`.
 
 use std::collections::BTreeSet;
 
@@ -13,13 +13,11 @@ use crate::value::python::is_space;
 
 pub(super) fn find(name: &str) -> Option<Filter> {
     Some(match name {
-        "urlencode" => |value, args| match args.none().and(value.usable())? {
+        "urlencode" => |value, args| match args.none().and(value.reject_strict_undefined())? {
             pairs if pairs.is_iterable() && pairs.as_str().is_none() => query_string(pairs),
             other => Obj::text(url_quoted(other, &RESERVED_IN_PATHS)?),
         },
-        "striptags" => {
-            |value, args| args.none().and_then(|()| Obj::text(without_tags(&print::text(&value)?)))
-        }
+        "striptags" => |value, args| args.none().and_then(|()| Obj::text(strip_tags(&print::text(&value)?))),
         "xmlattr" => attributes,
         "urlize" => urlize,
         _ => return None,
@@ -37,7 +35,7 @@ fn url_quoted(value: &Obj, reserved: &'static AsciiSet) -> Result<String> {
     })
 }
 
-/// From a dict, or from pairs.
+/// Builds a URL's query from a dict or from a sequence of pairs.
 pub fn query_string(pairs: &Obj) -> Result<Obj> {
     let pairs = if let Obj::Dict(dict) = pairs { &Obj::View(ViewKind::Items, dict.clone()) } else { pairs };
     let field =
@@ -49,7 +47,7 @@ pub fn query_string(pairs: &Obj) -> Result<Obj> {
     join("&", pairs.to_vec()?.iter().map(field))
 }
 
-fn without_tags(mut rest: &str) -> String {
+fn strip_tags(mut rest: &str) -> String {
     let mut kept = String::new();
     while let Some((before, tag)) = rest.split_once('<')
         && let Some((_, after)) =
@@ -63,7 +61,8 @@ fn without_tags(mut rest: &str) -> String {
 }
 
 fn attributes(value: Obj, args: Args) -> Result<Obj> {
-    let starts_with_blank = args.bind_keeping_none([], ["autospace"])?.1[0].flag_or(true)?;
+    let ([], [autospace]) = args.bind_keeping_none([], ["autospace"])?;
+    let starts_with_blank = autospace.flag_or(true)?;
     let mut out = String::new();
     for (key, value) in
         value.expect_dict()?.pairs()?.iter().filter(|(_, value)| !value.is_none() && !value.is_undefined())
@@ -78,9 +77,10 @@ fn attributes(value: Obj, args: Args) -> Result<Obj> {
     Obj::text(out)
 }
 
-struct Linker {
+/// The options of `urlize`, which turns the URLs and mail addresses in a text into links.
+struct Urlizer {
     max_shown: Option<i64>,
-    /// With a blank before each.
+    /// The `rel` and `target` attributes of a link, each with a space before it.
     attributes: String,
     schemes: Vec<String>,
 }
@@ -109,19 +109,20 @@ fn urlize(value: Obj, args: Args) -> Result<Obj> {
         .iter()
         .map(checked)
         .collect::<Result<_>>()?;
-    let linker =
-        Linker { max_shown: max_shown.map(|limit| limit.expect_int()).transpose()?, attributes, schemes };
+    let urlizer =
+        Urlizer { max_shown: max_shown.map(|limit| limit.expect_int()).transpose()?, attributes, schemes };
     let text = print::escaped(&value)?;
     let linked = text.split_inclusive(is_space).map(|piece| {
         let word = piece.trim_end_matches(is_space);
-        let (start, end) = without_punctuation(word)?;
-        Ok([&word[..start], &linker.link(&word[start..end])?, &piece[end..]].concat())
+        let (start, end) = link_range(word)?;
+        Ok([&word[..start], &urlizer.link(&word[start..end])?, &piece[end..]].concat())
     });
     join("", linked)
 }
 
-/// The part of an escaped word that could be a link. A bracket that it opens stays closed.
-fn without_punctuation(word: &str) -> Result<(usize, usize)> {
+/// Returns the range of an HTML-escaped word that could be a link, without the punctuation around it. As in Jinja2, a
+/// closing bracket stays in the range if the range has an opening one for it.
+fn link_range(word: &str) -> Result<(usize, usize)> {
     budget::spend(40 + word.len())?;
     let mut middle = word;
     while let Some(rest) = ["(", "<", "&lt;"].iter().find_map(|open| middle.strip_prefix(open)) {
@@ -141,7 +142,7 @@ fn without_punctuation(word: &str) -> Result<(usize, usize)> {
     Ok((start, end))
 }
 
-impl Linker {
+impl Urlizer {
     fn link(&self, word: &str) -> Result<String> {
         const NAMED: &str = r"(https?://|www\.)([\w%-]+\.)*([a-z]{2,63}|xn--[\w%]{2,59})";
         const BARE: &str = r"([\w%-]{2,63}\.)+(com|edu|gov|info|int|mil|net|org)";
@@ -149,38 +150,29 @@ impl Linker {
         let is_mail = |text| Regex::matches_start(r"\S+@\w[\w.-]*\.\w+\Z", text);
         let anchor =
             |scheme, attributes, shown: &str| format!("<a href=\"{scheme}{word}\"{attributes}>{shown}</a>");
-        Ok(
-            if Regex::matches_start(
-                &format!(r"(?i)({NAMED}|{BARE}|{NUMERIC})(:\d{{1,5}})?([/?#]\S*)?\Z"),
-                word,
-            )? {
-                let scheme =
-                    if word.starts_with("http://") || word.starts_with("https://") { "" } else { "https://" };
-                let len = word.chars().count() as i64;
-                let kept = self
-                    .max_shown
-                    .filter(|&max| len > max)
-                    .map(|max| if max < 0 { len + max } else { max }.max(0) as usize);
-                anchor(
-                    scheme,
-                    &*self.attributes,
-                    &kept.map_or(word.into(), |kept| word.chars().take(kept).collect::<String>() + "..."),
-                )
-            } else if let Some(address) =
-                word.strip_prefix("mailto:").filter(|address| matches!(is_mail(address), Ok(true)))
-            {
-                anchor("", "", address)
-            } else if !word.starts_with("www.")
-                && !word.starts_with('@')
-                && !word.contains(':')
-                && is_mail(word)?
-            {
-                anchor("mailto:", "", word)
-            } else if self.schemes.iter().any(|scheme| word != scheme && word.starts_with(scheme)) {
-                anchor("", &self.attributes, word)
-            } else {
-                word.into()
-            },
-        )
+        let url_pattern = format!(r"(?i)({NAMED}|{BARE}|{NUMERIC})(:\d{{1,5}})?([/?#]\S*)?\Z");
+        if Regex::matches_start(&url_pattern, word)? {
+            let scheme =
+                if word.starts_with("http://") || word.starts_with("https://") { "" } else { "https://" };
+            let len = word.chars().count() as i64;
+            let kept = self
+                .max_shown
+                .filter(|&max| len > max)
+                .map(|max| if max < 0 { len + max } else { max }.max(0) as usize);
+            let shown = kept.map_or(word.into(), |kept| word.chars().take(kept).collect::<String>() + "...");
+            return Ok(anchor(scheme, &*self.attributes, &shown));
+        }
+        if let Some(address) =
+            word.strip_prefix("mailto:").filter(|address| matches!(is_mail(address), Ok(true)))
+        {
+            return Ok(anchor("", "", address));
+        }
+        if !word.starts_with("www.") && !word.starts_with('@') && !word.contains(':') && is_mail(word)? {
+            return Ok(anchor("mailto:", "", word));
+        }
+        if self.schemes.iter().any(|scheme| word != scheme && word.starts_with(scheme)) {
+            return Ok(anchor("", &self.attributes, word));
+        }
+        Ok(word.into())
     }
 }

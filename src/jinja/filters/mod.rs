@@ -1,6 +1,13 @@
 //! Jinja's and Salt's filters, with a file for each kind of value. To add one, add an arm to that file's `find`.
 //!
-//! These are the pure ones. Those that read files, the clock or the network are the [`Host`]'s.
+//! A filter is a function of the filtered value and the other arguments. It binds those itself, with [`Args::bind`]
+//! and Python's parameter names, or calls [`Args::none`] to refuse any. The parser looks each name up once and stores
+//! the function in the syntax tree.
+//!
+//! The filters here are pure. Those that read files, the clock or the network belong to the [`Host`].
+//!
+//! There are two dialects. SLS files get Salt's filters, some of which replace Jinja's. The files of the `stack`
+//! external pillar get plain Jinja, whose versions of the replaced filters are in `plain`.
 
 pub mod addresses;
 mod collections;
@@ -36,11 +43,11 @@ type FilterWithHost = fn(&Rc<dyn Host>, Obj, Args) -> Result<Obj>;
 pub enum AnyFilter {
     Pure(Filter),
     WithHost(FilterWithHost),
-    /// The host applies it, by its name.
+    /// A filter that the host implements. It is called by name, through [`Host::apply_filter`].
     OfHost,
 }
 
-/// One of the filters of this module.
+/// Looks a filter up among those of this module, without the host's.
 pub fn find(name: &str) -> Option<AnyFilter> {
     let pure = [
         text::find,
@@ -71,12 +78,12 @@ pub fn find(name: &str) -> Option<AnyFilter> {
     Some(AnyFilter::WithHost(with_host))
 }
 
-/// A filter of this module or of the host, as Salt's own dialect has it.
+/// Looks a filter up as an SLS file sees it: in this module, and then in the host.
 pub fn find_in_salt_dialect(name: &str, host: &dyn Host) -> Option<AnyFilter> {
     find(name).or_else(|| host.has_filter(name).then_some(AnyFilter::OfHost))
 }
 
-/// Plain Jinja has fewer filters than Salt, and Salt replaces some of them.
+/// Looks a filter up in the host's dialect. Plain Jinja has fewer filters than Salt, and its own versions of some.
 pub fn find_in_dialect(name: &str, host: &dyn Host) -> Option<AnyFilter> {
     if !host.is_plain() {
         return find_in_salt_dialect(name, host);
@@ -95,6 +102,7 @@ impl AnyFilter {
                 "Salt {release} has no filter `{name}`; do without it, or correct `salt_version`"
             );
         }
+        // An object that lives in the Python worker is filtered there.
         if !matches!(name, "default" | "d")
             && let Some(result) = value.delegate("filter", name, &|| args.clone().after(value.clone()))
         {

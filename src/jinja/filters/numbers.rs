@@ -1,4 +1,4 @@
-//! Filters on numbers and booleans.
+//! Jinja's and Salt's filters that convert, round and add up numbers, and Salt's `to_bool`.
 
 use num_bigint::BigInt;
 use num_integer::Integer;
@@ -20,7 +20,8 @@ pub(super) fn find(name: &str) -> Option<Filter> {
             Ok(number.map(Obj::Float).or(default).unwrap_or(Obj::Float(0.0)))
         },
         "abs" => |value, args| {
-            let negated = args.none().and_then(|()| negate(&value))?;
+            args.none()?;
+            let negated = negate(&value)?;
             if value.expect_float()?.is_sign_negative() { Ok(negated) } else { negate(&negated) }
         },
         "round" => round,
@@ -33,6 +34,7 @@ pub(super) fn find(name: &str) -> Option<Filter> {
         },
         "avg" => |value, args| {
             args.none()?;
+            // Salt tells a single number from a list by whether it is hashable.
             if value.is_hashable() {
                 return to_float(&value).map(Obj::Float);
             }
@@ -42,7 +44,8 @@ pub(super) fn find(name: &str) -> Option<Filter> {
         },
         "to_num" | "str_to_num" => |value, args| args.none().and_then(|()| to_num(&value)),
         "is_hex" => |value, args| {
-            args.none().map(|()| value.as_str().and_then(|text| parse_int(text, 16)).is_some().into())
+            args.none()?;
+            Ok(value.as_str().and_then(|text| parse_int(text, 16)).is_some().into())
         },
         "filesizeformat" => file_size,
         "human_to_bytes" => human_to_bytes,
@@ -60,7 +63,7 @@ fn to_float(value: &Obj) -> Result<f64> {
     value.as_str().and_then(parse_float).map_or_else(|| value.expect_float(), Ok)
 }
 
-/// A whole number if it can be one, else a float, else the text itself.
+/// Salt's `to_num`: returns an integer if the value can be read as one, else a float, else the string unchanged.
 pub(super) fn to_num(value: &Obj) -> Result<Obj> {
     match (value, value.expect_bytes().ok().map(String::from_utf8_lossy).as_deref()) {
         (_, Some(text)) => parse_int(text, 10)
@@ -73,7 +76,9 @@ pub(super) fn to_num(value: &Obj) -> Result<Obj> {
 }
 
 fn file_size(value: Obj, args: Args) -> Result<Obj> {
-    let (bytes, is_binary) = (to_float(&value)?, args.bind([], ["binary"])?.1[0].flag_or(false)?);
+    let bytes = to_float(&value)?;
+    let ([], [binary]) = args.bind([], ["binary"])?;
+    let is_binary = binary.flag_or(false)?;
     let base: f64 = if is_binary { 1024.0 } else { 1000.0 };
     if bytes < base {
         let whole = print::text(&truncated(bytes).ok_or_else(|| error!("the number is infinite"))?)?;
@@ -85,7 +90,7 @@ fn file_size(value: Obj, args: Args) -> Result<Obj> {
     Obj::text(format!("{size} {letter}{}B", if is_binary { "i" } else { "" }))
 }
 
-/// 0 for what is not a size.
+/// Converts a size such as `10 GiB` to bytes. As in Salt, what is not a size gives 0.
 fn human_to_bytes(value: Obj, args: Args) -> Result<Obj> {
     let ([], [default_unit, has_metric_units]) = args.bind([], ["default_unit", "handle_metric"])?;
     let text = print::text(&value)?;
@@ -126,10 +131,11 @@ fn int(value: Obj, args: Args) -> Result<Obj> {
 
 fn round(value: Obj, args: Args) -> Result<Obj> {
     let ([], [precision, method]) = args.bind([], ["precision", "method"])?;
-    let (number, precision) = (value.expect_float()?, precision.int_or(0)?.clamp(-308, 308) as i32);
+    let number = value.expect_float()?;
+    let precision = precision.int_or(0)?.clamp(-308, 308) as i32;
     let scale = 10f64.powi(precision.abs());
-    // Jinja's own formula, in Python's arithmetic, whose integers are exact.
-    let stepped = |round: fn(f64) -> f64| {
+    // This is Jinja2's formula for `ceil` and `floor`. It uses Python's operators, so that integers stay exact.
+    let round_with = |round: fn(f64) -> f64| {
         let scale = Operator::Power.apply(&Obj::Int(10), &Obj::Int(precision.into()))?;
         let whole = match Operator::Multiply.apply(&value, &scale)? {
             Obj::Float(scaled) => {
@@ -140,9 +146,10 @@ fn round(value: Obj, args: Args) -> Result<Obj> {
         Operator::Divide.apply(&whole, &scale)
     };
     let rounded = match (method.str_or("common")?, usize::try_from(precision)) {
-        ("ceil", _) => return stepped(f64::ceil),
-        ("floor", _) => return stepped(f64::floor),
-        // Printing rounds the exact binary value, as Python does; scaling would not.
+        ("ceil", _) => return round_with(f64::ceil),
+        ("floor", _) => return round_with(f64::floor),
+        // Formatting rounds the exact binary value, as Python's `round` does. Multiplying by a power of ten would
+        // not.
         ("common", Ok(digits)) if matches!(value, Obj::Float(_)) => {
             format!("{number:.digits$}").parse().unwrap_or(number)
         }
@@ -151,6 +158,7 @@ fn round(value: Obj, args: Args) -> Result<Obj> {
         ("common", Err(_)) => {
             let unit = BigInt::from(10).pow(precision.unsigned_abs());
             let (below, rest) = value.as_big_int().unwrap_or_default().div_mod_floor(&unit);
+            // A tie is rounded to the even multiple, as in Python.
             let rounds_up = (rest * 2u8 + u8::from(below.is_odd())) > unit;
             return Ok(((below + u8::from(rounds_up)) * unit).into());
         }

@@ -1,8 +1,8 @@
-//! Jinja's own versions of the filters that Salt replaces. Only a stack's files get these.
+//! Jinja's own versions of the filters that Salt replaces. Only the files of the `stack` external pillar get these.
 
 use std::cmp::Ordering;
 
-use super::collections::{extreme, or_undefined};
+use super::collections::{min_or_max_by_key, or_undefined};
 use super::selection::{Attribute, sort_key};
 use super::{Filter, serializers};
 use crate::jinja::python::compare::Members;
@@ -10,12 +10,17 @@ use crate::jinja::python::{Args, Obj, Optional, Result};
 
 pub(super) fn find(name: &str) -> Option<Filter> {
     Some(match name {
-        "min" => |value, args| extreme(&value, Ordering::Less, key(args)?).map(or_undefined),
-        "max" => |value, args| extreme(&value, Ordering::Greater, key(args)?).map(or_undefined),
+        "min" => {
+            |value, args| min_or_max_by_key(&value, Ordering::Less, key_function(args)?).map(or_undefined)
+        }
+        "max" => {
+            |value, args| min_or_max_by_key(&value, Ordering::Greater, key_function(args)?).map(or_undefined)
+        }
         "unique" => |value, args| {
-            let key = key(args)?;
+            let key = key_function(args)?;
             Obj::deferred(move || {
-                let (mut seen, mut kept) = (Members::default(), Vec::new());
+                let mut seen = Members::default();
+                let mut kept = Vec::new();
                 for item in value.to_vec()? {
                     let key = key(&item)?;
                     if !seen.has(key.expect_hashable()?)? {
@@ -35,8 +40,9 @@ pub(super) fn find(name: &str) -> Option<Filter> {
     })
 }
 
-fn key(args: Args) -> Result<impl Fn(&Obj) -> Result<Obj>> {
-    let ([], [minds_case, attribute]) = args.bind([], ["case_sensitive", "attribute"])?;
-    let (minds_case, attribute) = (minds_case.flag_or(false)?, Attribute::new(attribute.as_ref()));
-    Ok(move |item: &Obj| sort_key(attribute.of(item)?, minds_case))
+fn key_function(args: Args) -> Result<impl Fn(&Obj) -> Result<Obj>> {
+    let ([], [is_case_sensitive, attribute]) = args.bind([], ["case_sensitive", "attribute"])?;
+    let is_case_sensitive = is_case_sensitive.flag_or(false)?;
+    let attribute = Attribute::new(attribute.as_ref());
+    Ok(move |item: &Obj| sort_key(attribute.of(item)?, is_case_sensitive))
 }

@@ -1,10 +1,13 @@
-//! `json_query`: JMESPath. The crate parses it. Its own values sort their keys, so the search is done here.
+//! Salt's `json_query` filter, which searches data with JMESPath.
+//!
+//! The `jmespath` crate only parses the query. Its own value type sorts the keys of objects, whereas Python keeps
+//! their order, so this module evaluates the syntax tree on template values.
 
 use std::cmp::Ordering;
 
 use jmespath::ast::{Ast, Comparator};
 
-use super::collections::extreme;
+use super::collections::min_or_max_by_key;
 use super::numbers::to_num;
 use super::serializers::to_json;
 use crate::jinja::python::methods::text::join;
@@ -14,7 +17,7 @@ use crate::value::json::Style;
 use crate::value::{Confidential, json};
 
 pub(super) fn search(expression: &str, data: &Obj) -> Result<Obj> {
-    // The parser recurses, with no limit of its own.
+    // The crate's parser recurses without a limit, so the query's length is bounded and the stack is sized by it.
     const MAX_LEN: usize = 4000;
     if expression.len() > MAX_LEN {
         fail!("the query is longer than {MAX_LEN} bytes; split it");
@@ -28,7 +31,7 @@ pub(super) fn search(expression: &str, data: &Obj) -> Result<Obj> {
 }
 
 fn evaluate(query: &Ast, data: &Obj) -> Result<Obj> {
-    let of = |query| budget::descend(|| evaluate(query, data));
+    let evaluate_on_data = |query| budget::descend(|| evaluate(query, data));
     let if_list = |list: Obj, then: &dyn Fn(Obj) -> Result<Obj>| {
         if list.is_list() { then(list) } else { Ok(Obj::None) }
     };
@@ -41,7 +44,7 @@ fn evaluate(query: &Ast, data: &Obj) -> Result<Obj> {
             Obj::Dict(dict) => Ok(dict.get(&name.as_str().into())?.unwrap_or_default()),
             _ => data.defined().map(|_| Obj::None),
         },
-        Ast::Subexpr { lhs, rhs, .. } => budget::descend(|| evaluate(rhs, &of(lhs)?)),
+        Ast::Subexpr { lhs, rhs, .. } => budget::descend(|| evaluate(rhs, &evaluate_on_data(lhs)?)),
         Ast::Index { idx, .. } => if_list(data.clone(), &|list| {
             Ok(access::own_item(&list, &Obj::Int((*idx).into()))?.unwrap_or_default())
         }),
@@ -50,53 +53,55 @@ fn evaluate(query: &Ast, data: &Obj) -> Result<Obj> {
                 [*start, *stop, Some(*step)].map(|bound| bound.map_or(Obj::None, |at| Obj::Int(at.into())));
             if_list(data.clone(), &|list| access::slice(&list, &bounds))
         }
-        Ast::Projection { lhs, rhs, .. } => if_list(of(lhs)?, &|list| {
+        Ast::Projection { lhs, rhs, .. } => if_list(evaluate_on_data(lhs)?, &|list| {
             let found = list.iterate()?.map(|item| budget::descend(|| evaluate(rhs, &item?)));
             Obj::collect(found.filter(|found| !matches!(found, Ok(Obj::None))))
         }),
-        Ast::Flatten { node, .. } => if_list(of(node)?, &|list| {
+        Ast::Flatten { node, .. } => if_list(evaluate_on_data(node)?, &|list| {
             let parts = list
                 .to_vec()?
                 .into_iter()
                 .map(|item| if item.is_list() { item.to_vec() } else { Ok(vec![item]) });
             Obj::list(parts.collect::<Result<Vec<_>>>()?.concat())
         }),
-        Ast::ObjectValues { node, .. } => match of(node)? {
+        Ast::ObjectValues { node, .. } => match evaluate_on_data(node)? {
             Obj::Dict(dict) => Obj::list(Obj::View(ViewKind::Values, dict).to_vec()?),
             _ => Ok(Obj::None),
         },
         Ast::MultiList { .. } | Ast::MultiHash { .. } if data.is_none() => Ok(Obj::None),
-        Ast::MultiList { elements, .. } => Obj::collect(elements.iter().map(of)),
-        Ast::MultiHash { elements, .. } => {
-            Obj::dict(elements.iter().map(|pair| Ok((pair.key.as_str().into(), of(&pair.value)?))))
-        }
+        Ast::MultiList { elements, .. } => Obj::collect(elements.iter().map(evaluate_on_data)),
+        Ast::MultiHash { elements, .. } => Obj::dict(
+            elements.iter().map(|pair| Ok((pair.key.as_str().into(), evaluate_on_data(&pair.value)?))),
+        ),
         Ast::Condition { predicate, then, .. } => {
-            if is_true(&of(predicate)?)? {
-                of(then)
+            if is_true(&evaluate_on_data(predicate)?)? {
+                evaluate_on_data(then)
             } else {
                 Ok(Obj::None)
             }
         }
-        Ast::Not { node, .. } => Ok((!is_true(&of(node)?)?).into()),
-        Ast::And { lhs, rhs, .. } => {
-            of(lhs).and_then(|left| if is_true(&left)? { of(rhs) } else { Ok(left) })
+        Ast::Not { node, .. } => Ok((!is_true(&evaluate_on_data(node)?)?).into()),
+        Ast::And { lhs, rhs, .. } => evaluate_on_data(lhs)
+            .and_then(|left| if is_true(&left)? { evaluate_on_data(rhs) } else { Ok(left) }),
+        Ast::Or { lhs, rhs, .. } => evaluate_on_data(lhs)
+            .and_then(|left| if is_true(&left)? { Ok(left) } else { evaluate_on_data(rhs) }),
+        Ast::Comparison { comparator, lhs, rhs, .. } => {
+            apply_comparator(comparator, &evaluate_on_data(lhs)?, &evaluate_on_data(rhs)?)
         }
-        Ast::Or { lhs, rhs, .. } => of(lhs).and_then(|left| if is_true(&left)? { Ok(left) } else { of(rhs) }),
-        Ast::Comparison { comparator, lhs, rhs, .. } => compared(comparator, &of(lhs)?, &of(rhs)?),
         Ast::Function { name, args, .. } => match (name.as_str(), &args[..]) {
             ("map", [Ast::Expref { ast, .. }, list]) => {
-                Obj::collect(items(&of(list)?)?.iter().map(|item| evaluate(ast, item)))
+                Obj::collect(items(&evaluate_on_data(list)?)?.iter().map(|item| evaluate(ast, item)))
             }
             ("sort_by" | "min_by" | "max_by", [list, Ast::Expref { ast, .. }]) => {
-                ranked(name, &of(list)?, &|item| evaluate(ast, item))
+                sort_or_pick(name, &evaluate_on_data(list)?, &|item| evaluate(ast, item))
             }
-            _ => call(name, &args.iter().map(of).collect::<Result<Vec<_>>>()?),
+            _ => call(name, &args.iter().map(evaluate_on_data).collect::<Result<Vec<_>>>()?),
         },
         Ast::Expref { .. } => fail!("`&` belongs in `map`, `sort_by`, `min_by` or `max_by`"),
     }
 }
 
-/// Unlike in Python, 0 is true.
+/// JMESPath's truthiness, which differs from Python's in that 0 is true.
 fn is_true(value: &Obj) -> Result<bool> {
     Ok(type_of(value) == "number" || value.is_truthy()?)
 }
@@ -113,7 +118,7 @@ fn type_of(value: &Obj) -> &'static str {
     }
 }
 
-fn compared(comparator: &Comparator, a: &Obj, b: &Obj) -> Result<Obj> {
+fn apply_comparator(comparator: &Comparator, a: &Obj, b: &Obj) -> Result<Obj> {
     let is_equal = || {
         Ok::<_, crate::jinja::python::Error>(
             (type_of(a) == "boolean") == (type_of(b) == "boolean") && compare::is_equal(a, b)?,
@@ -135,19 +140,20 @@ fn items(list: &Obj) -> Result<Vec<Obj>> {
     if list.is_list() { list.to_vec() } else { Err(list.unexpected("a list")) }
 }
 
-/// Sorts, or picks the least or the greatest, by keys that are all numbers or all text.
-fn ranked(function: &str, list: &Obj, key: &dyn Fn(&Obj) -> Result<Obj>) -> Result<Obj> {
+/// Implements `sort`, `min`, `max` and their `_by` forms. Each key must be a number or a string.
+fn sort_or_pick(function: &str, list: &Obj, key: &dyn Fn(&Obj) -> Result<Obj>) -> Result<Obj> {
     let key = |item: &Obj| {
         key(item).and_then(|key| match type_of(&key) {
             "number" | "string" => Ok(key),
             _ => Err(key.unexpected("a number or text to order by")),
         })
     };
-    match (items(list)?, &function[..3]) {
-        (items, "sor") => Obj::list(compare::sorted(items, false, key)?),
-        (_, end) => Ok(extreme(list, if end == "min" { Ordering::Less } else { Ordering::Greater }, key)?
-            .unwrap_or_default()),
+    let items = items(list)?;
+    if function.starts_with("sort") {
+        return Obj::list(compare::sorted(items, false, key)?);
     }
+    let wanted = if function.starts_with("min") { Ordering::Less } else { Ordering::Greater };
+    Ok(min_or_max_by_key(list, wanted, key)?.unwrap_or_default())
 }
 
 fn call(function: &str, args: &[Obj]) -> Result<Obj> {
@@ -192,7 +198,7 @@ fn call(function: &str, args: &[Obj]) -> Result<Obj> {
         ("values", ["object"]) => {
             Obj::list(Obj::View(ViewKind::Values, args[0].expect_dict()?.clone()).to_vec()?)?
         }
-        ("sort" | "min" | "max", ["array"]) => ranked(function, &args[0], &|item| Ok(item.clone()))?,
+        ("sort" | "min" | "max", ["array"]) => sort_or_pick(function, &args[0], &|item| Ok(item.clone()))?,
         ("reverse", ["array" | "string"]) => access::slice(&args[0], &[Obj::None, Obj::None, Obj::Int(-1)])?,
         ("merge", [_, ..]) => {
             let pairs = args.iter().map(|dict| dict.expect_dict()?.pairs()).collect::<Result<Vec<_>>>()?;

@@ -1,4 +1,5 @@
-//! Salt's filters for regular expressions.
+//! Salt's filters for regular expressions. `pattern::regex` does the matching, and this module follows Python's
+//! `re.sub` for the replacement.
 
 use super::Filter;
 use crate::config::SaltRelease;
@@ -35,7 +36,7 @@ fn read_flags([ignore_case, multiline]: [Option<Obj>; 2], anchored: bool) -> Res
     Ok(Flags { ignore_case: ignore_case.flag_or(false)?, multiline: multiline.flag_or(false)?, anchored })
 }
 
-/// The first match and then its groups.
+/// Returns the text of the first match, followed by that of each of its groups.
 pub fn first_match(text: &Obj, args: Args, anchored: bool) -> Result<Option<Vec<Obj>>> {
     let ([pattern], flags) = args.bind(["rgx"], ["ignorecase", "multiline"])?;
     let regex = Regex::new(pattern.expect_str()?, read_flags(flags, anchored)?)?;
@@ -55,21 +56,24 @@ pub(super) fn groups(release: SaltRelease, text: &Obj, args: Args, anchored: boo
 
 fn replace(value: Obj, args: Args) -> Result<Obj> {
     let ([pattern, replacement], flags) = args.bind(["rgx", "val"], ["ignorecase", "multiline"])?;
-    let (pattern, flags, text) = (pattern.expect_str()?, read_flags(flags, false)?, value.expect_str()?);
+    let pattern = pattern.expect_str()?;
+    let flags = read_flags(flags, false)?;
+    let text = value.expect_str()?;
     let regex = Regex::new(pattern, flags)?;
     let pieces = read_replacement(replacement.expect_str()?, &regex)?;
-    // Python joins the pieces with the text's own `join`, which for markup escapes them.
-    let escapes =
-        matches!(value, Obj::Markup(_)) && pieces.iter().any(|piece| matches!(piece, Piece::Group(_)));
-    let (mut out, mut copied) = (String::new(), 0);
+    // Python joins the pieces of a replacement with the subject's own `join`, and `Markup.join` escapes them.
+    let escapes = matches!(value, Obj::Markup(_))
+        && pieces.iter().any(|piece| matches!(piece, ReplacementPiece::Group(_)));
+    let mut out = String::new();
+    let mut copied_to = 0;
     let mut next = regex.search(text, 0)?;
     while let Some(found) = next {
-        let whole = found.get(0).map_or(copied..copied, |whole| whole.range());
-        out.push_str(text.get(copied..whole.start).unwrap_or_default());
+        let whole = found.get(0).map_or(copied_to..copied_to, |whole| whole.range());
+        out.push_str(text.get(copied_to..whole.start).unwrap_or_default());
         for piece in &pieces {
             let piece = match piece {
-                Piece::Text(literal) => literal,
-                Piece::Group(index) => found.get(*index).map_or("", |group| group.as_str()),
+                ReplacementPiece::Text(literal) => literal,
+                ReplacementPiece::Group(index) => found.get(*index).map_or("", |group| group.as_str()),
             };
             if escapes {
                 out.push_str(&print::escaped(&piece.into())?);
@@ -79,42 +83,45 @@ fn replace(value: Obj, args: Args) -> Result<Obj> {
             budget::check_text(out.len())?;
         }
         budget::spend(10 + pieces.len())?;
-        copied = whole.end;
+        copied_to = whole.end;
+        // After an empty match, Python searches on from the same position, but refuses another empty match there.
         next = if whole.is_empty() {
-            Regex::advancing(pattern, flags)?.search(text, copied)
+            Regex::after_empty_match(pattern, flags)?.search(text, copied_to)
         } else {
-            regex.search(text, copied)
+            regex.search(text, copied_to)
         }?;
     }
-    Obj::text(out + &text[copied..])
+    Obj::text(out + &text[copied_to..])
 }
 
-enum Piece {
+enum ReplacementPiece {
     Text(String),
     Group(usize),
 }
 
 /// Splits a replacement at its `\1` and `\g<name>`, and applies its escapes.
-fn read_replacement(mut rest: &str, regex: &Regex) -> Result<Vec<Piece>> {
+fn read_replacement(mut rest: &str, regex: &Regex) -> Result<Vec<ReplacementPiece>> {
     let mut pieces = Vec::new();
     while let Some((before, after)) = rest.split_once('\\') {
         let (piece, len) = read_escape(after, regex)?;
-        pieces.extend([Piece::Text(before.into()), piece]);
+        pieces.extend([ReplacementPiece::Text(before.into()), piece]);
         rest = &after[len..];
     }
-    pieces.push(Piece::Text(rest.into()));
+    pieces.push(ReplacementPiece::Text(rest.into()));
     Ok(pieces)
 }
 
-/// What the text after a backslash stands for, and how long the escape is.
-fn read_escape(text: &str, regex: &Regex) -> Result<(Piece, usize)> {
+/// Parses the escape that follows a backslash. Returns what it stands for, and its length without the backslash.
+fn read_escape(text: &str, regex: &Regex) -> Result<(ReplacementPiece, usize)> {
     let group = |name: &str| {
         let index = name
             .parse()
             .ok()
             .or_else(|| regex.group_index(name))
             .filter(|&index| index < regex.group_count());
-        index.map(Piece::Group).ok_or_else(|| error!("the pattern has no group `{}`", Confidential(name)))
+        index
+            .map(ReplacementPiece::Group)
+            .ok_or_else(|| error!("the pattern has no group `{}`", Confidential(name)))
     };
     if let Some((name, _)) = text.strip_prefix("g<").and_then(|inside| inside.split_once('>')) {
         return Ok((group(name)?, "g<>".len() + name.len()));
@@ -123,15 +130,17 @@ fn read_escape(text: &str, regex: &Regex) -> Result<(Piece, usize)> {
     if octal_len == 3 || text.starts_with('0') {
         let code = u8::from_str_radix(&text[..octal_len], 8)
             .map_err(|_| error!("an octal escape is above `\\377`"))?;
-        return Ok((Piece::Text(char::from(code).into()), octal_len));
+        return Ok((ReplacementPiece::Text(char::from(code).into()), octal_len));
     }
     let digits = text.bytes().take(2).take_while(u8::is_ascii_digit).count();
     if digits > 0 {
         return Ok((group(&text[..digits])?, digits));
     }
     match text.chars().next().map(|letter| (letter, "\\abfnrtv".find(letter))) {
-        Some((_, Some(at))) => Ok((Piece::Text(char::from(b"\\\x07\x08\x0c\n\r\t\x0b"[at]).into()), 1)),
-        Some((other, None)) if !other.is_ascii_alphabetic() => Ok((Piece::Text("\\".into()), 0)),
+        Some((_, Some(at))) => {
+            Ok((ReplacementPiece::Text(char::from(b"\\\x07\x08\x0c\n\r\t\x0b"[at]).into()), 1))
+        }
+        Some((other, None)) if !other.is_ascii_alphabetic() => Ok((ReplacementPiece::Text("\\".into()), 0)),
         _ => fail!("the replacement has an unknown escape; double the backslash"),
     }
 }

@@ -1,4 +1,7 @@
-//! Filters that pick, order or change items by an attribute, a test or another filter.
+//! Filters that select, sort or transform items by an attribute, a test or another filter.
+//!
+//! As in Jinja2, `map`, `select` and their relatives return generators. They do nothing, and so report no error,
+//! until the result is read.
 
 use std::rc::Rc;
 
@@ -13,8 +16,8 @@ pub(super) fn find(name: &str) -> Option<Filter> {
     Some(match name {
         "join" => |value, args| {
             let ([], [separator, attribute]) = args.bind_keeping_none([], ["d", "attribute"])?;
-            let (separator, attribute) =
-                (separator.as_ref().map(print::text).transpose()?, Attribute::new(attribute.as_ref()));
+            let separator = separator.as_ref().map(print::text).transpose()?;
+            let attribute = Attribute::new(attribute.as_ref());
             text::join(
                 &separator.unwrap_or_default(),
                 value.to_vec()?.iter().map(|item| print::text(&attribute.of(item)?)),
@@ -59,21 +62,25 @@ impl Attribute {
     }
 }
 
-/// What Jinja orders by: text counts as lower case unless `minds_case`.
-pub(super) fn sort_key(value: Obj, minds_case: bool) -> Result<Obj> {
+/// Returns the key by which Jinja sorts a value. Strings are lowercased unless the sort is case-sensitive.
+pub(super) fn sort_key(value: Obj, is_case_sensitive: bool) -> Result<Obj> {
     match value.as_str() {
-        Some(text) if !minds_case => Obj::text(text.to_lowercase()),
+        Some(text) if !is_case_sensitive => Obj::text(text.to_lowercase()),
         _ => Ok(value),
     }
 }
 
-/// A generator of what `each` makes of `value`. None and other false values count as empty here.
+/// Returns a generator that calls `each` on the items of `value` when it is first read. As in Jinja2, a falsy value
+/// such as None counts as empty.
 fn generator_over(value: Obj, each: impl FnOnce(Iter) -> Result<Obj> + 'static) -> Result<Obj> {
     Obj::deferred(move || if value.is_truthy()? { each(value.iterate()?) } else { Obj::list(Vec::new()) })
 }
 
 fn take_first(args: &mut Args) -> Option<Obj> {
-    (!args.positional.is_empty()).then(|| args.positional.remove(0))
+    if args.positional.is_empty() {
+        return None;
+    }
+    Some(args.positional.remove(0))
 }
 
 pub(super) fn map(host: &Rc<dyn Host>, value: Obj, args: Args) -> Result<Obj> {
@@ -94,6 +101,8 @@ fn map_items(host: Rc<dyn Host>, items: Iter, mut args: Args) -> Result<Obj> {
     }))
 }
 
+/// Implements `select` and `reject`, or with `has_attribute`, `selectattr` and `rejectattr`. An item is kept if the
+/// test's result equals `wanted`.
 pub(super) fn select(
     host: &Rc<dyn Host>,
     value: Obj,
@@ -116,7 +125,8 @@ fn select_items(
     if has_attribute && path.is_none() {
         fail!("the attribute's name is missing");
     }
-    let (attribute, test) = (Attribute::new(path.as_ref()), take_first(&mut args));
+    let attribute = Attribute::new(path.as_ref());
+    let test = take_first(&mut args);
     let if_wanted = move |item: Obj| {
         budget::spend(1)?;
         let tested = attribute.of(&item)?;
@@ -134,18 +144,20 @@ fn select_items(
 }
 
 fn sort(value: Obj, args: Args) -> Result<Obj> {
-    let ([], [reverse, minds_case, paths]) = args.bind([], ["reverse", "case_sensitive", "attribute"])?;
+    let ([], [reverse, is_case_sensitive, paths]) =
+        args.bind([], ["reverse", "case_sensitive", "attribute"])?;
     let attributes: Vec<_> = match paths.as_ref().and_then(Obj::as_str) {
         Some(paths) => paths.split(',').map(|path| Attribute::new(Some(&path.into()))).collect(),
         None => vec![Attribute::new(paths.as_ref())],
     };
-    let minds_case = minds_case.flag_or(false)?;
-    // As lists, keys that are equal need no order of their own.
+    let is_case_sensitive = is_case_sensitive.flag_or(false)?;
+    // As in Jinja2, each key is a list. Lists skip the items that are equal, so two Nones can be sorted although None
+    // has no order.
     let key = |item: &Obj| {
         Obj::list(
             attributes
                 .iter()
-                .map(|attribute| sort_key(attribute.of(item)?, minds_case))
+                .map(|attribute| sort_key(attribute.of(item)?, is_case_sensitive))
                 .collect::<Result<_>>()?,
         )
     };
@@ -153,24 +165,24 @@ fn sort(value: Obj, args: Args) -> Result<Obj> {
 }
 
 fn dictsort(value: Obj, args: Args) -> Result<Obj> {
-    let ([], [minds_case, by, reverse]) = args.bind([], ["case_sensitive", "by", "reverse"])?;
+    let ([], [is_case_sensitive, by, reverse]) = args.bind([], ["case_sensitive", "by", "reverse"])?;
     let side = match by.str_or("key")? {
         "key" => Obj::Int(0),
         "value" => Obj::Int(1),
         _ => fail!("`by` must be `key` or `value`"),
     };
-    let (pairs, minds_case) =
-        (Obj::View(ViewKind::Items, value.expect_dict()?.clone()).to_vec()?, minds_case.flag_or(false)?);
+    let pairs = Obj::View(ViewKind::Items, value.expect_dict()?.clone()).to_vec()?;
+    let is_case_sensitive = is_case_sensitive.flag_or(false)?;
     Obj::list(compare::sorted(pairs, reverse.flag_or(false)?, |pair| {
-        sort_key(access::item(pair, &side)?, minds_case)
+        sort_key(access::item(pair, &side)?, is_case_sensitive)
     })?)
 }
 
 fn groupby(value: Obj, args: Args) -> Result<Obj> {
-    let ([path], [default, minds_case]) = args.bind(["attribute"], ["default", "case_sensitive"])?;
-    let (attribute, minds_case) =
-        (Attribute { default, ..Attribute::new(Some(&path)) }, minds_case.flag_or(false)?);
-    let key = |item: &Obj| sort_key(attribute.of(item)?, minds_case);
+    let ([path], [default, is_case_sensitive]) = args.bind(["attribute"], ["default", "case_sensitive"])?;
+    let attribute = Attribute { default, ..Attribute::new(Some(&path)) };
+    let is_case_sensitive = is_case_sensitive.flag_or(false)?;
+    let key = |item: &Obj| sort_key(attribute.of(item)?, is_case_sensitive);
     let mut groups: Vec<Vec<Obj>> = Vec::new();
     for item in compare::sorted(value.to_vec()?, false, key)? {
         match groups.last_mut() {

@@ -1,4 +1,7 @@
-//! Filters between data and YAML or JSON.
+//! Filters that write data as YAML, JSON, XML or Python, and those that load it from YAML or JSON.
+//!
+//! The formats themselves are in `value`. This module adds what is particular to Salt's filters: their arguments,
+//! their handling of undefined values, and which of them return `Markup`.
 
 use std::fmt::Write;
 
@@ -11,12 +14,12 @@ use crate::value::{Diagnostic, Locate, Map, ParseError, Value, json, yaml};
 
 pub(super) fn find(name: &str) -> Option<Filter> {
     Some(match name {
-        "json" => |value, args| passing_undefined_on(&value, args, json),
-        "tojson" => |value, args| passing_undefined_on(&value, args, tojson),
-        "yaml" => |value, args| passing_undefined_on(&value, args, yaml),
-        "dict_to_sls_yaml_params" => |value, args| passing_undefined_on(&value, args, state_parameters),
+        "json" => |value, args| propagate_undefined(&value, args, json),
+        "tojson" => |value, args| propagate_undefined(&value, args, tojson),
+        "yaml" => |value, args| propagate_undefined(&value, args, yaml),
+        "dict_to_sls_yaml_params" => |value, args| propagate_undefined(&value, args, dict_to_sls_yaml_params),
         "xml" => |value, args| {
-            passing_undefined_on(&value, args, |value, args| args.none().and_then(|()| xml::document(value)))
+            propagate_undefined(&value, args, |value, args| args.none().and_then(|()| xml::document(value)))
         },
         "pprint" => |value, args| args.none().and_then(|()| Obj::text(pretty::format(&value)?)),
         "python" => |value, args| match find_undefined(&value)? {
@@ -41,10 +44,10 @@ pub(super) fn find(name: &str) -> Option<Filter> {
             }
             let parse =
                 |text: &str, locate: Locate| yaml::load(text, locate).map(|data| with_binary_as_text(&data));
-            passing_undefined_on(&value, args, |value, args| load(value, args, parse))
+            propagate_undefined(&value, args, |value, args| load(value, args, parse))
         },
         "load_json" => {
-            |value, args| passing_undefined_on(&value, args, |value, args| load(value, args, json::load))
+            |value, args| propagate_undefined(&value, args, |value, args| load(value, args, json::load))
         }
         "load_text" => |value, args| {
             args.none()?;
@@ -54,16 +57,17 @@ pub(super) fn find(name: &str) -> Option<Filter> {
     })
 }
 
-/// Salt makes data that holds an undefined value undefined as a whole, which `default` can then rescue.
-fn passing_undefined_on(value: &Obj, args: Args, filter: impl Fn(&Obj, Args) -> Result<Obj>) -> Result<Obj> {
+/// Applies `filter`. If that fails and the data holds an undefined value, Salt returns undefined, which a later
+/// `default` can replace. Searching only after a failure saves a walk in the usual case.
+fn propagate_undefined(value: &Obj, args: Args, filter: impl Fn(&Obj, Args) -> Result<Obj>) -> Result<Obj> {
     filter(value, args).or_else(|error| find_undefined(value).ok().flatten().ok_or(error))
 }
 
 pub(super) fn find_undefined(value: &Obj) -> Result<Option<Obj>> {
-    find_inside(value, |value| value.usable().is_err())
+    find_inside(value, |value| value.reject_strict_undefined().is_err())
 }
 
-/// Salt's YAML writer has no form for it, and writes `NULL` or fails.
+/// Fails if the data holds `Markup`. Salt's YAML dumper has no representer for it, and writes `NULL` or fails.
 pub fn refuse_markup(value: &Obj) -> Result<()> {
     if find_inside(value, |value| matches!(value, Obj::Markup(_)))?.is_some() {
         fail!(
@@ -88,9 +92,10 @@ fn json(value: &Obj, args: Args) -> Result<Obj> {
 }
 
 fn yaml(value: &Obj, args: Args) -> Result<Obj> {
-    let flow = match args.bind_keeping_none([], ["flow_style"])?.1 {
-        [Some(Obj::None)] => None,
-        [flow] => Some(flow.flag_or(true)?),
+    let ([], [flow_style]) = args.bind_keeping_none([], ["flow_style"])?;
+    let flow = match flow_style {
+        Some(Obj::None) => None,
+        flow => Some(flow.flag_or(true)?),
     };
     let data = value.freeze_for_yaml(KeyOrder::SortedUnlessOrdered)?;
     refuse_markup(value)?;
@@ -98,8 +103,9 @@ fn yaml(value: &Obj, args: Args) -> Result<Obj> {
     Obj::markup(text.trim().strip_suffix("\n...").unwrap_or(text.trim()))
 }
 
-/// A dict as a list of one-key dicts, in YAML's block style unless told otherwise.
-fn state_parameters(value: &Obj, args: Args) -> Result<Obj> {
+/// Writes a dict as a list of one-key dicts, which is how a state's arguments are written. The default is block
+/// style.
+fn dict_to_sls_yaml_params(value: &Obj, args: Args) -> Result<Obj> {
     let ([], [flow]) = args.bind_keeping_none([], ["flow_style"])?;
     let items = Obj::collect(value.expect_dict()?.pairs()?.into_iter().map(|pair| Obj::dict([Ok(pair)])))?;
     yaml(&items, Args::of([flow.unwrap_or(false.into())]))
@@ -113,10 +119,12 @@ pub(super) fn tojson(value: &Obj, args: Args) -> Result<Obj> {
         ascii_only: ascii_only.flag_or(true)?,
         ..Style::PYTHON
     };
-    let text = to_json(value, indent, separators, style)?;
-    Obj::text(
-        ['<', '>', '&', '\''].iter().fold(text, |text, &c| text.replace(c, &format!("\\u{:04x}", c as u32))),
-    )
+    let mut text = to_json(value, indent, separators, style)?;
+    // `tojson` escapes these so that its output is safe inside HTML.
+    for c in ['<', '>', '&', '\''] {
+        text = text.replace(c, &format!("\\u{:04x}", c as u32));
+    }
+    Obj::text(text)
 }
 
 pub fn to_json(value: &Obj, indent: Option<Obj>, separators: Option<Obj>, style: Style) -> Result<String> {
@@ -144,6 +152,7 @@ pub fn to_json(value: &Obj, indent: Option<Obj>, separators: Option<Obj>, style:
     )?)
 }
 
+/// Parses a string, or the output of an imported template. In the second case an error names that template's line.
 fn load(value: &Obj, args: Args, parse: fn(&str, Locate) -> Result<Value, ParseError>) -> Result<Obj> {
     args.none()?;
     let imported = value.downcast::<Module>().map(|module| &module.output);
@@ -157,6 +166,7 @@ fn load(value: &Obj, args: Args, parse: fn(&str, Locate) -> Result<Value, ParseE
     })?)
 }
 
+/// Returns a copy in which each `!!binary` value that is valid UTF-8 has become a string.
 pub fn with_binary_as_text(data: &Value) -> Value {
     match data {
         Value::Bytes(bytes) => str::from_utf8(bytes).map_or_else(|_| data.clone(), Value::from),
@@ -168,7 +178,7 @@ pub fn with_binary_as_text(data: &Value) -> Value {
     }
 }
 
-/// As PyYAML's own emitter writes it, which escapes all but printable ASCII.
+/// Quotes text as PyYAML's pure Python emitter does, which escapes everything but printable ASCII.
 fn double_quoted(text: &str) -> String {
     const NAMED: &str = "\0\x07\x08\t\n\x0b\x0c\r\x1b\"\\\u{85}\u{a0}\u{2028}\u{2029}";
     let mut out = String::from('"');
@@ -185,7 +195,8 @@ fn double_quoted(text: &str) -> String {
     out + "\""
 }
 
-/// A single newline would be read as a blank, so each run of them gets one more.
+/// Puts text in YAML's single quotes. A lone newline would be read back as a space, so each run of newlines gets one
+/// more.
 fn single_quoted(text: &str) -> String {
     let mut out = String::from('\'');
     for c in text.chars() {

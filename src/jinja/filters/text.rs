@@ -1,21 +1,21 @@
-//! Filters on text.
+//! Jinja's and Salt's filters on strings. Most accept any value, and first convert it as Python's `str` does.
 
 use super::Filter;
 use crate::jinja::python::methods::text;
 use crate::jinja::python::methods::text::{capitalize, lines};
 use crate::jinja::python::operators::Operator;
-use crate::jinja::python::wrap::Wrapper;
+use crate::jinja::python::wrap::TextWrapper;
 use crate::jinja::python::{Args, Dict, Obj, Optional, Result, access, budget, fail, percent, print};
 use crate::value::python::is_space;
 
 pub(super) fn find(name: &str) -> Option<Filter> {
     Some(match name {
-        "string" => |value, args| changed(&value, args, str::to_owned),
-        "lower" => |value, args| changed(&value, args, str::to_lowercase),
-        "upper" => |value, args| changed(&value, args, str::to_uppercase),
-        "capitalize" => |value, args| changed(&value, args, capitalize),
+        "string" => |value, args| map_text(&value, args, str::to_owned),
+        "lower" => |value, args| map_text(&value, args, str::to_lowercase),
+        "upper" => |value, args| map_text(&value, args, str::to_uppercase),
+        "capitalize" => |value, args| map_text(&value, args, capitalize),
         "title" => |value, args| {
-            changed(&Obj::text(print::text(&value)?)?, args, |text| {
+            map_text(&Obj::text(print::text(&value)?)?, args, |text| {
                 let words = text.split_inclusive(|c| is_space(c) || "-({[<".contains(c));
                 let split = words.map(|word| word.split_at(word.ceil_char_boundary(1)));
                 split.map(|(first, rest)| first.to_uppercase() + &rest.to_lowercase()).collect()
@@ -26,7 +26,8 @@ pub(super) fn find(name: &str) -> Option<Filter> {
             call_method(&value, "strip", Args::of(chars))
         },
         "center" => |value, args| {
-            let width = args.bind([], ["width"])?.1[0].int_or(80)?;
+            let ([], [width]) = args.bind([], ["width"])?;
+            let width = width.int_or(80)?;
             call_method(&value, "center", Args::of([Obj::Int(width)]))
         },
         "replace" => |value, args| {
@@ -41,7 +42,8 @@ pub(super) fn find(name: &str) -> Option<Filter> {
             let text = print::text(&value)?;
             let words =
                 text.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| !word.is_empty());
-            args.none().map(|()| words.count().into())
+            args.none()?;
+            Ok(words.count().into())
         },
         "safe" => |value, args| markup(args, &print::text(&value)?),
         "e" | "escape" => |value, args| markup(args, &print::escaped(&value)?),
@@ -55,7 +57,7 @@ pub(super) fn find(name: &str) -> Option<Filter> {
     })
 }
 
-fn changed(value: &Obj, args: Args, change: fn(&str) -> String) -> Result<Obj> {
+fn map_text(value: &Obj, args: Args, change: fn(&str) -> String) -> Result<Obj> {
     args.none()?;
     value.text_like(change(&print::text(value)?))
 }
@@ -86,11 +88,13 @@ fn indent(value: Obj, args: Args) -> Result<Obj> {
         Some(text) => text.to_owned(),
         None => {
             let width = width.int_or(4)?.max(0) as usize;
-            budget::check_text(width).map(|()| " ".repeat(width))?
+            budget::check_text(width)?;
+            " ".repeat(width)
         }
     };
-    let (first, blank) = (first.flag_or(false)?, blank.flag_or(false)?);
-    // The added newline makes a last, empty line count.
+    let first = first.flag_or(false)?;
+    let blank = blank.flag_or(false)?;
+    // Jinja2 appends a newline before it splits the lines, so that a trailing newline is not lost.
     let text = format!("{}\n", value.expect_str()?);
     let indented = lines(&text).enumerate().map(|(at, (line, _))| {
         let is_indented = if at == 0 { first } else { blank || !line.is_empty() };
@@ -101,7 +105,9 @@ fn indent(value: Obj, args: Args) -> Result<Obj> {
 
 fn truncate(value: Obj, args: Args) -> Result<Obj> {
     let ([], [length, cuts_words, end, leeway]) = args.bind([], ["length", "killwords", "end", "leeway"])?;
-    let (length, end, leeway) = (length.int_or(255)?, end.str_or("...")?, leeway.int_or(5)?);
+    let length = length.int_or(255)?;
+    let end = end.str_or("...")?;
+    let leeway = leeway.int_or(5)?;
     let Ok(room) = usize::try_from(length.saturating_sub(end.chars().count() as i64)) else {
         fail!("the length is shorter than the ending");
     };
@@ -116,7 +122,7 @@ fn truncate(value: Obj, args: Args) -> Result<Obj> {
 fn word_wrap(value: Obj, args: Args) -> Result<Obj> {
     let ([], [width, breaks_words, separator, breaks_at_hyphens]) =
         args.bind([], ["width", "break_long_words", "wrapstring", "break_on_hyphens"])?;
-    let wrapper = Wrapper {
+    let wrapper = TextWrapper {
         width: width.int_or(79)?,
         breaks_long_words: breaks_words.flag_or(true)?,
         breaks_at_hyphens: breaks_at_hyphens.flag_or(true)?,
@@ -124,12 +130,15 @@ fn word_wrap(value: Obj, args: Args) -> Result<Obj> {
     let mut wrapped = Vec::new();
     for (line, _) in lines(value.expect_str()?) {
         let parts = wrapper.wrap(line)?;
-        wrapped.extend(parts.is_empty().then(String::new).into_iter().chain(parts));
+        if parts.is_empty() {
+            wrapped.push(String::new());
+        }
+        wrapped.extend(parts);
     }
     text::join(separator.str_or("\n")?, wrapped.into_iter().map(Ok))
 }
 
-/// As Python's `shlex.quote` spells it.
+/// Quotes a string for a shell, exactly as Python's `shlex.quote` does.
 fn shell_quoted(value: &Obj) -> Result<Obj> {
     if !value.is_truthy()? {
         return Ok("''".into());
@@ -137,8 +146,8 @@ fn shell_quoted(value: &Obj) -> Result<Obj> {
     if value.expect_str()?.chars().all(|c| c.is_ascii_alphanumeric() || "_@%+=:,./-".contains(c)) {
         return Ok(value.clone());
     }
-    // By Python's own operations, under which markup escapes the quotes.
-    let (quote, inner) =
-        (Obj::from("'"), call_method(value, "replace", Args::of(["'".into(), r#"'"'"'"#.into()]))?);
+    // This uses Python's `replace` and `+` because they escape the added quotes if the value is `Markup`.
+    let quote = Obj::from("'");
+    let inner = call_method(value, "replace", Args::of(["'".into(), r#"'"'"'"#.into()]))?;
     Operator::Add.apply(&Operator::Add.apply(&quote, &inner)?, &quote)
 }

@@ -1,4 +1,4 @@
-//! Salt's filters on names and paths.
+//! Salt's filters on identifiers, paths and MAC addresses, and its whitelist check.
 
 use super::Filter;
 use crate::config::SaltRelease;
@@ -12,7 +12,8 @@ pub(super) fn find(name: &str) -> Option<Filter> {
     Some(match name {
         "to_snake_case" => |value, args| args.none().and_then(|()| snake_case(&value)),
         "to_camelcase" => |value, args| {
-            let is_upper = args.bind([], ["uppercamel"])?.1[0].flag_or(false)?;
+            let ([], [upper_camel]) = args.bind([], ["uppercamel"])?;
+            let is_upper = upper_camel.flag_or(false)?;
             let cased =
                 |(at, word): (usize, &str)| if at > 0 || is_upper { capitalize(word) } else { word.into() };
             let mut words = value.expect_str()?.split('_').enumerate().map(cased);
@@ -25,11 +26,13 @@ pub(super) fn find(name: &str) -> Option<Filter> {
         },
         "check_whitelist_blacklist" => |value, args| {
             let ([], [allowed, forbidden]) = args.bind([], ["whitelist", "blacklist"])?;
-            let (is_allowed, is_forbidden) = (is_listed(&value, allowed)?, is_listed(&value, forbidden)?);
+            let is_allowed = is_listed(&value, allowed)?;
+            let is_forbidden = is_listed(&value, forbidden)?;
             Ok((is_allowed != Some(false) && is_forbidden != Some(true)).into())
         },
         "mac_str_to_bytes" => |value, args| {
-            let text = args.none().and_then(|()| value.expect_str())?;
+            args.none()?;
+            let text = value.expect_str()?;
             let digits = text
                 .get(2..3)
                 .filter(|_| text.len() == 17)
@@ -41,10 +44,13 @@ pub(super) fn find(name: &str) -> Option<Filter> {
     })
 }
 
-/// Salt takes a list of texts for a text of long letters.
+/// Salt only indexes its argument, so it also accepts a list of strings and treats each as one letter.
 fn snake_case(text: &Obj) -> Result<Obj> {
     let is_indexable = text.as_str().is_some() || matches!(text, Obj::Seq(seq) if seq.kind.is_indexable());
-    let items = is_indexable.then(|| text.to_vec()).ok_or_else(|| text.unexpected("text"))??;
+    if !is_indexable {
+        return Err(text.unexpected("text"));
+    }
+    let items = text.to_vec()?;
     let letters = items.iter().map(Obj::expect_str).collect::<Result<Vec<_>>>()?;
     if letters.is_empty() {
         fail!("the text is empty");
@@ -55,13 +61,16 @@ fn snake_case(text: &Obj) -> Result<Obj> {
     let is_lower = |at: usize| {
         letters.get(at).is_some_and(|letter| is_only(letter, char::is_lowercase, char::is_uppercase))
     };
-    // Text that is marked safe escapes the plain text that is joined to it.
-    let (mut snake, mut plain) = (Obj::from(""), String::new());
+    // `Markup` escapes the plain text that is added to it, so such pieces are joined with Python's `+`.
+    let mut snake = Obj::from("");
+    let mut plain = String::new();
     for (at, letter) in letters.iter().enumerate() {
         let begins_a_word = at > 0
             && is_only(letter, char::is_uppercase, char::is_lowercase)
             && (is_lower(at - 1) || is_lower(at + 1));
-        plain.extend(begins_a_word.then_some('_'));
+        if begins_a_word {
+            plain.push('_');
+        }
         if matches!(items[at], Obj::Markup(_)) || at == 0 && matches!(text, Obj::Markup(_)) {
             snake = Operator::Add.apply(&snake, &Obj::text(std::mem::take(&mut plain))?)?;
             snake = Operator::Add.apply(&snake, &Obj::markup(letter.to_lowercase())?)?;
@@ -73,7 +82,8 @@ fn snake_case(text: &Obj) -> Result<Obj> {
     Operator::Add.apply(&snake, &Obj::text(plain)?)
 }
 
-/// Each item is a glob or a regular expression. `None` if there is no list.
+/// Whether `value` matches an item of `list`, as a glob or as a regular expression. Returns `None` if the list is
+/// missing or empty.
 fn is_listed(value: &Obj, list: Option<Obj>) -> Result<Option<bool>> {
     let Some(list) = list.filter(|list| !matches!(list.is_truthy(), Ok(false))) else { return Ok(None) };
     for pattern in if list.as_str().is_some() { vec![list] } else { list.to_vec()? } {
@@ -100,14 +110,15 @@ pub(super) fn path_join(release: SaltRelease, value: Obj, mut args: Args) -> Res
     let parts: Vec<_> = parts.into_iter().map(path::normalize).collect();
     let Some((root, below)) = parts.split_first() else { return Obj::text("") };
     let is_confined = release.confines_joined_paths();
-    let relative =
-        |part: &String| if is_confined { kept_below(part) } else { part.trim_start_matches('/').to_owned() };
+    let relative = |part: &String| {
+        if is_confined { strip_leading_parents(part) } else { part.trim_start_matches('/').to_owned() }
+    };
     let below: Vec<_> = below.iter().map(relative).collect();
     Obj::text(path::normalize(&path::join([root].into_iter().chain(&below).map(String::as_str))))
 }
 
 /// Salt drops a leading `/` and `..` from each part but the first, so that it cannot lead out of that one.
-fn kept_below(part: &str) -> String {
+fn strip_leading_parents(part: &str) -> String {
     let steps = part.trim_start_matches('/').split(['/', '\\']);
     steps.skip_while(|&step| step == "..").collect::<Vec<_>>().join("/")
 }

@@ -3,19 +3,21 @@
 use crate::jinja::python::{Obj, Result, budget, error, fail, print};
 
 pub(super) fn document(value: &Obj) -> Result<Obj> {
-    // Each key replaces the root that the one before it made.
+    // Salt makes a root element of each top-level key in turn, so only the last one remains.
     let (name, content) = value.expect_dict()?.pairs()?.pop().ok_or_else(|| error!("the dict is empty"))?;
     if content.is_list() {
         fail!("a document has one root; put the list into a dict");
     }
     let mut out = String::from("<?xml version=\"1.0\" ?>\n");
-    element(&mut out, &name, &content, 0).and_then(|()| Obj::markup(out))
+    write_element(&mut out, &name, &content, 0)?;
+    Obj::markup(out)
 }
 
-fn element(out: &mut String, key: &Obj, content: &Obj, depth: usize) -> Result<()> {
+fn write_element(out: &mut String, key: &Obj, content: &Obj, depth: usize) -> Result<()> {
     budget::check_text(out.len())?;
     if content.is_list() {
         return match content.to_vec()? {
+            // Salt indexes the second character of each string, and so fails on a shorter one.
             items if items.is_empty() => fail!("an empty list cannot be written; leave its key out"),
             // Salt looks at the second character of each.
             items
@@ -24,12 +26,16 @@ fn element(out: &mut String, key: &Obj, content: &Obj, depth: usize) -> Result<(
             {
                 fail!("Salt takes a list of text only if each has two characters or more; use dicts")
             }
-            items => items.iter().try_for_each(|item| budget::descend(|| element(out, key, item, depth))),
+            items => {
+                items.iter().try_for_each(|item| budget::descend(|| write_element(out, key, item, depth)))
+            }
         };
     }
-    let (name, indent) = (checked_name(key)?, " ".repeat(depth));
+    let name = checked_name(key)?;
+    let indent = " ".repeat(depth);
     out.extend([&indent, "<", name]);
-    let (mut text, mut children) = (String::new(), Vec::new());
+    let mut text = String::new();
+    let mut children = Vec::new();
     match content {
         Obj::Dict(dict) => {
             for (key, value) in dict.pairs()? {
@@ -50,7 +56,9 @@ fn element(out: &mut String, key: &Obj, content: &Obj, depth: usize) -> Result<(
         return Ok(());
     }
     out.extend([">", if children.is_empty() { &text } else { "\n" }]);
-    children.iter().try_for_each(|(key, value)| budget::descend(|| element(out, key, value, depth + 1)))?;
+    for (key, value) in &children {
+        budget::descend(|| write_element(out, key, value, depth + 1))?;
+    }
     out.extend([if children.is_empty() { "" } else { &indent }, "</", name, ">\n"]);
     Ok(())
 }

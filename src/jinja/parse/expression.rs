@@ -1,4 +1,5 @@
-//! Expressions, from the loosest binding to the tightest.
+//! Parses expressions by recursive descent, with one method for each level of precedence, from the lowest to the
+//! highest.
 
 use super::{Parser, Result};
 use crate::jinja::ast::{CallArgs, Comparison, Expr, ExprKind, FilterCall};
@@ -21,24 +22,25 @@ const COMPARISONS: [(&[&str], Comparison); 8] = [
     (&["not", "in"], Comparison::NotIn),
 ];
 
-fn at(line: u32, kind: ExprKind) -> Expr {
+fn expr_at(line: u32, kind: ExprKind) -> Expr {
     Expr { line, kind: Box::new(kind) }
 }
 
 impl<'s> Parser<'s> {
-    /// One `item`, or a tuple of them without brackets.
+    /// Parses one `item`, or a tuple of them without parentheses, as in `a, b`.
     pub(super) fn bare_tuple(&mut self, item: Rule<'s>) -> Result<Expr> {
         let first = self.nested(item)?;
         if !self.is_at(",") {
             return Ok(first);
         }
-        let (line, mut items) = (first.line, vec![first]);
+        let line = first.line;
+        let mut items = vec![first];
         while self.take(",")
             && !matches!(self.peek(), Token::VariableEnd | Token::BlockEnd | Token::Symbol(")"))
         {
             items.push(self.nested(item)?);
         }
-        Ok(at(line, ExprKind::Tuple(items)))
+        Ok(expr_at(line, ExprKind::Tuple(items)))
     }
 
     pub(super) fn expression(&mut self) -> Result<Expr> {
@@ -48,8 +50,9 @@ impl<'s> Parser<'s> {
             while parser.take("if") {
                 parser.deepen()?;
                 let condition = parser.disjunction()?;
-                let otherwise = parser.take("else").then(|| parser.expression()).transpose()?;
-                value = at(value.line, ExprKind::Conditional { value, condition, otherwise });
+                let otherwise = if parser.take("else") { Some(parser.expression()?) } else { None };
+                value = expr_at(value.line, ExprKind::Conditional { value, condition, otherwise });
+                // In an inline `if`, as in the tag, Jinja2 reports an unknown filter or test only when it is reached.
                 parser.unknown_names.truncate(unknown_before);
             }
             Ok(value)
@@ -57,32 +60,33 @@ impl<'s> Parser<'s> {
     }
 
     pub(super) fn disjunction(&mut self) -> Result<Expr> {
-        self.chain(Self::conjunction, &[("or", ())], |(), a, b| ExprKind::Or(a, b))
+        self.left_associative(Self::conjunction, &[("or", ())], |(), a, b| ExprKind::Or(a, b))
     }
 
     fn conjunction(&mut self) -> Result<Expr> {
-        self.chain(Self::negation, &[("and", ())], |(), a, b| ExprKind::And(a, b))
+        self.left_associative(Self::negation, &[("and", ())], |(), a, b| ExprKind::And(a, b))
     }
 
     fn negation(&mut self) -> Result<Expr> {
         let line = self.line();
         if self.take("not") {
-            Ok(at(line, ExprKind::Not(self.nested(Self::negation)?)))
+            Ok(expr_at(line, ExprKind::Not(self.nested(Self::negation)?)))
         } else {
             self.comparison()
         }
     }
 
     fn comparison(&mut self) -> Result<Expr> {
-        let (first, mut rest) = (self.sum()?, Vec::new());
+        let first = self.sum()?;
+        let mut rest = Vec::new();
         while let Some((_, comparison)) = COMPARISONS.iter().find(|(words, _)| self.take_all(words)) {
             rest.push((*comparison, self.sum()?));
         }
-        Ok(if rest.is_empty() { first } else { at(first.line, ExprKind::Compare(first, rest)) })
+        Ok(if rest.is_empty() { first } else { expr_at(first.line, ExprKind::Compare(first, rest)) })
     }
 
     fn sum(&mut self) -> Result<Expr> {
-        self.chain(
+        self.left_associative(
             Self::concatenation,
             &[("+", Operator::Add), ("-", Operator::Subtract)],
             ExprKind::Arithmetic,
@@ -94,11 +98,12 @@ impl<'s> Parser<'s> {
         if !self.is_at("~") {
             return Ok(first);
         }
-        let (line, mut parts) = (first.line, vec![first]);
+        let line = first.line;
+        let mut parts = vec![first];
         while self.take("~") {
             parts.push(self.product()?);
         }
-        Ok(at(line, ExprKind::Concat(parts)))
+        Ok(expr_at(line, ExprKind::Concat(parts)))
     }
 
     fn product(&mut self) -> Result<Expr> {
@@ -108,15 +113,20 @@ impl<'s> Parser<'s> {
             ("//", Operator::FloorDivide),
             ("%", Operator::Modulo),
         ];
-        self.chain(Self::power, &operators, ExprKind::Arithmetic)
+        self.left_associative(Self::power, &operators, ExprKind::Arithmetic)
     }
 
     /// Unlike Python's, Jinja's powers group from the left.
     fn power(&mut self) -> Result<Expr> {
-        self.chain(|parser| parser.nested(Self::filtered), &[("**", Operator::Power)], ExprKind::Arithmetic)
+        self.left_associative(
+            |parser| parser.nested(Self::filtered),
+            &[("**", Operator::Power)],
+            ExprKind::Arithmetic,
+        )
     }
 
-    fn chain<T: Copy>(
+    /// Parses operands with left-associative `operators` between them. `join` makes the node for each operator.
+    fn left_associative<T: Copy>(
         &mut self,
         operand: Rule<'s>,
         operators: &[(&str, T)],
@@ -125,7 +135,7 @@ impl<'s> Parser<'s> {
         let mut left = operand(self)?;
         while let Some((_, operator)) = operators.iter().find(|(word, _)| self.take(word)) {
             self.deepen()?;
-            left = at(left.line, join(*operator, left, operand(self)?));
+            left = expr_at(left.line, join(*operator, left, operand(self)?));
         }
         Ok(left)
     }
@@ -137,10 +147,10 @@ impl<'s> Parser<'s> {
             value = match self.peek() {
                 Token::Symbol("|") => {
                     self.advance();
-                    at(line, ExprKind::Filter(value, self.filter_call()?))
+                    expr_at(line, ExprKind::Filter(value, self.filter_call()?))
                 }
                 Token::Name("is") => self.test(value)?,
-                Token::Symbol("(") => at(line, ExprKind::Call(value, self.arguments()?)),
+                Token::Symbol("(") => expr_at(line, ExprKind::Call(value, self.arguments()?)),
                 _ => return Ok(value),
             };
             self.deepen()?;
@@ -150,9 +160,9 @@ impl<'s> Parser<'s> {
     fn signed(&mut self) -> Result<Expr> {
         let line = self.line();
         let value = if self.take("-") {
-            at(line, ExprKind::Negative(self.nested(Self::signed)?))
+            expr_at(line, ExprKind::Negative(self.nested(Self::signed)?))
         } else if self.take("+") {
-            at(line, ExprKind::Positive(self.nested(Self::signed)?))
+            expr_at(line, ExprKind::Positive(self.nested(Self::signed)?))
         } else {
             self.primary()?
         };
@@ -170,20 +180,21 @@ impl<'s> Parser<'s> {
                 return Ok(value);
             } else if let Token::Literal(index @ Value::Int(_)) = self.peek().clone() {
                 self.advance();
-                ExprKind::Item(value, at(line, ExprKind::Constant(index)))
+                ExprKind::Item(value, expr_at(line, ExprKind::Constant(index)))
             } else {
                 ExprKind::Attribute(value, self.name()?)
             };
             self.deepen()?;
-            value = at(line, kind);
+            value = expr_at(line, kind);
         }
     }
 
     fn subscript(&mut self, value: Expr) -> Result<ExprKind> {
         let bound = |parser: &mut Self| {
-            (!parser.is_at(":") && !parser.is_at("]"))
-                .then(|| parser.bare_tuple(Self::expression))
-                .transpose()
+            if parser.is_at(":") || parser.is_at("]") {
+                return Ok(None);
+            }
+            parser.bare_tuple(Self::expression).map(Some)
         };
         let start = bound(self)?;
         let kind = match (self.take(":"), start) {
@@ -194,7 +205,8 @@ impl<'s> Parser<'s> {
             (false, Some(key)) => ExprKind::Item(value, key),
             (false, None) => return Err(self.expected("a key or an index")),
         };
-        self.expect("]").map(|()| kind)
+        self.expect("]")?;
+        Ok(kind)
     }
 
     fn primary(&mut self) -> Result<Expr> {
@@ -216,6 +228,7 @@ impl<'s> Parser<'s> {
                 }
             }
             Token::Literal(Value::Str(first)) => {
+                // Adjacent strings are joined, as in Python.
                 let mut joined = first.to_string();
                 while let Token::Literal(Value::Str(more)) = self.peek() {
                     joined.push_str(more);
@@ -227,7 +240,8 @@ impl<'s> Parser<'s> {
             Token::Symbol("(") if self.take(")") => ExprKind::Tuple(Vec::new()),
             Token::Symbol("(") => {
                 let inner = self.bare_tuple(Self::expression)?;
-                return self.expect(")").map(|()| inner);
+                self.expect(")")?;
+                return Ok(inner);
             }
             Token::Symbol("[") => ExprKind::List(self.comma_separated("]", Self::expression)?),
             Token::Symbol("{") => ExprKind::Dict(self.comma_separated("}", |parser| {
@@ -240,7 +254,7 @@ impl<'s> Parser<'s> {
                 return Err(self.expected("a value"));
             }
         };
-        Ok(at(line, kind))
+        Ok(expr_at(line, kind))
     }
 
     fn arguments(&mut self) -> Result<CallArgs> {
@@ -248,18 +262,18 @@ impl<'s> Parser<'s> {
         self.expect("(")?;
         self.comma_separated(")", |parser| {
             let is_named = matches!(parser.peek(), Token::Name(_)) && parser.is_ahead(1, "=");
-            if args.spread_named.is_none() && parser.take("**") {
-                args.spread_named = Some(parser.expression()?);
-            } else if args.spread_named.is_none() && args.spread.is_none() && parser.take("*") {
-                args.spread = Some(parser.expression()?);
-            } else if args.spread_named.is_none() && is_named {
+            if args.star_kwargs.is_none() && parser.take("**") {
+                args.star_kwargs = Some(parser.expression()?);
+            } else if args.star_kwargs.is_none() && args.star_args.is_none() && parser.take("*") {
+                args.star_args = Some(parser.expression()?);
+            } else if args.star_kwargs.is_none() && is_named {
                 let name = parser.name()?;
                 if args.named.iter().any(|(earlier, _)| *earlier == name) {
                     return Err(parser.error("an argument is given twice; remove one"));
                 }
                 parser.advance();
                 args.named.push((name, parser.expression()?));
-            } else if args.spread_named.is_none() && args.spread.is_none() && args.named.is_empty() {
+            } else if args.star_kwargs.is_none() && args.star_args.is_none() && args.named.is_empty() {
                 args.positional.push(parser.expression()?);
             } else {
                 return Err(parser.error("these arguments are out of order; put those without a name first"));
@@ -301,8 +315,8 @@ impl<'s> Parser<'s> {
             }
             _ => CallArgs::default(),
         };
-        let test = at(line, ExprKind::Test { value, name, predicate, args });
-        Ok(if is_negated { at(line, ExprKind::Not(test)) } else { test })
+        let test = expr_at(line, ExprKind::Test { value, name, predicate, args });
+        Ok(if is_negated { expr_at(line, ExprKind::Not(test)) } else { test })
     }
 
     fn dotted_name(&mut self) -> Result<Text> {
@@ -313,6 +327,8 @@ impl<'s> Parser<'s> {
         Ok(name.into())
     }
 
+    /// Records an unknown filter or test, to be reported when the whole template has been parsed. Inside an `if` it
+    /// is not recorded, and fails only if it is reached.
     fn note_unknown(&mut self, error: Error) {
         if !self.is_conditional {
             self.unknown_names.push(ParseError { line: self.line(), cause: error.cause, kind: error.kind });

@@ -1,4 +1,11 @@
-//! Parses Jinja2's grammar, with Salt's tags. This file has the token stream; its siblings the rules.
+//! A recursive descent parser for Jinja2's grammar, with Salt's extra tags.
+//!
+//! This file has the parser's state and its helpers for reading tokens. The rules are in `statement`, `expression`
+//! and `target`.
+//!
+//! Jinja2 compiles a template to Python, and decides some things at that stage: whether a filter exists, whether a
+//! loop gets the variable `loop`, and which scope a name belongs to. pillard has no such stage, so the parser decides
+//! them and stores the answers in the tree.
 
 mod expression;
 mod scopes;
@@ -47,9 +54,9 @@ struct Parser<'s> {
     at: usize,
     nesting: usize,
     blocks: Vec<Arc<Block>>,
-    /// Which of them the macro being parsed has named so far.
+    /// Which of `varargs`, `kwargs` and `caller` the macro being parsed has mentioned so far.
     special_names: SpecialNames,
-    /// Says which filters there are.
+    /// The host decides which filters exist.
     host: &'s dyn Host,
     /// Whether `break` and `continue` have a loop to leave.
     is_in_loop: bool,
@@ -60,8 +67,10 @@ struct Parser<'s> {
     scopes: Scopes,
     /// What [`Scopes::early_reads`] found in the first pass.
     early_reads: HashSet<usize>,
-    /// Directly inside an `if`, where Jinja2 lets an unknown filter pass until it is reached.
+    /// Whether the parser is directly inside an `if`, where Jinja2 accepts an unknown filter or test until it is
+    /// reached.
     is_conditional: bool,
+    /// An error for each unknown filter or test outside an `if`.
     unknown_names: Vec<ParseError>,
 }
 
@@ -93,7 +102,8 @@ impl<'s> Parser<'s> {
         if early_reads == self.early_reads {
             return Ok(body);
         }
-        // A read is known to be early only once its assignment has been seen, so these few templates are parsed twice.
+        // That a read comes before its variable's assignment is known only once the assignment has been parsed. The
+        // few templates with such reads are therefore parsed a second time.
         let tokens = std::mem::take(&mut self.tokens);
         *self = Self { early_reads, ..Self::new(tokens, self.host) };
         self.whole_template()
@@ -129,7 +139,7 @@ impl<'s> Parser<'s> {
         self.is_ahead(0, word)
     }
 
-    /// `word` is a name or a symbol.
+    /// Whether the token `ahead` places from the current one is the name or symbol `word`.
     fn is_ahead(&self, ahead: usize, word: &str) -> bool {
         matches!(self.peek_at(ahead), Token::Name(found) | Token::Symbol(found) if *found == word)
     }
@@ -138,9 +148,12 @@ impl<'s> Parser<'s> {
         self.take_all(&[word])
     }
 
+    /// Consumes the next tokens if they are exactly `words`, and says whether they were.
     fn take_all(&mut self, words: &[&str]) -> bool {
         let is_found = words.iter().enumerate().all(|(ahead, word)| self.is_ahead(ahead, word));
-        self.at += if is_found { words.len() } else { 0 };
+        if is_found {
+            self.at += words.len();
+        }
         is_found
     }
 
@@ -162,7 +175,7 @@ impl<'s> Parser<'s> {
         Ok(name.into())
     }
 
-    /// Items with commas between them, and perhaps after them, up to `close`.
+    /// Parses items separated by commas, up to and including `close`. A trailing comma is allowed.
     fn comma_separated<T>(
         &mut self,
         close: &str,
@@ -178,7 +191,7 @@ impl<'s> Parser<'s> {
         Ok(items)
     }
 
-    /// Runs a rule one level deeper. Whatever [`Parser::deepen`] adds inside it ends with it.
+    /// Runs a rule one level deeper, and then restores the nesting count, including what the rule has added to it.
     fn nested<T>(&mut self, rule: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         let outer = self.nesting;
         self.deepen()?;
@@ -187,6 +200,8 @@ impl<'s> Parser<'s> {
         parsed
     }
 
+    /// Counts one more level of the tree. A chain such as `a + b + c` is parsed in a loop, but still makes a deep
+    /// tree.
     fn deepen(&mut self) -> Result<()> {
         self.nesting += 1;
         if self.nesting > MAX_NESTING {
@@ -204,7 +219,8 @@ impl<'s> Parser<'s> {
 
     fn expected(&self, wanted: &str) -> ParseError {
         let found = match self.peek() {
-            // A quote inside a password ends its string early, and what follows is the rest of the password.
+            // The token is hidden: a quote inside a password ends its string early, and the next token is then a part
+            // of the password.
             Token::Name(word) | Token::Symbol(word) => &format!("`{}`", Confidential(word)),
             Token::Literal(value) => value.kind(),
             Token::VariableEnd | Token::BlockEnd => "the end of the tag",

@@ -10,25 +10,26 @@ use crate::value::Text;
 pub struct Scopes {
     all: Vec<Scope>,
     current: usize,
-    reads: Vec<Read>,
+    reads: Vec<VariableRead>,
 }
 
 #[derive(Default)]
 struct Scope {
     outer: Option<usize>,
-    /// Each name that it uses. If it assigns the name first, the position of the token after the assignment.
+    /// Each name that the scope uses. If its first use is an assignment outside any `if`, the value is the position
+    /// of the token after that assignment.
     names: HashMap<Text, Option<usize>>,
     open_ifs: usize,
 }
 
-struct Read {
+struct VariableRead {
     name: Text,
     scope: usize,
     position: usize,
 }
 
-/// What [`Scopes::close`] needs to go back to the scope around the one that was opened.
-pub struct Opened(usize);
+/// The scope that was current before another was opened, to which [`Scopes::close`] returns.
+pub struct OuterScope(usize);
 
 impl Default for Scopes {
     fn default() -> Self {
@@ -37,17 +38,17 @@ impl Default for Scopes {
 }
 
 impl Scopes {
-    pub fn open(&mut self, parameters: impl IntoIterator<Item = Text>) -> Opened {
+    pub fn open(&mut self, parameters: impl IntoIterator<Item = Text>) -> OuterScope {
         let names = parameters.into_iter().map(|name| (name, None)).collect();
         self.push(Scope { outer: Some(self.current), names, open_ifs: 0 })
     }
 
-    /// A `block` is compiled apart from the scopes around it.
-    pub fn open_block(&mut self) -> Opened {
+    /// Opens a scope with no outer one, because Jinja2 compiles a `block` apart from the scopes around it.
+    pub fn open_block(&mut self) -> OuterScope {
         self.push(Scope::default())
     }
 
-    pub fn close(&mut self, opened: Opened) {
+    pub fn close(&mut self, opened: OuterScope) {
         self.current = opened.0;
     }
 
@@ -65,7 +66,7 @@ impl Scopes {
 
     pub fn read(&mut self, name: &str, position: usize) {
         self.all[self.current].names.entry(name.into()).or_insert(None);
-        self.reads.push(Read { name: name.into(), scope: self.current, position });
+        self.reads.push(VariableRead { name: name.into(), scope: self.current, position });
     }
 
     pub fn assign(&mut self, name: &str, position: usize) {
@@ -75,7 +76,7 @@ impl Scopes {
 
     /// The positions of the reads that must not fall back on a global.
     pub fn early_reads(&self) -> HashSet<usize> {
-        let is_early = |read: &&Read| {
+        let is_early = |read: &&VariableRead| {
             let scopes =
                 std::iter::successors(Some(&self.all[read.scope]), |scope| Some(&self.all[scope.outer?]));
             let outermost_use = scopes.filter_map(|scope| scope.names.get(&read.name)).last();
@@ -84,8 +85,10 @@ impl Scopes {
         self.reads.iter().filter(is_early).map(|read| read.position).collect()
     }
 
-    fn push(&mut self, scope: Scope) -> Opened {
+    fn push(&mut self, scope: Scope) -> OuterScope {
         self.all.push(scope);
-        Opened(std::mem::replace(&mut self.current, self.all.len() - 1))
+        let outer = self.current;
+        self.current = self.all.len() - 1;
+        OuterScope(outer)
     }
 }

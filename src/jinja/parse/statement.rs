@@ -1,4 +1,7 @@
-//! Tags.
+//! Parses statements: text, `{{ ... }}`, Jinja2's tags, and Salt's `import_*`, `load_*` and `profile`.
+//!
+//! Several tags share one kind of statement. For example, a block `set`, `filter` and `load_yaml` all become
+//! [`StmtKind::Capture`].
 
 use std::mem::replace;
 use std::sync::Arc;
@@ -12,21 +15,22 @@ use crate::jinja::lexer::Token;
 use crate::value::python::is_space;
 use crate::value::{ConfidentialName, ErrorKind, ParseError, Text, Value};
 
-/// A tag that has a body, for the error if it is never closed.
+/// The name and line of a tag that has a body. They are needed for the error if it is never closed.
 #[derive(Clone, Copy)]
-pub(super) struct Opener<'s> {
+pub(super) struct OpeningTag<'s> {
     tag: &'s str,
     line: u32,
 }
 
 impl<'s> Parser<'s> {
-    /// Statements up to one of the tags `ends`, whose name is taken and returned.
+    /// Parses statements up to one of the tags in `ends`. Consumes that tag's name, and returns it with the
+    /// statements.
     pub(super) fn statements(
         &mut self,
-        opener: Option<Opener>,
+        opener: Option<OpeningTag>,
         ends: &[&str],
     ) -> Result<(Vec<Stmt>, &'s str)> {
-        let unclosed = |opener: Opener| {
+        let unclosed = |opener: OpeningTag| {
             format!("`{}` on line {} needs its `{}`", opener.tag, opener.line, ends[ends.len() - 1])
         };
         let mut body = Vec::new();
@@ -47,7 +51,9 @@ impl<'s> Parser<'s> {
                     if ends.contains(&tag) {
                         return Ok((body, tag));
                     }
-                    let Some(kind) = self.nested(|parser| parser.tag(Opener { tag, line }))? else {
+                    let Some(kind) = self.nested(|parser| parser.tag(OpeningTag { tag, line }))? else {
+                        // A tag such as `endfor` or `else` that is out of place most likely means that an inner tag
+                        // is still open.
                         let hint = opener
                             .filter(|_| tag.starts_with('e'))
                             .map_or_else(|| "check its spelling".into(), unclosed);
@@ -68,7 +74,8 @@ impl<'s> Parser<'s> {
         }
     }
 
-    fn tag(&mut self, opener: Opener<'s>) -> Result<Option<StmtKind>> {
+    /// Parses the rest of a tag whose name has been consumed. Returns `None` if no such tag can stand here.
+    fn tag(&mut self, opener: OpeningTag<'s>) -> Result<Option<StmtKind>> {
         let is_conditional = match opener.tag {
             "if" => true,
             "for" | "macro" | "call" | "with" | "filter" | "block" => false,
@@ -109,8 +116,13 @@ impl<'s> Parser<'s> {
             }
             "call" => self.call_block(opener)?,
             "include" => {
-                let (template, ignore_missing) = (self.expression()?, self.take_all(&["ignore", "missing"]));
-                StmtKind::Include { template, ignore_missing, with_context: self.context().unwrap_or(true) }
+                let template = self.expression()?;
+                let ignore_missing = self.take_all(&["ignore", "missing"]);
+                StmtKind::Include {
+                    template,
+                    ignore_missing,
+                    with_context: self.context_modifier().unwrap_or(true),
+                }
             }
             "import" | "import_yaml" | "import_json" | "import_text" => self.import(opener.tag)?,
             "from" => self.import_names()?,
@@ -126,7 +138,11 @@ impl<'s> Parser<'s> {
                 let target = self.target(false)?;
                 let body = self.scoped_body(opener, "endload")?;
                 self.note_assignment(&target)?;
-                StmtKind::Capture { target: Some(target), filters: vec![plain_filter(opener.tag)], body }
+                StmtKind::Capture {
+                    target: Some(target),
+                    filters: vec![filter_without_arguments(opener.tag)],
+                    body,
+                }
             }
             "profile" => {
                 self.expect("as")?;
@@ -151,21 +167,22 @@ impl<'s> Parser<'s> {
         Ok(Some(kind))
     }
 
-    fn body(&mut self, opener: Opener, end: &str) -> Result<Vec<Stmt>> {
+    fn body(&mut self, opener: OpeningTag, end: &str) -> Result<Vec<Stmt>> {
         self.body_until(opener, &[end]).map(|(body, _)| body)
     }
 
-    fn scoped_body(&mut self, opener: Opener, end: &str) -> Result<Vec<Stmt>> {
+    fn scoped_body(&mut self, opener: OpeningTag, end: &str) -> Result<Vec<Stmt>> {
         self.in_scope(Vec::new(), |parser| parser.body(opener, end))
     }
 
-    fn body_until(&mut self, opener: Opener, ends: &[&str]) -> Result<(Vec<Stmt>, &'s str)> {
+    fn body_until(&mut self, opener: OpeningTag, ends: &[&str]) -> Result<(Vec<Stmt>, &'s str)> {
+        // Jinja2 allows a colon at the end of a tag that has a body, as in Python.
         self.take(":");
         self.expect_token(&Token::BlockEnd, "the end of the tag")?;
         self.statements(Some(opener), ends)
     }
 
-    fn conditional(&mut self, opener: Opener) -> Result<StmtKind> {
+    fn conditional(&mut self, opener: OpeningTag) -> Result<StmtKind> {
         let mut branches = Vec::new();
         loop {
             let condition = self.bare_tuple(Self::disjunction)?;
@@ -187,14 +204,14 @@ impl<'s> Parser<'s> {
         Ok(StmtKind::Group(values))
     }
 
-    fn for_loop(&mut self, opener: Opener) -> Result<StmtKind> {
+    fn for_loop(&mut self, opener: OpeningTag) -> Result<StmtKind> {
         let was_inside_for = replace(&mut self.is_inside_for, true);
         let target = self.target(false)?;
         self.refuse_assigning_loop(&target)?;
         self.expect("in")?;
         let iterable = self.bare_tuple(Self::disjunction)?;
         let condition =
-            self.take("if").then(|| self.in_scope(target.names(), Self::expression)).transpose()?;
+            if self.take("if") { Some(self.in_scope(target.names(), Self::expression)?) } else { None };
         let is_recursive = self.take("recursive");
         let was_in_loop = replace(&mut self.is_in_loop, true);
         let outer_needs_loop_variable = replace(&mut self.needs_loop_variable, false);
@@ -210,7 +227,7 @@ impl<'s> Parser<'s> {
         Ok(StmtKind::For(Arc::new(definition)))
     }
 
-    fn assignment(&mut self, opener: Opener) -> Result<StmtKind> {
+    fn assignment(&mut self, opener: OpeningTag) -> Result<StmtKind> {
         let target = self.target(true)?;
         if self.take("=") {
             let value = self.bare_tuple(Self::expression)?;
@@ -227,10 +244,14 @@ impl<'s> Parser<'s> {
     }
 
     fn more_filters(&mut self) -> Result<Vec<FilterCall>> {
-        std::iter::from_fn(|| self.take("|").then(|| self.filter_call())).collect()
+        let mut filters = Vec::new();
+        while self.take("|") {
+            filters.push(self.filter_call()?);
+        }
+        Ok(filters)
     }
 
-    fn with(&mut self, opener: Opener) -> Result<StmtKind> {
+    fn with(&mut self, opener: OpeningTag) -> Result<StmtKind> {
         let mut bindings = Vec::new();
         while self.peek() != &Token::BlockEnd && (bindings.is_empty() || self.take(",")) {
             let target = self.target(false)?;
@@ -244,13 +265,13 @@ impl<'s> Parser<'s> {
 
     fn macro_body(
         &mut self,
-        opener: Opener,
+        opener: OpeningTag,
         name: Text,
         parameters: Vec<(Text, Option<Expr>)>,
         end: &str,
     ) -> Result<Arc<Macro>> {
-        let (outer, was_in_loop) =
-            (std::mem::take(&mut self.special_names), replace(&mut self.is_in_loop, false));
+        let outer = std::mem::take(&mut self.special_names);
+        let was_in_loop = replace(&mut self.is_in_loop, false);
         let names = parameters.iter().map(|(name, _)| name.clone()).collect();
         let body = self.in_scope(names, |parser| parser.body(opener, end))?;
         let inner = self.special_names;
@@ -273,7 +294,7 @@ impl<'s> Parser<'s> {
         Ok(Arc::new(Macro { name, parameters, uses, body }))
     }
 
-    fn call_block(&mut self, opener: Opener) -> Result<StmtKind> {
+    fn call_block(&mut self, opener: OpeningTag) -> Result<StmtKind> {
         let parameters = if self.is_at("(") { self.parameters()? } else { Vec::new() };
         let ExprKind::Call(callee, args) = *self.expression()?.kind else {
             return Err(self.error("`call` needs a call; write `{% call name() %}`"));
@@ -285,11 +306,15 @@ impl<'s> Parser<'s> {
         })
     }
 
-    fn context(&mut self) -> Option<bool> {
-        [("with", true), ("without", false)]
-            .into_iter()
-            .find(|(word, _)| self.take_all(&[word, "context"]))
-            .map(|(_, has)| has)
+    /// Parses an optional `with context` or `without context`.
+    fn context_modifier(&mut self) -> Option<bool> {
+        if self.take_all(&["with", "context"]) {
+            return Some(true);
+        }
+        if self.take_all(&["without", "context"]) {
+            return Some(false);
+        }
+        None
     }
 
     fn import(&mut self, tag: &str) -> Result<StmtKind> {
@@ -298,10 +323,10 @@ impl<'s> Parser<'s> {
         let name = self.assignable_name()?;
         self.scopes.assign(&name, self.at);
         let imported = match tag.strip_prefix("import_") {
-            Some(format) => Imported::Loaded(name, plain_filter(&format!("load_{format}"))),
+            Some(format) => Imported::Loaded(name, filter_without_arguments(&format!("load_{format}"))),
             None => Imported::Module(name),
         };
-        Ok(StmtKind::Import { template, with_context: self.context().unwrap_or(false), imported })
+        Ok(StmtKind::Import { template, with_context: self.context_modifier().unwrap_or(false), imported })
     }
 
     fn import_names(&mut self) -> Result<StmtKind> {
@@ -309,7 +334,7 @@ impl<'s> Parser<'s> {
         self.expect("import")?;
         let mut names = Vec::new();
         let with_context = loop {
-            if let Some(with_context) = self.context() {
+            if let Some(with_context) = self.context_modifier() {
                 break with_context;
             }
             let name = self.assignable_name()?;
@@ -320,14 +345,16 @@ impl<'s> Parser<'s> {
             self.scopes.assign(&alias, self.at);
             names.push((name, alias));
             if !self.take(",") {
-                break self.context().unwrap_or(false);
+                break self.context_modifier().unwrap_or(false);
             }
         };
         Ok(StmtKind::Import { template, with_context, imported: Imported::Names(names) })
     }
 
-    fn block(&mut self, opener: Opener) -> Result<StmtKind> {
-        let (name, is_scoped, is_required) = (self.name()?, self.take("scoped"), self.take("required"));
+    fn block(&mut self, opener: OpeningTag) -> Result<StmtKind> {
+        let name = self.name()?;
+        let is_scoped = self.take("scoped");
+        let is_required = self.take("required");
         let was_in_loop = replace(&mut self.is_in_loop, false);
         let needs_loop_variable = self.needs_loop_variable;
         let opened = self.scopes.open_block();
@@ -342,6 +369,7 @@ impl<'s> Parser<'s> {
                 "a `required` block can hold only blanks and comments; empty it, or remove `required`";
             return Err(ParseError { line: opener.line, ..self.error(cause) });
         }
+        // `endblock` may repeat the block's name.
         self.take(&name);
         if self.blocks.iter().any(|block| block.name == name) {
             return Err(
@@ -354,6 +382,6 @@ impl<'s> Parser<'s> {
     }
 }
 
-fn plain_filter(name: &str) -> FilterCall {
+fn filter_without_arguments(name: &str) -> FilterCall {
     FilterCall { name: name.into(), filter: filters::find(name), args: CallArgs::default() }
 }

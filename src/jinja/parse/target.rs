@@ -1,4 +1,4 @@
-//! The names that a tag assigns to, and a macro's parameters.
+//! Parses the targets of assignments, and the parameters of macros.
 
 use itertools::Itertools;
 
@@ -8,7 +8,8 @@ use crate::jinja::lexer::Token;
 use crate::value::Text;
 
 impl Parser<'_> {
-    /// Only `set` `allows_namespace`, as in `ns.count`.
+    /// Parses a name, or a tuple of them to unpack into. `allows_namespace` also permits `ns.count`, as only `set`
+    /// does.
     pub(super) fn target(&mut self, allows_namespace: bool) -> Result<Target> {
         let first = self.single_target(allows_namespace)?;
         if !self.is_at(",") {
@@ -24,7 +25,8 @@ impl Parser<'_> {
     fn single_target(&mut self, allows_namespace: bool) -> Result<Target> {
         if self.take("(") {
             let inner = self.nested(|parser| parser.target(false))?;
-            return self.expect(")").map(|()| inner);
+            self.expect(")")?;
+            return Ok(inner);
         }
         let name = self.assignable_name()?;
         if allows_namespace && self.take(".") {
@@ -41,7 +43,8 @@ impl Parser<'_> {
         self.name()
     }
 
-    /// Call it after the value is parsed, which Jinja2 reads first.
+    /// Records that the target's names are assigned here. Call it after parsing the value, because Jinja2 looks at
+    /// the value first, so that `set x = x` reads the outer `x`.
     pub(super) fn note_assignment(&mut self, target: &Target) -> Result<()> {
         for name in target.names() {
             self.scopes.assign(&name, self.at);
@@ -64,7 +67,7 @@ impl Parser<'_> {
                 self.expect(",")?;
             }
             let name = self.assignable_name()?;
-            let default = self.take("=").then(|| self.expression()).transpose()?;
+            let default = if self.take("=") { Some(self.expression()?) } else { None };
             parameters.push((name, default));
         }
         if !parameters.is_sorted_by_key(|(_, default)| default.is_some()) {

@@ -1,35 +1,40 @@
-//! `value.name`, `value[key]` and slices, as Jinja's sandbox allows them.
+//! Attribute access, subscripts and slices.
+//!
+//! In Jinja, `value.name` and `value['name']` each fall back on the other, and give an undefined value if both fail.
+//! [`python_attribute`] and [`own_item`] are Python's own operations, without that fallback.
 
 use super::{Obj, Result, SeqKind, budget, fail, in_python, methods, print};
 use crate::value::{Confidential, ConfidentialName, Value, lookup};
 
-/// `value.name`: an attribute first, then a key.
+/// Evaluates `value.name`, which tries an attribute first and then a key.
 pub fn attribute(value: &Obj, name: &str) -> Result<Obj> {
     let defined = value.defined().map_err(|error| {
         error.map_cause(|cause| format!("`.{}` cannot be read: {cause}", ConfidentialName(name)))
     })?;
-    let found = match own_attribute(defined, name)? {
+    let found = match python_attribute(defined, name)? {
         None => own_item(value, &name.into())?,
         found => found,
     };
     found.map_or_else(|| missing(value, &name.into(), true), Ok)
 }
 
-/// `value[key]`: a key first, then an attribute.
+/// Evaluates `value[key]`, which tries a key first and then an attribute.
 pub fn item(value: &Obj, key: &Obj) -> Result<Obj> {
     subscript(value, key, false)
 }
 
-/// A key that `is_written_out` in the template counts as a name. One that was computed is a value.
-pub fn subscript(value: &Obj, key: &Obj, is_written_out: bool) -> Result<Obj> {
+/// Like [`item`]. `is_literal` says that the key is written in the template, so that an error may show it as it shows
+/// a name. A computed key may be a secret, and stays hidden.
+pub fn subscript(value: &Obj, key: &Obj, is_literal: bool) -> Result<Obj> {
     let found = match (own_item(value.defined()?, key)?, key.as_str()) {
-        (None, Some(name)) => own_attribute(value, name)?,
+        (None, Some(name)) => python_attribute(value, name)?,
         (found, _) => found,
     };
-    found.map_or_else(|| missing(value, key, is_written_out), Ok)
+    found.map_or_else(|| missing(value, key, is_literal), Ok)
 }
 
-pub fn own_attribute(value: &Obj, name: &str) -> Result<Option<Obj>> {
+/// Python's `getattr`. As in Jinja2's sandbox, an attribute that begins with `_` is not found.
+pub fn python_attribute(value: &Obj, name: &str) -> Result<Option<Obj>> {
     Ok(match (value, name) {
         (Obj::Object(object), _) => object.clone().attribute(name)?.filter(|_| !name.starts_with('_')),
         (Obj::Seq(seq), "grouper" | "list") if seq.kind == SeqKind::Group => {
@@ -39,6 +44,7 @@ pub fn own_attribute(value: &Obj, name: &str) -> Result<Option<Obj>> {
     })
 }
 
+/// Python's `value[key]`, or `None` if there is no such item.
 pub fn own_item(value: &Obj, key: &Obj) -> Result<Option<Obj>> {
     let position = |len| lookup::position(&Value::Int(key.as_int()?), len);
     Ok(match value {
@@ -54,14 +60,14 @@ pub fn own_item(value: &Obj, key: &Obj) -> Result<Option<Obj>> {
     })
 }
 
-fn missing(value: &Obj, key: &Obj, is_written_out: bool) -> Result<Obj> {
+fn missing(value: &Obj, key: &Obj, is_literal: bool) -> Result<Obj> {
     let noun = match value {
         Obj::Dict(_) => "key",
         _ if key.as_str().is_some() => "attribute",
         _ => "item",
     };
     let key = match key.as_str() {
-        Some(name) if is_written_out => format!("'{}'", ConfidentialName(name)),
+        Some(name) if is_literal => format!("'{}'", ConfidentialName(name)),
         _ => Confidential(print::repr(key)?).to_string(),
     };
     Ok(Obj::undefined(format!("{} has no {noun} {key}", value.kind())))
@@ -84,6 +90,7 @@ pub fn slice(value: &Obj, bounds: &[Obj; 3]) -> Result<Obj> {
     }
 }
 
+/// Returns the indexes that a slice selects from `len` items, with the bounds clamped as Python clamps them.
 fn positions(len: usize, [start, stop, step]: &[Obj; 3]) -> Result<impl Iterator<Item = usize>> {
     let len = len as i64;
     let step = if step.is_none() { 1 } else { step.expect_int()? };

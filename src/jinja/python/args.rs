@@ -1,4 +1,5 @@
-//! The arguments of a call, and how they bind to a signature.
+//! The arguments of a call, and how they bind to a Python signature. Each filter, test and function binds its own, by
+//! the parameter names that it has in Jinja2 or Salt.
 
 use super::{Obj, Result, error, fail};
 use crate::value::{ConfidentialName, Text};
@@ -49,15 +50,17 @@ impl Args {
         missing.map_or(Ok((required, optional)), Err)
     }
 
+    /// Fails if there is any argument.
     pub fn none(self) -> Result<()> {
         self.bind([], []).map(|_| ())
     }
 
+    /// Binds to a signature with one required parameter.
     pub fn one(self, name: &str) -> Result<Obj> {
         self.bind([name], []).map(|([only], [])| only)
     }
 
-    /// Any number of arguments, without names.
+    /// Binds to `f(*args)`, and so refuses keyword arguments.
     pub fn all_positional(self) -> Result<Vec<Obj>> {
         match self.named.first() {
             Some((name, _)) => fail!("the argument `{}` is unknown", ConfidentialName(name)),
@@ -65,17 +68,19 @@ impl Args {
         }
     }
 
-    /// For a function that passes what it does not know on: takes those keywords out.
+    /// Removes and returns the keyword arguments that are not in `known`, as `**kwargs` would collect them.
     pub fn take_all_but(&mut self, known: &[&str]) -> Vec<(Text, Obj)> {
         self.named.extract_if(.., |(name, _)| !known.contains(&name.as_str())).collect()
     }
 
-    /// With `first` before the others, as a filter is called.
+    /// Inserts `first` before the other arguments, which turns a filter's arguments into those of its Python
+    /// function.
     pub fn after(mut self, first: Obj) -> Self {
         self.positional.insert(0, first);
         self
     }
 
+    /// Removes and returns the keyword argument `name`.
     pub fn take(&mut self, name: &str) -> Option<Obj> {
         let at = self.named.iter().position(|(given, _)| given == name)?;
         Some(self.named.remove(at).1)

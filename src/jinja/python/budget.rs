@@ -1,5 +1,12 @@
 //! Bounds the work, memory and recursion of one render, and frees its values when it ends.
 //!
+//! Operations on values call [`spend`] for their work, and check the size of a string or list before or while they
+//! build it. Steps are counted the same on every machine. What they cannot measure is left to [`limits`], which
+//! watches CPU time and memory, and which [`spend`] also polls.
+//!
+//! Values are reference counted, and a template can make a cycle, as with `a.append(a)`. So whatever could be a part
+//! of one is registered with [`clear_at_end`], and emptied when the render ends.
+//!
 //! The state is per thread, so that every operation on a value can reach it without a parameter.
 
 use std::cell::{Cell, RefCell};
@@ -13,10 +20,11 @@ use crate::limits::Exceeded;
 const MAX_STEPS: usize = 60_000_000;
 const MAX_TEXT: usize = 64 << 20;
 const MAX_ITEMS: usize = 4_000_000;
-/// Of macro calls, imports and nested data together. Python gives up at about the same depth.
+/// Macro calls, imports and nested data all count towards this. Python's recursion limit is reached at about the same
+/// depth.
 const MAX_DEPTH: usize = 300;
 
-/// A value that may come to hold itself, which counting references would never free.
+/// A value that can be a part of a reference cycle. `clear` drops its contents, which breaks the cycle.
 pub trait Cyclic {
     fn clear(&self);
 }
@@ -30,15 +38,21 @@ thread_local! {
 
 /// Runs one file's render on a fresh budget. No template value may outlive it.
 pub fn with_fresh<T>(render: impl FnOnce() -> T) -> T {
-    // Under `pillar.items()`, another render is waiting for this one.
-    let outer = (STEPS_LEFT.replace(MAX_STEPS), DEPTH.replace(0), CYCLIC.take());
+    // Renders can nest, as when a template calls `pillar.items()`, so the outer one's state is put back afterwards.
+    let outer_steps_left = STEPS_LEFT.replace(MAX_STEPS);
+    let outer_depth = DEPTH.replace(0);
+    let outer_cyclic = CYCLIC.take();
     let result = with_stack(render);
-    CYCLIC.replace(outer.2).iter().filter_map(Weak::upgrade).for_each(|value| value.clear());
-    STEPS_LEFT.set(outer.0);
-    DEPTH.set(outer.1);
+    for value in CYCLIC.replace(outer_cyclic).iter().filter_map(Weak::upgrade) {
+        value.clear();
+    }
+    STEPS_LEFT.set(outer_steps_left);
+    DEPTH.set(outer_depth);
     result
 }
 
+/// Runs `render` with lenient undefined values if `is_allowed`, as under Salt's `allow_undefined`, or else with
+/// strict ones.
 pub fn allowing_undefined<T>(is_allowed: bool, render: impl FnOnce() -> T) -> T {
     let outer = ALLOWS_UNDEFINED.replace(is_allowed);
     let result = render();
@@ -50,9 +64,11 @@ pub(super) fn allows_undefined() -> bool {
     ALLOWS_UNDEFINED.get()
 }
 
+/// Registers a value to be cleared when the render ends.
 pub fn clear_at_end<T: Cyclic + 'static>(value: &Rc<T>) {
     let value: Weak<T> = Rc::downgrade(value);
     CYCLIC.with_borrow_mut(|values| {
+        // A loop often changes the same value again and again, and one entry is enough for that.
         if !values.last().is_some_and(|last| std::ptr::addr_eq(last.as_ptr(), value.as_ptr())) {
             values.push(value);
         }
@@ -71,7 +87,8 @@ pub fn spend(steps: usize) -> Result<()> {
     Ok(limits::tick(steps)?)
 }
 
-/// Call it before work whose cost steps cannot tell, such as a search or a file's hash.
+/// Checks the limits on CPU time and memory now. Call it before work that steps do not measure, such as a regular
+/// expression's search or hashing a file.
 pub fn check_meter() -> Result<()> {
     Ok(limits::check()?)
 }
@@ -82,8 +99,9 @@ impl From<Exceeded> for Error {
     }
 }
 
-/// Pays for text of this many bytes. Call it first wherever an argument sets the size.
-pub fn make_text(bytes: usize) -> Result<()> {
+/// Checks the size of a new string, and spends the steps for building it. If an argument sets the size, call this
+/// before allocating.
+pub fn spend_on_text(bytes: usize) -> Result<()> {
     check_text(bytes)?;
     spend(bytes / 16)
 }
@@ -95,7 +113,8 @@ pub fn check_text(bytes: usize) -> Result<()> {
     Ok(())
 }
 
-pub fn make_items(count: usize) -> Result<()> {
+/// Checks the length of a new list, and spends the steps for building it.
+pub fn spend_on_items(count: usize) -> Result<()> {
     check_items(count)?;
     spend(count * 2)
 }
@@ -110,7 +129,7 @@ pub fn check_items(count: usize) -> Result<()> {
     Ok(())
 }
 
-/// Goes one level into a call or a value.
+/// Runs `step` one level deeper in a call or in nested data, and fails if that is too deep.
 pub fn descend<T>(step: impl FnOnce() -> Result<T>) -> Result<T> {
     spend(1)?;
     if DEPTH.get() == MAX_DEPTH {

@@ -1,4 +1,5 @@
-//! Equality, order and `in`.
+//! Python's equality, ordering, sorting and `in`. Each can fail: on a strict undefined value, on types that have no
+//! order, or when the budget runs out.
 
 use std::cmp::Ordering;
 
@@ -9,9 +10,10 @@ use crate::value::Value;
 
 pub fn is_equal(a: &Obj, b: &Obj) -> Result<bool> {
     budget::spend(1)?;
-    match (a.usable()?, b.usable()?) {
+    match (a.reject_strict_undefined()?, b.reject_strict_undefined()?) {
         (Obj::Str(a) | Obj::Markup(a), Obj::Str(b) | Obj::Markup(b)) => {
-            budget::spend(a.len() / 256).map(|()| a == b)
+            budget::spend(a.len() / 256)?;
+            Ok(a == b)
         }
         (Obj::Undefined(_), Obj::Undefined(_)) => Ok(true),
         (Obj::Float(a), Obj::Float(b)) => Ok(a == b),
@@ -38,7 +40,7 @@ pub fn is_equal(a: &Obj, b: &Obj) -> Result<bool> {
     }
 }
 
-/// How containers compare their items: by identity first.
+/// Python's `a is b or a == b`, which is how containers compare their items.
 pub fn is_same_item(a: &Obj, b: &Obj) -> Result<bool> {
     Ok(a.address().is_some() && a.address() == b.address() || is_equal(a, b)?)
 }
@@ -56,7 +58,8 @@ fn all<T>(items: impl IntoIterator<Item = T>, mut test: impl FnMut(T) -> Result<
     Ok(true)
 }
 
-/// `None` where every comparison is false: with a NaN, or between sets of which neither holds the other.
+/// Orders two values. Returns `None` where `<`, `==` and `>` are all false: with a NaN, or between sets of which
+/// neither holds the other.
 pub fn order(a: &Obj, b: &Obj) -> Result<Option<Ordering>> {
     budget::spend(1)?;
     if let (Obj::Seq(x), Obj::Seq(y)) = (a.defined()?, b.defined()?)
@@ -78,8 +81,10 @@ pub fn order(a: &Obj, b: &Obj) -> Result<Option<Ordering>> {
         return Ok(all(smaller.to_vec()?, |item| contains(larger, &item))?.then_some(by_size));
     }
     if let Some(is_less) = in_python("lt", &[a, b]) {
-        let otherwise = || Ok(if is_equal(a, b)? { Ordering::Equal } else { Ordering::Greater });
-        return if is_less?.is_truthy()? { Ok(Some(Ordering::Less)) } else { otherwise().map(Some) };
+        if is_less?.is_truthy()? {
+            return Ok(Some(Ordering::Less));
+        }
+        return Ok(Some(if is_equal(a, b)? { Ordering::Equal } else { Ordering::Greater }));
     }
     match a.scalar().zip(b.scalar()).and_then(|(a, b)| a.compare_scalars(&b)) {
         None if a.as_float().is_none() || b.as_float().is_none() => {
@@ -97,7 +102,8 @@ pub fn sorted(items: Vec<Obj>, reverse: bool, key: impl Fn(&Obj) -> Result<Obj>)
     Ok(sorted.into_iter().map(|(_, item)| item).collect())
 }
 
-/// The standard sorts cannot stop at an error, and panic on an order that is not total, as NaN's is.
+/// A stable sort. The standard library's cannot stop at an error, and may panic on an order that is not total, as
+/// with NaN.
 fn merge_sort<T>(mut items: Vec<T>, comes_first: &impl Fn(&T, &T) -> Result<bool>) -> Result<Vec<T>> {
     if items.len() < 2 {
         return Ok(items);
@@ -113,7 +119,7 @@ fn merge_sort<T>(mut items: Vec<T>, comes_first: &impl Fn(&T, &T) -> Result<bool
 }
 
 pub fn contains(container: &Obj, item: &Obj) -> Result<bool> {
-    match (container.usable()?, item) {
+    match (container.reject_strict_undefined()?, item) {
         (Obj::Str(text) | Obj::Markup(text), _) => {
             budget::spend(text.len() / 64)?;
             Ok(text.contains(item.expect_str()?))
@@ -144,9 +150,10 @@ pub fn position(container: &Obj, item: &Obj) -> Result<Option<usize>> {
     Ok(None)
 }
 
-/// The first of each set of equal items, in order.
-pub fn without_repeats(items: Vec<Obj>) -> Result<Vec<Obj>> {
-    let (mut seen, mut kept) = (Members::default(), Vec::new());
+/// Removes each item that equals an earlier one.
+pub fn deduplicate(items: Vec<Obj>) -> Result<Vec<Obj>> {
+    let mut seen = Members::default();
+    let mut kept = Vec::new();
     for item in items {
         if !seen.has(&item)? {
             seen.add(&item);
@@ -156,7 +163,8 @@ pub fn without_repeats(items: Vec<Obj>) -> Result<Vec<Obj>> {
     Ok(kept)
 }
 
-/// Answers `in` at once for scalars, which most lists hold, and by a search for the rest.
+/// A set of values, which need not be hashable. Scalars, which most lists hold, are found by their hash, and the rest
+/// by a linear search.
 #[derive(Default)]
 pub struct Members {
     scalars: HashSet<Value>,
@@ -166,12 +174,14 @@ pub struct Members {
 impl Members {
     pub fn of(items: &[Obj]) -> Self {
         let mut members = Self::default();
-        items.iter().for_each(|item| members.add(item));
+        for item in items {
+            members.add(item);
+        }
         members
     }
 
     pub fn has(&self, item: &Obj) -> Result<bool> {
-        match item.usable()?.scalar() {
+        match item.reject_strict_undefined()?.scalar() {
             Some(scalar) => Ok(self.scalars.contains(&scalar)),
             None => Ok(!all(&self.others, |other| Ok(!is_same_item(other, item)?))?),
         }

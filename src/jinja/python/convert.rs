@@ -1,4 +1,7 @@
-//! Between the immutable tree, which minions share, and the values that a template may change.
+//! Converts between [`Value`], the immutable tree that minions share, and [`Obj`], which a template may change.
+//!
+//! To thaw is to make a mutable deep copy for one render, so that no change can reach another minion. To freeze is to
+//! make an immutable tree again.
 
 use foldhash::HashMap;
 
@@ -7,7 +10,7 @@ use crate::value::json::sorted_entries;
 use crate::value::{MAX_DEPTH, Map, Text, Value, escaped_len, yaml};
 
 impl Obj {
-    /// A copy that the template owns.
+    /// Makes a mutable deep copy of `value`.
     pub fn thaw(value: &Value) -> Result<Self> {
         Self::thaw_with(value, &|text| Ok(Self::Str(text.clone())))
     }
@@ -43,7 +46,8 @@ impl Obj {
         })
     }
 
-    /// Plain data again. Tuples become lists, and what is shared stays shared.
+    /// Converts to an immutable tree, and fails on what is not plain data. Tuples become lists. A list or dict that
+    /// occurs twice becomes one shared value, so that YAML can write an alias for it.
     pub fn freeze(&self) -> Result<Value> {
         Freezer::default().freeze(self, 0)
     }
@@ -54,7 +58,7 @@ impl Obj {
     }
 }
 
-/// Keys that cannot be compared always stay as they are.
+/// How to order a dict's keys when it is frozen. Keys that cannot be compared always keep the order of insertion.
 #[derive(Clone, Copy, Default)]
 pub enum KeyOrder {
     #[default]
@@ -67,6 +71,7 @@ pub enum KeyOrder {
 struct Freezer {
     is_for_yaml: bool,
     key_order: KeyOrder,
+    /// The lists and dicts that have been frozen so far, by their address.
     seen: HashMap<usize, Value>,
     /// What writing the result out would take, with shared values counted each time.
     bytes: usize,
@@ -104,8 +109,10 @@ impl Freezer {
 
     fn scalar(&self, value: &Obj) -> Option<Value> {
         match value {
-            // Salt writes this for whatever it has no form for.
-            Obj::Undefined(_) if self.is_for_yaml && value.usable().is_ok() => Some(yaml::typed_text("NULL")),
+            // Salt's YAML dumper writes `NULL` for any type that it has no representer for.
+            Obj::Undefined(_) if self.is_for_yaml && value.reject_strict_undefined().is_ok() => {
+                Some(yaml::typed_text("NULL"))
+            }
             Obj::Object(object) if self.is_for_yaml => {
                 object.yaml_spelling().as_deref().map(yaml::typed_text)
             }
@@ -129,11 +136,9 @@ impl Freezer {
             KeyOrder::Sorted => true,
             KeyOrder::SortedUnlessOrdered => !dict.is_ordered.get(),
         };
-        let sorted = sorts_keys.then(|| sorted_entries(&map)).flatten();
-        let sorted = sorted.map(|entries| {
-            entries.into_iter().map(|(key, entry)| (key.clone(), entry.value.clone())).collect()
-        });
-        let mut map = sorted.unwrap_or(map);
+        if sorts_keys && let Some(entries) = sorted_entries(&map) {
+            map = entries.into_iter().map(|(key, entry)| (key.clone(), entry.value.clone())).collect();
+        }
         map.is_ordered = dict.is_ordered.get();
         map.aggregate = dict.is_aggregate.get();
         Ok(map)

@@ -1,4 +1,8 @@
-//! Dicts, including those that fetch their keys one by one so that each read can be recorded.
+//! Python's `dict`, which keeps the order of insertion and changes in place.
+//!
+//! `grains`, `pillar` and `opts` are lazy dicts with a [`Backing`]. Reading one key fetches only that key, so the
+//! compiler can record that the render depends on it alone. Anything that needs all the keys, such as a loop, the
+//! length or a change, fetches the whole mapping once.
 
 use std::cell::{Cell, Ref, RefCell};
 use std::hash::{Hash, Hasher};
@@ -15,7 +19,7 @@ use crate::value::{Map, Value};
 pub struct Dict {
     entries: RefCell<Entries>,
     backing: Option<Box<dyn Backing>>,
-    /// Whether `backing` has keys that `entries` may lack.
+    /// True until the whole of `backing` has been copied into `entries`.
     is_partial: Cell<bool>,
     /// An `OrderedDict`, which the `yaml` filter does not sort.
     pub is_ordered: Cell<bool>,
@@ -25,7 +29,7 @@ pub struct Dict {
 
 type Entries = IndexMap<Key, Obj, foldhash::fast::RandomState>;
 
-/// Where `grains`, `pillar` and `opts` get their keys.
+/// The source from which a lazy dict fetches its keys.
 pub trait Backing {
     fn key(&self, name: &str) -> Result<Option<Value>>;
     fn whole(&self) -> Result<Arc<Map>>;
@@ -55,7 +59,8 @@ impl Dict {
         for (key, value) in pairs {
             dict.entries.borrow_mut().insert(Key::new(key)?, value);
         }
-        budget::spend(8 + 4 * dict.len()?).map(|()| dict)
+        budget::spend(8 + 4 * dict.len()?)?;
+        Ok(dict)
     }
 
     pub fn get(&self, key: &Obj) -> Result<Option<Obj>> {
@@ -68,9 +73,12 @@ impl Dict {
             (Some(_), None) => Ok(self.entries()?.get(&key).cloned()),
             (Some(backing), Some(name)) => {
                 let value = backing.key(name)?.as_ref().map(Obj::thaw).transpose()?;
-                // Only what can change in place has to be the same object the next time.
-                let changeable = value.clone().filter(|value| value.address().is_some());
-                self.entries.borrow_mut().extend(changeable.map(|value| (key, value)));
+                // A list or dict is kept, so that the next read sees any change to it. A scalar can be fetched again.
+                if let Some(value) = &value
+                    && value.address().is_some()
+                {
+                    self.entries.borrow_mut().insert(key, value.clone());
+                }
                 Ok(value)
             }
         }
@@ -96,6 +104,7 @@ impl Dict {
     }
 
     pub fn remove_last(&self) -> Result<Option<(Obj, Obj)>> {
+        // This fetches the whole backing, without which the last key is not known.
         self.len()?;
         Ok(self.entries.borrow_mut().pop().map(|(key, value)| (key.0, value)))
     }
@@ -150,6 +159,7 @@ impl Dict {
         self.backing.as_deref().filter(|_| self.is_partial())
     }
 
+    /// Returns all the entries, after fetching any that are still only in the backing.
     fn entries(&self) -> Result<Ref<'_, Entries>> {
         if let Some(backing) = self.unread_backing() {
             let mut all = Entries::default();
@@ -174,6 +184,7 @@ impl Cyclic for Dict {
 
 impl Drop for Dict {
     fn drop(&mut self) {
+        // Dropping recurses through nested values, which could overflow the stack.
         budget::with_stack(|| self.entries.get_mut().clear());
     }
 }
@@ -183,12 +194,13 @@ struct Key(Obj);
 
 impl Key {
     fn new(value: Obj) -> Result<Self> {
-        check_hashable(&value).map(|()| Self(value))
+        check_hashable(&value)?;
+        Ok(Self(value))
     }
 }
 
 fn check_hashable(value: &Obj) -> Result<()> {
-    match value.usable()? {
+    match value.reject_strict_undefined()? {
         Obj::Seq(seq) if seq.kind.family() == SeqKind::Tuple => {
             budget::descend(|| seq.items().iter().try_for_each(check_hashable))
         }
@@ -199,7 +211,8 @@ fn check_hashable(value: &Obj) -> Result<()> {
 
 impl Obj {
     pub fn expect_hashable(&self) -> Result<&Self> {
-        check_hashable(self).map(|()| self)
+        check_hashable(self)?;
+        Ok(self)
     }
 
     /// Whether this type can be a key, whatever it holds.
@@ -226,7 +239,9 @@ impl Hash for Key {
         match &self.0 {
             Obj::Str(text) | Obj::Markup(text) => text.hash(state),
             Obj::Seq(seq) if seq.kind.family() == SeqKind::Tuple => {
-                seq.items().iter().for_each(|item| Key(item.clone()).hash(state))
+                for item in seq.items().iter() {
+                    Key(item.clone()).hash(state);
+                }
             }
             other => other.scalar().hash(state),
         }

@@ -1,4 +1,7 @@
-//! `str.format`, and the format specifications that it shares with `%`.
+//! Python's `str.format`, and the format specifications that it shares with the `%` operator.
+//!
+//! [`Formatter`] walks the format string and finds the argument for each field. [`Spec`] then formats one value.
+//! `percent` parses its own syntax into the same `Spec`.
 
 use num_bigint::BigInt;
 use num_traits::Signed;
@@ -7,7 +10,7 @@ use super::{Args, Obj, Result, access, budget, error, fail, print};
 use crate::value::Confidential;
 use crate::value::python::{float_repr, with_python_exponent};
 
-/// `[[fill]align][sign][#][0][width][,][.precision][type]`
+/// A format specification: `[[fill]align][sign][#][0][width][,][.precision][type]`.
 #[derive(Default)]
 pub(super) struct Spec {
     pub fill: Option<char>,
@@ -26,7 +29,7 @@ pub fn format(template: &str, args: &Args, is_markup: bool) -> Result<String> {
     Formatter { args, is_markup, next_index: 0, is_numbered: false }.expand(template, true)
 }
 
-/// The arguments for [`format`] that `format_map` stands for.
+/// Turns the one argument of `format_map` into the keyword arguments for [`format()`].
 pub fn fields_of_mapping(args: Args) -> Result<Args> {
     let pairs = args.one("mapping")?.expect_dict()?.pairs()?;
     let named = pairs.into_iter().filter_map(|(key, value)| Some((key.as_str()?.into(), value))).collect();
@@ -88,6 +91,7 @@ impl Formatter<'_> {
         };
         let text = match spec {
             "" => print::text(&value)?.into(),
+            // A specification may hold fields of its own, as in `{:{width}}`, but only one level deep.
             _ if is_outermost => Spec::parse(&self.expand(spec, false)?)?.apply(&value)?,
             _ => Spec::parse(spec)?.apply(&value)?,
         };
@@ -128,8 +132,8 @@ impl Formatter<'_> {
 
 /// Takes the digits off the front of `text`.
 pub(super) fn take_number(text: &mut &str) -> Option<usize> {
-    let digits;
-    (digits, *text) = text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
+    let (digits, rest) = text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
+    *text = rest;
     (!digits.is_empty()).then(|| digits.parse().unwrap_or(usize::MAX))
 }
 
@@ -187,7 +191,7 @@ impl Spec {
         self.pad("", &text.chars().take(self.precision.unwrap_or(usize::MAX)).collect::<String>(), '<')
     }
 
-    /// A precision is the least number of digits, as it is after `%`.
+    /// Formats an integer. A precision, which only `%` allows here, is the least number of digits.
     pub fn integer(&self, number: &BigInt) -> Result<String> {
         let (radix, prefix) = match self.presentation {
             Some('b') => (2, "0b"),
@@ -207,7 +211,8 @@ impl Spec {
     }
 
     pub fn float(&self, number: f64) -> Result<String> {
-        let (magnitude, precision) = (number.abs(), self.checked_precision(6)?);
+        let magnitude = number.abs();
+        let precision = self.checked_precision(6)?;
         let mut body = match self.presentation.map(|letter| letter.to_ascii_lowercase()) {
             Some('%') if !number.is_finite() => float_repr(magnitude) + "%",
             _ if !number.is_finite() => float_repr(magnitude),
@@ -225,7 +230,8 @@ impl Spec {
         self.number(number.is_sign_negative() && !number.is_nan(), "", whole, 3, rest)
     }
 
-    /// `digits` significant digits, with an exponent only if that is shorter.
+    /// Python's `g` format: `digits` significant digits, with an exponent if the number is very small or has more
+    /// whole digits than that.
     fn general(&self, magnitude: f64, digits: usize) -> String {
         let scientific = format!("{magnitude:.0$e}", digits - 1);
         let (mantissa, exponent) = scientific.split_once('e').unwrap_or_default();
@@ -255,6 +261,8 @@ impl Spec {
         }
     }
 
+    /// Assembles a number from its sign, a prefix such as `0x`, its `whole` digits, which may be grouped, and the
+    /// `rest`.
     fn number(
         &self,
         is_negative: bool,
@@ -263,9 +271,10 @@ impl Spec {
         group_len: usize,
         rest: &str,
     ) -> Result<String> {
-        budget::make_text(self.width)?;
+        budget::spend_on_text(self.width)?;
         let sign = if is_negative { Some('-') } else { self.sign.filter(|&sign| sign != '-') };
         let lead: String = sign.into_iter().chain(prefix.chars()).collect();
+        // Python groups the padding zeros too, as in `0,001`, so they are added here and not by `pad`.
         let pads_with_digits = self.zero && self.align.is_none() && !whole.is_empty();
         let least_len = if pads_with_digits { self.width.saturating_sub(lead.len() + rest.len()) } else { 0 };
         let mut reversed = String::new();
@@ -273,8 +282,13 @@ impl Spec {
             if at >= whole.len() && reversed.len() >= least_len {
                 break;
             }
-            reversed
-                .extend(self.grouping.filter(|_| at > 0 && at % group_len == 0).into_iter().chain([digit]));
+            if let Some(separator) = self.grouping
+                && at > 0
+                && at % group_len == 0
+            {
+                reversed.push(separator);
+            }
+            reversed.push(digit);
         }
         let body: String = reversed.chars().rev().chain(rest.chars()).collect();
         let default_align = if self.zero { '=' } else { '>' };
@@ -287,7 +301,7 @@ impl Spec {
     }
 
     fn pad(&self, lead: &str, body: &str, default_align: char) -> Result<String> {
-        budget::make_text(self.width)?;
+        budget::spend_on_text(self.width)?;
         let missing = self.width.saturating_sub(lead.len() + body.chars().count());
         let fill = |count| String::from(self.fill.unwrap_or(if self.zero { '0' } else { ' ' })).repeat(count);
         Ok(match self.align.unwrap_or(default_align) {

@@ -1,5 +1,14 @@
-//! The values that templates work with. They behave as Python's do: lists and dicts are shared by
-//! reference and change in place, and everything prints as Python prints it.
+//! The values that templates work with, which behave as Python's do.
+//!
+//! An [`Obj`] is one such value. Lists and dicts are shared by reference and change in place, because Salt's
+//! templates rely on that, as in `{% do users.append(name) %}`. They use `Rc` and `RefCell`, and so belong to one
+//! render on one thread. `convert` copies them from and to the immutable [`Value`].
+//!
+//! Whatever is not plain data implements [`Object`]. That includes handles to objects in the Python worker, to which
+//! operators, filters and tests are delegated.
+//!
+//! Nearly every operation returns a `Result`. It may meet an undefined value, fetch a key of a lazy dict, or run out
+//! of the render's [`budget`].
 
 pub mod access;
 mod args;
@@ -44,6 +53,7 @@ macro_rules! error {
     ($($cause:tt)*) => { $crate::jinja::python::error!(TemplateRuntime, $($cause)*) };
 }
 
+/// Returns early with an error, which is written as for `error!`.
 macro_rules! fail {
     ($($cause:tt)*) => { return Err($crate::jinja::python::error!($($cause)*)) };
 }
@@ -61,23 +71,26 @@ pub enum Obj {
     BigInt(Arc<BigInt>),
     Float(f64),
     Str(Text),
-    /// Text that is marked safe for HTML, and so escapes what is added to it.
+    /// MarkupSafe's `Markup`: a string that is marked safe for HTML, and so escapes what is added to it.
     Markup(Text),
     Bytes(Arc<[u8]>),
     Seq(Rc<Seq>),
     Dict(Rc<Dict>),
+    /// The result of `keys()`, `values()` or `items()`, which shows later changes to its dict.
     View(ViewKind, Rc<Dict>),
     Object(Rc<dyn Object>),
 }
 
 pub struct Undefined {
     what: String,
-    /// A lenient one is empty and false. A strict one can only be tested and defaulted.
+    /// A strict value is Jinja2's `StrictUndefined`, which can only be tested or given a default. A lenient one also
+    /// acts as empty and false.
     is_strict: bool,
 }
 
 /// Anything that is not plain data: a function, a macro, a module, `loop`, `salt`.
 pub trait Object: Any {
+    /// What to call this object in a message, such as "a macro".
     fn kind(&self) -> &'static str;
 
     fn attribute(self: Rc<Self>, _name: &str) -> Result<Option<Obj>> {
@@ -96,8 +109,8 @@ pub trait Object: Any {
         fail!("`in` cannot look inside {}", self.kind())
     }
 
-    /// For an object that has operations of its own, such as one that lives in Python.
-    /// `kind` is `operator`, `filter` or `test`.
+    /// Lets an object apply an operation itself, as one that lives in the Python worker does. `kind` is `operator`,
+    /// `filter` or `test`. Returns `None` to leave the operation to pillard.
     fn delegate(&self, _kind: &str, _name: &str, _args: &dyn Fn() -> Args) -> Option<Result<Obj>> {
         None
     }
@@ -140,7 +153,7 @@ impl<F: Fn(Args) -> Result<Obj> + 'static> Object for Function<F> {
     }
 }
 
-/// Python's `operator.NAME` or built-in `NAME`, if one of the operands lives there.
+/// Calls `operator.NAME` or the built-in `NAME` in the Python worker, if one of the operands lives there.
 pub fn in_python(name: &str, operands: &[&Obj]) -> Option<Result<Obj>> {
     let args = || Args::of(operands.iter().copied().cloned().collect::<Vec<_>>());
     operands.iter().find_map(|operand| operand.delegate("operator", name, &args))
@@ -170,17 +183,18 @@ impl Obj {
 
     /// Text that a template built, which counts against its budget.
     pub fn text(text: impl AsRef<str>) -> Result<Self> {
-        budget::make_text(text.as_ref().len())?;
+        budget::spend_on_text(text.as_ref().len())?;
         Ok(Self::Str(Text::new(text)))
     }
 
     pub fn markup(text: impl AsRef<str>) -> Result<Self> {
-        budget::make_text(text.as_ref().len())?;
+        budget::spend_on_text(text.as_ref().len())?;
         Ok(Self::Markup(Text::new(text)))
     }
 
     pub fn bytes(bytes: impl AsRef<[u8]>) -> Result<Self> {
-        budget::make_text(bytes.as_ref().len()).map(|()| Self::Bytes(bytes.as_ref().into()))
+        budget::spend_on_text(bytes.as_ref().len())?;
+        Ok(Self::Bytes(bytes.as_ref().into()))
     }
 
     pub fn texts(texts: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self> {
@@ -196,7 +210,7 @@ impl Obj {
         Self::dict(fields.into_iter().map(|(name, value)| Ok((name.into(), value))))
     }
 
-    /// New text that is markup if this is.
+    /// Makes a new string, which is `Markup` if `self` is.
     pub fn text_like(&self, text: impl AsRef<str>) -> Result<Self> {
         if matches!(self, Self::Markup(_)) { Self::markup(text) } else { Self::text(text) }
     }
@@ -233,8 +247,8 @@ impl Obj {
         matches!(self, Self::None)
     }
 
-    /// Fails on a strict undefined value.
-    pub fn usable(&self) -> Result<&Self> {
+    /// Fails on a strict undefined value. A lenient one passes, for operations in which it acts as empty.
+    pub fn reject_strict_undefined(&self) -> Result<&Self> {
         match self {
             Self::Undefined(undefined) if undefined.is_strict => Err(undefined.error()),
             _ => Ok(self),
@@ -247,7 +261,7 @@ impl Obj {
     }
 
     pub fn is_truthy(&self) -> Result<bool> {
-        Ok(match self.usable()? {
+        Ok(match self.reject_strict_undefined()? {
             Self::Undefined(_) | Self::None => false,
             Self::Bool(flag) => *flag,
             Self::Int(number) => *number != 0,
@@ -315,7 +329,7 @@ impl Obj {
         if let Self::Object(object) = self { (&**object as &dyn Any).downcast_ref() } else { None }
     }
 
-    /// The same value in the immutable tree, if it holds no other.
+    /// Returns the same value as a [`Value`], if it is None, a boolean, a number, a string or bytes.
     pub fn scalar(&self) -> Option<Value> {
         Some(match self {
             Self::None => Value::Null,

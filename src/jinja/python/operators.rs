@@ -1,15 +1,18 @@
-//! Arithmetic, and `+`, `*` and `%` on text and lists.
+//! Python's arithmetic operators, on numbers and also on strings, lists and sets.
+//!
+//! Integers have no fixed size. They are computed as `i64` where that works, and otherwise as `BigInt`. Division and
+//! modulo round towards negative infinity, as in Python.
 
 use num_bigint::BigInt;
 use num_integer::Integer;
 use num_traits::{Pow, Signed, ToPrimitive, Zero};
 
-use super::set_order::Table;
+use super::set_order::SetTable;
 use super::{
     Error, Obj, Result, SeqKind, ViewKind, budget, compare, error, fail, in_python, percent, print, set_order,
 };
 
-/// About the 4,300 digits that Python prints.
+/// This is about 4,300 decimal digits, beyond which Python refuses to print an integer.
 const MAX_BITS: u64 = 14_300;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -42,6 +45,7 @@ impl Operator {
         }
     }
 
+    /// The fast path. Returns `None` on overflow, and for the cases that it does not handle.
     fn on_small_integers(self, a: i64, b: i64) -> Option<i64> {
         match self {
             Self::Add => a.checked_add(b),
@@ -75,6 +79,7 @@ impl Operator {
     }
 
     fn on_floats(self, a: f64, b: f64) -> Result<f64> {
+        // In Python the remainder has the sign of the divisor, and in Rust that of the dividend.
         let remainder = || match a % b {
             0.0 => 0f64.copysign(b),
             rest if (rest < 0.0) != (b < 0.0) => rest + b,
@@ -108,7 +113,8 @@ impl Operator {
                 Obj::markup([print::escaped(a)?, print::escaped(b)?].concat())
             }
             (Self::Add, Obj::Bytes(x), Obj::Bytes(y)) => {
-                budget::make_text(x.len() + y.len()).map(|()| Obj::Bytes([&**x, y].concat().into()))
+                budget::spend_on_text(x.len() + y.len())?;
+                Ok(Obj::Bytes([&**x, y].concat().into()))
             }
             (Self::Add, Obj::Seq(x), Obj::Seq(y))
                 if x.kind.family() == y.kind.family() && is_joinable(x.kind) =>
@@ -116,13 +122,17 @@ impl Operator {
                 Obj::seq(x.kind.family(), x.items().iter().chain(y.items().iter()).cloned().collect())
             }
             (Self::Subtract, ..) if is_set(a) && b.is_iterable() => {
-                let (mut rest, removed) = (Vec::new(), Obj::list(b.to_vec()?)?);
+                let mut rest = Vec::new();
+                let removed = Obj::list(b.to_vec()?)?;
                 for item in a.to_vec()? {
-                    rest.extend((!compare::contains(&removed, &item)?).then_some(item));
+                    if !compare::contains(&removed, &item)? {
+                        rest.push(item);
+                    }
                 }
                 if matches!(a, Obj::View(..)) {
-                    let remove =
-                        |[keys, removed]: [Vec<i64>; 2]| Table::default().with_keys(&keys).without(removed);
+                    let remove = |[keys, removed]: [Vec<i64>; 2]| {
+                        SetTable::default().with_keys(&keys).without(removed)
+                    };
                     rest = set_order::arrange(rest, [&a.to_vec()?, &removed.to_vec()?], remove)?;
                 } else {
                     set_order::refuse_fixed_order(&rest)?;

@@ -1,4 +1,4 @@
-//! The `%` operator on text.
+//! Python's `%` operator on strings, which Jinja's `format` filter uses too. Each field is parsed into a [`Spec`].
 
 use num_bigint::BigInt;
 use num_traits::FromPrimitive;
@@ -38,7 +38,8 @@ pub fn format(template: &str, values: &Obj) -> Result<String> {
         out.push_str(&convert(spec, &named.map_or_else(&mut next, Ok)?)?);
         budget::check_text(out.len())?;
     }
-    // Python lets anything that takes `[key]` go unused, since fields might have named its keys.
+    // Python does not complain of an unused value that supports `[key]`, since it takes that for a mapping of named
+    // fields.
     let takes_keys =
         matches!(values, Obj::Dict(_) | Obj::Undefined(_)) || values.as_seq(SeqKind::List).is_some();
     if next().is_ok() && !takes_keys {
@@ -55,6 +56,7 @@ fn parse(rest: &mut &str, next: &mut impl FnMut() -> Result<Obj>) -> Result<Spec
     };
     let width = number(rest)?;
     let precision = take_one_of(rest, ".").map(|_| number(rest)).transpose()?;
+    // Python accepts C's length modifiers, and ignores them.
     take_one_of(rest, "hlL");
     let is_left_aligned = flags.contains('-') || width < 0;
     Ok(Spec {

@@ -1,4 +1,5 @@
-//! Python's `pprint`: a value on one line if it fits in 80 columns, and else an item on each.
+//! Python's `pprint`. A value is written on one line if it fits in 80 columns, and otherwise with one item on each
+//! line.
 
 use super::methods::text::lines;
 use super::{Dict, Obj, Result, SeqKind, ViewKind, budget, compare, print};
@@ -8,13 +9,14 @@ const WIDTH: usize = 80;
 
 pub fn format(value: &Obj) -> Result<String> {
     let mut out = String::new();
-    write(&mut out, &with_sorted_keys(value)?, 0, 0, true).map(|()| out)
+    write(&mut out, &with_sorted_keys(value)?, 0, 0, true)?;
+    Ok(out)
 }
 
 fn with_sorted_keys(value: &Obj) -> Result<Obj> {
     budget::descend(|| match value {
         Obj::Dict(dict) if !dict.is_ordered.get() => {
-            // Keys that cannot be compared go by the names of their types.
+            // `pprint` orders keys of different types by the names of those types, which these ranks follow.
             let rank = |key: &Obj| match key {
                 Obj::None => 0,
                 Obj::Bytes(_) => 1,
@@ -36,7 +38,8 @@ fn with_sorted_keys(value: &Obj) -> Result<Obj> {
     })
 }
 
-/// `reserved` is what will follow on the value's last line.
+/// Writes a value that starts at `column`. `reserved` is the width of the brackets and commas that will follow it on
+/// its last line.
 fn write(out: &mut String, value: &Obj, column: usize, reserved: usize, is_top: bool) -> Result<()> {
     let one_line = print::repr(value)?;
     budget::check_text(out.len())?;
@@ -102,18 +105,23 @@ fn write_dict(out: &mut String, dict: &Dict, column: usize, reserved: usize) -> 
     Ok(())
 }
 
-/// As several literals, cut after blanks. At the top they need brackets around them.
+/// Writes a long string as adjacent literals, split after whitespace. At the top level they get parentheses around
+/// them.
 fn write_text(out: &mut String, text: &str, column: usize, reserved: usize, is_top: bool) -> Result<()> {
-    let (column, reserved) = (column + usize::from(is_top), reserved + usize::from(is_top));
-    let (mut pieces, mut done) = (Vec::new(), 0);
+    let column = column + usize::from(is_top);
+    let reserved = reserved + usize::from(is_top);
+    let mut pieces = Vec::new();
+    let mut done = 0;
     for (_, line) in lines(text) {
-        let (mut start, mut end) = (0, 0);
+        let mut start = 0;
+        let mut end = 0;
         while end < line.len() {
             let next = line.len()
                 - line[end..].trim_start_matches(|c| !is_space(c)).trim_start_matches(is_space).len();
             let taken = column + if done + next == text.len() { reserved } else { 0 };
             if taken + print::repr(&line[start..next].into())?.chars().count() > WIDTH && start < end {
-                pieces.push(&line[std::mem::replace(&mut start, end)..end]);
+                pieces.push(&line[start..end]);
+                start = end;
             }
             end = next;
         }
@@ -121,11 +129,15 @@ fn write_text(out: &mut String, text: &str, column: usize, reserved: usize, is_t
         done += line.len();
     }
     let has_brackets = is_top && pieces.len() > 1;
-    out.extend(has_brackets.then_some('('));
+    if has_brackets {
+        out.push('(');
+    }
     for (at, piece) in pieces.into_iter().enumerate() {
         separate(out, at, "", column);
         out.push_str(&print::repr(&piece.into())?);
     }
-    out.extend(has_brackets.then_some(')'));
+    if has_brackets {
+        out.push(')');
+    }
     Ok(())
 }

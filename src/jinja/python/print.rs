@@ -1,4 +1,7 @@
-//! Values as text: Python's `str` and `repr`, and what Salt makes of `{{ value }}`.
+//! Turns values into text: Python's `str` and `repr`, and the output of `{{ value }}`.
+//!
+//! The last differs from `str`, because Salt prints dicts in its own way so that YAML can read them back. An
+//! `OrderedDict` looks like a plain dict, and a string value with a newline or a tab gets YAML's double quotes.
 
 use std::fmt::Write;
 
@@ -27,7 +30,7 @@ pub fn output(value: &Obj, out: &mut String) -> Result<()> {
     Printer { out, is_output: true, open: Vec::new() }.text(value)
 }
 
-/// The value as HTML, which markup already is.
+/// Returns the value's text, escaped for HTML. `Markup` is returned unchanged.
 pub fn escaped(value: &Obj) -> Result<String> {
     if let Obj::Markup(markup) = value {
         return Ok(markup.to_string());
@@ -38,6 +41,7 @@ pub fn escaped(value: &Obj) -> Result<String> {
 
 struct Printer<'a> {
     out: &'a mut String,
+    /// Whether this is the output of `{{ value }}`, rather than Python's `str` or `repr`.
     is_output: bool,
     /// The containers being printed, to notice one that holds itself.
     open: Vec<usize>,
@@ -45,12 +49,12 @@ struct Printer<'a> {
 
 impl Printer<'_> {
     fn text(&mut self, value: &Obj) -> Result<()> {
-        match value.usable()? {
+        match value.reject_strict_undefined()? {
             Obj::Undefined(_) => Ok(()),
             Obj::Str(text) | Obj::Markup(text) => self.push(text),
             Obj::Object(object) => self.push(&object.text()?),
             Obj::Dict(dict) if self.is_output => {
-                self.inside(value, "", |printer| printer.dict(dict, Self::text))
+                self.in_container(value, "", |printer| printer.dict(dict, Self::text))
             }
             _ => self.repr(value),
         }
@@ -62,7 +66,7 @@ impl Printer<'_> {
             Obj::Markup(text) => {
                 self.wrapped("Markup(", |printer| printer.repr(&Obj::Str(text.clone())), ")")
             }
-            Obj::Seq(seq) => self.inside(value, "[...]", |printer| printer.seq(seq)),
+            Obj::Seq(seq) => self.in_container(value, "[...]", |printer| printer.seq(seq)),
             Obj::Dict(dict) if dict.is_aggregate.get() && !self.is_output => {
                 fail!(
                     Unsupported,
@@ -70,7 +74,7 @@ impl Printer<'_> {
                 )
             }
             Obj::Dict(dict) if dict.is_ordered.get() && !self.is_output => {
-                self.inside(value, "...", |printer| {
+                self.in_container(value, "...", |printer| {
                     let pairs = Obj::View(ViewKind::Items, dict.clone()).to_vec()?;
                     if pairs.is_empty() {
                         printer.push("OrderedDict()")
@@ -79,7 +83,7 @@ impl Printer<'_> {
                     }
                 })
             }
-            Obj::Dict(dict) => self.inside(value, "{...}", |printer| printer.dict(dict, Self::repr)),
+            Obj::Dict(dict) => self.in_container(value, "{...}", |printer| printer.dict(dict, Self::repr)),
             Obj::View(kind, _) => {
                 let open = ["dict_keys([", "dict_values([", "dict_items(["][*kind as usize];
                 // Salt's own way of printing dicts does not reach into a view.
@@ -90,7 +94,7 @@ impl Printer<'_> {
             scalar => {
                 let before = self.out.len();
                 _ = write!(self.out, "{}", Repr(&scalar.scalar().unwrap_or_default()));
-                self.pay(before)
+                self.spend_since(before)
             }
         }
     }
@@ -132,9 +136,10 @@ impl Printer<'_> {
     }
 
     fn separated<T>(&mut self, items: &[T], write: impl Fn(&mut Self, &T) -> Result<()>) -> Result<()> {
-        items.iter().enumerate().try_for_each(|(at, item)| {
-            self.wrapped(if at == 0 { "" } else { ", " }, |printer| write(printer, item), "")
-        })
+        for (at, item) in items.iter().enumerate() {
+            self.wrapped(if at == 0 { "" } else { ", " }, |printer| write(printer, item), "")?;
+        }
+        Ok(())
     }
 
     fn wrapped(
@@ -148,7 +153,9 @@ impl Printer<'_> {
         self.push(close)
     }
 
-    fn inside(
+    /// Runs `write` for the contents of a container. In `str` and `repr`, one that holds itself is shown as
+    /// `if_repeated` the second time.
+    fn in_container(
         &mut self,
         container: &Obj,
         if_repeated: &str,
@@ -167,10 +174,10 @@ impl Printer<'_> {
     fn push(&mut self, text: &str) -> Result<()> {
         let before = self.out.len();
         self.out.push_str(text);
-        self.pay(before)
+        self.spend_since(before)
     }
 
-    fn pay(&self, len_before: usize) -> Result<()> {
+    fn spend_since(&self, len_before: usize) -> Result<()> {
         budget::check_text(self.out.len())?;
         budget::spend(1 + (self.out.len() - len_before) / 16)
     }

@@ -1,4 +1,7 @@
-//! Lists and their kin, and looping over any value.
+//! Lists, tuples, sets, ranges and generators, and iteration over any value.
+//!
+//! All five are one type, [`Seq`], whose [`SeqKind`] decides how it prints and compares and which methods it has. A
+//! generator holds an iterator instead of items.
 
 use std::cell::{Cell, Ref, RefCell};
 use std::collections::VecDeque;
@@ -12,7 +15,7 @@ pub struct Seq {
     /// Tagged `!aggregate` in a yamlex file.
     pub is_aggregate: Cell<bool>,
     items: RefCell<VecDeque<Obj>>,
-    /// What a generator has yet to give, in place of `items`.
+    /// A generator's remaining items. Its `items` stay empty.
     pending: Cell<Option<Iter>>,
 }
 
@@ -20,16 +23,17 @@ pub struct Seq {
 pub enum SeqKind {
     List,
     Tuple,
-    /// A tuple from `groupby`, whose items also go by `grouper` and `list`.
+    /// A named tuple from `groupby`, whose two items are also the attributes `grouper` and `list`.
     Group,
-    /// Keeps the order of insertion, where Python's has none that lasts.
+    /// The members are stored in the order in which they are iterated. `set_order` says how that compares with
+    /// Python's.
     Set,
     Range {
         start: i64,
         stop: i64,
         step: i64,
     },
-    /// Always true, with no length, and emptied by being read.
+    /// As in Python, a generator is always truthy, has no length, and can be read only once.
     Generator,
 }
 
@@ -44,7 +48,7 @@ impl SeqKind {
         }
     }
 
-    /// The kind that this one equals, joins and compares with.
+    /// Maps kinds that Python treats as one type to the same value: a group is a tuple, and all ranges are alike.
     pub fn family(self) -> Self {
         match self {
             Self::Group => Self::Tuple,
@@ -79,11 +83,13 @@ impl Seq {
         item.transpose()
     }
 
-    /// `change` must not look at other values, since one of them may be this list.
+    /// Changes the items in place. The closure must not read other values, since one of them may be this list, which
+    /// is mutably borrowed.
     pub fn change<T>(self: &Rc<Self>, change: impl FnOnce(&mut VecDeque<Obj>) -> T) -> Result<T> {
         budget::clear_at_end(self);
         let result = change(&mut self.items.borrow_mut());
-        budget::check_items(self.len()).map(|()| result)
+        budget::check_items(self.len())?;
+        Ok(result)
     }
 }
 
@@ -95,6 +101,7 @@ impl Cyclic for Seq {
 
 impl Drop for Seq {
     fn drop(&mut self) {
+        // Dropping recurses through nested values, which could overflow the stack.
         budget::with_stack(|| drop((self.items.take(), self.pending.take())));
     }
 }
@@ -103,7 +110,7 @@ pub type Iter = Box<dyn Iterator<Item = Result<Obj>>>;
 
 impl Obj {
     pub fn seq(kind: SeqKind, items: Vec<Obj>) -> Result<Self> {
-        budget::make_items(items.len())?;
+        budget::spend_on_items(items.len())?;
         budget::spend(4)?;
         Ok(Self::Seq(Rc::new(Seq {
             kind,
@@ -117,7 +124,8 @@ impl Obj {
         Self::seq(SeqKind::List, items)
     }
 
-    /// A list, refused as soon as it is too long.
+    /// Collects items into a list. It fails as soon as the list is too long, so an endless iterator cannot exhaust
+    /// memory.
     pub fn collect(items: impl IntoIterator<Item = Result<Obj>>) -> Result<Self> {
         let mut list = Vec::new();
         for item in items {
@@ -169,17 +177,18 @@ impl Obj {
         self.is_list() || self.as_seq(SeqKind::Tuple).is_some()
     }
 
-    /// Whether it has items by number.
+    /// Whether this can be indexed by position.
     pub fn is_sequence(&self) -> bool {
         matches!(self, Self::Str(_) | Self::Markup(_) | Self::Bytes(_))
             || matches!(self, Self::Seq(seq) if seq.kind.is_indexable())
     }
 
     pub fn length(&self) -> Result<usize> {
-        match self.usable()? {
+        match self.reject_strict_undefined()? {
             Self::Undefined(_) => Ok(0),
             Self::Str(text) | Self::Markup(text) => {
-                budget::spend(text.len() / 256).map(|()| text.chars().count())
+                budget::spend(text.len() / 256)?;
+                Ok(text.chars().count())
             }
             Self::Bytes(bytes) => Ok(bytes.len()),
             Self::Seq(seq) if seq.kind != SeqKind::Generator => Ok(seq.len()),
@@ -202,9 +211,9 @@ impl Obj {
         )
     }
 
-    /// Sees a list as it is at each turn, as Python's loops do.
+    /// Iterates as Python does. A list is not copied, so a loop sees the items that are appended while it runs.
     pub fn iterate(&self) -> Result<Iter> {
-        Ok(match self.usable()?.clone() {
+        Ok(match self.reject_strict_undefined()?.clone() {
             Self::Undefined(_) => Box::new(std::iter::empty()),
             Self::Str(text) | Self::Markup(text) => {
                 let mut at = 0;
@@ -226,12 +235,13 @@ impl Obj {
         })
     }
 
-    /// The items, copied out so that they stay put whatever is done with them.
+    /// Copies the items out, so that the caller is not affected by later changes. This exhausts a generator.
     pub fn to_vec(&self) -> Result<Vec<Obj>> {
         if let Some(text) = self.as_str() {
             budget::check_items(text.chars().count())?;
         }
         let items = self.iterate()?.collect::<Result<Vec<_>>>()?;
-        budget::spend(items.len()).map(|()| items)
+        budget::spend(items.len())?;
+        Ok(items)
     }
 }

@@ -1,8 +1,10 @@
-//! The order of a set's members.
+//! The order in which a set's members are iterated.
 //!
-//! Python lists a set in the order of its hash table. Text is hashed differently in each process, so any order
-//! of a set that holds text is one that Salt may give. Integers always get the same order, which this follows
-//! by filling a table as CPython does.
+//! Python iterates a set in the order of its hash table. The hash of a string differs in each process, so Salt may
+//! give any order for a set that holds strings, and pillard keeps the order of insertion.
+//!
+//! Numbers always have the same hash, so a site can come to depend on their order. For integers, [`SetTable`]
+//! reproduces it by filling a table as CPython's `setobject.c` does. Other sets with a fixed order are refused.
 
 use super::{Obj, Result, SeqKind, budget, fail};
 
@@ -17,7 +19,7 @@ pub fn has_fixed_order(members: &[Obj]) -> bool {
     members.len() > 1 && members.iter().all(has_fixed_hash)
 }
 
-/// For a set whose table pillard cannot follow.
+/// Fails if Python would give these members a fixed order. Call it where pillard cannot reproduce that order.
 pub fn refuse_fixed_order(members: &[Obj]) -> Result<()> {
     if has_fixed_order(members) {
         fail!(
@@ -28,17 +30,19 @@ pub fn refuse_fixed_order(members: &[Obj]) -> Result<()> {
     Ok(())
 }
 
-/// Puts `members`, which has no repeats, in the order of the table that `build` makes of the `operands`.
+/// Sorts `members`, which has no duplicates, into Python's order. `build` repeats the set operation on the
+/// `operands`, and gives the resulting table.
 pub fn arrange<const N: usize>(
     mut members: Vec<Obj>,
     operands: [&[Obj]; N],
-    build: impl FnOnce([Vec<i64>; N]) -> Table,
+    build: impl FnOnce([Vec<i64>; N]) -> SetTable,
 ) -> Result<Vec<Obj>> {
     if !has_fixed_order(&members) {
         return Ok(members);
     }
     if !operands.iter().copied().flatten().all(|member| member.as_int().is_some()) {
-        return refuse_fixed_order(&members).map(|()| members);
+        refuse_fixed_order(&members)?;
+        return Ok(members);
     }
     budget::spend(operands.iter().map(|operand| 4 * operand.len()).sum())?;
     let table = build(operands.map(|operand| operand.iter().filter_map(Obj::as_int).collect()));
@@ -53,31 +57,37 @@ enum Slot {
     Holds(i64),
 }
 
-pub struct Table {
+/// CPython's hash table for a set of integers. The order depends on its history, so each method grows and probes
+/// exactly as CPython does.
+pub struct SetTable {
     slots: Vec<Slot>,
     len: usize,
-    /// How many slots are not free.
+    /// How many slots hold a member or once held one.
     filled: usize,
 }
 
-impl Default for Table {
+impl Default for SetTable {
     fn default() -> Self {
         Self { slots: vec![Slot::Free; 8], len: 0, filled: 0 }
     }
 }
 
-impl Table {
-    /// `set(numbers)`
+impl SetTable {
+    /// Builds the table of Python's `set(numbers)`.
     pub fn of(numbers: impl IntoIterator<Item = i64>) -> Self {
         let mut table = Self::default();
-        numbers.into_iter().for_each(|number| table.add(number));
+        for number in numbers {
+            table.add(number);
+        }
         table
     }
 
     /// Adds a dict's keys, for which Python makes room beforehand.
     pub fn with_keys(mut self, keys: &[i64]) -> Self {
         self.make_room(keys.len());
-        keys.iter().for_each(|&key| self.add(key));
+        for &key in keys {
+            self.add(key);
+        }
         self
     }
 
@@ -87,7 +97,9 @@ impl Table {
         if copy.slots.len() == self.slots.len() && self.filled == self.len {
             return Self { slots: self.slots.clone(), ..*self };
         }
-        self.members().for_each(|number| copy.add(number));
+        for number in self.members() {
+            copy.add(number);
+        }
         copy
     }
 
@@ -168,13 +180,15 @@ impl Table {
         true
     }
 
-    /// The slots that a number may take, best first: a run of ten, and then runs further off.
+    /// The slots that CPython tries for a number, in order: up to ten adjacent ones, and then such runs at positions
+    /// that the hash's higher bits perturb.
     fn probes(&self, number: i64) -> impl Iterator<Item = usize> + use<> {
         const MODULUS: i64 = (1 << 61) - 1;
+        // Python hashes an integer modulo this prime, and replaces -1, which means an error in C, with -2.
         let hash = if number % MODULUS == -1 { -2 } else { number % MODULUS } as usize;
         let mask = self.mask();
-        let starts = std::iter::successors(Some((hash & mask, hash)), move |&(start, noise)| {
-            Some(((start * 5 + 1).wrapping_add(noise >> 5) & mask, noise >> 5))
+        let starts = std::iter::successors(Some((hash & mask, hash)), move |&(start, perturb)| {
+            Some(((start * 5 + 1).wrapping_add(perturb >> 5) & mask, perturb >> 5))
         });
         starts.flat_map(move |(start, _)| start..=if start + 9 <= mask { start + 9 } else { start })
     }
@@ -192,7 +206,9 @@ impl Table {
     fn resize(&mut self, more_than: usize) {
         let slots = vec![Slot::Free; (more_than + 1).next_power_of_two().max(8)];
         let old = std::mem::replace(self, Self { slots, len: 0, filled: 0 });
-        old.members().for_each(|number| self.add(number));
+        for number in old.members() {
+            self.add(number);
+        }
     }
 
     fn mask(&self) -> usize {

@@ -3,7 +3,7 @@
 use super::{Args, Obj, Optional, Result, access, fail};
 use crate::value::lookup;
 
-/// `value::lookup::find`, but giving the very object, so that a change to it shows in `root`.
+/// Like [`lookup::find`], but returns the object itself and not a copy, so that a change to it shows in `root`.
 pub fn traverse(root: &Obj, key: &Obj, delimiter: &str) -> Result<Option<Obj>> {
     let steps = match key.defined()?.as_str() {
         Some(_) if delimiter.is_empty() => fail!("the delimiter is empty"),
@@ -28,6 +28,7 @@ pub fn traverse_function(args: Args) -> Result<Obj> {
 fn step(parent: &Obj, name: &Obj) -> Result<Option<Obj>> {
     if parent.is_list() {
         let key = name.as_str().map_or(Ok(name.clone()), |name| Obj::thaw(&lookup::list_key(name)))?;
+        // In a list, Salt first looks for a dict that has the key, and only then uses the key as an index.
         for item in parent.to_vec()? {
             if let Obj::Dict(dict) = item
                 && let Some(embedded) = dict.get(&key)?

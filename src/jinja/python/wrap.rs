@@ -1,25 +1,30 @@
-//! Fills lines as Python's `textwrap` does.
+//! Python's `textwrap`, for the `wordwrap` filter. The text is split into chunks, and each line takes as many as fit.
 
 use super::{Result, budget, fail};
 use crate::value::python::is_space;
 
-pub struct Wrapper {
+pub struct TextWrapper {
     pub width: i64,
     pub breaks_long_words: bool,
     pub breaks_at_hyphens: bool,
 }
 
-impl Wrapper {
+impl TextWrapper {
     pub fn wrap(&self, text: &str) -> Result<Vec<String>> {
         let Ok(width @ 1..) = usize::try_from(self.width) else { fail!("the width must be at least 1") };
-        budget::make_items(text.len() / 4)?;
+        budget::spend_on_items(text.len() / 4)?;
         let chars: Vec<char> = text.chars().collect();
         let is_blank = |chunk: &mut &[char]| chunk.iter().all(|&c| is_space(c));
-        let (mut chunks, mut lines) = (self.chunks(&chars), Vec::new());
+        let mut chunks = self.chunks(&chars);
+        let mut lines = Vec::new();
         chunks.reverse();
         while !chunks.is_empty() {
-            chunks.pop_if(|chunk| !lines.is_empty() && is_blank(chunk));
-            let (mut line, mut room) = (Vec::new(), width);
+            // Whitespace is dropped at the start of each line but the first.
+            if !lines.is_empty() {
+                chunks.pop_if(is_blank);
+            }
+            let mut line = Vec::new();
+            let mut room = width;
             while let Some(chunk) = chunks.pop_if(|chunk| chunk.len() <= room) {
                 room -= chunk.len();
                 line.push(chunk);
@@ -35,25 +40,30 @@ impl Wrapper {
                 _ => {}
             }
             line.pop_if(is_blank);
-            lines.extend((!line.is_empty()).then(|| line.concat().into_iter().collect()));
+            if !line.is_empty() {
+                lines.push(line.concat().into_iter().collect());
+            }
         }
         Ok(lines)
     }
 
-    /// Runs of blanks, dashes, and words or their hyphenated parts.
+    /// Splits text into runs of whitespace, dashes, and words or their hyphenated parts. This follows the regular
+    /// expression `wordsep_re` of `textwrap`.
     fn chunks<'a>(&self, text: &'a [char]) -> Vec<&'a [char]> {
-        let is = |at: Option<usize>, test: fn(char) -> bool| {
+        let char_matches = |at: Option<usize>, test: fn(char) -> bool| {
             at.and_then(|at| text.get(at)).is_some_and(|&c| test(c))
         };
         let is_blank = |c| matches!(c, ' ' | '\t'..='\r');
         let is_word = |c: char| c.is_alphanumeric() || c == '_';
-        let letter = |at| is(at, |c| c.is_alphabetic() || c == '_');
-        let hyphen = |at| is(at, |c| c == '-');
-        // The end of a dash of two or more hyphens between words that starts here.
+        let letter = |at| char_matches(at, |c| c.is_alphabetic() || c == '_');
+        let hyphen = |at| char_matches(at, |c| c == '-');
+        // If a dash of two or more hyphens between words starts at `at`, this gives its end.
         let dash_end = |at: usize| {
-            is(at.checked_sub(1), |c| c.is_alphanumeric() || "_!\"'&.,?".contains(c)).then_some(())?;
+            if !char_matches(at.checked_sub(1), |c| c.is_alphanumeric() || "_!\"'&.,?".contains(c)) {
+                return None;
+            }
             let end = at + text[at..].iter().take_while(|&&c| c == '-').count();
-            (end >= at + 2 && is(Some(end), is_word)).then_some(end)
+            (end >= at + 2 && char_matches(Some(end), is_word)).then_some(end)
         };
         let follows_a_hyphen = |at: usize| {
             let back = |count| at.checked_sub(count);
@@ -63,7 +73,8 @@ impl Wrapper {
                 && letter(Some(at))
                 && (letter(Some(at + 1)) || hyphen(Some(at + 1)) && letter(Some(at + 2)))
         };
-        let (mut chunks, mut start) = (Vec::new(), 0);
+        let mut chunks = Vec::new();
+        let mut start = 0;
         while start < text.len() {
             let ends_at = |at: &usize| {
                 is_blank(text[*at]) != is_blank(text[start])
@@ -72,7 +83,8 @@ impl Wrapper {
             };
             let dash = dash_end(start).filter(|_| self.breaks_at_hyphens);
             let end = dash.or_else(|| (start + 1..text.len()).find(ends_at)).unwrap_or(text.len());
-            chunks.push(&text[std::mem::replace(&mut start, end)..end]);
+            chunks.push(&text[start..end]);
+            start = end;
         }
         chunks
     }

@@ -1,4 +1,7 @@
-//! Writes JSON.
+//! Writes JSON, either exactly as Python's `json.dumps` does, for templates, or strictly, for clients.
+//!
+//! Much of one minion's pillar is shared with the others. When many pillars are written in a row, [`Series`] caches
+//! the text of the shared lists and mappings.
 
 use std::borrow::Cow;
 use std::fmt::Write;
@@ -13,7 +16,7 @@ use quick_cache::sync::Cache;
 
 use crate::value::{Diagnostic, Entry, ErrorKind, Map, Value, python};
 
-const MAX_REMEMBERED_BYTES: u64 = 8 << 20;
+const MAX_CACHED_BYTES: u64 = 8 << 20;
 
 /// The arguments of Python's `json.dumps`.
 #[derive(Clone, Copy)]
@@ -23,7 +26,8 @@ pub struct Style<'a> {
     pub indent: Option<&'a str>,
     pub sort_keys: bool,
     pub ascii_only: bool,
-    /// For readers other than Python: writes bytes as text or base64, and refuses what would be lost.
+    /// Set for readers other than Python. Bytes are written as text or base64. Infinity, NaN and keys that would
+    /// collide are refused.
     pub strict: bool,
 }
 
@@ -48,8 +52,10 @@ pub fn dump(value: &Value, style: Style) -> Result<String, Diagnostic> {
 
 /// Writes many documents in [`Style::SERVED`], and each list or mapping that they share only once.
 pub struct Series {
-    /// By address, which nothing else can take while the value is held here.
+    /// The text of each shared collection, by its address. The entry holds the value too, so the address cannot be
+    /// reused.
     written: Cache<usize, Arc<(Value, String)>, BySize>,
+    /// The length of the last document, from which the next one's buffer is sized.
     last_len: AtomicUsize,
 }
 
@@ -64,7 +70,7 @@ impl Weighter<usize, Arc<(Value, String)>> for BySize {
 
 impl Default for Series {
     fn default() -> Self {
-        Self { written: Cache::with_weighter(10_000, MAX_REMEMBERED_BYTES, BySize), last_len: 0.into() }
+        Self { written: Cache::with_weighter(10_000, MAX_CACHED_BYTES, BySize), last_len: 0.into() }
     }
 }
 
@@ -97,22 +103,22 @@ impl Writer<'_> {
         let Some((series, address)) =
             self.series.and_then(|series| Some((series, address_if_shared(value)?)))
         else {
-            return self.afresh(value, depth);
+            return self.value_uncached(value, depth);
         };
         if let Some(written) = series.written.get(&address) {
             self.out.push_str(&written.1);
         } else {
             let start = self.out.len();
-            self.afresh(value, depth)?;
+            self.value_uncached(value, depth)?;
             series.written.insert(address, Arc::new((value.clone(), self.out[start..].into())));
         }
         Ok(())
     }
 
-    fn afresh(&mut self, value: &Value, depth: usize) -> Result<(), Diagnostic> {
+    fn value_uncached(&mut self, value: &Value, depth: usize) -> Result<(), Diagnostic> {
         match value {
             Value::Str(text) => self.string(text),
-            Value::Bytes(_) => self.string(&self.key_text(value)?),
+            Value::Bytes(_) => self.string(&self.unquoted_scalar(value)?),
             Value::List(list) => self.container(['[', ']'], list.items.iter(), depth, |writer, item| {
                 writer.value(item, depth + 1)
             })?,
@@ -122,7 +128,7 @@ impl Writer<'_> {
                 return Err(Diagnostic::new(cause).with_kind(ErrorKind::DataShape));
             }
             Value::Int(number) => self.out.push_str(itoa::Buffer::new().format(*number)),
-            scalar => self.out.push_str(&self.key_text(scalar)?),
+            scalar => self.out.push_str(&self.unquoted_scalar(scalar)?),
         }
         Ok(())
     }
@@ -134,7 +140,7 @@ impl Writer<'_> {
         let write = |writer: &mut Self, (key, entry): (&Value, &Entry)| {
             match key {
                 Value::Str(text) => writer.string(text),
-                other => writer.string(&writer.key_text(other)?),
+                other => writer.string(&writer.unquoted_scalar(other)?),
             }
             writer.separator(writer.style.key_separator);
             let written = writer.value(&entry.value, depth + 1);
@@ -152,7 +158,7 @@ impl Writer<'_> {
     fn check_keys_differ(&self, map: &Map) -> Result<(), Diagnostic> {
         let mut seen = HashSet::default();
         for (key, entry) in map.entries() {
-            if let Some(name) = seen.replace(self.key_text(key)?) {
+            if let Some(name) = seen.replace(self.unquoted_scalar(key)?) {
                 let cause = format!("two keys are both {name:?} in JSON; rename one, or ask for MessagePack");
                 return Err(Diagnostic::at(entry.origin.as_ref(), cause).with_kind(ErrorKind::DataShape));
             }
@@ -170,9 +176,10 @@ impl Writer<'_> {
         self.out.push(open);
         let mut is_empty = true;
         for item in items {
-            if !std::mem::take(&mut is_empty) {
+            if !is_empty {
                 self.separator(self.style.item_separator);
             }
+            is_empty = false;
             self.new_line(depth + 1);
             write(self, item)?;
         }
@@ -183,7 +190,7 @@ impl Writer<'_> {
         Ok(())
     }
 
-    /// Copying text takes a call, which costs more than the usual one character.
+    /// Appends a separator. It is usually one character, and pushing that is faster than the `memcpy` of `push_str`.
     fn separator(&mut self, text: &str) {
         match text.as_bytes() {
             &[only] if only.is_ascii() => self.out.push(only.into()),
@@ -198,8 +205,8 @@ impl Writer<'_> {
         }
     }
 
-    /// A scalar without its quotes.
-    fn key_text<'v>(&self, scalar: &'v Value) -> Result<Cow<'v, str>, Diagnostic> {
+    /// Returns a scalar's text in JSON, without quotes or escapes.
+    fn unquoted_scalar<'v>(&self, scalar: &'v Value) -> Result<Cow<'v, str>, Diagnostic> {
         Ok(match scalar {
             Value::Str(text) => text.as_str().into(),
             Value::Null => "null".into(),
@@ -223,9 +230,9 @@ impl Writer<'_> {
             |byte: u8| (byte < b' ') | (byte == b'"') | (byte == b'\\') | (ascii_only & (byte > b'~'));
         self.out.push('"');
         let mut rest = text;
-        // Without an early end, this is one pass of vector instructions.
+        // Unlike `any`, a fold has no early exit, so the compiler can vectorize it. Most strings need no escape.
         let has_special = text.bytes().fold(false, |found, byte| found | is_special(byte));
-        while let Some(at) = has_special.then(|| rest.bytes().position(is_special)).flatten() {
+        while has_special && let Some(at) = rest.bytes().position(is_special) {
             self.out.push_str(&rest[..at]);
             let mut chars = rest[at..].chars();
             match chars.next().unwrap_or_default() {
@@ -237,7 +244,9 @@ impl Writer<'_> {
                 '\x08' => self.out.push_str("\\b"),
                 '\x0c' => self.out.push_str("\\f"),
                 c => {
-                    c.encode_utf16(&mut [0; 2]).iter().for_each(|unit| _ = write!(self.out, "\\u{unit:04x}"))
+                    for unit in c.encode_utf16(&mut [0; 2]) {
+                        _ = write!(self.out, "\\u{unit:04x}");
+                    }
                 }
             }
             rest = chars.as_str();

@@ -1,4 +1,5 @@
-//! Reads JSON, with the line of each key.
+//! Reads JSON with jiter's pull parser, and records the line of each key. Like Python, it accepts `NaN` and
+//! `Infinity`.
 
 use jiter::{Jiter, JiterError, NumberAny, NumberInt, Peek};
 
@@ -10,18 +11,18 @@ pub fn load(text: &str, locate: Locate) -> Result<Value, ParseError> {
     read(text, locate, None)
 }
 
-/// For a mapping of many similar records, whose equal parts are shared. Each goes to `take` as soon as it is
-/// read, so the mapping that is returned is empty.
-pub fn load_records(text: &str, locate: Locate, take: Take) -> Result<Value, ParseError> {
-    read(text, locate, Some(Records { take, sharing: Interner::default(), last_len: 0 }))
+/// Reads a mapping of many similar records, such as an inventory, and interns their equal parts. Each record is
+/// passed to `on_record` as soon as it is read, so the mapping that is returned is empty.
+pub fn load_records(text: &str, locate: Locate, on_record: OnRecord) -> Result<Value, ParseError> {
+    read(text, locate, Some(Records { on_record, interner: Interner::default(), last_len: 0 }))
 }
 
-pub type Take<'a> = &'a mut dyn FnMut(&Value, &Entry);
+pub type OnRecord<'a> = &'a mut dyn FnMut(&Value, &Entry);
 
 struct Records<'a> {
-    take: Take<'a>,
-    sharing: Interner,
-    /// The next is likely as long.
+    on_record: OnRecord<'a>,
+    interner: Interner,
+    /// The number of keys in the last record. The next one probably has as many, so that much room is reserved.
     last_len: usize,
 }
 
@@ -30,48 +31,48 @@ fn read(text: &str, locate: Locate, records: Option<Records>) -> Result<Value, P
     let mut reader =
         Reader { jiter: Jiter::new(text).with_allow_inf_nan(), text, locate, records, counted: (0, 1) };
     let document = reader.document();
-    document.map_err(|refusal| match refusal {
-        Refusal::Syntax(error) => {
+    document.map_err(|failure| match failure {
+        ReadError::Syntax(error) => {
             ParseError::new(line_at(text, error.index), format!("invalid JSON: {}", error.error_type))
         }
-        Refusal::Limit(limit) => ParseError::past_limit(reader.line(), limit),
-        Refusal::TooDeep => ParseError::too_deep(reader.line()),
+        ReadError::Limit(limit) => ParseError::past_limit(reader.line(), limit),
+        ReadError::TooDeep => ParseError::too_deep(reader.line()),
     })
 }
 
-struct Reader<'a, 'take> {
+struct Reader<'a, 'on_record> {
     jiter: Jiter<'a>,
     text: &'a [u8],
     locate: Locate<'a>,
-    records: Option<Records<'take>>,
+    records: Option<Records<'on_record>>,
     /// An offset and its line, so that each line is counted once.
     counted: (usize, u32),
 }
 
-enum Refusal {
+enum ReadError {
     Syntax(JiterError),
     TooDeep,
     Limit(Exceeded),
 }
 
-impl From<JiterError> for Refusal {
+impl From<JiterError> for ReadError {
     fn from(error: JiterError) -> Self {
         Self::Syntax(error)
     }
 }
 
 impl Reader<'_, '_> {
-    fn document(&mut self) -> Result<Value, Refusal> {
+    fn document(&mut self) -> Result<Value, ReadError> {
         let first = self.jiter.peek()?;
         let value = self.value(first, 0)?;
         self.jiter.finish()?;
         Ok(value)
     }
 
-    fn value(&mut self, peek: Peek, depth: usize) -> Result<Value, Refusal> {
-        limits::tick(2).map_err(Refusal::Limit)?;
+    fn value(&mut self, peek: Peek, depth: usize) -> Result<Value, ReadError> {
+        limits::tick(2).map_err(ReadError::Limit)?;
         let mut value = match peek {
-            Peek::Array | Peek::Object if depth == MAX_DEPTH => return Err(Refusal::TooDeep),
+            Peek::Array | Peek::Object if depth == MAX_DEPTH => return Err(ReadError::TooDeep),
             Peek::Null => self.jiter.known_null().map(|()| Value::Null)?,
             Peek::True | Peek::False => Value::Bool(self.jiter.known_bool(peek)?),
             Peek::String => self.jiter.known_str()?.into(),
@@ -92,20 +93,31 @@ impl Reader<'_, '_> {
                 NumberAny::Float(number) => Value::Float(number),
             },
         };
-        self.records.iter().filter(|_| depth > 1).for_each(|records| records.sharing.share(&mut value));
+        // Depth 0 is the mapping of records, and depth 1 is a record. Only what is inside a record is interned.
+        if depth > 1
+            && let Some(records) = &self.records
+        {
+            records.interner.intern(&mut value);
+        }
         Ok(value)
     }
 
-    fn object(&mut self, depth: usize) -> Result<Map, Refusal> {
+    fn object(&mut self, depth: usize) -> Result<Map, ReadError> {
         let mut map = Map::default();
-        map.entries.reserve(self.records.as_ref().filter(|_| depth == 1).map_or(0, |it| it.last_len));
+        if depth == 1
+            && let Some(records) = &self.records
+        {
+            map.entries.reserve(records.last_len);
+        }
         let mut next = self.jiter.known_object()?.map(Value::from);
         while let Some(key) = next {
+            // The keys inside a record get no origin, because different lines would keep equal parts from being
+            // shared.
             let origin = if depth == 0 || self.records.is_none() { (self.locate)(self.line()) } else { None };
             let peek = self.jiter.peek()?;
             let entry = Entry { value: self.value(peek, depth + 1)?, origin };
             match &mut self.records {
-                Some(records) if depth == 0 => (records.take)(&key, &entry),
+                Some(records) if depth == 0 => (records.on_record)(&key, &entry),
                 _ => map.insert_entry(key, entry),
             }
             next = self.jiter.next_key()?.map(Value::from);

@@ -1,4 +1,4 @@
-//! JSON in and out, as Python's `json` module reads and writes it.
+//! Reads and writes JSON, as Python's `json` module does.
 
 mod dump;
 mod load;
@@ -26,7 +26,8 @@ mod tests {
 
     #[test]
     fn a_series_writes_each_document_as_it_would_be_alone() {
-        let (series, shared) = (Series::default(), parsed("{a: [1, 2]}"));
+        let series = Series::default();
+        let shared = parsed("{a: [1, 2]}");
         for round in 0..100 {
             // Each round's own part is shared too, and freed, so the next could get its address.
             let own = parsed(&format!("[{round}]"));

@@ -1,4 +1,5 @@
-//! YAML out, as Salt's `yaml` filter writes it.
+//! Writes YAML as Salt's `yaml` filter does. libyaml lays the text out, and this module chooses the quotes, anchors
+//! and flow style.
 
 use std::ffi::CString;
 use std::sync::Arc;
@@ -12,9 +13,10 @@ use crate::value::Value;
 
 #[derive(Clone, Copy, Default)]
 pub struct Layout {
-    /// `None` puts only the collections that hold no other in brackets.
+    /// PyYAML's `default_flow_style`. With `None`, only collections that hold no other collection are written in flow
+    /// style.
     pub flow: Option<bool>,
-    /// Writes a collection that occurs twice once, and then an alias.
+    /// Whether a collection that occurs twice is written once with an anchor, and after that as an alias.
     pub anchors: bool,
     pub escapes_unicode: bool,
 }
@@ -64,13 +66,19 @@ fn children(value: &Value) -> Option<Vec<&Value>> {
 }
 
 impl Writer {
+    /// Gives an anchor to each collection that occurs more than once. They are named as by PyYAML: `id001`, `id002`
+    /// and so on.
     fn find_repeats(&mut self, value: &Value, seen: &mut HashSet<usize>) {
         match address(value).filter(|&address| !seen.insert(address)) {
             Some(address) => {
                 let name = format!("id{:03}", self.anchors.len() + 1);
                 self.anchors.entry(address).or_insert_with(|| CString::new(name).unwrap_or_default());
             }
-            None => children(value).into_iter().flatten().for_each(|child| self.find_repeats(child, seen)),
+            None => {
+                for child in children(value).into_iter().flatten() {
+                    self.find_repeats(child, seen);
+                }
+            }
         }
     }
 
@@ -84,8 +92,11 @@ impl Writer {
         }
         let is_scalar = |child: &&Value| address(child).is_none();
         let flow = self.layout.flow.unwrap_or_else(|| children.iter().all(is_scalar));
-        let write_children =
-            |emitter: &mut Emitter| children.iter().for_each(|child| self.write(emitter, child));
+        let write_children = |emitter: &mut Emitter| {
+            for child in &children {
+                self.write(emitter, child);
+            }
+        };
         match value {
             Value::Map(_) => emitter.mapping(anchor, flow, write_children),
             _ => emitter.sequence(anchor, flow, write_children),

@@ -1,4 +1,7 @@
 //! A safe wrapper around libyaml's C-style parser and emitter.
+//!
+//! All the `unsafe` code for YAML is here. The parser copies each event into an owned [`Event`], so no pointer into
+//! libyaml's memory leaves this module.
 
 #![allow(unsafe_code)]
 
@@ -102,15 +105,16 @@ impl<'a> Parser<'a> {
         let line = if parser.error == sys::YAML_READER_ERROR {
             line_at(self.input.as_bytes(), parser.problem_offset as usize)
         } else if problem.contains("end of stream") || problem.contains("expected ':'") {
-            // libyaml notices these late; the place to mend is where the scalar began.
+            // libyaml notices an unclosed quote or a missing colon late. The line to fix is the one where the scalar
+            // began.
             parser.context_mark.line as u32 + 1
         } else {
             parser.problem_mark.line as u32 + 1
         };
         let context = context.map(|context| format!(" {context}")).unwrap_or_default();
         let line = line.min(last_line);
-        let cure = super::cure(&problem, self.input.lines().nth(line as usize - 1).unwrap_or_default());
-        ParseError::new(line, format!("invalid YAML: {problem}{context}; {cure}"))
+        let hint = super::hint(&problem, self.input.lines().nth(line as usize - 1).unwrap_or_default());
+        ParseError::new(line, format!("invalid YAML: {problem}{context}; {hint}"))
     }
 }
 
@@ -193,7 +197,8 @@ impl<'a> Emitter<'a> {
                 (Some(c"tag:yaml.org,2002:binary"), false, false, sys::YAML_LITERAL_SCALAR_STYLE)
             }
         };
-        let (tag, len) = (c_pointer(tag), text.len() as c_int);
+        let tag = c_pointer(tag);
+        let len = text.len() as c_int;
         // SAFETY: libyaml copies the tag, a C string, and `len` bytes of `text`.
         self.emit(|event| unsafe {
             sys::yaml_scalar_event_initialize(

@@ -1,16 +1,21 @@
-//! Unquoted scalars that YAML 1.1 reads as something that their writer may not mean.
+//! Warns of unquoted scalars that YAML 1.1 reads in a way that their author may not expect, such as `NO`, `22:22` and
+//! `1.10`.
 
 use super::libyaml::{Event, Parser};
 use super::scalar::implied_type;
 
-/// Each line and a message, as far as the text parses. No message quotes the value.
+/// Returns the line and message of each warning, up to the first syntax error. No message quotes the value, which may
+/// be a secret.
 pub fn lints(text: &str) -> Vec<(u32, String)> {
-    let (mut parser, mut found) = (Parser::new(text), Vec::new());
+    let mut parser = Parser::new(text);
+    let mut found = Vec::new();
     loop {
         match parser.next_event() {
             Err(_) | Ok((Event::StreamEnd, _)) => return found,
             Ok((Event::Scalar { properties, text, is_plain: true }, line)) if properties.tag.is_none() => {
-                found.extend(lint(&text).map(|what| (line, format!("YAML 1.1 reads {what}"))));
+                if let Some(what) = lint(&text) {
+                    found.push((line, format!("YAML 1.1 reads {what}")));
+                }
             }
             Ok(_) => {}
         }

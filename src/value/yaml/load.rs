@@ -1,4 +1,12 @@
-//! Builds a tree from YAML events: anchors, `<<`, tags, and yamlex's `!aggregate` and `!reset`.
+//! Builds a tree from libyaml's events, and resolves anchors, `<<` and tags.
+//!
+//! Salt has three YAML loaders, and one [`Builder`] imitates them all. The one for SLS files refuses duplicate keys,
+//! reads `0644` as decimal and keeps dates as text. The serializer's loader is plain YAML 1.1. yamlex adds the tags
+//! `!aggregate` and `!reset`.
+//!
+//! An alias shares its anchor's value, so it costs nothing here, but every later walk visits it again. The builder
+//! therefore tracks the size and depth that the document would have with its aliases expanded, and refuses too much
+//! of either.
 
 use std::sync::Arc;
 
@@ -21,7 +29,7 @@ pub fn load(text: &str, locate: Locate) -> Result<Value, ParseError> {
     simple::load(text, locate, false).map_or_else(|| load_by_libyaml(text, locate), Ok)
 }
 
-/// As the `yaml` renderer reads, whose mappings are [`Map::is_ordered`].
+/// Like [`load`], but marks each mapping as an `OrderedDict`, as the `yaml` renderer does. See [`Map::is_ordered`].
 pub fn load_ordered(text: &str, locate: Locate) -> Result<Value, ParseError> {
     match simple::load(text, locate, true) {
         Some(document) => Ok(document),
@@ -33,7 +41,7 @@ pub(super) fn load_by_libyaml(text: &str, locate: Locate) -> Result<Value, Parse
     Builder::new(text, locate, false).document()
 }
 
-/// Without Salt's changes, as its serializer reads: `0644` is octal, of two equal keys the last wins,
+/// Reads YAML without Salt's changes, as Salt's serializer does: `0644` is octal, of two equal keys the last wins,
 /// and a timestamp is [`typed_text`].
 pub fn load_plain(text: &str, locate: Locate) -> Result<Value, ParseError> {
     Builder { is_plain_yaml: true, ..Builder::new(text, locate, false) }.document()
@@ -46,7 +54,7 @@ pub fn load_with_text_keys(text: &str, locate: Locate) -> Result<Value, ParseErr
 
 pub fn load_yamlex(text: &str, locate: Locate) -> Result<Value, ParseError> {
     let document = Builder::new(text, locate, true).document()?;
-    Ok(if document == Value::Null { document } else { aggregated(document) })
+    Ok(if document == Value::Null { document } else { mark_as_aggregate(document) })
 }
 
 struct Builder<'a> {
@@ -57,7 +65,7 @@ struct Builder<'a> {
     is_ordered: bool,
     /// Whether the keys of the outermost mapping are text, however they are spelled.
     has_text_keys: bool,
-    /// `None` while the anchor's node is still open.
+    /// The anchors so far. A value is `None` while its node is still being read.
     anchors: HashMap<Text, Option<Anchored>>,
     /// The size so far, with aliases expanded, and how much of it they added.
     bytes: usize,
@@ -66,6 +74,7 @@ struct Builder<'a> {
     deepest: usize,
 }
 
+/// An anchor's value, with the size and the levels of nesting that each alias of it adds.
 struct Anchored {
     value: Value,
     bytes: usize,
@@ -117,7 +126,8 @@ impl<'a> Builder<'a> {
                 format!("the anchor &{} is defined twice; rename one", Confidential(anchor)),
             ));
         }
-        let (bytes_before, deepest_outside) = (self.bytes, std::mem::replace(&mut self.deepest, depth));
+        let bytes_before = self.bytes;
+        let deepest_outside = std::mem::replace(&mut self.deepest, depth);
         let mut value = self.content(event, line, depth)?;
         if let Value::Map(map) = &mut value {
             Arc::make_mut(map).mark_as_shared();
@@ -171,7 +181,7 @@ impl<'a> Builder<'a> {
         match (type_name(&properties), is_mapping) {
             (None, _) | (Some("map" | "omap"), true) | (Some("seq"), false) => Ok(value),
             (Some("!reset"), _) if self.is_yamlex => Ok(value),
-            (Some("!aggregate"), _) if self.is_yamlex => Ok(aggregated(value)),
+            (Some("!aggregate"), _) if self.is_yamlex => Ok(mark_as_aggregate(value)),
             (Some("pairs"), false) => pairs(&value)
                 .ok_or_else(|| ParseError::new(line, "each item of !!pairs must be one `key: value`")),
             (Some(name), _) => {
@@ -196,11 +206,11 @@ impl<'a> Builder<'a> {
             "int" if self.is_yamlex => parse_int(without_leading_zeros(&text), 10)
                 .ok_or("yamlex reads decimal integers only; write it in decimal, or quote it")?,
             "timestamp" if self.is_plain_yaml => typed_text(&text),
-            // With a sign, Salt leaves the leading zero alone.
+            // `construct` drops leading zeros as Salt does, but not after a sign. Adding one keeps the number octal.
             "int" if self.is_plain_yaml && text.starts_with('0') => construct("int", &format!("+{text}"))?,
             _ => construct(type_name, &text)?,
         };
-        Ok(if tagged == Some("!aggregate") { aggregated(value) } else { value })
+        Ok(if tagged == Some("!aggregate") { mark_as_aggregate(value) } else { value })
     }
 
     fn sequence(&mut self, depth: usize) -> Result<Value, ParseError> {
@@ -224,21 +234,23 @@ impl<'a> Builder<'a> {
             let (event, value_line) = self.parser.next_event()?;
             let mut value = self.node(event, value_line, depth)?;
             let key = match key {
-                Key::Merge => {
+                MappingKey::Merge => {
                     sources.extend(merge_sources(&value, line)?);
                     continue;
                 }
-                Key::Reset(key) => key,
-                Key::Aggregate(key) => {
-                    value = aggregated(value);
-                    value = map.get(&key).map_or(value.clone(), |held| merge::aggregate(held, &value));
+                MappingKey::Reset(key) => key,
+                MappingKey::Aggregate(key) => {
+                    value = mark_as_aggregate(value);
+                    value =
+                        map.get(&key).map_or(value.clone(), |existing| merge::aggregate(existing, &value));
                     key
                 }
-                Key::Ordinary(key) if self.is_yamlex => {
-                    value = map.get(&key).map_or(value.clone(), |held| merge::aggregate(held, &value));
+                MappingKey::Ordinary(key) if self.is_yamlex => {
+                    value =
+                        map.get(&key).map_or(value.clone(), |existing| merge::aggregate(existing, &value));
                     key
                 }
-                Key::Ordinary(key) => key,
+                MappingKey::Ordinary(key) => key,
             };
             let replaced = map.entries.insert(key.clone(), Entry { value, origin: (self.locate)(line) });
             if let Some(earlier) = replaced.filter(|_| !self.is_yamlex && !self.is_plain_yaml) {
@@ -252,17 +264,18 @@ impl<'a> Builder<'a> {
         Ok(map.into())
     }
 
-    fn key(&mut self, mut event: Event, line: u32, depth: usize) -> Result<Key, ParseError> {
-        let mut kind: fn(Value) -> Key = Key::Ordinary;
+    fn key(&mut self, mut event: Event, line: u32, depth: usize) -> Result<MappingKey, ParseError> {
+        let mut kind: fn(Value) -> MappingKey = MappingKey::Ordinary;
         if let Event::Scalar { properties, text, is_plain } = &mut event {
             match (type_name(properties), text.as_str()) {
-                (None, "<<") if *is_plain => return Ok(Key::Merge),
-                (Some("merge"), _) => return Ok(Key::Merge),
+                (None, "<<") if *is_plain => return Ok(MappingKey::Merge),
+                (Some("merge"), _) => return Ok(MappingKey::Merge),
                 (None, "=") => *is_plain = false,
                 (None, _) if self.has_text_keys && depth == 1 => *is_plain = false,
                 (Some(tag @ ("!reset" | "!aggregate")), _) if self.is_yamlex => {
-                    kind = if tag == "!reset" { Key::Reset } else { Key::Aggregate };
-                    (properties.tag, *is_plain) = (None, true);
+                    kind = if tag == "!reset" { MappingKey::Reset } else { MappingKey::Aggregate };
+                    properties.tag = None;
+                    *is_plain = true;
                 }
                 _ => {}
             }
@@ -276,7 +289,7 @@ impl<'a> Builder<'a> {
         }
     }
 
-    /// The keys of the `<<` sources that `own` lacks, and then its own.
+    /// Applies `<<`. The result has the keys of the `sources` that `own` lacks, followed by those of `own`.
     fn with_merged_keys(&self, own: &Map, sources: &[(Arc<Map>, u32)]) -> Result<Map, ParseError> {
         // Salt compares these keys by their spelling, so `'80'` overrides `80`.
         let spellings: HashSet<String> = own.keys().map(Value::to_string).collect();
@@ -297,7 +310,8 @@ impl<'a> Builder<'a> {
     }
 }
 
-enum Key {
+/// A mapping's key: an ordinary one, `<<`, or one that has yamlex's tag `!reset` or `!aggregate`.
+enum MappingKey {
     Ordinary(Value),
     Merge,
     Reset(Value),
@@ -335,7 +349,7 @@ fn pairs(list: &Value) -> Option<Value> {
     list.as_list()?.iter().map(pair).collect::<Option<Vec<_>>>().map(Value::from)
 }
 
-fn aggregated(value: Value) -> Value {
+fn mark_as_aggregate(value: Value) -> Value {
     let items = match value {
         Value::Map(map) => return Map { aggregate: true, ..Arc::unwrap_or_clone(map) }.into(),
         Value::List(list) => Arc::unwrap_or_clone(list).items,
@@ -354,7 +368,7 @@ mod tests {
     }
 
     #[test]
-    fn errors_name_the_line_to_mend() {
+    fn errors_name_the_line_to_fix() {
         assert_eq!(refusal("a: 1\nb: 2\na: 3\n").line, 3);
         assert_eq!(refusal("a: 1\nb: 'open\nc: 3\n").line, 2);
         assert_eq!(refusal("a: 1\nb\nc: 3\n").line, 2);

@@ -1,4 +1,8 @@
-//! YAML 1.1 as Salt reads and writes it, on the parser that Salt itself uses.
+//! Reads and writes YAML 1.1 as Salt does.
+//!
+//! libyaml parses and emits, as it does for Salt, so both accept the same syntax. `load` builds a tree from its
+//! events, and `scalar` decides each scalar's type by PyYAML's rules with Salt's changes. `simple` is a fast path
+//! that reads the commonest documents without libyaml, and `lints` warns of values that are easy to get wrong.
 
 mod dump;
 mod libyaml;
@@ -14,8 +18,8 @@ pub use load::{load, load_ordered, load_plain, load_with_text_keys, load_yamlex}
 pub use scalar::{as_typed_text, plain_text, resolve_plain, typed_text};
 pub use timestamp::parse_timestamp;
 
-/// What to do about libyaml's `problem` with this line.
-fn cure(problem: &str, line: &str) -> &'static str {
+/// Returns advice on fixing a syntax error, given libyaml's description of the `problem` and the text of the line.
+fn hint(problem: &str, line: &str) -> &'static str {
     match problem {
         _ if line.trim_start_matches(' ').starts_with('\t') => "a tab indents this line, so use spaces",
         _ if line.contains('\u{a0}') => "this line has a no-break space, so retype its blanks",

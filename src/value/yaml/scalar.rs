@@ -11,33 +11,35 @@ use super::timestamp::is_timestamp;
 use crate::value::python::{decode_base64, float_repr, parse_float, parse_int};
 use crate::value::{Confidential, MAX_DIGITS, Value};
 
-fn whole(pattern: &str) -> Regex {
+fn anchored_regex(pattern: &str) -> Regex {
     Regex::new(&format!("(?x)^(?:{pattern})$")).expect("the pattern is fixed")
 }
 
 static INTEGER: LazyLock<Regex> = LazyLock::new(|| {
-    whole("[-+]? (?: 0b[01_]+ | 0x[0-9a-fA-F_]+ | 0[0-7_]* | [1-9][0-9_]* (?::[0-5]?[0-9])* )")
+    anchored_regex("[-+]? (?: 0b[01_]+ | 0x[0-9a-fA-F_]+ | 0[0-7_]* | [1-9][0-9_]* (?::[0-5]?[0-9])* )")
 });
 static FLOAT: LazyLock<Regex> = LazyLock::new(|| {
-    whole(
+    anchored_regex(
         r"(?: [-+]?[0-9][0-9_]*\.[0-9_]* | \.[0-9][0-9_]* ) (?:[eE][-+][0-9]+)?
         | [-+]?[0-9][0-9_]* (?::[0-5]?[0-9])+ \.[0-9_]*
         | [-+]?\.(?:inf|Inf|INF) | \.(?:nan|NaN|NAN)",
     )
 });
 
-/// The mark is random, so that no grain or file can bear it and so change its own type.
-static TYPED: LazyLock<String> = LazyLock::new(|| format!("{:016x}", RandomState::new().hash_one(())));
+/// The prefix that marks [`typed_text`]. It is random, so that no grain or file can contain it and so change its own
+/// type.
+static TYPED_TEXT_PREFIX: LazyLock<String> =
+    LazyLock::new(|| format!("{:016x}", RandomState::new().hash_one(())));
 
 /// Carries a scalar of a type that [`Value`] lacks, such as a timestamp, between YAML and a template.
 /// It is written without quotes, so that it is read as that type again.
 pub fn typed_text(spelling: &str) -> Value {
-    format!("{}{spelling}", *TYPED).as_str().into()
+    format!("{}{spelling}", *TYPED_TEXT_PREFIX).as_str().into()
 }
 
 /// The spelling, if this is [`typed_text`].
 pub fn as_typed_text(text: &str) -> Option<&str> {
-    text.strip_prefix(TYPED.as_str())
+    text.strip_prefix(TYPED_TEXT_PREFIX.as_str())
 }
 
 /// The type that an unquoted scalar's spelling gives it, named as in its tag.
@@ -99,6 +101,7 @@ pub(super) fn construct(type_name: &str, text: &str) -> Result<Value, String> {
     value.ok_or_else(|| format!("this is not a valid !!{type_name}; correct it, or quote it to make it text"))
 }
 
+/// Formats a tag for a message, with its name marked as confidential.
 pub(super) fn shown_tag(type_name: &str) -> String {
     // A password that begins with `!` and has no quotes is read as a tag.
     let (sign, name) = type_name.strip_prefix('!').map_or(("!!", type_name), |name| ("!", name));
@@ -114,14 +117,16 @@ pub(super) fn without_leading_zeros(text: &str) -> &str {
     }
 }
 
-/// Python passes over what is not base64, and stops at the padding that completes a group of four.
+/// Decodes `!!binary`. Like Python, it skips characters that are not base64, and stops at the padding that completes
+/// a group of four.
 fn binary(text: &str) -> Option<Vec<u8>> {
     if !text.is_ascii() {
         return None;
     }
-    // Salt pads the text by its length, in which line breaks count.
+    // Salt first pads the text to a multiple of four characters, and counts line breaks among those.
     let padded = text.bytes().chain(std::iter::repeat_n(b'=', text.len().next_multiple_of(4) - text.len()));
-    let (mut digits, mut pads) = (Vec::new(), 0);
+    let mut digits = Vec::new();
+    let mut pads = 0;
     for byte in padded {
         if byte.is_ascii_alphanumeric() || matches!(byte, b'+' | b'/') {
             digits.push(byte);
@@ -159,7 +164,7 @@ fn float(text: &str) -> Option<f64> {
     let magnitude = match text.strip_prefix(['-', '+']).unwrap_or(&text) {
         ".inf" => f64::INFINITY,
         ".nan" => f64::NAN,
-        // Summed from the smallest place up, to round as Salt does.
+        // The places of a base 60 number are summed from the smallest up, so that the result is rounded as in Salt.
         places => places
             .rsplit(':')
             .zip(0..)

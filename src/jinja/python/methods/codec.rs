@@ -1,11 +1,11 @@
-//! `str.encode` and `bytes.decode`.
+//! Python's `str.encode` and `bytes.decode`. Only UTF-8 and ASCII are supported.
 
 use crate::jinja::python::{Args, Obj, Optional, Result, budget, error, fail};
 use crate::value::Confidential;
 
 pub struct Codec {
     is_ascii: bool,
-    /// What to do with a character or byte that does not fit: `strict`, `ignore` or `replace`.
+    /// Python's `errors`, which says what to do with an invalid character or byte: `strict`, `ignore` or `replace`.
     on_error: String,
 }
 
@@ -25,9 +25,11 @@ impl Codec {
     }
 
     pub fn encode(&self, text: &str) -> Result<Obj> {
-        budget::make_text(text.len())?;
+        budget::spend_on_text(text.len())?;
         Ok(Obj::Bytes(
-            self.joined(text.split(|c: char| self.is_ascii && !c.is_ascii()), "?")?.into_bytes().into(),
+            self.join_valid_runs(text.split(|c: char| self.is_ascii && !c.is_ascii()), "?")?
+                .into_bytes()
+                .into(),
         ))
     }
 
@@ -35,14 +37,14 @@ impl Codec {
         let runs: Vec<&str> = if self.is_ascii {
             bytes.split(|byte| !byte.is_ascii()).flat_map(str::from_utf8).collect()
         } else {
-            let ends_badly = bytes.utf8_chunks().last().is_some_and(|chunk| !chunk.invalid().is_empty());
-            bytes.utf8_chunks().map(|chunk| chunk.valid()).chain(ends_badly.then_some("")).collect()
+            let has_invalid_end = bytes.utf8_chunks().last().is_some_and(|chunk| !chunk.invalid().is_empty());
+            bytes.utf8_chunks().map(|chunk| chunk.valid()).chain(has_invalid_end.then_some("")).collect()
         };
-        Obj::text(self.joined(runs.into_iter(), "\u{fffd}")?)
+        Obj::text(self.join_valid_runs(runs.into_iter(), "\u{fffd}")?)
     }
 
-    /// Joins the runs that fit. Between each two stood something that does not.
-    fn joined<'a>(&self, runs: impl Iterator<Item = &'a str>, replacement: &str) -> Result<String> {
+    /// Joins the valid runs of the input. Between each two there was something invalid, which `on_error` deals with.
+    fn join_valid_runs<'a>(&self, runs: impl Iterator<Item = &'a str>, replacement: &str) -> Result<String> {
         let runs: Vec<_> = runs.collect();
         match self.on_error.as_str() {
             _ if runs.len() < 2 => Ok(runs.concat()),

@@ -1,4 +1,4 @@
-//! The methods of `dict`.
+//! The methods of Python's `dict`.
 
 use std::rc::Rc;
 
@@ -27,11 +27,12 @@ pub(super) fn method(name: &str) -> Option<Method> {
         "update" => |dict, args| update(dict, args).map(|()| Obj::None),
         "setdefault" => |dict, args| {
             let ([key], [default]) = args.bind(["key"], ["default"])?;
-            if let Some(held) = dict.get(&key)? {
-                return Ok(held);
+            if let Some(existing) = dict.get(&key)? {
+                return Ok(existing);
             }
             let value = default.unwrap_or_default();
-            dict.insert(key, value.clone()).map(|()| value)
+            dict.insert(key, value.clone())?;
+            Ok(value)
         },
         "pop" => |dict, args| {
             let ([key], [default]) = args.bind_keeping_none(["key"], ["default"])?;
@@ -45,12 +46,16 @@ pub(super) fn method(name: &str) -> Option<Method> {
             let (key, value) = dict.remove_last()?.ok_or_else(|| error!("the dict is empty"))?;
             Obj::tuple(vec![key, value])
         },
-        "clear" => |dict, args| args.none().map(|()| dict.clear()).map(|()| Obj::None),
+        "clear" => |dict, args| {
+            args.none()?;
+            dict.clear();
+            Ok(Obj::None)
+        },
         _ => return None,
     })
 }
 
-/// Takes what `dict(...)` takes: a dict or pairs, and then keywords.
+/// Python's `dict.update`. Like `dict(...)`, it takes a dict or a sequence of pairs, and then keyword arguments.
 pub fn update(dict: &Rc<Dict>, args: Args) -> Result<()> {
     let ([], [source]) = Args::of(args.positional).bind_keeping_none([], ["pairs"])?;
     let pairs = match &source {
@@ -59,7 +64,10 @@ pub fn update(dict: &Rc<Dict>, args: Args) -> Result<()> {
         Some(pairs) => pairs.defined()?.to_vec()?.iter().map(pair).collect::<Result<_>>()?,
     };
     let keywords = args.named.into_iter().map(|(name, value)| (Obj::Str(name), value));
-    pairs.into_iter().chain(keywords).try_for_each(|(key, value)| dict.insert(key, value))
+    for (key, value) in pairs.into_iter().chain(keywords) {
+        dict.insert(key, value)?;
+    }
+    Ok(())
 }
 
 fn pair(item: &Obj) -> Result<(Obj, Obj)> {

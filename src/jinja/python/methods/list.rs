@@ -1,4 +1,4 @@
-//! The methods of `list` and `tuple`.
+//! The methods of Python's `list` and `tuple`.
 
 use std::rc::Rc;
 
@@ -11,18 +11,22 @@ pub(super) fn method(name: &str) -> Option<Method> {
     Some(match name {
         "append" => |list, args| {
             let item = args.one("object")?;
-            list.change(|items| items.push_back(item)).map(|()| Obj::None)
+            list.change(|items| items.push_back(item))?;
+            Ok(Obj::None)
         },
         "extend" => |list, args| {
             let more = args.one("iterable")?.to_vec()?;
-            list.change(|items| items.extend(more)).map(|()| Obj::None)
+            list.change(|items| items.extend(more))?;
+            Ok(Obj::None)
         },
         "insert" => |list, args| {
             let ([index, item], []) = args.bind(["index", "object"], [])?;
-            let (index, len) = (index.expect_int()?, list.len() as i64);
+            let index = index.expect_int()?;
+            let len = list.len() as i64;
             let at = if index < 0 { index + len } else { index }.clamp(0, len);
             budget::spend(at.min(len - at) as usize / 16)?;
-            list.change(|items| items.insert(at as usize, item)).map(|()| Obj::None)
+            list.change(|items| items.insert(at as usize, item))?;
+            Ok(Obj::None)
         },
         "pop" => |list, args| {
             let ([], [index]) = args.bind([], ["index"])?;
@@ -33,28 +37,35 @@ pub(super) fn method(name: &str) -> Option<Method> {
         },
         "remove" => |list, args| {
             let at = position(&Obj::Seq(list.clone()), &args.one("value")?)?;
-            list.change(|items| items.remove(at)).map(|_| Obj::None)
+            list.change(|items| items.remove(at))?;
+            Ok(Obj::None)
         },
         "reverse" => |list, args| {
             args.none()?;
             budget::spend(list.len())?;
-            list.change(|items| items.make_contiguous().reverse()).map(|()| Obj::None)
+            list.change(|items| items.make_contiguous().reverse())?;
+            Ok(Obj::None)
         },
         "sort" => |list, args| {
             let ([], [key, reverse]) = args.bind([], ["key", "reverse"])?;
             let key_of =
                 |item: &Obj| key.as_ref().map_or(Ok(item.clone()), |key| key.call(Args::of([item.clone()])));
             let sorted = compare::sorted(Obj::Seq(list.clone()).to_vec()?, reverse.flag_or(false)?, key_of)?;
-            list.change(|items| *items = sorted.into()).map(|()| Obj::None)
+            list.change(|items| *items = sorted.into())?;
+            Ok(Obj::None)
         },
-        "clear" => |list, args| args.none().and_then(|()| list.change(std::mem::take)).map(|_| Obj::None),
+        "clear" => |list, args| {
+            args.none()?;
+            list.change(std::mem::take)?;
+            Ok(Obj::None)
+        },
         "copy" => |list, args| args.none().and_then(|()| Obj::list(Obj::Seq(list.clone()).to_vec()?)),
-        _ => return reading_method(name),
+        _ => return read_only_method(name),
     })
 }
 
 /// The methods that tuples have too.
-pub(super) fn reading_method(name: &str) -> Option<Method> {
+pub(super) fn read_only_method(name: &str) -> Option<Method> {
     Some(match name {
         "count" => |seq, args| {
             let wanted = args.one("value")?;
@@ -65,7 +76,8 @@ pub(super) fn reading_method(name: &str) -> Option<Method> {
         },
         "index" => |seq, args| {
             let ([wanted], [start, stop]) = args.bind(["value"], ["start", "stop"])?;
-            let (whole, start) = (Obj::Seq(seq.clone()), Obj::Int(start.int_or(0)?));
+            let whole = Obj::Seq(seq.clone());
+            let start = Obj::Int(start.int_or(0)?);
             let skipped = access::slice(&whole, &[Obj::None, start.clone(), Obj::None])?.length()?;
             let searched = access::slice(&whole, &[start, stop.unwrap_or_default(), Obj::None])?;
             Ok((skipped + position(&searched, &wanted)?).into())

@@ -1,4 +1,7 @@
 //! The methods of Python's built-in types. To add one, add an arm to its type's `method`.
+//!
+//! As in Python, reading `value.name` gives a bound method, which is a function that holds the value. Calling it is a
+//! separate step.
 
 mod codec;
 pub mod dict;
@@ -10,7 +13,7 @@ use self::codec::Codec;
 use super::{Args, Obj, Result, SeqKind, budget, error};
 use crate::value::{ConfidentialName, Text};
 
-/// `value.name`, ready to be called.
+/// Returns the method `name` bound to `value`, if its type has one.
 pub fn bound(value: &Obj, name: &str) -> Option<Obj> {
     supported(value, name).or_else(|| unsupported(value, name))
 }
@@ -23,6 +26,7 @@ fn supported(value: &Obj, name: &str) -> Option<Obj> {
             Some(bind(name, value.clone(), move |this, args| {
                 let text = this.expect_str()?;
                 budget::spend(text.len() / 64)?;
+                // The methods of `Markup` return `Markup`, also inside a list or tuple.
                 match (this, method(text, args)?) {
                     (Obj::Markup(_), Obj::Str(result)) => Ok(Obj::Markup(result)),
                     (Obj::Markup(_), Obj::Seq(parts)) => Obj::seq(
@@ -45,7 +49,7 @@ fn supported(value: &Obj, name: &str) -> Option<Obj> {
             list::method(name).map(|method| bind(name, seq.clone(), method))
         }
         Obj::Seq(seq) if seq.kind.is_indexable() => {
-            list::reading_method(name).map(|method| bind(name, seq.clone(), method))
+            list::read_only_method(name).map(|method| bind(name, seq.clone(), method))
         }
         Obj::Seq(seq) if seq.kind == SeqKind::Set => {
             set::method(name).map(|method| bind(name, seq.clone(), method))
@@ -60,7 +64,8 @@ fn supported(value: &Obj, name: &str) -> Option<Obj> {
     }
 }
 
-/// Stands in for a method that Python has and pillard lacks, so that it is not taken as undefined.
+/// Returns a function that fails, for a method that Python has and pillard lacks. Otherwise the method would look
+/// undefined, and `default` could hide the difference.
 fn unsupported(value: &Obj, name: &str) -> Option<Obj> {
     let lacking = match value {
         Obj::Int(_) | Obj::BigInt(_) => "as_integer_ratio bit_count conjugate to_bytes",
@@ -80,6 +85,7 @@ fn unsupported(value: &Obj, name: &str) -> Option<Obj> {
 }
 
 fn bind<T: 'static>(name: &str, this: T, method: impl Fn(&T, Args) -> Result<Obj> + 'static) -> Obj {
+    // Python's other built-in methods take only positional arguments.
     const TAKE_KEYWORDS: [&str; 9] =
         ["decode", "encode", "expandtabs", "format", "rsplit", "sort", "split", "splitlines", "update"];
     let name = Text::from(name);
@@ -94,7 +100,8 @@ fn bind<T: 'static>(name: &str, this: T, method: impl Fn(&T, Args) -> Result<Obj
     })
 }
 
-/// Says which call failed, unless the error already has a place of its own inside a macro.
+/// Puts the callee's name before an error's message. An error that already has a file, as one from inside a macro
+/// does, stays as it is.
 pub fn in_call(callee: &str, error: super::Error) -> super::Error {
     if error.file.is_some() {
         return error;

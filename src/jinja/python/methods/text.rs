@@ -1,4 +1,4 @@
-//! The methods of `str`. Offsets count characters, not bytes.
+//! The methods of Python's `str`. As in Python, offsets and widths count characters, not bytes.
 
 use itertools::Itertools;
 use unicode_general_category::{GeneralCategory, get_general_category};
@@ -13,24 +13,24 @@ pub type Method = fn(&str, Args) -> Result<Obj>;
 
 pub fn method(name: &str) -> Option<Method> {
     Some(match name {
-        "lower" => |text, args| changed(args, text.to_lowercase()),
-        "upper" => |text, args| changed(args, text.to_uppercase()),
-        "casefold" => {
-            |text, args| changed(args, text.to_uppercase().chars().flat_map(char::to_lowercase).collect())
-        }
-        "capitalize" => |text, args| changed(args, capitalize(text)),
-        "title" => {
-            |text, args| changed(args, text.split_inclusive(|c| !is_cased(c)).map(capitalize).collect())
-        }
+        "lower" => |text, args| text_without_args(args, text.to_lowercase()),
+        "upper" => |text, args| text_without_args(args, text.to_uppercase()),
+        "casefold" => |text, args| {
+            text_without_args(args, text.to_uppercase().chars().flat_map(char::to_lowercase).collect())
+        },
+        "capitalize" => |text, args| text_without_args(args, capitalize(text)),
+        "title" => |text, args| {
+            text_without_args(args, text.split_inclusive(|c| !is_cased(c)).map(capitalize).collect())
+        },
         "swapcase" => |text, args| {
             let swapped = |c: char| {
                 if c.is_uppercase() { c.to_lowercase().to_string() } else { c.to_uppercase().to_string() }
             };
-            changed(args, text.chars().map(swapped).collect())
+            text_without_args(args, text.chars().map(swapped).collect())
         },
-        "strip" => |text, args| Obj::text(text.trim_matches(stripped(args)?)),
-        "lstrip" => |text, args| Obj::text(text.trim_start_matches(stripped(args)?)),
-        "rstrip" => |text, args| Obj::text(text.trim_end_matches(stripped(args)?)),
+        "strip" => |text, args| Obj::text(text.trim_matches(chars_to_strip(args)?)),
+        "lstrip" => |text, args| Obj::text(text.trim_start_matches(chars_to_strip(args)?)),
+        "rstrip" => |text, args| Obj::text(text.trim_end_matches(chars_to_strip(args)?)),
         "removeprefix" => {
             |text, args| Obj::text(text.strip_prefix(args.one("prefix")?.expect_str()?).unwrap_or(text))
         }
@@ -44,7 +44,8 @@ pub fn method(name: &str) -> Option<Method> {
         "split" => |text, args| split(text, args, false),
         "rsplit" => |text, args| split(text, args, true),
         "splitlines" => |text, args| {
-            let keeps_ends = args.bind([], ["keepends"])?.1[0].flag_or(false)?;
+            let ([], [keeps_ends]) = args.bind([], ["keepends"])?;
+            let keeps_ends = keeps_ends.flag_or(false)?;
             Obj::texts(lines(text).map(|(line, with_end)| if keeps_ends { with_end } else { line }))
         },
         "partition" => |text, args| partition(text, args, false),
@@ -64,12 +65,13 @@ pub fn method(name: &str) -> Option<Method> {
         "index" => |text, args| find(text, args, false)?.ok_or_else(|| error!("the text does not hold that")),
         "rindex" => |text, args| find(text, args, true)?.ok_or_else(|| error!("the text does not hold that")),
         "count" => |text, args| {
-            let (part, range) = searched(text, args)?;
+            let (part, range) = search_arguments(text, args)?;
             let part = part.expect_str()?;
             Ok(range.map_or(0, |(_, text)| text.matches(part).count()).into())
         },
         "ljust" => |text, args| pad(text, args, |_, _| 0),
         "rjust" => |text, args| pad(text, args, |missing, _| missing),
+        // In CPython, an odd padding character goes on the left only if the width is odd too.
         "center" => |text, args| pad(text, args, |missing, width| missing / 2 + (missing & width & 1)),
         "zfill" => |text, args| {
             let (sign, digits) = text.split_at(usize::from(text.starts_with(['+', '-'])));
@@ -91,7 +93,8 @@ pub fn method(name: &str) -> Option<Method> {
         "isupper" => |text, args| args.none().map(|()| has_only_case(text, char::is_uppercase).into()),
         "istitle" => |text, args| {
             let is_titled = text.split(|c| !is_cased(c)).all(|word| capitalize(word) == word);
-            args.none().map(|()| (is_titled && text.contains(is_cased)).into())
+            args.none()?;
+            Ok((is_titled && text.contains(is_cased)).into())
         },
         "isidentifier" => |text, args| match text.starts_with(char::is_numeric) {
             true => Ok(false.into()),
@@ -118,8 +121,9 @@ pub(super) fn markup_method(name: &str) -> Option<Method> {
     })
 }
 
-fn changed(args: Args, text: String) -> Result<Obj> {
-    args.none().and_then(|()| Obj::text(text))
+fn text_without_args(args: Args, text: String) -> Result<Obj> {
+    args.none()?;
+    Obj::text(text)
 }
 
 fn is_cased(c: char) -> bool {
@@ -135,18 +139,19 @@ pub fn has_only_case(text: &str, case: fn(char) -> bool) -> bool {
 }
 
 fn is_all(text: &str, args: Args, test: fn(char) -> bool) -> Result<Obj> {
-    args.none().map(|()| (!text.is_empty() && text.chars().all(test)).into())
+    args.none()?;
+    Ok((!text.is_empty() && text.chars().all(test)).into())
 }
 
 pub fn capitalize(text: &str) -> String {
     let mut chars = text.chars();
-    // Where a capital is two letters, as `ß` is `SS`, only the first stays one.
+    // If a letter's upper case is two letters, as `ß` becomes `SS`, only the first of them stays upper case.
     let mut first = chars.next().into_iter().flat_map(char::to_uppercase);
     first.next().into_iter().chain(first.flat_map(char::to_lowercase)).collect::<String>()
         + &chars.as_str().to_lowercase()
 }
 
-fn stripped(args: Args) -> Result<impl Fn(char) -> bool> {
+fn chars_to_strip(args: Args) -> Result<impl Fn(char) -> bool> {
     let ([], [chars]) = args.bind([], ["chars"])?;
     let chars = chars
         .map(|chars| chars.expect_str().map(|chars| chars.chars().unique().collect::<foldhash::HashSet<_>>()))
@@ -195,20 +200,22 @@ fn words(mut rest: &str, max_parts: usize, from_right: bool) -> impl Iterator<It
         } else {
             trimmed.split_once(is_space)
         };
-        let word;
-        (word, rest) = split.filter(|_| nth < max_parts).unwrap_or((trimmed, ""));
+        let (word, remainder) = split.filter(|_| nth < max_parts).unwrap_or((trimmed, ""));
+        rest = remainder;
         Some(word).filter(|word| !word.is_empty())
     })
 }
 
-/// Each line without its end, and with it.
+/// Splits text at the line boundaries of Python's `splitlines`. Yields each line twice: without its ending, and with
+/// it.
 pub fn lines(mut rest: &str) -> impl Iterator<Item = (&str, &str)> {
     const ENDS: [char; 10] =
         ['\n', '\r', '\x0b', '\x0c', '\x1c', '\x1d', '\x1e', '\u{85}', '\u{2028}', '\u{2029}'];
     std::iter::from_fn(move || {
         let (at, end) = rest.match_indices(ENDS).next().unwrap_or((rest.len(), ""));
-        let with_end;
-        (with_end, rest) = rest.split_at(at + if rest[at..].starts_with("\r\n") { 2 } else { end.len() });
+        let end_len = if rest[at..].starts_with("\r\n") { 2 } else { end.len() };
+        let (with_end, remainder) = rest.split_at(at + end_len);
+        rest = remainder;
         (!with_end.is_empty()).then(|| (&with_end[..at], with_end))
     })
 }
@@ -225,21 +232,23 @@ fn partition(text: &str, args: Args, from_right: bool) -> Result<Obj> {
     Obj::tuple(parts.into_iter().map(Obj::text).collect::<Result<_>>()?)
 }
 
-/// The first argument, and the part of `text` between the other two with its offset, if they leave one.
-fn searched(text: &str, args: Args) -> Result<(Obj, Option<(usize, &str)>)> {
+/// Binds the arguments `sub, start, end` of methods such as `find`. Returns `sub`, and the part of `text` to search
+/// with its offset in characters. That part is `None` if `start` is past `end`.
+fn search_arguments(text: &str, args: Args) -> Result<(Obj, Option<(usize, &str)>)> {
     let ([wanted], [start, end]) = args.bind(["sub"], ["start", "end"])?;
     if start.is_none() && end.is_none() {
         return Ok((wanted, Some((0, text))));
     }
     let len = text.chars().count() as i64;
     let from_start = |at: i64| if at < 0 { (at + len).max(0) } else { at } as usize;
-    let (start, end) = (from_start(start.int_or(0)?), from_start(end.int_or(len)?.min(len)));
+    let start = from_start(start.int_or(0)?);
+    let end = from_start(end.int_or(len)?.min(len));
     let offset = |at| text.char_indices().nth(at).map_or(text.len(), |(offset, _)| offset);
     Ok((wanted, (start <= end).then(|| (start, &text[offset(start)..offset(end)]))))
 }
 
 fn find(text: &str, args: Args, from_right: bool) -> Result<Option<Obj>> {
-    let (part, range) = searched(text, args)?;
+    let (part, range) = search_arguments(text, args)?;
     let part = part.expect_str()?;
     Ok(range.and_then(|(start, text)| {
         let at = if from_right { text.rfind(part) } else { text.find(part) }?;
@@ -248,7 +257,7 @@ fn find(text: &str, args: Args, from_right: bool) -> Result<Option<Obj>> {
 }
 
 fn has_affix(text: &str, args: Args, test: fn(&str, &str) -> bool) -> Result<Obj> {
-    let (affixes, range) = searched(text, args)?;
+    let (affixes, range) = search_arguments(text, args)?;
     let affixes = if affixes.as_seq(SeqKind::Tuple).is_some() { affixes.to_vec()? } else { vec![affixes] };
     for affix in affixes {
         let affix = affix.expect_str()?;
@@ -261,23 +270,27 @@ fn has_affix(text: &str, args: Args, test: fn(&str, &str) -> bool) -> Result<Obj
 
 fn missing_width(text: &str, width: &Obj) -> Result<usize> {
     let width = width.expect_int()?.max(0) as usize;
-    budget::check_text(width).map(|()| width.saturating_sub(text.chars().count()))
+    budget::check_text(width)?;
+    Ok(width.saturating_sub(text.chars().count()))
 }
 
-/// `on_the_left` says how much of the missing width goes there.
-fn pad(text: &str, args: Args, on_the_left: fn(usize, usize) -> usize) -> Result<Obj> {
+/// Pads text to a width. Given the total padding and the final width, `left_padding` says how much goes on the left.
+fn pad(text: &str, args: Args, left_padding: fn(usize, usize) -> usize) -> Result<Obj> {
     let ([width], [fill]) = args.bind(["width"], ["fillchar"])?;
-    let (missing, fill) = (missing_width(text, &width)?, fill.str_or(" ")?);
+    let missing = missing_width(text, &width)?;
+    let fill = fill.str_or(" ")?;
     if fill.chars().count() != 1 {
         fail!("the fill must be one character");
     }
-    let left = on_the_left(missing, missing + text.chars().count());
+    let left = left_padding(missing, missing + text.chars().count());
     Obj::text([&fill.repeat(left), text, &fill.repeat(missing - left)].concat())
 }
 
 fn expand_tabs(text: &str, args: Args) -> Result<Obj> {
-    let size = args.bind([], ["tabsize"])?.1[0].int_or(8)?.max(0) as usize;
-    let (mut out, mut column) = (String::new(), 0);
+    let ([], [size]) = args.bind([], ["tabsize"])?;
+    let size = size.int_or(8)?.max(0) as usize;
+    let mut out = String::new();
+    let mut column = 0;
     for c in text.chars() {
         let (c, count) = if c == '\t' { (' ', size - column % size.max(1)) } else { (c, 1) };
         budget::check_text(out.len().saturating_add(count))?;
@@ -321,5 +334,6 @@ fn translate(text: &str, table: &Obj) -> Result<Obj> {
     if !text.is_empty() && !table.is_sequence() {
         table.expect_dict()?;
     }
-    budget::spend(text.len()).and_then(|()| join("", text.chars().map(replacement)))
+    budget::spend(text.len())?;
+    join("", text.chars().map(replacement))
 }
