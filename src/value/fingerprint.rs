@@ -61,7 +61,7 @@ impl Hasher for ByteCollector {
     }
 }
 
-/// Hashes a whole tree with its types and key order, as [`Value::is_identical`] compares it.
+/// Hashes a whole tree with all that a template could tell apart: its types, its key order, and which lists are tuples.
 pub struct Exactly<'a>(pub &'a Value);
 
 impl Hash for Exactly<'_> {

@@ -230,7 +230,7 @@ impl Value {
         Ok(copy)
     }
 
-    /// Stricter than `==`: types and key order count, so no template can tell the two apart.
+    /// Stricter than `==`: types and key order count, so the two are served as the same bytes.
     pub fn is_identical(&self, other: &Self) -> bool {
         match (self, other) {
             (Self::Float(a), Self::Float(b)) => a.to_bits() == b.to_bits(),

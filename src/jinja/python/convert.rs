@@ -71,8 +71,9 @@ pub enum KeyOrder {
 struct Freezer {
     is_for_yaml: bool,
     key_order: KeyOrder,
-    /// The lists and dicts that have been frozen so far, by their address.
-    seen: HashMap<usize, Value>,
+    /// The lists and dicts that have been frozen so far, by their address. Each is kept alive, because the next
+    /// one could otherwise get the address of a temporary one, and be taken for it.
+    seen: HashMap<usize, (Obj, Value)>,
     /// What writing the result out would take, with shared values counted each time.
     bytes: usize,
 }
@@ -104,7 +105,9 @@ impl Freezer {
             Obj::Object(object) if let Some(plain) = object.as_plain_data() => self.freeze(&plain?, depth),
             _ => Err(value.unexpected("plain data")),
         })?;
-        Ok(self.seen.entry(value.address().unwrap_or_default()).or_insert(frozen).clone())
+        let (_, first) =
+            self.seen.entry(value.address().unwrap_or_default()).or_insert_with(|| (value.clone(), frozen));
+        Ok(first.clone())
     }
 
     fn scalar(&self, value: &Obj) -> Option<Value> {
@@ -142,5 +145,32 @@ impl Freezer {
         map.is_ordered = dict.is_ordered.get();
         map.aggregate = dict.is_aggregate.get();
         Ok(map)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::jinja::python::Object;
+
+    /// Like a named tuple in the Python worker, it makes a new list each time that it is asked for its items.
+    struct Container(i64);
+
+    impl Object for Container {
+        fn kind(&self) -> &'static str {
+            "a container"
+        }
+
+        fn as_plain_data(&self) -> Option<Result<Obj>> {
+            Some(Obj::list(vec![Obj::Int(self.0)]))
+        }
+    }
+
+    #[test]
+    fn temporary_lists_are_not_taken_for_each_other() {
+        let frozen =
+            budget::with_fresh(|| Obj::list((0..20).map(|n| Obj::object(Container(n))).collect())?.freeze());
+        let expected: Vec<_> = (0..20).map(|n| Value::from(vec![Value::Int(n)])).collect();
+        assert_eq!(frozen.unwrap(), expected.into());
     }
 }
