@@ -33,23 +33,28 @@ const MAX_HELPERS: usize = 7;
 
 impl Service {
     pub fn start_background_tasks(self: &Arc<Self>) -> io::Result<()> {
-        let spawn = |name, task: Box<dyn FnOnce(&Weak<Self>) + Send>| {
-            let service = Arc::downgrade(self);
-            background::spawn(name, move || task(&service))
-        };
-        spawn("follow", Box::new(follow))?;
-        spawn("wake", Box::new(wake))?;
-        spawn("recompile", Box::new(recompile))?;
+        self.spawn("follow", follow)?;
+        self.spawn("wake", wake)?;
+        self.spawn("recompile", recompile)?;
         if let Some(follower) = KeyFollower::start(&self.grains) {
-            spawn("keys", Box::new(|service| follow_keys(service, follower)))?;
+            self.spawn("keys", |service| follow_keys(service, follower))?;
         }
         if self.replication.is_some() {
             self.grains.check_files_removable()?;
             let (sender, changed) = mpsc::channel();
-            spawn("valkey", Box::new(move |service| follow_valkey(service, &sender)))?;
-            spawn("load", Box::new(move |service| load_reports(service, &changed)))?;
+            self.spawn("valkey", move |service| follow_valkey(service, &sender))?;
+            self.spawn("load", move |service| load_reports(service, &changed))?;
         }
         Ok(())
+    }
+
+    fn spawn(
+        self: &Arc<Self>,
+        name: &'static str,
+        task: impl FnOnce(&Weak<Self>) + Send + 'static,
+    ) -> io::Result<()> {
+        let service = Arc::downgrade(self);
+        background::spawn(name, move || task(&service))
     }
 }
 

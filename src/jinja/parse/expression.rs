@@ -4,10 +4,9 @@
 use super::{Parser, Result};
 use crate::jinja::ast::{CallArgs, Comparison, Expr, ExprKind, FilterCall};
 use crate::jinja::lexer::Token;
-use crate::jinja::python::Error;
 use crate::jinja::python::operators::Operator;
 use crate::jinja::{filters, predicates};
-use crate::value::{ParseError, Text, Value};
+use crate::value::{Diagnostic, ParseError, Text, Value};
 
 type Rule<'s> = fn(&mut Parser<'s>) -> Result<Expr>;
 
@@ -287,7 +286,7 @@ impl<'s> Parser<'s> {
         let name = self.dotted_name()?;
         let filter = filters::find_in_dialect(&name, self.host);
         if filter.is_none() {
-            self.note_unknown(filters::missing(&name, self.host));
+            self.note_unknown(*filters::missing(&name, self.host));
         }
         Ok(FilterCall {
             name,
@@ -303,7 +302,7 @@ impl<'s> Parser<'s> {
         let name = self.dotted_name()?;
         let predicate = predicates::find(&name);
         if predicate.is_none() {
-            self.note_unknown(predicates::missing(&name));
+            self.note_unknown(*predicates::missing(&name));
         }
         let args = match self.peek() {
             Token::Symbol("(") => self.arguments()?,
@@ -329,7 +328,7 @@ impl<'s> Parser<'s> {
 
     /// Records an unknown filter or test, to be reported when the whole template has been parsed. Inside an `if` it
     /// is not recorded, and fails only if it is reached.
-    fn note_unknown(&mut self, error: Error) {
+    fn note_unknown(&mut self, error: Diagnostic) {
         if !self.is_conditional {
             self.unknown_names.push(ParseError { line: self.line(), cause: error.cause, kind: error.kind });
         }

@@ -68,7 +68,7 @@ impl Seq {
         self.items.borrow()
     }
 
-    pub fn len(&self) -> usize {
+    pub(crate) fn len(&self) -> usize {
         self.items().len()
     }
 
