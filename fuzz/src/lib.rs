@@ -7,7 +7,7 @@ use std::sync::{Arc, LazyLock};
 
 use pillard::compiler::CompileContext;
 use pillard::compiler::inputs::{Environments, Grains, Inputs};
-use pillard::compiler::render::{Job, Role};
+use pillard::compiler::render::{FileRole, RenderJob};
 use pillard::config::Site;
 use pillard::limits;
 use pillard::limits::Counting;
@@ -41,7 +41,11 @@ pub fn render(source: &[u8], variables: Map) {
     let (file, variables) =
         (File::new(FileName::standalone("main.sls".as_ref()), source.into()), Arc::new(variables));
     let variables = RefCell::new(variables);
-    let job = Job { sls: "main", defaults: Some(&variables), ..Job::new(&file, "base", Role::Pillar) };
+    let job = RenderJob {
+        sls: "main",
+        defaults: Some(&variables),
+        ..RenderJob::new(&file, "base", FileRole::Pillar)
+    };
     RENDERER.with(|renderer| limits::job(|| drop(renderer.render(&inputs(), &job))));
 }
 

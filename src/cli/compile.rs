@@ -1,4 +1,7 @@
-//! `pillard compile`
+//! `pillard compile` prints the pillar of one minion, or of every minion in the inventory, without a server.
+//!
+//! With `--all`, minions are compiled in parallel and share one memo. A minion that fails is reported and the others
+//! are still printed. Warnings are collected, and each is printed once at the end.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -68,7 +71,8 @@ enum Output {
 
 pub fn run(args: &Args) -> Result<(), Refused> {
     let (local, Minions { contexts, reports }) = open(args)?;
-    let (renderer, progress) = (pillar::new_renderer(), Progress::new(contexts.len()));
+    let renderer = pillar::new_renderer();
+    let progress = Progress::new(contexts.len());
     let warnings = site_warnings(&*local.view, local.service().python.is_some()).into_iter().collect();
     let mut report = Report { warnings, ..Report::default() };
     let series = Series::default();
@@ -78,9 +82,14 @@ pub fn run(args: &Args) -> Result<(), Refused> {
             [only] => vec![compile_one(args, only, &renderer, &series)],
             _ => batch.par_iter().map(|context| compile_one(args, context, &renderer, &series)).collect(),
         };
-        let texts = (batch.iter().zip(results))
-            .filter_map(|(context, result)| report.note(args.all.then_some(&context.grains.id), result));
-        if !progress.aside(|| print_data(texts.collect::<Vec<_>>().concat()))? {
+        let mut texts = Vec::new();
+        for (context, outcome) in batch.iter().zip(results) {
+            if let Some(text) = report.note(args.all.then_some(&context.grains.id), outcome) {
+                texts.push(text);
+            }
+        }
+        let is_output_open = progress.aside(|| print_data(texts.concat()))?;
+        if !is_output_open {
             break;
         }
         progress.advance(batch.len());
@@ -94,12 +103,12 @@ pub fn compile_minion(args: &Args) -> Result<String, Refusal> {
     let (_local, minions) = open(args)?;
     let [context] = &minions.contexts[..] else { panic!("the arguments must name one minion") };
     match compile_one(args, context, &pillar::new_renderer(), &Series::default()) {
-        Outcome::Compiled { text, .. } => text.map_err(Refusal::CompileFailed),
-        Outcome::UnknownGrains(names) => Err(Refusal::GrainsRequired(names)),
+        CompileOutcome::Compiled { text, .. } => text.map_err(Refusal::CompileFailed),
+        CompileOutcome::UnknownGrains(names) => Err(Refusal::GrainsRequired(names)),
     }
 }
 
-/// Reads the site, finds the minions that are meant, and checks that their environments exist.
+/// Reads the site, finds the minions to compile, and checks that their environments exist.
 fn open(args: &Args) -> Result<(Local, Minions), Refusal> {
     let watch_mode = if args.all { WatchMode::ReadOnce } else { WatchMode::ReadOnUse };
     let local = Local::open(&args.site, &args.environments, watch_mode, |service| {
@@ -116,34 +125,41 @@ fn open(args: &Args) -> Result<(Local, Minions), Refusal> {
             return Err(Refusal::CompileFailed(Diagnostic::new(cause).with_kind(ErrorKind::Config)));
         }
     };
-    minions.contexts.first().map_or(Ok(()), check_environments)?;
+    // All minions ask for the same environments, so checking one is enough.
+    if let Some(context) = minions.contexts.first() {
+        check_environments(context)?;
+    }
     Ok((local, minions))
 }
 
-enum Outcome {
+enum CompileOutcome {
     Compiled {
         text: Result<String, Diagnostic>,
         warnings: Vec<Diagnostic>,
     },
-    /// The pillar has read these grains, which are not known. Whatever came of it rests on a guess.
+    /// The compile read these grains, which are not known. It took them as absent, so its result is not printed.
     UnknownGrains(Vec<Text>),
 }
 
-fn compile_one(args: &Args, context: &CompileContext, renderer: &Arc<Renderer>, series: &Series) -> Outcome {
+fn compile_one(
+    args: &Args,
+    context: &CompileContext,
+    renderer: &Arc<Renderer>,
+    series: &Series,
+) -> CompileOutcome {
     let compiled = pillar::compile(context, renderer);
     if !compiled.dependencies.unknown_grains.is_empty() {
-        return Outcome::UnknownGrains(compiled.dependencies.unknown_grains);
+        return CompileOutcome::UnknownGrains(compiled.dependencies.unknown_grains);
     }
     let text = compiled.pillar.and_then(|pillar| {
         let missing = |key| {
             let hint = suggest::key_hint(&pillar, key, &args.delimiter, "leave --key out to see what it has");
             Diagnostic::new(format!("the pillar has no key {key:?}; {hint}")).with_kind(ErrorKind::NoSuchKey)
         };
-        let found = args
-            .key
-            .as_ref()
-            .map(|key| lookup::find(&pillar, key, &args.delimiter).cloned().ok_or_else(|| missing(key)));
-        let value = found.unwrap_or(Ok(pillar))?;
+        let value = match &args.key {
+            Some(key) => lookup::find(&pillar, key, &args.delimiter).cloned().ok_or_else(|| missing(key))?,
+            None => pillar,
+        };
         let labelled =
             |value| Map::from_iter([("id", Value::Str(context.grains.id.clone())), ("pillar", value)]).into();
         Ok(match (args.output, args.all) {
@@ -153,10 +169,10 @@ fn compile_one(args: &Args, context: &CompileContext, renderer: &Arc<Renderer>, 
             (Output::Yaml, true) => format!("---\n{}", printable_yaml(&labelled(value))),
         })
     });
-    Outcome::Compiled { text, warnings: compiled.warnings }
+    CompileOutcome::Compiled { text, warnings: compiled.warnings }
 }
 
-/// The messages of a run, with each warning said once.
+/// Collects the messages of a run, so that each warning is printed only once.
 #[derive(Default)]
 struct Report {
     warnings: IndexSet<Diagnostic>,
@@ -165,20 +181,22 @@ struct Report {
 }
 
 impl Report {
-    /// Gives the text to print, or says why there is none. `id` is given if the run has several minions.
-    fn note(&mut self, id: Option<&Text>, outcome: Outcome) -> Option<String> {
+    /// Gives the text to print, or prints the error and gives `None`. `id` is given if the run has several minions.
+    fn note(&mut self, id: Option<&Text>, outcome: CompileOutcome) -> Option<String> {
         let cause = match outcome {
-            Outcome::Compiled { text, warnings } => {
+            CompileOutcome::Compiled { text, warnings } => {
                 self.warnings.extend(warnings);
                 let error = match text {
                     Ok(text) => return Some(text),
                     Err(error) => error,
                 };
+                // An unsupported option is both a warning about the site and the compile's error, and is printed only
+                // once.
                 self.warnings.shift_remove(&error);
                 error.with_values()
             }
-            Outcome::UnknownGrains(names) => {
-                // `finish` names the grains again with the cure, which is enough for one minion.
+            CompileOutcome::UnknownGrains(names) => {
+                // `finish` names the grains again along with a hint, which is enough if there is only one minion.
                 if let Some(id) = id {
                     say("error", format!("{id}: {}", unknown_grains(&names)));
                 }
@@ -195,10 +213,12 @@ impl Report {
     }
 
     fn finish(self, args: &Args, reports: &StoredReports) -> Result<(), Refused> {
-        self.warnings.iter().for_each(|warning| say("warning", warning.with_values()));
+        for warning in &self.warnings {
+            say("warning", warning.with_values());
+        }
         if !self.unknown_grains.is_empty() {
-            let cure = how_to_supply(reports, !args.all);
-            return Err(format!("{}; {cure}", unknown_grains(&self.unknown_grains)).into());
+            let hint = how_to_supply(reports, !args.all);
+            return Err(format!("{}; {hint}", unknown_grains(&self.unknown_grains)).into());
         }
         if self.has_failed { Err(Refused) } else { Ok(()) }
     }

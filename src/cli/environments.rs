@@ -1,4 +1,4 @@
-//! The options that choose environments.
+//! The options `--pillarenv` and `--saltenv`, which are validated like the environments of a request.
 
 use crate::compiler::inputs::{Environments, InvalidEnvironment};
 

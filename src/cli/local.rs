@@ -1,4 +1,8 @@
-//! A site as it is now, for the commands that compile without a server.
+//! Opens a site for the commands that compile without a server: `compile`, `explain`, `check` and `diff`.
+//!
+//! [`Local`] takes a snapshot, fetches the git remotes, and makes a [`CompileContext`] for each minion. The grains
+//! come from the inventory and from the reports that a server has stored, so that a command gives the same pillar as
+//! the server would.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -15,12 +19,13 @@ use crate::sources::folder::WatchMode;
 use crate::sources::{Freshness, Snapshot, SnapshotStore, SourceView, Sources, SyncRequest, read_grains};
 use crate::value::{Diagnostic, ErrorKind, Map, Row, Table, Text};
 
+/// The sources of a site, opened by this process.
 pub struct Local {
     sources: Arc<Sources>,
-    /// All minions are compiled from this one.
+    /// All minions are compiled from this view, so that they see the same files.
     pub view: Arc<SourceView>,
     pub environments: Environments,
-    /// Whether `--inventory` has said which minions are meant.
+    /// Whether the minions were named with `--inventory`.
     has_inventory_option: bool,
 }
 
@@ -56,7 +61,7 @@ impl FleetArgs {
 }
 
 impl Local {
-    /// Git remotes are fetched first.
+    /// Reads the site and fetches its git remotes. `adjust` may change pillard's own configuration first.
     pub fn open(
         site: &SiteArgs,
         asked: &EnvironmentArgs,
@@ -64,8 +69,8 @@ impl Local {
         adjust: impl FnOnce(&mut ServiceConfig),
     ) -> Result<Self, Diagnostic> {
         let environments =
-            Environments::new(asked.pillarenv.as_deref(), asked.saltenv.as_deref()).map_err(wrong_option)?;
-        let site = site.site().map_err(wrong_option)?;
+            Environments::new(asked.pillarenv.as_deref(), asked.saltenv.as_deref()).map_err(option_error)?;
+        let site = site.site().map_err(option_error)?;
         let sources = Arc::new(Sources::new(SnapshotStore::open(site, watch_mode, adjust)?));
         let view = sources.view(sources.snapshots.latest(), Freshness::Since(Instant::now()));
         let mut local =
@@ -74,10 +79,13 @@ impl Local {
         Ok(local)
     }
 
+    /// Syncs the sources for these environments, and moves [`Local::view`] to the resulting snapshot.
     pub fn fetch_for(&mut self, environments: &Environments) -> Result<(), Diagnostic> {
         let request = SyncRequest { environments, verifies: self.service().git_verify, arrived: None };
         let (synced, unverified) = pollster::block_on(self.sources.sync(&request))?;
-        unverified.iter().for_each(|source| say("warning", &source.cause));
+        for source in unverified.iter() {
+            say("warning", &source.cause);
+        }
         self.view = self.view_of(synced.snapshot.clone());
         Ok(())
     }
@@ -90,7 +98,7 @@ impl Local {
         self.sources.config()
     }
 
-    /// The ways of asking that it takes to read every environment.
+    /// The requests that each minion must be compiled with to read every environment. See [`passes`].
     pub fn passes(&self) -> Vec<(Option<String>, Environments)> {
         passes(&self.context(Text::default(), None, None))
     }
@@ -108,26 +116,31 @@ impl Local {
         } else {
             StoredReports::default()
         };
-        Ok(Minions { contexts: vec![self.as_the_server_has(id.into(), &reports)], reports })
+        Ok(Minions { contexts: vec![self.context_with_stored_grains(id.into(), &reports)], reports })
     }
 
-    /// The minions of the inventory.
+    /// The minions that the inventory lists.
     pub fn listed_minions(&self) -> Minions {
         let inventory = &self.view.snapshot.inventory;
-        inventory.not_returned.values().for_each(|warning| say("warning", warning));
+        for warning in inventory.not_returned.values() {
+            say("warning", warning);
+        }
         let reports = if inventory.ids().any(|id| self.needs_report(id)) {
             StoredReports::load(self.service(), |id| inventory.names(id) && self.needs_report(id))
         } else {
             StoredReports::default()
         };
-        let contexts = inventory.ids().map(|id| self.as_the_server_has(id.clone(), &reports)).collect();
+        let contexts =
+            inventory.ids().map(|id| self.context_with_stored_grains(id.clone(), &reports)).collect();
         Minions { contexts, reports }
     }
 
-    /// Those of the inventory, and those whose reports a server of this site has kept.
+    /// The minions that the inventory lists, and those whose reports a server of this site has stored.
     pub fn known_minions(&self) -> Result<Minions, Diagnostic> {
         let inventory = &self.view.snapshot.inventory;
-        inventory.not_returned.values().for_each(|warning| say("warning", warning));
+        for warning in inventory.not_returned.values() {
+            say("warning", warning);
+        }
         let reports = StoredReports::load(self.service(), |id| self.needs_report(id));
         if let Some(cause) = &reports.failure {
             if !self.service().inventory_complete && !self.has_inventory_option {
@@ -139,7 +152,7 @@ impl Local {
             say("warning", format!("minions that the inventory does not list are left out: {cause}"));
         }
         let ids = inventory.ids().chain(reports.by_minion.keys().filter(|id| !inventory.names(id)));
-        let contexts: Vec<_> = ids.map(|id| self.as_the_server_has(id.clone(), &reports)).collect();
+        let contexts: Vec<_> = ids.map(|id| self.context_with_stored_grains(id.clone(), &reports)).collect();
         if contexts.is_empty() {
             return Err(Diagnostic::new(
                 "no minion is known; give --inventory a file of `id: grains`, or set `inventory` under `pillard:`",
@@ -153,7 +166,8 @@ impl Local {
         !(self.service().inventory_complete && self.view.snapshot.inventory.minions.contains_key(id))
     }
 
-    fn as_the_server_has(&self, id: Text, reports: &StoredReports) -> CompileContext {
+    /// A context with the grains that the server would use for this minion.
+    fn context_with_stored_grains(&self, id: Text, reports: &StoredReports) -> CompileContext {
         let declared = self.view.snapshot.inventory.minions.get(&id).cloned();
         let reported = reports.of(&id);
         let lacks_inventory = self.view.snapshot.inventory.check_trusted_grains(&id, self.service()).is_err();
@@ -168,7 +182,7 @@ impl Local {
     }
 }
 
-fn wrong_option(error: impl ToString) -> Diagnostic {
+fn option_error(error: impl ToString) -> Diagnostic {
     Diagnostic::new(error.to_string()).with_kind(ErrorKind::Config)
 }
 

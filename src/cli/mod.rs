@@ -1,4 +1,8 @@
 //! The command line. Data goes to standard output and messages to standard error.
+//!
+//! Each command has a file with its `Args` and a function that runs it. The doc comments on those `Args` are the text
+//! of `--help`. `site` and `environments` have the options that several commands share, and `local` opens a site for
+//! the commands that compile without a server.
 
 mod agent;
 mod check;
@@ -53,11 +57,12 @@ enum Command {
     Man(manual::ManArgs),
 }
 
-/// The command did not do its job, and has said why.
+/// The command has failed, and has already printed why. Converting an error into this type prints it, so `?` both
+/// reports the error and ends the command.
 struct Refused;
 
 pub fn run() -> ExitCode {
-    // ssh runs pillard to ask for a key's passphrase.
+    // When pillard fetches over ssh, ssh runs this same binary to ask for the key's passphrase.
     if let Ok(passphrase) = std::env::var(git::PASSPHRASE_VARIABLE) {
         return writeln!(std::io::stdout(), "{passphrase}").map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
     }
@@ -89,12 +94,16 @@ pub fn run() -> ExitCode {
 /// Exits on wrong usage, and after printing help.
 fn parse_arguments() -> Command {
     Command::try_parse().unwrap_or_else(|error| {
-        // clap quotes a wrong argument as it is, and a script may have taken that from a minion.
-        let steers = std::env::args_os().any(|argument| argument.to_string_lossy().contains(steers_terminal));
-        if !steers || !error.use_stderr() {
+        // clap quotes a wrong argument as it is. A script may have taken that from a minion, so control characters in
+        // it are escaped before they reach the terminal.
+        let has_control_characters =
+            std::env::args_os().any(|argument| argument.to_string_lossy().contains(steers_terminal));
+        if !has_control_characters || !error.use_stderr() {
             error.exit();
         }
-        error.to_string().lines().for_each(|line| _ = writeln!(std::io::stderr(), "{}", printable(line)));
+        for line in error.to_string().lines() {
+            _ = writeln!(std::io::stderr(), "{}", printable(line));
+        }
         std::process::exit(error.exit_code())
     })
 }
@@ -110,6 +119,7 @@ impl<E: Display> From<E> for Refused {
     }
 }
 
+/// Parses an argument such as `12h`, for clap.
 fn duration(text: &str) -> Result<Duration, &'static str> {
     const LONGEST: Duration = Duration::from_secs(100 * 366 * 24 * 3600);
     let parsed = humantime::parse_duration(text).ok();

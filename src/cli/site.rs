@@ -1,4 +1,4 @@
-//! The options that say where the pillar is.
+//! The options `--config` and `--root`, which say where the pillar is.
 
 use std::io;
 use std::path::{Path, PathBuf, absolute};
@@ -23,19 +23,24 @@ pub struct SiteArgs {
 }
 
 impl SiteArgs {
-    /// For a command that reads no pillar, and so can do with `PILLARD_*` variables alone.
+    /// Like [`SiteArgs::site`], but works without any configuration. It is for a command that reads no pillar, and so
+    /// can do with `PILLARD_*` variables alone.
     pub fn site_if_any(&self) -> io::Result<Site> {
         let is_named = self.config.is_some() || self.root.is_some() || Path::new(SALT_MASTER_CONFIG).exists();
         if is_named { self.site() } else { Ok(Site::Root("/".into())) }
     }
 
+    /// The site that the options name, or else that of `/etc/salt/master`. It exits with a usage error if there is
+    /// neither.
     pub fn site(&self) -> io::Result<Site> {
-        // Links stay as they are, since one may be swapped later.
-        let tidy = |path: &Path| absolute(path).map(|path| path.components().collect());
+        // Symbolic links are not resolved, since a deployment may point one elsewhere later.
+        let make_absolute = |path: &Path| absolute(path).map(|path| path.components().collect());
         match (&self.config, &self.root) {
-            (Some(folder), _) if folder.is_dir() => tidy(&master_in(folder)?).map(Site::MasterConfig),
-            (Some(config), _) => tidy(config).map(Site::MasterConfig),
-            (_, Some(root)) => tidy(root).map(Site::Root),
+            (Some(folder), _) if folder.is_dir() => {
+                make_absolute(&master_in(folder)?).map(Site::MasterConfig)
+            }
+            (Some(config), _) => make_absolute(config).map(Site::MasterConfig),
+            (_, Some(root)) => make_absolute(root).map(Site::Root),
             _ if Path::new(SALT_MASTER_CONFIG).exists() => Ok(Site::MasterConfig(SALT_MASTER_CONFIG.into())),
             _ => {
                 let message = format!(
@@ -47,7 +52,7 @@ impl SiteArgs {
     }
 }
 
-/// Salt's own `-c` takes the folder, so people give pillard that too.
+/// The file `master` in a folder. Salt's own `-c` takes the folder, so people give pillard that too.
 fn master_in(folder: &Path) -> io::Result<PathBuf> {
     let master = folder.join("master");
     // If the folder cannot be searched, reading the file will say so.

@@ -11,10 +11,10 @@
 //! | Module | Its job |
 //! |---|---|
 //! | `pillar` | Top files, includes, merging and external pillars |
-//! | `matchers` | Whether a target means a minion |
+//! | `matchers` | Whether a target matches a minion |
 //! | `render` | One file's text to data, and the memo that shares the result between minions |
 //! | `functions`, `filters` | `salt[...]`, and the filters that need a source |
-//! | `inputs` | Passes each question on to the context, and records it as a dependency |
+//! | `inputs` | Passes each read on to the context, and records it as a dependency |
 //! | `view`, `keys` | The trait through which the compiler reads, and what it asks pillard's own sources |
 #![forbid(clippy::disallowed_methods)]
 

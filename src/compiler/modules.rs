@@ -1,4 +1,11 @@
-//! A site's own Salt modules. Only Python can run them, so this tells which names they take.
+//! Keeps track of a site's custom Salt modules.
+//!
+//! Only Python can run them, but the compiler has to know which names they define, because a custom module replaces a
+//! native function, renderer or external pillar of the same name. The names are found by scanning the text for `def`,
+//! without running Python.
+//!
+//! There are two fingerprints. Every pillar depends on the names, and only a pillar that calls Python depends on the
+//! content, so editing a function's body recompiles few pillars.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -8,58 +15,65 @@ use crate::config::ModuleFolder;
 use crate::tree::{File, Tree};
 use crate::value::{Diagnostic, ErrorKind, Fingerprint, Text};
 
-/// Listed among a module's functions if it may decline to load.
+/// This name is listed among a module's functions if its `__virtual__` may decline to load it.
 const VIRTUAL: &str = "__virtual__";
 
 #[derive(Debug, Default)]
 pub struct CustomModules {
     folders: Vec<ModuleTree>,
-    /// Each kind of plug-in with a `module.function` that it defines.
+    /// Each `module.function` that the master would load, with the kind of its module, such as `modules` or `pillar`.
     defined: BTreeSet<(&'static str, Text)>,
-    /// Changes when a function is added or removed, and with no other edit.
+    /// A fingerprint of the defined names and the unfinished modules. Editing a function's body does not change it.
     pub names: Option<Fingerprint>,
+    /// A fingerprint of all the Python files.
     pub content: Option<Fingerprint>,
-    unfinished: Vec<Unfinished>,
+    unfinished: Vec<UnfinishedModule>,
     /// The first place that may hold a module and cannot be read.
     unreadable: Option<Diagnostic>,
 }
 
 /// A module that is still being written. It may define any function, so all calls of it go to Python.
 #[derive(Debug, Hash)]
-struct Unfinished {
+struct UnfinishedModule {
     kind: &'static str,
     module: String,
     error: Diagnostic,
 }
 
+/// The files in one folder of custom modules.
 #[derive(Debug)]
 pub struct ModuleTree {
     pub folder: ModuleFolder,
-    /// With its globs expanded.
+    /// The folder's path, with its globs expanded.
     pub path: PathBuf,
     pub tree: Arc<Tree>,
 }
 
 impl CustomModules {
-    /// The same object, unless a Python file or the list of folders has changed.
+    /// The modules in `folders`. This is the same `Arc` unless a Python file or the list of folders has changed.
     pub fn updated(self: &Arc<Self>, folders: Vec<ModuleTree>) -> Arc<Self> {
-        let files: Vec<_> =
-            folders.iter().map(|found| (&found.path, Vec::from_iter(sources(found)))).collect();
+        let files: Vec<_> = folders
+            .iter()
+            .map(|module_tree| (&module_tree.path, Vec::from_iter(sources(module_tree))))
+            .collect();
         let unfinished: Vec<_> = folders.iter().flat_map(unfinished).collect();
         let unreadable = folders.iter().find_map(unreadable);
         let content = Some(Fingerprint::of((files, &unfinished, &unreadable)));
         if content == self.content {
             return self.clone();
         }
-        let on_master = folders.iter().filter(|found| found.folder.is_on_master);
+        let on_master = folders.iter().filter(|module_tree| module_tree.folder.is_on_master);
         let defined: BTreeSet<_> = on_master
-            .flat_map(|found| sources(found).flat_map(functions).map(|name| (found.folder.kind, name)))
+            .flat_map(|module_tree| {
+                sources(module_tree).flat_map(functions).map(|name| (module_tree.folder.kind, name))
+            })
             .collect();
         let names = Some(Fingerprint::of((&defined, &unfinished)));
         Arc::new(Self { names, content, defined, folders, unfinished, unreadable })
     }
 
-    /// Any module may replace a native function, or be tested for. So no pillar is known to be right without it.
+    /// Fails if a module cannot be read. Any module may replace a native function, or a template may test for it, so
+    /// no pillar is known to be right without it.
     pub fn check_readable(&self) -> Result<(), Diagnostic> {
         self.unreadable.clone().map_or(Ok(()), Err)
     }
@@ -96,36 +110,38 @@ impl CustomModules {
 
     /// The folders within `top`, by their paths below it.
     pub fn trees_below(&self, top: &Path) -> impl Iterator<Item = (&Path, &Arc<Tree>)> {
-        self.folders.iter().filter_map(move |found| Some((found.path.strip_prefix(top).ok()?, &found.tree)))
+        self.folders.iter().filter_map(move |module_tree| {
+            Some((module_tree.path.strip_prefix(top).ok()?, &module_tree.tree))
+        })
     }
 
     /// Each folder, and whether the master would load it without a `saltutil.sync_all`.
     pub fn folders(&self) -> impl Iterator<Item = (&PathBuf, bool)> {
-        self.folders.iter().map(|found| (&found.path, found.folder.is_on_master))
+        self.folders.iter().map(|module_tree| (&module_tree.path, module_tree.folder.is_on_master))
     }
 }
 
-fn sources(found: &ModuleTree) -> impl Iterator<Item = &Arc<File>> {
-    found.tree.files().filter(|file| file.name.path.ends_with(".py"))
+fn sources(module_tree: &ModuleTree) -> impl Iterator<Item = &Arc<File>> {
+    module_tree.tree.files().filter(|file| file.name.path.ends_with(".py"))
 }
 
-fn unfinished(found: &ModuleTree) -> impl Iterator<Item = Unfinished> {
-    found.tree.unfinished().filter_map(|error| {
+fn unfinished(module_tree: &ModuleTree) -> impl Iterator<Item = UnfinishedModule> {
+    module_tree.tree.unfinished().filter_map(|error| {
         let path = &error.file.as_ref()?.path;
         let module = path.ends_with(".py").then(|| module_name(path).to_owned())?;
-        Some(Unfinished { kind: found.folder.kind, module, error: error.clone() })
+        Some(UnfinishedModule { kind: module_tree.folder.kind, module, error: error.clone() })
     })
 }
 
-fn unreadable(found: &ModuleTree) -> Option<Diagnostic> {
+fn unreadable(module_tree: &ModuleTree) -> Option<Diagnostic> {
     // Bytecode is never loaded, and root leaves some behind when it imports a module.
     let may_be_module = |path: &str| {
         !path.contains("__pycache__") && Path::new(path).extension().is_none_or(|extension| extension == "py")
     };
-    let error = found.tree.first_unreadable(may_be_module)?;
+    let error = module_tree.tree.first_unreadable(may_be_module)?;
     let cause = format!(
         "Salt loads modules from here, and it {}. To use another folder, set `{}`",
-        error.cause, found.folder.option
+        error.cause, module_tree.folder.option
     );
     Some(Diagnostic { cause, ..error.clone() }.or_kind(ErrorKind::UnreadableFile))
 }
@@ -149,6 +165,7 @@ fn functions(file: &Arc<File>) -> Vec<Text> {
         .collect()
 }
 
+/// Whether the module has a `__virtual__` that can return something other than `True` or its name.
 fn may_decline(source: &str) -> bool {
     let after = source.lines().skip_while(|line| !line.starts_with("def __virtual__(")).skip(1);
     let body = after.take_while(|line| line.is_empty() || line.starts_with([' ', '\t']));

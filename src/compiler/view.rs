@@ -1,4 +1,8 @@
-//! The trait through which the compiler reads all that is outside it.
+//! The [`View`] trait, through which the compiler reads everything outside it.
+//!
+//! The configuration, the roots and the custom modules are plain data, in [`SiteFiles`]. For anything else the
+//! compiler passes a [`Key`] to the view, which finds the source by the key's type. So a new source needs a new type
+//! of key, and no new method here.
 
 use std::any::Any;
 use std::hash::{Hash, Hasher};
@@ -14,7 +18,7 @@ use crate::pattern::glob;
 use crate::tree::{Root, may_hold_sls};
 use crate::value::{Diagnostic, ErrorKind, Fingerprint, Text, Value};
 
-/// A question for a source. Its type says which source answers it, and with what.
+/// A request to a source. Its type decides which source answers it, and the type of the answer.
 pub trait Key: Any + Send + Sync {
     type Answer: Any;
 
@@ -36,7 +40,7 @@ pub trait View: Send + Sync {
     /// Passes a [`Key`] to its source, and gives the key's `Answer`. Callers use [`ask`](Self::ask), which has the types.
     fn answer(&self, key: &dyn Any) -> Result<Box<dyn Any>, Diagnostic>;
 
-    /// Like [`answer`](Self::answer), but one view gives one answer for a key, and reads may share it.
+    /// Like [`answer`](Self::answer), but a view always gives the same answer for a key, and reads may share it.
     fn look_up(&self, key: &LookupKey) -> Result<Value, Diagnostic>;
 
     /// An external pillar that a source adds to the compiler's own.
@@ -49,9 +53,12 @@ pub trait View: Send + Sync {
 impl dyn View + '_ {
     /// Asks a source, and records nothing. A compile goes through [`Inputs`] instead, which does.
     pub fn ask<K: Key>(&self, key: &K) -> Result<K::Answer, Diagnostic> {
-        let answer = self.answer(key).map_err(|error| error.or_kind(K::ERROR_KIND))?.downcast();
-        let wrong_type = |_| Diagnostic::new("a source gave an answer of the wrong type; please report this");
-        answer.map(|answer| *answer).map_err(|answer| wrong_type(answer).with_kind(ErrorKind::Internal))
+        let answer = self.answer(key).map_err(|error| error.or_kind(K::ERROR_KIND))?;
+        match answer.downcast() {
+            Ok(answer) => Ok(*answer),
+            Err(_) => Err(Diagnostic::new("a source gave an answer of the wrong type; please report this")
+                .with_kind(ErrorKind::Internal)),
+        }
     }
 }
 
@@ -83,7 +90,7 @@ impl Hash for LookupKey {
     }
 }
 
-/// The master configuration, the pillar roots and the site's own Salt modules, at one moment.
+/// The master configuration, the pillar roots and the site's custom modules, as one snapshot has them.
 #[derive(Clone, Copy)]
 pub struct SiteFiles<'a> {
     pub config: &'a Config,
@@ -97,8 +104,8 @@ impl<'a> SiteFiles<'a> {
         self.roots.get(env).or_else(|| self.roots.get(ANY_ENV)).map_or(&[], Vec::as_slice)
     }
 
-    /// Whether `env` has roots of its own through `__env__`, which have not been read.
-    pub fn lacks(self, env: &str) -> bool {
+    /// Whether `env` has roots of its own through `__env__`, which this snapshot has not read yet.
+    pub fn has_unread_roots(self, env: &str) -> bool {
         !self.roots.contains_key(env)
             && !self.roots.contains_key(ANY_ENV)
             && self.config.settings.roots.contains_key(ANY_ENV)
@@ -115,6 +122,7 @@ impl<'a> SiteFiles<'a> {
         };
         let mut names = Vec::new();
         for root in roots {
+            // An unreadable folder could hold a match, so leaving it out could give a partial pillar.
             if glob::is_glob(pattern)
                 && let Some((_, error)) = root
                     .tree

@@ -1,4 +1,5 @@
-//! pillard's keys for who may read what, and for HTTPS.
+//! Reads those of pillard's own keys that configure authentication and HTTPS, and refuses combinations that could
+//! switch either off by mistake.
 
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
@@ -15,15 +16,16 @@ pub struct Access {
     pub token_secret_file: Option<PathBuf>,
     pub revoked_tokens: Option<PathBuf>,
     pub minion_keys: Option<PathBuf>,
-    /// The folder whose keys own the reported grains: `minion_keys`, or else the master's own.
+    /// The folder of the keys that stored grains reports are tied to: `minion_keys`, or else the one in the master's
+    /// `pki_dir`.
     pub accepted_keys: Option<PathBuf>,
-    /// Why the master's own folder is not followed, although it may be there.
+    /// Why the folder in `pki_dir` is not used for that, although it may exist.
     pub unfollowed_keys: Option<Diagnostic>,
-    /// `auth: none`
+    /// Whether `auth: none` is set, which lets in everyone who can connect.
     pub is_declared_open: bool,
-    /// `tls: none`
+    /// Whether `tls: none` is set, which allows tokens over plain HTTP beyond loopback.
     pub is_declared_plain: bool,
-    /// Besides loopback's names.
+    /// The `Host` values that are accepted besides loopback's names, while authentication is off.
     pub allowed_hosts: Vec<String>,
     pub tls: Option<Tls>,
     minion_envs: Vec<String>,
@@ -54,8 +56,12 @@ impl Access {
             minion_keys: path("minion_keys")?,
             accepted_keys: path("minion_keys")?,
             unfollowed_keys: None,
-            is_declared_open: is_none(keys, "auth", "for tokens, set `token_secret` instead")?,
-            is_declared_plain: is_none(keys, "tls", "for HTTPS, set `tls_cert` and `tls_key` instead")?,
+            is_declared_open: is_set_to_none(keys, "auth", "for tokens, set `token_secret` instead")?,
+            is_declared_plain: is_set_to_none(
+                keys,
+                "tls",
+                "for HTTPS, set `tls_cert` and `tls_key` instead",
+            )?,
             allowed_hosts: keys.names("allowed_hosts")?,
             tls: match (path("tls_cert")?, path("tls_key")?) {
                 (Some(certificate), Some(key)) => Some(Tls { certificate, key }),
@@ -78,8 +84,8 @@ impl Access {
         Ok(access)
     }
 
-    /// Without `minion_keys`, a server on the master's host still follows the keys in `pki_dir`, if it may
-    /// list them. They then say whose grains are whose, and authenticate nobody.
+    /// Without `minion_keys`, a server on the master's host still watches the keys in `pki_dir`, if it may list them.
+    /// They then tie each grains report to its minion's key, but authenticate nobody.
     pub fn follow_the_masters_keys(&mut self, config: &Config) {
         if self.accepted_keys.is_some() || config.file.is_none() {
             return;
@@ -120,13 +126,13 @@ impl Access {
 
     /// The files whose edits count while the service runs.
     pub fn files(&self) -> impl Iterator<Item = &PathBuf> {
-        let of_tls = self.tls.iter().flat_map(|tls| [&tls.certificate, &tls.key]);
-        self.token_secret_file.iter().chain(&self.revoked_tokens).chain(of_tls)
+        let tls_files = self.tls.iter().flat_map(|tls| [&tls.certificate, &tls.key]);
+        self.token_secret_file.iter().chain(&self.revoked_tokens).chain(tls_files)
     }
 }
 
 /// Reads a key whose only value is `none`.
-fn is_none(keys: Keys, key: &str, hint: &str) -> Result<bool, Diagnostic> {
+fn is_set_to_none(keys: Keys, key: &str, hint: &str) -> Result<bool, Diagnostic> {
     match keys.get(key) {
         Value::Null => Ok(false),
         value if value.as_str() == Some("none") => Ok(true),

@@ -1,4 +1,5 @@
-//! The names of all that Salt offers a pillar, as `tools/salt_names.py` lists them.
+//! The names of the filters and functions that each release of Salt has, as `tools/salt_names.py` lists them. With
+//! these, `'a.b' in salt` can be answered without Python.
 
 use std::collections::BTreeMap;
 use std::sync::OnceLock;
@@ -7,13 +8,13 @@ use serde::Deserialize;
 
 use super::SaltRelease;
 
-/// Each text is a list of names with blanks between them.
+/// The content of a `releases/*-names.json`. A list of names is one text with blanks between them.
 #[derive(Deserialize)]
 struct Names {
     plain_filters: String,
     /// What `config.get` falls back on, as JSON.
     config_defaults: String,
-    /// By the `grain:value` that a minion needs, if any, and then by module.
+    /// The functions of each module, grouped by the `grain:value` that a minion needs for them, or by an empty text.
     functions: BTreeMap<String, BTreeMap<String, String>>,
 }
 
@@ -23,7 +24,7 @@ fn names(release: SaltRelease) -> &'static Names {
     PARSED[at].get_or_init(|| serde_json::from_str(release.names()).expect("the file is generated"))
 }
 
-/// These are equal in all releases.
+/// The values that `config.get` falls back on, as JSON. They are equal in all releases.
 pub fn config_defaults() -> &'static str {
     &names(SaltRelease::default()).config_defaults
 }
@@ -35,8 +36,10 @@ pub fn is_plain_filter(name: &str) -> bool {
 
 /// Each condition under which Salt has a module or a `module.function`. An empty one always holds.
 pub fn conditions(release: SaltRelease, name: &str) -> impl Iterator<Item = &'static str> {
-    let (module, function) =
-        name.split_once('.').map_or((name, None), |(module, function)| (module, Some(function)));
+    let (module, function) = match name.split_once('.') {
+        Some((module, function)) => (module, Some(function)),
+        None => (name, None),
+    };
     let has_it =
         move |names: &String| function.is_none_or(|function| names.split(' ').any(|name| name == function));
     names(release)

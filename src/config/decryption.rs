@@ -1,4 +1,4 @@
-//! The options for encrypted values.
+//! Reads Salt's options for encrypted values: `gpg_keydir`, `gpg_decrypt_must_succeed` and `decrypt_pillar*`.
 
 use std::path::{Path, PathBuf};
 
@@ -13,7 +13,7 @@ pub struct Decryption {
     /// `decrypt_pillar`: each key path, and the renderer that decrypts it.
     pub keys: Vec<(String, String)>,
     pub delimiter: String,
-    /// Empty allows any.
+    /// The renderers that `decrypt_pillar` may name. An empty list allows any.
     pub allowed_renderers: Vec<String>,
     pub origin: Option<Origin>,
 }
@@ -35,6 +35,7 @@ impl Decryption {
         Ok(Self {
             key_folder: resolve(folder, keys.text("gpg_keydir")?.as_deref().unwrap_or("gpgkeys")),
             // Salt 3006 has this off by default, and then serves a message that it cannot decrypt as the value.
+            // pillard has it on for every release, unless the files turn it off.
             must_succeed: written.field("gpg_decrypt_must_succeed").is_none_or(Value::is_truthy),
             keys: encrypted,
             delimiter: keys.text("decrypt_pillar_delimiter")?.unwrap_or_else(|| ":".into()),

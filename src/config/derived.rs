@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use crate::value::{Map, Value};
 
+/// The paths that Salt moves below `root_dir`.
 const BELOW_ROOT_DIR: [&str; 14] = [
     "autoreject_file",
     "autosign_file",
@@ -21,7 +22,7 @@ const BELOW_ROOT_DIR: [&str; 14] = [
     "token_dir",
 ];
 
-/// `options` are the defaults with the `written` ones over them.
+/// Adds the derived options to `options`, which are the defaults with the `written` ones over them.
 pub(super) fn derive(options: &mut Map, written: &Map) {
     derive_paths(options, written);
     if let Some(old_name) = written.field("environment") {
@@ -43,7 +44,7 @@ pub(super) fn derive(options: &mut Map, written: &Map) {
 
 fn derive_paths(options: &mut Map, written: &Map) {
     if let Some(cache) = path(options, "cachedir") {
-        // The path of a Unix socket has to be short.
+        // The path of a Unix socket has to be short, so Salt moves a long `sock_dir` into the cache.
         if path(options, "sock_dir").is_some_and(|it| it.as_os_str().len() > cache.as_os_str().len() + 10) {
             options.insert("sock_dir", cache.join(".salt-unix").as_path().into());
         }

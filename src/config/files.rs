@@ -1,4 +1,7 @@
-//! Gathers a master configuration from its file, `master.d` and `include`.
+//! Reads a master configuration from its main file, `master.d` and `include`, and merges them as Salt does.
+//!
+//! Included files merge deeply among themselves, and then replace whole options of the file that includes them. The
+//! `pillard:` sections are the exception, and are joined key by key.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -12,12 +15,13 @@ use crate::value::{Diagnostic, FileName, Map, Value, decode_text, yaml};
 /// Marks the file that the Salt extension generates to make a master ask pillard, and gives its format's version.
 const CUT_OVER: &str = "pillard_cut_over";
 
-/// Where configuration comes from. The server's disk remembers what was asked, and watches it.
+/// Reads the files of the configuration. A server's implementation notes each path that is asked for, and watches it.
 pub trait Disk: Folders {
     /// `None` if there is no such file.
     fn read(&mut self, path: &Path) -> Result<Option<Arc<[u8]>>, Diagnostic>;
 }
 
+/// Lists folders, which is all that [`expand_glob`] needs.
 pub trait Folders {
     /// The names in a folder, sorted; none if there is no such folder.
     fn list(&mut self, folder: &Path) -> Result<Vec<String>, Diagnostic>;
@@ -35,9 +39,9 @@ pub(super) fn read_with_includes(path: &Path, disk: &mut impl Disk) -> Result<Ma
     move_own_section(&mut options, &mut own_section)?;
     let keys = Keys::new(&options);
     if keys.has(CUT_OVER) {
-        let complaint = "marks a file that is for Salt alone; give --config the master's main configuration, \
+        let problem = "marks a file that is for Salt alone; give --config the master's main configuration, \
                          and name this file in its `include`";
-        return Err(keys.error(CUT_OVER, complaint));
+        return Err(keys.error(CUT_OVER, problem));
     }
     let drop_ins = match options.field("default_include") {
         Some(_) => keys.names("default_include")?,
@@ -50,7 +54,8 @@ pub(super) fn read_with_includes(path: &Path, disk: &mut impl Disk) -> Result<Ma
     Ok(options)
 }
 
-/// Included files merge deeply among themselves. `chain` ends with the file that includes them.
+/// Reads the files that match `patterns`, and merges them deeply. `chain` holds the files that led here, and ends
+/// with the one that includes these.
 fn read_included(
     patterns: &[String],
     chain: &mut Vec<PathBuf>,
@@ -94,8 +99,10 @@ fn is_cut_over_file(options: &Map) -> Result<bool, Diagnostic> {
     }
 }
 
+/// Takes one file's `pillard:` section out of its options, and adds it to `own_section`.
 fn move_own_section(options: &mut Map, own_section: &mut Map) -> Result<(), Diagnostic> {
-    options.remove("pillard").map_or(Ok(()), |section| own_keys::join_section(own_section, &section))
+    let Some(section) = options.remove("pillard") else { return Ok(()) };
+    own_keys::join_section(own_section, &section)
 }
 
 /// One file's options, or `None` if there is no such file.
@@ -113,7 +120,7 @@ fn read_one(path: &Path, disk: &mut impl Disk) -> Result<Option<Map>, Diagnostic
     }
 }
 
-/// A path from a configuration file in `folder`.
+/// Resolves a path from a configuration file. A relative one starts at `folder`, and `~/` is the home folder.
 pub(super) fn resolve(folder: &Path, path: &str) -> PathBuf {
     let joined = match (path.strip_prefix("~/"), std::env::home_dir()) {
         (Some(below), Some(home)) => home.join(below),
@@ -130,9 +137,12 @@ pub fn expand_glob(pattern: &Path, disk: &mut impl Folders) -> Result<Vec<PathBu
         let step = step.to_string_lossy();
         past_wildcard |= glob::is_glob(&step);
         if !past_wildcard || step == ".." {
-            found.iter_mut().for_each(|path| path.push(&*step));
+            for path in &mut found {
+                path.push(&*step);
+            }
             continue;
         }
+        // As in Python's `glob`, a wildcard does not match a leading dot.
         let is_match = |name: &String| {
             *name == step || glob::matches(&step, name) && (step.starts_with('.') || !name.starts_with('.'))
         };

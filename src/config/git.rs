@@ -1,4 +1,7 @@
-//! The remotes of a `git` ext_pillar.
+//! Reads the remotes of a `git` ext_pillar.
+//!
+//! Each is a line `BRANCH URL` with optional settings of its own, which override the `git_pillar_*` options. A user
+//! and password are taken out of the URL here, so that it can be shown in messages.
 
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -22,8 +25,11 @@ pub struct GitRemote {
     pub allows_commits: bool,
     /// The branch that is the environment `base`.
     pub base: String,
+    /// The environment that the remote serves, in place of the one that follows from the branch's name.
     pub env: Option<String>,
+    /// The branch to use if the selected one does not exist.
     pub fallback: Option<String>,
+    /// For an `__env__` remote, the one branch that serves every environment.
     pub all_saltenvs: Option<String>,
     pub root: String,
     pub mountpoint: String,
@@ -34,7 +40,7 @@ pub struct GitRemote {
 /// A repository, and how to reach it.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Endpoint {
-    /// Without the user and password of an http(s) URL, so it is safe to show.
+    /// The URL, without the user and password of an http(s) URL, so that it is safe to show.
     pub url: String,
     pub user: Option<String>,
     pub password: Option<String>,
@@ -45,16 +51,18 @@ pub struct Endpoint {
     pub refspecs: Vec<String>,
 }
 
+/// Shows only the URL, since the other fields may hold secrets.
 impl fmt::Debug for Endpoint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.url)
     }
 }
 
-/// Those that `git_pillar_NAME` sets for all remotes, and a remote may set for itself.
+/// The options that `git_pillar_NAME` sets for all remotes, and that a remote may override.
 const SHARED_OPTIONS: &str = "base env root fallback ssl_verify refspecs proxy depth ref_types update_interval \
     disable_saltenv_mapping user password insecure_auth pubkey privkey passphrase";
-const OWN_OPTIONS: &str = "name mountpoint all_saltenvs";
+/// The options that can be set only on a remote.
+const PER_REMOTE_OPTIONS: &str = "name mountpoint all_saltenvs";
 
 pub(super) fn read_remotes(
     entry: &Entry,
@@ -65,14 +73,17 @@ pub(super) fn read_remotes(
     let malformed = || {
         Diagnostic::at(entry.origin.as_ref(), "`git` is not a list of remotes; write `- BRANCH URL` below it")
     };
-    let (mut remotes, mut names) = (Vec::new(), Vec::new());
+    let mut remotes = Vec::new();
+    let mut names = Vec::new();
     for item in entry.value.one_or_many() {
-        let (line, own, origin) = match (item, item.as_map().and_then(|map| map.entries().next())) {
+        let (line, per_remote, origin) = match (item, item.as_map().and_then(|map| map.entries().next())) {
             (Value::Str(line), _) => (line, Map::default(), &entry.origin),
-            (_, Some((Value::Str(line), own))) => (line, own_options(own)?, &own.origin),
+            (_, Some((Value::Str(line), per_remote))) => {
+                (line, per_remote_options(per_remote)?, &per_remote.origin)
+            }
             _ => return Err(malformed()),
         };
-        let name = own.field("name").map_or_else(|| line.to_string(), Value::to_string);
+        let name = per_remote.field("name").map_or_else(|| line.to_string(), Value::to_string);
         if names.contains(&name) {
             return Err(Diagnostic::at(
                 origin.as_ref(),
@@ -81,40 +92,40 @@ pub(super) fn read_remotes(
         }
         names.push(name);
         remotes.push(
-            GitRemote::read(line, &own, options, folder, origin, release)
+            GitRemote::read(line, &per_remote, options, folder, origin, release)
                 .map_err(|error| error.or_at(origin.as_ref()))?,
         );
     }
     Ok(remotes)
 }
 
-/// A list of one-key mappings, as Salt has them.
-fn own_options(entry: &Entry) -> Result<Map, Diagnostic> {
+/// The options of one remote, which Salt has as a list of mappings with one key each.
+fn per_remote_options(entry: &Entry) -> Result<Map, Diagnostic> {
     let malformed = || {
         Diagnostic::at(
             entry.origin.as_ref(),
             "this remote's options are not a list; write each as `- root: pillar`",
         )
     };
-    let mut own = Map::default();
+    let mut per_remote = Map::default();
     for item in entry.value.one_or_many() {
-        own.update(item.as_map().ok_or_else(malformed)?);
+        per_remote.update(item.as_map().ok_or_else(malformed)?);
     }
-    let known = || SHARED_OPTIONS.split(' ').chain(OWN_OPTIONS.split(' '));
-    let unknown = own.keys().map(Value::to_string).find(|key| !known().any(|name| name == key));
+    let known = || SHARED_OPTIONS.split(' ').chain(PER_REMOTE_OPTIONS.split(' '));
+    let unknown = per_remote.keys().map(Value::to_string).find(|key| !known().any(|name| name == key));
     match unknown {
-        Some(key) => Err(Keys::new(&own).error(
+        Some(key) => Err(Keys::new(&per_remote).error(
             &key,
             &format!("is not an option of a git remote; they are {}", known().collect::<Vec<_>>().join(", ")),
         )),
-        None => Ok(own),
+        None => Ok(per_remote),
     }
 }
 
 impl GitRemote {
     fn read(
         line: &str,
-        own: &Map,
+        per_remote: &Map,
         options: &Map,
         folder: &Path,
         origin: &Option<Origin>,
@@ -122,18 +133,17 @@ impl GitRemote {
     ) -> Result<Self, Diagnostic> {
         let mut merged = Map::default();
         for name in SHARED_OPTIONS.split(' ').chain(["branch"]) {
-            options
-                .entry(&format!("git_pillar_{name}"))
-                .into_iter()
-                .for_each(|entry| merged.insert_entry(name.into(), entry.clone()));
+            if let Some(entry) = options.entry(&format!("git_pillar_{name}")) {
+                merged.insert_entry(name.into(), entry.clone());
+            }
         }
-        merged.update(own);
+        merged.update(per_remote);
         let keys = Keys::new(&merged);
         let (branch, url) = match line.trim().split_once(char::is_whitespace) {
             Some((branch, url)) => (branch.to_owned(), url.trim()),
             None => (keys.text("branch")?.unwrap_or_else(|| "master".into()), line.trim()),
         };
-        if own.field("base").is_some() && branch != "__env__" {
+        if per_remote.field("base").is_some() && branch != "__env__" {
             return Err(
                 keys.error("base", "is for `__env__` remotes only; use `git_pillar_base`, or `env: base`")
             );
@@ -175,6 +185,7 @@ impl GitRemote {
         })
     }
 
+    /// Whether this is an `__env__` remote, whose branch depends on the requested environment.
     pub fn follows_the_environment(&self) -> bool {
         self.branch == "__env__"
     }
@@ -182,7 +193,8 @@ impl GitRemote {
 
 impl Endpoint {
     fn read(url: &str, keys: Keys, folder: &Path) -> Result<Self, Diagnostic> {
-        let (mut user, mut password) = (keys.text("user")?, keys.text("password")?);
+        let mut user = keys.text("user")?;
+        let mut password = keys.text("password")?;
         if url.to_lowercase().starts_with("http://") && password.is_some() && !keys.is_on("insecure_auth") {
             return Err(
                 keys.error("password", "would go over http in clear; use https, or set `insecure_auth`")
@@ -195,9 +207,13 @@ impl Endpoint {
         };
         if let Some(login) = login {
             let decoded = |text| Some(percent_decode_str(text).decode_utf8_lossy().into_owned());
-            (user, password) = login
-                .split_once(':')
-                .map_or((decoded(login), password), |(name, secret)| (decoded(name), decoded(secret)));
+            match login.split_once(':') {
+                Some((name, secret)) => {
+                    user = decoded(name);
+                    password = decoded(secret);
+                }
+                None => user = decoded(login),
+            }
         }
         Ok(Self {
             url,
@@ -220,8 +236,8 @@ impl Endpoint {
 /// Takes `user:password` out of an http(s) URL. A password anywhere else is refused, and not shown.
 fn without_login(url: &str) -> Result<(String, Option<&str>), Diagnostic> {
     let Some((scheme, rest)) = url.split_once("://") else { return Ok((url.to_owned(), None)) };
-    let (scheme, (authority, path)) =
-        (scheme.to_lowercase(), rest.split_at(rest.find('/').unwrap_or(rest.len())));
+    let scheme = scheme.to_lowercase();
+    let (authority, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
     let is_http = scheme == "http" || scheme == "https";
     match authority.rsplit_once('@') {
         _ if path.contains('@') && (is_http || authority.contains(':')) => Err(Diagnostic::new(

@@ -1,6 +1,7 @@
-//! The Python module that all of pillard's scripts share.
+//! Embeds `pillard_guards.py`, the Python module that all of pillard's scripts import.
 
-/// `script`, after a line that lets it `import pillard_guards`. No file is needed, since the scripts have none either.
+/// Puts a line before `script` that lets it `import pillard_guards`. The scripts are not run from files, so the
+/// module is not in one either.
 pub fn with_guards(script: &str) -> String {
     // A JSON string is also a Python one.
     let source = serde_json::Value::from(include_str!("pillard_guards.py"));

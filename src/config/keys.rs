@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::value::{Diagnostic, Map, Origin, Value};
 
-/// A key that is absent or null has its type's empty value.
+/// Reads typed values from a mapping of options. A key that is absent or null has its type's empty value.
 #[derive(Clone, Copy)]
 pub(super) struct Keys<'a>(&'a Map);
 
@@ -25,15 +25,16 @@ impl<'a> Keys<'a> {
         self.0.entry(key)?.origin.as_ref()
     }
 
-    pub fn error(self, key: &str, complaint: &str) -> Diagnostic {
-        Diagnostic::at(self.origin(key), format!("`{key}` {complaint}"))
+    /// An error at the key's line. `problem` completes a sentence that begins with the key's name.
+    pub fn error(self, key: &str, problem: &str) -> Diagnostic {
+        Diagnostic::at(self.origin(key), format!("`{key}` {problem}"))
     }
 
     pub fn wrong_type(self, key: &str, expected: &str) -> Diagnostic {
         self.error(key, &format!("holds {}; make it {expected}", self.get(key).kind()))
     }
 
-    /// Salt takes any value here, by Python's idea of truth.
+    /// Whether a flag is on. Salt takes any value for a flag, and goes by whether Python finds it true.
     pub fn is_on(self, key: &str) -> bool {
         self.get(key).is_truthy()
     }

@@ -1,4 +1,13 @@
-//! The master configuration: Salt's keys, which an edit changes at once, and pillard's own.
+//! Loads the master configuration, which holds both Salt's options and pillard's own keys.
+//!
+//! Salt's options decide how a pillar compiles, and an edit of them counts at once. They are loaded in steps:
+//! - `files` reads the main file and its includes, through a [`Disk`] so that a server can watch them.
+//! - `written` and `sdb` replace the `sdb://` addresses in them.
+//! - `derived` adds the options that Salt works out from others, after the defaults of the [`SaltRelease`].
+//! - `settings` reads the options that the compiler acts on into [`Settings`].
+//!
+//! pillard's own keys are those in the `pillard:` section and the `PILLARD_*` variables. `own_keys` lists them, and
+//! `service` reads them into a [`ServiceConfig`]. They count only at the start, and templates never see them.
 
 mod access;
 pub mod catalog;
@@ -28,23 +37,23 @@ pub use guards::with_guards;
 pub use modules::ModuleFolder;
 pub use own_keys::{Task, hide_own_variables, is_own_variable};
 pub use release::SaltRelease;
-pub use sdb::{Failure, Unanswered, replace_addresses};
+pub use sdb::{SdbFailure, UnresolvedAddress, replace_addresses};
 pub use service::{Listen, Python, ServiceConfig};
 pub use settings::{ExtPillar, Settings, host_name};
 pub use valkey::ValkeyAccess;
 
 use self::keys::Keys;
-use self::sdb::{FromPython, Unresolved};
-use self::written::Written;
+use self::sdb::{PythonSdbValues, UnresolvedAddresses};
+use self::written::WrittenConfig;
 use crate::value::{Diagnostic, ErrorKind, Fingerprint, Map, Value, json};
 
-/// The entry of `pillar_roots` that serves any environment, and the word that its paths put it in.
+/// The entry of `pillar_roots` that serves any environment. In a root's path, it stands for the environment's name.
 pub const ANY_ENV: &str = "__env__";
 
 const SALT_CONFIG_FOLDER: &str = "/etc/salt";
 const MASTER_CONFIG: &str = "/etc/salt/master";
 
-/// What pillard was pointed at. Paths are absolute.
+/// The configuration file or the pillar folder that pillard was given, by its absolute path.
 #[derive(Clone, Debug)]
 pub enum Site {
     MasterConfig(PathBuf),
@@ -57,12 +66,13 @@ impl Site {
         cache_home().join(self.cache_name())
     }
 
-    /// The folder that `deploy/pillard.service` gives this site, if there is one.
-    fn cache_dir_of_the_unit(&self) -> Option<PathBuf> {
+    /// The cache folder that the systemd unit `deploy/pillard.service` gives this site, if it exists.
+    fn systemd_cache_dir(&self) -> Option<PathBuf> {
         let folder = Path::new("/var/cache/pillard").join(self.cache_name());
-        // A user who may not look there must hear so, if this is the site that the unit serves.
-        let is_the_units_site = matches!(self, Self::MasterConfig(path) if path == Path::new(MASTER_CONFIG));
-        folder.try_exists().unwrap_or(is_the_units_site).then_some(folder)
+        // If this user may not look there, the folder is assumed to exist for the site that the unit serves. Reading
+        // it then fails with an error, where otherwise the server's reports would seem to be absent.
+        let is_served_by_unit = matches!(self, Self::MasterConfig(path) if path == Path::new(MASTER_CONFIG));
+        folder.try_exists().unwrap_or(is_served_by_unit).then_some(folder)
     }
 
     /// Each site has a folder of its own, so that two share neither grains nor mirrors.
@@ -72,10 +82,12 @@ impl Site {
     }
 }
 
+/// The folder that holds the default `cache_dir` of each site.
 pub fn cache_home() -> PathBuf {
     dirs::cache_dir().unwrap_or_else(|| "/var/cache".into()).join("pillard")
 }
 
+/// One version of the master configuration.
 #[derive(Debug)]
 pub struct Config {
     pub settings: Settings,
@@ -83,10 +95,11 @@ pub struct Config {
     pub options: Arc<Map>,
     /// Only the options that the files set, without pillard's keys.
     pub written: Arc<Map>,
+    /// The main configuration file. There is none with `--root`.
     pub file: Option<PathBuf>,
     /// The sdb addresses that are still in the options.
-    pub unresolved: Unresolved,
-    from_python: FromPython,
+    pub unresolved: UnresolvedAddresses,
+    python_sdb_values: PythonSdbValues,
     task: Task,
     defaults: Arc<Map>,
     /// The `pillard:` section, which counts only at start.
@@ -118,7 +131,8 @@ fn as_config_error(error: Diagnostic) -> Diagnostic {
 }
 
 impl Config {
-    /// `earlier` is the configuration in force. What counts only at the start is taken over from it.
+    /// Loads the configuration. `variable` reads an environment variable. On a reload, `earlier` is the configuration
+    /// in force, whose release of Salt and sdb values from Python are kept.
     pub fn load(
         site: &Site,
         task: Task,
@@ -136,9 +150,9 @@ impl Config {
         variable: impl Fn(&str) -> Option<String>,
         earlier: Option<&Self>,
     ) -> Result<Self, Diagnostic> {
-        let from_python = earlier.map(|earlier| earlier.from_python.clone()).unwrap_or_default();
-        let Written { options: written, own_section, file, folder, unresolved, from_python } =
-            Written::read(site, task, disk, &variable, from_python)?;
+        let python_sdb_values = earlier.map(|earlier| earlier.python_sdb_values.clone()).unwrap_or_default();
+        let WrittenConfig { options: written, own_section, file, folder, unresolved, python_sdb_values } =
+            WrittenConfig::read(site, task, disk, &variable, python_sdb_values)?;
         let release = match earlier {
             Some(earlier) => earlier.settings.release,
             None => SaltRelease::read(Keys::new(&own_keys::gather(own_section.as_ref(), task, variable)?))?,
@@ -149,21 +163,33 @@ impl Config {
         options.update(&written);
         derived::derive(&mut options, &written);
         let mut settings = Settings::read(&options, &written, &folder, release)?;
-        // An address reads the same whether it is refused or goes to Python, so results depend on which it is.
+        // An unresolved address has the same text in the options whether it is refused or goes to Python. The results
+        // differ, so the reason is part of the fingerprint.
         settings.fingerprint = Fingerprint::of((settings.fingerprint, &unresolved));
-        let (options, written) = (Arc::new(options), Arc::new(written));
-        Ok(Self { settings, options, written, file, unresolved, from_python, task, defaults, own_section })
+        let options = Arc::new(options);
+        let written = Arc::new(written);
+        Ok(Self {
+            settings,
+            options,
+            written,
+            file,
+            unresolved,
+            python_sdb_values,
+            task,
+            defaults,
+            own_section,
+        })
     }
 
-    /// pillard's own keys alone.
+    /// Loads only pillard's own keys, for a command that compiles nothing.
     pub fn load_service(
         site: &Site,
         task: Task,
         disk: &mut impl Disk,
         variable: impl Fn(&str) -> Option<String>,
     ) -> Result<ServiceConfig, Diagnostic> {
-        let written =
-            Written::read(site, task, disk, &variable, FromPython::default()).map_err(as_config_error)?;
+        let written = WrittenConfig::read(site, task, disk, &variable, PythonSdbValues::default())
+            .map_err(as_config_error)?;
         ServiceConfig::read(written.own_section.as_ref(), &written.folder, site, task, variable)
             .map_err(as_config_error)
     }
@@ -178,24 +204,26 @@ impl Config {
             .map_err(as_config_error)
     }
 
-    /// Whether a folder of modules is known to be this site's. One of Salt's defaults may be another master's.
+    /// Whether a folder of modules is known to belong to this site. A folder that comes from Salt's defaults may
+    /// belong to another master on this host, unless the configuration is the one in `/etc/salt`.
     pub fn owns_module_folder(&self, folder: &ModuleFolder) -> bool {
-        let is_the_hosts = |file: &PathBuf| {
+        let is_in_etc_salt = |file: &PathBuf| {
             file.starts_with(SALT_CONFIG_FOLDER)
                 || file.canonicalize().is_ok_and(|target| target.starts_with(SALT_CONFIG_FOLDER))
         };
         let options = [folder.option, "extension_modules", "cachedir", "root_dir"];
         options.iter().any(|name| self.written.field(name).is_some())
-            || self.file.as_ref().is_some_and(is_the_hosts)
+            || self.file.as_ref().is_some_and(is_in_etc_salt)
     }
 
-    /// Whether the option was set to something that could be a secret. Only Salt's own are known not to be.
+    /// Whether the files set the option to something that could be a secret. Only flags, Salt's numeric options and
+    /// the few options listed here are known not to be.
     pub fn may_hold_credential(&self, name: &str) -> bool {
         const HARMLESS: &str = "id saltenv environment pillarenv pillar_roots file_roots state_top env_order nodegroups \
             pillar_source_merging_strategy renderer jinja_env jinja_sls_env git_pillar_base git_pillar_branch \
             git_pillar_root git_pillar_env gpg_keydir user interface";
-        let is_a_count = matches!(self.defaults.field(name), Some(Value::Int(_) | Value::Float(_)));
-        let is_harmless = is_a_count || HARMLESS.split(' ').any(|harmless| harmless == name);
+        let is_numeric = matches!(self.defaults.field(name), Some(Value::Int(_) | Value::Float(_)));
+        let is_harmless = is_numeric || HARMLESS.split(' ').any(|harmless| harmless == name);
         !is_harmless && !matches!(self.written.field(name), None | Some(Value::Null | Value::Bool(_)))
     }
 

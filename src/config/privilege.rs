@@ -25,7 +25,8 @@ const HIDDEN_FOLDERS: &str = "/run/pillard-hidden";
 
 static IS_GRANTED: AtomicBool = AtomicBool::new(false);
 
-/// Each thread has capabilities of its own, so this has to come before the first one is started.
+/// Switches the capability off, and notes whether it was granted. Each thread has capabilities of its own, so call
+/// this before any other thread is started.
 pub fn switch_off() -> Result<(), CapsError> {
     // A service manager grants an ambient capability, which is inheritable too. Root's own are not.
     let has = |set| caps::has_cap(None, set, READ_ANY_FILE).unwrap_or(false);
@@ -42,7 +43,7 @@ pub fn is_granted() -> bool {
     IS_GRANTED.load(Relaxed)
 }
 
-/// Whether the folder, or one above it, is closed to pillard's user.
+/// Whether pillard's user is denied access to the folder, or to one above it.
 pub fn is_closed(folder: &Path) -> bool {
     folder.read_dir().is_err_and(|error| error.kind() == ErrorKind::PermissionDenied)
 }
@@ -55,14 +56,15 @@ pub fn is_needed_for(folder: &Path) -> bool {
 /// Runs `read` with the capability. It must start no thread, and read no path that a template has chosen.
 pub fn raised<T>(read: impl FnOnce() -> T) -> T {
     // If it cannot be raised, the read fails with its own error.
-    let _raised =
-        (is_granted() && caps::raise(None, CapSet::Effective, READ_ANY_FILE).is_ok()).then(|| Raised);
+    let is_raised = is_granted() && caps::raise(None, CapSet::Effective, READ_ANY_FILE).is_ok();
+    let _guard = if is_raised { Some(CapabilityGuard) } else { None };
     read()
 }
 
-struct Raised;
+/// Switches the capability off again when it is dropped, even in a panic.
+struct CapabilityGuard;
 
-impl Drop for Raised {
+impl Drop for CapabilityGuard {
     fn drop(&mut self) {
         // A thread that kept the capability would lend it to the next template.
         if caps::drop(None, CapSet::Effective, READ_ANY_FILE).is_err() {
@@ -71,7 +73,8 @@ impl Drop for Raised {
     }
 }
 
-/// Runs `read` with the capability, and gives it the place where `path` can be found.
+/// Runs `read` with the capability. It gets `path`, or the path's place below [`HIDDEN_FOLDERS`] if the unit hides
+/// it.
 pub fn read_at<T>(path: &Path, read: impl FnOnce(&Path) -> io::Result<T>) -> io::Result<T> {
     raised(|| {
         for (folder, below) in

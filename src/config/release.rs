@@ -19,7 +19,7 @@ pub enum SaltRelease {
 
 impl SaltRelease {
     pub const ALL: [Self; 3] = [Self::V3006, Self::V3007, Self::V3008];
-    /// For messages.
+    /// The supported releases, as text for messages.
     pub const SUPPORTED: &str = "3006, 3007 or 3008";
 
     pub fn from_major(major: u32) -> Option<Self> {
@@ -41,11 +41,11 @@ impl SaltRelease {
     /// Reads `salt_version`. YAML takes `3006.30` for a float, whose text still starts with the major release.
     pub(super) fn read(keys: Keys) -> Result<Self, Diagnostic> {
         let unsupported = || {
-            let complaint = format!(
+            let problem = format!(
                 "is not a release that pillard supports; write {}, as `salt-master --version` shows it",
                 Self::SUPPORTED
             );
-            keys.error("salt_version", &complaint)
+            keys.error("salt_version", &problem)
         };
         match keys.text("salt_version").map_err(|_| unsupported())? {
             Some(version) => {
@@ -76,7 +76,7 @@ impl SaltRelease {
         }
     }
 
-    /// The names of its filters, functions and plug-ins, as JSON.
+    /// The names of its filters, functions, renderers and external pillars, as JSON.
     pub fn names(self) -> &'static str {
         match self {
             Self::V3006 => include_str!("releases/3006-names.json"),
@@ -86,7 +86,7 @@ impl SaltRelease {
     }
 }
 
-/// Who sees what during a compile.
+/// The differences in which copy of `pillar`, `grains` and `opts` each part of a compile sees.
 impl SaltRelease {
     /// Whether templates, functions, matchers and external pillars have one `pillar` and one `grains`, and that
     /// pillar becomes the result. Otherwise each has a copy from the start of the compile, so a template's changes
@@ -122,7 +122,7 @@ impl SaltRelease {
     }
 }
 
-/// Filters, functions, variables, files and git.
+/// The differences in filters, functions, variables, files and git.
 impl SaltRelease {
     /// Whether a filter that pillard has came only with a later release.
     pub fn lacks_filter(self, name: &str) -> bool {
@@ -154,7 +154,8 @@ impl SaltRelease {
         self >= Self::V3007
     }
 
-    /// Whether `tplfile` and its kin are relative for an SLS name that ends in a dot. Otherwise they are absolute.
+    /// Whether `tplfile`, `tpldir` and `slspath` are relative for an SLS name that ends in a dot. Otherwise they are
+    /// absolute.
     pub fn ignores_last_dot_of_sls_name(self) -> bool {
         self >= Self::V3008
     }

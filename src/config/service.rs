@@ -1,4 +1,5 @@
-//! What pillard's own keys say.
+//! Reads pillard's own keys into a [`ServiceConfig`]. Most fields have the name of their key, whose meaning is in the
+//! list in `own_keys.rs`.
 
 use std::fmt;
 use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
@@ -21,7 +22,8 @@ pub struct ServiceConfig {
     pub salt_release: SaltRelease,
     pub listen: Listen,
     pub cache_dir: PathBuf,
-    /// Where commands find a server's reports. A server that systemd starts has another default than a shell.
+    /// Where commands find the reports that a server has stored. It may differ from `cache_dir`, since a server that
+    /// systemd starts has another default than a command in a shell.
     pub servers_cache_dir: PathBuf,
     pub inventory: Option<PathBuf>,
     pub inventory_complete: bool,
@@ -38,9 +40,10 @@ pub struct ServiceConfig {
     pub git_max_staleness: Option<Duration>,
     pub python: Option<Python>,
     pub valkey: Option<ValkeyAccess>,
-    /// The files are not trusted, as on a branch under review. No key sets this: a command does.
+    /// Whether the files are those of a branch under review, and so are not trusted. A command sets this, and no key
+    /// does.
     pub is_reviewing: bool,
-    /// Options that templates may read even then.
+    /// The options that templates may read even in a review.
     pub review_options: Vec<String>,
     webhook_secrets: Vec<String>,
     webhook_secret_file: Option<PathBuf>,
@@ -51,7 +54,7 @@ pub struct Python {
     /// A path, or a name to look up in `PATH`.
     pub program: PathBuf,
     pub max_workers: usize,
-    /// For each call.
+    /// The longest that one call may take.
     pub timeout: Duration,
 }
 
@@ -77,7 +80,7 @@ impl ServiceConfig {
                 }
             },
             servers_cache_dir: (cache_dir.clone())
-                .or_else(|| site.cache_dir_of_the_unit())
+                .or_else(|| site.systemd_cache_dir())
                 .unwrap_or_else(|| site.default_cache_dir()),
             cache_dir: cache_dir.unwrap_or_else(|| site.default_cache_dir()),
             inventory: path("inventory")?,
@@ -104,7 +107,8 @@ impl ServiceConfig {
         })
     }
 
-    /// The file, which has a secret on each line, is read each time so that a new secret counts at once.
+    /// The secrets of `webhook_secret` and `webhook_secret_file`. The file is read each time, so that a new secret
+    /// counts at once.
     pub fn webhook_secrets(&self) -> Result<Vec<String>, Diagnostic> {
         let mut secrets = self.webhook_secrets.clone();
         if let Some(path) = &self.webhook_secret_file {
@@ -112,10 +116,8 @@ impl ServiceConfig {
             let unreadable = |error| {
                 Diagnostic::in_file(&name, format!("cannot be read: {error}; correct `webhook_secret_file`"))
             };
-            let text = decode_text(
-                &super::privilege::read_at(path, |path| std::fs::read(path)).map_err(unreadable)?,
-            )
-            .map_err(|error| error.in_file(&name))?;
+            let bytes = super::privilege::read_at(path, |path| std::fs::read(path)).map_err(unreadable)?;
+            let text = decode_text(&bytes).map_err(|error| error.in_file(&name))?;
             secrets.extend(Access::secret_lines(&text).map(|(_, secret)| secret.to_owned()));
         }
         secrets.retain(|secret| !secret.is_empty());

@@ -1,4 +1,8 @@
-//! The options of Salt's that decide how a pillar compiles.
+//! Reads those of Salt's options that decide how a pillar compiles into [`Settings`].
+//!
+//! The compiler reads the settings without recording each as a dependency. Instead, every result depends on
+//! [`Settings::fingerprint`], so an edit of one of these options recompiles all pillars. When you add a setting,
+//! check that [`affects_compiles`] covers its option and that [`is_read_at_load`] lists it.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -21,18 +25,19 @@ pub struct Settings {
     pub release: SaltRelease,
     /// Each environment's roots as written, so with globs and `__env__` still in them.
     pub roots: IndexMap<String, Vec<PathBuf>>,
+    /// Whether the files leave `pillar_roots` at Salt's default.
     pub has_default_roots: bool,
     /// What `salt://` names are looked up in, written like `roots`.
     pub file_roots: IndexMap<String, Vec<PathBuf>>,
     /// Whether `file_roots` is all that the file server has.
     pub serves_only_file_roots: bool,
-    /// Of the configuration file.
+    /// The folder of the configuration file, where relative paths start.
     pub folder: PathBuf,
     pub module_folders: Vec<ModuleFolder>,
     /// Where `saltutil.sync_all` puts modules on the master.
     pub extension_modules: Option<PathBuf>,
     disabled_modules: Vec<String>,
-    /// Empty allows all.
+    /// The option `whitelist_modules`. An empty list allows all modules.
     allowed_modules: Vec<String>,
     pub master_id: String,
     is_master_id_set: bool,
@@ -41,14 +46,16 @@ pub struct Settings {
     pub base_pillar: Arc<Map>,
     /// What pillar targets look at, unless the release lets them see the pillar so far.
     pub matched_pillar: Arc<Map>,
+    /// The option `ssh_merge_pillar`.
     pub merges_base_pillar: bool,
+    /// The option `pillar_opts`.
     pub adds_options_to_pillar: bool,
     pub top_file: String,
     pub renderer: String,
     pub renderer_whitelist: Vec<String>,
     pub renderer_blacklist: Vec<String>,
     pub strategy: Strategy,
-    /// The strategy `none`: environments do not merge.
+    /// Whether the merging strategy is `none`, under which only one environment's top file is read.
     pub reads_one_top_file: bool,
     pub merge_lists: bool,
     pub includes_override_sls: bool,
@@ -69,15 +76,16 @@ pub struct Settings {
     ignored_patterns: Vec<String>,
     /// Options that would change the pillar in a way that pillard does not support.
     pub unsupported: Vec<Diagnostic>,
-    /// Changes with the settings above, and with no other option.
+    /// A fingerprint of the options that [`affects_compiles`] names.
     pub fingerprint: Fingerprint,
 }
 
+/// One entry of `ext_pillar`.
 #[derive(Debug)]
 pub struct ExtPillar {
     pub name: String,
     pub argument: Value,
-    /// What the argument says, if the name is `git`.
+    /// The remotes that the argument lists, if the name is `git`.
     pub git_remotes: Vec<GitRemote>,
     pub origin: Option<Origin>,
 }
@@ -97,11 +105,12 @@ impl Settings {
         let top_file = keys.text("state_top")?.unwrap_or_else(|| "top.sls".into());
         let relevant = options.iter().filter(|(key, _)| key.as_str().is_some_and(affects_compiles));
         let relevant: Vec<_> = relevant.map(|(key, value)| (Exactly(key), Exactly(value))).collect();
-        let (ext_pillars, unsupported) = (ext_pillars(options, folder, release)?, unsupported(keys));
-        // Errors name these lines, so a result does not outlive their move.
+        let ext_pillars = ext_pillars(options, folder, release)?;
+        let unsupported = unsupported(keys);
+        // Errors name these lines, so a cached result must be dropped when one of them moves.
         let origins: Vec<_> = ext_pillars.iter().map(|entry| &entry.origin).collect();
         let fingerprint = Fingerprint::of((relevant, origins, &unsupported, keys.origin("decrypt_pillar")));
-        // A mistake here is no reason to refuse the many sites whose pillar never reads them.
+        // Most pillars never read `file_roots`, so a mistake in it is no reason to refuse the configuration.
         let file_roots = roots(keys, "file_roots", folder).unwrap_or_default();
         let base_states = file_roots.get("base").map_or(&[][..], Vec::as_slice);
         Ok(Self {
@@ -131,7 +140,7 @@ impl Settings {
             merge_lists,
             includes_override_sls: keys.is_on("pillar_includes_override_sls"),
             pillarenv: keys.text("pillarenv")?,
-            // `environment` is its old name.
+            // `derived.rs` has already copied its old name, `environment`, to this option.
             saltenv: keys.text("saltenv")?,
             pillarenv_from_saltenv: keys.is_on("pillarenv_from_saltenv"),
             env_order: keys.names("env_order")?,
@@ -151,7 +160,8 @@ impl Settings {
         })
     }
 
-    /// Salt would work the id out from the names that the master's host has in DNS, which pillard cannot know.
+    /// Fails unless the configuration sets `id`. Salt would work the id out from the names that the master's host has
+    /// in DNS, which pillard cannot know.
     pub fn require_master_id(&self) -> Result<(), Diagnostic> {
         if self.is_master_id_set {
             return Ok(());
@@ -172,7 +182,7 @@ impl Settings {
     /// Whether `disable_modules` or `whitelist_modules` hides an execution module or a `module.function`.
     pub fn hides(&self, name: &str) -> bool {
         let module = name.split('.').next().unwrap_or(name);
-        // The first names files, and these are named otherwise than their modules.
+        // `disable_modules` names files, and some are named otherwise than their modules, as `cmdmod` is for `cmd`.
         let is_its_file = |name: &String| {
             [Some(&**name), name.strip_suffix("mod"), name.strip_prefix("mod_")].contains(&Some(module))
         };
@@ -187,7 +197,7 @@ impl Settings {
         !allowed.is_empty() && allowed.iter().all(|entry| entry != needed)
     }
 
-    /// Whether there is an external pillar whose data only running it can tell.
+    /// Whether there is an external pillar other than `git`. Only running it can tell which environments it serves.
     pub fn has_opaque_ext_pillar(&self) -> bool {
         self.ext_pillars.iter().any(|entry| entry.name != "git")
     }
@@ -204,7 +214,8 @@ impl Settings {
     }
 }
 
-/// Errs on the wide side: a key named here without need only costs a recompile when it is edited.
+/// Whether an option is part of the fingerprint. This errs on the wide side, since an option that is named without
+/// need only costs a recompile when it is edited.
 fn affects_compiles(key: &str) -> bool {
     ["pillar", "jinja", "renderer", "file_ignore", "gpg", "_modules"].iter().any(|word| key.contains(word))
         || [
@@ -240,9 +251,11 @@ pub fn host_name() -> String {
 }
 
 fn unsupported(keys: Keys) -> Vec<Diagnostic> {
-    let complaint = "is set, and pillard does not support it; remove it, or leave this site to Salt";
-    let refusal = || keys.error("use_yamlloader_old", complaint).with_kind(ErrorKind::Unsupported);
-    Vec::from_iter(keys.is_on("use_yamlloader_old").then(refusal))
+    let problem = "is set, and pillard does not support it; remove it, or leave this site to Salt";
+    if !keys.is_on("use_yamlloader_old") {
+        return Vec::new();
+    }
+    vec![keys.error("use_yamlloader_old", problem).with_kind(ErrorKind::Unsupported)]
 }
 
 fn roots(keys: Keys, key: &str, folder: &Path) -> Result<IndexMap<String, Vec<PathBuf>>, Diagnostic> {
@@ -270,22 +283,21 @@ fn strategy(name: &str, renderer: &str, join_lists: bool) -> Strategy {
     }
 }
 
+/// What pillar targets look at: the option `pillar` or, in some releases if that is not set, the entries of
+/// `ext_pillar`.
 fn matched_pillar(keys: Keys, release: SaltRelease) -> Arc<Map> {
     if keys.has("pillar") || !release.matches_ext_pillar_entries() {
         return keys.get("pillar").as_map().cloned().unwrap_or_default();
     }
-    // Of two entries with one name, a look-up finds the first.
+    // Of two entries with one name, Salt's look-up finds the first, so they are added in reverse.
     let mut entries = Map::default();
-    keys.get("ext_pillar")
-        .one_or_many()
-        .iter()
-        .rev()
-        .filter_map(Value::as_map)
-        .for_each(|it| entries.update(it));
+    for entry in keys.get("ext_pillar").one_or_many().iter().rev().filter_map(Value::as_map) {
+        entries.update(entry);
+    }
     Arc::new(entries)
 }
 
-/// A mapping, or a list of mappings.
+/// The option `nodegroups`, which is a mapping or a list of mappings.
 fn nodegroups(keys: Keys) -> Result<Arc<Map>, Diagnostic> {
     let Some(items) = keys.get("nodegroups").as_list() else { return keys.mapping("nodegroups") };
     let mut groups = Map::default();

@@ -1,4 +1,4 @@
-//! pillard's keys for the Valkey that replicas share.
+//! Reads the URL and the password of the Valkey that replicas share. Each is given in the configuration or in a file.
 
 use std::path::{Path, PathBuf};
 
@@ -10,14 +10,15 @@ use crate::value::{Diagnostic, FileName, decode_text};
 #[derive(Clone)]
 pub struct ValkeyAccess {
     url: Secret,
-    /// For a password that a URL would have to escape.
+    /// A password that is given apart from the URL, where it might have to be escaped.
     password: Option<Secret>,
 }
 
-/// A file is read only by a server, so that other commands work for a user who may not read it.
+/// A secret in a file is read only when a server needs it, so that other commands work for a user who may not read
+/// it.
 #[derive(Clone)]
 enum Secret {
-    Given(String),
+    Inline(String),
     InFile(PathBuf),
 }
 
@@ -45,7 +46,7 @@ impl Secret {
         let file_key = format!("{key}_file");
         match (keys.text(key)?, keys.text(&file_key)?) {
             (Some(_), Some(_)) => Err(keys.error(key, &format!("and `{file_key}` are both set; remove one"))),
-            (Some(text), None) => Ok(Some(Self::Given(text))),
+            (Some(text), None) => Ok(Some(Self::Inline(text))),
             (None, Some(path)) => Ok(Some(Self::InFile(resolve(folder, &path)))),
             // A URL that a deployment tool failed to fill in must not leave each replica on its own.
             (None, None) => match [key, &file_key].into_iter().find(|key| keys.has(key)) {
@@ -57,7 +58,7 @@ impl Secret {
 
     fn reveal(&self, file_key: &str) -> Result<String, Diagnostic> {
         let path = match self {
-            Self::Given(text) => return Ok(text.clone()),
+            Self::Inline(text) => return Ok(text.clone()),
             Self::InFile(path) => path,
         };
         let name = FileName::standalone(path);

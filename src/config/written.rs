@@ -1,10 +1,14 @@
-//! What the configuration's files say, with the values of their sdb addresses.
+//! Reads the options that the configuration's files set, and replaces the sdb addresses in them.
+//!
+//! The order matters. The built-in drivers go first for pillard's own keys, since those say which Python to use.
+//! Python then looks up the rest of those keys, and last come Salt's options. An address in an option that is not
+//! needed before a compile may stay unresolved.
 
 use std::path::{Path, PathBuf};
 
 use super::files::Disk;
 use super::keys::Keys;
-use super::sdb::{FromPython, Resolver, Unresolved};
+use super::sdb::{PythonSdbValues, Resolver, UnresolvedAddresses};
 use super::service::Python;
 use super::{Site, Task, files, own_keys, settings};
 use crate::value::{Diagnostic, Entry, Map, Value};
@@ -12,24 +16,25 @@ use crate::value::{Diagnostic, Entry, Map, Value};
 const SET_PYTHON: &str = "needs Python; set `python` under `pillard:` to a Python that has Salt, such as /opt/saltstack/salt/bin/python3";
 const USE_WATCHED_DRIVER: &str = "cannot be watched, and this option decides how pillars compile; write the value out, or use the driver `yaml`";
 
-pub(super) struct Written {
-    /// Without pillard's keys.
+pub(super) struct WrittenConfig {
+    /// Salt's options, without the `pillard:` section.
     pub options: Map,
-    /// A key that the task does not use, or that a variable overrides, still has its addresses.
+    /// The `pillard:` section. A key that the task does not use, or that a variable overrides, still has its
+    /// addresses.
     pub own_section: Option<Entry>,
     pub file: Option<PathBuf>,
     pub folder: PathBuf,
-    pub unresolved: Unresolved,
-    pub from_python: FromPython,
+    pub unresolved: UnresolvedAddresses,
+    pub python_sdb_values: PythonSdbValues,
 }
 
-impl Written {
+impl WrittenConfig {
     pub fn read(
         site: &Site,
         task: Task,
         disk: &mut impl Disk,
         variable: &dyn Fn(&str) -> Option<String>,
-        from_python: FromPython,
+        python_sdb_values: PythonSdbValues,
     ) -> Result<Self, Diagnostic> {
         let (mut raw, file) = match site {
             Site::MasterConfig(path) => (files::read_with_includes(path, disk)?, Some(path.clone())),
@@ -43,8 +48,9 @@ impl Written {
         // The Salt extension's settings hold a master's token, which `pillar_opts` would give to every minion.
         raw.remove("pillard_client");
 
-        let unresolved = Unresolved::new();
-        let mut sdb = Resolver { options: &raw, folder: &folder, disk, variable, unresolved, from_python };
+        let unresolved = UnresolvedAddresses::new();
+        let mut sdb =
+            Resolver { options: &raw, folder: &folder, disk, variable, unresolved, python_sdb_values };
         let is_needed = |key: &str| task.uses(key) && !own_keys::is_overridden(key, variable);
         let own_section = replace_keys(own_section, is_needed, |entry| Ok(sdb.resolve(entry)?.value))?;
         let own = own_keys::gather(own_section.as_ref(), task, variable)?;
@@ -58,8 +64,8 @@ impl Written {
             // A command that only needs pillard's keys works without git's password.
             Task::SignToken | Task::RevokeToken => Map::default(),
         };
-        let Resolver { unresolved, from_python, .. } = sdb;
-        Ok(Self { options, own_section, file, folder, unresolved, from_python })
+        let Resolver { unresolved, python_sdb_values, .. } = sdb;
+        Ok(Self { options, own_section, file, folder, unresolved, python_sdb_values })
     }
 }
 
@@ -77,6 +83,8 @@ fn replace_keys(
     Ok(Some(Entry { value: replaced.into(), origin }))
 }
 
+/// Replaces the addresses in Salt's options. Only those for git may be looked up in Python here, because a stale
+/// password makes a fetch fail, while a stale value of another option would give a stale pillar.
 fn resolve_options(sdb: &mut Resolver<impl Disk>, python: Result<&Python, &str>) -> Result<Map, Diagnostic> {
     let raw = sdb.options;
     let is_git = |item: &Value| item.as_map().is_some_and(|entry| entry.field("git").is_some());

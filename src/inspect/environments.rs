@@ -28,8 +28,7 @@ pub fn passes(context: &CompileContext) -> Vec<(Option<String>, Environments)> {
     let settings = context.settings();
     let reads_one = context.environments.pillarenv(settings).is_some() || settings.reads_one_top_file;
     let has_others = reads_one && context.environments == Environments::default();
-    let is_left_out =
-        |(env, _): &(String, _)| has_others && !context.with_top_files().contains(&env.as_str());
+    let is_left_out = |(env, _): &(String, _)| has_others && !context.top_file_envs().contains(&env.as_str());
     let others =
         named_environments(context).into_iter().filter(is_left_out).map(|(env, asked)| (Some(env), asked));
     [(None, context.environments.clone())].into_iter().chain(others).collect()

@@ -9,7 +9,7 @@ use utoipa::ToSchema;
 
 pub use super::missing::Missing;
 use super::places::{Place, Places};
-use crate::compiler::inputs::{CompileContext, Outcome, Since, Trace};
+use crate::compiler::inputs::{CompileContext, Outcome, Trace, TraceMark};
 use crate::compiler::pillar;
 use crate::compiler::pillar::Compiled;
 use crate::sources::Snapshot;
@@ -118,7 +118,7 @@ pub fn explain(
                 milliseconds: used.time.map(|time| time.as_micros() as f64 / 1000.0),
             })
             .collect(),
-        grains_read: texts(&trace.grains_since(Since::default())),
+        grains_read: texts(&trace.grains_since(TraceMark::default())),
         shadowed: (trace.shadowed.iter())
             .filter(|(name, _)| !trace.files.contains_key(*name))
             .map(|(name, winner)| Shadowed { place: places.file(name), hidden_by: places.file(winner) })

@@ -14,7 +14,7 @@ use super::places::{Place, Places};
 use crate::compiler::inputs::{CompileContext, Environments, Inputs};
 use crate::compiler::pillar;
 use crate::compiler::pillar::check_environments;
-use crate::compiler::render::{Job, Renderer, Role};
+use crate::compiler::render::{FileRole, RenderJob, Renderer};
 use crate::limits;
 use crate::sources::Snapshot;
 use crate::value::{Value, lookup, suggest};
@@ -126,13 +126,13 @@ fn files_with(
 ) -> Vec<Place> {
     let places = Places::of(context);
     let mut found = Vec::new();
-    for context in context.and_those_of_git() {
-        for env in context.with_top_files() {
+    for context in context.with_git_contexts() {
+        for env in context.top_file_envs() {
             let files = context.roots_of(env).iter().flat_map(|root| root.tree.files());
             for file in files.take_while(|_| started.elapsed() < TIME_LIMIT) {
                 let Some(sls) = file.sls_name() else { continue };
                 let inputs = Rc::new(Inputs::new(context.clone()));
-                let job = Job { sls: &sls, ..Job::new(file, env, Role::Pillar) };
+                let job = RenderJob { sls: &sls, ..RenderJob::new(file, env, FileRole::Pillar) };
                 if let Ok(Value::Map(data)) = limits::job(|| renderer.render(&inputs, &job)).data
                     && let Some((_, origin)) = lookup::find_placed(&data, steps)
                 {

@@ -90,7 +90,7 @@ impl Service {
         snapshot: &Arc<Snapshot>,
     ) -> bool {
         let Some((valid_in, pillar)) = waiter.seen.lock().clone() else { return false };
-        let env = waiter.request.environments.dynamic(&snapshot.config.settings);
+        let env = waiter.request.environments.dynamic_env(&snapshot.config.settings);
         let is_untouched = || {
             changed.is_some_and(|(since, changed)| {
                 since == valid_in && !changed.may_affect(&pillar.dependencies, env)

@@ -1,4 +1,5 @@
-//! Dates as text, for `strftime` and `status.time`.
+//! Parses and formats dates, for the filter `strftime` and for `status.time`. Reading the time or the host's time
+//! zone makes the pillar volatile, so each is read only where it is needed.
 
 use std::sync::LazyLock;
 
@@ -30,7 +31,7 @@ pub(super) fn strftime(inputs: &Inputs, date: &Obj, args: Args) -> Result<Obj> {
     format(inputs, time, args.bind([], ["format"])?.1[0].str_or("%Y-%m-%d")?)
 }
 
-/// The time on the clock of the host's time zone.
+/// The current time in the host's time zone.
 pub fn local_now(inputs: &Inputs) -> Result<DateTime> {
     let (time, zone) = inputs.read_volatile("the clock", Now)?;
     Ok(zone.to_datetime(time))
@@ -54,13 +55,13 @@ fn local_time(inputs: &Inputs, seconds: f64) -> Result<DateTime> {
 
 /// Salt reads dates with PHP's `strtotime`. This covers the usual forms, with offsets such as `+1 day`.
 fn parse(inputs: &Inputs, text: &str) -> Result<DateTime> {
-    // Shorter runs of digits are dates and times of day.
+    // Nine or ten digits are a Unix time. Shorter runs of digits are dates and times of day.
     if matches!(text.len(), 9 | 10) && text.bytes().all(|byte| byte.is_ascii_digit()) {
         return local_time(inputs, text.parse().unwrap_or_default());
     }
-    let unusual =
+    let unsupported_form =
         || Box::new(needs_python("a date in this form, unlike `2031-03-09 14:05` or `now -2 days`,"));
-    let (start, offset) = split_offset(&text.to_lowercase())?.ok_or_else(unusual)?;
+    let (start, offset) = split_offset(&text.to_lowercase())?.ok_or_else(unsupported_form)?;
     let today = || utc_now(inputs).map(|now| now.date());
     let start = match start.as_str() {
         "now" => utc_now(inputs)?.with().subsec_nanosecond(0).build().ok(),
@@ -77,9 +78,10 @@ fn parse(inputs: &Inputs, text: &str) -> Result<DateTime> {
             None => parse_absolute(other),
         },
     };
-    start.and_then(|start| offset.after(start)).ok_or_else(unusual)
+    start.and_then(|start| offset.after(start)).ok_or_else(unsupported_form)
 }
 
+/// The sum of offsets such as `+1 day`. Months are kept apart, since their length varies.
 #[derive(Default)]
 struct Offset {
     months: i64,
@@ -87,7 +89,7 @@ struct Offset {
 }
 
 impl Offset {
-    /// A day that the month lacks runs on into the next.
+    /// Adds the offset to `start`. A day that the resulting month lacks overflows into the next month.
     fn after(&self, start: DateTime) -> Option<DateTime> {
         let month = start.first_of_month().checked_add(Span::new().try_months(self.months).ok()?).ok()?;
         let seconds = self.seconds.saturating_add(i64::from(start.day() - 1) * 86_400);
@@ -95,14 +97,17 @@ impl Offset {
     }
 }
 
-/// Takes offsets off the end. Offsets alone start from now.
+/// Splits the text into a start and the offsets at its end. If there are only offsets, the start is `now`.
 fn split_offset(text: &str) -> Result<Option<(String, Offset)>> {
-    let last = Regex::new(
+    let last_offset = Regex::new(
         r"(?:^|\s)([-+]?) *(\d{1,9}) *(sec|second|min|minute|hour|day|week|fortnight|month|year)s?( ago)?$",
         Flags::default(),
     )?;
-    let (mut rest, mut offset, mut is_past) = (text, Offset::default(), false);
-    while let Some(found) = last.search(rest, 0)? {
+    let mut rest = text;
+    let mut offset = Offset::default();
+    // `ago` also reverses the offsets before it, which this loop meets later.
+    let mut is_past = false;
+    while let Some(found) = last_offset.search(rest, 0)? {
         budget::spend(rest.len())?;
         let part = |at| found.get(at).map_or("", |part| part.as_str());
         is_past |= !part(4).is_empty();
@@ -121,7 +126,11 @@ fn split_offset(text: &str) -> Result<Option<(String, Offset)>> {
         *total = total.saturating_add(count * unit);
         rest = rest[..rest.len() - part(0).len()].trim_end();
     }
-    Ok((!text.is_empty()).then(|| (if rest.is_empty() { "now" } else { rest }.to_owned(), offset)))
+    if text.is_empty() {
+        return Ok(None);
+    }
+    let start = if rest.is_empty() { "now" } else { rest };
+    Ok(Some((start.to_owned(), offset)))
 }
 
 fn parse_absolute(text: &str) -> Option<DateTime> {
@@ -152,23 +161,25 @@ fn parse_absolute(text: &str) -> Option<DateTime> {
         }
         None => (text, Time::midnight()),
     };
-    // A year of two digits has rules of its own.
-    let is_plain = |found: &Date| {
+    // `strtotime` has rules of its own for two-digit years and for other runs of digits, so those are left to Python.
+    let is_unambiguous = |found: &Date| {
         found.year() >= 1000 && (date.len() == 8 || date.contains(|c: char| !c.is_ascii_digit()))
     };
-    let is_for = |form: &&&str| **form != "%Y%m%d" || date.bytes().all(|byte| byte.is_ascii_digit());
+    let may_apply = |form: &&&str| **form != "%Y%m%d" || date.bytes().all(|byte| byte.is_ascii_digit());
     Some(
         DATES
             .iter()
-            .filter(is_for)
-            .find_map(|form| Date::strptime(form, date).ok().filter(is_plain))?
+            .filter(may_apply)
+            .find_map(|form| Date::strptime(form, date).ok().filter(is_unambiguous))?
             .to_datetime(time),
     )
 }
 
-/// As Python formats a time that has no zone.
+/// Formats as Python's `strftime` does a time that has no zone. An unknown directive stays as it is.
 pub fn format(inputs: &Inputs, time: DateTime, pattern: &str) -> Result<Obj> {
-    let (config, mut out, mut rest) = (Config::new().custom(PosixCustom::new()), String::new(), pattern);
+    let config = Config::new().custom(PosixCustom::new());
+    let mut out = String::new();
+    let mut rest = pattern;
     while let Some((before, after)) = rest.split_once('%') {
         out.push_str(before);
         let mut chars = after.trim_start_matches(|c: char| c.is_ascii_digit() || "-_^#".contains(c)).chars();

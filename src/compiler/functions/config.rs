@@ -1,11 +1,12 @@
-//! `salt['config.*']`: the options, then the grains, the pillar and Salt's few built-in values.
+//! The functions `salt['config.*']`. They search the options, the grains, the pillar, the pillar's key `master` and
+//! Salt's few built-in values, in that order.
 
 use std::sync::LazyLock;
 
 use super::data::merge;
 use super::grains::grains;
-use super::{Function, beyond_native};
-use crate::compiler::render::context::Context;
+use super::{Function, python_required};
+use crate::compiler::render::context::TemplateContext;
 use crate::config::catalog;
 use crate::jinja::python::traverse::traverse;
 use crate::jinja::python::{Args, Dict, Obj, Optional, Result, fail};
@@ -24,11 +25,12 @@ pub(super) fn find(name: &str) -> Option<Function> {
     })
 }
 
-/// Searches each place in turn, but those omitted. A later one is not read, and so is no input.
+/// Calls `search` on each place that is not omitted, until it finds something. The later places are then not read,
+/// and so do not become dependencies.
 fn first_found(
-    context: &Context,
+    context: &TemplateContext,
     omitted: [&Option<Obj>; 4],
-    mut look: impl FnMut(&Obj) -> Result<Option<Obj>>,
+    mut search: impl FnMut(&Obj) -> Result<Option<Obj>>,
 ) -> Result<Option<Obj>> {
     let places: [&dyn Fn() -> Result<Obj>; 4] = [
         &|| Ok(Obj::Dict(context.master_options.clone())),
@@ -44,15 +46,15 @@ fn first_found(
     ];
     for (place, is_omitted) in places.into_iter().zip(omitted) {
         if !is_omitted.flag_or(false)?
-            && let Some(found) = look(&place()?)?
+            && let Some(found) = search(&place()?)?
         {
             return Ok(Some(found));
         }
     }
-    look(&Obj::thaw(&BUILT_IN)?)
+    search(&Obj::thaw(&BUILT_IN)?)
 }
 
-fn get(context: &Context, args: Args) -> Result<Obj> {
+fn get(context: &TemplateContext, args: Args) -> Result<Obj> {
     let optional =
         ["default", "delimiter", "merge", "omit_opts", "omit_pillar", "omit_master", "omit_grains"];
     let ([key], [default, delimiter, strategy, options, pillar, master, grains]) =
@@ -69,6 +71,7 @@ fn get(context: &Context, args: Args) -> Result<Obj> {
             if strategy.as_str() == Some("overwrite") { "overwrite" } else { "recurse" },
         )?,
     };
+    // Salt looks up an `sdb://` value wherever it was found, even in a grain that the minion has set.
     if let Some(uri) = found.as_ref().and_then(Obj::as_str).filter(|text| text.starts_with("sdb://")) {
         if traverse(&self::grains(context)?, &key, delimiter)?
             .is_some_and(|grain| grain.as_str() == Some(uri))
@@ -78,15 +81,15 @@ fn get(context: &Context, args: Args) -> Result<Obj> {
                 "a grain holds an `sdb://` address, by which a minion could read any secret; put it in the master's options"
             );
         }
-        return Err(beyond_native("an `sdb://` value"));
+        return Err(python_required("an `sdb://` value"));
     }
     Ok(found.or(default).unwrap_or("".into()))
 }
 
-/// The value with all the places merged, the master's options last.
-fn merged(context: &Context, key: &Obj, delimiter: &str, strategy: &str) -> Result<Option<Obj>> {
-    let (top, mut parts) =
-        (Obj::from(key.expect_str()?.split(delimiter).next().unwrap_or_default()), Vec::new());
+/// The value at `key` after merging all the places, in which the master's options override the others.
+fn merged(context: &TemplateContext, key: &Obj, delimiter: &str, strategy: &str) -> Result<Option<Obj>> {
+    let top = Obj::from(key.expect_str()?.split(delimiter).next().unwrap_or_default());
+    let mut parts = Vec::new();
     first_found(context, [&None; 4], |place| {
         parts.push(Obj::dict(place.expect_dict()?.get(&top)?.map(|value| Ok((top.clone(), value))))?);
         Ok(None)
@@ -99,7 +102,7 @@ fn merged(context: &Context, key: &Obj, delimiter: &str, strategy: &str) -> Resu
     traverse(&all, key, delimiter)
 }
 
-fn option(context: &Context, args: Args) -> Result<Obj> {
+fn option(context: &TemplateContext, args: Args) -> Result<Obj> {
     let optional =
         ["default", "omit_opts", "omit_grains", "omit_pillar", "omit_master", "omit_all", "wildcard"];
     let ([name], [default, options, grains, pillar, master, all, is_glob]) =
@@ -110,7 +113,8 @@ fn option(context: &Context, args: Args) -> Result<Obj> {
             .or(default)
             .unwrap_or("".into()));
     }
-    let (pattern, mut parts) = (name.expect_str()?, Vec::new());
+    let pattern = name.expect_str()?;
+    let mut parts = Vec::new();
     first_found(context, omitted, |place| {
         let is_match = |(key, _): &(Obj, Obj)| key.as_str().is_some_and(|key| glob::matches(pattern, key));
         parts.push(Vec::from_iter(place.expect_dict()?.pairs()?.into_iter().filter(is_match)));

@@ -1,10 +1,11 @@
-//! `salt['cp.*']`: files by a `salt://` name, a path or a URL.
+//! The functions `salt['cp.*']`, which read files by a `salt://` name, a path or a URL. pillard has no file server
+//! and no cache of files, so a `salt://` name is read straight from `file_roots`.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::{Function, beyond_native, file, http, only_options};
-use crate::compiler::render::context::Context;
+use super::{Function, file, http, python_required, require_native_options};
+use crate::compiler::render::context::TemplateContext;
 use crate::jinja::python::{Args, Obj, Optional, Result, error, fail};
 use crate::tree::{File, Kind};
 use crate::value::Text;
@@ -16,17 +17,17 @@ pub(super) fn find(name: &str) -> Option<Function> {
             text_at(context, location.expect_str()?, &env)
         },
         "get_url" => |context, mut args| {
-            only_options(&mut args, &["path", "dest", "saltenv"])?;
+            require_native_options(&mut args, &["path", "dest", "saltenv"])?;
             match args.bind_keeping_none(["path"], ["dest", "saltenv"])? {
                 ([location], [Some(Obj::None), env]) => text_at(context, location.expect_str()?, &env),
                 ([location], [to, env]) if !to.flag_or(false)? => {
                     path_of(context, location.expect_str()?, &env)
                 }
-                _ => Err(beyond_native("writing a file")),
+                _ => Err(python_required("writing a file")),
             }
         },
         "cache_file" => |context, mut args| {
-            only_options(&mut args, &["path", "saltenv"])?;
+            require_native_options(&mut args, &["path", "saltenv"])?;
             let ([location], [env]) = args.bind(["path"], ["saltenv"])?;
             path_of(context, location.expect_str()?, &env)
         },
@@ -36,30 +37,36 @@ pub(super) fn find(name: &str) -> Option<Function> {
     })
 }
 
-pub(super) fn file_roots(context: &Context, env: &str) -> Result<Vec<String>> {
-    check_backends(context).and_then(|()| Ok(context.inputs.file_roots(env)?))
+pub(super) fn file_roots(context: &TemplateContext, env: &str) -> Result<Vec<String>> {
+    check_backends(context)?;
+    Ok(context.inputs.file_roots(env)?)
 }
 
-pub(super) fn served(context: &Context, env: &str, name: &str) -> Result<Option<Arc<File>>> {
-    check_backends(context).and_then(|()| Ok(context.inputs.served_file(env, name)?))
+pub(super) fn served(context: &TemplateContext, env: &str, name: &str) -> Result<Option<Arc<File>>> {
+    check_backends(context)?;
+    Ok(context.inputs.served_file(env, name)?)
 }
 
-fn check_backends(context: &Context) -> Result<()> {
+fn check_backends(context: &TemplateContext) -> Result<()> {
     match context.inputs.settings().serves_only_file_roots {
         true => Ok(()),
-        false => Err(beyond_native("`salt://` with a `fileserver_backend` other than `roots`")),
+        false => Err(python_required("`salt://` with a `fileserver_backend` other than `roots`")),
     }
 }
 
-fn environment(context: &Context, given: &Option<Obj>) -> Result<Text> {
+fn environment(context: &TemplateContext, given: &Option<Obj>) -> Result<Text> {
     if given.flag_or(false)? {
         return Ok(given.str_or("")?.into());
     }
     Ok(context.option("saltenv")?.as_str().unwrap_or("base").into())
 }
 
-/// `None` if there is no such file.
-pub(super) fn locate(context: &Context, location: &str, env: &Option<Obj>) -> Result<Option<Arc<File>>> {
+/// The file at a `salt://` name or an absolute path, or `None` if there is no such file.
+pub(super) fn locate(
+    context: &TemplateContext,
+    location: &str,
+    env: &Option<Obj>,
+) -> Result<Option<Arc<File>>> {
     match location.strip_prefix("salt://") {
         Some(name) => match name.split_once("?saltenv=") {
             Some((name, env)) => served(context, env, name),
@@ -69,16 +76,16 @@ pub(super) fn locate(context: &Context, location: &str, env: &Option<Obj>) -> Re
     }
 }
 
-fn local_path<'a>(context: &Context, location: &'a str) -> Result<&'a str> {
+fn local_path<'a>(context: &TemplateContext, location: &'a str) -> Result<&'a str> {
     match location.strip_prefix("file://").unwrap_or(location) {
         _ if context.inputs.is_in_git(location) => Ok(location),
         path if path.starts_with('/') => Ok(path),
-        url if url.contains("://") => Err(beyond_native("downloading to a file")),
+        url if url.contains("://") => Err(python_required("downloading to a file")),
         _ => Err(error!("the path is not absolute; begin it with `/` or `salt://`")),
     }
 }
 
-fn text_at(context: &Context, location: &str, env: &Option<Obj>) -> Result<Obj> {
+fn text_at(context: &TemplateContext, location: &str, env: &Option<Obj>) -> Result<Obj> {
     if (location.starts_with("http://") || location.starts_with("https://"))
         && !context.inputs.is_in_git(location)
     {
@@ -87,8 +94,9 @@ fn text_at(context: &Context, location: &str, env: &Option<Obj>) -> Result<Obj> 
     locate(context, location, env)?.map_or(Ok(false.into()), |found| file::text(&found))
 }
 
-/// Salt would copy a served file into its cache, and give the copy's path.
-fn path_of(context: &Context, location: &str, env: &Option<Obj>) -> Result<Obj> {
+/// The local path of a file. Salt would copy a `salt://` file into its cache and give the copy's path. pillard gives
+/// the path of the file itself, and notes it for [`refuse_printed_paths`].
+fn path_of(context: &TemplateContext, location: &str, env: &Option<Obj>) -> Result<Obj> {
     if !location.starts_with("salt://") {
         return Obj::text(local_path(context, location)?);
     }
@@ -101,8 +109,9 @@ fn path_of(context: &Context, location: &str, env: &Option<Obj>) -> Result<Obj> 
     Ok(Obj::Str(path))
 }
 
-/// The file's own path is as good as the copy's for reading it, but as a value it would not be Salt's.
-pub fn refuse_printed_paths(context: &Context, output: &str) -> Result<()> {
+/// Refuses a template whose output holds a path from [`path_of`]. Such a path is as good as Salt's for reading the
+/// file, but as a value in the pillar it would differ from Salt's.
+pub fn refuse_printed_paths(context: &TemplateContext, output: &str) -> Result<()> {
     if context.cached_paths.borrow().iter().any(|path| output.contains(path.as_str())) {
         fail!(
             Unsupported,
@@ -113,16 +122,17 @@ pub fn refuse_printed_paths(context: &Context, output: &str) -> Result<()> {
     Ok(())
 }
 
-fn list(context: &Context, args: Args, kind: Kind) -> Result<Obj> {
+fn list(context: &TemplateContext, args: Args, kind: Kind) -> Result<Obj> {
     let ([], [env, prefix]) = args.bind([], ["saltenv", "prefix"])?;
-    let (prefix, mut names) = (prefix.str_or("")?.trim_matches('/'), BTreeSet::new());
+    let prefix = prefix.str_or("")?.trim_matches('/');
+    let mut names = BTreeSet::new();
     for root in file_roots(context, &environment(context, &env)?)? {
         context.inputs.walk(&root, &mut |path, child, _| {
             let name = path[root.len()..].trim_start_matches('/');
             let is_shown = !context.inputs.settings().ignores_folder(name);
-            names.extend(
-                (is_shown && child.kind == kind && name.starts_with(prefix)).then(|| name.to_owned()),
-            );
+            if is_shown && child.kind == kind && name.starts_with(prefix) {
+                names.insert(name.to_owned());
+            }
             Ok(name.starts_with(prefix) || prefix.starts_with(name))
         })?;
     }

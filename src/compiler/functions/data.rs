@@ -1,4 +1,5 @@
-//! Look-ups and merges on a template's own values, which several functions share.
+//! The look-ups and merges that several functions share. Unlike those in `value/`, they work on a template's mutable
+//! objects, since Salt's functions change their arguments in place.
 
 use std::rc::Rc;
 
@@ -34,11 +35,11 @@ pub fn deep_copy(value: &Obj) -> Result<Obj> {
 pub fn update(earlier: &Rc<Dict>, later: &Dict, joins_lists: bool) -> Result<()> {
     for (key, value) in later.pairs()? {
         match (earlier.get(&key)?, &value) {
-            (Some(Obj::Dict(inner)), Obj::Dict(over)) => {
-                budget::descend(|| update(&inner, over, joins_lists))?
+            (Some(Obj::Dict(inner)), Obj::Dict(later_dict)) => {
+                budget::descend(|| update(&inner, later_dict, joins_lists))?
             }
-            (Some(held), _) if joins_lists && held.is_list() && value.is_list() => {
-                earlier.insert(key, joined(&held, &value)?)?
+            (Some(existing), _) if joins_lists && existing.is_list() && value.is_list() => {
+                earlier.insert(key, joined(&existing, &value)?)?
             }
             _ => earlier.insert(key, value)?,
         }
@@ -48,41 +49,50 @@ pub fn update(earlier: &Rc<Dict>, later: &Dict, joins_lists: bool) -> Result<()>
 
 /// Salt's merge by a named strategy. Only `overwrite` changes `earlier`.
 pub fn merge(earlier: &Obj, later: &Obj, strategy: &str, joins_lists: bool) -> Result<Obj> {
-    let (dict, over) = (earlier.expect_dict()?, later.expect_dict()?);
+    let dict = earlier.expect_dict()?;
+    let later_dict = later.expect_dict()?;
     if strategy == "list" {
-        let paired = |(key, value): (Obj, Obj)| match over.get(&key)? {
+        let paired = |(key, value): (Obj, Obj)| match later_dict.get(&key)? {
             Some(other) => Ok((key, Obj::list(vec![value, other])?)),
             None => Ok((key, value)),
         };
         return Obj::dict(dict.pairs()?.into_iter().map(paired));
     }
     if strategy == "aggregate" {
-        return aggregate_dicts(dict, over, true);
+        return aggregate_dicts(dict, later_dict, true);
     }
-    for (key, value) in if strategy == "overwrite" { over.pairs()? } else { Vec::new() } {
-        if dict.get(&key)?.is_some() {
-            dict.insert(key, value)?;
+    if strategy == "overwrite" {
+        for (key, value) in later_dict.pairs()? {
+            if dict.get(&key)?.is_some() {
+                dict.insert(key, value)?;
+            }
         }
     }
     let merged = deep_copy(earlier)?;
-    update(merged.expect_dict()?, over, joins_lists && matches!(strategy, "smart" | "recurse" | "overwrite"))
-        .map(|()| merged)
+    let joins_lists = joins_lists && matches!(strategy, "smart" | "recurse" | "overwrite");
+    update(merged.expect_dict()?, later_dict, joins_lists)?;
+    Ok(merged)
 }
 
-/// If `joins`, the keys of both dicts. Otherwise those of the later one. A key that both have is aggregated in turn.
+/// The strategy `aggregate`. The result has the keys of both dicts if `joins` is set, and otherwise only those of the
+/// later one. A key that both have is aggregated in turn.
 fn aggregate_dicts(earlier: &Dict, later: &Dict, joins: bool) -> Result<Obj> {
     let merged = Dict::from_pairs(if joins { earlier.pairs()? } else { Vec::new() })?;
     merged.take_class_of(later);
     merged.is_aggregate.set(joins || later.is_aggregate.get());
     for (key, value) in later.pairs()? {
         let value = match (earlier.get(&key)?, &value) {
-            (Some(Obj::Dict(held)), Obj::Dict(over)) => {
-                let joins = held.is_aggregate.get() && over.is_aggregate.get();
-                budget::descend(|| aggregate_dicts(&held, over, joins))?
+            (Some(Obj::Dict(existing)), Obj::Dict(later_dict)) => {
+                let joins = existing.is_aggregate.get() && later_dict.is_aggregate.get();
+                budget::descend(|| aggregate_dicts(&existing, later_dict, joins))?
             }
-            (Some(Obj::Seq(held)), Obj::Seq(more)) if held.is_aggregate.get() && more.is_aggregate.get() => {
-                let both = joined(&Obj::Seq(held), &value)?;
-                both.as_seq(SeqKind::List).inspect(|both| both.is_aggregate.set(true));
+            (Some(Obj::Seq(existing)), Obj::Seq(more))
+                if existing.is_aggregate.get() && more.is_aggregate.get() =>
+            {
+                let both = joined(&Obj::Seq(existing), &value)?;
+                if let Some(list) = both.as_seq(SeqKind::List) {
+                    list.is_aggregate.set(true);
+                }
                 both
             }
             _ => value,
@@ -97,7 +107,9 @@ pub fn joined(list: &Obj, more: &Obj) -> Result<Obj> {
     let mut items = deep_copy(list)?.to_vec()?;
     let known = compare::Members::of(&items);
     for item in more.to_vec()? {
-        items.extend((!known.has(&item)?).then_some(item));
+        if !known.has(&item)? {
+            items.push(item);
+        }
     }
     Obj::list(items)
 }
@@ -115,30 +127,35 @@ pub fn filter_by(source: &Rc<Dict>, path_name: &str, default_path: Option<&str>,
         Some(list) if list.is_list() => list.to_vec()?,
         found => Vec::from_iter(found),
     };
-    let mut chosen = first_match(table, &values)?;
-    if chosen.is_none() {
-        chosen = table.get(&default.unwrap_or("default".into()))?.unwrap_or_default();
+    let mut selected = first_match(table, &values)?;
+    if selected.is_none() {
+        selected = table.get(&default.unwrap_or("default".into()))?.unwrap_or_default();
     }
     if let Some(base) =
         base.filter(|base| !base.is_none()).map(|base| table.get(&base)).transpose()?.flatten()
     {
-        if chosen.is_none() {
-            chosen = base;
+        if selected.is_none() {
+            selected = base;
         } else if matches!(base, Obj::Dict(_)) {
             let copy = deep_copy(&base)?;
-            update(copy.expect_dict()?, chosen.expect_dict()?, false)?;
-            chosen = copy;
+            update(copy.expect_dict()?, selected.expect_dict()?, false)?;
+            selected = copy;
         }
     }
     match merge {
-        Some(merge) if merge.is_truthy()? && chosen.is_none() => merge.expect_dict().cloned().map(Obj::Dict),
-        Some(merge) if merge.is_truthy()? => {
-            update(chosen.expect_dict()?, deep_copy(&merge)?.expect_dict()?, false).map(|()| chosen)
+        Some(merge) if merge.is_truthy()? && selected.is_none() => {
+            merge.expect_dict().cloned().map(Obj::Dict)
         }
-        _ => Ok(chosen),
+        Some(merge) if merge.is_truthy()? => {
+            update(selected.expect_dict()?, deep_copy(&merge)?.expect_dict()?, false)?;
+            Ok(selected)
+        }
+        _ => Ok(selected),
     }
 }
 
+/// The entry of the first key that matches one of `values`, tried in order. An entry that is None counts as no match
+/// for that value.
 fn first_match(table: &Dict, values: &[Obj]) -> Result<Obj> {
     let entries = table
         .pairs()?

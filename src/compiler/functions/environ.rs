@@ -1,7 +1,8 @@
-//! `salt['environ.*']`: pillard's environment, which does not change while it runs.
+//! The functions `salt['environ.*']`. They read pillard's environment variables, which do not change while it runs,
+//! so they do not make a pillar volatile.
 
 use super::Function;
-use crate::compiler::render::context::Context;
+use crate::compiler::render::context::TemplateContext;
 use crate::jinja::python::{Obj, Result, compare};
 
 pub(super) fn find(name: &str) -> Option<Function> {
@@ -38,6 +39,6 @@ pub(super) fn find(name: &str) -> Option<Function> {
     })
 }
 
-fn variable(context: &Context, name: &str) -> Result<Option<Obj>> {
+fn variable(context: &TemplateContext, name: &str) -> Result<Option<Obj>> {
     Ok(context.inputs.process_environment()?.variables.get(name).map(|value| value.as_str().into()))
 }

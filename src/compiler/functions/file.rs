@@ -1,9 +1,9 @@
-//! `salt['file.*']`: those that only read.
+//! Those of the functions `salt['file.*']` that only read. Each path that they read becomes a dependency.
 
 use std::sync::Arc;
 
-use super::{Function, beyond_native};
-use crate::compiler::render::context::Context;
+use super::{Function, python_required};
+use crate::compiler::render::context::TemplateContext;
 use crate::jinja::filters::digests::digest;
 use crate::jinja::python::{Args, Obj, Optional, Result, error, fail, print};
 use crate::pattern::path;
@@ -66,7 +66,7 @@ pub(super) fn find(name: &str) -> Option<Function> {
         "join" => |_, args| match args.all_positional()? {
             parts if parts.is_empty() => fail!("it needs a path"),
             parts if parts.iter().any(|part| matches!(part, Obj::Markup(_))) => {
-                Err(super::beyond_native("a path that is marked safe, which escapes the other parts,"))
+                Err(super::python_required("a path that is marked safe, which escapes the other parts,"))
             }
             parts => Obj::text(path::join(parts.iter().map(Obj::expect_str).collect::<Result<Vec<_>>>()?)),
         },
@@ -81,31 +81,32 @@ pub(super) fn find(name: &str) -> Option<Function> {
     })
 }
 
-/// With `~` as the home folder.
-pub(super) fn expanded(context: &Context, path: &Obj) -> Result<String> {
+/// The path, with a leading `~` replaced by the home folder.
+pub(super) fn expanded(context: &TemplateContext, path: &Obj) -> Result<String> {
     match (path.expect_str()?.strip_prefix('~'), &context.inputs.process_environment()?.home) {
         (Some(below), Some(home)) if below.is_empty() || below.starts_with('/') => {
             Ok(format!("{}{below}", home.display()))
         }
-        (Some(_), _) => Err(beyond_native("another user's `~`")),
+        (Some(_), _) => Err(python_required("another user's `~`")),
         (None, _) => path.expect_str().map(str::to_owned),
     }
 }
 
-pub(super) fn require(context: &Context, path: &str) -> Result<Arc<File>> {
+/// The file at `path`, which must exist.
+pub(super) fn require(context: &TemplateContext, path: &str) -> Result<Arc<File>> {
     context.inputs.content(path)?.ok_or_else(|| {
         error!(MissingFile, "there is no file {path}; create it, or check with `file.file_exists` first")
     })
 }
 
-/// With its line ends as they are.
+/// The file's text, with its line ends unchanged.
 pub(super) fn text(file: &File) -> Result<Obj> {
     Obj::text(str::from_utf8(&file.bytes).map_err(|_| {
         error!(UnreadableFile, "{} is not UTF-8 text; read it with `file.read` and `binary=true`", file.name)
     })?)
 }
 
-pub fn hash(context: &Context, args: Args) -> Result<Obj> {
+pub fn hash(context: &TemplateContext, args: Args) -> Result<Obj> {
     let ([path], [algorithm, _]) = args.bind(["path"], ["form", "chunk_size"])?;
     digest(algorithm.str_or("sha256")?, &require(context, &expanded(context, &path)?)?.bytes)
 }

@@ -1,8 +1,9 @@
-//! `salt['grains.*']`
+//! The functions `salt['grains.*']`. They read the grains as functions see them, which may be a copy of the variable
+//! `grains`.
 
 use super::data::{filter_by, items_at};
-use super::{Function, only_options};
-use crate::compiler::render::context::Context;
+use super::{Function, require_native_options};
+use crate::compiler::render::context::TemplateContext;
 use crate::jinja::python::traverse::traverse;
 use crate::jinja::python::{Obj, Optional, Result, compare, print};
 
@@ -22,18 +23,19 @@ pub(super) fn find(name: &str) -> Option<Function> {
             Ok((print::text(&found)? == print::text(&value)?).into())
         },
         "item" => |context, mut args| {
-            only_options(&mut args, &["default", "delimiter"])?;
-            let (default, delimiter) = (args.take("default").unwrap_or("".into()), args.take("delimiter"));
+            require_native_options(&mut args, &["default", "delimiter"])?;
+            let default = args.take("default").unwrap_or("".into());
+            let delimiter = args.take("delimiter");
             items_at(&grains(context)?, args.positional, &default, delimiter.str_or(":")?)
         },
         "items" => |context, mut args| {
-            only_options(&mut args, &[]).and(args.none())?;
+            require_native_options(&mut args, &[])?;
+            args.none()?;
             Obj::dict(context.function_grains()?.pairs()?.into_iter().map(Ok))
         },
         "ls" => |context, args| {
-            args.none().and_then(|()| {
-                Obj::list(compare::sorted(grains(context)?.to_vec()?, false, |key| Ok(key.clone()))?)
-            })
+            args.none()?;
+            Obj::list(compare::sorted(grains(context)?.to_vec()?, false, |key| Ok(key.clone()))?)
         },
         "filter_by" => {
             |context, args| filter_by(context.function_grains()?, "grain", Some("os_family"), args)
@@ -42,6 +44,6 @@ pub(super) fn find(name: &str) -> Option<Function> {
     })
 }
 
-pub(super) fn grains(context: &Context) -> Result<Obj> {
+pub(super) fn grains(context: &TemplateContext) -> Result<Obj> {
     context.function_grains().cloned().map(Obj::Dict)
 }

@@ -1,4 +1,4 @@
-//! `salt['hashutil.*']`
+//! The functions `salt['hashutil.*']`, most of which share their code with the filters for digests and base64.
 
 use super::{Function, file};
 use crate::jinja::filters::digests;

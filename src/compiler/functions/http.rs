@@ -1,17 +1,20 @@
-//! `salt['http.query']`. As in Salt, a request that fails gives a result with an `error`.
+//! The function `salt['http.query']`. It builds the request from Salt's options, has the HTTP source send it, and
+//! turns the response into Salt's dict. As in Salt, a request that fails gives a dict with an `error`, and raises
+//! nothing.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use http::{HeaderName, HeaderValue, Request, Response};
 
-use super::{beyond_native, only_options};
+use super::{python_required, require_native_options};
 use crate::compiler::keys::HttpRequest;
-use crate::compiler::render::context::Context;
+use crate::compiler::render::context::TemplateContext;
 use crate::jinja::filters::html::query_string;
 use crate::jinja::filters::serializers::with_binary_as_text;
 use crate::jinja::python::methods::text::capitalize;
 use crate::jinja::python::{Args, Obj, Optional, Result, access, error, fail, print};
 use crate::value::{Confidential, json, yaml};
 
+/// The options that are native. The first four may also be given by position.
 const OPTIONS: [&str; 18] = [
     "url",
     "method",
@@ -33,8 +36,8 @@ const OPTIONS: [&str; 18] = [
     "hide_fields",
 ];
 
-pub fn query(context: &Context, mut args: Args) -> Result<Obj> {
-    only_options(&mut args, &OPTIONS)?;
+pub fn query(context: &TemplateContext, mut args: Args) -> Result<Obj> {
+    require_native_options(&mut args, &OPTIONS)?;
     let mut options = Args { named: args.take_all_but(&OPTIONS[..4]), ..Args::default() };
     let mut option = |name: &str| options.take(name).filter(|value| !value.is_none());
     let ([url], [method, parameters, data]) = args.bind(["url"], ["method", "params", "data"])?;
@@ -63,21 +66,18 @@ pub fn query(context: &Context, mut args: Args) -> Result<Obj> {
     let request = request.map_err(|error| {
         error!("the request is not valid: {}; check the URL and the headers", Confidential(error))
     })?;
-    let shape = Shape::read(&mut option)?;
+    let result_options = ResultOptions::read(&mut option)?;
     match send(context, request, option("verify_ssl"))? {
-        Ok(response) => shape.of(&response),
-        Err(cause) => Obj::record(
-            shape
-                .has_status
-                .then_some(("status", Obj::Int(0)))
-                .into_iter()
-                .chain([("error", Obj::text(cause)?)]),
-        ),
+        Ok(response) => result_options.result_of(&response),
+        Err(cause) => {
+            let status = result_options.has_status.then_some(("status", Obj::Int(0)));
+            Obj::record(status.into_iter().chain([("error", Obj::text(cause)?)]))
+        }
     }
 }
 
 /// The text at a URL, for `cp.get_url`.
-pub(super) fn download(context: &Context, url: &str) -> Result<Obj> {
+pub(super) fn download(context: &TemplateContext, url: &str) -> Result<Obj> {
     let result = query(context, Args::of([url.into()]))?;
     match result.expect_dict()?.get(&"error".into())? {
         Some(cause) => {
@@ -93,7 +93,7 @@ fn headers(option: &mut impl FnMut(&str) -> Option<Obj>) -> Result<Vec<(String, 
         headers.push((name.expect_str()?.to_owned(), value.expect_str()?.to_owned()));
     }
     for line in option("header_list").map_or(Ok(Vec::new()), |lines| lines.to_vec())? {
-        // Salt ends a value at its first colon.
+        // Salt splits the line at every colon and keeps two parts, so a value ends at its first colon.
         let mut parts = line.expect_str()?.split(':').map(|part| part.trim().to_owned());
         headers.extend(parts.next().zip(parts.next()));
     }
@@ -110,13 +110,13 @@ fn headers(option: &mut impl FnMut(&str) -> Option<Obj>) -> Result<Vec<(String, 
 
 /// The response, or why there is none.
 fn send(
-    context: &Context,
+    context: &TemplateContext,
     request: Request<Vec<u8>>,
     verifies: Option<Obj>,
 ) -> Result<Result<Response<Vec<u8>>, String>> {
     for name in ["proxy_host", "ca_bundle", "cert"] {
         if context.option(name)?.is_truthy()? {
-            return Err(beyond_native(format!("the master's option `{name}`")));
+            return Err(python_required(format!("the master's option `{name}`")));
         }
     }
     let verifies =
@@ -124,44 +124,44 @@ fn send(
     Ok(context.inputs.run("http.query", HttpRequest { request, verifies_tls: verifies }, str::to_owned)?)
 }
 
-/// What the caller wants of a response.
-struct Shape {
+/// The options that say which parts of the response go into the result, and in what form.
+struct ResultOptions {
     has_status: bool,
     has_headers: bool,
     has_text: bool,
     is_body_text: bool,
-    minds_errors: bool,
+    /// Whether a status other than 2xx gives a result with an `error`.
+    reports_http_errors: bool,
     /// The format to parse, or `auto`.
     decodes_as: Option<String>,
 }
 
-impl Shape {
+impl ResultOptions {
     fn read(option: &mut impl FnMut(&str) -> Option<Obj>) -> Result<Self> {
         let format = option("decode_type").str_or("auto")?.to_owned();
         if !["auto", "json", "yaml", "plain"].contains(&format.as_str()) {
-            return Err(beyond_native(format!("`decode_type={format}`")));
+            return Err(python_required(format!("`decode_type={format}`")));
         }
         Ok(Self {
             has_status: option("status").flag_or(false)?,
             has_headers: option("headers").flag_or(false)?,
             has_text: option("text").flag_or(false)?,
             is_body_text: option("decode_body").flag_or(true)?,
-            minds_errors: option("raise_error").flag_or(true)?,
+            reports_http_errors: option("raise_error").flag_or(true)?,
             decodes_as: option("decode").flag_or(false)?.then_some(format),
         })
     }
 
-    fn of(&self, response: &Response<Vec<u8>>) -> Result<Obj> {
-        let (status, bytes) = (response.status(), response.body());
+    fn result_of(&self, response: &Response<Vec<u8>>) -> Result<Obj> {
+        let status = response.status();
+        let bytes = response.body();
         let text = || {
             str::from_utf8(bytes)
                 .map_err(|_| error!("the response is not UTF-8 text; pass `decode_body=false`"))
         };
-        let (body, code) = (
-            if self.is_body_text { Obj::text(text()?) } else { Obj::bytes(bytes) }?,
-            Obj::Int(status.as_u16().into()),
-        );
-        if self.minds_errors && !status.is_success() {
+        let body = if self.is_body_text { Obj::text(text()?)? } else { Obj::bytes(bytes)? };
+        let code = Obj::Int(status.as_u16().into());
+        if self.reports_http_errors && !status.is_success() {
             let error = Obj::text(format!(
                 "HTTP {}: {}",
                 status.as_u16(),
@@ -170,7 +170,9 @@ impl Shape {
             return Obj::record([("status", code), ("error", error), ("body", body)]);
         }
         let mut result = vec![("body", body.clone())];
-        result.extend(self.has_status.then_some(("status", code)));
+        if self.has_status {
+            result.push(("status", code));
+        }
         if self.has_headers {
             let pair = |(name, value): (&HeaderName, &HeaderValue)| {
                 Ok((
@@ -201,7 +203,9 @@ impl Shape {
         if let Some(parsed) = parsed {
             result.push(("dict", Obj::thaw(&parsed.map_err(|error| error.in_text("the response"))?)?));
         }
-        result.extend((self.has_text || format == Some("plain")).then_some(("text", body)));
+        if self.has_text || format == Some("plain") {
+            result.push(("text", body));
+        }
         Obj::record(result)
     }
 }

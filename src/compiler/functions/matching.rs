@@ -1,11 +1,12 @@
-//! `salt['match.*']`
+//! The functions `salt['match.*']`, which use the same matchers as top files. A target that is not valid gives false
+//! and a warning here, where in a top file it would be an error.
 
 use itertools::Itertools;
 
 use super::Function;
 use super::data::{deep_copy, update};
 use crate::compiler::matchers::{Target, TargetError};
-use crate::compiler::render::context::Context;
+use crate::compiler::render::context::TemplateContext;
 use crate::jinja::python::{Args, Obj, Optional, Result, budget, error, fail, print};
 use crate::value::Confidential;
 
@@ -27,7 +28,7 @@ pub(super) fn find(name: &str) -> Option<Function> {
     })
 }
 
-fn matches(context: &Context, matcher: &str, args: Args) -> Result<Obj> {
+fn matches(context: &TemplateContext, matcher: &str, args: Args) -> Result<Obj> {
     let (target, id, delimiter) = match matcher {
         "ipcidr" => (args.one("tgt")?, None, None),
         "glob" | "pcre" | "list" | "compound" => {
@@ -43,23 +44,24 @@ fn matches(context: &Context, matcher: &str, args: Args) -> Result<Obj> {
         None => return Ok(false.into()),
     };
     budget::spend(20 + text.len())?;
-    let (inputs, delimiter) =
-        (&context.inputs, Some(delimiter.str_or(":")?).filter(|delimiter| !delimiter.is_empty()));
-    let target = match Target::with_delimiter(
-        &text,
-        matcher,
-        delimiter.unwrap_or("\0"),
-        &inputs.settings().nodegroups,
-    ) {
-        Err(TargetError::Unsupported(cause)) => fail!(Unsupported, "{cause}"),
-        parsed => parsed.inspect_err(|cause| {
-            inputs.warn(&format!("a `match.{matcher}` target matches nobody: {}", Confidential(cause)))
-        }),
+    let inputs = &context.inputs;
+    // The matchers cannot split at an empty delimiter, so a NUL stands in for it.
+    let delimiter = match delimiter.str_or(":")? {
+        "" => "\0",
+        delimiter => delimiter,
     };
-    let Ok(target) = target else { return Ok(false.into()) };
-    target.mistakes.iter().for_each(|mistake| {
-        inputs.warn(&format!("a `match.{matcher}` target may match nobody: {}", Confidential(mistake)))
-    });
+    let target = match Target::with_delimiter(&text, matcher, delimiter, &inputs.settings().nodegroups) {
+        Ok(target) => target,
+        Err(TargetError::Unsupported(cause)) => fail!(Unsupported, "{cause}"),
+        Err(cause) => {
+            inputs.warn(&format!("a `match.{matcher}` target matches nobody: {}", Confidential(&cause)));
+            return Ok(false.into());
+        }
+    };
+    for mistake in &target.mistakes {
+        inputs.warn(&format!("a `match.{matcher}` target may match nobody: {}", Confidential(mistake)));
+    }
+    // Salt's `ipcidr` matcher gives an empty list, and not false, for a target that is no address.
     if matcher == "ipcidr" && !target.mistakes.is_empty() {
         return Obj::list(Vec::new());
     }
@@ -71,13 +73,15 @@ fn matches(context: &Context, matcher: &str, args: Args) -> Result<Obj> {
         _ if target.reads_id() => context.minion_id()?,
         _ => "".into(),
     };
+    // This writes back the template's changes to `grains`, so that the matcher sees them.
     context.function_grains()?;
     Ok(target.matches_in_template(inputs, &id).unwrap_or(false).into())
 }
 
-/// A test of targets of one type, which takes `minion_id` as its second argument whatever that means.
-fn tester<'a>(
-    context: &'a Context,
+/// A function that tests a target with the matcher that `tgt_type` names. As in Salt, `minion_id` is passed as the
+/// second argument, even to a matcher that takes it for a delimiter.
+fn target_test<'a>(
+    context: &'a TemplateContext,
     matcher: &'a Option<Obj>,
     id: Option<Obj>,
 ) -> Result<impl Fn(&Obj) -> Result<bool> + 'a> {
@@ -92,44 +96,45 @@ fn tester<'a>(
     })
 }
 
-fn filter_by(context: &Context, args: Args) -> Result<Obj> {
+fn filter_by(context: &TemplateContext, args: Args) -> Result<Obj> {
     let ([table], [matcher, id, merge, joins_lists, default]) =
         args.bind(["lookup"], ["tgt_type", "minion_id", "merge", "merge_lists", "default"])?;
-    let is_meant = tester(context, &matcher, id)?;
+    let is_match = target_test(context, &matcher, id)?;
     for (target, entry) in table.expect_dict()?.pairs()? {
-        match &merge {
-            _ if !is_meant(&target)? => {}
-            Some(merge) if merge.is_truthy()? && entry.is_none() => {
+        if !is_match(&target)? {
+            continue;
+        }
+        if let Some(merge) = &merge
+            && merge.is_truthy()?
+        {
+            if entry.is_none() {
                 return merge.expect_dict().cloned().map(Obj::Dict);
             }
-            Some(merge) if merge.is_truthy()? => {
-                return update(
-                    entry.expect_dict()?,
-                    deep_copy(merge)?.expect_dict()?,
-                    joins_lists.flag_or(false)?,
-                )
-                .map(|()| entry);
-            }
-            _ => return Ok(entry),
+            update(entry.expect_dict()?, deep_copy(merge)?.expect_dict()?, joins_lists.flag_or(false)?)?;
         }
+        return Ok(entry);
     }
     Ok(table.expect_dict()?.get(&default.unwrap_or("default".into()))?.unwrap_or_default())
 }
 
-fn search_by(context: &Context, args: Args) -> Result<Obj> {
+fn search_by(context: &TemplateContext, args: Args) -> Result<Obj> {
     let ([table], [matcher, id]) = args.bind(["lookup"], ["tgt_type", "minion_id"])?;
-    let (is_meant, mut names) = (tester(context, &matcher, id)?, Vec::new());
+    let is_match = target_test(context, &matcher, id)?;
+    let mut names = Vec::new();
     for (name, targets) in table.expect_dict()?.pairs()? {
         for target in targets.to_vec()? {
-            names.extend(is_meant(&target)?.then(|| name.clone()));
+            if is_match(&target)? {
+                names.push(name.clone());
+            }
         }
     }
     if names.is_empty() { Ok(Obj::None) } else { Obj::list(names) }
 }
 
-/// Pairs of a target or a boolean and its value, and last the value for when none holds.
-fn if_else(context: &Context, mut args: Args) -> Result<Obj> {
-    // No id has a slash.
+/// `match.ifelse` takes pairs of a condition and a value, and last the value for when no condition holds. A condition
+/// is a target or a boolean. The pairs become a table for [`filter_by`].
+fn if_else(context: &TemplateContext, mut args: Args) -> Result<Obj> {
+    // No id has a slash, so these two targets match no minion.
     const NOBODY: &str = "/";
     const OTHERWISE: &str = "//";
     let given = std::mem::take(&mut args.positional);

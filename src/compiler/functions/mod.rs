@@ -1,7 +1,10 @@
-//! `salt['module.function']`, a file for each module. To add one, add an arm to that file's `find`.
+//! The variable `salt`, and the native implementations of `salt['module.function']`.
 //!
-//! A function that meets an option it lacks refuses with `needs_python`. Where there is Python, the
-//! whole call then goes there, so it must not have had any effect yet.
+//! Each of Salt's modules has a file here. To add a function, add an arm to that file's `find`. A function that is
+//! not native, or that a custom module replaces, is called in Python.
+//!
+//! A native function need not cover every use. On an option that it lacks, it fails with [`python_required`]. If Python
+//! is configured, the whole call is then repeated there, so the native function must not have had any effect yet.
 
 mod cmd;
 mod config;
@@ -27,13 +30,14 @@ use std::rc::Rc;
 use super::inputs::Data;
 use super::inputs::python::needs_python;
 use super::render::bridge;
-use super::render::context::Context;
+use super::render::context::TemplateContext;
 use crate::config::catalog;
 use crate::jinja::python::methods::in_call;
 use crate::jinja::python::{Args, Error, Obj, Object, Result, budget, fail};
 use crate::value::ErrorKind;
 
-pub type Function = fn(&Context, Args) -> Result<Obj>;
+/// A native `salt['module.function']`.
+pub type Function = fn(&TemplateContext, Args) -> Result<Obj>;
 
 pub(super) fn find(name: &str) -> Option<Function> {
     let (module, function) = name.split_once('.')?;
@@ -57,35 +61,37 @@ pub(super) fn find(name: &str) -> Option<Function> {
 }
 
 /// The error for a use of a native function that only Python can serve.
-fn beyond_native(what: impl std::fmt::Display) -> Error {
+fn python_required(what: impl std::fmt::Display) -> Error {
     needs_python(what).into()
 }
 
-/// Refuses, as needing Python, the keywords other than `known`, unless they are off.
-fn only_options(args: &mut Args, known: &[&str]) -> Result<()> {
+/// Removes the keyword arguments other than `known`, and fails as needing Python unless each is None or false.
+fn require_native_options(args: &mut Args, known: &[&str]) -> Result<()> {
     match args.take_all_but(known).iter().find(|(_, value)| !matches!(value, Obj::None | Obj::Bool(false))) {
-        Some((name, _)) => Err(beyond_native(format!("the option `{name}`"))),
+        Some((name, _)) => Err(python_required(format!("the option `{name}`"))),
         None => Ok(()),
     }
 }
 
 /// The variable `salt`, or one module of it, as in `salt.grains`.
 pub struct Salt {
-    context: Rc<Context>,
-    /// Empty, or the module's name and a dot.
+    context: Rc<TemplateContext>,
+    /// This is empty for `salt` itself. For a module, it is the module's name and a dot.
     prefix: String,
 }
 
 impl Salt {
-    pub fn new(context: Rc<Context>) -> Self {
+    pub fn new(context: Rc<TemplateContext>) -> Self {
         Self { context, prefix: String::new() }
     }
 
+    /// The function as a callable object, or `None` if Salt has no such function or the configuration hides it.
     fn function(&self, name: &str) -> Result<Option<Obj>> {
-        let (name, context) = (format!("{}{name}", self.prefix), self.context.clone());
+        let name = format!("{}{name}", self.prefix);
+        let context = self.context.clone();
         let native = find(&name).or_else(|| context.inputs.view().function(&name));
         let native = native.filter(|_| !context.inputs.modules().defines("modules", &name));
-        if self.is_hidden(&name) || native.is_none() && !(name.contains('.') && self.has(&name)?) {
+        if self.is_hidden(&name) || native.is_none() && !(name.contains('.') && self.salt_has(&name)?) {
             return Ok(None);
         }
         Ok(Some(Obj::function(move |args| {
@@ -96,8 +102,9 @@ impl Salt {
             if name.starts_with("cmd.") {
                 cmd::check_injection(&context, &args).map_err(|error| in_call(&name, error))?;
             }
-            let for_python = context.inputs.has_python().then(|| args.clone());
-            match (native.map(|native| native(&context, args)), for_python) {
+            // The native function consumes the arguments, so a copy is kept in case Python has to take over.
+            let python_args = context.inputs.has_python().then(|| args.clone());
+            match (native.map(|native| native(&context, args)), python_args) {
                 (Some(Err(error)), Some(args)) if error.kind == ErrorKind::NeedsPython => {
                     bridge::call_function(&context, &name, args)
                 }
@@ -111,26 +118,31 @@ impl Salt {
         self.context.inputs.settings().hides(name)
     }
 
-    /// Whether Salt has a module or a `module.function`. Python is asked only where the list leaves doubt.
-    fn has(&self, name: &str) -> Result<bool> {
-        let (inputs, modules) = (&self.context.inputs, self.context.inputs.modules());
+    /// Whether Salt has a module or a `module.function`. Python is asked only if neither the catalog nor the text of
+    /// the custom modules says for certain that it exists.
+    fn salt_has(&self, name: &str) -> Result<bool> {
+        let inputs = &self.context.inputs;
+        let modules = inputs.modules();
         let is_defined = modules.defines("modules", name) || modules.has_module("modules", name);
-        let decides_itself =
+        let has_virtual_condition =
             is_defined && modules.decides_whether_to_load(name.split('.').next().unwrap_or(name));
-        if catalog::conditions(inputs.release(), name).any(str::is_empty) || is_defined && !decides_itself {
+        if catalog::conditions(inputs.release(), name).any(str::is_empty)
+            || is_defined && !has_virtual_condition
+        {
             return Ok(true);
         }
         if inputs.has_python() || is_defined {
             return bridge::why_absent(&self.context, name).map(|reason| reason.is_none());
         }
-        let holds = |(grain, value)| {
+        let has_grain = |(grain, value)| {
             inputs.for_matching(Data::Grains, Some(grain)).is_some_and(|held| held.as_str() == Some(value))
         };
         Ok(catalog::conditions(inputs.release(), name)
             .filter_map(|condition| condition.split_once(':'))
-            .any(holds))
+            .any(has_grain))
     }
 
+    /// The undefined value for a name that Salt lacks, which says why if the template uses it.
     fn missing(&self, name: &str) -> Obj {
         let kind = if name.contains('.') || !self.prefix.is_empty() { "function" } else { "module" };
         let hint = match bridge::why_absent(&self.context, &format!("{}{name}", self.prefix)) {
@@ -161,7 +173,7 @@ impl Object for Salt {
             "keys" | "values" | "items" => {
                 fail!(Unsupported, "pillard cannot list Salt's functions; ask for one, as in `'a.b' in salt`")
             }
-            _ if self.is_hidden(name) || !self.has(name)? => self.missing(name),
+            _ if self.is_hidden(name) || !self.salt_has(name)? => self.missing(name),
             module => Obj::object(Self { context: self.context.clone(), prefix: format!("{module}.") }),
         }))
     }

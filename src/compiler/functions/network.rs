@@ -1,13 +1,14 @@
-//! `salt['network.*']` and `salt['dnsutil.*']`: arithmetic on addresses, and this host's routes and resolver.
+//! The functions `salt['network.*']` and `salt['dnsutil.*']`. Most only calculate with addresses. Those that ask for
+//! this host's name, routes or resolver make the pillar volatile.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use itertools::Itertools;
 
 use super::grains::grains;
-use super::{Function, beyond_native};
+use super::{Function, python_required};
 use crate::compiler::keys::system::{HostFact, Resolve};
-use crate::compiler::render::context::Context;
+use crate::compiler::render::context::TemplateContext;
 use crate::jinja::filters::addresses::{expect_address, parse};
 use crate::jinja::python::traverse::traverse;
 use crate::jinja::python::{Args, Obj, Optional, Result, error, fail, print};
@@ -21,17 +22,16 @@ pub(super) fn find(name: &str) -> Option<Function> {
                 return Ok(false.into());
             };
             let addresses = match addresses {
-                Obj::None => return Err(beyond_native("testing this host's own addresses")),
+                Obj::None => return Err(python_required("testing this host's own addresses")),
                 list if list.is_list_or_tuple() => list.to_vec()?,
                 one => vec![one],
             };
-            let is_inside =
-                addresses.iter().map(|address| Ok(subnet.contains(&expect_address(address)?.ip())));
-            is_inside
-                .into_iter()
-                .find(|is_inside| !matches!(is_inside, Ok(false)))
-                .unwrap_or(Ok(false))
-                .map(Obj::Bool)
+            for address in &addresses {
+                if subnet.contains(&expect_address(address)?.ip()) {
+                    return Ok(true.into());
+                }
+            }
+            Ok(false.into())
         },
         "network.calc_net" => |_, args| {
             let ([address], [mask]) = args.bind(["ip_addr"], ["netmask"])?;
@@ -43,8 +43,9 @@ pub(super) fn find(name: &str) -> Option<Function> {
         },
         "network.convert_cidr" => |_, args| {
             let address = network(&args.one("cidr")?)?;
-            let (net, text) = (address.net, |address: Address| address.to_string().as_str().into());
-            let (mask, last) = (text(net.netmask().into()), text(net.broadcast().into()));
+            let text = |address: Address| address.to_string().as_str().into();
+            let mask = text(address.net.netmask().into());
+            let last = text(address.net.broadcast().into());
             Obj::record([("network", text(address.without_prefix())), ("netmask", mask), ("broadcast", last)])
         },
         "network.is_private" => {
@@ -80,20 +81,20 @@ fn network(value: &Obj) -> Result<Address> {
         .ok_or_else(|| error!("this is not a network; write it as in 10.0.0.0/8"))
 }
 
-fn resolve(context: &Context, args: Args, name: &str, is_wanted: fn(&IpAddr) -> bool) -> Result<Obj> {
+fn resolve(context: &TemplateContext, args: Args, name: &str, is_wanted: fn(&IpAddr) -> bool) -> Result<Obj> {
     let ([host], [None]) = args.bind(["host"], ["nameserver"])? else {
-        return Err(beyond_native("the option `nameserver`"));
+        return Err(python_required("the option `nameserver`"));
     };
     let host = host.expect_str()?;
     let found = context.inputs.run(name, Resolve(host.into()), str::to_owned)?;
-    // Resolvers rotate their answers, which would change the ETag.
+    // Resolvers rotate their answers, which would change the ETag, so the addresses are sorted.
     match found.into_iter().filter(is_wanted).sorted().dedup().collect_vec() {
         none if none.is_empty() => Obj::text(format!("Unable to resolve {host}")),
         addresses => Obj::texts(addresses.iter().map(IpAddr::to_string)),
     }
 }
 
-fn default_routes(context: &Context, args: Args) -> Result<Obj> {
+fn default_routes(context: &TemplateContext, args: Args) -> Result<Obj> {
     let ([], [family]) = args.bind([], ["family"])?;
     let families = match family.str_or("")? {
         "" => vec!["inet", "inet6"],
@@ -139,12 +140,12 @@ fn default_route_v4(row: &[&str]) -> Option<(IpAddr, String)> {
 }
 
 fn default_route_v6(row: &[&str]) -> Option<(IpAddr, String)> {
-    // The one on `lo` stands for "no route".
     let [_, "00", _, _, gateway, .., interface] = row else { return None };
-    (*interface != "lo").then_some((
-        Ipv6Addr::from_bits(u128::from_str_radix(gateway, 16).ok()?).into(),
-        interface.to_string(),
-    ))
+    // The kernel lists a default route on `lo` that stands for "no route".
+    if *interface == "lo" {
+        return None;
+    }
+    Some((Ipv6Addr::from_bits(u128::from_str_radix(gateway, 16).ok()?).into(), interface.to_string()))
 }
 
 #[cfg(test)]

@@ -1,9 +1,12 @@
-//! `salt['pillar.*']`. During a compile the pillar is empty, unless `ext_pillar_first` filled it.
+//! The functions `salt['pillar.*']`.
+//!
+//! During a compile they see only the option `pillar`, and under `ext_pillar_first` the external pillars. As in Salt,
+//! `pillar.items()` and any call that names an environment compile a whole nested pillar instead.
 
 use super::data::{deep_copy, filter_by, items_at, joined, update};
-use super::{Function, only_options};
+use super::{Function, require_native_options};
 use crate::compiler::inputs::Environments;
-use crate::compiler::render::context::Context;
+use crate::compiler::render::context::TemplateContext;
 use crate::jinja::python::traverse::traverse;
 use crate::jinja::python::{Args, Dict, Obj, Optional, Result, error, fail, print};
 use crate::pattern::path;
@@ -39,7 +42,7 @@ pub(super) fn find(name: &str) -> Option<Function> {
     })
 }
 
-fn get(context: &Context, args: Args) -> Result<Obj> {
+fn get(context: &TemplateContext, args: Args) -> Result<Obj> {
     let optional = ["default", "merge", "merge_nested_lists", "delimiter", "pillarenv", "saltenv", "unmask"];
     let ([key], [default, merges, joins_lists, delimiter, pillarenv, saltenv, _]) =
         args.bind_keeping_none(["key"], optional)?;
@@ -47,7 +50,8 @@ fn get(context: &Context, args: Args) -> Result<Obj> {
     let found = traverse(&pillar_of(context, [pillarenv, saltenv])?, &key, delimiter.str_or(":")?)?;
     match (found, default) {
         (Some(Obj::Dict(found)), Some(default @ Obj::Dict(_))) if merges.flag_or(false)? => {
-            let (merged, joins_lists) = (deep_copy(&default)?, joins_lists.filter(|given| !given.is_none()));
+            let merged = deep_copy(&default)?;
+            let joins_lists = joins_lists.filter(|given| !given.is_none());
             update(merged.expect_dict()?, &found, joins_lists.flag_or(settings.merge_lists)?)?;
             Ok(merged)
         }
@@ -62,7 +66,7 @@ fn get(context: &Context, args: Args) -> Result<Obj> {
     }
 }
 
-fn item(context: &Context, mut args: Args) -> Result<Obj> {
+fn item(context: &TemplateContext, mut args: Args) -> Result<Obj> {
     let paths = std::mem::take(&mut args.positional);
     let ([], [default, delimiter, pillarenv, saltenv, _]) =
         args.bind_keeping_none([], ["default", "delimiter", "pillarenv", "saltenv", "unmask"])?;
@@ -77,29 +81,31 @@ fn item(context: &Context, mut args: Args) -> Result<Obj> {
     )
 }
 
-fn items(context: &Context, mut args: Args) -> Result<Obj> {
-    only_options(&mut args, &["pillarenv", "saltenv", "unmask"])?;
+fn items(context: &TemplateContext, mut args: Args) -> Result<Obj> {
+    require_native_options(&mut args, &["pillarenv", "saltenv", "unmask"])?;
     if !args.positional.is_empty() {
         if !context.inputs.release().reads_items_in_other_environments() {
             args.named.clear();
         }
         return item(context, args);
     }
-    second_pillar(context, [args.take("pillarenv"), args.take("saltenv")])
+    nested_pillar(context, [args.take("pillarenv"), args.take("saltenv")])
 }
 
-/// Naming an environment has Salt compile it.
-fn pillar_of(context: &Context, environments: [Option<Obj>; 2]) -> Result<Obj> {
+/// The pillar that functions see or, if the call names a pillarenv or a saltenv, a nested pillar.
+fn pillar_of(context: &TemplateContext, environments: [Option<Obj>; 2]) -> Result<Obj> {
     if environments.iter().flatten().all(Obj::is_none) {
         Ok(Obj::Dict(context.function_pillar.clone()))
     } else {
-        second_pillar(context, environments)
+        nested_pillar(context, environments)
     }
 }
 
-fn second_pillar(context: &Context, environments: [Option<Obj>; 2]) -> Result<Obj> {
+/// Compiles a nested pillar. `environments` are the call's `pillarenv` and `saltenv`.
+fn nested_pillar(context: &TemplateContext, environments: [Option<Obj>; 2]) -> Result<Obj> {
     let [pillarenv, saltenv] = environments.map(|env| env.filter(|env| !env.is_none()));
-    let (inputs, settings) = (&context.inputs, context.inputs.settings());
+    let inputs = &context.inputs;
+    let settings = inputs.settings();
     let own_saltenv = inputs.environments().saltenv(settings);
     let (asked, fallback) = if settings.pillarenv_from_saltenv {
         (pillarenv.or(saltenv), own_saltenv)
@@ -109,16 +115,18 @@ fn second_pillar(context: &Context, environments: [Option<Obj>; 2]) -> Result<Ob
     let environments = Environments::new(Some(asked.str_or(fallback.unwrap_or_default())?), own_saltenv)
         .map_err(|error| error!("{error}"))?;
     inputs.warn("this compiles a whole second pillar, as in Salt; import the data instead");
-    context.keep_changes()?;
-    let second = inputs.for_nested_pillar(environments)?;
-    Obj::thaw(&Value::Map((context.renderer.compile)(&second, &context.renderer)?))
+    context.write_back_changes()?;
+    let nested_inputs = inputs.for_nested_pillar(environments)?;
+    Obj::thaw(&Value::Map((context.renderer.compile_nested_pillar)(&nested_inputs, &context.renderer)?))
 }
 
-fn file_exists(context: &Context, args: Args) -> Result<Obj> {
-    let ([name], [only]) = args.bind(["path"], ["saltenv"])?;
-    let (inputs, name, only) = (&context.inputs, name.expect_str()?, only.str_or("")?);
+fn file_exists(context: &TemplateContext, args: Args) -> Result<Obj> {
+    let ([name], [only_env]) = args.bind(["path"], ["saltenv"])?;
+    let inputs = &context.inputs;
+    let name = name.expect_str()?;
+    let only_env = only_env.str_or("")?;
     for (env, roots) in context.option("pillar_roots")?.expect_dict()?.pairs()? {
-        if !only.is_empty() && env.as_str() != Some(only) {
+        if !only_env.is_empty() && env.as_str() != Some(only_env) {
             continue;
         }
         for root in roots.to_vec()? {

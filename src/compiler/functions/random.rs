@@ -1,9 +1,10 @@
-//! `salt['random.*']`. With a seed these are pure, and give Salt's very numbers.
+//! The functions `salt['random.*']`. With a seed they are pure, and give the same numbers as Salt. Without one they
+//! use the kernel's random values, which makes the pillar volatile.
 
 use super::grains::grains;
 use super::rng::Rng;
-use super::{Function, beyond_native};
-use crate::compiler::render::context::Context;
+use super::{Function, python_required};
+use crate::compiler::render::context::TemplateContext;
 use crate::jinja::filters::digests::{base64, digest};
 use crate::jinja::python::{Args, Obj, Optional, Result, access, budget, error, print};
 
@@ -24,11 +25,12 @@ pub(super) fn find(name: &str) -> Option<Function> {
         },
         "rand_int" => |context, args| {
             let ([], [start, end, seed]) = args.bind([], ["start", "end", "seed"])?;
-            let (start, end) = (start.int_or(1)?, end.int_or(10)?);
+            let start = start.int_or(1)?;
+            let end = end.int_or(10)?;
             let count = end
                 .checked_sub(start)
                 .and_then(|span| span.checked_add(1))
-                .ok_or_else(|| beyond_native("so wide a range"))?;
+                .ok_or_else(|| python_required("so wide a range"))?;
             draw(context, "random.rand_int", seed, |rng| rng.below(count))
                 .map(|number| Obj::Int(start + number))
         },
@@ -41,22 +43,24 @@ pub(super) fn find(name: &str) -> Option<Function> {
 
 fn seeded(seed: &Obj) -> Result<Rng<'static>> {
     if matches!(seed, Obj::Float(_)) {
-        Err(beyond_native("a seed with a decimal point"))
+        Err(python_required("a seed with a decimal point"))
     } else {
         Rng::seeded(seed)
     }
 }
 
+/// Runs `pick` with the kernel's random values. `name` is what `/status` shows as the volatile input.
 pub fn with_system_rng<T>(
-    context: &Context,
+    context: &TemplateContext,
     name: &str,
     pick: impl FnOnce(&mut Rng) -> Result<T>,
 ) -> Result<T> {
     pick(&mut Rng::System { inputs: &context.inputs, name, unused: Vec::new() })
 }
 
+/// Runs `pick` with a seeded generator or, without a seed, with the kernel's random values.
 fn draw<T>(
-    context: &Context,
+    context: &TemplateContext,
     name: &str,
     seed: Option<Obj>,
     pick: impl FnOnce(&mut Rng) -> Result<T>,
@@ -67,7 +71,7 @@ fn draw<T>(
     }
 }
 
-pub fn sample(context: &Context, args: Args) -> Result<Obj> {
+pub fn sample(context: &TemplateContext, args: Args) -> Result<Obj> {
     let ([items, size], [seed]) = args.bind(["value", "size"], ["seed"])?;
     if !items.is_sequence() {
         return Err(items.unexpected("a list"));
@@ -77,15 +81,16 @@ pub fn sample(context: &Context, args: Args) -> Result<Obj> {
     Obj::list(draw(context, "random.sample", seed, |rng| rng.sample(items.to_vec()?, size.expect_int()?))?)
 }
 
-pub fn shuffle(context: &Context, args: Args) -> Result<Obj> {
+pub fn shuffle(context: &TemplateContext, args: Args) -> Result<Obj> {
     let ([items], [seed]) = args.bind(["value"], ["seed"])?;
     sample(context, Args::of([items.clone(), items.length()?.into(), seed.unwrap_or_default()]))
 }
 
-fn get_str(context: &Context, args: Args) -> Result<Obj> {
+fn get_str(context: &TemplateContext, args: Args) -> Result<Obj> {
     let optional =
         ["length", "chars", "lowercase", "uppercase", "digits", "punctuation", "whitespace", "printable"];
-    let ([], [length, given, lower, upper, digits, signs, blanks, all]) = args.bind([], optional)?;
+    let ([], [length, given, lower, upper, digits, punctuation, whitespace, all]) =
+        args.bind([], optional)?;
     let length = length
         .as_ref()
         .map_or(Ok("20".into()), print::text)?
@@ -95,12 +100,12 @@ fn get_str(context: &Context, args: Args) -> Result<Obj> {
         (lower.flag_or(true)?, char::is_ascii_lowercase as fn(&char) -> bool),
         (upper.flag_or(true)?, char::is_ascii_uppercase),
         (digits.flag_or(true)?, char::is_ascii_digit),
-        (signs.flag_or(true)?, char::is_ascii_punctuation),
-        (blanks.flag_or(false)?, |c| matches!(c, ' ' | '\t'..='\r')),
+        (punctuation.flag_or(true)?, char::is_ascii_punctuation),
+        (whitespace.flag_or(false)?, |c| matches!(c, ' ' | '\t'..='\r')),
     ];
     let takes_all = all.flag_or(false)?;
     let alphabet: Vec<char> = match given.str_or("")? {
-        own if !own.is_empty() && !takes_all => own.chars().collect(),
+        chars if !chars.is_empty() && !takes_all => chars.chars().collect(),
         _ => ('\0'..='~')
             .filter(|c| classes.iter().any(|(is_on, has)| (*is_on || takes_all) && has(c)))
             .collect(),

@@ -1,4 +1,5 @@
-//! Python's `random`. With a seed it gives the very same numbers, and without one the kernel's.
+//! The algorithms of Python's `random` module. With a seed they give the same numbers as Python, and without one they
+//! draw from the kernel.
 
 use foldhash::HashSet;
 use num_bigint::BigUint;
@@ -11,7 +12,8 @@ use crate::jinja::python::{Obj, Result, budget, fail};
 
 pub enum Rng<'a> {
     Seeded(Box<Mt>),
-    /// Fit for passwords. `name` is the function that `/status` names as the volatile input.
+    /// The kernel's random values, which are fit for passwords. `name` is the function that `/status` shows as the
+    /// volatile input.
     System {
         inputs: &'a Inputs,
         name: &'a str,
@@ -20,6 +22,7 @@ pub enum Rng<'a> {
 }
 
 impl Rng<'_> {
+    /// Seeds as Python does: with the absolute value of a number, or with a text followed by its SHA-512.
     pub fn seeded(seed: &Obj) -> Result<Self> {
         let number = match seed.as_big_int() {
             Some(number) => number.into_parts().1,
@@ -55,18 +58,21 @@ impl Rng<'_> {
         };
         // Python draws in one of two ways, whichever takes less memory, and they give different results.
         let set_size = 21 + if size > 5 { 4usize.pow((size * 3 - 1).ilog(4) + 1) } else { 0 };
-        let (removes, mut taken, mut sample) = (items.len() <= set_size, HashSet::default(), Vec::new());
+        let removes_from_list = items.len() <= set_size;
+        let mut taken = HashSet::default();
+        let mut sample = Vec::new();
         while sample.len() < size {
             let at = self.below(items.len() as i64)? as usize;
-            sample.extend(if removes {
-                Some(items.swap_remove(at))
-            } else {
-                taken.insert(at).then(|| items[at].clone())
-            });
+            if removes_from_list {
+                sample.push(items.swap_remove(at));
+            } else if taken.insert(at) {
+                sample.push(items[at].clone());
+            }
         }
         Ok(sample)
     }
 
+    /// A random number of `count` bits, which is at most 32.
     fn bits(&mut self, count: u32) -> Result<u64> {
         budget::spend(8)?;
         let word = match self {

@@ -1,13 +1,14 @@
-//! `salt['slsutil.*']`
+//! The functions `salt['slsutil.*']`, which merge dicts, render and serialize data, and look for files in
+//! `file_roots`.
 
 use std::sync::Arc;
 
 use super::data::{merge, update};
-use super::{Function, beyond_native, cp, only_options};
+use super::{Function, cp, python_required, require_native_options};
 use crate::compiler::inputs::Sink;
-use crate::compiler::render::context::Context;
+use crate::compiler::render::context::TemplateContext;
 use crate::compiler::render::timestamp::Timestamp;
-use crate::compiler::render::{Job, Renderers, Role, pipeline};
+use crate::compiler::render::{FileRole, RenderJob, Renderers, pipeline};
 use crate::jinja::filters::serializers::{refuse_markup, to_json};
 use crate::jinja::python::{Args, Dict, KeyOrder, Obj, Optional, Result, budget, error, fail};
 use crate::pattern::path;
@@ -21,23 +22,27 @@ pub(super) fn find(name: &str) -> Option<Function> {
         "update" => |_, args| {
             let ([target, later], [is_deep, joins_lists]) =
                 args.bind(["dest", "upd"], ["recursive_update", "merge_lists"])?;
-            let (dict, later) = (target.expect_dict()?, later.expect_dict()?);
-            match is_deep.flag_or(true)? {
-                true => update(dict, later, joins_lists.flag_or(false)?)?,
-                false => later.pairs()?.into_iter().try_for_each(|(key, value)| dict.insert(key, value))?,
+            let dict = target.expect_dict()?;
+            let later = later.expect_dict()?;
+            if is_deep.flag_or(true)? {
+                update(dict, later, joins_lists.flag_or(false)?)?;
+            } else {
+                for (key, value) in later.pairs()? {
+                    dict.insert(key, value)?;
+                }
             }
             Ok(target)
         },
         "merge" => |_, args| {
-            let ([earlier, later], how) = args.bind(["obj_a", "obj_b"], MERGE_OPTIONS)?;
-            merge_by(&earlier, &later, &how)
+            let ([earlier, later], merge_options) = args.bind(["obj_a", "obj_b"], MERGE_OPTIONS)?;
+            merge_by(&earlier, &later, &merge_options)
         },
         "merge_all" => |_, args| {
-            let ([dicts], how) = args.bind(["lst"], MERGE_OPTIONS)?;
+            let ([dicts], merge_options) = args.bind(["lst"], MERGE_OPTIONS)?;
             dicts
                 .to_vec()?
                 .iter()
-                .try_fold(Obj::Dict(Dict::new()), |merged, later| merge_by(&merged, later, &how))
+                .try_fold(Obj::Dict(Dict::new()), |merged, later| merge_by(&merged, later, &merge_options))
         },
         "renderer" => render,
         "serialize" => |_, args| serialize(args),
@@ -57,7 +62,8 @@ pub(super) fn find(name: &str) -> Option<Function> {
 const MERGE_OPTIONS: [&str; 3] = ["strategy", "renderer", "merge_lists"];
 
 fn merge_by(earlier: &Obj, later: &Obj, [strategy, renderer, joins_lists]: &[Option<Obj>; 3]) -> Result<Obj> {
-    let (strategy, renderer) = (strategy.str_or("smart")?, renderer.str_or("yaml")?);
+    let strategy = strategy.str_or("smart")?;
+    let renderer = renderer.str_or("yaml")?;
     let is_yamlex = renderer.rsplit('|').next() == Some("yamlex") || renderer.starts_with("yamlex_");
     merge(
         earlier,
@@ -67,11 +73,13 @@ fn merge_by(earlier: &Obj, later: &Obj, [strategy, renderer, joins_lists]: &[Opt
     )
 }
 
-fn render(context: &Context, mut args: Args) -> Result<Obj> {
+/// `slsutil.renderer`. It bypasses the memo, so what it reads is recorded as read by the calling template.
+fn render(context: &TemplateContext, mut args: Args) -> Result<Obj> {
     let mut keywords =
         Args { named: args.take_all_but(&["path", "string", "default_renderer"]), ..Args::default() };
     let ([], [path, text, default]) = args.bind([], ["path", "string", "default_renderer"])?;
-    let (env, sls) = (keywords.take("saltenv").or(Some("base".into())), keywords.take("sls"));
+    let env = keywords.take("saltenv").or(Some("base".into()));
+    let sls = keywords.take("sls");
     let file = match (path.flag_or(false)?, text.flag_or(false)?) {
         (true, false) => cp::locate(context, path.str_or("")?, &env)?,
         (false, true) => {
@@ -84,6 +92,7 @@ fn render(context: &Context, mut args: Args) -> Result<Obj> {
         context.inputs.warn("`slsutil.renderer` is given a file that does not exist, and gives `{}`, as in Salt; check the path");
         return Ok(Obj::Dict(Dict::new()));
     };
+    // Salt drops `env`, an old name for `saltenv`, and makes each key of `context` a variable.
     keywords.take("env");
     if let Some(Obj::Dict(more)) = keywords.take("context") {
         keywords.named.extend(
@@ -96,8 +105,11 @@ fn render(context: &Context, mut args: Args) -> Result<Obj> {
         allowed: &settings.renderer_whitelist,
         forbidden: &settings.renderer_blacklist,
     };
-    let job = Job { sls: sls.str_or("")?, ..Job::new(&file, env.str_or("")?, Role::Called(renderers)) };
-    context.keep_changes()?;
+    let job = RenderJob {
+        sls: sls.str_or("")?,
+        ..RenderJob::new(&file, env.str_or("")?, FileRole::SlsutilRenderer(renderers))
+    };
+    context.write_back_changes()?;
     budget::spend(file.bytes.len() / 2)?;
     let rendered =
         budget::descend(|| Ok(pipeline::run(&context.renderer, &context.inputs, &job, &keywords.named)?));
@@ -116,7 +128,7 @@ fn serialize(mut args: Args) -> Result<Obj> {
     let ([format, value], []) = args.bind(["serializer", "obj"], [])?;
     match format.expect_str()? {
         "json" => {
-            only_options(&mut options, &["indent", "sort_keys", "ensure_ascii", "separators"])?;
+            require_native_options(&mut options, &["indent", "sort_keys", "ensure_ascii", "separators"])?;
             let ([], [indent, sorts, ascii_only, separators]) =
                 options.bind([], ["indent", "sort_keys", "ensure_ascii", "separators"])?;
             let style = Style {
@@ -127,12 +139,10 @@ fn serialize(mut args: Args) -> Result<Obj> {
             Obj::text(to_json(&value, indent, separators, style)?)
         }
         "yaml" => {
-            let (flow, sorts) = (
-                options.take("default_flow_style").filter(|flow| !flow.is_none()),
-                options.take("sort_keys"),
-            );
+            let flow = options.take("default_flow_style").filter(|flow| !flow.is_none());
+            let sorts = options.take("sort_keys");
             let allows_unicode = options.take("allow_unicode").flag_or(false)?;
-            only_options(&mut options, &[])?;
+            require_native_options(&mut options, &[])?;
             refuse_markup(&value)?;
             let data = value.freeze_for_yaml(if sorts.flag_or(true)? {
                 KeyOrder::Sorted
@@ -151,8 +161,8 @@ fn serialize(mut args: Args) -> Result<Obj> {
     }
 }
 
-fn deserialize(context: &Context, mut args: Args) -> Result<Obj> {
-    only_options(&mut args, &["serializer", "stream_or_string"])?;
+fn deserialize(context: &TemplateContext, mut args: Args) -> Result<Obj> {
+    require_native_options(&mut args, &["serializer", "stream_or_string"])?;
     let ([format, text], []) = args.bind(["serializer", "stream_or_string"], [])?;
     let load = match format.expect_str()? {
         "json" => json::load,
@@ -173,18 +183,19 @@ fn deserialize(context: &Context, mut args: Args) -> Result<Obj> {
 }
 
 fn other_serializer(name: &str) -> crate::jinja::python::Error {
-    beyond_native(format!("the serializer `{name}`, if Salt has it,"))
+    python_required(format!("the serializer `{name}`, if Salt has it,"))
 }
 
-fn exists(context: &Context, args: Args, kinds: &[Kind]) -> Result<Obj> {
+fn exists(context: &TemplateContext, args: Args, kinds: &[Kind]) -> Result<Obj> {
     let ([name], [env]) = args.bind(["path"], ["saltenv"])?;
     is_served(context, name.expect_str()?, env.str_or("base")?, kinds).map(Obj::Bool)
 }
 
-/// Salt looks the name up in a list, so only its plainest spelling counts.
-fn is_served(context: &Context, name: &str, env: &str, kinds: &[Kind]) -> Result<bool> {
-    let is_plain = !name.is_empty() && path::below_root(name).as_deref() == Some(name);
-    for root in cp::file_roots(context, env)?.iter().filter(|_| is_plain) {
+/// Whether `file_roots` has `name` as one of `kinds`. Salt looks the name up in a list of paths, so it is found only
+/// in its normal form, without `./` or a doubled slash.
+fn is_served(context: &TemplateContext, name: &str, env: &str, kinds: &[Kind]) -> Result<bool> {
+    let is_normalized = !name.is_empty() && path::below_root(name).as_deref() == Some(name);
+    for root in cp::file_roots(context, env)?.iter().filter(|_| is_normalized) {
         if context
             .inputs
             .kind_of(&path::join([root.as_str(), name]))?
@@ -196,7 +207,7 @@ fn is_served(context: &Context, name: &str, env: &str, kinds: &[Kind]) -> Result
     Ok(false)
 }
 
-fn find_up(context: &Context, args: Args) -> Result<Obj> {
+fn find_up(context: &TemplateContext, args: Args) -> Result<Obj> {
     let ([start, names], [env]) = args.bind(["startpath", "filenames"], ["saltenv"])?;
     let is_there = |name: &str| is_served(context, name, env.str_or("base")?, &[Kind::File, Kind::Folder]);
     let start = if start.is_truthy()? { path::normalize(start.expect_str()?) } else { String::new() };

@@ -7,7 +7,7 @@ use crate::value::Confidential;
 
 pub(super) fn find(name: &str) -> Option<Function> {
     Some(match name {
-        // The message may hold values, which never reach the log.
+        // The message is dropped, since it may hold pillar values, which must never reach the log.
         "log.debug" | "log.info" | "log.warning" | "log.error" | "log.critical" | "log.exception" => {
             |_, args| args.one("message").map(|_| true.into())
         }
@@ -16,8 +16,8 @@ pub(super) fn find(name: &str) -> Option<Function> {
         "test.echo" => |_, args| args.one("text"),
         "test.kwarg" => |_, mut args| {
             let named = args.take_all_but(&[]);
-            args.none()
-                .and_then(|()| Obj::record(named.iter().map(|(name, value)| (name.as_str(), value.clone()))))
+            args.none()?;
+            Obj::record(named.iter().map(|(name, value)| (name.as_str(), value.clone())))
         },
         "test.arg" | "test.arg_clean" => |_, args| {
             let named = Obj::record(args.named.iter().map(|(name, value)| (name.as_str(), value.clone())))?;

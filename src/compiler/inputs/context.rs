@@ -1,4 +1,7 @@
-//! All that a minion's pillar is a function of, and how that answers each [`InputKey`].
+//! The [`CompileContext`] holds everything that a minion's pillar depends on, and answers each [`InputKey`].
+//!
+//! A context records nothing. A compile reads it through `Inputs`, which does. Validating a cached pillar asks the
+//! context directly, and compares the answers with the recorded fingerprints.
 
 use std::sync::Arc;
 
@@ -12,9 +15,10 @@ use crate::config::Settings;
 use crate::tree::Root;
 use crate::value::{Diagnostic, Fingerprint, LINE_BREAKS, Map, Text, Value};
 
-/// The fingerprints of the settings, and of the names that the site's own modules define.
+/// The fingerprint of the settings, and that of the function names in the site's custom modules.
 pub(super) type ConfigFingerprint = (Fingerprint, Option<Fingerprint>);
 
+/// One minion's request for its pillar, together with the sources to compile it from.
 #[derive(Clone)]
 pub struct CompileContext {
     pub view: Arc<dyn View>,
@@ -24,7 +28,7 @@ pub struct CompileContext {
     pub is_background: bool,
     /// Whether the dependencies list the places where grains decide which files are read.
     pub audits_grains: bool,
-    /// Set while a git remote is compiled, which sees no other roots.
+    /// The roots of the git remote that is being compiled. They replace `pillar_roots` for that compile.
     pub(super) git: Option<Arc<GitRoots>>,
     /// How many `pillar.items()` calls this compile is inside.
     pub(super) depth: usize,
@@ -43,17 +47,17 @@ impl CompileContext {
         &self.files().config.settings
     }
 
-    /// Whom the pillar is compiled for.
+    /// The id of the minion that the pillar is compiled for.
     pub fn id(&self) -> &str {
         &self.grains.id
     }
 
-    /// The world of the pillar that `pillar.items()` compiles.
+    /// The context of a nested pillar, which is one that `pillar.items()` compiles.
     pub(super) fn nested(&self, environments: Environments) -> Self {
         Self { environments, depth: self.depth + 1, ..self.clone() }
     }
 
-    /// What every result depends on, so that reading it is not noted.
+    /// Every result depends on this fingerprint, so the settings can be read without recording a dependency.
     pub(super) fn config_fingerprint(&self) -> ConfigFingerprint {
         (self.settings().fingerprint, self.files().modules.names)
     }
@@ -70,18 +74,18 @@ impl CompileContext {
         }
     }
 
-    /// Whether `env` is an environment here, even one with an empty list of roots.
+    /// Whether the environment exists for this compile, even if its list of roots is empty.
     pub fn has_roots(&self, env: &str) -> bool {
         self.git_env().map_or_else(|| self.environments.has_roots(env, self.settings()), |only| only == env)
     }
 
     /// The environments whose top files are read, in order.
-    pub fn with_top_files(&self) -> Vec<&str> {
-        self.git_env().map_or_else(|| self.environments.with_top_files(self.settings()), |only| vec![only])
+    pub fn top_file_envs(&self) -> Vec<&str> {
+        self.git_env().map_or_else(|| self.environments.top_file_envs(self.settings()), |only| vec![only])
     }
 
-    /// This one, and that of each git remote that can be read.
-    pub fn and_those_of_git(&self) -> Vec<Self> {
+    /// This context, followed by the contexts of the git remotes. A `git` entry that cannot be read is left out.
+    pub fn with_git_contexts(&self) -> Vec<Self> {
         let entries = 0..self.settings().ext_pillars.len();
         [self.clone()]
             .into_iter()
@@ -89,13 +93,15 @@ impl CompileContext {
             .collect()
     }
 
+    /// The environment of the git remote that is being compiled, or `None` outside git remotes.
     pub fn git_env(&self) -> Option<&str> {
         self.git.as_ref().map(|git| git.env.as_str())
     }
 
+    /// The current answer to `key`. The pillar and the stack are absent here, since only the overlays hold them.
     pub(super) fn answer(&self, key: &InputKey) -> Result<InputValue, Diagnostic> {
         self.check_options(key)?;
-        let found = |value: Option<Value>| value.map_or(InputValue::Absent, InputValue::Value);
+        let value_or_absent = |value: Option<Value>| value.map_or(InputValue::Absent, InputValue::Value);
         Ok(match key {
             InputKey::File { env, path } => Root::find_file(self.roots_of(env), path)?
                 .cloned()
@@ -105,17 +111,18 @@ impl CompileContext {
             }
             InputKey::Key(data, name) if data.is_grains() => match self.grains.get(name) {
                 Ok(Some(value)) if self.grains.is_unsafe_to_print(name) => {
-                    InputValue::Unprintable(name.clone(), value)
+                    InputValue::MultilineGrain(name.clone(), value)
                 }
-                known => known.map_or(InputValue::Unknown, found),
+                known => known.map_or(InputValue::Unknown, value_or_absent),
             },
             InputKey::Whole(data) if data.is_grains() => self.all_grains(),
-            InputKey::Key(data, name) if data.is_options() => found(
-                self.own_option(*data, name).or_else(|| self.files().config.options.field(name).cloned()),
+            InputKey::Key(data, name) if data.is_options() => value_or_absent(
+                self.per_compile_option(*data, name)
+                    .or_else(|| self.files().config.options.field(name).cloned()),
             ),
             InputKey::Whole(data) if data.is_options() => {
                 let mut options = (*self.files().config.options).clone();
-                options.update(&self.own_options(*data));
+                options.update(&self.per_compile_options(*data));
                 InputValue::Value(options.into())
             }
             InputKey::Key(..) | InputKey::Whole(_) => InputValue::Absent,
@@ -130,19 +137,20 @@ impl CompileContext {
         })
     }
 
+    /// All known grains, marked if one could add lines to a file, or if the minion may have more.
     fn all_grains(&self) -> InputValue {
         let known = self.grains.known();
         let is_unsafe = |name: &&str| self.grains.is_unsafe_to_print(name) || name.contains(LINE_BREAKS);
-        let unprintable = known.keys().filter_map(Value::as_str).find(is_unsafe).map(Text::from);
-        match unprintable {
-            Some(name) => InputValue::Unprintable(name, known.into()),
+        let multiline_grain = known.keys().filter_map(Value::as_str).find(is_unsafe).map(Text::from);
+        match multiline_grain {
+            Some(name) => InputValue::MultilineGrain(name, known.into()),
             None if self.grains.is_complete() => InputValue::Value(known.into()),
             None => InputValue::Partial(known.into()),
         }
     }
 
-    /// The options that Salt sets for each compile, over those of the configuration.
-    pub(super) fn own_options(&self, data: Data) -> Map {
+    /// The options that Salt sets for each compile. They override those of the configuration.
+    pub(super) fn per_compile_options(&self, data: Data) -> Map {
         let names = [
             "id",
             "minion_id",
@@ -153,10 +161,10 @@ impl CompileContext {
             "file_client",
             "__git_pillar",
         ];
-        names.into_iter().filter_map(|name| Some((name, self.own_option(data, name)?))).collect()
+        names.into_iter().filter_map(|name| Some((name, self.per_compile_option(data, name)?))).collect()
     }
 
-    fn own_option(&self, data: Data, name: &str) -> Option<Value> {
+    fn per_compile_option(&self, data: Data, name: &str) -> Option<Value> {
         let settings = self.settings();
         let text = |text: Option<&str>| text.map_or(Value::Null, Value::from);
         Some(match name {
@@ -172,10 +180,11 @@ impl CompileContext {
         })
     }
 
+    /// The value of `opts.pillar_roots`, in which the requested environment takes the place of `__env__`.
     fn root_paths(&self) -> Map {
         let settings = self.settings();
-        let asked = self.git_env().unwrap_or(self.environments.dynamic(settings));
-        let envs = settings.roots.keys().map(String::as_str).chain([asked]);
+        let requested_env = self.git_env().unwrap_or(self.environments.dynamic_env(settings));
+        let envs = settings.roots.keys().map(String::as_str).chain([requested_env]);
         let roots = envs.filter(|env| self.has_roots(env)).map(|env| {
             let paths = self.roots_of(env).iter().map(|root| Value::from(&*root.path.to_string_lossy()));
             (env, paths.collect::<Vec<_>>().into())

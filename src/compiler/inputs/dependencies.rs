@@ -1,4 +1,7 @@
-//! What one compile read, and whether its result is still valid.
+//! The [`Dependencies`] of a compile list all that it read, and decide whether its result is still valid.
+//!
+//! They form a tree. Each git remote and each nested pillar is compiled in a context of its own, where the same key
+//! can get another answer. So each has dependencies of its own, which are validated in that context.
 
 use std::sync::Arc;
 
@@ -14,18 +17,19 @@ pub type Dependency = (InputKey, Fingerprint);
 
 #[derive(Default)]
 pub struct Dependencies {
-    /// The settings and the names of the site's own modules, on which every pillar depends.
+    /// Covers the settings and the function names in custom modules, on which every pillar depends.
     pub(super) config_fingerprint: Option<ConfigFingerprint>,
-    /// Most of these are the same for many minions, which then share one copy.
+    /// The keys that this compile itself asked for. Most are the same for many minions, which then share one copy.
     pub(super) reads: Box<[Arc<Dependency>]>,
     pub(super) git: Vec<GitDependencies>,
-    /// The pillars that `pillar.items()` compiled.
+    /// The environments and the dependencies of each pillar that `pillar.items()` compiled.
     pub(super) nested: Vec<(Environments, Dependencies)>,
     /// For a deferred compile, what it would probably have read had it gone on.
     pub(super) not_reached: Option<Box<Dependencies>>,
     /// Grains that were taken as absent because the minion has not reported them.
     pub unknown_grains: Vec<Text>,
     pub volatility: Volatility,
+    /// The places where a grain decided which files were read. It is empty unless the context audits grains.
     pub grain_audit: Arc<[GrainDependentInclude]>,
 }
 
@@ -33,7 +37,7 @@ pub struct Dependencies {
 pub(super) type GitDependencies = (usize, Vec<(Text, Dependencies)>);
 
 impl Dependencies {
-    /// Whether a compile in `context` would read just the same, apart from volatile inputs.
+    /// Whether every key gets the same answer in `context`. Volatile inputs are not considered.
     pub fn is_valid_in(&self, context: &CompileContext) -> bool {
         self.config_fingerprint == Some(context.config_fingerprint())
             && self.reads.iter().all(|read| Fingerprint::of(context.answer(&read.0)) == read.1)
@@ -53,35 +57,40 @@ impl Dependencies {
         Box::new(self.reads.iter().map(|read| &read.0).chain(self.inner().flat_map(Self::keys)))
     }
 
-    /// The same, without the keys that name files of a git remote.
+    /// Like [`Self::keys`], but without the keys that name files of a git remote.
     pub fn keys_outside_git(&self) -> Box<dyn Iterator<Item = &InputKey> + '_> {
         let is_in_roots = |key: &&InputKey| matches!(key, InputKey::File { .. } | InputKey::SlsNames { .. });
-        let of_remotes = self.of_git_remotes().flat_map(Self::keys).filter(move |key| !is_in_roots(key));
-        let of_others = self.of_same_roots().flat_map(Self::keys_outside_git);
-        Box::new(self.reads.iter().map(|read| &read.0).chain(of_others).chain(of_remotes))
+        let from_remotes =
+            self.git_remote_dependencies().flat_map(Self::keys).filter(move |key| !is_in_roots(key));
+        let from_others = self.non_git_dependencies().flat_map(Self::keys_outside_git);
+        Box::new(self.reads.iter().map(|read| &read.0).chain(from_others).chain(from_remotes))
     }
 
     /// Lets `intern` replace each dependency with an equal one that other minions already have.
     pub fn intern_reads(&mut self, intern: &impl Fn(&mut Arc<Dependency>)) {
-        self.reads.iter_mut().for_each(intern);
-        let of_remotes = self.git.iter_mut().flat_map(|(_, remotes)| remotes).map(|(_, remote)| remote);
-        for inner in of_remotes.chain(self.not_reached.as_deref_mut()) {
+        for read in &mut self.reads {
+            intern(read);
+        }
+        let from_remotes = self.git.iter_mut().flat_map(|(_, remotes)| remotes).map(|(_, remote)| remote);
+        for inner in from_remotes.chain(self.not_reached.as_deref_mut()) {
             inner.intern_reads(intern);
         }
     }
 
-    /// A deferred compile has not reached the files after its command, but their edits must still be noticed.
-    /// They are taken to be those that the `earlier` compile read. Without one, any file counts.
+    /// Completes the dependencies of a deferred compile.
+    ///
+    /// Such a compile has not reached the files after its command, but edits of those must still be noticed. They are
+    /// taken to be the files that the `earlier` compile read. Without an earlier compile, an edit of any file counts.
     pub fn add_files_not_reached(&mut self, earlier: Option<&Self>, context: &CompileContext) {
         let complete = earlier.map(|earlier| earlier.not_reached.as_deref().unwrap_or(earlier));
         let known = complete.and_then(|complete| complete.with_answers_of(context));
-        let rest = known.unwrap_or_else(|| Self::of_keys([&InputKey::AllFiles], context));
+        let rest = known.unwrap_or_else(|| Self::from_keys([&InputKey::AllFiles], context));
         self.not_reached = Some(Box::new(rest));
     }
 
     /// The same keys, with the answers that they get in `context`. `None` if that has other git remotes.
     fn with_answers_of(&self, context: &CompileContext) -> Option<Self> {
-        let mut updated = Self::of_keys(self.reads.iter().map(|read| &read.0), context);
+        let mut updated = Self::from_keys(self.reads.iter().map(|read| &read.0), context);
         for (envs, nested) in &self.nested {
             updated.nested.push((envs.clone(), nested.with_answers_of(&context.nested(envs.clone()))?));
         }
@@ -95,7 +104,7 @@ impl Dependencies {
         Some(updated)
     }
 
-    fn of_keys<'a>(keys: impl IntoIterator<Item = &'a InputKey>, context: &CompileContext) -> Self {
+    fn from_keys<'a>(keys: impl IntoIterator<Item = &'a InputKey>, context: &CompileContext) -> Self {
         let read = |key: &InputKey| Arc::new((key.clone(), Fingerprint::of(context.answer(key))));
         Self {
             config_fingerprint: Some(context.config_fingerprint()),
@@ -104,15 +113,17 @@ impl Dependencies {
         }
     }
 
+    /// The dependencies of all compiles that ran inside this one.
     fn inner(&self) -> impl Iterator<Item = &Self> {
-        self.of_git_remotes().chain(self.of_same_roots())
+        self.git_remote_dependencies().chain(self.non_git_dependencies())
     }
 
-    fn of_git_remotes(&self) -> impl Iterator<Item = &Self> {
+    fn git_remote_dependencies(&self) -> impl Iterator<Item = &Self> {
         self.git.iter().flat_map(|(_, remotes)| remotes).map(|(_, remote)| remote)
     }
 
-    fn of_same_roots(&self) -> impl Iterator<Item = &Self> {
+    /// The inner dependencies that are not those of a git remote.
+    fn non_git_dependencies(&self) -> impl Iterator<Item = &Self> {
         self.nested.iter().map(|(_, nested)| nested).chain(self.not_reached.as_deref())
     }
 }

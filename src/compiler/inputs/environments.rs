@@ -1,9 +1,11 @@
-//! The environments that a minion asks for, and the ones that this leaves in force.
+//! A request may name a `pillarenv` and a `saltenv`. This module validates those names, and combines them with the
+//! configuration to decide which environments are read.
 
 use crate::config::{ANY_ENV, Settings};
 use crate::pattern::glob;
 use crate::value::{LINE_BREAKS, Text};
 
+/// The environments that a request names.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Environments {
     pillarenv: Option<Text>,
@@ -17,7 +19,8 @@ pub struct Environments {
 pub struct InvalidEnvironment;
 
 impl Environments {
-    /// A name may become part of a root's path, so it must not lead out of it. An empty one is none.
+    /// Validates the names. One may become part of a root's path through `__env__`, so it must not lead out of that
+    /// path. An empty name counts as not given.
     pub fn new(pillarenv: Option<&str>, saltenv: Option<&str>) -> Result<Self, InvalidEnvironment> {
         let checked = |name: Option<&str>| match name {
             None | Some("") => Ok(None),
@@ -40,6 +43,7 @@ impl Environments {
         [self.pillarenv.as_deref(), self.saltenv.as_deref()]
     }
 
+    /// The pillarenv in force. If there is one, no other environment is read.
     pub fn pillarenv<'a>(&'a self, settings: &'a Settings) -> Option<&'a str> {
         let fallback = if settings.pillarenv_from_saltenv {
             self.saltenv.as_deref()
@@ -53,28 +57,30 @@ impl Environments {
         self.saltenv.as_deref().or(settings.saltenv.as_deref())
     }
 
-    /// What a git remote is compiled with.
+    /// The environments that a git remote is compiled with: the remote's environment becomes the saltenv.
     pub(super) fn with_saltenv(&self, saltenv: &str, settings: &Settings) -> Self {
         Self { pillarenv: self.pillarenv(settings).map(Into::into), saltenv: Some(saltenv.into()) }
     }
 
-    /// The one environment that `__env__` roots serve, if it has none of its own.
-    pub fn dynamic<'a>(&'a self, settings: &'a Settings) -> &'a str {
+    /// The environment that `__env__` stands for in this request.
+    pub fn dynamic_env<'a>(&'a self, settings: &'a Settings) -> &'a str {
         self.pillarenv(settings).or(self.saltenv(settings)).unwrap_or("base")
     }
 
+    /// Whether `pillar_roots` names the environment, or serves it through `__env__`.
     pub fn has_roots(&self, env: &str, settings: &Settings) -> bool {
         env != ANY_ENV
             && (settings.roots.contains_key(env)
-                || settings.roots.contains_key(ANY_ENV) && env == self.dynamic(settings))
+                || settings.roots.contains_key(ANY_ENV) && env == self.dynamic_env(settings))
     }
 
-    pub(super) fn with_top_files<'a>(&'a self, settings: &'a Settings) -> Vec<&'a str> {
+    /// The environments whose top files are read, in order.
+    pub(super) fn top_file_envs<'a>(&'a self, settings: &'a Settings) -> Vec<&'a str> {
         let mut envs = match self.pillarenv(settings) {
             Some(only) => vec![only],
             None if settings.reads_one_top_file => vec![self.saltenv.as_deref().unwrap_or("base")],
             None => {
-                let named = settings.roots.keys().map(String::as_str).chain([self.dynamic(settings)]);
+                let named = settings.roots.keys().map(String::as_str).chain([self.dynamic_env(settings)]);
                 let unique: indexmap::IndexSet<_> = ["base"].into_iter().chain(named).collect();
                 unique.into_iter().collect()
             }

@@ -1,4 +1,7 @@
-//! Which branches of a `git` ext_pillar a minion gets, and the world that each is compiled in.
+//! Decides which branches of a `git` ext_pillar a minion gets, and makes the context that each is compiled in.
+//!
+//! Each remote is a pillar tree of its own, with its own top file. A [`BranchSelection`] works out the branch and the
+//! environment of one remote for one request, and asks the git source for that branch's files.
 
 use std::sync::Arc;
 
@@ -17,7 +20,7 @@ pub struct GitRoots {
     pub roots: Vec<Root>,
 }
 
-/// What a remote means to one request.
+/// The branch of a remote that one request reads, and the environment that this branch serves.
 pub struct BranchSelection<'a> {
     pub remote: &'a GitRemote,
     pub branch: &'a str,
@@ -26,15 +29,15 @@ pub struct BranchSelection<'a> {
 
 impl<'a> BranchSelection<'a> {
     pub fn new(remote: &'a GitRemote, environments: &'a Environments, settings: &'a Settings) -> Self {
-        let asked = environments.dynamic(settings);
+        let requested_env = environments.dynamic_env(settings);
         let branch = match &remote.all_saltenvs {
             _ if !remote.follows_the_environment() => &remote.branch,
             Some(only) => only,
-            None if asked == "base" => &remote.base,
-            None => asked,
+            None if requested_env == "base" => &remote.base,
+            None => requested_env,
         };
         let env = match remote.env.as_deref() {
-            _ if remote.follows_the_environment() && remote.all_saltenvs.is_some() => asked,
+            _ if remote.follows_the_environment() && remote.all_saltenvs.is_some() => requested_env,
             Some("__env__") => environments
                 .pillarenv(settings)
                 .or(environments.saltenv(settings))
@@ -46,23 +49,25 @@ impl<'a> BranchSelection<'a> {
         Self { remote, branch, env }
     }
 
-    /// Those of `remotes` that a request reads.
+    /// The selections for those of `remotes` that a request reads. A pillarenv excludes the remotes of other
+    /// environments.
     pub fn all(
         remotes: impl IntoIterator<Item = &'a GitRemote>,
         environments: &'a Environments,
         settings: &'a Settings,
     ) -> impl Iterator<Item = Self> {
-        let grain_audit = remotes.into_iter().map(|remote| Self::new(remote, environments, settings));
-        grain_audit
+        let selections = remotes.into_iter().map(|remote| Self::new(remote, environments, settings));
+        selections
             .filter(|selection| environments.pillarenv(settings).is_none_or(|only| only == selection.env))
     }
 
-    /// The branch, and then its fallback.
+    /// The branches to try, in order: the selected one, and then the remote's `fallback`.
     pub fn branches(&self) -> Vec<&'a str> {
         [Some(self.branch), self.remote.fallback.as_deref()].into_iter().flatten().collect()
     }
 
-    /// The files. Only an `__env__` remote may lack its branch.
+    /// The files of the first branch that exists. If none does, an `__env__` remote without `all_saltenvs` gives
+    /// `None`, and any other remote is an error.
     pub fn root(&self, view: &dyn View) -> Result<Option<Root>, Diagnostic> {
         let remote = self.remote;
         for branch in self.branches() {
@@ -91,7 +96,7 @@ impl<'a> BranchSelection<'a> {
         if remote.follows_the_environment() && remote.all_saltenvs.is_none() {
             return Ok(None);
         }
-        let cure = match could_name_commit(self.branch) {
+        let hint = match could_name_commit(self.branch) {
             true if remote.allows_commits => {
                 "push one, or name a single commit that a branch or tag leads to"
             }
@@ -100,7 +105,7 @@ impl<'a> BranchSelection<'a> {
             }
             false => "push one, or correct the name here",
         };
-        Err(self.problem(&format!("it has no branch or tag `{}`; {cure}", self.branch)))
+        Err(self.problem(&format!("it has no branch or tag `{}`; {hint}", self.branch)))
     }
 
     /// Whether the remote has been fetched at some time.
@@ -112,6 +117,7 @@ impl<'a> BranchSelection<'a> {
         )
     }
 
+    /// An error about this remote, placed at its line in the configuration.
     pub fn problem(&self, cause: &str) -> Diagnostic {
         Diagnostic::at(
             self.remote.origin.as_ref(),
@@ -130,17 +136,20 @@ impl CompileContext {
         roots.find(|root| root.path.as_os_str() == file.source.as_str())?.commit
     }
 
-    /// A world for each remote of one `git` entry that is compiled, in order.
+    /// A context for each remote of the `git` entry at index `entry` of `ext_pillar`, in order. A remote with a
+    /// mountpoint gets none, and only adds its files to the roots of the others.
     pub(super) fn git_contexts(&self, entry: usize) -> Result<Vec<CompileContext>, Diagnostic> {
         let settings = self.settings();
         let mut found = Vec::new();
         for selection in
             BranchSelection::all(&settings.ext_pillars[entry].git_remotes, &self.environments, settings)
         {
-            found.extend(selection.root(&*self.view)?.map(|root| (selection, root)));
+            if let Some(root) = selection.root(&*self.view)? {
+                found.push((selection, root));
+            }
         }
         let mut contexts: Vec<CompileContext> = Vec::new();
-        for (at, (selection, own)) in
+        for (at, (selection, own_root)) in
             found.iter().enumerate().filter(|(_, (selection, _))| selection.remote.mountpoint.is_empty())
         {
             // With this option, Salt takes the first remote's environment as the pillarenv from then on.
@@ -148,7 +157,8 @@ impl CompileContext {
             if settings.pillarenv_from_saltenv && first_env.is_some_and(|first| first != selection.env) {
                 continue;
             }
-            // Salt compares the others' `env` as it is written, so `__env__` equals none.
+            // Under `git_pillar_includes`, a remote also sees the files of the other remotes of its environment. Salt
+            // compares their `env` option as it is written, so `env: __env__` never matches.
             let is_shared = |other: &BranchSelection| {
                 settings.git_includes
                     && other.env == selection.env
@@ -156,7 +166,7 @@ impl CompileContext {
             };
             let others =
                 found.iter().enumerate().filter(|(other_at, (other, _))| *other_at != at && is_shared(other));
-            let roots = [own].into_iter().chain(others.map(|(_, (_, root))| root)).cloned().collect();
+            let roots = [own_root].into_iter().chain(others.map(|(_, (_, root))| root)).cloned().collect();
             let git = Some(Arc::new(GitRoots { env: selection.env.into(), roots }));
             contexts.push(CompileContext {
                 git,

@@ -1,4 +1,5 @@
-//! PGP messages. A plaintext depends on the files in gpg's key folder, so it is reused until those change.
+//! Decrypts PGP messages for a compile. A plaintext depends only on the message and on the files in gpg's key folder.
+//! So those files are recorded as a dependency, and a pillar with secrets is reused until they change.
 
 use std::sync::Arc;
 
@@ -11,7 +12,7 @@ use crate::value::{Diagnostic, ErrorKind, Fingerprint};
 
 const SECRET_KEY_FOLDER: &str = "private-keys-v1.d";
 
-/// What else in the key folder decides whether a message can be decrypted. gpg writes its locks, sockets,
+/// The files besides the secret keys that decide whether a message can be decrypted. gpg writes its locks, sockets,
 /// random seed and trust database while it decrypts, so those are left out.
 const KEY_FILES: [(&str, PathQuery); 6] = [
     ("pubring.kbx", PathQuery::Content),
@@ -52,13 +53,18 @@ pub(super) fn read_gpg_keys(view: &dyn View) -> Result<InputValue, Diagnostic> {
 }
 
 impl Inputs {
-    /// A failure is not a dependency, so it is tried again on the next read.
+    /// The plaintext of `message`, or in a review the message itself. A failure cannot be recorded as a dependency,
+    /// so it makes the next read compile again.
     pub fn decrypt(&self, message: &[u8]) -> Result<Arc<[u8]>, Diagnostic> {
         if self.context.is_under_review() {
             return Ok(message.into());
         }
         let (answer, keys) = self.ask(InputKey::GpgKeys);
         answer?;
-        self.ask_source(&Decrypt { message: message.to_vec(), keys }).inspect_err(|_| self.note_failure())
+        let plaintext = self.ask_source(&Decrypt { message: message.to_vec(), keys });
+        if plaintext.is_err() {
+            self.note_failure();
+        }
+        plaintext
     }
 }

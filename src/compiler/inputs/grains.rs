@@ -1,4 +1,7 @@
-//! What is known of one minion's grains, and how far it may be trusted.
+//! Combines the grains that the inventory declares for a minion with those that the minion has reported.
+//!
+//! The inventory is trusted and a report is not. A declared grain overrides a reported one, and a grain named in
+//! `trusted_grains` is never taken from a report.
 
 use std::sync::Arc;
 
@@ -8,11 +11,12 @@ use crate::value::{LINE_BREAKS, Map, Row, Text, Value};
 #[derive(Clone)]
 pub struct Grains {
     pub id: Text,
-    /// From the inventory. These win, key by key.
+    /// The grains from the inventory. Each overrides the reported grain of the same name.
     pub declared: Option<Row>,
     pub reported: Option<Arc<Map>>,
     /// The inventory cannot be read. It may declare any grain, so none is known.
     pub lacks_inventory: bool,
+    /// pillard's own configuration, which says among other things which grains are trusted.
     pub policy: Arc<ServiceConfig>,
 }
 
@@ -20,11 +24,12 @@ pub struct Grains {
 pub struct Unknown;
 
 impl Grains {
-    /// Of a minion that has not reported.
+    /// The grains of a minion that has not reported any.
     pub fn declared_only(id: Text, declared: Option<Row>, policy: Arc<ServiceConfig>) -> Self {
         Self { id, declared, reported: None, lacks_inventory: false, policy }
     }
 
+    /// One grain. `Ok(None)` means that the minion is known not to have it.
     pub fn get(&self, name: &str) -> Result<Option<Value>, Unknown> {
         if name == "id" {
             return Ok(Some(Value::Str(self.id.clone())));
@@ -50,11 +55,13 @@ impl Grains {
         all
     }
 
+    /// Whether all of the minion's grains are known, so that any other is absent.
     pub fn is_complete(&self) -> bool {
         self.reported.is_some() || self.policy.inventory_complete && self.declared.is_some()
     }
 
-    /// Whether the grain is the minion's own word and could add lines, such as an `include`, to a file.
+    /// Whether the grain comes from the minion and holds a line break, so that printing it could add lines, such as
+    /// an `include`, to a file. `multiline_grains` exempts a grain.
     pub fn is_unsafe_to_print(&self, name: &str) -> bool {
         self.reported(name).is_some_and(has_line_break)
             && self.can_claim(name)
@@ -66,7 +73,7 @@ impl Grains {
         name != "id" && self.declared(name).is_none() && !self.is_trusted(name)
     }
 
-    /// The grains that are in force on the minion's word alone.
+    /// The grains in force that come from the minion's report, and not from the inventory.
     pub(super) fn claimed(&self) -> impl Iterator<Item = (&str, &Value)> {
         let reported = self.reported.iter().flat_map(|grains| grains.iter());
         reported

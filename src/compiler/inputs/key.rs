@@ -1,4 +1,4 @@
-//! What a compile can ask, and the kinds of answer.
+//! An [`InputKey`] names something that a compile can read, and an [`InputValue`] is the answer to one.
 
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
@@ -8,19 +8,23 @@ use crate::compiler::keys::PathQuery;
 use crate::tree::{File, Kind, Listing};
 use crate::value::{Exactly, Fingerprint, Text, Value};
 
-/// The dicts that templates are given.
+/// The dicts that templates, functions, matchers and external pillars can read. Salt gives some of those readers
+/// copies of their own, which is why there are several of the grains, the options and the pillar.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Data {
+    /// The variable `grains`.
     Grains,
     /// What `salt['grains.get']` sees: the grains, until Salt gives its functions a copy of their own.
     FunctionGrains,
     /// What matchers see in a release that gives them a copy of the grains.
     MatchedGrains,
+    /// The variable `opts` of top files and SLS files.
     Options,
     /// What external pillars see: the minion's options, but with the master's id.
     ExternalOptions,
     /// What functions see: a copy of the minion's options, which a template's changes to `opts` do not reach.
     MasterOptions,
+    /// The variable `pillar`.
     Pillar,
     /// What `salt['pillar.get']` sees in a release that gives functions a copy of the pillar.
     FunctionPillar,
@@ -31,7 +35,7 @@ pub enum Data {
 }
 
 impl Data {
-    fn names_the_minion(self) -> bool {
+    fn contains_minion_id(self) -> bool {
         self.is_grains() || self.is_options()
     }
 
@@ -46,19 +50,17 @@ impl Data {
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum InputKey {
-    File {
-        env: Text,
-        path: Text,
-    },
-    SlsNames {
-        env: Text,
-        pattern: Text,
-    },
+    /// The file at `path` in the first root of `env` that has it.
+    File { env: Text, path: Text },
+    /// The names of the SLS files in `env` that match a glob.
+    SlsNames { env: Text, pattern: Text },
+    /// One top-level key of a dict.
     Key(Data, Text),
+    /// All the keys of a dict.
     Whole(Data),
     /// A path on this host, or in the git remote being compiled.
     Path(Text, PathQuery),
-    /// The text of the site's own Python modules.
+    /// The text of the site's custom Python modules.
     CustomModules,
     /// The files in gpg's key folder that decide what it can decrypt.
     GpgKeys,
@@ -69,11 +71,11 @@ pub enum InputKey {
 }
 
 impl InputKey {
-    /// Whether no two minions get the same answer.
-    pub fn is_personal(&self) -> bool {
+    /// Whether the answer holds the minion's id, so that no two minions get the same one.
+    pub fn is_minion_specific(&self) -> bool {
         match self {
-            Self::Key(data, name) => data.names_the_minion() && (name == "id" || name == "minion_id"),
-            Self::Whole(data) => data.names_the_minion(),
+            Self::Key(data, name) => data.contains_minion_id() && (name == "id" || name == "minion_id"),
+            Self::Whole(data) => data.contains_minion_id(),
             _ => false,
         }
     }
@@ -89,16 +91,17 @@ pub(super) enum InputValue {
     Listing(Arc<Listing>),
     Digest(Option<Fingerprint>),
     Value(Value),
-    /// Those grains that are known, of a minion that may have more.
+    /// The known grains of a minion that may have more.
     Partial(Value),
-    /// A value that holds the named grain, which no template may see.
-    Unprintable(Text, Value),
+    /// A value that holds the named grain, which could add lines to a file. Matchers may read it, and templates may
+    /// not.
+    MultilineGrain(Text, Value),
 }
 
 impl InputValue {
     pub(super) fn into_value(self) -> Option<Value> {
         match self {
-            Self::Value(value) | Self::Partial(value) | Self::Unprintable(_, value) => Some(value),
+            Self::Value(value) | Self::Partial(value) | Self::MultilineGrain(_, value) => Some(value),
             _ => None,
         }
     }
@@ -114,7 +117,7 @@ impl Hash for InputValue {
             Self::Kind(kind) => kind.hash(state),
             Self::Listing(listing) => listing.fingerprint.hash(state),
             Self::Digest(digest) => digest.hash(state),
-            Self::Value(value) | Self::Partial(value) | Self::Unprintable(_, value) => {
+            Self::Value(value) | Self::Partial(value) | Self::MultilineGrain(_, value) => {
                 Exactly(value).hash(state)
             }
         }

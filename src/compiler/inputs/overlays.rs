@@ -1,5 +1,11 @@
-//! What one compile has put over the world's data. In Salt, a template that changes `grains`, `opts`
-//! or `pillar` in place changes it for the files after it.
+//! Holds what one compile has written over the data of its context.
+//!
+//! In Salt, a template that changes `grains`, `opts` or `pillar` in place changes it for the files after it.
+//! pillard's data is shared between minions and never changes, so such changes go into an overlay for each dict,
+//! which later reads consult first. The pillar and the stack exist only as overlays.
+//!
+//! Salt's releases differ in which readers share a dict and which have a copy. A reader that shares one has `None`
+//! here, and gets an overlay of its own at the point where Salt makes the copy.
 
 use std::sync::Arc;
 
@@ -9,9 +15,9 @@ use crate::value::{Map, Value};
 
 pub(super) struct Overlays {
     grains: Overlay,
-    /// `None` while functions still share the variable's grains.
+    /// This is `None` while functions share the grains with templates.
     function_grains: Option<Overlay>,
-    /// `None` while matchers share the variable's grains.
+    /// This is `None` while matchers share the grains with templates.
     matched_grains: Option<Overlay>,
     /// `grains` and `function_grains` as they were before a git remote changed the grains.
     before_git: Option<(Overlay, Option<Overlay>)>,
@@ -19,22 +25,23 @@ pub(super) struct Overlays {
     external_options: Overlay,
     master_options: Overlay,
     pillar: Overlay,
-    /// `None` while functions share the variable's pillar.
+    /// This is `None` while functions share the pillar with templates.
     function_pillar: Option<Overlay>,
-    gathered: Overlay,
+    ext_pillar_input: Overlay,
     stack: Overlay,
 }
 
 #[derive(Clone, Default)]
 struct Overlay {
     keys: Arc<Map>,
-    hides_the_rest: bool,
+    /// Whether `keys` is the whole dict, so that the context is not asked for any other key.
+    replaces_all: bool,
 }
 
 impl Default for Overlays {
     fn default() -> Self {
-        let empty = Overlay { hides_the_rest: true, ..Overlay::default() };
-        let untouched = Overlay { hides_the_rest: false, ..empty.clone() };
+        let empty = Overlay { replaces_all: true, ..Overlay::default() };
+        let untouched = Overlay { replaces_all: false, ..empty.clone() };
         Self {
             grains: untouched.clone(),
             function_grains: None,
@@ -45,23 +52,23 @@ impl Default for Overlays {
             external_options: untouched.clone(),
             master_options: untouched,
             pillar: empty.clone(),
-            gathered: empty.clone(),
+            ext_pillar_input: empty.clone(),
             stack: empty,
         }
     }
 }
 
 impl Overlays {
-    pub fn write(&mut self, data: Data, keys: Arc<Map>, hides_the_rest: bool) {
+    pub fn write(&mut self, data: Data, keys: Arc<Map>, replaces_all: bool) {
         let overlay = self.overlay(data);
-        if hides_the_rest {
-            *overlay = Overlay { keys, hides_the_rest };
+        if replaces_all {
+            *overlay = Overlay { keys, replaces_all };
         } else {
             Arc::make_mut(&mut overlay.keys).update(&keys);
         }
     }
 
-    pub fn take_over_grains(&mut self, earlier: &Self) {
+    pub fn inherit_grains(&mut self, earlier: &Self) {
         self.grains = earlier.grains.clone();
     }
 
@@ -69,18 +76,22 @@ impl Overlays {
         self.overlay(data).keys.clone()
     }
 
-    /// The answer, if what was written decides it alone.
+    /// The answer to `key`, if the overlay decides it without the context.
     pub fn answer(&mut self, key: &InputKey) -> Option<InputValue> {
         let (InputKey::Key(data, _) | InputKey::Whole(data)) = key else { return None };
-        let Overlay { keys, hides_the_rest } = self.overlay(*data);
-        let found = match key {
-            InputKey::Key(_, name) => keys.field(name).cloned(),
-            _ => hides_the_rest.then(|| Value::Map(keys.clone())),
-        };
-        found.map(InputValue::Value).or(hides_the_rest.then_some(InputValue::Absent))
+        let Overlay { keys, replaces_all } = self.overlay(*data);
+        match key {
+            InputKey::Key(_, name) => match keys.field(name) {
+                Some(value) => Some(InputValue::Value(value.clone())),
+                None if *replaces_all => Some(InputValue::Absent),
+                None => None,
+            },
+            _ if *replaces_all => Some(InputValue::Value(Value::Map(keys.clone()))),
+            _ => None,
+        }
     }
 
-    /// Puts the written keys into the world's answer, and says whether there were any.
+    /// Puts the written keys into the context's answer for a whole dict, and says whether there were any.
     pub fn amend(&mut self, key: &InputKey, answer: &mut InputValue) -> bool {
         let (
             InputKey::Whole(data),
@@ -90,14 +101,15 @@ impl Overlays {
             return false;
         };
         let keys = &self.overlay(*data).keys;
-        if !keys.is_empty() {
-            Arc::make_mut(all).update(keys);
+        if keys.is_empty() {
+            return false;
         }
-        !keys.is_empty()
+        Arc::make_mut(all).update(keys);
+        true
     }
 
-    /// Salt copies the grains for its functions when they are first given one that could be changed.
-    pub fn note_applied(&mut self, key: &InputKey, answer: &InputValue) {
+    /// Salt copies the grains for its functions when they first read a list or a dict, which a template could change.
+    pub fn copy_function_grains_if_mutable(&mut self, key: &InputKey, answer: &InputValue) {
         if let InputKey::Key(Data::FunctionGrains, _) | InputKey::Whole(Data::FunctionGrains) = key
             && let InputValue::Value(Value::List(_) | Value::Map(_)) = answer
         {
@@ -115,7 +127,7 @@ impl Overlays {
             Data::MasterOptions => &mut self.master_options,
             Data::Pillar => &mut self.pillar,
             Data::FunctionPillar => self.function_pillar.as_mut().unwrap_or(&mut self.pillar),
-            Data::ExtPillarInput => &mut self.gathered,
+            Data::ExtPillarInput => &mut self.ext_pillar_input,
             Data::Stack => &mut self.stack,
         }
     }
@@ -123,13 +135,14 @@ impl Overlays {
 
 impl Inputs {
     /// Gives functions and matchers copies of the grains and the pillar, which templates' changes do not reach.
-    pub fn separate_from_templates(&self) {
+    pub fn copy_data_for_functions_and_matchers(&self) {
         let overlays = &mut self.state.borrow_mut().overlays;
         overlays.function_grains = Some(overlays.grains.clone());
         overlays.matched_grains = Some(overlays.grains.clone());
         overlays.function_pillar = Some(overlays.pillar.clone());
     }
 
+    /// Drops the functions' copy of the pillar, so that they see the same one as templates.
     pub fn share_pillar_with_functions(&self) {
         self.state.borrow_mut().overlays.function_pillar = None;
     }
@@ -144,31 +157,32 @@ impl Inputs {
     }
 
     /// Lets matchers see the templates' grains during `work`, which must not render.
-    pub fn matching_changed_grains<T>(&self, work: impl FnOnce() -> T) -> T {
-        let own = self.state.borrow_mut().overlays.matched_grains.take();
+    pub fn with_template_grains_for_matchers<T>(&self, work: impl FnOnce() -> T) -> T {
+        let matchers_copy = self.state.borrow_mut().overlays.matched_grains.take();
         let result = work();
-        self.state.borrow_mut().overlays.matched_grains = own;
+        self.state.borrow_mut().overlays.matched_grains = matchers_copy;
         result
     }
 
-    /// Runs external pillars. If they have a copy of the grains, it lacks the templates' changes, and ends here.
+    /// Runs `work`, which runs the external pillars. In a release that gives them a copy of the grains, they do not
+    /// see the changes that templates have made, and their own changes are dropped afterwards.
     pub fn with_grains_of_external_pillars<T>(&self, work: impl FnOnce() -> T) -> T {
         let Some(unchanged) = self.state.borrow().overlays.matched_grains.clone() else { return work() };
-        let of_templates = std::mem::replace(&mut self.state.borrow_mut().overlays.grains, unchanged);
+        let template_grains = std::mem::replace(&mut self.state.borrow_mut().overlays.grains, unchanged);
         let result = work();
         let overlays = &mut self.state.borrow_mut().overlays;
-        overlays.grains = of_templates;
+        overlays.grains = template_grains;
         overlays.before_git = None;
         result
     }
 
-    /// Later templates see `opts` without the changes that earlier ones made.
+    /// Makes later templates see `opts` without the changes that earlier ones made.
     pub fn forget_changes_to_options(&self) {
         self.state.borrow_mut().overlays.options = Overlay::default();
     }
 
-    /// Salt's external pillars share one copy of the grains, so later ones see what a git `remote` changed.
-    /// Functions do not.
+    /// Takes over the changes that the templates of a git `remote` made to the grains. Salt's external pillars share
+    /// one copy of the grains, so later ones see those changes. Functions do not.
     pub fn keep_grains_from_git(&self, remote: &Self) {
         let changed = remote.state.borrow().overlays.grains.clone();
         let overlays = &mut self.state.borrow_mut().overlays;
@@ -180,7 +194,8 @@ impl Inputs {
         overlays.function_grains.get_or_insert(before);
     }
 
-    /// Nor do the SLS files that are rendered after the external pillars.
+    /// Undoes [`Inputs::keep_grains_from_git`], since SLS files that are rendered after the external pillars do not
+    /// see those changes either.
     pub fn forget_grains_from_git(&self) {
         let overlays = &mut self.state.borrow_mut().overlays;
         if let Some((grains, function_grains)) = overlays.before_git.take() {

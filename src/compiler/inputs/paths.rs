@@ -1,7 +1,10 @@
-//! Files and folders that a template or an external pillar names by path.
+//! Reads the files and folders that a template or an external pillar names by path.
 //!
 //! A path normally comes from the snapshot, like every other file of the compile. Once the compile has run a command,
 //! a path is read as it is now instead, because in Salt a template sees what its command wrote.
+//!
+//! Two cases never reach the disk. A path into the git remote that is being compiled is looked up in that remote's
+//! tree, and in a review only paths inside the roots can be read.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -27,8 +30,8 @@ pub(super) enum Watched {
 /// Reads a path on the host that pillard runs on.
 pub(super) fn read_host_path(view: &dyn View, key: &ReadPath) -> (Result<InputValue, Diagnostic>, Watched) {
     match view.ask(key) {
-        Ok(PathLookup::Watched(tree)) => (answer(&tree, "", key.query), Watched::Yes),
-        Ok(PathLookup::Unwatchable(tree)) => (answer(&tree, "", key.query), Watched::No),
+        Ok(PathLookup::Watched(tree)) => (query_tree(&tree, "", key.query), Watched::Yes),
+        Ok(PathLookup::Unwatchable(tree)) => (query_tree(&tree, "", key.query), Watched::No),
         Ok(PathLookup::SnapshotOutdated) => {
             let error = Diagnostic::new(format!("{} keeps changing; try again", key.path));
             (Err(error.with_kind(ErrorKind::SnapshotOutdated)), Watched::Yes)
@@ -45,15 +48,19 @@ impl CompileContext {
         effects_so_far: u32,
     ) -> (Result<InputValue, Diagnostic>, Watched) {
         if let Some((tree, below)) = self.in_git(path) {
-            return (answer(tree, &below, query), Watched::Yes);
+            return (query_tree(tree, &below, query), Watched::Yes);
         }
         if self.is_under_review() {
-            return (self.in_roots(path).and_then(|(tree, below)| answer(tree, &below, query)), Watched::Yes);
+            return (
+                self.in_roots(path).and_then(|(tree, below)| query_tree(tree, &below, query)),
+                Watched::Yes,
+            );
         }
         read_host_path(&*self.view, &ReadPath { path: path.into(), query, effects_so_far })
     }
 
-    /// A remote has no checkout, yet paths built from `opts.pillar_roots` or `tplpath` lead into it.
+    /// The tree of the git remote that `path` leads into, and the rest of the path. A remote has no checkout, but a
+    /// template can build such a path from `opts.pillar_roots` or `tplpath`.
     fn in_git(&self, path: &str) -> Option<(&Tree, String)> {
         self.git.as_ref()?.roots.iter().find_map(|root| {
             let below = Path::new(path).strip_prefix(&root.path).ok()?;
@@ -62,7 +69,7 @@ impl CompileContext {
     }
 }
 
-fn answer(tree: &Tree, path: &str, query: PathQuery) -> Result<InputValue, Diagnostic> {
+fn query_tree(tree: &Tree, path: &str, query: PathQuery) -> Result<InputValue, Diagnostic> {
     let found = match query {
         PathQuery::Kind => tree.kind(path)?.map(InputValue::Kind),
         PathQuery::Entries => tree.listing(path)?.map(InputValue::Listing),
@@ -72,6 +79,7 @@ fn answer(tree: &Tree, path: &str, query: PathQuery) -> Result<InputValue, Diagn
 }
 
 impl Inputs {
+    /// What is at the path, if anything. A path that ends in a slash can name only a folder.
     pub fn kind_of(&self, path: &str) -> Result<Option<Kind>, Diagnostic> {
         Ok(match self.ask_path(path, PathQuery::Kind)? {
             InputValue::Kind(kind) => Some(kind).filter(|kind| *kind == Kind::Folder || !path.ends_with('/')),
@@ -79,25 +87,24 @@ impl Inputs {
         })
     }
 
-    /// `None` unless the path leads to a folder.
+    /// The entries of a folder, or `None` if the path does not lead to one.
     pub fn listing(&self, path: &str) -> Result<Option<Arc<Listing>>, Diagnostic> {
-        Ok(if let InputValue::Listing(listing) = self.ask_path(path, PathQuery::Entries)? {
-            Some(listing)
-        } else {
-            None
-        })
+        match self.ask_path(path, PathQuery::Entries)? {
+            InputValue::Listing(listing) => Ok(Some(listing)),
+            _ => Ok(None),
+        }
     }
 
-    /// `None` unless the path leads to a file.
+    /// The file at the path, or `None` if the path does not lead to one.
     pub fn content(&self, path: &str) -> Result<Option<Arc<File>>, Diagnostic> {
-        Ok(if let InputValue::File(file) = self.ask_path(path, PathQuery::Content)? {
-            Some(file)
-        } else {
-            None
-        })
+        match self.ask_path(path, PathQuery::Content)? {
+            InputValue::File(file) => Ok(Some(file)),
+            _ => Ok(None),
+        }
     }
 
-    /// Whether the path leads into the git remote being compiled, and so is absolute in its own way.
+    /// Whether the path leads into the git remote being compiled. Such a path counts as absolute without a leading
+    /// slash.
     pub fn is_in_git(&self, path: &str) -> bool {
         self.context.in_git(path).is_some()
     }
@@ -111,7 +118,7 @@ impl Inputs {
         let (folder, _) = path::split(glob::literal_prefix(pattern));
         let below = expand_glob(
             Path::new(pattern[folder.len()..].trim_start_matches('/')),
-            &mut Below(self, folder),
+            &mut RelativeFolders { inputs: self, base: folder },
         )?;
         let mut found: Vec<_> =
             below.iter().map(|name| path::join([folder, &name.to_string_lossy()])).collect();
@@ -126,7 +133,8 @@ impl Inputs {
         visit: &mut impl FnMut(&str, &Child, usize) -> Result<bool, Diagnostic>,
     ) -> Result<(), Diagnostic> {
         const MAX_VISITS: usize = 100_000;
-        let (mut pending, mut visits) = (vec![(folder.to_owned(), 1)], 0);
+        let mut pending = vec![(folder.to_owned(), 1)];
+        let mut visits = 0;
         while let Some((parent, depth)) = pending.pop() {
             for child in self.listing(&parent)?.iter().flat_map(|listing| &listing.children) {
                 visits += 1;
@@ -168,20 +176,22 @@ impl Inputs {
         self.ask(InputKey::Path(path.into(), query)).0
     }
 
-    /// Says that a command, a request or a Python call has ended, and may have changed any file.
+    /// Notes that a command, a request or a Python call has ended, and may have changed any file.
     pub(super) fn note_effects(&self) {
         self.effects.set(self.effects.get() + 1);
-        // A file that one command made and the next removed was temporary. As a dependency it would never be valid.
+        // A file that one command made and the next removed was temporary. It is dropped from the dependencies, which
+        // would otherwise never be valid.
         let state = &mut *self.state.borrow_mut();
         let is_gone = |(path, query): &mut (Text, PathQuery)| {
             self.view().ask(&UnwatchIfGone { path: path.clone(), query: *query }) == Ok(true)
         };
         for (path, query) in state.read_after_effects.extract_if(.., is_gone) {
-            state.of_compile.shift_remove(&InputKey::Path(path, query));
+            state.compile_reads.shift_remove(&InputKey::Path(path, query));
         }
     }
 
-    /// The context's answer. A path may come from after the last command, and may make the pillar volatile.
+    /// The context's answer to `key`. A path is read as it is after the last command, and makes the pillar volatile
+    /// if it cannot be watched.
     pub(super) fn read_context(&self, key: &InputKey) -> Result<InputValue, Diagnostic> {
         let InputKey::Path(path, query) = key else { return self.context.answer(key) };
         let (answer, watched) = self.context.answer_path(path, *query, self.effects.get());
@@ -196,12 +206,15 @@ impl Inputs {
     }
 }
 
-/// The disk, with paths that start at a folder.
-struct Below<'a>(&'a Inputs, &'a str);
+/// Lists folders for [`expand_glob`], by paths that are relative to `base`.
+struct RelativeFolders<'a> {
+    inputs: &'a Inputs,
+    base: &'a str,
+}
 
-impl Folders for Below<'_> {
+impl Folders for RelativeFolders<'_> {
     fn list(&mut self, folder: &Path) -> Result<Vec<String>, Diagnostic> {
-        let listing = self.0.listing(&path::join([self.1, &folder.to_string_lossy(), "."]))?;
+        let listing = self.inputs.listing(&path::join([self.base, &folder.to_string_lossy(), "."]))?;
         Ok(listing.iter().flat_map(|listing| &listing.children).map(|child| child.name.to_string()).collect())
     }
 }

@@ -1,6 +1,7 @@
-//! What a branch under review may not have: effects, paths outside the roots, credentials and plaintexts.
+//! Denies a branch under review what only trusted files may have: effects, paths outside the roots, options that may
+//! hold credentials, and plaintexts.
 //!
-//! Whatever is withheld is noted as volatile, so a template cannot hide that it has asked.
+//! Each denial is listed with the volatile inputs, so a template cannot hide that it has asked.
 
 use std::path::Path;
 
@@ -22,7 +23,8 @@ impl CompileContext {
         self.grains.policy.is_reviewing
     }
 
-    /// Paths are looked up in the snapshot's roots, which may be those of another commit.
+    /// The tree of the root that `path` leads into, and the rest of the path. A review reads paths from the
+    /// snapshot's roots and not from the disk, since those roots may hold another commit.
     pub(super) fn in_roots(&self, path: &str) -> Result<(&Tree, String), Diagnostic> {
         let start = self.view.ask(&Environment)?.working_directory.clone().unwrap_or_default();
         let absolute = path::normalize(&start.join(path).to_string_lossy());
@@ -34,27 +36,30 @@ impl CompileContext {
         found.ok_or_else(|| denied_in_review("a path outside the roots"))
     }
 
+    /// In a review, refuses a key that reads an option which may hold a credential, unless `review_options` names it.
     pub(super) fn check_options(&self, key: &InputKey) -> Result<(), Diagnostic> {
-        let (config, allowed) = (&self.files().config, &self.grains.policy.review_options);
-        let is_hidden = |name: &str| config.may_hold_credential(name) && allowed.iter().all(|it| it != name);
-        let hidden = match key {
-            _ if !self.is_under_review() => None,
+        if !self.is_under_review() {
+            return Ok(());
+        }
+        let config = &self.files().config;
+        let allowed = &self.grains.policy.review_options;
+        let is_denied = |name: &str| config.may_hold_credential(name) && allowed.iter().all(|it| it != name);
+        let denied = match key {
             InputKey::Key(data, name) if data.is_options() => {
-                Some(name.to_string()).filter(|name| is_hidden(name))
+                Some(name.to_string()).filter(|name| is_denied(name))
             }
             InputKey::Whole(data) if data.is_options() => {
-                config.written.keys().map(Value::to_string).find(|name| is_hidden(name))
+                config.written.keys().map(Value::to_string).find(|name| is_denied(name))
             }
             _ => None,
         };
-        hidden.map_or(Ok(()), |name| {
-            Err(denied_in_review(&format!("the option `{name}`, unless `review_options` names it,")))
-        })
+        let Some(name) = denied else { return Ok(()) };
+        Err(denied_in_review(&format!("the option `{name}`, unless `review_options` names it,")))
     }
 }
 
 impl Inputs {
-    /// For a look at the host that is harmless otherwise.
+    /// Fails in a review. Call it before anything that has effects or reveals something about the host.
     pub fn refuse_under_review(&self, what: &str) -> Result<(), Diagnostic> {
         if !self.context.is_under_review() {
             return Ok(());

@@ -1,12 +1,14 @@
-//! The sdb addresses that loading the configuration has left in the options. A compile never gets their text.
+//! Looks up the sdb addresses that were left in the options when the configuration was loaded. A compile gets the
+//! value or an error, and never the address itself.
 
 use super::Inputs;
 use super::python::{Request, wire};
-use crate::config::{Failure, Unanswered, replace_addresses};
+use crate::config::{SdbFailure, UnresolvedAddress, replace_addresses};
 use crate::value::{Diagnostic, ErrorKind, Value};
 
 impl Inputs {
-    /// A part of the options, with what Python now gives for each address in it. One without a value is an error.
+    /// Replaces each address in `options` with the value that Python gives for it now. An address without a value is
+    /// an error.
     pub fn with_sdb_values(&self, options: Value) -> Result<Value, Diagnostic> {
         let unresolved = &self.context.files().config.unresolved;
         if unresolved.is_empty() {
@@ -14,12 +16,14 @@ impl Inputs {
         }
         replace_addresses(&options, None, &mut |address, _| {
             // An address that is not listed was put there by a template or an external pillar.
-            let Some(Unanswered { origin, failure }) = unresolved.get(address) else {
+            let Some(UnresolvedAddress { origin, failure }) = unresolved.get(address) else {
                 return Ok(address.into());
             };
             let found = match failure {
-                Failure::Refused(cause) => Err(Diagnostic::new(cause.as_str()).with_kind(ErrorKind::Config)),
-                Failure::NeedsPython(what) => self
+                SdbFailure::Refused(cause) => {
+                    Err(Diagnostic::new(cause.as_str()).with_kind(ErrorKind::Config))
+                }
+                SdbFailure::NeedsPython(what) => self
                     .ask_python(Request { what, operation: "address", arguments: vec![address.into()] })
                     .and_then(|reply| wire::decode(&reply)),
             };

@@ -116,7 +116,7 @@ impl Inputs {
     /// Some errors decide the fate of the whole pillar, so they are noted here, where no caller can swallow them.
     pub(super) fn note_source_error(&self, error: &Diagnostic) {
         let state = &mut *self.state.borrow_mut();
-        let placed = Diagnostic { kind: error.kind, ..state.render.place(&error.cause) };
+        let placed = Diagnostic { kind: error.kind, ..state.recording.diagnostic_here(&error.cause) };
         match error.kind {
             ErrorKind::UnfinishedWrite => state.volatility.unavailable = Some(Box::new(error.clone())),
             ErrorKind::SourceUnavailable => state.volatility.unavailable = Some(Box::new(placed)),
@@ -130,19 +130,19 @@ impl Inputs {
             ErrorKind::DeniedInReview => state.volatility.note(placed, None),
             _ => return,
         }
-        state.render.reads = None;
+        state.recording.reads = None;
     }
 
     pub(super) fn note_failure(&self) {
         let mut state = self.state.borrow_mut();
         state.volatility.has_failed = true;
-        state.render.reads = None;
+        state.recording.reads = None;
     }
 
     pub(super) fn note_volatile(&self, name: &str, cost: Option<Duration>) {
         let mut state = self.state.borrow_mut();
-        let input = state.render.place(name);
+        let input = state.recording.diagnostic_here(name);
         state.volatility.note(input, cost);
-        state.render.reads = None;
+        state.recording.reads = None;
     }
 }

@@ -33,7 +33,7 @@ pub enum PathQuery {
     Content,
 }
 
-/// Each tree has the path at its top, and is empty if nothing is there.
+/// The answer to [`ReadPath`]. Each tree has the path at its top, and is empty if nothing is there.
 pub enum PathLookup {
     /// A change of the path will make a new snapshot.
     Watched(Arc<Tree>),
@@ -64,7 +64,7 @@ pub struct GitTree {
     pub spec: TreeSpec,
 }
 
-/// Which part of which branch, tag or commit, and where it appears.
+/// Selects the folder `root` of a branch, tag or commit, and mounts it at `mountpoint`.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub struct TreeSpec {
     pub branch: String,
@@ -92,7 +92,8 @@ impl Key for GitTree {
 /// The plaintext of a PGP message.
 pub struct Decrypt {
     pub message: Vec<u8>,
-    /// The fingerprint of the keys that the pillar will depend on. It fails if the disk has others by now.
+    /// The fingerprint of the keys that the pillar will depend on. Decrypting fails if the disk has other keys by
+    /// now.
     pub keys: Fingerprint,
 }
 
@@ -101,6 +102,7 @@ impl Key for Decrypt {
     const ERROR_KIND: ErrorKind = ErrorKind::DecryptionFailed;
 }
 
+/// A request that a template makes with `http.query`.
 pub struct HttpRequest {
     pub request: http::Request<Vec<u8>>,
     pub verifies_tls: bool,
@@ -111,7 +113,7 @@ impl Key for HttpRequest {
     type Answer = Result<http::Response<Vec<u8>>, String>;
 }
 
-/// A Python process that has Salt, which the compile keeps until it drops the answer.
+/// Asks for a Python process that has Salt. The compile has the process to itself until it drops the answer.
 pub struct LeasePythonWorker;
 
 impl Key for LeasePythonWorker {
@@ -119,7 +121,7 @@ impl Key for LeasePythonWorker {
 }
 
 pub trait PythonWorker {
-    /// The major release of its Salt.
+    /// The major release of the worker's Salt, such as `3008`.
     fn salt_major(&self) -> &str;
 
     /// `extension_modules` and the worker's copy of it, if the worker may not read the folder itself.

@@ -1,4 +1,4 @@
-//! A command that a template or an external pillar wants run.
+//! The key that runs a command for a template or an external pillar.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -24,23 +24,19 @@ pub struct Program {
 }
 
 pub enum CommandLine {
-    Words {
-        program: String,
-        arguments: Vec<String>,
-    },
+    /// A program that is run without a shell.
+    Words { program: String, arguments: Vec<String> },
     /// Without a `shell`, the one in `$SHELL` runs the script.
-    Script {
-        shell: Option<String>,
-        script: String,
-    },
+    Script { shell: Option<String>, script: String },
 }
 
+/// The result of a command that has ended, whatever its exit code.
 #[derive(Debug)]
 pub struct Finished {
     pub pid: u32,
     /// The exit code, or minus the number of the signal that ended it, as in Python.
     pub code: i32,
-    /// The same for a message, such as `exit status: 1`.
+    /// The exit status as text for a message, such as `exit status: 1`.
     pub status: String,
     pub stdout: Vec<u8>,
     pub stderr: Vec<u8>,
@@ -82,20 +78,30 @@ impl Program {
     }
 }
 
-/// Python's `shlex.split`. Unlike a shell it has no comments, and `\$` in double quotes keeps its backslash.
+/// Splits a line as Python's `shlex.split` does. Unlike a shell it has no comments, and `\$` in double quotes keeps
+/// its backslash. Gives `None` if a quote is not closed or the line ends in a backslash.
 fn split_words(line: &str) -> Option<Vec<String>> {
-    let (mut words, mut word, mut quote) = (Vec::new(), None::<String>, None);
+    let mut words = Vec::new();
+    let mut word: Option<String> = None;
+    let mut quote = None;
     let mut chars = line.chars();
     while let Some(c) = chars.next() {
         match (quote, c) {
             (None, ' ' | '\t' | '\r' | '\n') => words.extend(word.take()),
-            (None, '\'' | '"') => (quote, word) = (Some(c), Some(word.unwrap_or_default())),
+            (None, '\'' | '"') => {
+                quote = Some(c);
+                // A pair of quotes with nothing between them is a word too.
+                word.get_or_insert_default();
+            }
             (Some(open), _) if c == open => quote = None,
             (None | Some('"'), '\\') => {
                 let escaped = chars.next()?;
                 let keeps_backslash = quote.is_some() && !matches!(escaped, '"' | '\\');
-                word.get_or_insert_default()
-                    .extend(keeps_backslash.then_some('\\').into_iter().chain([escaped]));
+                let word = word.get_or_insert_default();
+                if keeps_backslash {
+                    word.push('\\');
+                }
+                word.push(escaped);
             }
             _ => word.get_or_insert_default().push(c),
         }

@@ -1,4 +1,4 @@
-//! Small questions about the host that pillard runs on.
+//! The keys for facts about the host that pillard runs on, such as its time, its environment and its network.
 
 use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
@@ -27,7 +27,7 @@ impl Key for RandomWords {
 pub struct Environment;
 
 pub struct ProcessEnvironment {
-    /// Without pillard's own variables, which may hold secrets.
+    /// The environment variables, without the `PILLARD_*` ones, which may hold secrets.
     pub variables: IndexMap<String, String>,
     pub home: Option<PathBuf>,
     pub working_directory: Option<PathBuf>,
@@ -37,10 +37,10 @@ impl Key for Environment {
     type Answer = &'static ProcessEnvironment;
 }
 
-/// A fact about the host, which it may lack.
+/// A fact about the host. The answer is `None` if the host has no such thing.
 pub enum HostFact {
     HostName,
-    /// The id of the user with this name, or else of pillard's own.
+    /// The id of the user with this name, or without a name that of the user that runs pillard.
     UserId(Option<String>),
     /// Where the program with this name is, as `which` finds it.
     ProgramPath(String),

@@ -1,4 +1,7 @@
-//! Compound targets: words joined by `and`, `or`, `not` and brackets.
+//! Parses compound targets, which are words joined by `and`, `or`, `not` and brackets.
+//!
+//! Nodegroups are expanded first, and the words are then parsed by recursive descent with Python's precedence. The
+//! parsing functions give `None` on a syntax error, and such a target matches nobody.
 
 use std::collections::VecDeque;
 
@@ -7,7 +10,7 @@ use crate::value::Text;
 
 pub(super) const OPERATORS: [&str; 5] = ["and", "or", "not", "(", ")"];
 
-/// Python, which evaluates these for Salt, takes no more brackets either.
+/// Salt has Python evaluate the expression, and Python allows no deeper brackets either.
 const MAX_NESTING: usize = 200;
 
 enum Token {
@@ -19,7 +22,7 @@ impl Parser<'_> {
     pub(super) fn compound(&mut self, words: Vec<Text>) -> Result<Expression, TargetError> {
         let mut tokens = VecDeque::new();
         for word in words {
-            match prefixed(&word) {
+            match split_prefix(&word) {
                 Some(('N', _, group)) => {
                     for word in self.nodegroup_words(group).map_err(TargetError::Invalid)? {
                         tokens.push_back(self.token(word)?);
@@ -28,7 +31,7 @@ impl Parser<'_> {
                 _ => tokens.push_back(self.token(word)?),
             }
         }
-        let parsed = any(&mut tokens, 0).filter(|_| tokens.is_empty());
+        let parsed = parse_or(&mut tokens, 0).filter(|_| tokens.is_empty());
         let mistake = "it is not a valid compound target; join its words with `and` or `or`, and put blanks around brackets";
         Ok(parsed.unwrap_or_else(|| self.nobody(mistake.into())))
     }
@@ -37,7 +40,7 @@ impl Parser<'_> {
         if OPERATORS.contains(&word.as_str()) {
             return Ok(Token::Operator(word));
         }
-        let Some((letter, delimiter, pattern)) = prefixed(&word) else {
+        let Some((letter, delimiter, pattern)) = split_prefix(&word) else {
             if word.starts_with('(') || word.ends_with(')') {
                 self.mistakes.push(format!("`{word}` is read as a glob; put blanks around brackets"));
             }
@@ -62,7 +65,7 @@ impl Parser<'_> {
 }
 
 /// Splits `G@os:Debian`, or `G|@os|Debian`, into its letter, delimiter and pattern.
-fn prefixed(word: &str) -> Option<(char, &str, &str)> {
+fn split_prefix(word: &str) -> Option<(char, &str, &str)> {
     let letter = word.chars().next().filter(|letter| "GPIJLNSERTM".contains(*letter))?;
     let rest = &word[1..];
     let after_at = |text| str::strip_prefix(text, '@').filter(|pattern| !pattern.is_empty());
@@ -77,34 +80,45 @@ fn is_next(tokens: &VecDeque<Token>, operator: &str) -> bool {
     matches!(tokens.front(), Some(Token::Operator(next)) if next == operator)
 }
 
+/// Consumes the next token if it is `operator`, and says whether it was.
 fn take(tokens: &mut VecDeque<Token>, operator: &str) -> bool {
-    is_next(tokens, operator) && tokens.pop_front().is_some()
+    if !is_next(tokens, operator) {
+        return false;
+    }
+    tokens.pop_front();
+    true
 }
 
-fn any(tokens: &mut VecDeque<Token>, depth: usize) -> Option<Expression> {
-    let mut parts = vec![all(tokens, depth)?];
+fn parse_or(tokens: &mut VecDeque<Token>, depth: usize) -> Option<Expression> {
+    let mut parts = vec![parse_and(tokens, depth)?];
     while take(tokens, "or") {
-        parts.push(all(tokens, depth)?);
+        parts.push(parse_and(tokens, depth)?);
     }
     Some(Expression::Any(parts))
 }
 
-fn all(tokens: &mut VecDeque<Token>, depth: usize) -> Option<Expression> {
-    let mut parts = vec![negation(tokens, depth)?];
+fn parse_and(tokens: &mut VecDeque<Token>, depth: usize) -> Option<Expression> {
+    let mut parts = vec![parse_not(tokens, depth)?];
     // `a not b` means `a and not b`.
     while take(tokens, "and") || is_next(tokens, "not") {
-        parts.push(negation(tokens, depth)?);
+        parts.push(parse_not(tokens, depth)?);
     }
     Some(Expression::All(parts))
 }
 
-fn negation(tokens: &mut VecDeque<Token>, depth: usize) -> Option<Expression> {
+fn parse_not(tokens: &mut VecDeque<Token>, depth: usize) -> Option<Expression> {
     let is_negated = take(tokens, "not");
     let operand = match tokens.pop_front()? {
         Token::Term(term) => term,
         Token::Operator(open) if open != "(" || depth == MAX_NESTING => return None,
         Token::Operator(_) if take(tokens, ")") => Expression::Nobody,
-        Token::Operator(_) => any(tokens, depth + 1).filter(|_| take(tokens, ")"))?,
+        Token::Operator(_) => {
+            let inner = parse_or(tokens, depth + 1)?;
+            if !take(tokens, ")") {
+                return None;
+            }
+            inner
+        }
     };
     Some(if is_negated { Expression::Not(Box::new(operand)) } else { operand })
 }

@@ -1,4 +1,11 @@
-//! Salt's matchers, which decide whether a target in a top file means a given minion.
+//! Salt's matchers, which decide whether a target in a top file matches a given minion.
+//!
+//! A target is parsed into an [`Expression`] and then evaluated. `compound` parses `and`, `or` and `not`, `nodegroup`
+//! expands `N@` names, `subdict` matches grains and the pillar, and `network` matches addresses. Evaluating reads
+//! only the grains that decide the outcome, so that the pillar depends on no others.
+//!
+//! On many mistakes Salt matches nobody and says nothing. pillard matches nobody too, and lists them in
+//! [`Target::mistakes`], which become warnings.
 
 mod compound;
 mod network;
@@ -15,7 +22,7 @@ use crate::value::{Map, Text, Value};
 
 const MAX_TARGET_BYTES: usize = 4 << 20;
 
-/// Of a grain or pillar target. Each may be a call deeper.
+/// The most delimiters in a grain or pillar target. Matching may recurse once for each, so this bounds the stack.
 const MAX_STEPS: usize = 200;
 
 /// A parsed target.
@@ -48,7 +55,8 @@ enum Expression {
 }
 
 impl Target {
-    /// `matcher` is what a top file says after `match:`. Fails where Salt does, or pillard cannot follow.
+    /// Parses a target. `matcher` is what a top file says after `match:`. It fails where Salt does, and for what
+    /// pillard does not support.
     pub fn parse(text: &str, matcher: &str, nodegroups: &Map) -> Result<Self, TargetError> {
         Self::with_delimiter(text, matcher, ":", nodegroups)
     }
@@ -80,22 +88,24 @@ impl Target {
         )
     }
 
-    /// As `salt['match.*']` sees a minion: by any id, and without the pillar that is being compiled.
+    /// Matches as `salt['match.*']` does: against any id, and without the pillar that is being compiled.
     pub fn matches_in_template(&self, inputs: &Inputs, id: &str) -> Result<bool, String> {
         self.expression.matches(&Candidate { inputs, id, is_in_template: true })
     }
 
     pub fn reads_pillar(&self) -> bool {
         self.expression
-            .has(&|term| matches!(term, Expression::Subdict(pattern) if pattern.data == Data::Pillar))
+            .has_term(&|term| matches!(term, Expression::Subdict(pattern) if pattern.data == Data::Pillar))
     }
 
     pub fn reads_id(&self) -> bool {
-        self.expression
-            .has(&|term| matches!(term, Expression::Glob(_) | Expression::Regex(_) | Expression::List(_)))
+        self.expression.has_term(&|term| {
+            matches!(term, Expression::Glob(_) | Expression::Regex(_) | Expression::List(_))
+        })
     }
 }
 
+/// The minion that a target is tested against.
 struct Candidate<'a> {
     inputs: &'a Inputs,
     id: &'a str,
@@ -108,6 +118,7 @@ struct Parser<'a> {
 }
 
 impl Parser<'_> {
+    /// Parses `text` as a target of one matcher.
     fn single(&mut self, matcher: &str, text: &str, delimiter: &str) -> Result<Expression, TargetError> {
         let subdict = |data, comparison| {
             SubdictPattern::new(data, text, delimiter, comparison).map(Expression::Subdict)
@@ -154,6 +165,7 @@ impl Parser<'_> {
         if words.is_empty() { Ok(Expression::Nobody) } else { self.compound(words) }
     }
 
+    /// Notes a mistake, and gives the expression that matches no minion.
     fn nobody(&mut self, mistake: String) -> Expression {
         self.mistakes.push(mistake);
         Expression::Nobody
@@ -161,13 +173,8 @@ impl Parser<'_> {
 }
 
 impl Expression {
-    /// Stops as soon as the outcome is known, so that a grain which cannot matter is not an input.
+    /// Stops as soon as the outcome is known, so that a grain which cannot matter does not become a dependency.
     fn matches(&self, minion: &Candidate) -> Result<bool, String> {
-        let finds = |parts: &[Self], wanted: bool| {
-            let decisive =
-                parts.iter().map(|part| part.matches(minion)).find(|outcome| *outcome != Ok(!wanted));
-            decisive.unwrap_or(Ok(!wanted))
-        };
         let id = minion.id;
         Ok(match self {
             Self::Nobody => false,
@@ -180,15 +187,29 @@ impl Expression {
             }
             Self::Subdict(pattern) => pattern.matches(minion.inputs),
             Self::Not(inner) => !inner.matches(minion)?,
-            Self::All(parts) => finds(parts, false)?,
-            Self::Any(parts) => finds(parts, true)?,
+            Self::All(parts) => {
+                for part in parts {
+                    if !part.matches(minion)? {
+                        return Ok(false);
+                    }
+                }
+                true
+            }
+            Self::Any(parts) => {
+                for part in parts {
+                    if part.matches(minion)? {
+                        return Ok(true);
+                    }
+                }
+                false
+            }
         })
     }
 
-    fn has(&self, is_wanted: &impl Fn(&Self) -> bool) -> bool {
+    fn has_term(&self, is_wanted: &impl Fn(&Self) -> bool) -> bool {
         match self {
-            Self::Not(inner) => inner.has(is_wanted),
-            Self::All(parts) | Self::Any(parts) => parts.iter().any(|part| part.has(is_wanted)),
+            Self::Not(inner) => inner.has_term(is_wanted),
+            Self::All(parts) | Self::Any(parts) => parts.iter().any(|part| part.has_term(is_wanted)),
             term => is_wanted(term),
         }
     }

@@ -1,4 +1,4 @@
-//! The `ipcidr` matcher, on the grains `ipv4` and `ipv6`.
+//! The `ipcidr` matcher, which looks for an address or a subnet in the grains `ipv4` and `ipv6`.
 
 use std::net::IpAddr;
 
@@ -28,9 +28,10 @@ impl Network {
     pub fn matches(&self, minion: &Inputs) -> Result<bool, String> {
         let is_v4 = matches!(self, Self::Address(IpAddr::V4(_)) | Self::Subnet(IpNet::V4(_)));
         let grain = if is_v4 { "ipv4" } else { "ipv6" };
-        let Some(held) = minion.for_matching(Data::Grains, Some(grain)) else { return Ok(false) };
-        let addresses = held.one_or_many();
-        match (self, &held) {
+        let Some(grain_value) = minion.for_matching(Data::Grains, Some(grain)) else { return Ok(false) };
+        let addresses = grain_value.one_or_many();
+        match (self, &grain_value) {
+            // Salt tests with Python's `in`, which looks for a substring if the grain is text and not a list.
             (Self::Address(wanted), Value::Str(text)) => Ok(text.contains(&wanted.to_string())),
             (Self::Address(wanted), _) => Ok(addresses.contains(&wanted.to_string().as_str().into())),
             (Self::Subnet(subnet), _) => {

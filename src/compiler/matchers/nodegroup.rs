@@ -14,15 +14,17 @@ impl Parser<'_> {
         Ok(words)
     }
 
+    /// Appends the words of a nodegroup to `out`. `enclosing` are the groups that are being expanded around this one,
+    /// and `word_count` counts the words of all groups so far.
     fn expand(
         &mut self,
         name: &str,
-        open: &mut Vec<Text>,
+        enclosing: &mut Vec<Text>,
         out: &mut Vec<Text>,
-        seen: &mut usize,
+        word_count: &mut usize,
     ) -> Result<(), String> {
         let words: Vec<Text> = match self.nodegroups.field(name) {
-            _ if open.iter().any(|outer| outer == name) => {
+            _ if enclosing.iter().any(|outer| outer == name) => {
                 return self.skip(name, "contains itself; remove the circle");
             }
             Some(Value::Str(text)) => text.split_whitespace().map(Text::from).collect(),
@@ -30,8 +32,8 @@ impl Parser<'_> {
             Some(_) => return self.skip(name, "is neither text nor a list; correct it in `nodegroups`"),
             None => return self.skip(name, "does not exist; define it in `nodegroups`"),
         };
-        *seen += words.len();
-        if *seen > MAX_WORDS || open.len() == MAX_NESTING {
+        *word_count += words.len();
+        if *word_count > MAX_WORDS || enclosing.len() == MAX_NESTING {
             return Err(format!(
                 "the nodegroup `{name}` expands past a million words or 100 levels; simplify it"
             ));
@@ -42,16 +44,16 @@ impl Parser<'_> {
         }
         let nested = |word: &Text| word.strip_prefix("N@").filter(|name| !name.is_empty()).map(Text::from);
         // Salt pastes a plain group in as it is, so its `or` binds to the words around it.
-        let is_bracketed = !open.is_empty() || words.iter().any(|word| nested(word).is_some());
+        let is_bracketed = !enclosing.is_empty() || words.iter().any(|word| nested(word).is_some());
         let start = out.len();
-        open.push(name.into());
+        enclosing.push(name.into());
         for word in words {
             match nested(&word) {
-                Some(inner) => self.expand(&inner, open, out, seen)?,
+                Some(inner) => self.expand(&inner, enclosing, out, word_count)?,
                 None => out.push(word),
             }
         }
-        open.pop();
+        enclosing.pop();
         if is_bracketed && out.len() > start {
             out.insert(start, "(".into());
             out.push(")".into());
@@ -59,13 +61,15 @@ impl Parser<'_> {
         Ok(())
     }
 
+    /// Notes a mistake in a nodegroup, which then expands to no words.
     fn skip(&mut self, name: &str, why: &str) -> Result<(), String> {
         self.mistakes.push(format!("the nodegroup `{name}` {why}"));
         Ok(())
     }
 }
 
-/// A group of bare names is a list of ids, or one regular expression if it looks like it.
+/// Turns a group of bare names into one word, as Salt does: a list of ids, or a regular expression if it looks like
+/// one.
 fn as_one_word(words: &[Text]) -> Option<Text> {
     let is_compound = |word: &Text| {
         OPERATORS.contains(&word.as_str())

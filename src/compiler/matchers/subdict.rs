@@ -1,4 +1,7 @@
-//! Grain and pillar targets such as `os:Debian`, where any delimiter may be the one before the value.
+//! Matches grain and pillar targets such as `os:Debian`, as Salt's `subdict_match` does.
+//!
+//! In `a:b:c`, any delimiter may be the one that ends the key, so each split into a key and a pattern is tried.
+//! Values are compared without regard to case.
 
 use smol_str::StrExt;
 
@@ -35,15 +38,15 @@ impl SubdictPattern {
     }
 
     pub fn matches(&self, minion: &Inputs) -> bool {
-        // Only the first step's key is read, so that the other grains are not inputs.
+        // Only the first step's key is read, so that the other grains do not become dependencies.
         let Some((first, rest)) = split_first(&self.text, &self.delimiter) else { return false };
         let data = if first == "*" || lookup::typed_key(first).is_some() {
             minion.for_matching(self.data, None)
         } else {
             match minion.for_matching(self.data, Some(first)) {
-                // The commonest target by far, and one that can be split only here.
+                // This is a fast path for the commonest target. Text has no keys, so no other split could match.
                 Some(text @ Value::Str(_)) if self.delimiter.len() == 1 => {
-                    return self.comparison.accepts(&text, rest);
+                    return self.comparison.matches_scalar(&text, rest);
                 }
                 found => found.map(|value| Map::from_iter([(first, value)]).into()),
             }
@@ -52,11 +55,11 @@ impl SubdictPattern {
     }
 
     pub fn matches_in(&self, data: &Value) -> bool {
-        self.comparison.in_tree(data, &self.text, &self.delimiter)
+        self.comparison.matches_tree(data, &self.text, &self.delimiter)
     }
 }
 
-/// Searching for a character takes no set-up, as searching for text does.
+/// Splits at the first delimiter. The usual one is searched for as a character, which is faster than as text.
 fn split_first<'a>(text: &'a str, delimiter: &str) -> Option<(&'a str, &'a str)> {
     if delimiter == ":" { text.split_once([':']) } else { text.split_once(delimiter) }
 }
@@ -67,43 +70,47 @@ fn splits<'a>(text: &'a str, delimiter: &'a str) -> impl Iterator<Item = (&'a st
 }
 
 impl Comparison {
-    fn in_tree(self, data: &Value, text: &str, delimiter: &str) -> bool {
+    fn matches_tree(self, data: &Value, text: &str, delimiter: &str) -> bool {
         splits(text, delimiter).any(|(key, pattern)| {
             let (found, pattern) =
                 if key == "*" { (Some(data), text) } else { (lookup::find(data, key, delimiter), pattern) };
             match found {
                 None => false,
-                Some(found @ Value::Map(map)) => !map.is_empty() && self.in_mapping(found, pattern),
+                Some(found @ Value::Map(map)) => !map.is_empty() && self.matches_mapping(found, pattern),
                 Some(Value::List(list)) => list
                     .items
                     .iter()
-                    .any(|item| self.in_mapping(item, pattern) || self.accepts(item, pattern)),
-                Some(scalar) => self.accepts(scalar, pattern),
+                    .any(|item| self.matches_mapping(item, pattern) || self.matches_scalar(item, pattern)),
+                Some(scalar) => self.matches_scalar(scalar, pattern),
             }
         })
     }
 
     /// A mapping matches by a key's name, by a path below it, or after `*:` by any value at any depth.
-    fn in_mapping(self, mapping: &Value, pattern: &str) -> bool {
-        // Wildcards in a row try each way down, of which there can be very many.
-        let (Value::Map(map), Ok(())) = (mapping, limits::tick(1)) else { return false };
+    fn matches_mapping(self, mapping: &Value, pattern: &str) -> bool {
+        // Several wildcards in a row try every path through the data, so this counts against the limit on CPU time.
+        let is_within_limits = limits::tick(1).is_ok();
+        let Value::Map(map) = mapping else { return false };
+        if !is_within_limits {
+            return false;
+        }
         let after_wildcard = pattern.strip_prefix("*:");
         let pattern = after_wildcard.unwrap_or(pattern);
         let in_value = |(_, value): (&Value, &Value)| match value {
-            Value::Map(_) => self.in_mapping(value, pattern),
-            Value::List(list) => list.items.iter().any(|item| self.accepts(item, pattern)),
-            scalar => self.accepts(scalar, pattern),
+            Value::Map(_) => self.matches_mapping(value, pattern),
+            Value::List(list) => list.items.iter().any(|item| self.matches_scalar(item, pattern)),
+            scalar => self.matches_scalar(scalar, pattern),
         };
         pattern == "*"
             || map.field(pattern).is_some()
-            || map.keys().any(|key| self.accepts(key, pattern))
-            || self.in_tree(mapping, pattern, ":")
+            || map.keys().any(|key| self.matches_scalar(key, pattern))
+            || self.matches_tree(mapping, pattern, ":")
             || after_wildcard.is_some() && map.iter().any(in_value)
     }
 
-    fn accepts(self, value: &Value, pattern: &str) -> bool {
-        let text = value.as_str().map_or_else(|| lowered(&value.to_string()), lowered);
-        let pattern = lowered(pattern);
+    fn matches_scalar(self, value: &Value, pattern: &str) -> bool {
+        let text = value.as_str().map_or_else(|| lowercase(&value.to_string()), lowercase);
+        let pattern = lowercase(pattern);
         match self {
             Self::Glob => glob::matches(&pattern, &text),
             Self::Regex => Regex::matches_start(&pattern, &text).unwrap_or(false),
@@ -112,7 +119,7 @@ impl Comparison {
     }
 }
 
-/// Short ASCII takes no allocation.
-fn lowered(text: &str) -> Text {
+/// The text in lower case. Short ASCII text needs no allocation.
+fn lowercase(text: &str) -> Text {
     if text.is_ascii() { text.to_ascii_lowercase_smolstr() } else { text.to_lowercase().into() }
 }

@@ -1,4 +1,5 @@
-//! Tells a source that is missing from one that is empty. Salt takes both as `{}`.
+//! Tells a source that is missing from one that is empty. Salt gives `{}` for both, so a volume that is not mounted
+//! would empty every pillar. These checks run apart from the compile, and refuse the pillar instead.
 
 use super::{Refusal, external, git};
 use crate::compiler::inputs::{BranchSelection, CompileContext};
@@ -18,8 +19,9 @@ pub fn check_environments(context: &CompileContext) -> Result<(), Refusal> {
     let Some(env) = context.environments.pillarenv(settings).filter(|&env| env != "base") else {
         return check_folders(context);
     };
+    // An environment that `__env__` serves from a folder named after it exists only if that folder does.
     let has_own_folder = !settings.roots.contains_key(env) && !context.files().roots.contains_key(ANY_ENV);
-    if context.has_roots(env) && !(has_own_folder && is_lost(context.roots_of(env))) {
+    if context.has_roots(env) && !(has_own_folder && are_all_missing(context.roots_of(env))) {
         return check_folders(context);
     }
     if is_in_git || settings.has_opaque_ext_pillar() {
@@ -29,25 +31,26 @@ pub fn check_environments(context: &CompileContext) -> Result<(), Refusal> {
     }
 }
 
-/// Refuses if an environment that is read has lost all its roots, or lost one and has no top file left.
+/// Refuses if an environment that is read has an unreadable root, or has a missing root and no top file in the
+/// others. Salt's default roots may be missing.
 pub fn check_folders(context: &CompileContext) -> Result<(), Refusal> {
     let settings = context.settings();
-    for env in context.with_top_files() {
+    for env in context.top_file_envs() {
         let roots = context.roots_of(env);
         let has_no_top_file = || matches!(Root::find_file(roots, &settings.top_file), Ok(None));
-        let lost = roots
+        let missing = roots
             .iter()
             .find(|root| !root.exists())
             .filter(|_| !settings.has_default_roots && has_no_top_file());
         let unreadable = roots.iter().find_map(why_unreadable);
-        unreadable
-            .or(lost.map(|root| missing_root(root, env)))
-            .map_or(Ok(()), |cause| Err(Refusal::SourceUnavailable(cause)))?;
+        if let Some(cause) = unreadable.or(missing.map(|root| missing_root(root, env))) {
+            return Err(Refusal::SourceUnavailable(cause));
+        }
     }
     Ok(())
 }
 
-fn is_lost(roots: &[Root]) -> bool {
+fn are_all_missing(roots: &[Root]) -> bool {
     !roots.is_empty() && roots.iter().all(|root| !root.exists())
 }
 
@@ -67,11 +70,12 @@ pub fn check_has_data(files: SiteFiles) -> Result<(), Refusal> {
     Err(Refusal::SourceUnavailable(Diagnostic::new(cause).with_kind(ErrorKind::MissingSource)))
 }
 
-/// What is amiss with the configuration and the roots, whoever asks.
+/// The problems of the configuration and the roots that do not depend on any minion.
 pub fn site_warnings(view: &dyn View, has_python: bool) -> Vec<Diagnostic> {
     let files = view.files();
     let settings = &files.config.settings;
-    let mut warnings: Vec<_> = external::unsupported(view, has_python).chain(git::traps(view)).collect();
+    let mut warnings: Vec<_> =
+        external::unsupported(view, has_python).chain(git::configuration_warnings(view)).collect();
     warnings.extend(files.modules.check_readable().err());
     for (env, roots) in files.roots.iter().filter(|(env, _)| settings.roots.contains_key(*env)) {
         // Few masters have the second of Salt's default folders, and those that use git need neither.

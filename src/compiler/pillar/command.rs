@@ -1,4 +1,5 @@
-//! The external pillars `cmd_yaml` and `cmd_json`.
+//! The external pillars `cmd_yaml` and `cmd_json`, which run a command and parse its output. Only `cmd_yaml` uses a
+//! shell.
 
 use super::external::{arguments, failed};
 use crate::compiler::inputs::Inputs;
@@ -14,16 +15,18 @@ pub(super) fn fetch(inputs: &Inputs, entry: &ExtPillar) -> Result<Value, Diagnos
             &format!("it has no command; write `{}: COMMAND`", entry.name),
         ));
     };
-    // `%s` may stand inside quotes of either kind or none, so no way of quoting the id is right for all.
-    let is_inert = |c: char| c.is_alphanumeric() || "._-@:+,".contains(c);
-    if command.contains("%s") && (inputs.id().starts_with('-') || !inputs.id().chars().all(is_inert)) {
+    // `%s` may stand inside quotes of either kind or none, so no way of quoting the id is right for all. An id that
+    // would need quoting is refused instead.
+    let is_shell_safe = |c: char| c.is_alphanumeric() || "._-@:+,".contains(c);
+    if command.contains("%s") && (inputs.id().starts_with('-') || !inputs.id().chars().all(is_shell_safe)) {
         return Err(failed(
             entry,
             ErrorKind::InjectionRefused,
             "a shell would read this minion's id as more than a word; use an id of letters, digits and `._-@:+,`",
         ));
     }
-    let (line, is_json) = (command.replace("%s", inputs.id()), entry.name == "cmd_json");
+    let line = command.replace("%s", inputs.id());
+    let is_json = entry.name == "cmd_json";
     let explain = |why: &str| {
         let hint = "run it by hand, and have it exit 0 and print `{}` when it has nothing";
         failed(entry, ErrorKind::CommandFailed, &format!("its command {why}; {hint}"))

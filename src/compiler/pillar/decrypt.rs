@@ -1,4 +1,5 @@
-//! `decrypt_pillar`: the last step of a compile.
+//! The last step of a compile passes each key that the option `decrypt_pillar` lists through a renderer such as
+//! `gpg`.
 
 use std::sync::Arc;
 
@@ -17,9 +18,9 @@ impl Compilation<'_> {
                     format!("`{renderer}` may not decrypt `{path}`; add it to `decrypt_pillar_renderers`");
                 return Err(Diagnostic::at(options.origin.as_ref(), cause).with_kind(ErrorKind::Config));
             }
-            let (plain, work) =
+            let (plain, recording) =
                 self.inputs.recording(file, line, || apply_renderer(self.inputs, renderer, &entry.value));
-            self.warnings.extend(work.warnings);
+            self.warnings.extend(recording.warnings);
             entry.value =
                 plain.map_err(|error| error.or_at(entry.origin.as_ref()).or_at(options.origin.as_ref()))?;
         }
@@ -27,7 +28,7 @@ impl Compilation<'_> {
     }
 }
 
-/// Only mappings are entered, and only by keys that are text.
+/// The entry at a key path, unless it is absent or null. Only mappings are entered, and only by keys that are text.
 fn entry_at<'a, 'p>(
     map: &'a mut Arc<Map>,
     mut steps: impl Iterator<Item = &'p str>,

@@ -10,15 +10,15 @@ use foldhash::HashMap;
 
 use crate::value::{Diagnostic, Entry, ErrorKind, Map, Origin, Value};
 
-/// Salt passes `defaults` as keywords, beside these of its own.
+/// Salt passes `defaults` as keyword arguments along with these, so a default cannot have one of these names.
 const RESERVED: &str = "salt grains pillar opts proxy saltenv sls template renderers default blacklist whitelist \
     argline fileclient from_str input_data template_file tmplpath tmplsrc to_str _pillar_rend";
 
 pub(super) struct Defaults {
-    /// The variables as they are now.
+    /// The variables, with the changes that included files have made so far.
     pub current: RefCell<Arc<Map>>,
     pub as_written: Arc<Map>,
-    /// All the data of the file that has the include.
+    /// The including file's own keys and its `include` list, which are searched for YAML aliases.
     document: [Value; 2],
     origin: Option<Origin>,
 }
@@ -31,7 +31,7 @@ impl Defaults {
         if let Some(name) = variables.keys().find(|name| !name.as_str().is_some_and(is_allowed)) {
             return Err(format!("`{name}` cannot be a name in `defaults`; rename it"));
         }
-        // Salt drops `env`, an old name for `saltenv`, and spreads `context` out.
+        // Salt drops `env`, an old name for `saltenv`, and makes each key of `context` a variable.
         variables.remove("env");
         if let Some(Entry { value: Value::Map(context), .. }) = variables.remove("context") {
             variables.update(&context);
@@ -40,19 +40,20 @@ impl Defaults {
         Ok(Self { current: RefCell::new(as_written.clone()), as_written, document, origin: origin.cloned() })
     }
 
-    /// In Salt, a change to a value that a YAML alias repeats shows in all its places.
+    /// Refuses if an included file has changed a default that a YAML alias repeats. In Salt the change would show in
+    /// all of the alias's places, and pillard does not imitate that.
     pub fn refuse_change_of_alias(&self) -> Result<(), Diagnostic> {
         let current = self.current.borrow();
         if Arc::ptr_eq(&current, &self.as_written) {
             return Ok(());
         }
-        let mut places = HashMap::default();
+        let mut occurrences = HashMap::default();
         for part in &self.document {
-            for_each_container(part, &mut |address| *places.entry(address).or_insert(0) += 1);
+            for_each_container(part, &mut |address| *occurrences.entry(address).or_insert(0) += 1);
         }
         for (name, written) in self.as_written.iter() {
             let mut is_repeated = false;
-            for_each_container(written, &mut |address| is_repeated |= places.get(&address) > Some(&1));
+            for_each_container(written, &mut |address| is_repeated |= occurrences.get(&address) > Some(&1));
             if is_repeated && !current.get(name).is_some_and(|now| now.is_identical(written)) {
                 let cause = format!(
                     "an included file changes `{name}` of these `defaults`, which a YAML alias shares with another place; \
@@ -70,11 +71,15 @@ fn for_each_container(value: &Value, visit: &mut impl FnMut(usize)) {
     match value {
         Value::List(list) => {
             visit(Arc::as_ptr(list).addr());
-            list.items.iter().for_each(|item| for_each_container(item, visit));
+            for item in &list.items {
+                for_each_container(item, visit);
+            }
         }
         Value::Map(map) => {
             visit(Arc::as_ptr(map).addr());
-            map.iter().for_each(|(_, inner)| for_each_container(inner, visit));
+            for (_, inner) in map.iter() {
+                for_each_container(inner, visit);
+            }
         }
         _ => {}
     }

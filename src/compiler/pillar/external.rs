@@ -1,4 +1,11 @@
-//! External pillars. To add one, add an arm to [`find`].
+//! Runs the entries of `ext_pillar` in order, and merges the data of each into the pillar.
+//!
+//! An entry is served by the first of these that has its name: a source, the native ones in [`find`], and Python. A
+//! custom module of the same name sends it to Python, except for `git`. To add a native external pillar, add an arm
+//! to [`find`].
+//!
+//! Salt hands each external pillar the pillar so far, which it may change in place. Here that is the overlay
+//! [`Data::ExtPillarInput`], which is written before each entry and read back after it.
 
 use std::sync::Arc;
 
@@ -13,7 +20,7 @@ use crate::config::ExtPillar;
 use crate::value::merge::Strategy;
 use crate::value::{Diagnostic, ErrorKind, Map, Value};
 
-/// Gives the data of the entry at that place in `ext_pillar`. The pillar so far is [`Data::ExtPillarInput`].
+/// Gives the data of the entry at that index of `ext_pillar`. The pillar so far is [`Data::ExtPillarInput`].
 pub(super) type Fetch = fn(&mut Compilation, usize, &ExtPillar) -> Result<Value, Diagnostic>;
 
 pub(super) fn find(name: &str) -> Option<Fetch> {
@@ -28,40 +35,39 @@ pub(super) fn find(name: &str) -> Option<Fetch> {
                 compilation.inputs,
                 &Value::Map(compilation.inputs.accumulated(Data::ExtPillarInput)),
             )?;
-            plain
-                .as_map()
-                .into_iter()
-                .for_each(|plain| compilation.inputs.write(Data::ExtPillarInput, plain.clone(), true));
+            if let Some(plain) = plain.as_map() {
+                compilation.inputs.write(Data::ExtPillarInput, plain.clone(), true);
+            }
             Ok(plain)
         },
         "nodegroups" => |compilation, _, entry| {
             let [key] = arguments(entry, ["pillar_name"])?;
-            let groups = compilation.settings.nodegroups.keys().cloned();
-            let groups = groups.filter_map(|name| {
-                compilation.is_in_nodegroup(&name.to_string()).map(|is_in| is_in.then_some(name)).transpose()
-            });
-            Ok(Map::from_iter([(
-                if key.is_truthy() { key } else { "nodegroups".into() },
-                groups.collect::<Result<Vec<_>, _>>()?.into(),
-            )])
-            .into())
+            let mut groups = Vec::new();
+            for name in compilation.settings.nodegroups.keys() {
+                if compilation.is_in_nodegroup(&name.to_string())? {
+                    groups.push(name.clone());
+                }
+            }
+            let key = if key.is_truthy() { key } else { "nodegroups".into() };
+            Ok(Map::from_iter([(key, groups.into())]).into())
         },
         _ => return None,
     })
 }
 
-/// A site's own module replaces Salt's of the same name. Only pillard has the git mirrors.
-fn native(entry: &ExtPillar, modules: &CustomModules) -> Option<Fetch> {
+/// The native external pillar for the entry, unless a custom module replaces it. `git` is always native, since only
+/// pillard has the mirrors.
+fn find_native(entry: &ExtPillar, modules: &CustomModules) -> Option<Fetch> {
     find(&entry.name).filter(|_| entry.name == "git" || !modules.has_module("pillar", &entry.name))
 }
 
-/// An external pillar that a source adds. A site's own module replaces that too.
-fn of_source(entry: &ExtPillar, view: &dyn View) -> Option<ExtPillarFunction> {
+/// The external pillar that a source adds for the entry, unless a custom module replaces it.
+fn find_in_sources(entry: &ExtPillar, view: &dyn View) -> Option<ExtPillarFunction> {
     view.ext_pillar(&entry.name).filter(|_| !view.files().modules.has_module("pillar", &entry.name))
 }
 
-/// Says that the data was set by the entry's line in the configuration.
-fn placed_at(mut data: Value, entry: &ExtPillar) -> Value {
+/// Gives the keys that have no origin the entry's line in the configuration.
+fn with_entry_origin(mut data: Value, entry: &ExtPillar) -> Value {
     if let (Value::Map(keys), Some(origin)) = (&mut data, &entry.origin) {
         Arc::make_mut(keys).place_at(origin);
     }
@@ -72,7 +78,8 @@ fn placed_at(mut data: Value, entry: &ExtPillar) -> Value {
 pub(super) fn unsupported(view: &dyn View, has_python: bool) -> impl Iterator<Item = Diagnostic> {
     let SiteFiles { config, modules, .. } = view.files();
     let settings = &config.settings;
-    let is_native = move |entry| native(entry, modules).is_some() || of_source(entry, view).is_some();
+    let is_native =
+        move |entry| find_native(entry, modules).is_some() || find_in_sources(entry, view).is_some();
     let missing = settings.ext_pillars.iter().filter(move |entry| !has_python && !is_native(entry));
     let refusal = |entry: &ExtPillar| {
         needs_python(format!("the ext_pillar `{}`, unless `exclude_ext_pillar` names it,", entry.name))
@@ -81,12 +88,14 @@ pub(super) fn unsupported(view: &dyn View, has_python: bool) -> impl Iterator<It
     missing.map(refusal).chain(settings.unsupported.iter().cloned())
 }
 
+/// An error of the external pillar, placed at its entry.
 pub(super) fn failed(entry: &ExtPillar, kind: ErrorKind, cause: &str) -> Diagnostic {
     Diagnostic::at(entry.origin.as_ref(), format!("the ext_pillar `{}` failed: {cause}", entry.name))
         .with_kind(kind)
 }
 
-/// An entry's argument is one value, a list of them or a mapping by name. Those not given are null.
+/// Binds an entry's argument to `names`. It is one value, a list of values or a mapping by name. A value that is not
+/// given is null.
 pub(super) fn arguments<const N: usize>(
     entry: &ExtPillar,
     names: [&str; N],
@@ -122,37 +131,39 @@ impl Compilation<'_> {
         let inputs = self.inputs;
         for (at, entry) in self.settings.ext_pillars.iter().enumerate() {
             // Until something is merged, the pillar so far and the one that functions see are one object.
-            let is_published = Arc::ptr_eq(&pillar, &inputs.accumulated(Data::Pillar));
+            let is_shared_with_functions = Arc::ptr_eq(&pillar, &inputs.accumulated(Data::Pillar));
             inputs.write(Data::ExtPillarInput, pillar, true);
             let (file, line) = entry.origin.as_ref().map(|origin| (&origin.file, origin.line)).unzip();
-            let (data, work) = inputs.recording(file, line, || {
+            let (data, recording) = inputs.recording(file, line, || {
                 let entry = &ExtPillar {
                     name: entry.name.clone(),
                     argument: inputs.with_sdb_values(entry.argument.clone())?,
-                    // The remotes are found by the entry's place in `ext_pillar`.
+                    // The remotes need no copy, since they are found by the entry's index in `ext_pillar`.
                     git_remotes: Vec::new(),
                     origin: entry.origin.clone(),
                 };
-                if let Some(fetch) = of_source(entry, inputs.view()) {
+                if let Some(fetch) = find_in_sources(entry, inputs.view()) {
                     let data =
                         fetch(inputs, entry).map_err(|error| error.or_kind(ErrorKind::LookupFailed))?;
-                    return Ok(placed_at(data, entry));
+                    return Ok(with_entry_origin(data, entry));
                 }
-                match native(entry, inputs.modules()) {
+                match find_native(entry, inputs.modules()) {
                     Some(fetch) => fetch(self, at, entry),
-                    None => self.through_python(entry, is_published),
+                    None => self.fetch_in_python(entry, is_shared_with_functions),
                 }
             });
-            self.warnings.extend(work.warnings);
+            self.warnings.extend(recording.warnings);
+            // The entry may have changed its input in place. The overlay is then emptied, so that merging need not
+            // copy.
             pillar = inputs.accumulated(Data::ExtPillarInput);
             inputs.write(Data::ExtPillarInput, Arc::default(), true);
-            if is_published && !Arc::ptr_eq(&pillar, &inputs.accumulated(Data::Pillar)) {
+            if is_shared_with_functions && !Arc::ptr_eq(&pillar, &inputs.accumulated(Data::Pillar)) {
                 inputs.write(Data::Pillar, pillar.clone(), true);
             }
             match data.map_err(|error| error.or_at(entry.origin.as_ref()))? {
                 empty if !empty.is_truthy() => {}
                 Value::Map(data) => {
-                    if is_published && self.settings.strategy == Strategy::Overwrite {
+                    if is_shared_with_functions && self.settings.strategy == Strategy::Overwrite {
                         // Salt overwrites in place first, so functions see the new values of the old keys.
                         let shared = data.iter().filter(|(key, _)| pillar.get(key).is_some());
                         inputs.write(
@@ -175,12 +186,18 @@ impl Compilation<'_> {
         Ok(pillar)
     }
 
-    fn through_python(&self, entry: &ExtPillar, is_published: bool) -> Result<Value, Diagnostic> {
+    /// Runs the entry in Python. If `is_shared_with_functions` is set, the pillar so far is not sent, since the
+    /// worker already has it as the pillar.
+    fn fetch_in_python(
+        &self,
+        entry: &ExtPillar,
+        is_shared_with_functions: bool,
+    ) -> Result<Value, Diagnostic> {
         let before = Value::Map(self.inputs.accumulated(Data::ExtPillarInput));
         let arguments = [
             entry.name.as_str().into(),
             entry.argument.clone(),
-            Vec::from_iter((!is_published).then(|| before.clone())).into(),
+            Vec::from_iter((!is_shared_with_functions).then(|| before.clone())).into(),
         ];
         let what = &format!("the ext_pillar `{}`", entry.name);
         let reply = self.inputs.ask_python(Request {
@@ -195,17 +212,19 @@ impl Compilation<'_> {
         if let Some(changed) = after.as_map().filter(|_| !after.is_identical(&before)) {
             self.inputs.write(Data::ExtPillarInput, changed.clone(), true);
         }
-        Ok(placed_at(data.clone(), entry))
+        Ok(with_entry_origin(data.clone(), entry))
     }
 
-    /// Salt goes by the master's keys and its cache of grains. pillard has the minion's grains at hand.
+    /// Whether the minion matches a nodegroup. Salt goes by the master's keys and its cache of grains, and pillard by
+    /// the grains of this compile.
     pub(super) fn is_in_nodegroup(&self, name: &str) -> Result<bool, Diagnostic> {
-        let (mark, groups) = (self.inputs.mark(), &self.settings.nodegroups);
+        let mark = self.inputs.audit_mark();
+        let groups = &self.settings.nodegroups;
         let is_in = Target::of_nodegroup(name, groups)
             .map_err(|error| error.to_string())
             .and_then(|target| target.matches(self.inputs));
         if let Some(at) = groups.entry(name).and_then(|group| group.origin.as_ref()) {
-            self.inputs.note_choice(mark, &at.file, Some(at.line));
+            self.inputs.note_grain_dependent_include(mark, &at.file, Some(at.line));
         }
         is_in.map_err(|cause| Diagnostic::new(cause).with_kind(ErrorKind::Config))
     }

@@ -1,4 +1,7 @@
-//! The `file_tree` external pillar: folders become mappings, and files their values.
+//! The `file_tree` external pillar, in which folders become mappings and files become their values.
+//!
+//! A minion gets the folder `nodegroups/NAME` of each nodegroup that it is in, and then `hosts/ID`, merged in that
+//! order.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -6,7 +9,7 @@ use std::sync::Arc;
 use super::Compilation;
 use super::external::{arguments, failed};
 use crate::compiler::inputs::Data;
-use crate::compiler::render::{Job, Renderers, Role};
+use crate::compiler::render::{FileRole, RenderJob, Renderers};
 use crate::config::ExtPillar;
 use crate::pattern::{glob, path};
 use crate::tree::{File, Kind};
@@ -24,14 +27,14 @@ const OPTIONS: [&str; 8] = [
     "template",
 ];
 
-/// Python stops at about 40 links too.
+/// Ends a loop of symbolic links. Salt's walk also stops at about 40 of them.
 const MAX_DEPTH: usize = 40;
 
-struct ReadResult<'a> {
+struct FileTreeOptions<'a> {
     follows_links: bool,
-    /// True, or globs of the files that keep it.
+    /// Which files keep their last newline: all if this is true, or those that match a list of globs.
     keep_newline: &'a Value,
-    /// Set if files are templates.
+    /// The renderers, if the files are templates.
     renderers: Option<Renderers<'a>>,
 }
 
@@ -66,23 +69,23 @@ impl Compilation<'_> {
             allowed: &allowed,
             forbidden: &forbidden,
         };
-        let reading = ReadResult {
+        let options = FileTreeOptions {
             follows_links: follows_links.is_truthy(),
             keep_newline: &keep_newline,
             renderers: matches!(are_templates, Value::Bool(true)).then_some(renderers),
         };
         let mut merged = Arc::default();
         for root in self.tree_roots(root)? {
-            for folder in self.minions_folders(&root)? {
-                let (later, strategy) =
-                    (self.read_folder(&reading, &folder, "")?, Strategy::Recurse { join_lists: false });
-                self.inputs.merging(&mut merged, &later, |merged| merge(merged, &later, strategy));
+            for folder in self.minion_folders(&root)? {
+                let later = self.read_folder(&options, &folder, "")?;
+                let strategy = Strategy::Recurse { join_lists: false };
+                self.inputs.trace_merge(&mut merged, &later, |merged| merge(merged, &later, strategy));
             }
         }
         Ok(Value::Map(merged))
     }
 
-    /// A relative one lies in each root of the pillarenv.
+    /// The folders that `root_dir` stands for. A relative one is looked for in each root of the pillarenv.
     fn tree_roots(&self, root: &str) -> Result<Vec<String>, Diagnostic> {
         if Path::new(root).is_absolute() {
             if self.inputs.kind_of(root)? != Some(Kind::Folder) {
@@ -106,8 +109,8 @@ impl Compilation<'_> {
             .collect())
     }
 
-    /// Those of its nodegroups, and last its own.
-    fn minions_folders(&self, root: &str) -> Result<Vec<String>, Diagnostic> {
+    /// The folders of the minion's nodegroups, and last the folder of the minion itself.
+    fn minion_folders(&self, root: &str) -> Result<Vec<String>, Diagnostic> {
         let mut folders = Vec::new();
         let groups = if self.settings.nodegroups.is_empty() {
             None
@@ -123,9 +126,10 @@ impl Compilation<'_> {
         Ok(folders)
     }
 
-    /// Folders come before files, as in Salt.
-    fn read_folder(&mut self, reading: &ReadResult, top: &str, below: &str) -> Result<Map, Diagnostic> {
-        let (folder, mut map) = (path::join([top, below]), Map::default());
+    /// Reads the folder `below` inside `top` as a mapping. Its folders come before its files, as in Salt.
+    fn read_folder(&mut self, options: &FileTreeOptions, top: &str, below: &str) -> Result<Map, Diagnostic> {
+        let folder = path::join([top, below]);
+        let mut map = Map::default();
         if below.split('/').count() > MAX_DEPTH {
             return Err(Diagnostic::new(format!(
                 "{folder} is more than {MAX_DEPTH} folders deep; look for a link that leads back up"
@@ -134,9 +138,9 @@ impl Compilation<'_> {
         }
         let Some(listing) = self.inputs.listing(&folder)? else { return Ok(map) };
         for child in listing.children.iter().filter(|child| child.kind == Kind::Folder) {
-            let is_entered = reading.follows_links || !child.is_link;
+            let is_entered = options.follows_links || !child.is_link;
             let inner = if is_entered {
-                self.read_folder(reading, top, &path::join([below, &child.name]))?
+                self.read_folder(options, top, &path::join([below, &child.name]))?
             } else {
                 Map::default()
             };
@@ -147,7 +151,7 @@ impl Compilation<'_> {
                 continue;
             };
             let value = self.read_value(
-                reading,
+                options,
                 &file,
                 &path::join([if below.is_empty() { "." } else { below }, &child.name]),
             )?;
@@ -156,8 +160,13 @@ impl Compilation<'_> {
         Ok(map)
     }
 
-    fn read_value(&mut self, reading: &ReadResult, file: &File, name: &str) -> Result<Value, Diagnostic> {
-        let keeps_newline = match reading.keep_newline {
+    fn read_value(
+        &mut self,
+        options: &FileTreeOptions,
+        file: &File,
+        name: &str,
+    ) -> Result<Value, Diagnostic> {
+        let keeps_newline = match options.keep_newline {
             Value::List(patterns) => {
                 patterns.items.iter().any(|pattern| glob::matches(&pattern.to_string(), name))
             }
@@ -168,11 +177,11 @@ impl Compilation<'_> {
             .strip_suffix(b"\n")
             .filter(|_| !keeps_newline)
             .map_or_else(|| file.bytes.clone(), Arc::from);
-        match reading.renderers {
-            Some(renderers) => self.render(&Job::new(
+        match options.renderers {
+            Some(renderers) => self.render(&RenderJob::new(
                 &File::new(file.name.clone(), bytes.to_vec()),
                 "base",
-                Role::TreeFile(renderers),
+                FileRole::FileTreeTemplate(renderers),
             )),
             None => Ok(Value::Bytes(bytes)),
         }

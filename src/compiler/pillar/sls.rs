@@ -1,4 +1,4 @@
-//! Renders the SLS files that the top file gave a minion, and merges them in order.
+//! Renders the SLS files that the top files assign to a minion, and merges them in order.
 
 use std::rc::Rc;
 use std::sync::Arc;
@@ -8,24 +8,25 @@ use foldhash::HashMap;
 use super::Compilation;
 use super::defaults::Defaults;
 use super::top::{Assigned, Top};
-use crate::compiler::render::{Job, Role};
+use crate::compiler::render::{FileRole, RenderJob};
 use crate::pattern::glob;
 use crate::tree::File;
 use crate::value::{Diagnostic, ErrorKind, Map, Origin, Text, Value};
 
-/// The work on one environment's files.
-pub(super) struct AuthContext<'a> {
+/// The state that is kept while the SLS files of one environment are rendered.
+pub(super) struct EnvironmentState<'a> {
     pub env: &'a str,
     top: &'a Top,
-    /// An `include` of one of these merges its data again, and does not render it.
-    pub rendered: HashMap<Text, Rendered>,
-    /// How many files are in the middle of their includes.
+    /// The files rendered so far. An `include` of one of these merges its data again, and does not render it.
+    pub rendered: HashMap<Text, RenderedSls>,
+    /// How deeply the includes are nested at the moment.
     pub depth: usize,
 }
 
-pub(super) struct Rendered {
+pub(super) struct RenderedSls {
     /// The file's own keys, without those of its includes.
     pub data: Arc<Map>,
+    /// The `defaults` that it was rendered with, as they were written.
     pub defaults: Option<Arc<Map>>,
 }
 
@@ -33,7 +34,7 @@ impl Compilation<'_> {
     pub(super) fn merge_sls_files(&mut self, assigned: &Assigned, top: &Top) -> Result<Arc<Map>, Diagnostic> {
         let mut pillar = Arc::default();
         for (env, patterns) in assigned {
-            let mut pass = AuthContext { env, top, rendered: HashMap::default(), depth: 0 };
+            let mut env_state = EnvironmentState { env, top, rendered: HashMap::default(), depth: 0 };
             for (pattern, origin) in patterns {
                 if env != "base" && !self.inputs.has_roots(env) {
                     let cause = format!(
@@ -44,9 +45,10 @@ impl Compilation<'_> {
                 }
                 let matching =
                     if glob::is_glob(pattern) { self.inputs.sls_names(env, pattern)? } else { Vec::new() };
+                // A glob without a match is treated as a name, and so is reported as a missing file.
                 for name in if matching.is_empty() { std::slice::from_ref(pattern) } else { &matching } {
                     let since = self.inputs.trace_mark();
-                    let data = self.render_sls(&mut pass, name, None, origin.as_ref())?;
+                    let data = self.render_sls(&mut env_state, name, None, origin.as_ref())?;
                     self.inputs.with_trace(|trace| trace.note_applied(name, origin.as_ref(), &data, since));
                     self.merge(&mut pillar, &data);
                 }
@@ -55,20 +57,24 @@ impl Compilation<'_> {
         Ok(pillar)
     }
 
-    /// A file's data with that of its includes. `named_at` is the line that asks for it.
+    /// A file's data, merged with that of its includes. `named_at` is the target or the include that names it.
     pub(super) fn render_sls(
         &mut self,
-        pass: &mut AuthContext,
+        env_state: &mut EnvironmentState,
         name: &Text,
         defaults: Option<&Rc<Defaults>>,
         named_at: Option<&Origin>,
     ) -> Result<Arc<Map>, Diagnostic> {
-        let Some(file) = self.find_sls(pass.env, name)? else {
-            return self.excuse_missing(pass, name, named_at).map(|()| Arc::default());
+        let Some(file) = self.find_sls(env_state.env, name)? else {
+            self.check_may_be_missing(env_state, name, named_at)?;
+            return Ok(Arc::default());
         };
         let variables = defaults.map(|defaults| &defaults.current);
-        let rendered =
-            self.render(&Job { sls: name, defaults: variables, ..Job::new(&file, pass.env, Role::Pillar) })?;
+        let rendered = self.render(&RenderJob {
+            sls: name,
+            defaults: variables,
+            ..RenderJob::new(&file, env_state.env, FileRole::Pillar)
+        })?;
         if let Some(defaults) = defaults {
             defaults.refuse_change_of_alias()?;
         }
@@ -81,19 +87,23 @@ impl Compilation<'_> {
                 return Err(Diagnostic::at(Some(&file.name.line(1)), cause).with_kind(ErrorKind::DataShape));
             }
         };
+        // `make_mut` copies the mapping that the memo shares, so it is called only if there is something to remove.
         let include =
-            data.entry("include").is_some().then(|| Arc::make_mut(&mut data).remove("include")).flatten();
-        pass.rendered.insert(
+            if data.entry("include").is_some() { Arc::make_mut(&mut data).remove("include") } else { None };
+        env_state.rendered.insert(
             name.clone(),
-            Rendered { data: data.clone(), defaults: defaults.map(|defaults| defaults.as_written.clone()) },
+            RenderedSls {
+                data: data.clone(),
+                defaults: defaults.map(|defaults| defaults.as_written.clone()),
+            },
         );
         match include {
-            Some(include) => self.with_includes(pass, data, &include, (name, &file), defaults),
+            Some(include) => self.with_includes(env_state, data, &include, (name, &file), defaults),
             None => Ok(data),
         }
     }
 
-    /// `a.b` is `a/b.sls` in any root, or else `a/b/init.sls`. No name can spell `..`.
+    /// The file of an SLS name: `a.b` is `a/b.sls` in any root, or else `a/b/init.sls`.
     pub(super) fn find_sls(&self, env: &str, name: &str) -> Result<Option<Arc<File>>, Diagnostic> {
         let path = sls_path(name);
         match self.inputs.file(env, &format!("{path}.sls"))? {
@@ -109,14 +119,16 @@ impl Compilation<'_> {
         }
     }
 
-    fn excuse_missing(
+    /// Fails for a missing SLS file, unless `ignore_missing` covers it or its environment has no roots.
+    fn check_may_be_missing(
         &mut self,
-        pass: &AuthContext,
+        env_state: &EnvironmentState,
         name: &str,
         named_at: Option<&Origin>,
     ) -> Result<(), Diagnostic> {
-        let (env, path) = (pass.env, sls_path(name));
-        if pass.top.is_optional(env, name) {
+        let env = env_state.env;
+        let path = sls_path(name);
+        if env_state.top.is_optional(env, name) {
             return Ok(());
         }
         if !self.inputs.has_roots(env)
@@ -136,6 +148,7 @@ impl Compilation<'_> {
     }
 }
 
+/// Turns dots into slashes, and drops leading and repeated ones. No dot is left, so no name can spell `..`.
 fn sls_path(name: &str) -> String {
     let mut path = String::with_capacity(name.len());
     for c in name.chars().map(|c| if c == '.' { '/' } else { c }) {

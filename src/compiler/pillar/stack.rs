@@ -1,11 +1,15 @@
-//! The `stack` external pillar: a config lists files, and each sees what those before it gave.
+//! The `stack` external pillar.
+//!
+//! Its entry names config files, either directly or by the value of a grain, a pillar key or an option. Each config
+//! is a Jinja template that lists YAML files. Those are rendered and merged in order, and each sees the result so far
+//! as the variable `stack`, which is the overlay [`Data::Stack`].
 
 use std::sync::Arc;
 
 use super::Compilation;
 use super::external::failed;
 use crate::compiler::inputs::Data;
-use crate::compiler::render::{Job, Role};
+use crate::compiler::render::{FileRole, RenderJob};
 use crate::config::{ANY_ENV, ExtPillar};
 use crate::pattern::{glob, path};
 use crate::tree::{File, Kind};
@@ -14,9 +18,12 @@ use crate::value::{Diagnostic, ErrorKind, Map, Value, lookup, stack};
 impl Compilation<'_> {
     pub(super) fn stack(&mut self, entry: &ExtPillar) -> Result<Value, Diagnostic> {
         self.inputs.write(Data::Stack, Arc::default(), true);
-        let (mark, since) = (self.inputs.mark(), self.inputs.trace_mark());
+        let mark = self.inputs.audit_mark();
+        let since = self.inputs.trace_mark();
         let configs = self.configs(entry)?;
-        entry.origin.iter().for_each(|at| self.inputs.note_choice(mark, &at.file, Some(at.line)));
+        if let Some(origin) = &entry.origin {
+            self.inputs.note_grain_dependent_include(mark, &origin.file, Some(origin.line));
+        }
         for config in configs {
             let path = self.settings.resolve(&config);
             match self.inputs.content(&path.to_string_lossy())? {
@@ -29,7 +36,8 @@ impl Compilation<'_> {
         Ok(Value::Map(stack))
     }
 
-    /// They are listed, or chosen by the value of a pillar key, a grain or an option.
+    /// The paths of the entry's configs. They are listed, or selected by the value of a pillar key, a grain or an
+    /// option.
     fn configs(&self, entry: &ExtPillar) -> Result<Vec<String>, Diagnostic> {
         let paths = |given: &Value| {
             let paths = given
@@ -45,9 +53,10 @@ impl Compilation<'_> {
                 )
             })
         };
-        let Value::Map(choices) = &entry.argument else { return paths(&entry.argument) };
-        let (env, mut configs) = (self.inputs.environments().dynamic(self.settings), Vec::new());
-        for (selector, by_value) in choices.iter() {
+        let Value::Map(selectors) = &entry.argument else { return paths(&entry.argument) };
+        let env = self.inputs.environments().dynamic_env(self.settings);
+        let mut configs = Vec::new();
+        for (selector, by_value) in selectors.iter() {
             let (data, key, by_value) = match (
                 selector.as_str().and_then(|selector| selector.split_once(':')),
                 by_value,
@@ -83,11 +92,11 @@ impl Compilation<'_> {
                     &format!("`{selector}` holds {}; choose by a single value", found.kind()),
                 ));
             }
-            let is_chosen = |(value, _): &(&Value, &Value)| {
+            let is_selected = |(value, _): &(&Value, &Value)| {
                 if value.as_str() == Some(ANY_ENV) { found.as_str() == Some(env) } else { *value == found }
             };
-            for (_, chosen) in by_value.iter().filter(is_chosen).last().into_iter() {
-                configs.extend(paths(chosen)?.iter().map(|path| path.replace(ANY_ENV, env)));
+            if let Some((_, selected)) = by_value.iter().filter(is_selected).last() {
+                configs.extend(paths(selected)?.iter().map(|path| path.replace(ANY_ENV, env)));
             }
         }
         Ok(configs)
@@ -95,18 +104,19 @@ impl Compilation<'_> {
 
     fn run_config(&mut self, config: &File) -> Result<(), Diagnostic> {
         let name = config.name.to_string();
-        for item in self.render(&Job::new(config, "", Role::StackConfig))?.one_or_many() {
+        for item in self.render(&RenderJob::new(config, "", FileRole::StackConfig))?.one_or_many() {
             let item = item.as_str().ok_or_else(|| {
                 Diagnostic::in_file(&config.name, format!("an item is {}; make each a path", item.kind()))
                     .with_kind(ErrorKind::DataShape)
             })?;
             for file in self.files_of(config, item)? {
                 if let Value::Map(data) =
-                    self.render(&Job::new(&file, "", Role::StackFile { config: &name }))?
+                    self.render(&RenderJob::new(&file, "", FileRole::StackFile { config: &name }))?
                 {
                     let mut merged = self.inputs.accumulated(Data::Stack);
+                    // Emptying the overlay drops its reference to the stack, so that merging need not copy it.
                     self.inputs.write(Data::Stack, Arc::default(), true);
-                    self.inputs.merging(&mut merged, &data, |merged| stack::merge(merged, &data))?;
+                    self.inputs.trace_merge(&mut merged, &data, |merged| stack::merge(merged, &data))?;
                     self.inputs.write(Data::Stack, merged, true);
                 }
             }
@@ -114,7 +124,7 @@ impl Compilation<'_> {
         Ok(())
     }
 
-    /// A line that names nothing, such as a comment, is skipped.
+    /// The files that one item of a config names. An item that matches nothing, such as a comment, gives none.
     fn files_of(&self, config: &File, item: &str) -> Result<Vec<Arc<File>>, Diagnostic> {
         let name = config.name.to_string();
         let refused = |kind, cause: String| Diagnostic::in_file(&config.name, cause).with_kind(kind);

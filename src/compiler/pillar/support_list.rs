@@ -10,7 +10,7 @@ use super::external;
 use crate::compiler::render::is_native;
 use crate::config::SaltRelease;
 
-/// Two cells: the names that are native, and the others.
+/// Two table cells: one with the names that are native, and one with the others.
 fn cells<'a>(names: impl IntoIterator<Item = &'a str>, is_native: impl Fn(&str) -> bool) -> [String; 2] {
     let (native, others): (Vec<_>, _) = names.into_iter().partition(|name| is_native(name));
     [native, others]

@@ -1,4 +1,8 @@
-//! Reads the top files, and finds the SLS names that they give a minion.
+//! Reads the top files, and finds the SLS names that they assign to a minion.
+//!
+//! There are two steps, because under `ext_pillar_first` the external pillars run between them. `read_top` renders
+//! the top file of each environment and joins them into one [`Top`], in which a target that appears again replaces
+//! the earlier one, as in Salt. `match_top` then tests each target against the minion.
 
 use std::sync::Arc;
 
@@ -9,7 +13,7 @@ use smol_str::ToSmolStr;
 use super::Compilation;
 use crate::compiler::inputs::{Outcome, TargetUse};
 use crate::compiler::matchers::Target;
-use crate::compiler::render::{Job, Role};
+use crate::compiler::render::{FileRole, RenderJob};
 use crate::limits;
 use crate::tree::File;
 use crate::value::python::parse_int;
@@ -20,22 +24,24 @@ type IndexMap<K, V> = indexmap::IndexMap<K, V, foldhash::fast::RandomState>;
 /// All the top files, joined.
 #[derive(Default)]
 pub(super) struct Top {
+    /// The targets of each environment. A target is a `Value`, since YAML may read it as something other than text.
     environments: IndexMap<Text, IndexMap<Value, Assignment>>,
-    /// By environment. `ignore_missing` under one target excuses a name under all.
+    /// The SLS names in each environment that may be missing. `ignore_missing` under one target covers a name under
+    /// all.
     optional: HashMap<Text, HashSet<Text>>,
 }
 
-/// What stands under one target.
+/// The SLS names and the options that are listed under one target.
 struct Assignment {
     matcher: Text,
     order: i64,
     names: SmallVec<[Text; 2]>,
-    /// A mistake that matters only to the minions that match.
-    defect: Option<&'static str>,
+    /// A mistake that is an error only for the minions that match the target.
+    error_if_matched: Option<&'static str>,
     origin: Option<Origin>,
 }
 
-/// For each environment, each SLS name or glob and the target that first gave it.
+/// For each environment, each SLS name or glob of the minion, and the line of the first target that named it.
 pub(super) type Assigned = IndexMap<Text, IndexMap<Text, Option<Origin>>>;
 
 impl Top {
@@ -47,11 +53,11 @@ impl Top {
 impl Compilation<'_> {
     pub(super) fn read_top(&mut self) -> Result<Top, Diagnostic> {
         let mut top = Top::default();
-        let envs = self.inputs.with_top_files();
-        let mut found_one = false;
+        let envs = self.inputs.top_file_envs();
+        let mut has_top_file = false;
         for &env in &envs {
             let Some(file) = self.inputs.file(env, &self.settings.top_file)? else { continue };
-            found_one = true;
+            has_top_file = true;
             let sections = self.render_top_file(&file, env)?;
             self.add_sections(&mut top, &sections)?;
             if let Some(include) = sections.entry("include") {
@@ -59,20 +65,18 @@ impl Compilation<'_> {
             }
         }
         if let Some(env) =
-            self.inputs.git_env().filter(|env| found_one && !top.environments.contains_key(*env))
+            self.inputs.git_env().filter(|env| has_top_file && !top.environments.contains_key(*env))
         {
             let cause = format!(
                 "this branch is the environment `{env}`, which its top file has no section for, so it gives nothing; \
                  set `git_pillar_base` to the branch that is `base`, or give the remote an `env`"
             );
-            self.warnings.extend(
-                self.inputs
-                    .file(env, &self.settings.top_file)?
-                    .map(|file| Diagnostic::in_file(&file.name, cause)),
-            );
+            if let Some(file) = self.inputs.file(env, &self.settings.top_file)? {
+                self.warnings.insert(Diagnostic::in_file(&file.name, cause));
+            }
         }
-        if !found_one && (self.settings.ext_pillars.is_empty() || self.inputs.git_env().is_some()) {
-            let env = self.inputs.environments().dynamic(self.settings);
+        if !has_top_file && (self.settings.ext_pillars.is_empty() || self.inputs.git_env().is_some()) {
+            let env = self.inputs.environments().dynamic_env(self.settings);
             let cause = format!(
                 "there is no `{}` for the environment `{env}`, so no SLS file applies; add one, or correct the root",
                 self.settings.top_file
@@ -82,6 +86,7 @@ impl Compilation<'_> {
         Ok(top)
     }
 
+    /// Matches the targets of each environment by their `order`, and sorts the environments by `env_order`.
     pub(super) fn match_top(&mut self, top: &Top) -> Result<Assigned, Diagnostic> {
         let pillarenv = self.inputs.environments().pillarenv(self.settings);
         let mut assigned = Assigned::default();
@@ -92,19 +97,25 @@ impl Compilation<'_> {
                 let since = self.inputs.trace_mark();
                 let outcome = match pillarenv {
                     Some(only) if only != env => Outcome::Ignored,
-                    _ if self.is_meant(target, assignment)? => Outcome::Matched,
+                    _ if self.target_matches(target, assignment)? => Outcome::Matched,
                     _ => Outcome::Missed,
                 };
                 self.inputs.with_trace(|trace| {
-                    let (origin, names) = (assignment.origin.clone(), assignment.names.to_vec());
-                    let (env, text, grains) = (env.clone(), target.to_string(), trace.grains_since(since));
-                    trace.targets.push(TargetUse { env, text, origin, names, outcome, grains });
+                    let grains = trace.grains_since(since);
+                    trace.targets.push(TargetUse {
+                        env: env.clone(),
+                        text: target.to_string(),
+                        origin: assignment.origin.clone(),
+                        names: assignment.names.to_vec(),
+                        outcome,
+                        grains,
+                    });
                 });
                 if outcome == Outcome::Matched {
                     let names = assigned.entry(env.clone()).or_default();
-                    assignment.names.iter().for_each(|name| {
-                        _ = names.entry(name.clone()).or_insert_with(|| assignment.origin.clone())
-                    });
+                    for name in &assignment.names {
+                        names.entry(name.clone()).or_insert_with(|| assignment.origin.clone());
+                    }
                 }
             }
         }
@@ -114,7 +125,7 @@ impl Compilation<'_> {
         Ok(assigned)
     }
 
-    fn is_meant(&mut self, target: &Value, assignment: &Assignment) -> Result<bool, Diagnostic> {
+    fn target_matches(&mut self, target: &Value, assignment: &Assignment) -> Result<bool, Diagnostic> {
         let at_target =
             |cause: String| Diagnostic::at(assignment.origin.as_ref(), cause).with_kind(ErrorKind::Target);
         let Some(text) = target.as_str() else {
@@ -126,24 +137,23 @@ impl Compilation<'_> {
         };
         let target = Target::parse(text, &assignment.matcher, &self.settings.nodegroups)
             .map_err(|error| at_target(error.to_string()))?;
-        self.warnings.extend(
-            target
-                .mistakes
-                .iter()
-                .map(|mistake| at_target(format!("this target may match nobody: {mistake}"))),
-        );
-        limits::check_job().map_err(|limit| at_target(limit.to_string()))?;
-        let mark = self.inputs.mark();
-        let is_meant = target.matches(self.inputs).map_err(at_target)?;
-        assignment.origin.iter().for_each(|at| self.inputs.note_choice(mark, &at.file, Some(at.line)));
-        match (is_meant, assignment.defect) {
-            (true, Some(defect)) => Err(at_target(defect.into())),
-            (is_meant, _) => Ok(is_meant),
+        for mistake in &target.mistakes {
+            self.warnings.insert(at_target(format!("this target may match nobody: {mistake}")));
         }
+        limits::check_job().map_err(|limit| at_target(limit.to_string()))?;
+        let mark = self.inputs.audit_mark();
+        let is_match = target.matches(self.inputs).map_err(at_target)?;
+        if let Some(origin) = &assignment.origin {
+            self.inputs.note_grain_dependent_include(mark, &origin.file, Some(origin.line));
+        }
+        if is_match && let Some(error_if_matched) = assignment.error_if_matched {
+            return Err(at_target(error_if_matched.into()));
+        }
+        Ok(is_match)
     }
 
     fn render_top_file(&mut self, file: &File, env: &str) -> Result<Arc<Map>, Diagnostic> {
-        match self.render(&Job::new(file, env, Role::Pillar))? {
+        match self.render(&RenderJob::new(file, env, FileRole::Pillar))? {
             Value::Map(sections) => Ok(sections),
             other => {
                 let cause = format!("the top file holds {}; begin it with `base:`", other.kind());
@@ -152,7 +162,7 @@ impl Compilation<'_> {
         }
     }
 
-    /// One level only: an included top file's own `include` is ignored.
+    /// Adds the top files that a top file includes. As in Salt, their own `include` is ignored.
     fn add_included(&mut self, top: &mut Top, include: &Entry, env: &str) -> Result<(), Diagnostic> {
         let at_include = |cause: String| Diagnostic::at(include.origin.as_ref(), cause);
         let names = include
@@ -164,23 +174,23 @@ impl Compilation<'_> {
             return Err(at_include(cause.into()).with_kind(ErrorKind::DataShape));
         };
         for name in names {
-            match self.find_sls(env, name)? {
-                Some(file) => {
-                    let sections = self.render_top_file(&file, env)?;
-                    self.warnings.extend(sections.entry("include").map(|ignored| {
-                        let cause = "the `include` of an included top file is ignored, as in Salt; move it to the first top file";
-                        Diagnostic::at(ignored.origin.as_ref(), cause)
-                    }));
-                    self.add_sections(top, &sections)?;
-                }
-                None => _ = self.warnings.insert(at_include(format!(
+            let Some(file) = self.find_sls(env, name)? else {
+                self.warnings.insert(at_include(format!(
                     "the top file `{name}` does not exist, so it adds nothing; create it or remove it here"
-                ))),
+                )));
+                continue;
+            };
+            let sections = self.render_top_file(&file, env)?;
+            if let Some(ignored) = sections.entry("include") {
+                let cause = "the `include` of an included top file is ignored, as in Salt; move it to the first top file";
+                self.warnings.insert(Diagnostic::at(ignored.origin.as_ref(), cause));
             }
+            self.add_sections(top, &sections)?;
         }
         Ok(())
     }
 
+    /// Adds the targets of one top file, which has a section for each environment.
     fn add_sections(&mut self, top: &mut Top, sections: &Map) -> Result<(), Diagnostic> {
         for (env, section) in sections.entries().filter(|(env, _)| env.as_str() != Some("include")) {
             let is_text = env.as_str().is_some();
@@ -213,7 +223,7 @@ impl Compilation<'_> {
                     |cause| Diagnostic::at(entry.origin.as_ref(), cause).with_kind(ErrorKind::Target);
                 let (mut assignment, is_optional) = Assignment::read(entry).map_err(at_target)?;
                 if !is_text && !assignment.names.is_empty() {
-                    assignment.defect =
+                    assignment.error_if_matched =
                         Some("YAML does not read this target's environment as text; quote its name");
                 }
                 if is_optional {
@@ -239,23 +249,24 @@ impl Compilation<'_> {
 }
 
 impl Assignment {
-    /// Also says whether it has `ignore_missing`.
+    /// Reads what is listed under a target, and also says whether that has `ignore_missing`.
     fn read(entry: &Entry) -> Result<(Self, bool), String> {
         const NOT_A_LIST: &str = "this target has no list of SLS names; put `- name` below it";
         let mut assignment = Self {
             matcher: "compound".into(),
             order: 0,
             names: SmallVec::new(),
-            defect: None,
+            error_if_matched: None,
             origin: entry.origin.clone(),
         };
-        // Salt loops over whatever it finds: a mapping's keys, or the letters of a text.
+        // Salt loops over whatever it finds: a mapping's keys, or the letters of a text. So a text works only if it
+        // is a single letter.
         let items: SmallVec<[&Value; 4]> = match &entry.value {
             Value::List(list) => list.items.iter().collect(),
             Value::Map(map) => map.keys().collect(),
             Value::Str(text) if text.is_empty() => SmallVec::new(),
             name @ Value::Str(text) => {
-                assignment.defect = text.chars().nth(1).map(|_| NOT_A_LIST);
+                assignment.error_if_matched = text.chars().nth(1).map(|_| NOT_A_LIST);
                 [name].into_iter().collect()
             }
             _ => return Err(NOT_A_LIST.into()),
@@ -266,9 +277,12 @@ impl Assignment {
                 Value::Str(name) => assignment.names.push(name.clone()),
                 Value::Map(options) => {
                     is_optional |= options.field("ignore_missing").is_some_and(Value::is_truthy);
-                    assignment.matcher =
-                        options.field("match").map_or(assignment.matcher, ToSmolStr::to_smolstr);
-                    assignment.order = options.field("order").map_or(Ok(assignment.order), order)?;
+                    if let Some(matcher) = options.field("match") {
+                        assignment.matcher = matcher.to_smolstr();
+                    }
+                    if let Some(value) = options.field("order") {
+                        assignment.order = order(value)?;
+                    }
                 }
                 _ => {}
             }
@@ -277,6 +291,7 @@ impl Assignment {
     }
 }
 
+/// The value of `order` as a whole number. Text that is not a number counts as 0.
 fn order(value: &Value) -> Result<i64, String> {
     match value {
         Value::Int(order) => Ok(*order),

@@ -1,32 +1,37 @@
-//! A template's calls into Python, and the values that cross.
+//! Passes a template's calls to the Python worker, and converts the values in both directions.
+//!
+//! Lists and dicts are sent with labels. When one comes back changed, the template's own object is changed in place,
+//! as it would be in Salt. An object that is not plain data, such as a date, stays in the worker, and the template
+//! gets a [`PythonObject`] that forwards each use of it.
 
 use std::rc::Rc;
 
 use foldhash::HashMap;
 use itertools::Itertools;
 
-use super::context::Context;
+use super::context::TemplateContext;
 use crate::compiler::inputs::Inputs;
 use crate::compiler::inputs::python::{Request, wire};
 use crate::jinja::python::budget::Cyclic;
 use crate::jinja::python::{Args, Dict, Obj, Object, Result, SeqKind, budget, fail};
 use crate::value::{Text, Value};
 
-/// `None` if the Salt that `python` runs has a module or a `module.function`, and else why it has not.
-pub fn why_absent(context: &Context, name: &str) -> Result<Option<String>> {
+/// Why the worker's Salt lacks a module or a `module.function`, or `None` if it has it.
+pub fn why_absent(context: &TemplateContext, name: &str) -> Result<Option<String>> {
     let what = &format!("`salt['{name}']`");
     let reason =
         context.inputs.ask_python(Request { what, operation: "why_absent", arguments: vec![name.into()] })?;
     Ok(reason.as_str().map(Into::into))
 }
 
-pub fn call_function(context: &Context, name: &str, args: Args) -> Result<Obj> {
-    context.keep_changes()?;
+/// Calls `salt[name]` in Python, after passing on the template's changes so that Python sees them.
+pub fn call_function(context: &TemplateContext, name: &str, args: Args) -> Result<Obj> {
+    context.write_back_changes()?;
     Bridge { inputs: context.inputs.clone(), what: format!("`salt['{name}']`").into() }
         .call(name.into(), args)
 }
 
-pub fn call_filter(context: &Context, name: &str, args: Args) -> Result<Obj> {
+pub fn call_filter(context: &TemplateContext, name: &str, args: Args) -> Result<Obj> {
     let bridge = Bridge { inputs: context.inputs.clone(), what: format!("the filter `{name}`").into() };
     bridge.call(bridge.ask("filter", vec![name.into()])?, args)
 }
@@ -34,7 +39,7 @@ pub fn call_filter(context: &Context, name: &str, args: Args) -> Result<Obj> {
 #[derive(Clone)]
 struct Bridge {
     inputs: Rc<Inputs>,
-    /// The call that all this began with.
+    /// The name, for messages, of the function or filter that the template called.
     what: Text,
 }
 
@@ -55,13 +60,13 @@ impl Bridge {
         let Some((_, [result, arguments])) = wire::untag(&reply) else {
             fail!(PythonFailed, "Python's answer is malformed")
         };
-        // Decoding the arguments repeats in the template's own lists and dicts what Python did to them.
+        // Decoding the arguments applies Python's changes of them to the template's own lists and dicts.
         exchange.decode(arguments)?;
         exchange.decode(result)
     }
 
-    fn decode(&self, wired: &Value) -> Result<Obj> {
-        Exchange::new(self).decode(wired)
+    fn decode(&self, encoded: &Value) -> Result<Obj> {
+        Exchange::new(self).decode(encoded)
     }
 }
 
@@ -91,8 +96,8 @@ impl<'a> Exchange<'a> {
         if let Some(scalar) = value.scalar() {
             return Ok(wire::encode(&scalar));
         }
-        if let Some(remote) = value.downcast::<Remote>() {
-            return Ok(remote.handle.clone());
+        if let Some(object) = value.downcast::<PythonObject>() {
+            return Ok(object.handle.clone());
         }
         let (tag, parts) = match value {
             Obj::Dict(dict) => {
@@ -111,50 +116,57 @@ impl<'a> Exchange<'a> {
         };
         let next_label = self.labels.len();
         let label = *self.labels.entry(address).or_insert(next_label);
-        let wired = wire::tagged(&format!("{tag} {label}"), parts);
-        self.objects.insert(label, (value.clone(), wired.clone()));
-        Ok(wired)
+        let encoded = wire::tagged(&format!("{tag} {label}"), parts);
+        self.objects.insert(label, (value.clone(), encoded.clone()));
+        Ok(encoded)
     }
 
-    fn decode(&mut self, wired: &Value) -> Result<Obj> {
-        let Some(label) = wire::label(wired) else { return self.content(wired) };
+    fn decode(&mut self, encoded: &Value) -> Result<Obj> {
+        let Some(label) = wire::label(encoded) else { return self.decode_content(encoded) };
         let value = match self.objects.get(&label).cloned() {
-            Some((known, before)) if before.is_identical(wired) => return Ok(known),
-            Some((known, _)) => replace_content(&known, &self.content(wired)?).map(|()| known)?,
-            None => self.content(wired)?,
+            Some((known, before)) if before.is_identical(encoded) => return Ok(known),
+            Some((known, _)) => {
+                replace_content(&known, &self.decode_content(encoded)?)?;
+                known
+            }
+            None => self.decode_content(encoded)?,
         };
-        self.objects.insert(label, (value.clone(), wired.clone()));
+        self.objects.insert(label, (value.clone(), encoded.clone()));
         Ok(value)
     }
 
-    fn content(&mut self, wired: &Value) -> Result<Obj> {
-        let mut all =
+    fn decode_content(&mut self, encoded: &Value) -> Result<Obj> {
+        let mut decode_all =
             |items: &[Value]| items.iter().map(|item| self.decode(item)).collect::<Result<Vec<_>>>();
-        match wire::untag(wired) {
-            Some(("list", items)) => Obj::list(all(items)?),
-            Some(("tuple", items)) => Obj::tuple(all(items)?),
-            Some(("set", items)) => Obj::seq(SeqKind::Set, all(items)?),
+        match wire::untag(encoded) {
+            Some(("list", items)) => Obj::list(decode_all(items)?),
+            Some(("tuple", items)) => Obj::tuple(decode_all(items)?),
+            Some(("set", items)) => Obj::seq(SeqKind::Set, decode_all(items)?),
             Some(("markup", [Value::Str(text)])) => Ok(Obj::Markup(text.clone())),
             Some((tag @ ("dict" | "odict"), items)) => {
-                let dict = Dict::from_pairs(all(items)?.into_iter().tuples())?;
+                let dict = Dict::from_pairs(decode_all(items)?.into_iter().tuples())?;
                 dict.is_ordered.set(tag == "odict");
                 Ok(Obj::Dict(dict))
             }
-            Some(("object", [_, _, Value::Str(text), ..])) => Ok(Obj::object(Remote {
+            Some(("object", [_, _, Value::Str(text), ..])) => Ok(Obj::object(PythonObject {
                 bridge: self.bridge.clone(),
-                handle: wired.clone(),
+                handle: encoded.clone(),
                 text: text.clone(),
             })),
-            _ => Obj::thaw(&wire::decode(wired)?),
+            _ => Obj::thaw(&wire::decode(encoded)?),
         }
     }
 }
 
+/// Gives `original` the items of `changed` in place, so that every reference to it sees them.
 fn replace_content(original: &Obj, changed: &Obj) -> Result<()> {
     match original {
         Obj::Dict(dict) => {
             dict.clear();
-            changed.expect_dict()?.pairs()?.into_iter().try_for_each(|(key, value)| dict.insert(key, value))
+            for (key, value) in changed.expect_dict()?.pairs()? {
+                dict.insert(key, value)?;
+            }
+            Ok(())
         }
         Obj::Seq(list) => {
             let items = changed.to_vec()?;
@@ -164,14 +176,14 @@ fn replace_content(original: &Obj, changed: &Obj) -> Result<()> {
     }
 }
 
-/// An object that stays in the worker, such as a date.
-struct Remote {
+/// A handle to an object that stays in the worker, such as a date.
+struct PythonObject {
     bridge: Bridge,
     handle: Value,
     text: Text,
 }
 
-impl Object for Remote {
+impl Object for PythonObject {
     fn kind(&self) -> &'static str {
         "a Python object"
     }

@@ -1,4 +1,11 @@
-//! What one file's render is given: `grains`, `pillar`, `opts`, `salt` and the path variables.
+//! The variables of one Jinja render: `grains`, `pillar`, `opts`, `salt` and the path variables.
+//!
+//! Each dict is lazy. It reads a key through [`Inputs`] only when the template asks for it, so a render depends only
+//! on the keys that it uses. The template may change these dicts in place. [`TemplateContext::write_back_changes`] finds such
+//! changes and writes them back, so that later files see them as in Salt.
+//!
+//! Which dicts a file gets depends on its [`FileRole`] and on the release of Salt. The context is also Jinja's [`Host`],
+//! and so finds the imported templates and the filters that need a source.
 
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -6,7 +13,7 @@ use std::sync::Arc;
 
 use smol_str::ToSmolStr;
 
-use super::{Job, Renderer, Role, bridge};
+use super::{FileRole, RenderJob, Renderer, bridge};
 use crate::compiler::filters;
 use crate::compiler::functions::Salt;
 use crate::compiler::inputs::{Data, Inputs};
@@ -20,26 +27,32 @@ use crate::pattern::path;
 use crate::tree::File;
 use crate::value::{ErrorKind, Map, Text, Value};
 
-pub struct Context {
+/// What a template, and the functions and filters that it calls, can reach.
+pub struct TemplateContext {
     pub renderer: Arc<Renderer>,
     pub inputs: Rc<Inputs>,
     pub env: Text,
     pub imports: Imports,
-    /// The variable `grains`, and whose they are.
+    /// The variable `grains`, and which copy of the grains it reads.
     grains: (Data, Rc<Dict>),
+    /// The grains that `salt[...]` functions see.
     function_grains: Rc<Dict>,
     pillar: Rc<Dict>,
+    /// The pillar that `salt[...]` functions see.
     pub function_pillar: Rc<Dict>,
-    /// Those of the two above whose changes later files see.
-    pillars_to_keep: Vec<(Data, Rc<Dict>)>,
-    /// The variable `opts`, and whose they are.
+    /// Those of `pillar` and `function_pillar` whose changes later files see.
+    pillars_to_write_back: Vec<(Data, Rc<Dict>)>,
+    /// The variable `opts`, and which copy of the options it reads.
     options: (Data, Rc<Dict>),
+    /// The options that `salt[...]` functions see.
     pub master_options: Rc<Dict>,
-    gathered: Rc<Dict>,
+    /// The variable `pillar` of a stack's files.
+    ext_pillar_input: Rc<Dict>,
     stack: Rc<Dict>,
-    /// `opts.grains`
+    /// The value of `opts.grains`.
     grains_in_options: Rc<Dict>,
-    /// The files whose own paths `cp.cache_file` gave, where Salt gives those of copies.
+    /// The paths that `cp.cache_file` and `cp.get_url` have returned. Salt would return those of cached copies, so
+    /// the template may read these but not print them.
     pub cached_paths: RefCell<Vec<Text>>,
 }
 
@@ -47,15 +60,19 @@ pub struct Context {
 pub enum Imports {
     PillarRoots,
     FileRoots,
-    /// Of a stack's config.
+    /// The folder of a stack's config.
     Folder(String),
 }
 
-struct Recorded(Rc<Inputs>, Data);
+/// Backs a dict with [`Inputs`], so that each read of it is recorded.
+struct RecordedBacking {
+    inputs: Rc<Inputs>,
+    data: Data,
+}
 
-impl Backing for Recorded {
+impl Backing for RecordedBacking {
     fn key(&self, name: &str) -> Result<Option<Value>> {
-        let Self(inputs, data) = self;
+        let Self { inputs, data } = self;
         if *data == Data::ExternalOptions && name == "id" {
             inputs.settings().require_master_id()?;
         }
@@ -63,17 +80,17 @@ impl Backing for Recorded {
     }
 
     fn whole(&self) -> Result<Arc<Map>> {
-        if self.1 == Data::ExternalOptions {
-            self.0.settings().require_master_id()?;
+        if self.data == Data::ExternalOptions {
+            self.inputs.settings().require_master_id()?;
         }
-        Ok(self.0.whole(self.1)?)
+        Ok(self.inputs.whole(self.data)?)
     }
 }
 
-/// Data that every result depends on, so that reading it is not recorded.
-struct Fixed(Arc<Map>);
+/// Backs a dict with data that the config fingerprint covers, so that reading it is not recorded.
+struct FixedBacking(Arc<Map>);
 
-impl Backing for Fixed {
+impl Backing for FixedBacking {
     fn key(&self, name: &str) -> Result<Option<Value>> {
         Ok(self.0.field(name).cloned())
     }
@@ -83,10 +100,10 @@ impl Backing for Fixed {
     }
 }
 
-/// Reads another dict as it is now, and gives copies of what it holds.
-struct CopyOf(Rc<Dict>);
+/// Backs a dict with copies of what another dict holds at the time of the read.
+struct CopyBacking(Rc<Dict>);
 
-impl Backing for CopyOf {
+impl Backing for CopyBacking {
     fn key(&self, name: &str) -> Result<Option<Value>> {
         self.0.get(&name.into())?.as_ref().map(Obj::freeze).transpose()
     }
@@ -96,58 +113,60 @@ impl Backing for CopyOf {
     }
 }
 
-impl Context {
-    pub(super) fn new(renderer: &Arc<Renderer>, inputs: &Rc<Inputs>, job: &Job) -> Rc<Self> {
-        let dict = |data| Dict::backed_by(Recorded(inputs.clone(), data));
-        let (is_called, master_options) = (matches!(job.role, Role::Called(_)), dict(Data::MasterOptions));
+impl TemplateContext {
+    pub(super) fn new(renderer: &Arc<Renderer>, inputs: &Rc<Inputs>, job: &RenderJob) -> Rc<Self> {
+        let dict = |data| Dict::backed_by(RecordedBacking { inputs: inputs.clone(), data });
+        let is_slsutil_render = matches!(job.role, FileRole::SlsutilRenderer(_));
+        let master_options = dict(Data::MasterOptions);
         let function_grains = dict(Data::FunctionGrains);
         let shares_grains = inputs.release().shares_pillar_and_grains();
-        let grains = if is_called && !shares_grains {
+        let grains = if is_slsutil_render && !shares_grains {
             (Data::FunctionGrains, function_grains.clone())
         } else {
             (Data::Grains, dict(Data::Grains))
         };
         let grains_in_options = if shares_grains { &grains.1 } else { &function_grains };
-        // In Salt, what is not an SLS file has loaders of its own, which start from the option `pillar`.
-        let option = || Dict::backed_by(Fixed(inputs.settings().base_pillar.clone()));
-        let pillar = if matches!(job.role, Role::Pillar) { dict(Data::Pillar) } else { option() };
+        // Salt renders anything but a top file or an SLS file with new loaders, whose pillar is the option `pillar`.
+        let base_pillar = || Dict::backed_by(FixedBacking(inputs.settings().base_pillar.clone()));
+        let pillar = if matches!(job.role, FileRole::Pillar) { dict(Data::Pillar) } else { base_pillar() };
         let function_pillar = match job.role {
-            Role::Called(_) => option(),
+            FileRole::SlsutilRenderer(_) => base_pillar(),
             _ if !inputs.functions_share_pillar() => dict(Data::FunctionPillar),
-            Role::Pillar => pillar.clone(),
+            FileRole::Pillar => pillar.clone(),
             _ => dict(Data::Pillar),
         };
-        let of_functions = if inputs.functions_share_pillar() { Data::Pillar } else { Data::FunctionPillar };
-        let pillars_to_keep = match job.role {
-            Role::Called(_) => Vec::new(),
-            Role::Pillar if of_functions != Data::Pillar => {
-                vec![(Data::Pillar, pillar.clone()), (of_functions, function_pillar.clone())]
+        let function_pillar_data =
+            if inputs.functions_share_pillar() { Data::Pillar } else { Data::FunctionPillar };
+        let pillars_to_write_back = match job.role {
+            FileRole::SlsutilRenderer(_) => Vec::new(),
+            FileRole::Pillar if function_pillar_data != Data::Pillar => {
+                vec![(Data::Pillar, pillar.clone()), (function_pillar_data, function_pillar.clone())]
             }
-            _ => vec![(of_functions, function_pillar.clone())],
+            _ => vec![(function_pillar_data, function_pillar.clone())],
         };
         let context = Self {
-            grains_in_options: Dict::backed_by(CopyOf(grains_in_options.clone())),
+            grains_in_options: Dict::backed_by(CopyBacking(grains_in_options.clone())),
             cached_paths: RefCell::default(),
             renderer: renderer.clone(),
             inputs: inputs.clone(),
             env: job.env.into(),
             imports: match (job.role, stack_config(job)) {
                 (_, Some(config)) => Imports::Folder(path::split(&config).0.to_owned()),
-                (Role::Pillar, _) => Imports::PillarRoots,
+                (FileRole::Pillar, _) => Imports::PillarRoots,
                 _ => Imports::FileRoots,
             },
             grains,
             function_grains,
             pillar,
             function_pillar,
-            pillars_to_keep,
+            pillars_to_write_back,
             options: match job.role {
-                Role::Pillar => (Data::Options, dict(Data::Options)),
-                Role::Called(_) => (Data::MasterOptions, master_options.clone()),
+                FileRole::Pillar => (Data::Options, dict(Data::Options)),
+                FileRole::SlsutilRenderer(_) => (Data::MasterOptions, master_options.clone()),
                 _ => (Data::ExternalOptions, dict(Data::ExternalOptions)),
             },
             master_options,
-            gathered: dict(Data::ExtPillarInput),
+            ext_pillar_input: dict(Data::ExtPillarInput),
             stack: dict(Data::Stack),
         };
         context.options.1.preload("grains", Obj::Dict(context.grains_in_options.clone()));
@@ -159,25 +178,26 @@ impl Context {
         matches!(self.imports, Imports::Folder(_))
     }
 
-    /// Of two with one name, the later counts.
-    pub(super) fn variables(self: &Rc<Self>, job: &Job) -> Result<Vec<(Text, Obj)>> {
-        let (salt, dict) = (Obj::object(Salt::new(self.clone())), |dict: &Rc<Dict>| Obj::Dict(dict.clone()));
+    /// The template's variables. If a caller adds one with the same name, the later one counts.
+    pub(super) fn variables(self: &Rc<Self>, job: &RenderJob) -> Result<Vec<(Text, Obj)>> {
+        let salt = Obj::object(Salt::new(self.clone()));
+        let dict = |dict: &Rc<Dict>| Obj::Dict(dict.clone());
         let mut variables = Vec::with_capacity(16);
         let mut add = |more: &[(&'static str, Obj)]| {
             variables.extend(more.iter().map(|(name, value)| (Text::new_static(name), value.clone())));
         };
         if let Some(config) = stack_config(job) {
-            let tools =
+            let stack_helpers =
                 [("traverse", Obj::function(traverse_function)), ("cfg_path", config.as_str().into())];
             add(&[
                 ("__salt__", salt),
                 ("__grains__", dict(&self.grains.1)),
                 ("__opts__", dict(&self.options.1)),
-                ("__stack__", Obj::record(tools)?),
-                ("pillar", dict(&self.gathered)),
+                ("__stack__", Obj::record(stack_helpers)?),
+                ("pillar", dict(&self.ext_pillar_input)),
                 ("stack", dict(&self.stack)),
             ]);
-            if matches!(job.role, Role::StackFile { .. }) {
+            if matches!(job.role, FileRole::StackFile { .. }) {
                 add(&[("ymlpath", job.file.name.to_string().as_str().into())]);
             }
             return Ok(variables);
@@ -207,27 +227,33 @@ impl Context {
         Ok(self.master_options.get(&name.into())?.unwrap_or_default())
     }
 
-    /// The grains as `salt[...]` functions see them.
+    /// The grains as `salt[...]` functions see them. The template's changes to `grains` are written back first, since
+    /// functions may share that dict.
     pub fn function_grains(&self) -> Result<&Rc<Dict>> {
-        self.keep_changes_of(self.grains.0, &self.grains.1).map(|()| &self.function_grains)
+        self.write_back_changes_of(self.grains.0, &self.grains.1)?;
+        Ok(&self.function_grains)
     }
 
     /// Passes on what the template changed in place, so that the files after it see it, as in Salt.
-    pub fn keep_changes(&self) -> Result<()> {
+    pub fn write_back_changes(&self) -> Result<()> {
         self.refuse_diverging_grains()?;
         let dicts = [
             (self.grains.0, &self.grains.1),
             (Data::FunctionGrains, &self.function_grains),
             (self.options.0, &self.options.1),
             (Data::MasterOptions, &self.master_options),
-            (Data::ExtPillarInput, &self.gathered),
+            (Data::ExtPillarInput, &self.ext_pillar_input),
             (Data::Stack, &self.stack),
         ];
-        let pillars = self.pillars_to_keep.iter().map(|(data, dict)| (*data, dict));
-        dicts.into_iter().chain(pillars).try_for_each(|(data, dict)| self.keep_changes_of(data, dict))
+        let pillars = self.pillars_to_write_back.iter().map(|(data, dict)| (*data, dict));
+        for (data, dict) in dicts.into_iter().chain(pillars) {
+            self.write_back_changes_of(data, dict)?;
+        }
+        Ok(())
     }
 
-    /// Salt makes `opts.grains` a copy at the first change through it, which then lasts for the compile.
+    /// Refuses a render in which `opts.grains` has come to differ from `grains`. Salt makes `opts.grains` a copy at
+    /// the first change through it, which lasts for the compile, and pillard does not imitate that.
     fn refuse_diverging_grains(&self) -> Result<()> {
         let copy = &self.grains_in_options;
         let mut is_equal = copy.is_partial() || copy.len()? == self.grains.1.len()?;
@@ -244,25 +270,31 @@ impl Context {
         Ok(())
     }
 
-    fn keep_changes_of(&self, data: Data, dict: &Dict) -> Result<()> {
-        let is_own = |(key, _): &(Obj, Obj)| !data.is_options() || key.as_str() != Some("grains");
-        let mut now = Map::default();
-        for (key, value) in dict.pairs_read().into_iter().filter(is_own) {
-            now.insert(key.freeze()?, value.freeze()?);
+    /// Writes `dict` back to the overlay of `data`, if the template has changed it.
+    fn write_back_changes_of(&self, data: Data, dict: &Dict) -> Result<()> {
+        // `opts.grains` is added by this context, and is not one of the options.
+        let is_real_key = |(key, _): &(Obj, Obj)| !data.is_options() || key.as_str() != Some("grains");
+        let mut current = Map::default();
+        for (key, value) in dict.pairs_read().into_iter().filter(is_real_key) {
+            current.insert(key.freeze()?, value.freeze()?);
         }
-        let mut is_changed = !dict.is_partial() && !now.is_identical(&*self.inputs.whole(data)?);
-        for (key, value) in now.iter().filter(|_| dict.is_partial()) {
-            let before = self.inputs.key(data, &key.to_string())?;
-            is_changed |= !before.is_some_and(|before| before.is_identical(value));
+        let mut is_changed = false;
+        if dict.is_partial() {
+            for (key, value) in current.iter() {
+                let before = self.inputs.key(data, &key.to_string())?;
+                is_changed |= !before.is_some_and(|before| before.is_identical(value));
+            }
+        } else {
+            is_changed = !current.is_identical(&*self.inputs.whole(data)?);
         }
         if is_changed {
-            self.inputs.write(data, Arc::new(now), !dict.is_partial());
+            self.inputs.write(data, Arc::new(current), !dict.is_partial());
         }
         Ok(())
     }
 }
 
-impl Host for Context {
+impl Host for TemplateContext {
     fn release(&self) -> SaltRelease {
         self.inputs.release()
     }
@@ -271,7 +303,8 @@ impl Host for Context {
         self.is_stack()
     }
 
-    /// These two are not ordinary variables, so that a file which ignores them can be shared between minions.
+    /// A stack's `minion_id` and `pillarenv` are read only on use, so that a file which ignores them can be shared
+    /// between minions.
     fn late_variable(&self, name: &str) -> Result<Option<Obj>> {
         if self.is_stack() && matches!(name, "minion_id" | "pillarenv") {
             self.options.1.get(&name.into())
@@ -324,23 +357,26 @@ impl Host for Context {
     }
 }
 
-fn stack_config(job: &Job) -> Option<String> {
+/// The path of the stack config that the file belongs to, if it is part of a stack.
+fn stack_config(job: &RenderJob) -> Option<String> {
     match job.role {
-        Role::StackConfig => Some(job.file.name.to_string()),
-        Role::StackFile { config } => Some(config.to_owned()),
-        Role::Pillar | Role::Called(_) | Role::TreeFile(_) => None,
+        FileRole::StackConfig => Some(job.file.name.to_string()),
+        FileRole::StackFile { config } => Some(config.to_owned()),
+        FileRole::Pillar | FileRole::SlsutilRenderer(_) | FileRole::FileTreeTemplate(_) => None,
     }
 }
 
-fn path_variables(job: &Job, release: SaltRelease) -> [(&'static str, Text); 8] {
-    let (path, full_path) = (job.file.name.path.as_str(), job.file.name.to_smolstr());
+/// `tplpath`, `slspath` and the other variables that Salt derives from a file's path.
+fn path_variables(job: &RenderJob, release: SaltRelease) -> [(&'static str, Text); 8] {
+    let path = job.file.name.path.as_str();
+    let full_path = job.file.name.to_smolstr();
     let file = match job.sls {
         "" => path.rsplit('/').next().unwrap_or(path),
         sls if sls.ends_with(['.', '/']) && !release.ignores_last_dot_of_sls_name() => &full_path,
         _ => path,
     };
     let folder = file.rsplit_once('/').map_or("", |(folder, _)| folder);
-    let joined_by = |sign| folder.chars().map(|c| if c == '/' { sign } else { c }).collect();
+    let joined_by = |separator| folder.chars().map(|c| if c == '/' { separator } else { c }).collect();
     [
         ("tplpath", full_path.clone()),
         ("tplfile", file.into()),

@@ -11,7 +11,7 @@ static MESSAGE: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new("(?s-u)-----BEGIN PGP MESSAGE-----.*?-----END PGP MESSAGE-----").expect("the pattern is fixed")
 });
 
-/// Keys stay as they are.
+/// Decrypts the messages in all values of `data`. The keys of mappings stay as they are.
 pub fn decrypt_tree(inputs: &Inputs, data: &Value) -> Result<Value, Diagnostic> {
     data.map_scalars(&|scalar| match scalar {
         Value::Str(text) if MESSAGE.is_match(text.as_bytes()) => decrypt_all(inputs, text.as_bytes()),
@@ -20,11 +20,14 @@ pub fn decrypt_tree(inputs: &Inputs, data: &Value) -> Result<Value, Diagnostic> 
     })
 }
 
+/// Replaces each message in `text`, and removes trailing newlines. The result is bytes if it is not UTF-8.
 fn decrypt_all(inputs: &Inputs, text: &[u8]) -> Result<Value, Diagnostic> {
-    let (mut plain, mut copied) = (Vec::new(), 0);
+    let mut plain = Vec::new();
+    let mut copied_up_to = 0;
     for found in MESSAGE.find_iter(text) {
-        plain.extend(&text[std::mem::replace(&mut copied, found.end())..found.start()]);
-        // A message may be written on one line.
+        plain.extend(&text[copied_up_to..found.start()]);
+        copied_up_to = found.end();
+        // A message may be written on one line, with `\n` in place of its line breaks.
         let message = String::from_utf8_lossy(found.as_bytes()).replace("\\n", "\n");
         match inputs.decrypt(message.as_bytes()) {
             Ok(decrypted) => plain.extend(decrypted.iter()),
@@ -40,7 +43,9 @@ fn decrypt_all(inputs: &Inputs, text: &[u8]) -> Result<Value, Diagnostic> {
             }
         }
     }
-    plain.extend(&text[copied..]);
-    while plain.pop_if(|byte| *byte == b'\n').is_some() {}
+    plain.extend(&text[copied_up_to..]);
+    while plain.last() == Some(&b'\n') {
+        plain.pop();
+    }
     Ok(str::from_utf8(&plain).map_or_else(|_| Value::Bytes(plain.as_slice().into()), Value::from))
 }

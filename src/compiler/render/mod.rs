@@ -1,4 +1,11 @@
 //! Turns one file's text into data, once for all the minions that give it the same inputs.
+//!
+//! [`Renderer::render`] first looks in the memo. On a miss, `pipeline` runs the file's renderers while [`Inputs`]
+//! records what they read, and the result is stored under those reads. A file that reads only `os_family` is
+//! therefore rendered once for each family.
+//!
+//! `context` makes the variables of a Jinja template, `bridge` passes its calls to Python, and `gpg` is the renderer
+//! of that name.
 
 pub(super) mod bridge;
 pub mod context;
@@ -23,67 +30,69 @@ use crate::value::{Diagnostic, ErrorKind, Exactly, Fingerprint, Map, Value};
 
 /// A file to render, and the variables that do not come through [`Inputs`].
 #[derive(Clone, Copy)]
-pub struct Job<'a> {
+pub struct RenderJob<'a> {
     pub file: &'a File,
     pub env: &'a str,
-    /// Empty for a top file.
+    /// The dotted name of the SLS file. It is empty for a top file.
     pub sls: &'a str,
-    /// From an `include`. A render that changes a list or dict in them puts the new ones here.
+    /// The `defaults` of an `include`. A render that changes a list or dict in them puts the new ones here.
     pub defaults: Option<&'a RefCell<Arc<Map>>>,
-    pub role: Role<'a>,
+    pub role: FileRole<'a>,
 }
 
 /// What a file is to Salt, which decides its renderers, its variables and where its imports come from.
 #[derive(Clone, Copy, Hash)]
-pub enum Role<'a> {
+pub enum FileRole<'a> {
     /// A top file or an SLS file.
     Pillar,
-    /// Given to `slsutil.renderer`. Like the next, it imports from `file_roots` and may give text.
-    Called(Renderers<'a>),
-    /// A template in a `file_tree`.
-    TreeFile(Renderers<'a>),
-    /// The list of a stack's files.
+    /// A file or string that is given to `slsutil.renderer`. It imports from `file_roots`, and may render to text.
+    SlsutilRenderer(Renderers<'a>),
+    /// A template in a `file_tree`. It too imports from `file_roots`, and may render to text.
+    FileTreeTemplate(Renderers<'a>),
+    /// A stack's config, which lists its files.
     StackConfig,
-    StackFile {
-        config: &'a str,
-    },
+    /// One of the files that the stack config at the path `config` lists.
+    StackFile { config: &'a str },
 }
 
 /// The renderers of a file without a shebang, and those that a shebang may name.
 #[derive(Clone, Copy, Hash)]
 pub struct Renderers<'a> {
     pub default: &'a str,
-    /// Empty allows all.
+    /// An empty list allows all renderers.
     pub allowed: &'a [String],
     pub forbidden: &'a [String],
 }
 
-impl<'a> Job<'a> {
-    pub fn new(file: &'a File, env: &'a str, role: Role<'a>) -> Self {
+impl<'a> RenderJob<'a> {
+    pub fn new(file: &'a File, env: &'a str, role: FileRole<'a>) -> Self {
         Self { file, env, sls: "", defaults: None, role }
     }
 }
 
-/// Compiles a whole pillar, for `pillar.items()`.
-pub type Compile = fn(&Rc<Inputs>, &Arc<Renderer>) -> Result<Arc<Map>, Diagnostic>;
+/// Compiles a nested pillar for `pillar.items()`. It is passed in, so that this module need not import `pillar`.
+pub type CompileNestedPillar = fn(&Rc<Inputs>, &Arc<Renderer>) -> Result<Arc<Map>, Diagnostic>;
 
 /// Renders files, and remembers each result under the answers that led to it.
 ///
-/// A render is deterministic, so its first question depends on the job alone, and each later one on
-/// the answers so far. The memo is that decision tree: a step's key hashes the job and those answers.
+/// A render is deterministic, so the first key that it reads depends on the job alone, and each later one on the
+/// answers so far. The memo is that decision tree: the memo key of a step hashes the job and those answers.
 pub struct Renderer {
-    memo: FileScopedCache<Arc<Memo>>,
+    memo: FileScopedCache<Arc<MemoEntry>>,
     renders: AtomicU64,
     memo_hits: AtomicU64,
-    pub(super) compile: Compile,
+    pub(super) compile_nested_pillar: CompileNestedPillar,
 }
 
-struct Memo {
-    step: Step,
+/// One node of the decision tree.
+struct MemoEntry {
+    step: MemoStep,
+    /// The liveness tokens of the files that the render read. The entry is dropped after one of them is gone.
     files: Arc<[Weak<()>]>,
 }
 
-enum Step {
+enum MemoStep {
+    /// The render read this key next. The fingerprint of the answer leads to the next step.
     Ask(InputKey),
     Done(Rendered),
 }
@@ -91,7 +100,7 @@ enum Step {
 #[derive(Clone)]
 pub struct Rendered {
     pub data: Result<Value, Diagnostic>,
-    /// Of the data, by [`Value::weight`].
+    /// The size of the data, by [`Value::weight`].
     pub weight: usize,
     pub warnings: Vec<Diagnostic>,
 }
@@ -102,16 +111,22 @@ pub const MAX_PILLAR_BYTES: usize = 256 << 20;
 const MEMO_BYTES: u64 = 128 << 20;
 
 impl Renderer {
-    pub fn new(compile: Compile) -> Arc<Self> {
+    pub fn new(compile_nested_pillar: CompileNestedPillar) -> Arc<Self> {
         let memo = FileScopedCache::new(MEMO_BYTES);
-        Arc::new(Self { memo, renders: AtomicU64::new(0), memo_hits: AtomicU64::new(0), compile })
+        Arc::new(Self {
+            memo,
+            renders: AtomicU64::new(0),
+            memo_hits: AtomicU64::new(0),
+            compile_nested_pillar,
+        })
     }
 
-    pub fn render(self: &Arc<Self>, inputs: &Rc<Inputs>, job: &Job) -> Rendered {
-        let defaults_now =
+    /// Gives the file's data, from the memo if possible. Either way, `inputs` records all that the render depends on.
+    pub fn render(self: &Arc<Self>, inputs: &Rc<Inputs>, job: &RenderJob) -> Rendered {
+        let current_defaults =
             || job.defaults.map_or(Value::Null, |defaults| Value::Map(defaults.borrow().clone()));
-        let defaults = defaults_now();
-        let first = Fingerprint::of((
+        let defaults = current_defaults();
+        let first_key = Fingerprint::of((
             job.file,
             job.env,
             job.sls,
@@ -119,37 +134,42 @@ impl Renderer {
             job.role,
             inputs.config_fingerprint(),
         ));
-        let (mut key, start) = (first, inputs.mark());
+        let mut key = first_key;
+        let start = inputs.audit_mark();
         while let Some(memo) = self.memo.get(&key) {
             match &memo.step {
-                Step::Ask(input) => key = Fingerprint::of((key, inputs.replay(input))),
-                Step::Done(rendered) => {
+                MemoStep::Ask(input) => key = Fingerprint::of((key, inputs.replay(input))),
+                MemoStep::Done(rendered) => {
                     self.memo_hits.fetch_add(1, Relaxed);
                     return rendered.clone();
                 }
             }
         }
-        inputs.rewind(start);
+        inputs.rewind_audit(start);
         self.renders.fetch_add(1, Relaxed);
         let refusal = |limit: Exceeded| {
             Diagnostic::in_file(&job.file.name, limit.to_string()).with_kind(ErrorKind::LimitExceeded)
         };
         let run = || limits::file(|| budget::with_fresh(|| pipeline::run(self, inputs, job, &[])), refusal);
-        let (data, render) = inputs.recording(Some(&job.file.name), None, run);
+        let (data, recording) = inputs.recording(Some(&job.file.name), None, run);
         let weight = data.as_ref().map_or(0, |data| data.weight(MAX_PILLAR_BYTES));
-        let rendered = Rendered { data, weight, warnings: render.warnings.into_iter().collect() };
-        if let Some(reads) = render.reads
-            && !reads.keys().any(InputKey::is_personal)
-            && defaults_now().is_identical(&defaults)
+        let rendered = Rendered { data, weight, warnings: recording.warnings.into_iter().collect() };
+        // A result is not stored if it is of no use to other minions, if the render changed its `defaults`, which a
+        // memo hit would not repeat, or if the scheduler cut the render short.
+        if let Some(reads) = recording.reads
+            && !reads.keys().any(InputKey::is_minion_specific)
+            && current_defaults().is_identical(&defaults)
             && !limits::is_abandoned()
         {
-            let files: Arc<[_]> = render.files.into_iter().chain([job.file.liveness_token()]).collect();
-            let remember = |key, step| self.memo.insert(key, Arc::new(Memo { step, files: files.clone() }));
-            let last = reads.into_iter().fold(first, |key, (input, answer)| {
-                remember(key, Step::Ask(input));
-                Fingerprint::of((key, answer))
-            });
-            remember(last, Step::Done(rendered.clone()));
+            let files: Arc<[_]> = recording.files.into_iter().chain([job.file.liveness_token()]).collect();
+            let remember =
+                |key, step| self.memo.insert(key, Arc::new(MemoEntry { step, files: files.clone() }));
+            let mut key = first_key;
+            for (input, answer) in reads {
+                remember(key, MemoStep::Ask(input));
+                key = Fingerprint::of((key, answer));
+            }
+            remember(key, MemoStep::Done(rendered.clone()));
         }
         rendered
     }
@@ -164,9 +184,9 @@ impl Renderer {
     }
 }
 
-impl CacheItem for Arc<Memo> {
+impl CacheItem for Arc<MemoEntry> {
     fn bytes(&self) -> u32 {
-        let data = if let Step::Done(rendered) = &self.step { rendered.weight } else { 0 };
+        let data = if let MemoStep::Done(rendered) = &self.step { rendered.weight } else { 0 };
         u32::try_from(512 + data).unwrap_or(u32::MAX)
     }
 

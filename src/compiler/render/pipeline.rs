@@ -1,4 +1,10 @@
 //! Chooses a file's renderers, from its shebang or the `renderer` option, and runs them.
+//!
+//! A pipe such as `jinja|yaml|gpg` is a list of steps, each of which hands a [`Stage`] to the next: text or data. The
+//! renderers in [`find`] are native. Any other, or one that a custom module replaces, runs in Python.
+//!
+//! Text from Jinja keeps the template line that each of its lines came from, so that the keys and the errors of the
+//! YAML in it point to the template.
 
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -6,8 +12,8 @@ use std::sync::Arc;
 
 use smol_str::ToSmolStr;
 
-use super::context::Context;
-use super::{Job, Renderer, Renderers, Role, gpg};
+use super::context::TemplateContext;
+use super::{FileRole, RenderJob, Renderer, Renderers, gpg};
 use crate::compiler::functions::cp;
 use crate::compiler::inputs::python::{Request, wire};
 use crate::compiler::inputs::{Inputs, Sink};
@@ -18,24 +24,26 @@ use crate::value::{
     Diagnostic, ErrorKind, Locate, Map, Origin, ParseError, Text, Value, decode_text, json, toml, yaml,
 };
 
+/// Parses text. `Locate` gives the origin of each of its lines.
 type Load = fn(&str, Locate) -> Result<Value, ParseError>;
 
-pub(super) enum Native {
+pub(super) enum NativeRenderer {
     Jinja,
     Gpg,
+    /// A parser whose text is also checked for YAML lints.
     Yaml(Load),
     Data(Load),
 }
 
-/// To add a renderer, add it here.
-pub(super) fn find(name: &str) -> Option<Native> {
+/// The native renderer of this name. To add a renderer, add it here.
+pub(super) fn find(name: &str) -> Option<NativeRenderer> {
     Some(match name {
-        "jinja" => Native::Jinja,
-        "gpg" => Native::Gpg,
-        "yaml" => Native::Yaml(|text, locate| yaml::load_ordered(text, locate).map(or_empty)),
-        "yamlex" => Native::Yaml(|text, locate| yaml::load_yamlex(text, locate).map(or_empty)),
-        "json" => Native::Data(load_json),
-        "toml" => Native::Data(toml::load),
+        "jinja" => NativeRenderer::Jinja,
+        "gpg" => NativeRenderer::Gpg,
+        "yaml" => NativeRenderer::Yaml(|text, locate| yaml::load_ordered(text, locate).map(or_empty)),
+        "yamlex" => NativeRenderer::Yaml(|text, locate| yaml::load_yamlex(text, locate).map(or_empty)),
+        "json" => NativeRenderer::Data(load_json),
+        "toml" => NativeRenderer::Data(toml::load),
         _ => return None,
     })
 }
@@ -53,32 +61,37 @@ enum Stage {
 struct Pipeline<'a> {
     renderer: &'a Arc<Renderer>,
     inputs: &'a Rc<Inputs>,
-    job: &'a Job<'a>,
+    job: &'a RenderJob<'a>,
     keywords: &'a [(Text, Obj)],
 }
 
-/// `keywords` are further variables.
+/// Renders the job's file, without the memo. `keywords` are further variables for the template.
 pub fn run(
     renderer: &Arc<Renderer>,
     inputs: &Rc<Inputs>,
-    job: &Job,
+    job: &RenderJob,
     keywords: &[(Text, Obj)],
 ) -> Result<Value, Diagnostic> {
-    let (pipeline, file, settings) =
-        (Pipeline { renderer, inputs, job, keywords }, &job.file.name, inputs.settings());
+    let pipeline = Pipeline { renderer, inputs, job, keywords };
+    let file = &job.file.name;
+    let settings = inputs.settings();
     let source = decode_text(&job.file.bytes).map_err(|error| error.in_file(file))?;
     let result = match job.role {
-        Role::StackConfig => pipeline.run_jinja(&source).map(|output| stack_items(&output.text)),
-        Role::StackFile { .. } => {
+        FileRole::StackConfig => pipeline.run_jinja(&source).map(|output| stack_items(&output.text)),
+        FileRole::StackFile { .. } => {
             pipeline.run_jinja(&source).and_then(|output| pipeline.load_yaml(yaml::load, &output))
         }
         _ if source.trim().is_empty() => Ok(Value::empty_map()),
-        Role::Called(renderers) | Role::TreeFile(renderers) => {
+        FileRole::SlsutilRenderer(renderers) | FileRole::FileTreeTemplate(renderers) => {
             pipeline.run_keeping_line_ends(source, renderers)
         }
-        Role::Pillar => {
-            let (allowed, forbidden) = (&settings.renderer_whitelist, &settings.renderer_blacklist);
-            pipeline.run(source, Renderers { default: &settings.renderer, allowed, forbidden })
+        FileRole::Pillar => {
+            let renderers = Renderers {
+                default: &settings.renderer,
+                allowed: &settings.renderer_whitelist,
+                forbidden: &settings.renderer_blacklist,
+            };
+            pipeline.run(source, renderers)
         }
     };
     result.map_err(|error| Diagnostic { file: error.file.or(Some(file.clone())), ..error })
@@ -90,14 +103,16 @@ pub fn apply_renderer(inputs: &Inputs, name: &str, data: &Value) -> Result<Value
         return gpg::decrypt_tree(inputs, data);
     }
     let keywords = Map::from_iter([("saltenv", "base".into()), ("sls", "".into()), ("tmplpath", "".into())]);
-    in_python(inputs, name, Stage::Data(data.clone()), "", keywords).map(|(stage, _)| stage.into_value())
+    call_python_renderer(inputs, name, Stage::Data(data.clone()), "", keywords)
+        .map(|(stage, _)| stage.into_value())
 }
 
 impl Pipeline<'_> {
-    /// Where the result is text, it is likely a file for a Windows minion, so CRLF stays as in Salt.
+    /// Like [`Self::run`], but a file with CRLF that renders to text keeps its CRLF, as in Salt. It is likely meant
+    /// for a Windows minion.
     fn run_keeping_line_ends(&self, mut source: String, renderers: Renderers) -> Result<Value, Diagnostic> {
         let bytes = &self.job.file.bytes;
-        // `file_tree` has cut the last line's LF.
+        // `file_tree` has cut the LF of the last line, which leaves half of a CRLF.
         if bytes.ends_with(b"\r") {
             source.pop();
         }
@@ -116,7 +131,7 @@ impl Pipeline<'_> {
             .and_then(|line| line.strip_prefix("#!"))
             .filter(|line| !line.starts_with('/'));
         let first_line = shebang.map(|_| self.job.file.name.line(1));
-        let steps = steps(shebang.unwrap_or(renderers.default).trim(), renderers);
+        let steps = parse_pipe(shebang.unwrap_or(renderers.default).trim(), renderers);
         let mut stage = Stage::Text { text: Output::of_text(source.clone()), is_stream: true };
         for &(name, arguments) in &steps {
             stage = self
@@ -124,7 +139,7 @@ impl Pipeline<'_> {
                 .map_err(|error| error.or_at(first_line.as_ref()))?;
         }
         match (stage, self.job.role) {
-            (Stage::Text { is_stream: true, .. }, Role::Pillar) => Err(Diagnostic::at(
+            (Stage::Text { is_stream: true, .. }, FileRole::Pillar) => Err(Diagnostic::at(
                 first_line.as_ref(),
                 "the renderers end in text, not data; end them with `yaml` or `json`",
             )
@@ -134,6 +149,7 @@ impl Pipeline<'_> {
         }
     }
 
+    /// Runs one renderer. `source` is the file's text before any renderer.
     fn step(&self, name: &str, arguments: &str, stage: Stage, source: &str) -> Result<Stage, Diagnostic> {
         // An earlier renderer may have printed a grain into what this one will run.
         if let (Stage::Text { text, .. }, "jinja" | "mako") = (&stage, name)
@@ -143,9 +159,11 @@ impl Pipeline<'_> {
         }
         let refused = |cause: &str| Err(Diagnostic::new(cause).with_kind(ErrorKind::RenderPipe));
         match (find(name).filter(|_| !self.inputs.modules().has_module("renderers", name)), stage) {
-            (None, stage) => self.through_python(name, arguments, stage, source),
-            (Some(Native::Gpg), Stage::Data(data)) => gpg::decrypt_tree(self.inputs, &data).map(Stage::Data),
-            (Some(Native::Gpg), Stage::Text { mut text, .. }) => {
+            (None, stage) => self.run_python_step(name, arguments, stage, source),
+            (Some(NativeRenderer::Gpg), Stage::Data(data)) => {
+                gpg::decrypt_tree(self.inputs, &data).map(Stage::Data)
+            }
+            (Some(NativeRenderer::Gpg), Stage::Text { mut text, .. }) => {
                 match gpg::decrypt_tree(self.inputs, &text.text.as_str().into())? {
                     Value::Str(plain) => {
                         text.text = plain.into();
@@ -157,13 +175,13 @@ impl Pipeline<'_> {
             (Some(_), Stage::Data(_)) => refused(&format!(
                 "`{name}` reads text, and is given data; put it earlier, as in `jinja|yaml|gpg`"
             )),
-            (Some(Native::Yaml(load)), Stage::Text { text, .. }) => {
-                self.load_yaml(load, &text).map(Stage::of_value)
+            (Some(NativeRenderer::Yaml(load)), Stage::Text { text, .. }) => {
+                self.load_yaml(load, &text).map(Stage::from_value)
             }
-            (Some(Native::Data(load)), Stage::Text { text, .. }) => {
-                self.load(load, &text).map(Stage::of_value)
+            (Some(NativeRenderer::Data(load)), Stage::Text { text, .. }) => {
+                self.load(load, &text).map(Stage::from_value)
             }
-            (Some(Native::Jinja), Stage::Text { text, is_stream }) => match arguments {
+            (Some(NativeRenderer::Jinja), Stage::Text { text, is_stream }) => match arguments {
                 "" if !is_stream => {
                     refused("Salt takes the text before `jinja` for a file's name; write `jinja -s`")
                 }
@@ -173,6 +191,7 @@ impl Pipeline<'_> {
         }
     }
 
+    /// The file and line that produced a line of `text`.
     fn locate(&self, text: &Output, line: u32) -> Option<Origin> {
         if text.has_origins() { text.origin(line) } else { Some(self.job.file.name.line(line)) }
     }
@@ -189,7 +208,8 @@ impl Pipeline<'_> {
     }
 
     fn load(&self, load: Load, text: &Output) -> Result<Value, Diagnostic> {
-        let (file, locate) = (&self.job.file.name, |line| self.locate(text, line));
+        let file = &self.job.file.name;
+        let locate = |line| self.locate(text, line);
         load(&text.text, &locate).map_err(|error| {
             Diagnostic::at(locate(error.line).as_ref(), error.cause)
                 .with_kind(error.kind)
@@ -198,41 +218,45 @@ impl Pipeline<'_> {
     }
 
     fn run_jinja(&self, text: &str) -> Result<Output, Diagnostic> {
-        let (context, settings) =
-            (Context::new(self.renderer, self.inputs, self.job), self.inputs.settings());
+        let context = TemplateContext::new(self.renderer, self.inputs, self.job);
+        let settings = self.inputs.settings();
         let options =
             if self.job.sls.is_empty() { &settings.top_jinja_options } else { &settings.sls_jinja_options };
-        let rendered = budget::allowing_undefined(settings.allow_undefined || context.is_stack(), || {
+        let allows_undefined = settings.allow_undefined || context.is_stack();
+        let rendered: python::Result<Output> = budget::allowing_undefined(allows_undefined, || {
             let mut variables = context.variables(self.job)?;
             let defaults = self.thaw_defaults()?;
             variables.extend_from_slice(&defaults);
             variables.extend_from_slice(self.keywords);
             let output = jinja::render(text, self.job.file, options, context.clone(), variables)?;
             cp::refuse_printed_paths(&context, &output.text)?;
+            // Only a value with an address, such as a list or a dict, can have been changed in place.
             for (name, value) in defaults.iter().filter(|(_, value)| value.address().is_some()) {
-                self.keep_default(name, value.freeze()?);
+                self.write_back_default(name, value.freeze()?);
             }
-            context.keep_changes().map(|()| output)
+            context.write_back_changes()?;
+            Ok(output)
         });
         rendered
             .map_err(|error| Diagnostic { file: error.file.or(Some(self.job.file.name.clone())), ..*error })
     }
 
+    /// Mutable copies of the include's `defaults`, as variables for the template.
     fn thaw_defaults(&self) -> python::Result<Vec<(Text, Obj)>> {
         let Some(defaults) = self.job.defaults else { return Ok(Vec::new()) };
         defaults.borrow().iter().map(|(name, value)| Ok((name.to_smolstr(), Obj::thaw(value)?))).collect()
     }
 
     /// Passes on what this file has made of one of its `defaults`, if it has changed it in place.
-    fn keep_default(&self, name: &str, now: Value) {
+    fn write_back_default(&self, name: &str, current: Value) {
         let Some(mut defaults) = self.job.defaults.map(RefCell::borrow_mut) else { return };
-        if matches!(defaults.field(name), Some(given @ (Value::List(_) | Value::Map(_))) if !given.is_identical(&now))
+        if matches!(defaults.field(name), Some(given @ (Value::List(_) | Value::Map(_))) if !given.is_identical(&current))
         {
-            Arc::make_mut(&mut defaults).insert(name, now);
+            Arc::make_mut(&mut defaults).insert(name, current);
         }
     }
 
-    fn through_python(
+    fn run_python_step(
         &self,
         name: &str,
         arguments: &str,
@@ -244,17 +268,18 @@ impl Pipeline<'_> {
         for (name, value) in self.keywords {
             keywords.insert(name.as_str(), value.freeze().map_err(|error| *error)?);
         }
-        let own = [("saltenv", job.env), ("sls", job.sls), ("tmplpath", &job.file.name.to_string())];
-        keywords.update(&own.into_iter().map(|(name, text)| (name, text.into())).collect());
+        let standard_keywords =
+            [("saltenv", job.env), ("sls", job.sls), ("tmplpath", &job.file.name.to_string())];
+        keywords.update(&standard_keywords.into_iter().map(|(name, text)| (name, text.into())).collect());
         if !arguments.is_empty() {
             keywords.insert("argline", arguments.into());
         }
-        if matches!(job.role, Role::Pillar) {
+        if matches!(job.role, FileRole::Pillar) {
             keywords.insert("_pillar_rend", Value::Bool(true));
         }
-        let (mut stage, keywords) = in_python(self.inputs, name, stage, source, keywords)?;
+        let (mut stage, keywords) = call_python_renderer(self.inputs, name, stage, source, keywords)?;
         for (name, value) in keywords.iter() {
-            self.keep_default(&name.to_string(), value.clone());
+            self.write_back_default(&name.to_string(), value.clone());
         }
         if let Stage::Data(Value::Map(data)) = &mut stage {
             Arc::make_mut(data).place_at(&job.file.name.line(1));
@@ -263,8 +288,8 @@ impl Pipeline<'_> {
     }
 }
 
-/// Also gives the keywords back, which the renderer may have changed in place.
-fn in_python(
+/// Runs one renderer in Python. It also gives the keywords back, since the renderer may have changed them in place.
+fn call_python_renderer(
     inputs: &Inputs,
     name: &str,
     stage: Stage,
@@ -294,7 +319,7 @@ fn in_python(
 }
 
 impl Stage {
-    fn of_value(value: Value) -> Self {
+    fn from_value(value: Value) -> Self {
         match value {
             Value::Str(text) => Self::Text { text: Output::of_text(text.into()), is_stream: false },
             data => Self::Data(data),
@@ -309,8 +334,8 @@ impl Stage {
     }
 }
 
-/// Each renderer's name and arguments.
-fn steps<'a>(pipe: &'a str, renderers: Renderers) -> Vec<(&'a str, &'a str)> {
+/// The name and the arguments of each renderer in `pipe`. Those that are not allowed are skipped without an error.
+fn parse_pipe<'a>(pipe: &'a str, renderers: Renderers) -> Vec<(&'a str, &'a str)> {
     // `yaml_jinja` is the old spelling of `jinja|yaml`.
     let parts: Vec<&str> = match pipe.split_once('_') {
         Some((data @ ("yaml" | "json" | "yamlex"), template @ ("jinja" | "mako" | "wempy"))) => {

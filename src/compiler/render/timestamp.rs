@@ -15,6 +15,7 @@ use crate::value::{Text, yaml};
 pub struct Timestamp {
     inputs: Rc<Inputs>,
     date: Date,
+    /// This is `None` for a `date`.
     time: Option<Time>,
     offset: Option<Offset>,
 }
@@ -36,6 +37,7 @@ impl Timestamp {
         self.time.is_some()
     }
 
+    /// Python's `strftime`. The zone's directives are replaced here, since [`time::format`] knows no zone.
     pub fn format(&self, pattern: &str) -> Result<Obj> {
         let zone = self.offset.map(|offset| match offset.seconds() {
             0 => "UTC".to_owned(),
@@ -47,10 +49,11 @@ impl Timestamp {
                 .replace("%Z", zone.as_deref().unwrap_or_default())
         };
         let pieces: Vec<_> = pattern.split("%%").map(with_zone).collect();
-        time::format(&self.inputs, self.on_the_clock(), &pieces.join("%%"))
+        time::format(&self.inputs, self.civil_datetime(), &pieces.join("%%"))
     }
 
-    fn on_the_clock(&self) -> DateTime {
+    /// The date and time as written, without the offset. A `date` counts as midnight.
+    fn civil_datetime(&self) -> DateTime {
         self.date.to_datetime(self.time.unwrap_or_default())
     }
 
@@ -75,10 +78,10 @@ impl Timestamp {
         if shape(self) != shape(other) {
             return None;
         }
-        let apart = self.on_the_clock().duration_since(other.on_the_clock());
-        let zones_apart =
+        let civil_difference = self.civil_datetime().duration_since(other.civil_datetime());
+        let offset_difference =
             self.offset.unwrap_or(Offset::UTC).duration_since(other.offset.unwrap_or(Offset::UTC));
-        Some(apart.cmp(&zones_apart))
+        Some(civil_difference.cmp(&offset_difference))
     }
 }
 

@@ -1,9 +1,9 @@
-//! The sdb drivers that need no Python.
+//! The sdb drivers `env` and `yaml`, which are built in and so need no Python.
 
 use std::path::Path;
 use std::sync::Arc;
 
-use super::Failure;
+use super::SdbFailure;
 use crate::config::files::{Disk, resolve};
 use crate::config::is_own_variable;
 use crate::value::merge::{Strategy, merge};
@@ -20,13 +20,15 @@ pub(super) fn yaml(
     profile: &Map,
     folder: &Path,
     disk: &mut impl Disk,
-) -> Result<Option<Value>, Failure> {
+) -> Result<Option<Value>, SdbFailure> {
     if profile.field("gpg").is_some_and(Value::is_truthy) {
-        return Err(Failure::NeedsPython("the option `gpg` of the sdb driver `yaml`".into()));
+        return Err(SdbFailure::NeedsPython("the option `gpg` of the sdb driver `yaml`".into()));
     }
     let strategy = strategy(profile)?;
     let Some(files) = profile.field("files").and_then(Value::as_list) else {
-        return Err(Failure::Refused("an sdb profile has no list of `files`; write `files: [PATH]`".into()));
+        return Err(SdbFailure::Refused(
+            "an sdb profile has no list of `files`; write `files: [PATH]`".into(),
+        ));
     };
     let mut merged = Arc::default();
     for file in files {
@@ -38,14 +40,16 @@ pub(super) fn yaml(
     Ok(lookup::find(&Value::Map(merged), key, ":").cloned())
 }
 
-fn strategy(profile: &Map) -> Result<Strategy, Failure> {
+fn strategy(profile: &Map) -> Result<Strategy, SdbFailure> {
     let option = |name| profile.field("merge")?.as_map()?.field(name);
     match option("strategy").map(Value::to_string).as_deref() {
         None | Some("smart" | "recurse") => {
             Ok(Strategy::Recurse { join_lists: option("merge_lists").is_some_and(Value::is_truthy) })
         }
         Some("overwrite") => Ok(Strategy::Overwrite),
-        Some(other) => Err(Failure::NeedsPython(format!("the strategy `{other}` of the sdb driver `yaml`"))),
+        Some(other) => {
+            Err(SdbFailure::NeedsPython(format!("the strategy `{other}` of the sdb driver `yaml`")))
+        }
     }
 }
 

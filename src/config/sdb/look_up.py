@@ -38,8 +38,8 @@ def main() -> None:
     except Refusal as refusal:
         reply = json.dumps({"refusal": str(refusal)})
     except Exception as error:  # noqa: BLE001  (its text could hold a secret)
-        cure = "check the profile's settings, and run `salt-run sdb.get ADDRESS` for the driver's own message"
-        reply = json.dumps({"refusal": f"its driver raised {type(error).__name__}; {cure}"})
+        hint = "check the profile's settings, and run `salt-run sdb.get ADDRESS` for the driver's own message"
+        reply = json.dumps({"refusal": f"its driver raised {type(error).__name__}; {hint}"})
     with replies:
         replies.write(reply)
 

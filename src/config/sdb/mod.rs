@@ -3,7 +3,7 @@
 //! The drivers `env` and `yaml` are built in, and their addresses are replaced at each load. Files are read through
 //! the [`Disk`], so an edit of one loads the configuration again.
 //!
-//! Any other address stays in the options and is listed in [`Unresolved`]. A compile that reads it asks Python
+//! Any other address stays in the options and is listed in [`UnresolvedAddresses`]. A compile that reads it asks Python
 //! or is refused, so an address that no pillar reads does no harm. The exceptions are the options that pillard
 //! needs before any compile, for which see [`Resolver::require`].
 
@@ -28,54 +28,57 @@ const SCHEME: &str = "sdb://";
 const MAX_NESTED_PROFILES: usize = 4;
 
 /// The addresses that are still in the options, and why.
-pub type Unresolved = BTreeMap<String, Unanswered>;
+pub type UnresolvedAddresses = BTreeMap<String, UnresolvedAddress>;
 
 /// What Python gave for each address and profile. As in Salt, these are kept until the process ends.
-pub(super) type FromPython = HashMap<Fingerprint, Value>;
+pub(super) type PythonSdbValues = HashMap<Fingerprint, Value>;
 
+/// Where an address was first found, and why it has no value yet.
 #[derive(Clone, Debug, Hash)]
-pub struct Unanswered {
+pub struct UnresolvedAddress {
     pub origin: Option<Origin>,
-    pub failure: Failure,
+    pub failure: SdbFailure,
 }
 
 #[derive(Clone, Debug, Hash)]
-pub enum Failure {
+pub enum SdbFailure {
     /// What the profile needs Python for, such as ``the sdb driver `vault` ``.
     NeedsPython(String),
-    /// The cause and the cure.
+    /// The address has no usable value. The text gives the cause and a hint.
     Refused(String),
 }
 
 pub(super) struct Resolver<'a, D> {
     /// The options as they were written, among which are the profiles.
     pub options: &'a Map,
-    /// Of the configuration file.
+    /// The folder of the configuration file, where relative paths start.
     pub folder: &'a Path,
     pub disk: &'a mut D,
     pub variable: &'a dyn Fn(&str) -> Option<String>,
-    pub unresolved: Unresolved,
-    pub from_python: FromPython,
+    pub unresolved: UnresolvedAddresses,
+    pub python_sdb_values: PythonSdbValues,
 }
 
 impl<D: Disk> Resolver<'_, D> {
     /// Replaces the addresses of the built-in drivers, and notes the others.
     pub fn resolve(&mut self, entry: &Entry) -> Result<Entry, Diagnostic> {
         let value = replace_addresses(&entry.value, entry.origin.as_ref(), &mut |address, origin| {
-            Ok::<_, Diagnostic>(self.look_up(address, 0).unwrap_or_else(|failure| {
-                self.unresolved
-                    .entry(address.into())
-                    .or_insert(Unanswered { origin: origin.cloned(), failure });
-                address.into()
-            }))
+            let failure = match self.look_up(address, 0) {
+                Ok(value) => return Ok::<_, Diagnostic>(value),
+                Err(failure) => failure,
+            };
+            self.unresolved
+                .entry(address.into())
+                .or_insert(UnresolvedAddress { origin: origin.cloned(), failure });
+            Ok(address.into())
         })?;
         Ok(Entry { value, origin: entry.origin.clone() })
     }
 
     /// Replaces the addresses that [`Resolver::resolve`] has left, or fails.
     ///
-    /// What Python gives here is not asked for again. So `python` is passed only for options whose old value can
-    /// make pillard fail, but cannot make it serve an old pillar. Without it, `cure` says what else to do.
+    /// What Python gives here is not asked for again. So `python` is passed only for options whose old value can make
+    /// pillard fail, but cannot make it serve an old pillar. Otherwise it is an `Err` with a hint for the message.
     pub fn require(
         &mut self,
         value: &Value,
@@ -85,9 +88,9 @@ impl<D: Disk> Resolver<'_, D> {
         replace_addresses(value, origin, &mut |address, origin| {
             let found = match (self.look_up(address, 0), python) {
                 (Ok(found), _) => Ok(found),
-                (Err(Failure::Refused(cause)), _) => Err(cause),
-                (Err(Failure::NeedsPython(what)), Err(cure)) => Err(format!("{what} {cure}")),
-                (Err(Failure::NeedsPython(_)), Ok(python)) => self.ask_python(python, address),
+                (Err(SdbFailure::Refused(cause)), _) => Err(cause),
+                (Err(SdbFailure::NeedsPython(what)), Err(hint)) => Err(format!("{what} {hint}")),
+                (Err(SdbFailure::NeedsPython(_)), Ok(python)) => self.ask_python(python, address),
             };
             found.map_err(|cause| Diagnostic::at(origin, cause))
         })
@@ -97,7 +100,7 @@ impl<D: Disk> Resolver<'_, D> {
         let (name, _) = split(address)?;
         let profile = self.profile(name, 0)?;
         let key = Fingerprint::of((address, Exactly(&profile.clone().into())));
-        if let Some(known) = self.from_python.get(&key) {
+        if let Some(known) = self.python_sdb_values.get(&key) {
             return Ok(known.clone());
         }
         let mut options = self.options.clone();
@@ -105,14 +108,15 @@ impl<D: Disk> Resolver<'_, D> {
         let synced = self.extension_modules()?;
         let found = python::look_up(python, options, self.folder, &synced, address)
             .map_err(|cause| format!("the sdb profile `{name}` failed in Python: {cause}"))?;
-        let value = usable(Some(found), name)?;
-        self.from_python.insert(key, value.clone());
+        let value = require_usable(Some(found), name)?;
+        self.python_sdb_values.insert(key, value.clone());
         Ok(value)
     }
 
     /// The folder of the synced modules, which is needed here before the settings have been read.
     fn extension_modules(&mut self) -> Result<PathBuf, String> {
-        let (raw, mut written) = (self.options, Map::default());
+        let raw = self.options;
+        let mut written = Map::default();
         for name in ["extension_modules", "root_dir"] {
             if let Some(entry) = raw.entry(name) {
                 written.insert(name, self.resolve(entry).map_err(|error| error.cause)?.value);
@@ -126,18 +130,19 @@ impl<D: Disk> Resolver<'_, D> {
         Ok(path.map(|path| files::resolve(self.folder, &path)).unwrap_or_default())
     }
 
-    fn look_up(&mut self, address: &str, depth: usize) -> Result<Value, Failure> {
+    /// Looks an address up with a built-in driver. `depth` counts the profiles whose own addresses led here.
+    fn look_up(&mut self, address: &str, depth: usize) -> Result<Value, SdbFailure> {
         let (name, key) = split(address)?;
         let profile = self.profile(name, depth)?;
         let found = match profile.field("driver").map(Value::to_string).unwrap_or_default().as_str() {
             "env" => drivers::env(key, self.variable),
             "yaml" if holds_address(&profile.clone().into()) => {
-                return Err(Failure::NeedsPython(format!("an address in the sdb profile `{name}`")));
+                return Err(SdbFailure::NeedsPython(format!("an address in the sdb profile `{name}`")));
             }
             "yaml" => drivers::yaml(key, &profile, self.folder, self.disk)?,
-            driver => return Err(Failure::NeedsPython(format!("the sdb driver `{driver}`"))),
+            driver => return Err(SdbFailure::NeedsPython(format!("the sdb driver `{driver}`"))),
         };
-        Ok(usable(found, name)?)
+        Ok(require_usable(found, name)?)
     }
 
     /// A profile, with those of its own addresses replaced that need no Python.
@@ -157,14 +162,14 @@ impl<D: Disk> Resolver<'_, D> {
         let resolved =
             replace_addresses(profile, None, &mut |address, _| match self.look_up(address, depth + 1) {
                 Ok(value) => Ok(value),
-                Err(Failure::NeedsPython(_)) => Ok(address.into()),
-                Err(Failure::Refused(cause)) => Err(cause),
+                Err(SdbFailure::NeedsPython(_)) => Ok(address.into()),
+                Err(SdbFailure::Refused(cause)) => Err(cause),
             })?;
         Ok(resolved.as_map().map(|keys| Map::clone(keys)).unwrap_or_default())
     }
 }
 
-impl From<String> for Failure {
+impl From<String> for SdbFailure {
     fn from(cause: String) -> Self {
         Self::Refused(cause)
     }
@@ -177,8 +182,9 @@ fn split(address: &str) -> Result<(&str, &str), String> {
     parts.ok_or_else(|| "an sdb address has no key; write it as `sdb://PROFILE/KEY`".into())
 }
 
-/// Salt would go on with None, or with another address, in place of the value.
-fn usable(found: Option<Value>, profile: &str) -> Result<Value, String> {
+/// Refuses a value that is missing or holds another address. Salt would go on with None, or with that address, in
+/// place of the value.
+fn require_usable(found: Option<Value>, profile: &str) -> Result<Value, String> {
     match found {
         None | Some(Value::Null) => Err(format!(
             "the sdb profile `{profile}` has no value for this address; set one where pillard can read it, or correct the key"

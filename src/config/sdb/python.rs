@@ -1,4 +1,5 @@
-//! Asks Salt for one address while the configuration loads, when there are no workers yet.
+//! Asks Salt for one sdb address while the configuration loads. There are no workers yet, so each address gets a
+//! Python process of its own, which runs `look_up.py`.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -17,9 +18,9 @@ const CHECK_PYTHON: &str = "check that `python` is a Python that has Salt, and t
 /// Importing Salt takes about a second, and much longer on a busy host with a cold disk.
 const START_LIMIT: Duration = Duration::from_secs(60);
 
-/// The value, which is null if the driver has none. An error has its cause and its cure.
+/// The value of `address`, which is null if the driver has none. An error gives its cause and a hint.
 ///
-/// `folder` is the configuration's, and `synced` is `extension_modules`.
+/// `folder` is the configuration's folder, and `synced` is the option `extension_modules`.
 pub(super) fn look_up(
     python: &Python,
     options: Map,

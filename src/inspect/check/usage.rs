@@ -31,8 +31,8 @@ pub(super) struct Usage {
 
 impl Usage {
     pub fn add_roots(&mut self, context: &CompileContext) {
-        for context in context.and_those_of_git() {
-            let roots = context.with_top_files().into_iter().flat_map(|env| context.roots_of(env));
+        for context in context.with_git_contexts() {
+            let roots = context.top_file_envs().into_iter().flat_map(|env| context.roots_of(env));
             self.in_roots
                 .extend(roots.flat_map(|root| root.tree.files()).map(|it| (it.name.clone(), it.clone())));
         }

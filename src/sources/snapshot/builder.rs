@@ -118,7 +118,7 @@ impl SnapshotBuilder {
         // Reading a newly named file makes the `Vfs` catch up again, which may outdate what was built so far.
         for _ in 0..8 {
             if let Some(wanted) = wanted.filter(|wanted| self.snapshot.lacks_roots_for(wanted)) {
-                self.ask_for(wanted.dynamic(&self.snapshot.config.settings).to_owned());
+                self.ask_for(wanted.dynamic_env(&self.snapshot.config.settings).to_owned());
             }
             if self.built_at_version == Some(self.vfs.version())
                 && self.snapshot.remotes.iter().all(RemoteSnapshot::is_latest)

@@ -81,7 +81,7 @@ impl Snapshot {
             .generation
             .checked_sub(generation)
             .and_then(|steps| self.recent_changes.get(..steps as usize));
-        let env = environments.dynamic(&self.config.settings);
+        let env = environments.dynamic_env(&self.config.settings);
         steps.is_some_and(|steps| !steps.iter().any(|changed| changed.may_affect(dependencies, env)))
     }
 

@@ -83,7 +83,7 @@ impl Snapshot {
 
     /// Whether `__env__` gives these environments roots that this snapshot has not read.
     pub fn lacks_roots_for(&self, environments: &Environments) -> bool {
-        self.files().lacks(environments.dynamic(&self.config.settings))
+        self.files().has_unread_roots(environments.dynamic_env(&self.config.settings))
     }
 
     pub fn remote(&self, endpoint: &Endpoint) -> Option<&RemoteSnapshot> {

@@ -1,6 +1,10 @@
 //! Asks real Salt, in a Python worker, for what pillard cannot do itself.
 //!
-//! A compile keeps one worker from its first call to its end, so that `__context__` lasts as in Salt.
+//! A compile keeps one worker from its first call to its end, so that `__context__` lasts as in Salt. Each request
+//! also carries the compile's options, grains and pillar, but only those that have changed since the last request.
+//! The reply carries the grains and the pillar if Python has changed them, and those become overlays.
+//!
+//! Python can do anything, so every call is a volatile input.
 
 pub mod wire;
 
@@ -19,21 +23,22 @@ pub fn needs_python(what: impl std::fmt::Display) -> Diagnostic {
     Diagnostic::new(format!("{what} {NEEDS_PYTHON}")).with_kind(ErrorKind::NeedsPython)
 }
 
+/// A compile's worker, and the state that the worker is known to have, which need not be sent again.
 #[derive(Default)]
 pub(super) struct Session {
     worker: Option<Box<dyn PythonWorker>>,
-    /// What the worker was last told, which need not be sent again.
+    /// The options and the minion that the worker has set Salt up for.
     compile: Value,
     grains: Value,
     pillar: Value,
-    /// These two are null while functions share the two above.
+    /// This and `function_pillar` are null while functions share `grains` and `pillar` with templates.
     function_grains: Value,
     function_pillar: Value,
 }
 
 /// An operation of `worker.py`, with its arguments in [`wire`] form.
 pub struct Request<'a> {
-    /// What to call it in messages.
+    /// The name of the call in messages, such as ``the filter `to_yaml` ``.
     pub what: &'a str,
     pub operation: &'a str,
     pub arguments: Vec<Value>,
@@ -44,30 +49,32 @@ impl Inputs {
         self.context.has_python()
     }
 
-    /// The result, in [`wire`] form. What Python changes in the grains and the pillar is passed on.
+    /// Runs one operation, and gives its result in [`wire`] form. Later files see what it changes in the grains and
+    /// the pillar.
     pub fn ask_python(&self, request: Request) -> Result<Value, Diagnostic> {
         let what = request.what;
         if !self.has_python() {
             return Err(needs_python(what));
         }
         self.with_effects(&format!("Python: {what}"), || {
+            // Python may use any custom module and any option, so all of them become dependencies.
             self.replay(&InputKey::CustomModules);
             self.replay(&InputKey::Whole(Data::MasterOptions));
             let grains = self.whole(Data::Grains)?;
-            let reply = self.exchange(grains, request);
+            let reply = self.send_request(grains, request);
             let reply = reply.map_err(|cause| {
                 Diagnostic::new(format!("{what} failed: {cause}")).with_kind(ErrorKind::PythonFailed)
             })?;
-            match reply.field("error") {
-                Some(cause) => Err(failure(what, cause, &reply)),
-                None => {
-                    self.take_changes(&reply).map(|()| reply.field("result").cloned().unwrap_or_default())
-                }
+            if let Some(cause) = reply.field("error") {
+                return Err(exception_error(what, cause, &reply));
             }
+            self.apply_changes(&reply)?;
+            Ok(reply.field("result").cloned().unwrap_or_default())
         })
     }
 
-    fn exchange(&self, grains: Arc<Map>, request: Request) -> Result<Arc<Map>, String> {
+    /// Sends the request along with the state that has changed, and gives the reply. The first call leases a worker.
+    fn send_request(&self, grains: Arc<Map>, request: Request) -> Result<Arc<Map>, String> {
         let session = &mut *self.python.borrow_mut();
         let worker = match &mut session.worker {
             Some(worker) => worker,
@@ -98,30 +105,37 @@ impl Inputs {
         let git_roots = self.context.git.iter().flat_map(|git| &git.roots).map(|root| worker.check_out(root));
         let git_roots = git_roots.collect::<Result<Vec<_>, _>>()?;
         let state = [
-            ("compile", &mut session.compile, self.description(&git_roots, worker.copied_modules())),
+            ("compile", &mut session.compile, self.compile_description(&git_roots, worker.copied_modules())),
             ("grains", &mut session.grains, Value::Map(grains)),
             ("pillar", &mut session.pillar, Value::Map(self.accumulated(Data::Pillar))),
             ("function_grains", &mut session.function_grains, function_grains),
             ("function_pillar", &mut session.function_pillar, function_pillar),
         ];
-        for (name, told, now) in state.into_iter().filter(|(_, told, now)| !told.is_identical(now)) {
-            message.insert(name, wire::encode(&now));
-            *told = now;
+        for (name, last_sent, current) in state {
+            if !last_sent.is_identical(&current) {
+                message.insert(name, wire::encode(&current));
+                *last_sent = current;
+            }
         }
         worker.call(message)
     }
 
     /// All that the worker needs to set Salt up for this compile.
-    fn description(&self, git_roots: &[PathBuf], copied_modules: Option<&(PathBuf, PathBuf)>) -> Value {
-        let (config, settings) = (&self.context.files().config, self.settings());
+    fn compile_description(
+        &self,
+        git_roots: &[PathBuf],
+        copied_modules: Option<&(PathBuf, PathBuf)>,
+    ) -> Value {
+        let config = &self.context.files().config;
+        let settings = self.settings();
         let paths = |paths: &[PathBuf]| {
             Value::from(Vec::from_iter(paths.iter().map(|path| Value::from(path.as_path()))))
         };
         let mut options = (*config.written).clone();
         // Salt adds the minion's id and environments itself.
-        let own = self.context.own_options(Data::ExternalOptions);
+        let per_compile = self.context.per_compile_options(Data::ExternalOptions);
         for name in ["file_client", "pillar_roots", "__git_pillar"] {
-            if let Some(value) = own.field(name) {
+            if let Some(value) = per_compile.field(name) {
                 options.insert(name, value.clone());
             }
         }
@@ -151,7 +165,7 @@ impl Inputs {
         let roots = self.context.git.iter().flat_map(|git| &git.roots).map(|root| &root.path);
         let checkouts = roots.zip(git_roots).chain(copied_modules.map(|(folder, copy)| (folder, copy)));
         let text = |text: Option<&str>| text.map_or(Value::Null, Value::from);
-        let description = [
+        let compile_description = [
             ("options", options.into()),
             (
                 "config_file",
@@ -165,19 +179,20 @@ impl Inputs {
                 Map::from_iter(checkouts.map(|(root, at)| (root.as_path(), at.as_path().into()))).into(),
             ),
         ];
-        Map::from_iter(description).into()
+        Map::from_iter(compile_description).into()
     }
 
-    fn take_changes(&self, reply: &Map) -> Result<(), Diagnostic> {
+    /// Writes the grains and the pillar that Python has changed to the overlays.
+    fn apply_changes(&self, reply: &Map) -> Result<(), Diagnostic> {
         let session = &mut *self.python.borrow_mut();
-        for (name, data, told) in [
+        for (name, data, last_sent) in [
             ("grains", Data::Grains, &mut session.grains),
             ("pillar", Data::Pillar, &mut session.pillar),
             ("function_grains", Data::FunctionGrains, &mut session.function_grains),
             ("function_pillar", Data::FunctionPillar, &mut session.function_pillar),
         ] {
             if let Some(Value::Map(changed)) = reply.field(name).map(wire::decode).transpose()? {
-                *told = Value::Map(changed.clone());
+                *last_sent = Value::Map(changed.clone());
                 self.write(data, changed, true);
             }
         }
@@ -185,8 +200,9 @@ impl Inputs {
     }
 }
 
-/// Placed in the site's own Python file, if the exception came through one.
-fn failure(what: &str, cause: &Value, reply: &Map) -> Diagnostic {
+/// The error for an exception in Python. It is placed in the site's custom module, if the exception came through one.
+/// The exception's message is confidential unless the worker says that it holds no values.
+fn exception_error(what: &str, cause: &Value, reply: &Map) -> Diagnostic {
     let file = reply.field("file").and_then(Value::as_str).map(|path| FileName::standalone(path.as_ref()));
     let line = reply.field("line").and_then(|line| line.to_string().parse().ok());
     let cause = cause.to_string();

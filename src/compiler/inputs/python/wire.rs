@@ -16,18 +16,20 @@ use foldhash::HashMap;
 use crate::value::python::decode_base64;
 use crate::value::{Diagnostic, ErrorKind, List, Map, Value};
 
+/// An array that begins with the type `tag`.
 pub fn tagged(tag: &str, items: impl IntoIterator<Item = Value>) -> Value {
     Vec::from_iter([tag.into()].into_iter().chain(items)).into()
 }
 
 /// The type and the items of anything but a scalar.
-pub fn untag(wired: &Value) -> Option<(&str, &[Value])> {
-    let (tag, items) = wired.as_list()?.split_first()?;
+pub fn untag(encoded: &Value) -> Option<(&str, &[Value])> {
+    let (tag, items) = encoded.as_list()?.split_first()?;
     Some((tag.as_str()?.split(' ').next()?, items))
 }
 
-pub fn label(wired: &Value) -> Option<usize> {
-    wired.as_list()?.first()?.as_str()?.split_once(' ')?.1.parse().ok()
+/// The label after the type of a list or dict, if it has one.
+pub fn label(encoded: &Value) -> Option<usize> {
+    encoded.as_list()?.first()?.as_str()?.split_once(' ')?.1.parse().ok()
 }
 
 pub fn encode(value: &Value) -> Value {
@@ -44,36 +46,39 @@ pub fn encode(value: &Value) -> Value {
     }
 }
 
-/// Plain data, in which sets are lists. A dict that is in several places is marked as one object.
-pub fn decode(wired: &Value) -> Result<Value, Diagnostic> {
+/// Decodes to plain data, in which sets become lists. A dict that occurs in several places is marked as shared.
+pub fn decode(encoded: &Value) -> Result<Value, Diagnostic> {
     let mut decoder = Decoder::default();
-    decoder.count_places(wired);
-    decoder.decode(wired)
+    decoder.count_labels(encoded);
+    decoder.decode(encoded)
 }
 
 #[derive(Default)]
 struct Decoder {
     /// How often each label occurs.
-    places: HashMap<usize, usize>,
+    label_counts: HashMap<usize, usize>,
+    /// The decoded value of each label that occurs more than once.
     repeated: HashMap<usize, Value>,
 }
 
 impl Decoder {
-    fn count_places(&mut self, wired: &Value) {
-        if let Some(label) = label(wired) {
-            *self.places.entry(label).or_default() += 1;
+    fn count_labels(&mut self, encoded: &Value) {
+        if let Some(label) = label(encoded) {
+            *self.label_counts.entry(label).or_default() += 1;
         }
-        wired.as_list().unwrap_or_default().iter().for_each(|item| self.count_places(item));
+        for item in encoded.as_list().unwrap_or_default() {
+            self.count_labels(item);
+        }
     }
 
-    fn decode(&mut self, wired: &Value) -> Result<Value, Diagnostic> {
-        let Some(label) = label(wired).filter(|label| self.places[label] > 1) else {
-            return self.content(wired);
+    fn decode(&mut self, encoded: &Value) -> Result<Value, Diagnostic> {
+        let Some(label) = label(encoded).filter(|label| self.label_counts[label] > 1) else {
+            return self.decode_content(encoded);
         };
         if let Some(known) = self.repeated.get(&label) {
             return Ok(known.clone());
         }
-        let mut value = self.content(wired)?;
+        let mut value = self.decode_content(encoded)?;
         if let Value::Map(map) = &mut value {
             Arc::make_mut(map).mark_as_shared();
         }
@@ -81,9 +86,9 @@ impl Decoder {
         Ok(value)
     }
 
-    fn content(&mut self, wired: &Value) -> Result<Value, Diagnostic> {
-        Ok(match untag(wired) {
-            None => wired.clone(),
+    fn decode_content(&mut self, encoded: &Value) -> Result<Value, Diagnostic> {
+        Ok(match untag(encoded) {
+            None => encoded.clone(),
             Some(("bytes", [Value::Str(text)])) => {
                 Value::Bytes(decode_base64(text.as_bytes()).unwrap_or_default().into())
             }

@@ -1,0 +1,53 @@
+//! Makes the [`Inputs`] of the compiles that run inside another: one for each git remote, and one for each pillar that
+//! `pillar.items()` compiles. The outer compile keeps them, so that what they read becomes part of its dependencies.
+
+use std::rc::Rc;
+
+use super::{CompileContext, Environments, Inputs};
+use crate::value::{Diagnostic, ErrorKind};
+
+impl Inputs {
+    /// Makes the inputs of each remote of the `git` entry at index `entry` of `ext_pillar`.
+    pub fn for_git_remotes(&self, entry: usize) -> Result<Vec<Rc<Self>>, Diagnostic> {
+        let contexts = self.context.git_contexts(entry);
+        if contexts.is_err() {
+            self.note_failure();
+        }
+        let remotes: Vec<_> = contexts?.into_iter().map(|context| self.inner(context)).collect();
+        self.state.borrow_mut().git.push((entry, remotes.clone()));
+        Ok(remotes)
+    }
+
+    /// Makes the inputs of the pillar that `pillar.items()` compiles. The render that calls it stays out of the memo.
+    pub fn for_nested_pillar(&self, environments: Environments) -> Result<Rc<Self>, Diagnostic> {
+        const MAX_DEPTH: usize = 3;
+        let settings = self.settings();
+        self.state.borrow_mut().recording.reads = None;
+        if self.context.depth == MAX_DEPTH {
+            let cause = "the second pillar that this call compiles reaches the call again, without end; use `pillar.get`, or import the data";
+            return Err(Diagnostic::new(cause).with_kind(ErrorKind::LimitExceeded));
+        }
+        // The read has synced the git branches and the `__env__` roots of its own environment alone, so those of
+        // another could be stale or unread.
+        let is_other_pillarenv = environments.pillarenv(settings) != self.environments().pillarenv(settings);
+        let has_git_remotes = settings.git_remotes().next().is_some();
+        if is_other_pillarenv
+            && (has_git_remotes || self.context.files().has_unread_roots(environments.dynamic_env(settings)))
+        {
+            let cause = "pillard cannot compile another environment here while the site has git remotes or `__env__` roots; import its data instead";
+            return Err(Diagnostic::new(cause).with_kind(ErrorKind::Unsupported));
+        }
+        let nested = self.inner(self.context.nested(environments));
+        self.state.borrow_mut().nested.push(nested.clone());
+        Ok(nested)
+    }
+
+    /// The inputs of a compile inside this one. They share its Python worker, its count of effects and its trace.
+    fn inner(&self, context: CompileContext) -> Rc<Self> {
+        Rc::new(Self {
+            python: self.python.clone(),
+            effects: self.effects.clone(),
+            ..Self::traced(context, self.trace.clone())
+        })
+    }
+}
