@@ -1,7 +1,8 @@
 """Compares two builds of pillard on what the other benchmarks measure, and exits 1 if the second is 5% worse.
 
-The builds take turns, and go first in turn, so that the machine's changing speed cancels out. Each ratio is the
-median of the rounds' ratios.
+The machine's speed changes by far more than 5% from one second to the next. So for CPU time both builds work at once,
+on the same cores. For wall time they take turns in many short rounds, and go first in turn. Each ratio is the median
+of the rounds' ratios.
 """
 
 import argparse
@@ -12,10 +13,12 @@ import resource
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from statistics import median
+from typing import NamedTuple
 
 import costs
 import fleet
@@ -30,8 +33,15 @@ ALLOWED_RATIO = 1.05
 
 Figures = dict[str, float]
 
-# Sets one build up in a folder of its own, and gives a function that measures one round.
-Benchmark = Callable[[Path, Path], contextlib.AbstractContextManager[Callable[[], Figures]]]
+
+class Measurement(NamedTuple):
+    one_round: Callable[[], Figures]
+    rounds: int
+    is_cpu_time: bool = False
+
+
+# Sets one build up in a folder of its own, and gives what can be measured of it.
+Benchmark = Callable[[Path, Path], contextlib.AbstractContextManager[list[Measurement]]]
 
 
 def minions_of(folder: Path) -> list[str]:
@@ -39,21 +49,25 @@ def minions_of(folder: Path) -> list[str]:
 
 
 @contextlib.contextmanager
-def compiling(binary: Path, folder: Path) -> Iterator[Callable[[], Figures]]:
+def compiling(binary: Path, folder: Path) -> Iterator[list[Measurement]]:
     commit_and_edit(folder)
     config, out = f"--config={folder}/master.yaml", folder / "out"
     first, grains = next(iter(json.loads((folder / "inventory.json").read_text()).items()))
     (folder / "grains.json").write_text(json.dumps(grains))
     one: list[str | Path] = [binary, "compile", config, f"--grains={folder}/grains.json", first]
-    yield lambda: {
-        "compile --all, CPU s": costs.of_command([binary, "compile", config, "--all"], out).cpu,
-        "compile of one, CPU ms": median(costs.of_command(one, out).cpu for _ in range(20)) * 1e3,
-        "diff, s": costs.of_command([binary, "diff", config, "--against=HEAD"], out).wall,
-    }
+    everyone: list[str | Path] = [binary, "compile", config, "--all"]
+    diff: list[str | Path] = [binary, "diff", config, "--against=HEAD"]
+    yield [
+        Measurement(
+            lambda: {"compile --all, CPU s": costs.of_command(everyone, out).cpu}, 5, is_cpu_time=True
+        ),
+        Measurement(lambda: {"compile of one, CPU ms": costs.of_command(one, out).cpu * 1e3}, 301),
+        Measurement(lambda: {"diff, CPU s": costs.of_command(diff, out).cpu}, 3, is_cpu_time=True),
+    ]
 
 
 @contextlib.contextmanager
-def revalidating(binary: Path, folder: Path) -> Iterator[Callable[[], Figures]]:
+def revalidating(binary: Path, folder: Path) -> Iterator[list[Measurement]]:
     (folder / "requests.lua").write_text(revalidation.SCRIPT)
     with contextlib.ExitStack() as running:
         valkey, servers = running.enter_context(revalidation.peer(folder, revalidation.valkey)), {}
@@ -61,14 +75,17 @@ def revalidating(binary: Path, folder: Path) -> Iterator[Callable[[], Figures]]:
             pinned: list[str | Path] = [*revalidation.on_core(-1), binary]
             servers[way] = running.enter_context(serving(pinned, folder, variables))
             (folder / way).write_text(revalidation.revalidations(servers[way], tokens))
-        yield lambda: {
-            f"a 304 ({way}), CPU µs": revalidation.microseconds_a_request(server, folder / way, 1)
-            for way, server in servers.items()
-        }
+
+        def one_round(way: str) -> Figures:
+            return {
+                f"a 304 ({way}), CPU µs": revalidation.microseconds_a_request(servers[way], folder / way, 1)
+            }
+
+        yield [Measurement(partial(one_round, way), 15, is_cpu_time=True) for way in servers]
 
 
 @contextlib.contextmanager
-def editing(binary: Path, folder: Path) -> Iterator[Callable[[], Figures]]:
+def editing(binary: Path, folder: Path) -> Iterator[list[Measurement]]:
     minions, editor = minions_of(folder), Editor(folder)
     own_file = folder / "pillar/hosts" / f"{minions[0].split('.')[0]}.sls"
     with serving([binary], folder, {}) as server:
@@ -78,39 +95,36 @@ def editing(binary: Path, folder: Path) -> Iterator[Callable[[], Figures]]:
         server.await_rest()
         peak = server.mebibytes("VmHWM")
 
-        def cpu_of_small_edit() -> float:
+        def small_edit() -> Figures:
             before, marker = server.cpu_seconds(), random.getrandbits(32)
             own_file.write_text(f"own: {marker}\n")
             reader.read(minions[0], str(marker))
             server.await_rest(0.02)
-            return server.cpu_seconds() - before
+            return {"an edit for one minion, CPU ms": (server.cpu_seconds() - before) * 1e3}
 
-        def one_round() -> Figures:
-            small_edit = median(cpu_of_small_edit() for _ in range(15))
-            first_reads = [reader.read(random.choice(minions), editor.edit()) for _ in range(25)]
+        def first_reads() -> Figures:
+            seconds = median(reader.read(random.choice(minions), editor.edit()) for _ in range(41))
+            reader.read(minions[0], editor.edit())
+            busy = paced_reads(reader, minions, 0.6)
             server.await_rest()
+            return {"the read after an edit, ms": seconds * 1e3, "p99 while recompiling, ms": p99(busy) * 1e3}
+
+        def large_edit() -> Figures:
             before = server.cpu_seconds()
             editor.edit()
-            started = time.perf_counter()
-            whole = server.await_rest() - started
-            recompile_cpu = server.cpu_seconds() - before
-            editor.edit()
-            busy = paced_reads(reader, minions, whole * 0.8)
-            server.await_rest()
-            return {
-                "an edit for one minion, CPU ms": small_edit * 1e3,
-                "the read after an edit, ms": median(first_reads) * 1e3,
-                "all recompiled, s": whole,
-                "all recompiled, CPU s": recompile_cpu,
-                "p99 meanwhile, ms": p99(busy) * 1e3,
-                "peak memory, MiB": peak,
-            }
+            server.await_rest(0.1)
+            return {"all recompiled, CPU s": server.cpu_seconds() - before}
 
-        yield one_round
+        yield [
+            Measurement(lambda: {"peak memory, MiB": peak}, 1),
+            Measurement(small_edit, 151),
+            Measurement(first_reads, 21),
+            Measurement(large_edit, 7, is_cpu_time=True),
+        ]
 
 
 @contextlib.contextmanager
-def pushing(binary: Path, folder: Path) -> Iterator[Callable[[], Figures]]:
+def pushing(binary: Path, folder: Path) -> Iterator[list[Measurement]]:
     url, edited = push.put_in_git(folder), folder / "pillar/common/sysctl.sls"
     original = edited.read_text()
     with serving([binary], folder, {}) as server:
@@ -121,11 +135,11 @@ def pushing(binary: Path, folder: Path) -> Iterator[Callable[[], Figures]]:
             server.await_rest()
             return {"a webhook and a fresh read, ms": time_taken}
 
-        yield one_round
+        yield [Measurement(one_round, 31)]
 
 
 @contextlib.contextmanager
-def waiting(binary: Path, folder: Path) -> Iterator[Callable[[], Figures]]:
+def waiting(binary: Path, folder: Path) -> Iterator[list[Measurement]]:
     minions, editor = minions_of(folder), Editor(folder)
     variables = {"PILLARD_TOKEN_SECRET": revalidation.SECRET}
     command: list[str | Path] = [binary, "token", "--operator", "bench"]
@@ -142,46 +156,58 @@ def waiting(binary: Path, folder: Path) -> Iterator[Callable[[], Figures]]:
         def edit_own_file() -> None:
             own_file.write_text(f"own: {random.getrandbits(32)}\n")
 
-        def one_round() -> Figures:
-            one = median(agents.milliseconds_to_wake(edit_own_file, {minions[0]}, "own") for _ in range(5))
-            everyone = agents.milliseconds_to_wake(editor.edit, set(agents.tokens), "edit")
+        def wake_one() -> Figures:
+            return {"one waiter woken, ms": agents.milliseconds_to_wake(edit_own_file, {minions[0]}, "own")}
+
+        def wake_all() -> Figures:
+            time_taken = agents.milliseconds_to_wake(editor.edit, set(agents.tokens), "edit")
             server.await_rest()
-            return {
-                "one waiter woken, ms": one,
-                "all woken, ms": everyone,
-                "memory with waiters, MiB": memory,
-            }
+            return {"all woken, ms": time_taken}
 
-        yield one_round
+        yield [
+            Measurement(lambda: {"memory with waiters, MiB": memory}, 1),
+            Measurement(wake_one, 41),
+            Measurement(wake_all, 13),
+        ]
 
 
-BENCHMARKS: dict[str, tuple[Benchmark, int]] = {
-    "compile": (compiling, 9),
-    "revalidation": (revalidating, 21),
-    "edits": (editing, 9),
-    "push": (pushing, 15),
-    "waiters": (waiting, 7),
+BENCHMARKS: dict[str, Benchmark] = {
+    "compile": compiling,
+    "revalidation": revalidating,
+    "edits": editing,
+    "push": pushing,
+    "waiters": waiting,
 }
 
 
-def compare(benchmark: Benchmark, rounds: int, binaries: list[Path]) -> bool:
+def measure_both(old: Measurement, new: Measurement) -> Iterator[tuple[Figures, Figures]]:
+    with ThreadPoolExecutor(2 if old.is_cpu_time else 1) as threads:
+        for number in range(old.rounds):
+            if number % 2:
+                of_old, of_new = threads.submit(old.one_round), threads.submit(new.one_round)
+            else:
+                of_new, of_old = threads.submit(new.one_round), threads.submit(old.one_round)
+            yield of_old.result(), of_new.result()
+
+
+def compare(benchmark: Benchmark, binaries: list[Path]) -> bool:
     """Prints a line for each figure, and gives whether the second build is good enough in all."""
+    ratios = []
     with contextlib.ExitStack() as running:
         builds = []
         for binary in binaries:
             folder = Path(running.enter_context(tempfile.TemporaryDirectory()))
             fleet.generate(folder, 10_000)
             builds.append(running.enter_context(benchmark(binary, folder)))
-        results: list[list[Figures]] = [[], []]
-        for number in range(rounds):
-            for index in (0, 1) if number % 2 else (1, 0):
-                results[index].append(builds[index]())
-    ratios = []
-    for what in results[0][0]:
-        old, new = ([figures[what] for figures in build] for build in results)
-        ratios.append(median(b / a for a, b in zip(old, new, strict=True)))
-        verdict = "WORSE" if ratios[-1] > ALLOWED_RATIO else ""
-        print(f"{what:34} {median(old):9.2f} {median(new):9.2f} {ratios[-1]:6.3f} {verdict}", flush=True)
+        for of_old, of_new in zip(*builds, strict=True):
+            rounds = list(measure_both(of_old, of_new))
+            for what in rounds[0][0]:
+                old, new = ([figures[what] for figures in build] for build in zip(*rounds, strict=True))
+                ratios.append(median(b / a for a, b in zip(old, new, strict=True)))
+                verdict = "WORSE" if ratios[-1] > ALLOWED_RATIO else ""
+                print(
+                    f"{what:34} {median(old):9.2f} {median(new):9.2f} {ratios[-1]:6.3f} {verdict}", flush=True
+                )
     return max(ratios) <= ALLOWED_RATIO
 
 
@@ -192,7 +218,7 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=BENCHMARKS, default=list(BENCHMARKS))
     args = parser.parse_args()
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
-    are_good = [compare(*BENCHMARKS[name], [args.old.resolve(), args.new.resolve()]) for name in args.only]
+    are_good = [compare(BENCHMARKS[name], [args.old.resolve(), args.new.resolve()]) for name in args.only]
     sys.exit(not all(are_good))
 
 

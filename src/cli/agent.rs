@@ -8,7 +8,7 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use super::log::LogArgs;
 use super::remote::RemoteArgs;
-use super::{Refused, duration};
+use super::{CommandFailed, duration};
 use crate::client::agent::Agent;
 
 /// Keep a file equal to a minion's pillar, and run a command when it changes
@@ -46,7 +46,7 @@ pub struct Args {
 }
 
 #[tokio::main(flavor = "current_thread")]
-pub async fn run(args: Args) -> Result<(), Refused> {
+pub async fn run(args: Args) -> Result<(), CommandFailed> {
     args.log.start();
     let (client, cache) = args.remote.open(args.key)?;
     let file = std::path::absolute(args.out)?;

@@ -4,9 +4,9 @@
 use clap::ValueEnum;
 use serde_json::json;
 
-use super::Refused;
+use super::CommandFailed;
 use super::escape::printable;
-use super::local::{FleetArgs, Minions};
+use super::local::{MinionSelectionArgs, Minions};
 use super::terminal::{
     BLUE, BOLD, GREEN, Output, Progress, RED, YELLOW, cause_of, count, print_json, print_lines, short_path,
     some_minions, styled,
@@ -24,7 +24,7 @@ const MAX_LINE_CHARACTERS: usize = 160;
 )]
 pub struct Args {
     #[command(flatten)]
-    fleet: FleetArgs,
+    fleet: MinionSelectionArgs,
 
     /// Do not trust the files: run nothing, and read nothing outside the roots, as `diff` does
     #[arg(long)]
@@ -47,7 +47,7 @@ pub struct Args {
     output: Output,
 }
 
-pub fn run(args: &Args) -> Result<(), Refused> {
+pub fn run(args: &Args) -> Result<(), CommandFailed> {
     let mut local = args.fleet.open(|service| service.is_reviewing = args.review)?;
     let passes = local.passes();
     for (_, environments) in passes.iter().skip(1) {
@@ -77,7 +77,7 @@ pub fn run(args: &Args) -> Result<(), Refused> {
     if errors.iter().any(|finding| finding.kind == FindingKind::UnknownGrains) {
         return Err(format!("some grains are not known; {}", how_to_supply(&reports, false)).into());
     }
-    if errors.is_empty() && (warnings.is_empty() || !args.strict) { Ok(()) } else { Err(Refused) }
+    if errors.is_empty() && (warnings.is_empty() || !args.strict) { Ok(()) } else { Err(CommandFailed) }
 }
 
 fn as_json(finding: &Finding, shows_values: bool) -> serde_json::Value {

@@ -12,11 +12,11 @@ use rayon::prelude::*;
 
 use super::environments::EnvironmentArgs;
 use super::escape::{printable_json, printable_yaml};
-use super::local::{Local, Minions, use_grains_file};
+use super::local::{LocalSite, Minions, use_grains_file};
 use super::site::SiteArgs;
 use super::terminal::{Progress, print_data};
 use super::unknown_grains::how_to_supply;
-use super::{Refused, say};
+use super::{CommandFailed, say};
 use crate::compiler::inputs::CompileContext;
 use crate::compiler::pillar;
 use crate::compiler::pillar::{Refusal, check_environments, site_warnings};
@@ -24,7 +24,7 @@ use crate::compiler::render::Renderer;
 use crate::inspect::unknown_grains;
 use crate::service::grains::StoredReports;
 use crate::sources::folder::WatchMode;
-use crate::value::json::{Series, Style};
+use crate::value::json::{SharingWriter, Style};
 use crate::value::{Diagnostic, ErrorKind, Map, Text, Value, json, lookup, suggest};
 
 /// Print a minion's pillar, as Salt would compile it
@@ -69,13 +69,13 @@ enum Output {
     Yaml,
 }
 
-pub fn run(args: &Args) -> Result<(), Refused> {
+pub fn run(args: &Args) -> Result<(), CommandFailed> {
     let (local, Minions { contexts, reports }) = open(args)?;
     let renderer = pillar::new_renderer();
     let progress = Progress::new(contexts.len());
     let warnings = site_warnings(&*local.view, local.service().python.is_some()).into_iter().collect();
     let mut report = Report { warnings, ..Report::default() };
-    let series = Series::default();
+    let series = SharingWriter::default();
     // Batches keep the output in order without holding all of it.
     for batch in contexts.chunks(256) {
         let results: Vec<_> = match batch {
@@ -88,7 +88,7 @@ pub fn run(args: &Args) -> Result<(), Refused> {
                 texts.push(text);
             }
         }
-        let is_output_open = progress.aside(|| print_data(texts.concat()))?;
+        let is_output_open = progress.suspend(|| print_data(texts.concat()))?;
         if !is_output_open {
             break;
         }
@@ -102,16 +102,16 @@ pub fn run(args: &Args) -> Result<(), Refused> {
 pub fn compile_minion(args: &Args) -> Result<String, Refusal> {
     let (_local, minions) = open(args)?;
     let [context] = &minions.contexts[..] else { panic!("the arguments must name one minion") };
-    match compile_one(args, context, &pillar::new_renderer(), &Series::default()) {
+    match compile_one(args, context, &pillar::new_renderer(), &SharingWriter::default()) {
         CompileOutcome::Compiled { text, .. } => text.map_err(Refusal::CompileFailed),
         CompileOutcome::UnknownGrains(names) => Err(Refusal::GrainsRequired(names)),
     }
 }
 
 /// Reads the site, finds the minions to compile, and checks that their environments exist.
-fn open(args: &Args) -> Result<(Local, Minions), Refusal> {
+fn open(args: &Args) -> Result<(LocalSite, Minions), Refusal> {
     let watch_mode = if args.all { WatchMode::ReadOnce } else { WatchMode::ReadOnUse };
-    let local = Local::open(&args.site, &args.environments, watch_mode, |service| {
+    let local = LocalSite::open(&args.site, &args.environments, watch_mode, |service| {
         if args.grains.is_some() {
             use_grains_file(service);
         }
@@ -145,7 +145,7 @@ fn compile_one(
     args: &Args,
     context: &CompileContext,
     renderer: &Arc<Renderer>,
-    series: &Series,
+    series: &SharingWriter,
 ) -> CompileOutcome {
     let compiled = pillar::compile(context, renderer);
     if !compiled.dependencies.unknown_grains.is_empty() {
@@ -163,7 +163,7 @@ fn compile_one(
         let labelled =
             |value| Map::from_iter([("id", Value::Str(context.grains.id.clone())), ("pillar", value)]).into();
         Ok(match (args.output, args.all) {
-            (Output::Json, false) => printable_json(json::dump(&value, Style::FOR_PEOPLE)?) + "\n",
+            (Output::Json, false) => printable_json(json::dump(&value, Style::PRETTY)?) + "\n",
             (Output::Json, true) => printable_json(series.dump(&labelled(value))?) + "\n",
             (Output::Yaml, false) => printable_yaml(&value),
             (Output::Yaml, true) => format!("---\n{}", printable_yaml(&labelled(value))),
@@ -212,7 +212,7 @@ impl Report {
         None
     }
 
-    fn finish(self, args: &Args, reports: &StoredReports) -> Result<(), Refused> {
+    fn finish(self, args: &Args, reports: &StoredReports) -> Result<(), CommandFailed> {
         for warning in &self.warnings {
             say("warning", warning.with_values());
         }
@@ -220,6 +220,6 @@ impl Report {
             let hint = how_to_supply(reports, !args.all);
             return Err(format!("{}; {hint}", unknown_grains(&self.unknown_grains)).into());
         }
-        if self.has_failed { Err(Refused) } else { Ok(()) }
+        if self.has_failed { Err(CommandFailed) } else { Ok(()) }
     }
 }

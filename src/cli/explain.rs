@@ -7,12 +7,12 @@ use clap::builder::NonEmptyStringValueParser;
 use serde::Serialize;
 
 use super::escape::printable;
-use super::local::{FleetArgs, Minions, use_grains_file};
+use super::local::{MinionSelectionArgs, Minions, use_grains_file};
 use super::terminal::{
     BOLD, DIM, GREEN, Output, place_and_cause, print_json, print_lines, short_path, styled,
 };
 use super::unknown_grains::how_to_supply;
-use super::{Refused, say};
+use super::{CommandFailed, say};
 use crate::compiler::pillar::check_environments;
 use crate::inspect::explain::{Explained, Explanation, Missing, explain};
 use crate::inspect::{Place, unknown_grains};
@@ -25,7 +25,7 @@ use crate::value::{Value, json};
     pillard explain --root /srv/pillar --grains web1.json --output json web1")]
 pub struct Args {
     #[command(flatten)]
-    fleet: FleetArgs,
+    fleet: MinionSelectionArgs,
 
     /// The minion's id
     id: String,
@@ -59,7 +59,7 @@ struct Document<'a> {
     missing: &'a Option<Missing>,
 }
 
-pub fn run(args: &Args) -> Result<(), Refused> {
+pub fn run(args: &Args) -> Result<(), CommandFailed> {
     let local = args.fleet.open(|service| {
         if args.grains.is_some() {
             use_grains_file(service);

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::escape::printable_json;
 use super::remote::RemoteArgs;
 use super::terminal::print_data;
-use super::{Refused, say};
+use super::{CommandFailed, say};
 use crate::client::unverified_warning;
 
 /// Print a minion's current pillar from a server, as JSON. A cached copy is used only if the server confirms it
@@ -22,7 +22,7 @@ pub struct Args {
 }
 
 #[tokio::main(flavor = "current_thread")]
-pub async fn run(args: Args) -> Result<(), Refused> {
+pub async fn run(args: Args) -> Result<(), CommandFailed> {
     let (mut client, cache) = args.remote.open(args.key)?;
     let cached = cache.load(client.cache_key());
     let answer = client.read(cached.as_ref(), Duration::ZERO).await?;

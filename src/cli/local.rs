@@ -1,6 +1,6 @@
 //! Opens a site for the commands that compile without a server: `compile`, `explain`, `check` and `diff`.
 //!
-//! [`Local`] takes a snapshot, fetches the git remotes, and makes a [`CompileContext`] for each minion. The grains
+//! [`LocalSite`] takes a snapshot, fetches the git remotes, and makes a [`CompileContext`] for each minion. The grains
 //! come from the inventory and from the reports that a server has stored, so that a command gives the same pillar as
 //! the server would.
 
@@ -10,7 +10,7 @@ use std::time::Instant;
 
 use super::environments::EnvironmentArgs;
 use super::site::SiteArgs;
-use super::{Refused, say};
+use super::{CommandFailed, say};
 use crate::compiler::inputs::{CompileContext, Environments, Grains};
 use crate::config::ServiceConfig;
 use crate::inspect::passes;
@@ -20,7 +20,7 @@ use crate::sources::{Freshness, Snapshot, SnapshotStore, SourceView, Sources, Sy
 use crate::value::{Diagnostic, ErrorKind, Map, Row, Table, Text};
 
 /// The sources of a site, opened by this process.
-pub struct Local {
+pub struct LocalSite {
     sources: Arc<Sources>,
     /// All minions are compiled from this view, so that they see the same files.
     pub view: Arc<SourceView>,
@@ -37,7 +37,7 @@ pub struct Minions {
 
 /// The options that say which site, minions and environment are meant.
 #[derive(clap::Args)]
-pub struct FleetArgs {
+pub struct MinionSelectionArgs {
     #[command(flatten)]
     site: SiteArgs,
 
@@ -49,18 +49,18 @@ pub struct FleetArgs {
     environments: EnvironmentArgs,
 }
 
-impl FleetArgs {
-    pub fn open(&self, adjust: impl FnOnce(&mut ServiceConfig)) -> Result<Local, Refused> {
+impl MinionSelectionArgs {
+    pub fn open(&self, adjust: impl FnOnce(&mut ServiceConfig)) -> Result<LocalSite, CommandFailed> {
         let inventory = self.inventory.as_deref().map(std::path::absolute).transpose()?;
-        let local = Local::open(&self.site, &self.environments, WatchMode::ReadOnce, |service| {
+        let local = LocalSite::open(&self.site, &self.environments, WatchMode::ReadOnce, |service| {
             service.inventory = inventory.or(service.inventory.take());
             adjust(service);
         })?;
-        Ok(Local { has_inventory_option: self.inventory.is_some(), ..local })
+        Ok(LocalSite { has_inventory_option: self.inventory.is_some(), ..local })
     }
 }
 
-impl Local {
+impl LocalSite {
     /// Reads the site and fetches its git remotes. `adjust` may change pillard's own configuration first.
     pub fn open(
         site: &SiteArgs,
@@ -79,7 +79,7 @@ impl Local {
         Ok(local)
     }
 
-    /// Syncs the sources for these environments, and moves [`Local::view`] to the resulting snapshot.
+    /// Syncs the sources for these environments, and moves [`LocalSite::view`] to the resulting snapshot.
     pub fn fetch_for(&mut self, environments: &Environments) -> Result<(), Diagnostic> {
         let request = SyncRequest { environments, verifies: self.service().git_verify, arrived: None };
         let (synced, unverified) = pollster::block_on(self.sources.sync(&request))?;
@@ -126,7 +126,7 @@ impl Local {
             say("warning", warning);
         }
         let reports = if inventory.ids().any(|id| self.needs_report(id)) {
-            StoredReports::load(self.service(), |id| inventory.names(id) && self.needs_report(id))
+            StoredReports::load(self.service(), |id| inventory.has_entry_for(id) && self.needs_report(id))
         } else {
             StoredReports::default()
         };
@@ -151,7 +151,7 @@ impl Local {
             }
             say("warning", format!("minions that the inventory does not list are left out: {cause}"));
         }
-        let ids = inventory.ids().chain(reports.by_minion.keys().filter(|id| !inventory.names(id)));
+        let ids = inventory.ids().chain(reports.by_minion.keys().filter(|id| !inventory.has_entry_for(id)));
         let contexts: Vec<_> = ids.map(|id| self.context_with_stored_grains(id.clone(), &reports)).collect();
         if contexts.is_empty() {
             return Err(Diagnostic::new(

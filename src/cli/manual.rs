@@ -7,7 +7,7 @@ use clap::CommandFactory;
 use clap_complete::Shell;
 
 use super::terminal::print_data;
-use super::{Command, Refused};
+use super::{Command, CommandFailed};
 
 /// Print the completion script for a shell
 #[derive(clap::Args)]
@@ -27,13 +27,13 @@ pub struct ManArgs {
     out: Option<PathBuf>,
 }
 
-pub fn print_completions(args: &CompletionsArgs) -> Result<(), Refused> {
+pub fn print_completions(args: &CompletionsArgs) -> Result<(), CommandFailed> {
     let mut script = Vec::new();
     clap_complete::generate(args.shell, &mut Command::command(), "pillard", &mut script);
     print_data(script).map(drop)
 }
 
-pub fn write_pages(args: &ManArgs) -> Result<(), Refused> {
+pub fn write_pages(args: &ManArgs) -> Result<(), CommandFailed> {
     let Some(folder) = &args.out else {
         let mut page = Vec::new();
         clap_mangen::Man::new(Command::command().disable_help_subcommand(true)).render(&mut page)?;

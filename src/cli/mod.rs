@@ -59,7 +59,7 @@ enum Command {
 
 /// The command has failed, and has already printed why. Converting an error into this type prints it, so `?` both
 /// reports the error and ends the command.
-struct Refused;
+struct CommandFailed;
 
 pub fn run() -> ExitCode {
     // When pillard fetches over ssh, ssh runs this same binary to ask for the key's passphrase.
@@ -108,7 +108,7 @@ fn parse_arguments() -> Command {
     })
 }
 
-impl<E: Display> From<E> for Refused {
+impl<E: Display> From<E> for CommandFailed {
     fn from(error: E) -> Self {
         if log::is_json() {
             tracing::error!("{error}")

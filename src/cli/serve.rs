@@ -1,7 +1,7 @@
 //! `pillard serve` puts the server together. It checks the configuration and binds the socket before it starts the
 //! service, so that a mistake in either ends it at once.
 
-use super::Refused;
+use super::CommandFailed;
 use super::log::LogArgs;
 use super::site::SiteArgs;
 use crate::auth::CredentialStore;
@@ -34,7 +34,7 @@ pub struct Args {
     log: LogArgs,
 }
 
-pub fn run(args: Args) -> Result<(), Refused> {
+pub fn run(args: Args) -> Result<(), CommandFailed> {
     args.log.start();
     let snapshots = SnapshotStore::open(args.site.site()?, WatchMode::Watch, |config| {
         config.listen = args.listen.unwrap_or_else(|| config.listen.clone());
@@ -55,7 +55,7 @@ pub fn run(args: Args) -> Result<(), Refused> {
         };
         format!("cannot listen on {}: {error}{hint}", config.listen)
     })?;
-    if config.access.is_declared_open {
+    if config.access.is_auth_none {
         tracing::warn!("`auth: none` lets anyone who can connect read every pillar");
     }
     heavy_jobs::limit();

@@ -10,7 +10,7 @@ use anstyle::{AnsiColor, Style};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 use itertools::Itertools;
 
-use super::Refused;
+use super::CommandFailed;
 use super::escape::{printable, printable_json};
 use crate::value::Diagnostic;
 
@@ -40,22 +40,22 @@ pub fn styled(style: Style, text: impl Display) -> String {
 
 /// Writes to standard output. Returns `false` if that is a pipe whose reader has gone, as with `| head`, which is not
 /// an error.
-pub fn print_data(bytes: impl AsRef<[u8]>) -> Result<bool, Refused> {
+pub fn print_data(bytes: impl AsRef<[u8]>) -> Result<bool, CommandFailed> {
     check_write(io::stdout().write_all(bytes.as_ref()))
 }
 
-pub fn print_json(data: &impl serde::Serialize) -> Result<(), Refused> {
+pub fn print_json(data: &impl serde::Serialize) -> Result<(), CommandFailed> {
     let json = serde_json::to_string_pretty(data)? + "\n";
     print_data(printable_json(json)).map(drop)
 }
 
 /// Prints lines, and strips their styles unless standard output is a terminal.
-pub fn print_lines(lines: &[String]) -> Result<(), Refused> {
+pub fn print_lines(lines: &[String]) -> Result<(), CommandFailed> {
     let text = lines.iter().flat_map(|line| [line, "\n"]).join("");
     check_write(anstream::stdout().write_all(text.as_bytes())).map(drop)
 }
 
-fn check_write(outcome: io::Result<()>) -> Result<bool, Refused> {
+fn check_write(outcome: io::Result<()>) -> Result<bool, CommandFailed> {
     match outcome {
         Ok(()) => Ok(true),
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(false),
@@ -81,7 +81,7 @@ impl Progress {
     }
 
     /// Hides the bar while `write` runs, so that their output does not mix.
-    pub fn aside<T>(&self, write: impl FnOnce() -> T) -> T {
+    pub fn suspend<T>(&self, write: impl FnOnce() -> T) -> T {
         self.0.suspend(write)
     }
 }

@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use super::site::SiteArgs;
 use super::terminal::print_data;
-use super::{Refused, duration, say};
+use super::{CommandFailed, duration, say};
 use crate::auth::token::Claims;
 use crate::auth::{Role, Secrets, revocation};
 use crate::config::{Access, Task};
@@ -58,7 +58,7 @@ fn parse_name(text: &str) -> Result<String, &'static str> {
     Ok(text.to_owned())
 }
 
-pub fn run(args: Args) -> Result<(), Refused> {
+pub fn run(args: Args) -> Result<(), CommandFailed> {
     let task = if args.purpose.revoke.is_some() { Task::RevokeToken } else { Task::SignToken };
     let access = read_service_config(&args.site.site_if_any()?, task)?.access;
     match args.purpose {
@@ -69,7 +69,7 @@ pub fn run(args: Args) -> Result<(), Refused> {
     }
 }
 
-fn issue(access: &Access, role: Role, name: &str, lifetime: Duration) -> Result<(), Refused> {
+fn issue(access: &Access, role: Role, name: &str, lifetime: Duration) -> Result<(), CommandFailed> {
     let (secrets, errors) = Secrets::load(access, &AccessFiles::read_once(access));
     if let Some(error) = errors.into_iter().next() {
         return Err(error.into());
@@ -91,7 +91,7 @@ fn issue(access: &Access, role: Role, name: &str, lifetime: Duration) -> Result<
     Ok(())
 }
 
-fn revoke(access: &Access, token: &str) -> Result<(), Refused> {
+fn revoke(access: &Access, token: &str) -> Result<(), CommandFailed> {
     let id = revocation::id_of(token)
         .ok_or("this is neither a token nor its id; give the 24 hex digits of `token=` in the audit log")?;
     let path = access.revoked_tokens.as_ref().ok_or(

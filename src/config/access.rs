@@ -22,9 +22,9 @@ pub struct Access {
     /// Why the folder in `pki_dir` is not used for that, although it may exist.
     pub unfollowed_keys: Option<Diagnostic>,
     /// Whether `auth: none` is set, which lets in everyone who can connect.
-    pub is_declared_open: bool,
+    pub is_auth_none: bool,
     /// Whether `tls: none` is set, which allows tokens over plain HTTP beyond loopback.
-    pub is_declared_plain: bool,
+    pub is_tls_none: bool,
     /// The `Host` values that are accepted besides loopback's names, while authentication is off.
     pub allowed_hosts: Vec<String>,
     pub tls: Option<Tls>,
@@ -56,12 +56,8 @@ impl Access {
             minion_keys: path("minion_keys")?,
             accepted_keys: path("minion_keys")?,
             unfollowed_keys: None,
-            is_declared_open: is_set_to_none(keys, "auth", "for tokens, set `token_secret` instead")?,
-            is_declared_plain: is_set_to_none(
-                keys,
-                "tls",
-                "for HTTPS, set `tls_cert` and `tls_key` instead",
-            )?,
+            is_auth_none: is_set_to_none(keys, "auth", "for tokens, set `token_secret` instead")?,
+            is_tls_none: is_set_to_none(keys, "tls", "for HTTPS, set `tls_cert` and `tls_key` instead")?,
             allowed_hosts: keys.names("allowed_hosts")?,
             tls: match (path("tls_cert")?, path("tls_key")?) {
                 (Some(certificate), Some(key)) => Some(Tls { certificate, key }),
@@ -73,12 +69,12 @@ impl Access {
             },
             minion_envs: if keys.has("minion_envs") { keys.names("minion_envs")? } else { vec!["*".into()] },
         };
-        if access.is_declared_open && access.needs_tokens() {
+        if access.is_auth_none && access.needs_tokens() {
             return Err(
                 keys.error("auth", "is `none`, but `token_secret` or `minion_keys` turns it on; remove one")
             );
         }
-        if access.is_declared_plain && access.tls.is_some() {
+        if access.is_tls_none && access.tls.is_some() {
             return Err(keys.error("tls", "is `none`, but `tls_cert` turns it on; remove one"));
         }
         Ok(access)
@@ -112,7 +108,7 @@ impl Access {
 
     /// Whether only the server's own user and root are let in.
     pub fn is_for_own_user(&self) -> bool {
-        !self.needs_tokens() && !self.is_declared_open
+        !self.needs_tokens() && !self.is_auth_none
     }
 
     /// Whether authentication is on.

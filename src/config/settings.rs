@@ -18,7 +18,7 @@ use super::release::SaltRelease;
 use crate::pattern::glob;
 use crate::pattern::regex::{Flags, Regex};
 use crate::value::merge::Strategy;
-use crate::value::{Diagnostic, ErrorKind, Exactly, Fingerprint, Map, Origin, Value};
+use crate::value::{Diagnostic, ErrorKind, ExactHash, Fingerprint, Map, Origin, Value};
 
 #[derive(Debug)]
 pub struct Settings {
@@ -104,7 +104,7 @@ impl Settings {
         let merge_lists = keys.is_on("pillar_merge_lists");
         let top_file = keys.text("state_top")?.unwrap_or_else(|| "top.sls".into());
         let relevant = options.iter().filter(|(key, _)| key.as_str().is_some_and(affects_compiles));
-        let relevant: Vec<_> = relevant.map(|(key, value)| (Exactly(key), Exactly(value))).collect();
+        let relevant: Vec<_> = relevant.map(|(key, value)| (ExactHash(key), ExactHash(value))).collect();
         let ext_pillars = ext_pillars(options, folder, release)?;
         let unsupported = unsupported(keys);
         // Errors name these lines, so a cached result must be dropped when one of them moves.

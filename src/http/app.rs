@@ -1,6 +1,7 @@
 //! [`App`] is the state that all handlers and connections share: the service, the credentials, the limits on memory,
 //! and how far a shutdown has got.
 
+use crate::sources::Synced;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
@@ -57,18 +58,16 @@ impl App {
     }
 
     /// Returns the credentials, with every change that was made to their files before this call. The second value is
-    /// the count of events in the folder of minions' keys, if that count is up to date. A key that was read at the
-    /// same count need not be read again.
-    pub(super) async fn credentials(&self) -> Result<(Arc<Credentials>, Option<u64>), Problem> {
+    /// what the disk's barrier gave, if this needed it.
+    pub(super) async fn credentials(&self) -> Result<(Arc<Credentials>, Option<Arc<Synced>>), Problem> {
         let snapshots = &self.service.sources.snapshots;
         if self.access().files().next().is_some() {
             let synced = snapshots.once_configured().await?;
-            return Ok((self.credential_store.at(&synced.snapshot), synced.key_events));
+            return Ok((self.credential_store.at(&synced.snapshot), Some(synced)));
         }
         // No credential comes from a file, so none can change, and there is no need to wait for the barrier.
-        let key_events =
-            self.access().minion_keys.as_ref().and_then(|_| snapshots.if_unchanged()?.key_events);
-        Ok((self.credential_store.current(), key_events))
+        let synced = self.access().minion_keys.as_ref().and_then(|_| snapshots.if_unchanged());
+        Ok((self.credential_store.current(), synced))
     }
 
     /// Returns once the server has closed its listening socket.

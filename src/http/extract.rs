@@ -2,6 +2,7 @@
 //! [`Problem`].
 
 use axum::extract::{FromRequestParts, Path, Query};
+use axum::http::HeaderName;
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, Uri};
 use serde::de::{DeserializeOwned, Error as _};
@@ -11,6 +12,8 @@ use super::problem::Problem;
 use crate::service::Request;
 use crate::service::grains::Digest;
 use crate::value::MinionId;
+
+static GRAINS_DIGEST: HeaderName = HeaderName::from_static("grains-digest");
 
 /// The `{id}` in the path.
 pub struct Id(pub MinionId);
@@ -51,15 +54,19 @@ impl<T: DeserializeOwned> Parameters<T> {
 
 /// Makes the service's request for the grains report that the header `Grains-Digest` selects.
 pub fn request_for(id: MinionId, headers: &HeaderMap) -> Result<Request, Problem> {
-    if headers.get("grains-digest").is_some_and(|digest| digest == "latest") {
+    if headers.get(&GRAINS_DIGEST).is_some_and(|digest| digest == "latest") {
         return Ok(Request { needs_report: true, ..Request::latest(id) });
     }
     let if_malformed = "Grains-Digest is not 64 hex digits; send the SHA-256 of the bytes that were PUT";
-    Ok(Request { digest: digest_in(headers, "grains-digest", if_malformed)?, ..Request::latest(id) })
+    Ok(Request { digest: digest_in(headers, &GRAINS_DIGEST, if_malformed)?, ..Request::latest(id) })
 }
 
 /// Parses the header `name` as a SHA-256 digest in hex, if the request has it.
-pub fn digest_in(headers: &HeaderMap, name: &str, if_malformed: &str) -> Result<Option<Digest>, Problem> {
+pub fn digest_in(
+    headers: &HeaderMap,
+    name: &HeaderName,
+    if_malformed: &str,
+) -> Result<Option<Digest>, Problem> {
     let parsed = headers.get(name).map(|digest| hex::FromHex::from_hex(digest.as_bytes())).transpose();
     parsed.map_err(|_| Problem::bad_request(if_malformed))
 }

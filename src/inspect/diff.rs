@@ -15,7 +15,7 @@ use crate::compiler::inputs::CompileContext;
 use crate::compiler::pillar::Compiled;
 use crate::compiler::render::Renderer;
 use crate::compiler::{View, pillar};
-use crate::value::{Diagnostic, Exactly, Fingerprint, Map, Text, Value};
+use crate::value::{Diagnostic, ExactHash, Fingerprint, Map, Text, Value};
 
 #[derive(Default)]
 pub struct Diff {
@@ -214,7 +214,7 @@ fn is_same(a: &Value, b: &Value) -> bool {
 fn group_key(changes: &[Change], by_value: bool) -> Fingerprint {
     let parts = changes.iter().map(|change| {
         let values =
-            [&change.before, &change.after].map(|value| value.as_ref().filter(|_| by_value).map(Exactly));
+            [&change.before, &change.after].map(|value| value.as_ref().filter(|_| by_value).map(ExactHash));
         (&change.key, change.kind(), values)
     });
     Fingerprint::of(parts.collect::<Vec<_>>())

@@ -113,9 +113,17 @@ const SYMBOLS: [&str; 26] = [
 
 impl<'s> Lexer<'s, '_> {
     fn next_opening(&self) -> Option<Opening> {
-        let mut starts = self.text[self.at..].char_indices().map(|(offset, _)| self.at + offset);
-        starts.find_map(|start| {
+        let candidates = self.text[self.at..].char_indices().filter(|(_, first)| self.may_open_tag(*first));
+        candidates.map(|(offset, _)| self.at + offset).find_map(|start| {
             self.syntax.openers.iter().find_map(|(kind, opener)| self.opening_at(start, *kind, opener))
+        })
+    }
+
+    /// A quick test that rules out most characters. A line statement or comment begins with the blanks before it.
+    fn may_open_tag(&self, first: char) -> bool {
+        self.syntax.openers.iter().any(|(kind, opener)| {
+            opener.starts_with(first)
+                || matches!(kind, TagKind::LineStatement | TagKind::LineComment) && is_space(first)
         })
     }
 
@@ -285,7 +293,7 @@ impl<'s> Lexer<'s, '_> {
             let len = rest.find(|c| !literal::continues_name(c)).unwrap_or(rest.len());
             return Ok((Token::Name(&rest[..len]), len));
         }
-        match SYMBOLS.into_iter().find(|symbol| rest.starts_with(symbol)) {
+        match SYMBOLS.into_iter().find(|symbol| symbol.bytes().eq(rest.bytes().take(symbol.len()))) {
             Some(symbol) => Ok((Token::Symbol(symbol), symbol.len())),
             None => Err(
                 "invalid Jinja: unexpected character; correct it, or put text that is not Jinja inside `{% raw %}`".into(),

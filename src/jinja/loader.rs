@@ -48,8 +48,9 @@ pub fn parse_cached(
         LazyLock::new(|| FileScopedCache::new(32 << 20));
     // The file identifies the text, unless an earlier renderer has made the text or a header was removed. Only then
     // does the text have to be hashed.
-    let other_text =
-        (*source.text.as_bytes() != *file.bytes).then(|| Fingerprint::of_bytes(source.text.as_bytes()));
+    let text = source.text.as_bytes();
+    let is_the_file = std::ptr::eq(text, &*file.bytes) || *text == *file.bytes;
+    let other_text = (!is_the_file).then(|| Fingerprint::of_bytes(text));
     let key = Fingerprint::of((file, other_text, source.removed_line, syntax.fingerprint));
     if let Some(parsed) = PARSED.get(&key) {
         return Ok(parsed.template);

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use std::cmp::Reverse;
 
 use super::lexer::TagKind;
-use crate::value::{Diagnostic, ErrorKind, Exactly, Fingerprint, Map, Value, json};
+use crate::value::{Diagnostic, ErrorKind, ExactHash, Fingerprint, Map, Value, json};
 
 pub struct Syntax {
     pub block: Delimiters,
@@ -84,7 +84,7 @@ impl Syntax {
             trim_blocks: is_on("trim_blocks"),
             lstrip_blocks: is_on("lstrip_blocks"),
             keep_trailing_newline: is_on("keep_trailing_newline"),
-            fingerprint: Fingerprint::of((Exactly(&options.into()), is_plain)),
+            fingerprint: Fingerprint::of((ExactHash(&options.into()), is_plain)),
         })
     }
 }

@@ -104,7 +104,7 @@ pub fn file<T, E>(work: impl FnOnce() -> Result<T, E>, to_error: impl FnOnce(Exc
 
 /// Runs `work` with the checks turned off. This is for work that is not the job's own, or that holds a lock and so
 /// must not wait for a permit of heavy jobs.
-pub fn unmetered<T>(work: impl FnOnce() -> T) -> T {
+pub fn without_limits<T>(work: impl FnOnce() -> T) -> T {
     let job = JOB.take();
     let result = work();
     JOB.set(job);

@@ -69,7 +69,7 @@ impl Default for ReadLimits {
 impl Service {
     /// The pillar with every change that was made or announced before this call.
     pub async fn read(self: &Arc<Self>, request: &Request) -> ReadResult {
-        match self.read_if_cached(request).await {
+        match self.read_if_cached(request, None).await {
             Ok(result) => result,
             // The future is boxed, so that a read from the cache does not pay for its size.
             Err(miss) => Box::pin(self.read_after_miss(request, miss)).await,
@@ -77,8 +77,13 @@ impl Service {
     }
 
     /// The first half of a read. It gives the answer if no source has to catch up, and the cached pillar is known to
-    /// be valid. It waits for nothing but a replica's poll of Valkey.
-    pub async fn read_if_cached(&self, request: &Request) -> Result<ReadResult, CacheMiss> {
+    /// be valid. It waits for nothing but a replica's poll of Valkey. `disk` is what the disk's barrier gave, if
+    /// authenticating this request has passed that already.
+    pub async fn read_if_cached(
+        &self,
+        request: &Request,
+        disk: Option<Arc<Synced>>,
+    ) -> Result<ReadResult, CacheMiss> {
         if let Some(replication) = &self.replication {
             if let Some(failure) = replication.rounds.failure() {
                 return Err(CacheMiss { valkey_failure: Some(failure), has_skipped_valkey: true });
@@ -88,7 +93,8 @@ impl Service {
             }
             debug!("synced with Valkey");
         }
-        self.unchanged_pillar(request).ok_or(CacheMiss { valkey_failure: None, has_skipped_valkey: false })
+        self.unchanged_pillar(request, disk)
+            .ok_or(CacheMiss { valkey_failure: None, has_skipped_valkey: false })
     }
 
     /// The second half of a read. While Valkey is down, a replica still answers the reads that need no report from
@@ -111,8 +117,8 @@ impl Service {
         result
     }
 
-    fn unchanged_pillar(&self, request: &Request) -> Option<ReadResult> {
-        let synced = self.sources.if_synced(&self.sync_request(request, None))?;
+    fn unchanged_pillar(&self, request: &Request, disk: Option<Arc<Synced>>) -> Option<ReadResult> {
+        let synced = self.sources.if_synced(&self.sync_request(request, None), disk)?;
         let (_, pillar) = self.cached_pillar(request, &synced).ok()?;
         let pillar = pillar.filter(|pillar| pillar.is_clear_of_pending_writes(&synced))?;
         debug!(

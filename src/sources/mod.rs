@@ -81,8 +81,10 @@ impl Sources {
     }
 
     /// The barrier's fast path: the snapshot, if no source has anything to catch up with. It never waits.
-    pub fn if_synced(&self, request: &SyncRequest) -> Option<Arc<Synced>> {
-        self.snapshots.if_unchanged().filter(|synced| self.is_synced(request, &synced.snapshot))
+    /// `disk` is what the disk's barrier gave, if this read has passed that already.
+    pub fn if_synced(&self, request: &SyncRequest, disk: Option<Arc<Synced>>) -> Option<Arc<Synced>> {
+        let synced = disk.or_else(|| self.snapshots.if_unchanged())?;
+        self.is_synced(request, &synced.snapshot).then_some(synced)
     }
 
     pub fn is_synced(&self, request: &SyncRequest, snapshot: &Snapshot) -> bool {

@@ -38,13 +38,17 @@ impl Fingerprint {
         prefix.copy_from_slice(&hash.as_bytes()[..16]);
         Self(prefix)
     }
+
+    pub fn hex(self) -> [u8; 32] {
+        let mut digits = [0; 32];
+        hex::encode_to_slice(self.0, &mut digits).expect("there is room for two digits a byte");
+        digits
+    }
 }
 
 impl fmt::Display for Fingerprint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut digits = [0; 32];
-        hex::encode_to_slice(self.0, &mut digits).map_err(|_| fmt::Error)?;
-        f.write_str(str::from_utf8(&digits).map_err(|_| fmt::Error)?)
+        f.write_str(str::from_utf8(&self.hex()).map_err(|_| fmt::Error)?)
     }
 }
 
@@ -62,9 +66,9 @@ impl Hasher for ByteCollector {
 }
 
 /// Hashes a whole tree with all that a template could tell apart: its types, its key order, and which lists are tuples.
-pub struct Exactly<'a>(pub &'a Value);
+pub struct ExactHash<'a>(pub &'a Value);
 
-impl Hash for Exactly<'_> {
+impl Hash for ExactHash<'_> {
     fn hash<H: Hasher>(&self, state: &mut H) {
         std::mem::discriminant(self.0).hash(state);
         match self.0 {
@@ -78,14 +82,14 @@ impl Hash for Exactly<'_> {
             Value::List(list) => {
                 len_with_flags(list.items.len(), [list.aggregate, list.is_tuple]).hash(state);
                 for item in &list.items {
-                    Exactly(item).hash(state);
+                    ExactHash(item).hash(state);
                 }
             }
             Value::Map(map) => {
                 len_with_flags(map.len(), [map.aggregate, map.is_ordered]).hash(state);
                 for (key, value) in map.iter() {
-                    Exactly(key).hash(state);
-                    Exactly(value).hash(state);
+                    ExactHash(key).hash(state);
+                    ExactHash(value).hash(state);
                 }
             }
         }

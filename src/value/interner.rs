@@ -33,20 +33,20 @@ impl Default for Interner {
 
 impl Interner {
     /// Interns `value` and all that is in it, innermost first. A collection that is already shared is left alone.
-    pub fn share_all(&self, value: &mut Value) {
+    pub fn intern_tree(&self, value: &mut Value) {
         match value {
             Value::List(list) => {
                 let Some(own) = Arc::get_mut(list) else { return };
                 own.items.shrink_to_fit();
                 for item in &mut own.items {
-                    self.share_all(item);
+                    self.intern_tree(item);
                 }
             }
             Value::Map(map) => {
                 let Some(own) = Arc::get_mut(map) else { return };
                 own.entries.shrink_to_fit();
                 for entry in own.entries.values_mut() {
-                    self.share_all(&mut entry.value);
+                    self.intern_tree(&mut entry.value);
                 }
             }
             _ => return,
@@ -134,7 +134,7 @@ mod tests {
         let file = FileName::standalone("a.sls".as_ref());
         let shared = |text| {
             let mut value = yaml::load(text, &|line| Some(file.line(line))).unwrap();
-            interner.share_all(&mut value);
+            interner.intern_tree(&mut value);
             value.as_map().unwrap().clone()
         };
         let first = shared("a: {b: [1], c: 2}");

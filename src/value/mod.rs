@@ -4,7 +4,7 @@
 //! one render produced. Each key of a [`Map`] keeps the file and line that set it.
 //!
 //! Equality and hashing are Python's, because Salt's are: `1`, `1.0` and `true` are one key, and the order of keys
-//! does not count. Where such differences matter, as in a cache, use [`Value::is_identical`] and [`Exactly`].
+//! does not count. Where such differences matter, as in a cache, use [`Value::is_identical`] and [`ExactHash`].
 //!
 //! The submodules read and write the formats, merge and search trees as Salt does, and define the errors that the
 //! rest of pillard reports.
@@ -33,7 +33,7 @@ use std::sync::Arc;
 
 pub use diagnostic::{Confidential, ConfidentialName, Diagnostic};
 pub use error_kind::ErrorKind;
-pub use fingerprint::{Exactly, Fingerprint};
+pub use fingerprint::{ExactHash, Fingerprint};
 pub use interner::Interner;
 pub use map::{Entry, FileName, Map, Origin};
 pub use minion_id::{InvalidId, MinionId};

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use indexmap::IndexSet;
 
 use super::map::TextKey;
-use super::{Exactly, Fingerprint, Map, Value};
+use super::{ExactHash, Fingerprint, Map, Value};
 
 type Keys = IndexSet<Value, foldhash::fast::RandomState>;
 
@@ -29,7 +29,7 @@ pub struct Table {
 impl Table {
     pub fn row(&mut self, map: &Map) -> Row {
         if map.len() != self.last.len() || !map.keys().zip(&*self.last).all(|(a, b)| a.is_identical(b)) {
-            let shape = Fingerprint::of(Vec::from_iter(map.keys().map(Exactly)));
+            let shape = Fingerprint::of(Vec::from_iter(map.keys().map(ExactHash)));
             self.last =
                 self.all.entry(shape).or_insert_with(|| Arc::new(map.keys().cloned().collect())).clone();
         }

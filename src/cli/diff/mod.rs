@@ -16,10 +16,10 @@ use std::sync::Arc;
 use itertools::Itertools;
 use serde_json::{Map, json};
 
-use super::local::{FleetArgs, Minions};
+use super::local::{MinionSelectionArgs, Minions};
 use super::terminal::{Progress, place_and_cause, print_data, print_json, print_lines};
 use super::unknown_grains::how_to_supply;
-use super::{Refused, say};
+use super::{CommandFailed, say};
 use crate::compiler::View;
 use crate::compiler::inputs::{BranchSelection, CompileContext};
 use crate::inspect;
@@ -36,7 +36,7 @@ use crate::value::{Value, json};
     pillard diff --ref feature/login --output markdown > comment.md")]
 pub struct Args {
     #[command(flatten)]
-    fleet: FleetArgs,
+    fleet: MinionSelectionArgs,
 
     /// Compare the roots on disk with the same folders at this revision of their git work tree
     #[arg(long, value_name = "REV", required_unless_present = "branch", conflicts_with = "branch")]
@@ -62,7 +62,7 @@ enum Output {
     Markdown,
 }
 
-pub fn run(args: &Args) -> Result<(), Refused> {
+pub fn run(args: &Args) -> Result<(), CommandFailed> {
     let mut local = args.fleet.open(|service| {
         service.is_reviewing = true;
         // An old copy of the branch would show the wrong change.
@@ -124,7 +124,7 @@ pub fn run(args: &Args) -> Result<(), Refused> {
             format!("{}; {}", unknown_grains(&diff.unknown_grains), how_to_supply(&reports, false)).into()
         );
     }
-    if diff.broken.is_empty() && diff.skipped.is_empty() { Ok(()) } else { Err(Refused) }
+    if diff.broken.is_empty() && diff.skipped.is_empty() { Ok(()) } else { Err(CommandFailed) }
 }
 
 /// Makes errors name the reviewed branch. Its files were compiled under the configured branch's name, so that the

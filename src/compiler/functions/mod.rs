@@ -95,7 +95,7 @@ impl Salt {
             return Ok(None);
         }
         Ok(Some(Obj::function(move |args| {
-            budget::check_meter()?;
+            budget::check_limits()?;
             if name.starts_with("environ.") {
                 context.inputs.refuse_under_review(&name)?;
             }

@@ -72,7 +72,8 @@ impl Dependencies {
             intern(read);
         }
         let from_remotes = self.git.iter_mut().flat_map(|(_, remotes)| remotes).map(|(_, remote)| remote);
-        for inner in from_remotes.chain(self.not_reached.as_deref_mut()) {
+        let nested = self.nested.iter_mut().map(|(_, nested)| nested);
+        for inner in from_remotes.chain(nested).chain(self.not_reached.as_deref_mut()) {
             inner.intern_reads(intern);
         }
     }

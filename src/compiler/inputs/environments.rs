@@ -39,7 +39,7 @@ impl Environments {
     }
 
     /// The pillarenv and the saltenv, without the configuration's defaults.
-    pub fn as_asked(&self) -> [Option<&str>; 2] {
+    pub fn requested(&self) -> [Option<&str>; 2] {
         [self.pillarenv.as_deref(), self.saltenv.as_deref()]
     }
 

@@ -57,7 +57,7 @@ impl Inputs {
             |value: &str| sink.has_metacharacters(value) && sink.is_exposed_in(&text, &value.to_lowercase());
         let source = if is_injected(&self.context.grains.id) {
             Some("the minion's id".into())
-        } else if self.environments().as_asked().into_iter().flatten().any(is_injected) {
+        } else if self.environments().requested().into_iter().flatten().any(is_injected) {
             Some("the environment that the minion asked for".into())
         } else {
             let mut claimed = self.context.grains.claimed().filter(|(name, _)| self.has_read_grain(name));

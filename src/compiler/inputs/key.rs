@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::compiler::LookupKey;
 use crate::compiler::keys::PathQuery;
 use crate::tree::{File, Kind, Listing};
-use crate::value::{Exactly, Fingerprint, Text, Value};
+use crate::value::{ExactHash, Fingerprint, Text, Value};
 
 /// The dicts that templates, functions, matchers and external pillars can read. Salt gives some of those readers
 /// copies of their own, which is why there are several of the grains, the options and the pillar.
@@ -23,7 +23,7 @@ pub enum Data {
     /// What external pillars see: the minion's options, but with the master's id.
     ExternalOptions,
     /// What functions see: a copy of the minion's options, which a template's changes to `opts` do not reach.
-    MasterOptions,
+    FunctionOptions,
     /// The variable `pillar`.
     Pillar,
     /// What `salt['pillar.get']` sees in a release that gives functions a copy of the pillar.
@@ -44,7 +44,7 @@ impl Data {
     }
 
     pub fn is_options(self) -> bool {
-        matches!(self, Self::Options | Self::ExternalOptions | Self::MasterOptions)
+        matches!(self, Self::Options | Self::ExternalOptions | Self::FunctionOptions)
     }
 }
 
@@ -118,7 +118,7 @@ impl Hash for InputValue {
             Self::Listing(listing) => listing.fingerprint.hash(state),
             Self::Digest(digest) => digest.hash(state),
             Self::Value(value) | Self::Partial(value) | Self::MultilineGrain(_, value) => {
-                Exactly(value).hash(state)
+                ExactHash(value).hash(state)
             }
         }
     }

@@ -95,7 +95,9 @@ impl Overlays {
     pub fn amend(&mut self, key: &InputKey, answer: &mut InputValue) -> bool {
         let (
             InputKey::Whole(data),
-            InputValue::Value(Value::Map(all)) | InputValue::Partial(Value::Map(all)),
+            InputValue::Value(Value::Map(all))
+            | InputValue::Partial(Value::Map(all))
+            | InputValue::MultilineGrain(_, Value::Map(all)),
         ) = (key, answer)
         else {
             return false;
@@ -124,7 +126,7 @@ impl Overlays {
             Data::MatchedGrains => self.matched_grains.as_mut().unwrap_or(&mut self.grains),
             Data::Options => &mut self.options,
             Data::ExternalOptions => &mut self.external_options,
-            Data::MasterOptions => &mut self.master_options,
+            Data::FunctionOptions => &mut self.master_options,
             Data::Pillar => &mut self.pillar,
             Data::FunctionPillar => self.function_pillar.as_mut().unwrap_or(&mut self.pillar),
             Data::ExtPillarInput => &mut self.ext_pillar_input,

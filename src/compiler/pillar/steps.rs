@@ -93,7 +93,7 @@ impl Compilation<'_> {
         let release = self.settings.release;
         let pillar_option = Arc::new(Map::from_iter([("pillar", Value::Map(external.clone()))]));
         inputs.write(Data::Pillar, external.clone(), true);
-        inputs.write(Data::MasterOptions, pillar_option.clone(), false);
+        inputs.write(Data::FunctionOptions, pillar_option.clone(), false);
         if release.renews_opts_after_external_pillars() {
             inputs.write(Data::Options, pillar_option, false);
         }
@@ -119,7 +119,7 @@ impl Compilation<'_> {
         pillar_option: Arc<Map>,
     ) -> Result<Arc<Map>, Diagnostic> {
         if self.settings.adds_options_to_pillar {
-            let mut options = Arc::unwrap_or_clone(self.inputs.whole(Data::MasterOptions)?);
+            let mut options = Arc::unwrap_or_clone(self.inputs.whole(Data::FunctionOptions)?);
             if self.settings.release.adds_grains_to_pillar_opts() {
                 options.remove("pillar");
                 options.insert("grains", Value::Map(self.inputs.whole(Data::Grains)?));

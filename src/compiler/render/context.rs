@@ -117,7 +117,7 @@ impl TemplateContext {
     pub(super) fn new(renderer: &Arc<Renderer>, inputs: &Rc<Inputs>, job: &RenderJob) -> Rc<Self> {
         let dict = |data| Dict::backed_by(RecordedBacking { inputs: inputs.clone(), data });
         let is_slsutil_render = matches!(job.role, FileRole::SlsutilRenderer(_));
-        let master_options = dict(Data::MasterOptions);
+        let master_options = dict(Data::FunctionOptions);
         let function_grains = dict(Data::FunctionGrains);
         let shares_grains = inputs.release().shares_pillar_and_grains();
         let grains = if is_slsutil_render && !shares_grains {
@@ -162,7 +162,7 @@ impl TemplateContext {
             pillars_to_write_back,
             options: match job.role {
                 FileRole::Pillar => (Data::Options, dict(Data::Options)),
-                FileRole::SlsutilRenderer(_) => (Data::MasterOptions, master_options.clone()),
+                FileRole::SlsutilRenderer(_) => (Data::FunctionOptions, master_options.clone()),
                 _ => (Data::ExternalOptions, dict(Data::ExternalOptions)),
             },
             master_options,
@@ -241,7 +241,7 @@ impl TemplateContext {
             (self.grains.0, &self.grains.1),
             (Data::FunctionGrains, &self.function_grains),
             (self.options.0, &self.options.1),
-            (Data::MasterOptions, &self.master_options),
+            (Data::FunctionOptions, &self.master_options),
             (Data::ExtPillarInput, &self.ext_pillar_input),
             (Data::Stack, &self.stack),
         ];
@@ -348,7 +348,7 @@ impl Host for TemplateContext {
 
     fn apply_filter(self: Rc<Self>, name: &str, value: Obj, args: Args) -> Result<Obj> {
         let filter = filters::find(name).ok_or_else(|| jinja::filters::missing(name, &*self))?;
-        match budget::check_meter().and_then(|()| filter(&self, value.clone(), args.clone())) {
+        match budget::check_limits().and_then(|()| filter(&self, value.clone(), args.clone())) {
             Err(error) if error.kind == ErrorKind::NeedsPython && self.inputs.has_python() => {
                 bridge::call_filter(&self, name, args.after(value))
             }

@@ -26,7 +26,7 @@ use crate::jinja::python::budget;
 use crate::limits;
 use crate::limits::Exceeded;
 use crate::tree::{CacheItem, File, FileScopedCache};
-use crate::value::{Diagnostic, ErrorKind, Exactly, Fingerprint, Map, Value};
+use crate::value::{Diagnostic, ErrorKind, ExactHash, Fingerprint, Map, Value};
 
 /// A file to render, and the variables that do not come through [`Inputs`].
 #[derive(Clone, Copy)]
@@ -130,7 +130,7 @@ impl Renderer {
             job.file,
             job.env,
             job.sls,
-            Exactly(&defaults),
+            ExactHash(&defaults),
             job.role,
             inputs.config_fingerprint(),
         ));

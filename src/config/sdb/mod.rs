@@ -20,7 +20,7 @@ use super::files::Disk;
 use super::keys::Keys;
 use super::service::Python;
 use super::{SaltRelease, derived, files, salt_defaults};
-use crate::value::{Diagnostic, Entry, Exactly, Fingerprint, List, Map, Origin, Value};
+use crate::value::{Diagnostic, Entry, ExactHash, Fingerprint, List, Map, Origin, Value};
 
 const SCHEME: &str = "sdb://";
 
@@ -99,7 +99,7 @@ impl<D: Disk> Resolver<'_, D> {
     fn ask_python(&mut self, python: &Python, address: &str) -> Result<Value, String> {
         let (name, _) = split(address)?;
         let profile = self.profile(name, 0)?;
-        let key = Fingerprint::of((address, Exactly(&profile.clone().into())));
+        let key = Fingerprint::of((address, ExactHash(&profile.clone().into())));
         if let Some(known) = self.python_sdb_values.get(&key) {
             return Ok(known.clone());
         }

@@ -11,7 +11,7 @@ use crate::service::Request;
 
 /// Logs a pillar before its response is sent. A 304 contains no data, and so is not logged.
 pub fn log_served_pillar(caller: &Caller, request: &Request, key: Option<&str>) {
-    let [pillarenv, saltenv] = request.environments.as_asked();
+    let [pillarenv, saltenv] = request.environments.requested();
     tracing::info!(
         who = caller.to_string(),
         token = caller.token_id(),

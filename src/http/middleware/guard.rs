@@ -7,7 +7,9 @@
 //! A server with tokens identifies the caller by the bearer token. A server without them checks which user opened the
 //! connection, unless it has `auth: none`, and refuses requests that web pages have made.
 
-use std::sync::{Arc, LazyLock};
+use crate::sources::Synced;
+use axum::http::HeaderName;
+use std::sync::{Arc, LazyLock, Weak};
 use std::time::{Duration, UNIX_EPOCH};
 
 use axum::extract::FromRequestParts;
@@ -25,6 +27,8 @@ use crate::service::Request;
 use crate::service::grains::KeyDigest;
 use crate::value::MinionId;
 
+static MINION_KEY: HeaderName = HeaderName::from_static("minion-key");
+
 /// Who sent a request that the guard has admitted, and the credentials that it was checked against.
 #[derive(Clone)]
 pub struct AuthContext {
@@ -32,6 +36,9 @@ pub struct AuthContext {
     pub credentials: Arc<Credentials>,
     /// The minion's key, if that signed the token.
     pub signed_by: Option<KeyDigest>,
+    /// What the disk's barrier gave, if the credentials needed it, so that a read passes it only once. It is weak,
+    /// because a request that stays open must not keep an old snapshot in memory.
+    pub synced: Weak<Synced>,
     /// The last second in which the token is valid, as Unix time. `None` on a server without tokens.
     expires: Option<u64>,
 }
@@ -128,7 +135,8 @@ impl AuthContext {
             browsers::check(headers, app.service.config()).map_err(|why| refuse(Code::Forbidden, why))?;
             None
         };
-        let (credentials, key_events) = app.credentials().await?;
+        let (credentials, synced) = app.credentials().await?;
+        let key_events = synced.as_ref().and_then(|synced| synced.key_events);
         let verified = token.map(|token| credentials.identify(token, key_events)).transpose();
         let verified = verified.map_err(|rejection| match rejection {
             // The token may be good, but the server cannot tell, so the client should try again.
@@ -140,7 +148,8 @@ impl AuthContext {
         let signed_by = verified.as_ref().and_then(|verified| verified.minion_key());
         let expires = verified.as_ref().map(|verified| verified.expires);
         let caller = verified.map_or_else(|| Caller::Anyone.into(), |verified| verified.caller);
-        Ok(Self { caller, credentials, signed_by, expires })
+        let synced = synced.as_ref().map_or_else(Weak::new, Arc::downgrade);
+        Ok(Self { caller, credentials, signed_by, synced, expires })
     }
 
     /// How long the token stays valid. Without a token, there is no limit.
@@ -158,14 +167,14 @@ impl AuthContext {
         }
         let if_malformed =
             "Minion-Key is not 64 hex digits; send the SHA-256 of the public key without its white space";
-        digest_in(headers, "minion-key", if_malformed)
+        digest_in(headers, &MINION_KEY, if_malformed)
     }
 
     /// Refuses a minion that asks for an environment which `minion_envs` does not allow.
     pub fn check_environments(&self, app: &App, request: &Request) -> Result<(), Problem> {
         let is_forbidden =
             |env| !self.caller.may_choose_any_environment() && !app.access().lets_minions_ask_for(env);
-        if request.environments.as_asked().into_iter().flatten().any(is_forbidden) {
+        if request.environments.requested().into_iter().flatten().any(is_forbidden) {
             let why = "a minion may not ask for this environment; add it to `minion_envs`";
             return Err(self.forbid(app, &pillar_path(&request.id), why));
         }

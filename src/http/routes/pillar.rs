@@ -8,7 +8,6 @@
 //! have changed, until the result is not a 304 or the time is up. The guard checks the token again for each of those
 //! reads.
 
-use std::fmt::Write;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
@@ -114,7 +113,8 @@ pub async fn get_pillar(
         return Ok(DeferredResponse::new(response).into_response());
     }
     let mut read = PillarRead::new(app, &auth, request, query, headers);
-    let miss = match read.app.service.read_if_cached(&read.request).instrument(read.span.clone()).await {
+    let cached = read.app.service.read_if_cached(&read.request, auth.synced.upgrade());
+    let miss = match cached.instrument(read.span.clone()).await {
         Ok(result) => return Ok(read.answer(&auth, &result).await),
         Err(miss) => miss,
     };
@@ -265,16 +265,21 @@ impl PillarRead {
     async fn respond(&self, auth: &AuthContext, result: &ReadResult) -> Response {
         let Self { app, request, query, headers, .. } = self;
         let secrets = &auth.credentials.secrets;
-        let response = match body_or_304(app, result, &request.id, query, headers, secrets).await {
+        let mut response = match body_or_304(app, result, &request.id, query, headers, secrets).await {
             Ok(response) => response,
             Err(problem) => {
                 problem.with_commit(self.commit_at_fault(result)).redact_for(&auth.caller).into_response()
             }
         };
-        let unverified = result.unverified_for.map(|age| [(PILLAR_UNVERIFIED, age.as_secs())]);
-        let volatile = result.is_volatile().then_some([(PILLAR_VOLATILE, "true")]);
-        let revision = secrets.keyed_hash(result.revision()).to_string();
-        ([(PILLAR_REVISION, revision)], unverified, volatile, response).into_response()
+        let headers = response.headers_mut();
+        headers.insert(PILLAR_REVISION, header_value(&secrets.keyed_hash(result.revision()).hex()));
+        if let Some(age) = result.unverified_for {
+            headers.insert(PILLAR_UNVERIFIED, age.as_secs().into());
+        }
+        if result.is_volatile() {
+            headers.insert(PILLAR_VOLATILE, HeaderValue::from_static("true"));
+        }
+        response
     }
 
     /// The commit of the file that made the compile fail, if that file is in git.
@@ -316,25 +321,29 @@ async fn body_or_304(
             (cached_hash.get_or_init(|| Fingerprint::of_bytes(&encoded)), Some(encoded))
         }
     };
-    let mut etag = String::with_capacity(34);
-    _ = write!(etag, "\"{}\"", secrets.keyed_hash(*hash));
+    let mut etag = [b'"'; 34];
+    etag[1..33].copy_from_slice(&secrets.keyed_hash(*hash).hex());
     // An entity tag cannot contain a quote, so searching the list for ours, with its quotes, is the weak comparison
     // of RFC 9110.
-    let is_current = headers
-        .get_all(IF_NONE_MATCH)
-        .iter()
-        .flat_map(HeaderValue::to_str)
-        .any(|tags| tags == "*" || tags.contains(&etag));
-    let caching = [(CACHE_CONTROL, "private, no-cache"), (VARY, "Accept, Grains-Digest")]
-        .map(|(name, value)| (name, HeaderValue::from_static(value)));
-    if is_current {
-        return Ok((StatusCode::NOT_MODIFIED, [(ETAG, etag)], caching).into_response());
-    }
-    let encoded = match encoded {
-        Some(encoded) => encoded,
-        None => app.large_bodies.encode(id, value, format).await?,
+    let has_etag = |tags: &HeaderValue| tags.as_bytes().windows(etag.len()).any(|tag| tag == etag);
+    let is_current = headers.get_all(IF_NONE_MATCH).iter().any(|tags| tags == "*" || has_etag(tags));
+    let mut response = match encoded {
+        _ if is_current => StatusCode::NOT_MODIFIED.into_response(),
+        Some(encoded) => ([(CONTENT_TYPE, format.media_type())], encoded).into_response(),
+        None => {
+            let encoded = app.large_bodies.encode(id, value, format).await?;
+            ([(CONTENT_TYPE, format.media_type())], encoded).into_response()
+        }
     };
-    Ok(([(ETAG, etag)], caching, [(CONTENT_TYPE, format.media_type())], encoded).into_response())
+    let headers = response.headers_mut();
+    headers.insert(ETAG, header_value(&etag));
+    headers.insert(CACHE_CONTROL, HeaderValue::from_static("private, no-cache"));
+    headers.insert(VARY, HeaderValue::from_static("Accept, Grains-Digest"));
+    Ok(response)
+}
+
+fn header_value(hex: &[u8]) -> HeaderValue {
+    HeaderValue::from_bytes(hex).expect("a header may hold hex digits and quotes")
 }
 
 pub(super) fn delimiter(given: Option<&str>) -> Result<&str, Problem> {

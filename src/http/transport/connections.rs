@@ -77,6 +77,10 @@ impl Connection {
         Self::with_current(|connection| *connection.phase.lock() = (phase, Instant::now()));
     }
 
+    pub fn is_in(phase: Phase) -> bool {
+        Self::with_current(|connection| connection.phase.lock().0 == phase) == Some(true)
+    }
+
     /// Like [`Connection::enter`], but does nothing unless the connection is in the phase `current`.
     pub fn advance(current: Phase, next: Phase) {
         Self::with_current(|connection| {

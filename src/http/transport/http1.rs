@@ -1,4 +1,4 @@
-//! Serves HTTP/1 on one connection with hyper, and parks the connection while a response is deferred.
+//! Serves HTTP/1 on one connection with hyper, and parks the connection while it waits.
 //!
 //! hyper's buffers take 25 kB, which would be most of what a waiting or queued read costs. So a handler can return a
 //! [`DeferredResponse`]. The connection is then parked: hyper's state is dropped, and only the stream and the future
@@ -6,11 +6,15 @@
 //!
 //! hyper writes a response only after it has read a request. So when the response is ready, a placeholder request is
 //! put back in front of the stream. A new hyper connection reads that, and is given the response to send for it.
+//!
+//! A connection is also parked before its first request, and after a deferred response, until the client sends a byte.
+//! Otherwise each read of a burst would get its buffers back with its answer.
 
 use std::convert::Infallible;
 use std::future::{pending, poll_fn};
 use std::pin::Pin;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll};
 
@@ -57,12 +61,14 @@ impl IntoResponse for DeferredResponse {
     }
 }
 
-/// What is kept of a connection's state while its response is deferred.
-struct Parked {
-    answer: BoxFuture<'static, Response>,
-    /// The bytes that hyper reads when the connection resumes: the placeholder request, and then whatever the client
-    /// has sent since the real one.
-    input: Vec<u8>,
+/// What a parked connection waits for.
+enum Parked {
+    ForRequest,
+    ForResponse {
+        answer: BoxFuture<'static, Response>,
+        /// The request that hyper is to read when the response is ready.
+        placeholder: Vec<u8>,
+    },
 }
 
 struct Http1Connection {
@@ -74,31 +80,55 @@ struct Http1Connection {
 pub async fn serve_connection(stream: Box<dyn Stream>, app: Arc<App>, router: Router) {
     let io = Rewind { unread: Bytes::new(), stream };
     let mut connection = Http1Connection { app, router: TowerToHyperService::new(router), io };
-    let mut ready = None;
-    // The future is boxed, so that its memory is freed while the connection is parked.
-    while let Some(Parked { mut answer, mut input }) = Box::pin(connection.serve(ready)).await {
-        ready = Some(Box::new(tokio::select! {
-            response = &mut answer => response,
-            // Reading shows whether the client has hung up. A byte that arrives belongs to its next request.
-            next = connection.io.stream.read_u8() => {
-                let Ok(byte) = next else { return };
-                input.push(byte);
-                answer.await
+    let mut parked = Parked::ForRequest;
+    loop {
+        let ready = match parked {
+            Parked::ForRequest if connection.await_request().await => None,
+            Parked::ForRequest => return,
+            Parked::ForResponse { answer, placeholder } => {
+                let Some(response) = connection.await_response(answer).await else { return };
+                connection.io.put_back(&placeholder);
+                Some(Box::new(response))
             }
-        }));
-        connection.io.unread = input.into();
+        };
+        // The future is boxed, so that its memory is freed while the connection is parked.
+        let Some(next) = Box::pin(connection.serve(ready)).await else { return };
+        parked = next;
     }
 }
 
 impl Http1Connection {
+    /// Waits for the first byte of a request. Returns false if the client hangs up or the server stops first.
+    async fn await_request(&mut self) -> bool {
+        tokio::select! {
+            biased;
+            first = self.io.read_u8() => first.map(|byte| self.io.put_back(&[byte])).is_ok(),
+            () = self.app.draining() => false,
+        }
+    }
+
+    /// Returns `None` if the client hangs up first.
+    async fn await_response(&mut self, mut answer: BoxFuture<'static, Response>) -> Option<Response> {
+        tokio::select! {
+            response = &mut answer => Some(response),
+            // Reading shows whether the client has hung up. A byte that arrives belongs to its next request.
+            next = self.io.stream.read_u8() => {
+                self.io.unread = [&self.io.unread[..], &[next.ok()?]].concat().into();
+                Some(answer.await)
+            }
+        }
+    }
+
     /// Runs hyper until the connection ends, which gives `None`, or is parked. After parking, `ready` is the response
     /// to the placeholder request.
     async fn serve(&mut self, ready: Option<Box<Response>>) -> Option<Parked> {
         let Self { app, router, io } = self;
+        let is_last_response_deferred = AtomicBool::new(ready.is_some());
         let ready = Mutex::new(ready);
         let parked = Mutex::new(None);
         let service = service_fn(|request| {
             let ready = ready.lock().take();
+            is_last_response_deferred.store(ready.is_some(), Relaxed);
             // The future below is to capture these by reference, although it is `async move`.
             let (parked, app, router) = (&parked, &*app, &*router);
             async move {
@@ -114,7 +144,7 @@ impl Http1Connection {
                 Ok::<_, Infallible>(response)
             }
         });
-        let stream = TokioIo::new(io);
+        let stream = TokioIo::new(&mut *io);
         let mut connection =
             http1::Builder::new().max_buf_size(MAX_HEAD_BYTES).serve_connection(stream, service);
         let run = |connection: &mut _, context: &mut Context| {
@@ -124,10 +154,13 @@ impl Http1Connection {
             }
             match parked.lock().take() {
                 Some(parked) => Poll::Ready(Some(parked)),
+                None if is_last_response_deferred.load(Relaxed) && Connection::is_in(Phase::KeptAlive) => {
+                    Poll::Ready(Some(Parked::ForRequest))
+                }
                 None => Poll::Pending,
             }
         };
-        let mut parked = tokio::select! {
+        let parked = tokio::select! {
             biased;
             parked = poll_fn(|context| run(&mut connection, context)) => parked,
             () = app.draining() => {
@@ -135,10 +168,9 @@ impl Http1Connection {
                 poll_fn(|context| run(&mut connection, context)).await
             }
         }?;
-        let parts = connection.into_parts();
-        // Keep the bytes that were read from the socket and that hyper has not parsed yet.
-        let unread = std::mem::take(&mut parts.io.into_inner().unread);
-        parked.input.extend(parts.read_buf.into_iter().chain(unread));
+        // These bytes were read from the socket, and hyper has not parsed them yet.
+        let unparsed = connection.into_parts().read_buf;
+        io.put_back(&unparsed);
         Some(parked)
     }
 }
@@ -167,6 +199,6 @@ async fn answer(
         placeholder.extend([b"connection: ", option.as_bytes(), b"\r\n"].concat());
     }
     placeholder.extend(b"\r\n");
-    *parked.lock() = Some(Parked { answer, input: placeholder });
+    *parked.lock() = Some(Parked::ForResponse { answer, placeholder });
     pending().await
 }

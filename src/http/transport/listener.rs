@@ -82,7 +82,7 @@ fn check_exposure(access: &Access) -> io::Result<()> {
              `minion_keys` under `pillard:`, or say `auth: none` there",
         ));
     }
-    if access.needs_tokens() && access.tls.is_none() && !access.is_declared_plain {
+    if access.needs_tokens() && access.tls.is_none() && !access.is_tls_none {
         return Err(io::Error::other(
             "beyond loopback, tokens and pillars would cross the network in clear; set `tls_cert` and `tls_key` \
              under `pillard:`, or say `tls: none` there if a proxy in front ends TLS",

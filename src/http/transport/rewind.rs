@@ -19,6 +19,13 @@ pub struct Rewind {
     pub stream: Box<dyn Stream>,
 }
 
+impl Rewind {
+    /// Makes a copy of `bytes` the next thing to be read.
+    pub fn put_back(&mut self, bytes: &[u8]) {
+        self.unread = [bytes, &self.unread].concat().into();
+    }
+}
+
 impl AsyncRead for Rewind {
     fn poll_read(mut self: Pin<&mut Self>, context: &mut Context, buffer: &mut ReadBuf) -> Poll<Result<()>> {
         if self.unread.is_empty() {

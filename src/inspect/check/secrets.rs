@@ -17,7 +17,7 @@ use regex::Regex;
 use super::{FindingKind, Findings};
 use crate::compiler::inputs::{ALL_GRAINS, AppliedSls, CompileContext, Outcome, Trace};
 use crate::tree::File;
-use crate::value::{Diagnostic, Exactly, Fingerprint, Origin, Text, Value};
+use crate::value::{Diagnostic, ExactHash, Fingerprint, Origin, Text, Value};
 
 static SECRET_NAME: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new("(?i-u)(passw(or)?d|passphrase|secret|token|credential|(priv(ate)?|api|access|secret)[-_]?key|(^|[-_.])(pass|pw))s?([-_]hash)?$")
@@ -211,7 +211,7 @@ fn find_secrets(
                 let (_, values) = found
                     .entry(origin.clone())
                     .or_insert_with(|| (name.unwrap_or(key).to_string(), Vec::new()));
-                values.push(Fingerprint::of(Exactly(&entry.value)));
+                values.push(Fingerprint::of(ExactHash(&entry.value)));
             }
             find_secrets(&entry.value, name, found);
         }

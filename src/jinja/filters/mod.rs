@@ -110,7 +110,7 @@ impl AnyFilter {
         }
         let result = match self {
             Self::Pure(filter) => filter(value, args),
-            Self::WithHost(filter) => budget::check_meter().and_then(|()| filter(host, value, args)),
+            Self::WithHost(filter) => budget::check_limits().and_then(|()| filter(host, value, args)),
             Self::OfHost => return host.clone().apply_filter(name, value, args),
         };
         result.map_err(|error| in_call(name, error))

@@ -89,7 +89,7 @@ pub fn spend(steps: usize) -> Result<()> {
 
 /// Checks the limits on CPU time and memory now. Call it before work that steps do not measure, such as a regular
 /// expression's search or hashing a file.
-pub fn check_meter() -> Result<()> {
+pub fn check_limits() -> Result<()> {
     Ok(limits::check()?)
 }
 

@@ -75,7 +75,7 @@ impl Compiler {
             None => self.dependencies.insert(dependency.clone(), dependency.clone()),
         });
         if let Ok(data) = &mut compiled.pillar {
-            self.mappings.share_all(data);
+            self.mappings.intern_tree(data);
         }
     }
 

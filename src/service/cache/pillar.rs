@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use crate::compiler::inputs::InputKey;
 use crate::compiler::{CompileContext, Compiled, Dependencies, Refusal};
 use crate::sources::Synced;
-use crate::value::{Diagnostic, Exactly, Fingerprint, Value};
+use crate::value::{Diagnostic, ExactHash, Fingerprint, Value};
 
 pub struct Pillar {
     pub data: Result<Value, Refusal>,
@@ -83,20 +83,22 @@ impl Pillar {
     pub fn revision(&self) -> Fingerprint {
         *self.revision.get_or_init(|| match &self.data {
             // Volatile inputs have no version, so what was made of them stands in for one.
-            Ok(data) if self.is_volatile() => Fingerprint::of((self.dependencies.revision(), Exactly(data))),
+            Ok(data) if self.is_volatile() => {
+                Fingerprint::of((self.dependencies.revision(), ExactHash(data)))
+            }
             _ => self.dependencies.revision(),
         })
     }
 
-    /// Whether no file that is being saved could change this pillar. `synced` is from the barrier's fast path.
+    /// Whether no file that is being saved could change this pillar.
     pub fn is_clear_of_pending_writes(&self, synced: &Synced) -> bool {
-        if synced.pending_writes.is_empty() || self.clear_of_writes_in.load(Relaxed) == synced.version {
+        if synced.pending_writes.is_empty() || Some(self.clear_of_writes_in.load(Relaxed)) == synced.version {
             return true;
         }
         let is_clear =
             !synced.pending_writes.iter().any(|it| it.may_affect(&self.dependencies, &synced.snapshot));
-        if is_clear {
-            self.clear_of_writes_in.store(synced.version, Relaxed);
+        if is_clear && let Some(version) = synced.version {
+            self.clear_of_writes_in.store(version, Relaxed);
         }
         is_clear
     }

@@ -92,6 +92,11 @@ impl GrainsStore {
         if let Some(given) = &request.preview {
             return Ok(SelectedReport { is_transient: true, ..named(given.clone().into()) });
         }
+        let wants_any_report = request.digest.is_none() && !request.needs_report;
+        // This gives what the rules below would, and saves a 304 the look-up in the inventory.
+        if wants_any_report && !request.is_without_valkey && !self.has_reported(&request.id) {
+            return Ok(SelectedReport::default());
+        }
         // Were the latest report used for such a minion, losing that report would silently give another pillar.
         let has_complete_inventory = self.snapshots.config().inventory_complete
             && snapshot.inventory.minions.contains_key(request.id.as_text());

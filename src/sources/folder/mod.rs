@@ -114,7 +114,7 @@ impl Folders {
         if file_systems::is_generated(&target.path) {
             return PathLookup::Unwatchable(read_unwatched(target));
         }
-        limits::unmetered(|| self.0.watch(snapshot, target))
+        limits::without_limits(|| self.0.watch(snapshot, target))
             .map_or(PathLookup::SnapshotOutdated, PathLookup::Watched)
     }
 
@@ -125,8 +125,8 @@ impl Folders {
         latest.take_if(|(made_after, _)| *made_after != effects);
         let deadline = Instant::now() + PENDING_WRITE_TIMEOUT;
         while Instant::now() < deadline {
-            let (_, synced) =
-                latest.get_or_insert_with(|| (effects, limits::unmetered(|| self.0.sync_blocking(None))));
+            let (_, synced) = latest
+                .get_or_insert_with(|| (effects, limits::without_limits(|| self.0.sync_blocking(None))));
             if !synced.is_being_written(target) {
                 match self.read(&synced.snapshot, target) {
                     PathLookup::SnapshotOutdated => {}
@@ -150,7 +150,7 @@ impl Source for TemporaryFiles {
     fn answer(&self, key: &UnwatchIfGone, _: &SourceView) -> Result<bool, Diagnostic> {
         let is_gone = !Path::new(key.path.as_str()).exists();
         if is_gone && let Some(target) = watch_target(&key.path, key.query) {
-            limits::unmetered(|| self.0.unwatch(&target));
+            limits::without_limits(|| self.0.unwatch(&target));
         }
         Ok(is_gone)
     }

@@ -73,7 +73,7 @@ impl Source for Gpg {
 
 /// Whether the disk has the keys with this fingerprint now.
 fn still_has_keys(keys: Fingerprint, view: &SourceView) -> bool {
-    let now = limits::unmetered(|| view.sources.snapshots.sync_blocking(None));
+    let now = limits::without_limits(|| view.sources.snapshots.sync_blocking(None));
     !now.pending_writes.iter().any(|pending| pending.is_in_gpg_key_folder(&now.snapshot))
         && gpg_keys_fingerprint(&*view.sources.view(now.snapshot.clone(), Freshness::LastKnown)) == keys
 }

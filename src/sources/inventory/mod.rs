@@ -61,7 +61,7 @@ impl Inventory {
     }
 
     /// Whether the file has an entry for this minion, whether or not it has returned.
-    pub fn names(&self, id: &str) -> bool {
+    pub fn has_entry_for(&self, id: &str) -> bool {
         self.minions.contains_key(id) || self.not_returned.contains_key(id)
     }
 

@@ -303,8 +303,8 @@ fn module_folders(config: &Config, service: &ServiceConfig, disk: &mut Recording
     };
     let mut found = Vec::new();
     for folder in &config.settings.module_folders {
-        if may_skip(folder) && privilege::is_closed(&folder.path)
-            || !folder.is_on_master && service.python.is_none()
+        if !folder.is_on_master && service.python.is_none()
+            || privilege::is_closed(&folder.path) && may_skip(folder)
         {
             continue;
         }

@@ -26,7 +26,7 @@ use crate::compiler::inputs::Environments;
 use crate::compiler::modules::CustomModules;
 use crate::config::{Config, Endpoint};
 use crate::tree::Root;
-use crate::value::{Diagnostic, Exactly, Fingerprint, Value};
+use crate::value::{Diagnostic, ExactHash, Fingerprint, Value};
 
 #[derive(Debug)]
 pub struct Snapshot {
@@ -67,7 +67,7 @@ impl Snapshot {
                 .iter()
                 .map(|remote| remote.fetched.as_ref().map(|fetched| fetched.tips()))
                 .collect();
-            Fingerprint::of((Exactly(&options), self.inventory.fingerprint, trees, tips))
+            Fingerprint::of((ExactHash(&options), self.inventory.fingerprint, trees, tips))
         })
     }
 

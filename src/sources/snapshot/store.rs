@@ -38,7 +38,7 @@ const MAX_WRITES_ON_FAST_PATH: usize = 32;
 const LONGEST_RECHECK_INTERVAL: Duration = Duration::from_millis(64);
 
 /// The range of the pauses of the thread that follows the disk, while no event comes.
-const SHORTEST_PAUSE: Duration = Duration::from_millis(10);
+const SHORTEST_PAUSE: Duration = Duration::from_micros(500);
 const LONGEST_PAUSE: Duration = Duration::from_millis(250);
 
 pub struct SnapshotStore {
@@ -60,7 +60,8 @@ pub struct SnapshotStore {
     new_snapshot: (Mutex<()>, Condvar),
     /// Wakes the reads that wait for a save, when the snapshot or the pending writes have changed.
     new_version: watch::Sender<()>,
-    version_changed_at: Mutex<Instant>,
+    /// When there last was an event or a new version.
+    last_activity: Mutex<Instant>,
     config: Arc<ServiceConfig>,
 }
 
@@ -70,8 +71,8 @@ pub struct Synced {
     pub pending_writes: Vec<WatchedPath>,
     /// How many events the folder of minions' keys has had. `None` while some may be missed.
     pub key_events: Option<u64>,
-    /// For the results of [`SnapshotStore::if_unchanged`], this changes whenever the first two fields do.
-    pub version: u64,
+    /// This changes whenever the first two fields do. Only the results of [`SnapshotStore::if_unchanged`] have one.
+    pub version: Option<u64>,
 }
 
 impl Synced {
@@ -98,7 +99,7 @@ impl SnapshotStore {
                 snapshot,
                 pending_writes: Vec::new(),
                 key_events: None,
-                version: 0,
+                version: Some(0),
             }),
             is_latest_complete: AtomicBool::new(false),
             key_activity: AtomicU64::new(0),
@@ -108,7 +109,7 @@ impl SnapshotStore {
             follows_changes,
             new_snapshot: Default::default(),
             new_version: watch::Sender::default(),
-            version_changed_at: Mutex::new(Instant::now()),
+            last_activity: Mutex::new(Instant::now()),
             config: Arc::new(builder.service.clone()),
             builder: Mutex::new(builder),
         };
@@ -244,7 +245,9 @@ impl SnapshotStore {
         let mut watched: Vec<_> =
             table.chain(queues.map(|queue| PollFd::new(queue, PollFlags::IN))).collect();
         // An interrupted wait only makes this thread look at the disk early.
-        _ = rustix::event::poll(&mut watched, Some(&timeout));
+        if rustix::event::poll(&mut watched, Some(&timeout)).is_ok_and(|ready| ready > 0) {
+            *self.last_activity.lock() = Instant::now();
+        }
         let has_mounted = watched.iter().any(|polled| polled.revents().contains(PollFlags::PRI));
         for point in mounts.as_mut().filter(|_| has_mounted).map(Mounts::changed_points).unwrap_or_default() {
             let mut builder = self.builder.lock();
@@ -257,13 +260,14 @@ impl SnapshotStore {
         self.sync_blocking(None);
     }
 
-    /// A save may end without an event, by taking too long, so the disk has to be looked at again. That is done
-    /// less often the longer a file stays open, because each look takes other reads off the fast path for a moment.
+    /// A save may end without an event: it may take too long, and the kernel reports a close a moment before the file
+    /// counts as closed. So the disk has to be looked at again. That is done less often the longer nothing happens,
+    /// because each look takes other reads off the fast path for a moment.
     fn time_to_next_look(&self) -> Duration {
         if self.latest.load().pending_writes.is_empty() {
             return LONGEST_PAUSE;
         }
-        (self.version_changed_at.lock().elapsed() / 2).clamp(SHORTEST_PAUSE, LONGEST_PAUSE)
+        self.last_activity.lock().elapsed().clamp(SHORTEST_PAUSE, LONGEST_PAUSE)
     }
 
     /// The latest snapshot once it is not of that `generation`, unless `timeout` passes first.
@@ -302,8 +306,8 @@ impl SnapshotStore {
         let snapshot = builder.catch_up(environments);
         self.publish(builder, snapshot.clone());
         let pending_writes = builder.vfs.pending_writes().iter().cloned().collect();
-        let latest = self.latest.load();
-        let synced = Arc::new(Synced { snapshot, pending_writes, ..**latest });
+        let key_events = self.latest.load().key_events;
+        let synced = Arc::new(Synced { snapshot, pending_writes, key_events, version: None });
         *self.last_catch_up.lock() = Some((began, synced.clone()));
         synced
     }
@@ -321,12 +325,12 @@ impl SnapshotStore {
         let previous = self.latest.load_full();
         let is_new_snapshot = previous.snapshot.generation != snapshot.generation;
         let is_new_version = is_new_snapshot || previous.pending_writes != pending_writes;
-        let version = previous.version + u64::from(is_new_version);
+        let version = previous.version.map(|version| version + u64::from(is_new_version));
         self.key_activity.store(builder.vfs.activity, SeqCst);
         self.latest.store(Arc::new(Synced { snapshot, pending_writes, key_events, version }));
         self.is_latest_complete.store(is_complete, SeqCst);
         if is_new_version {
-            *self.version_changed_at.lock() = Instant::now();
+            *self.last_activity.lock() = Instant::now();
             self.new_version.send_replace(());
         }
         if is_new_snapshot {

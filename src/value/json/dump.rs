@@ -1,6 +1,6 @@
 //! Writes JSON, either exactly as Python's `json.dumps` does, for templates, or strictly, for clients.
 //!
-//! Much of one minion's pillar is shared with the others. When many pillars are written in a row, [`Series`] caches
+//! Much of one minion's pillar is shared with the others. When many pillars are written in a row, [`SharingWriter`] caches
 //! the text of the shared lists and mappings.
 
 use std::borrow::Cow;
@@ -33,7 +33,7 @@ pub struct Style<'a> {
 
 impl Style<'_> {
     pub const SERVED: Self = Self { item_separator: ",", key_separator: ":", strict: true, ..Self::PYTHON };
-    pub const FOR_PEOPLE: Self = Self { key_separator: ": ", indent: Some("  "), ..Self::SERVED };
+    pub const PRETTY: Self = Self { key_separator: ": ", indent: Some("  "), ..Self::SERVED };
     pub const PYTHON: Self = Self {
         item_separator: ", ",
         key_separator: ": ",
@@ -51,7 +51,7 @@ pub fn dump(value: &Value, style: Style) -> Result<String, Diagnostic> {
 }
 
 /// Writes many documents in [`Style::SERVED`], and each list or mapping that they share only once.
-pub struct Series {
+pub struct SharingWriter {
     /// The text of each shared collection, by its address. The entry holds the value too, so the address cannot be
     /// reused.
     written: Cache<usize, Arc<(Value, String)>, BySize>,
@@ -68,13 +68,13 @@ impl Weighter<usize, Arc<(Value, String)>> for BySize {
     }
 }
 
-impl Default for Series {
+impl Default for SharingWriter {
     fn default() -> Self {
         Self { written: Cache::with_weighter(10_000, MAX_CACHED_BYTES, BySize), last_len: 0.into() }
     }
 }
 
-impl Series {
+impl SharingWriter {
     pub fn dump(&self, value: &Value) -> Result<String, Diagnostic> {
         let out = String::with_capacity(self.last_len.load(Relaxed).next_power_of_two());
         let mut writer = Writer { out, style: Style::SERVED, series: Some(self) };
@@ -95,7 +95,7 @@ fn address_if_shared(value: &Value) -> Option<usize> {
 struct Writer<'a> {
     out: String,
     style: Style<'a>,
-    series: Option<&'a Series>,
+    series: Option<&'a SharingWriter>,
 }
 
 impl Writer<'_> {

@@ -3,7 +3,7 @@
 mod dump;
 mod load;
 
-pub use dump::{Series, Style, dump, sorted_entries};
+pub use dump::{SharingWriter, Style, dump, sorted_entries};
 pub use load::{load, load_records};
 
 #[cfg(test)]
@@ -26,7 +26,7 @@ mod tests {
 
     #[test]
     fn a_series_writes_each_document_as_it_would_be_alone() {
-        let series = Series::default();
+        let series = SharingWriter::default();
         let shared = parsed("{a: [1, 2]}");
         for round in 0..100 {
             // Each round's own part is shared too, and freed, so the next could get its address.

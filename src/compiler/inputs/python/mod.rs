@@ -59,7 +59,7 @@ impl Inputs {
         self.with_effects(&format!("Python: {what}"), || {
             // Python may use any custom module and any option, so all of them become dependencies.
             self.replay(&InputKey::CustomModules);
-            self.replay(&InputKey::Whole(Data::MasterOptions));
+            self.replay(&InputKey::Whole(Data::FunctionOptions));
             let grains = self.whole(Data::Grains)?;
             let reply = self.send_request(grains, request);
             let reply = reply.map_err(|cause| {
