@@ -214,8 +214,8 @@ impl Mounted {
     pub fn read_only(path: PathBuf) -> Self {
         // A bind mount starts writable, and cannot become read-only while a file is open for writing through
         // it. So it is made where no server writes, and put in place afterwards.
-        let suspend = tempfile::tempdir().unwrap();
-        let read_only = Self::with(&["--bind", "-o", "ro"], &path, suspend.path().into());
+        let aside = tempfile::tempdir().unwrap();
+        let read_only = Self::with(&["--bind", "-o", "ro"], &path, aside.path().into());
         Self::with(&["--bind"], &read_only.0, path)
     }
 
