@@ -43,11 +43,11 @@ pub trait View: Send + Sync {
     /// Like [`answer`](Self::answer), but a view always gives the same answer for a key, and reads may share it.
     fn look_up(&self, key: &LookupKey) -> Result<Value, Diagnostic>;
 
-    /// An external pillar that a source adds to the compiler's own.
-    fn ext_pillar(&self, name: &str) -> Option<ExtPillarFunction>;
+    /// The external pillars that sources add to the compiler's own.
+    fn ext_pillars(&self) -> &[(&str, ExtPillarFunction)];
 
-    /// A `salt['module.function']` that a source adds to the compiler's own.
-    fn function(&self, name: &str) -> Option<Function>;
+    /// The functions that sources add to the compiler's own, each by its name `module.function`.
+    fn functions(&self) -> &[(&str, Function)];
 }
 
 impl dyn View + '_ {

@@ -62,7 +62,7 @@ impl App {
     pub(super) async fn credentials(&self) -> Result<(Arc<Credentials>, Option<Arc<Synced>>), Problem> {
         let snapshots = &self.service.sources.snapshots;
         if self.access().files().next().is_some() {
-            let synced = snapshots.once_configured().await?;
+            let synced = snapshots.after_config_writes().await?;
             return Ok((self.credential_store.at(&synced.snapshot), Some(synced)));
         }
         // No credential comes from a file, so none can change, and there is no need to wait for the barrier.

@@ -30,7 +30,7 @@ impl Service {
     /// Whether the roots are there, and each source is ready. It needs no thread, so no backlog of reads delays it.
     pub async fn is_ready(&self) -> Result<bool, JobError> {
         // A root that is being replaced as a whole is missing for a moment.
-        let synced = self.sources.snapshots.once_written(|pending| pending.path.is_empty()).await?;
+        let synced = self.sources.snapshots.after_pending_writes(|pending| pending.path.is_empty()).await?;
         let snapshot = &synced.snapshot;
         let view = self.sources.view(snapshot.clone(), Freshness::LastKnown);
         let nobody = Grains::declared_only("".into(), None, self.config().clone());

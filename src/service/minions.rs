@@ -44,7 +44,7 @@ impl Service {
         target: Option<String>,
     ) -> Result<Vec<KnownMinion>, ListError> {
         self.sync_with_valkey().await?;
-        let snapshot = self.sources.snapshots.once_configured().await?.snapshot.clone();
+        let snapshot = self.sources.snapshots.after_config_writes().await?.snapshot.clone();
         if let Some(error) = snapshot.site_errors().next() {
             return Err(ListError::BrokenFile(error.clone()));
         }

@@ -77,12 +77,12 @@ impl Service {
     }
 
     /// The first half of a read. It gives the answer if no source has to catch up, and the cached pillar is known to
-    /// be valid. It waits for nothing but a replica's poll of Valkey. `disk` is what the disk's barrier gave, if
-    /// authenticating this request has passed that already.
+    /// be valid. It waits for nothing but a replica's poll of Valkey. `passed_barrier` is the result of the disk's
+    /// barrier, if authenticating this request needed it.
     pub async fn read_if_cached(
         &self,
         request: &Request,
-        disk: Option<Arc<Synced>>,
+        passed_barrier: Option<Arc<Synced>>,
     ) -> Result<ReadResult, CacheMiss> {
         if let Some(replication) = &self.replication {
             if let Some(failure) = replication.rounds.failure() {
@@ -93,7 +93,7 @@ impl Service {
             }
             debug!("synced with Valkey");
         }
-        self.unchanged_pillar(request, disk)
+        self.unchanged_pillar(request, passed_barrier)
             .ok_or(CacheMiss { valkey_failure: None, has_skipped_valkey: false })
     }
 
@@ -117,8 +117,8 @@ impl Service {
         result
     }
 
-    fn unchanged_pillar(&self, request: &Request, disk: Option<Arc<Synced>>) -> Option<ReadResult> {
-        let synced = self.sources.if_synced(&self.sync_request(request, None), disk)?;
+    fn unchanged_pillar(&self, request: &Request, passed_barrier: Option<Arc<Synced>>) -> Option<ReadResult> {
+        let synced = self.sources.if_synced(&self.sync_request(request, None), passed_barrier)?;
         let (_, pillar) = self.cached_pillar(request, &synced).ok()?;
         let pillar = pillar.filter(|pillar| pillar.is_clear_of_pending_writes(&synced))?;
         debug!(
@@ -160,14 +160,15 @@ impl Service {
             };
             debug!(generation = synced.snapshot.generation, "synced the sources");
             let config = synced.snapshot.config.clone();
-            let (snapshot, pillar) = self.read_once_written(request, synced, arrived).await;
+            let (snapshot, pillar) = self.read_after_pending_writes(request, synced, arrived).await;
             // Meanwhile an edit may have added a remote, or the read may have found a mirror damaged, which
             // another sync repairs.
             let may_need_sync = pillar.is_err() || !Arc::ptr_eq(&snapshot.config, &config);
             let has_fallen_behind =
                 || !self.sources.is_synced(&SyncRequest { verifies: false, ..sync_request }, &snapshot);
             let is_overloaded = matches!(pillar, Err(Refusal::NotAttempted(_)));
-            if is_second_try || is_overloaded || !(may_need_sync && has_fallen_behind()) {
+            let tries_again = !is_second_try && !is_overloaded && may_need_sync && has_fallen_behind();
+            if !tries_again {
                 let unverified_for = unverified.iter().map(|source| source.age).max();
                 return ReadResult { unverified_for, ..self.result_of(request, snapshot, pillar) };
             }
@@ -177,7 +178,7 @@ impl Service {
 
     /// Gets the pillar of a snapshot. If it depends on a file that is being saved, this waits for the save to
     /// end, and gets the pillar of a later snapshot.
-    async fn read_once_written(
+    async fn read_after_pending_writes(
         self: &Arc<Self>,
         request: &Request,
         mut synced: Arc<Synced>,
@@ -230,7 +231,10 @@ impl Service {
         arrived: Instant,
     ) -> Result<Arc<Pillar>, Refusal> {
         let key = match self.cached_pillar(request, synced)? {
-            (_, Some(pillar)) => return Ok(pillar),
+            (_, Some(pillar)) => {
+                debug!("the cached pillar is valid");
+                return Ok(pillar);
+            }
             (key, None) => key,
         };
         let deadline = tokio::time::Instant::now() + QUEUE_TIMEOUT;
@@ -241,12 +245,14 @@ impl Service {
         if self.pillars.may_share_next_compile(&key, reuse) {
             let permit = self.read_limits.of_pillar.acquire(key.clone()).await;
             if let (_, Some(pillar)) = self.cached_pillar(request, synced)? {
+                debug!("another read has just brought the cached pillar up to date");
                 return Ok(pillar);
             }
             // The read before this one may have found that the pillar is volatile.
             of_pillar = Some(permit).filter(|_| self.pillars.may_share_next_compile(&key, reuse));
         }
-        let since = if request.accepts_last_poll { self.sources.poll_period().start } else { arrived };
+        let uses_last_poll = request.accepts_last_poll && !request.recomputes;
+        let since = if uses_last_poll { self.sources.poll_period().start } else { arrived };
         let (service, request, snapshot) = (self.clone(), request.clone(), synced.snapshot.clone());
         let validate_or_compile = move || {
             // The compile goes on if the client hangs up, so it is the compile that holds the permits.

@@ -65,11 +65,11 @@ impl Service {
         }
         if let Some((last_at, pillar)) = self.pillars.last(key)
             && !pillar.dependencies.volatility.is_snapshot_outdated
-            && (last_at == at && !pillar.has_lookups
-                || last_at.generation > at.generation
-                || pillar.is_volatile() && pillar.dependencies.is_valid_in(&context))
         {
-            return Some(pillar);
+            let is_as_last_read = || pillar.is_volatile() && pillar.dependencies.is_valid_in(&context);
+            if pillar.needs_no_refresh(last_at, at) || is_as_last_read() {
+                return Some(pillar);
+            }
         }
         let reuse = Reuse { volatile_max_age: self.config().volatile_ttl, recomputes_since: None };
         let update = self.pillars.validate_or_compile(key, &context, at, reuse).ok()?;
@@ -77,7 +77,7 @@ impl Service {
             self.notifier.publish(&key.id);
         }
         // Subscribers must not miss a change, so for them only the compiles count that they were told of.
-        let counts = update.has_changed || update.was_compiled && !self.notifier.has_subscribers();
+        let counts = update.has_changed || (update.was_compiled && !self.notifier.has_subscribers());
         let is_kept_for_good = || key.is_default() && self.is_known(&key.id, snapshot);
         if counts && !is_kept_for_good() && self.pillars.count_unread_compile(key) >= MAX_UNREAD_COMPILES {
             self.pillars.remove(key);

@@ -60,11 +60,14 @@ impl Service {
         {
             return Err(failure.into());
         }
-        let snapshot = self.sources.snapshots.once_configured().await?.snapshot.clone();
+        let snapshot = self.sources.snapshots.after_config_writes().await?.snapshot.clone();
         check_inventory(&request.id, &snapshot, self.config())
             .map_err(|error| refusal_for_site_file(&error))?;
+        // One minion's requests take turns, so that they cannot fill the queue.
+        let permit = self.grains.changes.acquire(request.id.clone()).await;
         let service = self.clone();
         let look_up = move || {
+            let _permit = permit;
             let (resolved, context) = service.resolve(&request, &snapshot, Freshness::LastKnown)?;
             if resolved.at.is_report_missing {
                 return Err(Refusal::GrainsRequired(vec![ALL_GRAINS.into()]));

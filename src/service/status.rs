@@ -61,7 +61,8 @@ pub struct VolatileInput {
 impl Service {
     pub async fn status(self: &Arc<Self>) -> Result<FleetStatus, JobError> {
         let valkey_failure = self.sync_with_valkey().await.err();
-        let snapshot = self.sources.snapshots.once_written(may_change_pillars).await?.snapshot.clone();
+        let snapshot =
+            self.sources.snapshots.after_pending_writes(may_change_pillars).await?.snapshot.clone();
         let service = self.clone();
         self.operator_queue.run(move || service.status_of(&snapshot, valkey_failure)).await
     }

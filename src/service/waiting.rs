@@ -55,7 +55,7 @@ impl Service {
     /// The subscriber gets each change that is made after this call, and no earlier one.
     pub async fn subscribe(self: &Arc<Self>) -> Result<Arc<Subscriber>, JobError> {
         _ = self.sync_with_valkey().await;
-        let snapshot = self.sources.snapshots.once_configured().await?.snapshot.clone();
+        let snapshot = self.sources.snapshots.after_config_writes().await?.snapshot.clone();
         let service = self.clone();
         let subscribe = move || {
             // A change shows only beside the pillar from before it, so every minion needs a current one.

@@ -81,9 +81,13 @@ impl Sources {
     }
 
     /// The barrier's fast path: the snapshot, if no source has anything to catch up with. It never waits.
-    /// `disk` is what the disk's barrier gave, if this read has passed that already.
-    pub fn if_synced(&self, request: &SyncRequest, disk: Option<Arc<Synced>>) -> Option<Arc<Synced>> {
-        let synced = disk.or_else(|| self.snapshots.if_unchanged())?;
+    /// `passed_barrier` is the result of the disk's barrier, if this read has been through it already.
+    pub fn if_synced(
+        &self,
+        request: &SyncRequest,
+        passed_barrier: Option<Arc<Synced>>,
+    ) -> Option<Arc<Synced>> {
+        let synced = passed_barrier.or_else(|| self.snapshots.if_unchanged())?;
         self.is_synced(request, &synced.snapshot).then_some(synced)
     }
 

@@ -13,9 +13,14 @@ use crate::scheduler::Queue;
 use crate::value::{Diagnostic, ErrorKind, Fingerprint};
 
 #[derive(Default)]
-pub(super) struct Registry(Vec<Entry>);
+pub(super) struct Registry {
+    entries: Vec<Entry>,
+    pub functions: Vec<(&'static str, Function)>,
+    pub ext_pillars: Vec<(&'static str, ExtPillarFunction)>,
+}
 
 pub(super) struct Entry {
+    pub name: &'static str,
     key_type: TypeId,
     source: Arc<dyn AnySource>,
     /// Where compiles wait for this source, if they ever do.
@@ -29,16 +34,18 @@ impl Registry {
 
     pub fn add_shared<S: Source>(&mut self, source: Arc<S>) {
         let queue = source.max_waiting_compiles().map(|threads| Queue::new(S::NAME, threads));
-        self.0.push(Entry { key_type: TypeId::of::<S::Key>(), source, queue });
+        self.entries.push(Entry { name: S::NAME, key_type: TypeId::of::<S::Key>(), source, queue });
+        self.functions.extend(S::FUNCTIONS);
+        self.ext_pillars.extend(S::EXT_PILLARS);
     }
 
     pub fn all(&self) -> impl Iterator<Item = &dyn AnySource> {
-        self.0.iter().map(|entry| &*entry.source)
+        self.entries.iter().map(|entry| &*entry.source)
     }
 
     /// The source that answers keys of this type.
     pub fn find(&self, key: &dyn Any) -> Result<&Entry, Diagnostic> {
-        self.0.iter().find(|entry| entry.key_type == key.type_id()).ok_or_else(no_source)
+        self.entries.iter().find(|entry| entry.key_type == key.type_id()).ok_or_else(no_source)
     }
 }
 
@@ -62,8 +69,6 @@ fn no_source() -> Diagnostic {
 /// [`Source`], as a trait object.
 pub(super) trait AnySource: Send + Sync {
     fn answer(&self, key: &dyn Any, view: &SourceView) -> Result<Box<dyn Any>, Diagnostic>;
-    fn ext_pillar(&self, name: &str) -> Option<ExtPillarFunction>;
-    fn function(&self, name: &str) -> Option<Function>;
     fn sync<'a>(
         &'a self,
         request: &'a SyncRequest<'a>,
@@ -79,14 +84,6 @@ pub(super) trait AnySource: Send + Sync {
 impl<S: Source> AnySource for S {
     fn answer(&self, key: &dyn Any, view: &SourceView) -> Result<Box<dyn Any>, Diagnostic> {
         Ok(Box::new(Source::answer(self, key.downcast_ref().ok_or_else(no_source)?, view)?))
-    }
-
-    fn ext_pillar(&self, name: &str) -> Option<ExtPillarFunction> {
-        Source::ext_pillar(self, name)
-    }
-
-    fn function(&self, name: &str) -> Option<Function> {
-        Source::function(self, name)
     }
 
     fn sync<'a>(

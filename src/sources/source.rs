@@ -16,6 +16,12 @@ pub trait Source: Send + Sync + 'static {
     /// Completes the message "too many requests are waiting for ...".
     const NAME: &'static str;
 
+    /// The functions that the source adds to `salt`, by names such as `vault.read_secret`.
+    const FUNCTIONS: &'static [(&'static str, Function)] = &[];
+
+    /// The external pillars that the source adds, by their names in `ext_pillar`.
+    const EXT_PILLARS: &'static [(&'static str, ExtPillarFunction)] = &[];
+
     /// Runs on a compile's thread, and may block. It needs a timeout of its own. An error of the kind
     /// `SourceUnavailable` refuses the read with a 503, and any other fails the compile with a 422.
     fn answer(&self, key: &Self::Key, view: &SourceView) -> Result<<Self::Key as Key>::Answer, Diagnostic>;
@@ -24,16 +30,6 @@ pub trait Source: Send + Sync + 'static {
     /// source holds up nobody else. `None` is for a source that never waits, whose compiles stay in the pool.
     fn max_waiting_compiles(&self) -> Option<usize> {
         Some(32)
-    }
-
-    /// An external pillar that the source adds, by its name in `ext_pillar`.
-    fn ext_pillar(&self, _name: &str) -> Option<ExtPillarFunction> {
-        None
-    }
-
-    /// A function that the source adds to `salt`, by a name such as `vault.read_secret`.
-    fn function(&self, _name: &str) -> Option<Function> {
-        None
     }
 
     /// For a source that is copied into the snapshot: catches up with all that was acknowledged before this

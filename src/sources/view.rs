@@ -47,6 +47,7 @@ impl View for SourceView {
         }
         let source = self.sources.registry.find(&*key.key)?;
         let ask = || {
+            tracing::debug!(source = source.name, "asking a source");
             let answer = source.answer(&*key.key, self)?.downcast();
             let not_a_value = |_| Diagnostic::new("a look-up gave no value").with_kind(ErrorKind::Internal);
             answer.map(|value| *value).map_err(not_a_value)
@@ -55,11 +56,11 @@ impl View for SourceView {
         self.looked_up.lock().entry(key.id).or_insert(answer).clone()
     }
 
-    fn ext_pillar(&self, name: &str) -> Option<ExtPillarFunction> {
-        self.sources.registry.all().find_map(|source| source.ext_pillar(name))
+    fn ext_pillars(&self) -> &[(&str, ExtPillarFunction)] {
+        &self.sources.registry.ext_pillars
     }
 
-    fn function(&self, name: &str) -> Option<Function> {
-        self.sources.registry.all().find_map(|source| source.function(name))
+    fn functions(&self) -> &[(&str, Function)] {
+        &self.sources.registry.functions
     }
 }

@@ -34,24 +34,18 @@ impl Key for Get {
 impl Source for StoreSource {
     type Key = Get;
     const NAME: &'static str = "the store";
+    const FUNCTIONS: &'static [(&'static str, Function)] = &[("store.get", |context, args| {
+        Obj::thaw(&context.inputs.look_up("the store", Get(args.one("name")?.expect_str()?.into()))?)
+    })];
+    const EXT_PILLARS: &'static [(&'static str, ExtPillarFunction)] = &[("store", |inputs, _| {
+        Ok(Map::from_iter([("own", inputs.look_up("the store", Get(inputs.id().into()))?)]).into())
+    })];
 
     fn answer(&self, Get(name): &Get, _: &SourceView) -> Result<Value, Diagnostic> {
         self.0.requests.fetch_add(1, SeqCst);
         let down = || Diagnostic::new("the store is down; start it").with_kind(ErrorKind::SourceUnavailable);
         let values = self.0.values.lock().unwrap();
         Ok(values.as_ref().ok_or_else(down)?.get(name.as_str()).map_or(Value::Null, |&value| value.into()))
-    }
-
-    fn ext_pillar(&self, name: &str) -> Option<ExtPillarFunction> {
-        (name == "store").then_some(|inputs, _| {
-            Ok(Map::from_iter([("own", inputs.look_up("the store", Get(inputs.id().into()))?)]).into())
-        })
-    }
-
-    fn function(&self, name: &str) -> Option<Function> {
-        (name == "store.get").then_some(|context, args| {
-            Obj::thaw(&context.inputs.look_up("the store", Get(args.one("name")?.expect_str()?.into()))?)
-        })
     }
 }
 
@@ -63,7 +57,7 @@ struct Setup {
 
 impl Setup {
     fn new(own_keys: &str) -> Self {
-        let site = Site::with_sls("shared: {{ salt['store.get']('shared') }}");
+        let site = Site::with_sls("shared: {{ salt.store.get('shared') }}");
         let site = site.configure(&format!("ext_pillar: [store: null]\npillard: {{{own_keys}}}"));
         let store = Arc::new(Store::default());
         *store.values.lock().unwrap() = Some(HashMap::from([("shared", "s1"), ("web1", "w1")]));
@@ -103,7 +97,10 @@ fn a_source_that_is_down_refuses_the_read_until_it_is_back() {
     let values = setup.store.values.lock().unwrap().take();
     let result = setup.pillard.read("web1");
     let Some(Refusal::SourceUnavailable(cause)) = result.refusal() else { panic!("{:?}", result.refusal()) };
-    assert!(cause.to_string().ends_with("main.sls: the store is down; start it"), "{cause}");
+    assert!(
+        cause.to_string().ends_with("main.sls:1: in `store.get`: the store is down; start it"),
+        "{cause}"
+    );
     *setup.store.values.lock().unwrap() = values;
     assert_eq!(setup.pillar(), before);
 }
@@ -129,6 +126,11 @@ fn waiting_reads_share_a_poll() {
         setup.pillard.runtime.block_on(setup.pillard.service.read(&polling));
     }
     assert_eq!(setup.counts(), (2, 1));
+    setup
+        .pillard
+        .runtime
+        .block_on(setup.pillard.service.read(&Request { recomputes: true, ..polling.clone() }));
+    assert_eq!(setup.counts(), (4, 1));
 
     let setup = Setup::new("poll_interval: 50ms");
     let InProcess { service, runtime } = &setup.pillard;

@@ -25,7 +25,7 @@ fn the_debug_log_follows_a_read_through_its_steps_and_shows_no_value() {
     let steps = steps_of_read(&server, "web1");
     let lines = steps.lines().filter(|line| line.contains("DEBUG"));
     assert!(lines.clone().all(|line| line.contains(r#"read{number=1 minion="web1"}"#)), "{steps}");
-    let expected = ["admitted", "synced the sources", NEEDS_THREAD, "was_compiled=true", "status=200"];
+    let expected = ["admitted", "synced the sources", NEEDS_THREAD, "it was not in the cache", "status=200"];
     assert_eq!(lines.clone().count(), expected.len(), "{steps}");
     lines.zip(expected).for_each(|(line, step)| assert_mentions(line, &[step]));
     assert!(!server.stop().contains("marker"));
@@ -54,7 +54,7 @@ fn an_open_swap_file_leaves_other_reads_on_the_fast_path() {
     site.write("pillar/main.sls", "a: 2");
     assert_eq!(server.pillar("web1").json()["a"], 2);
     swap_file.close_with("saved");
-    assert!(!steps_of_read(&server, "web1").contains("was_compiled=true"));
+    assert!(!steps_of_read(&server, "web1").contains("compiled the pillar because"));
 }
 
 #[test]

@@ -89,7 +89,9 @@ impl Salt {
     fn function(&self, name: &str) -> Result<Option<Obj>> {
         let name = format!("{}{name}", self.prefix);
         let context = self.context.clone();
-        let native = find(&name).or_else(|| context.inputs.view().function(&name));
+        let of_sources =
+            || context.inputs.view().functions().iter().find(|(own, _)| *own == name).map(|it| it.1);
+        let native = find(&name).or_else(of_sources);
         let native = native.filter(|_| !context.inputs.modules().defines("modules", &name));
         if self.is_hidden(&name) || native.is_none() && !(name.contains('.') && self.salt_has(&name)?) {
             return Ok(None);
@@ -126,8 +128,11 @@ impl Salt {
         let is_defined = modules.defines("modules", name) || modules.has_module("modules", name);
         let has_virtual_condition =
             is_defined && modules.decides_whether_to_load(name.split('.').next().unwrap_or(name));
+        let is_in_module =
+            |function: &str| function.split_once('.').is_some_and(|(module, _)| module == name);
         if catalog::conditions(inputs.release(), name).any(str::is_empty)
-            || is_defined && !has_virtual_condition
+            || inputs.view().functions().iter().any(|(function, _)| is_in_module(function))
+            || (is_defined && !has_virtual_condition)
         {
             return Ok(true);
         }

@@ -40,10 +40,15 @@ impl Dependencies {
     /// Whether every key gets the same answer in `context`. Volatile inputs are not considered.
     pub fn is_valid_in(&self, context: &CompileContext) -> bool {
         self.config_fingerprint == Some(context.config_fingerprint())
-            && self.reads.iter().all(|read| Fingerprint::of(context.answer(&read.0)) == read.1)
+            && self.first_changed(context).is_none()
             && self.nested.iter().all(|(envs, nested)| nested.is_valid_in(&context.nested(envs.clone())))
             && self.git.iter().all(|git| git_is_valid_in(git, context))
             && self.not_reached.iter().all(|rest| rest.is_valid_in(context))
+    }
+
+    /// The first key of this compile itself that gets another answer in `context`.
+    pub fn first_changed(&self, context: &CompileContext) -> Option<&InputKey> {
+        self.reads.iter().find(|read| Fingerprint::of(context.answer(&read.0)) != read.1).map(|read| &read.0)
     }
 
     /// A fingerprint of the versions of all that was read. It is equal across restarts and replicas.

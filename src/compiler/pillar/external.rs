@@ -63,7 +63,8 @@ fn find_native(entry: &ExtPillar, modules: &CustomModules) -> Option<Fetch> {
 
 /// The external pillar that a source adds for the entry, unless a custom module replaces it.
 fn find_in_sources(entry: &ExtPillar, view: &dyn View) -> Option<ExtPillarFunction> {
-    view.ext_pillar(&entry.name).filter(|_| !view.files().modules.has_module("pillar", &entry.name))
+    let (_, function) = view.ext_pillars().iter().find(|(name, _)| *name == entry.name)?;
+    Some(*function).filter(|_| !view.files().modules.has_module("pillar", &entry.name))
 }
 
 /// Gives the keys that have no origin the entry's line in the configuration.

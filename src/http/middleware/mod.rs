@@ -27,7 +27,7 @@ use super::App;
 use super::extract::{Id, Parameters, drop_trailing_slash};
 use super::problem::Problem;
 use super::routes::pillar::get_pillar;
-use super::transport::http1::DeferredResponse;
+use super::transport::http1::DelayedResponse;
 use crate::value::MinionId;
 
 /// Drops a trailing slash from the path, passes the request to its guard and its handler, and counts the response.
@@ -40,17 +40,21 @@ pub async fn handle(
     drop_trailing_slash(request.uri_mut());
     let (kind, fast_path_id) = classify(&request);
     let response = match fast_path_id {
-        Some(id) => fast_path(app, id, request).await.into_response(),
+        Some(id) => fast_path(app, id, request).await.unwrap_or_else(|problem| {
+            let response = problem.into_response();
+            tracing::debug!(status = response.status().as_u16(), "a read was refused before it began");
+            response
+        }),
         None => router.call(request).await.into_response(),
     };
-    let Some(deferred) = DeferredResponse::take_from(&response) else {
+    let Some(delayed) = DelayedResponse::take_from(&response) else {
         app.request_metrics.count(kind, &response, started);
         return response;
     };
-    // A deferred response is counted once it is ready.
+    // A delayed response is counted once it is ready.
     let app = app.clone();
-    let counted = deferred.inspect(move |response| app.request_metrics.count(kind, response, started));
-    DeferredResponse::new(counted).into_response()
+    let counted = delayed.inspect(move |response| app.request_metrics.count(kind, response, started));
+    DelayedResponse::new(counted).into_response()
 }
 
 /// Returns what the metrics count the request as, and the minion's id if the request can take the fast path. That is

@@ -4,7 +4,7 @@
 //! or a 304. The ETag is a hash of the encoded body. That hash is kept with the cached pillar, so a 304 for a whole
 //! pillar encodes nothing. This is the commonest request, and its cost matters more than any other's.
 //!
-//! With `wait` and `If-None-Match`, the response is deferred. The pillar is then read again each time that it may
+//! With `wait` and `If-None-Match`, the response is delayed. The pillar is then read again each time that it may
 //! have changed, until the result is not a 304 or the time is up. The guard checks the token again for each of those
 //! reads.
 
@@ -34,7 +34,7 @@ use crate::http::middleware::request_metrics::LongPoll;
 use crate::http::middleware::{audit_log, guard, salt_version};
 use crate::http::problem::{Code, Problem};
 use crate::http::refusal::problem_for_refusal;
-use crate::http::transport::http1::DeferredResponse;
+use crate::http::transport::http1::DelayedResponse;
 use crate::service::{ReadResult, Request};
 use crate::value::{Fingerprint, MinionId, Text, Value, lookup, suggest};
 
@@ -110,7 +110,7 @@ pub async fn get_pillar(
         let longest_wait = Duration::from_secs_f64(wait);
         let response =
             async move { (Extension(LongPoll), read.wait_for_change(longest_wait).await).into_response() };
-        return Ok(DeferredResponse::new(response).into_response());
+        return Ok(DelayedResponse::new(response).into_response());
     }
     let mut read = PillarRead::new(app, &auth, request, query, headers);
     let cached = read.app.service.read_if_cached(&read.request, auth.synced.upgrade());
@@ -118,14 +118,14 @@ pub async fn get_pillar(
         Ok(result) => return Ok(read.answer(&auth, &result).await),
         Err(miss) => miss,
     };
-    // After an edit, thousands of reads may queue here. A deferred one takes a fraction of the memory meanwhile.
+    // After an edit, thousands of reads may queue here. A delayed one takes a fraction of the memory meanwhile.
     read.headers = copy_needed_headers(&read.headers);
     let response = async move {
         let result =
             read.app.service.read_after_miss(&read.request, miss).instrument(read.span.clone()).await;
         read.answer(&auth, &result).await
     };
-    Ok(DeferredResponse::new(response).into_response())
+    Ok(DelayedResponse::new(response).into_response())
 }
 
 /// Builds the service's request from the query and the headers, and checks that the caller may make it.
@@ -157,7 +157,7 @@ fn says_no_cache(headers: &HeaderMap) -> bool {
     lists.flat_map(|list| list.split(',')).any(|directive| directive.trim().eq_ignore_ascii_case("no-cache"))
 }
 
-/// Copies the headers that the guard and the response need once the response is deferred. The bytes are copied too, because a cloned
+/// Copies the headers that the guard and the response need once the response is delayed. The bytes are copied too, because a cloned
 /// value would keep hyper's read buffer alive.
 fn copy_needed_headers(headers: &HeaderMap) -> HeaderMap {
     let needed =
@@ -247,7 +247,11 @@ impl PillarRead {
             result = self.read(request).await;
             response = self.respond(&auth, &result).await;
         }
-        self.log(&auth, &response);
+        if response.status() == StatusCode::NOT_MODIFIED {
+            tracing::debug!(parent: &self.span, "unchanged, so the 304 is held back until the wait ends");
+        } else {
+            self.log(&auth, &response);
+        }
         Ok((auth.time_left(), response, result))
     }
 

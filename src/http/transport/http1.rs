@@ -1,13 +1,13 @@
 //! Serves HTTP/1 on one connection with hyper, and parks the connection while it waits.
 //!
 //! hyper's buffers take 25 kB, which would be most of what a waiting or queued read costs. So a handler can return a
-//! [`DeferredResponse`]. The connection is then parked: hyper's state is dropped, and only the stream and the future
+//! [`DelayedResponse`]. The connection is then parked: hyper's state is dropped, and only the stream and the future
 //! of the response remain.
 //!
 //! hyper writes a response only after it has read a request. So when the response is ready, a placeholder request is
 //! put back in front of the stream. A new hyper connection reads that, and is given the response to send for it.
 //!
-//! A connection is also parked before its first request, and after a deferred response, until the client sends a byte.
+//! A connection is also parked before its first request, and after a delayed response, until the client sends a byte.
 //! Otherwise each read of a burst would get its buffers back with its answer.
 
 use std::convert::Infallible;
@@ -42,20 +42,20 @@ const MAX_HEAD_BYTES: usize = 64 << 10;
 /// A response that may take minutes. Its future must hold no part of the request, since a header or the URI would
 /// keep hyper's read buffer alive.
 #[derive(Clone)]
-pub struct DeferredResponse(Arc<Mutex<Option<BoxFuture<'static, Response>>>>);
+pub struct DelayedResponse(Arc<Mutex<Option<BoxFuture<'static, Response>>>>);
 
-impl DeferredResponse {
+impl DelayedResponse {
     pub fn new(answer: impl Future<Output = Response> + Send + 'static) -> Self {
         Self(Arc::new(Mutex::new(Some(Box::pin(answer)))))
     }
 
-    /// Takes the future of the real response out of `response`, if that was made from a `DeferredResponse`.
+    /// Takes the future of the real response out of `response`, if that was made from a `DelayedResponse`.
     pub fn take_from(response: &Response) -> Option<BoxFuture<'static, Response>> {
         response.extensions().get::<Self>()?.0.lock().take()
     }
 }
 
-impl IntoResponse for DeferredResponse {
+impl IntoResponse for DelayedResponse {
     fn into_response(self) -> Response {
         axum::Extension(self).into_response()
     }
@@ -123,12 +123,12 @@ impl Http1Connection {
     /// to the placeholder request.
     async fn serve(&mut self, ready: Option<Box<Response>>) -> Option<Parked> {
         let Self { app, router, io } = self;
-        let is_last_response_deferred = AtomicBool::new(ready.is_some());
+        let is_last_response_delayed = AtomicBool::new(ready.is_some());
         let ready = Mutex::new(ready);
         let parked = Mutex::new(None);
         let service = service_fn(|request| {
             let ready = ready.lock().take();
-            is_last_response_deferred.store(ready.is_some(), Relaxed);
+            is_last_response_delayed.store(ready.is_some(), Relaxed);
             // The future below is to capture these by reference, although it is `async move`.
             let (parked, app, router) = (&parked, &*app, &*router);
             async move {
@@ -154,7 +154,7 @@ impl Http1Connection {
             }
             match parked.lock().take() {
                 Some(parked) => Poll::Ready(Some(parked)),
-                None if is_last_response_deferred.load(Relaxed) && Connection::is_in(Phase::KeptAlive) => {
+                None if is_last_response_delayed.load(Relaxed) && Connection::is_in(Phase::KeptAlive) => {
                     Poll::Ready(Some(Parked::ForRequest))
                 }
                 None => Poll::Pending,
@@ -175,7 +175,7 @@ impl Http1Connection {
     }
 }
 
-/// Handles one request. If its response is deferred, this fills `parked` and never returns, and
+/// Handles one request. If its response is delayed, this fills `parked` and never returns, and
 /// [`Http1Connection::serve`] then drops it along with hyper's state.
 async fn answer(
     app: &Arc<App>,
@@ -190,7 +190,7 @@ async fn answer(
     let version = request.version();
     let options: Vec<_> = request.headers().get_all(CONNECTION).iter().cloned().collect();
     let response = middleware::handle(app, router, request).await;
-    let Some(answer) = DeferredResponse::take_from(&response) else { return response };
+    let Some(answer) = DelayedResponse::take_from(&response) else { return response };
     if !can_park {
         return answer.await;
     }

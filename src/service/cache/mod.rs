@@ -26,7 +26,7 @@ use self::compiler::Compiler;
 pub use self::pillar::{Pillar, Reuse};
 use self::reverse_deps::ReverseDeps;
 use super::grains::Digest;
-use crate::compiler::inputs::Environments;
+use crate::compiler::inputs::{Environments, InputKey};
 use crate::compiler::render::Renderer;
 use crate::compiler::{CompileContext, Refusal};
 use crate::scheduler;
@@ -159,14 +159,11 @@ impl PillarCache {
         let _compiling = slot.lock_for_compile()?;
         let last = slot.verified.lock().clone();
         let is_valid = |(last_at, pillar): &&(VerifiedAt, Arc<Pillar>)| {
-            // A read may have overtaken the background while that waited for its turn.
-            let is_overtaken = last_at.generation > at.generation
-                || *last_at == at
-                    && !pillar.has_lookups
-                    && !pillar.dependencies.volatility.is_snapshot_outdated;
-            context.is_background && is_overtaken
-                || !pillar.has_expired(reuse)
-                    && (*last_at == at && !pillar.has_lookups || pillar.dependencies.is_valid_in(context))
+            if context.is_background && pillar.needs_no_refresh(*last_at, at) {
+                return true;
+            }
+            let is_verified = *last_at == at && !pillar.has_lookups;
+            !pillar.has_expired(reuse) && (is_verified || pillar.dependencies.is_valid_in(context))
         };
         let valid = last.as_ref().filter(is_valid).map(|(_, pillar)| pillar.clone());
         let last = last.map(|(_, pillar)| pillar);
@@ -175,9 +172,19 @@ impl PillarCache {
             Some(pillar) => pillar,
             None => Arc::new(self.compiler.compile(context, last.as_deref())?),
         };
+        if was_compiled {
+            debug!(
+                minion = context.is_background.then(|| context.id()),
+                because = why_compiled(last.as_deref(), context),
+                is_refused = pillar.data.is_err(),
+                "compiled the pillar{}",
+                if context.is_background { " ahead of its next read" } else { "" }
+            );
+        } else if !context.is_background {
+            debug!("each dependency has the same answer, so the cached pillar is valid");
+        }
         if !context.is_background {
             slot.unread_compiles.store(0, Relaxed);
-            debug!(was_compiled, is_volatile = pillar.is_volatile(), "the pillar is up to date");
         }
         if reuse.recomputes_since.is_some() && !key.is_transient {
             self.supersede_older_than(&pillar, &key.id);
@@ -328,5 +335,17 @@ impl Slot {
         }
         *verified = Some((at, pillar.clone()));
         true
+    }
+}
+
+/// For the debug log. It names no file or key, because such a name may have been made from a value.
+fn why_compiled(last: Option<&Pillar>, context: &CompileContext) -> &'static str {
+    let Some(last) = last else { return "it was not in the cache" };
+    match last.dependencies.first_changed(context) {
+        Some(InputKey::Key(..) | InputKey::Whole(_)) => "a grain or an option has changed",
+        Some(InputKey::Lookup(_)) => "a source has given another answer",
+        Some(_) => "a file has changed",
+        None if last.is_volatile() => "it is volatile",
+        None => "the configuration, a git remote or a nested pillar has changed",
     }
 }

@@ -1,5 +1,7 @@
 //! The result of one compile, as the cache keeps it.
 
+use super::VerifiedAt;
+use crate::value::ErrorKind;
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
@@ -38,7 +40,13 @@ pub struct Reuse {
 impl Pillar {
     pub(super) fn new(Compiled { pillar, dependencies, warnings }: Compiled, started: Instant) -> Self {
         let data = match &dependencies.volatility.unavailable {
-            Some(cause) => Err(Refusal::SourceUnavailable(Diagnostic::clone(cause))),
+            // The compile's own error has the line and the function too, unless a template has swallowed it.
+            Some(cause) => Err(Refusal::SourceUnavailable(
+                pillar
+                    .err()
+                    .filter(|error| error.kind == ErrorKind::SourceUnavailable)
+                    .unwrap_or(Diagnostic::clone(cause)),
+            )),
             None if !dependencies.unknown_grains.is_empty() => {
                 Err(Refusal::GrainsRequired(dependencies.unknown_grains.clone()))
             }
@@ -101,6 +109,13 @@ impl Pillar {
             self.clear_of_writes_in.store(version, Relaxed);
         }
         is_clear
+    }
+
+    /// Whether the background has nothing to do for this pillar, which was verified at `last_at`: that is the state
+    /// which it is to check, or a read has overtaken it.
+    pub fn needs_no_refresh(&self, last_at: VerifiedAt, wanted: VerifiedAt) -> bool {
+        let is_complete = !self.has_lookups && !self.dependencies.volatility.is_snapshot_outdated;
+        (last_at == wanted && is_complete) || last_at.generation > wanted.generation
     }
 
     /// Whether its volatile values, if it has any, are too old for this read.

@@ -179,7 +179,7 @@ impl SnapshotStore {
     }
 
     /// The current snapshot, once no write that `matters` is pending, or that has taken too long.
-    pub async fn once_written(
+    pub async fn after_pending_writes(
         self: &Arc<Self>,
         matters: impl Fn(&WatchedPath) -> bool,
     ) -> Result<Arc<Synced>, JobError> {
@@ -194,8 +194,8 @@ impl SnapshotStore {
     }
 
     /// The current snapshot, once no configuration file is being saved.
-    pub async fn once_configured(self: &Arc<Self>) -> Result<Arc<Synced>, JobError> {
-        self.once_written(|pending| pending.target.scope.is_configuration()).await
+    pub async fn after_config_writes(self: &Arc<Self>) -> Result<Arc<Synced>, JobError> {
+        self.after_pending_writes(|pending| pending.target.scope.is_configuration()).await
     }
 
     /// The last snapshot made, with no barrier. It is good for background work, and never for an answer.
