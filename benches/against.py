@@ -59,10 +59,10 @@ def compiling(binary: Path, folder: Path) -> Iterator[list[Measurement]]:
     diff: list[str | Path] = [binary, "diff", config, "--against=HEAD"]
     yield [
         Measurement(
-            lambda: {"compile --all, CPU s": costs.of_command(everyone, out).cpu}, 5, is_cpu_time=True
+            lambda: {"compile --all, CPU s": costs.of_command(everyone, out).cpu}, 21, is_cpu_time=True
         ),
         Measurement(lambda: {"compile of one, CPU ms": costs.of_command(one, out).cpu * 1e3}, 301),
-        Measurement(lambda: {"diff, CPU s": costs.of_command(diff, out).cpu}, 3, is_cpu_time=True),
+        Measurement(lambda: {"diff, CPU s": costs.of_command(diff, out).cpu}, 11, is_cpu_time=True),
     ]
 
 
@@ -117,9 +117,9 @@ def editing(binary: Path, folder: Path) -> Iterator[list[Measurement]]:
 
         yield [
             Measurement(lambda: {"peak memory, MiB": peak}, 1),
-            Measurement(small_edit, 151),
-            Measurement(first_reads, 21),
-            Measurement(large_edit, 7, is_cpu_time=True),
+            Measurement(small_edit, 301),
+            Measurement(first_reads, 41),
+            Measurement(large_edit, 21, is_cpu_time=True),
         ]
 
 
@@ -135,7 +135,7 @@ def pushing(binary: Path, folder: Path) -> Iterator[list[Measurement]]:
             server.await_rest()
             return {"a webhook and a fresh read, ms": time_taken}
 
-        yield [Measurement(one_round, 31)]
+        yield [Measurement(one_round, 61)]
 
 
 @contextlib.contextmanager
@@ -167,7 +167,7 @@ def waiting(binary: Path, folder: Path) -> Iterator[list[Measurement]]:
         yield [
             Measurement(lambda: {"memory with waiters, MiB": memory}, 1),
             Measurement(wake_one, 41),
-            Measurement(wake_all, 13),
+            Measurement(wake_all, 21),
         ]
 
 

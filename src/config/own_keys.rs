@@ -197,9 +197,9 @@ pub(super) fn gather(
     }
     // A key that the task does not use may still hold an sdb address, which must never be taken for its value. Keys
     // are checked against each other, so all unused keys are then removed together.
-    let unused = || KEYS.iter().map(|(key, ..)| *key).filter(|key| !task.uses(key));
-    if unused().any(|key| own.field(key).is_some_and(holds_address)) {
-        for key in unused() {
+    let names = || KEYS.iter().map(|(key, ..)| *key);
+    if names().any(|key| own.field(key).is_some_and(holds_address) && !task.uses(key)) {
+        for key in names().filter(|key| !task.uses(key)) {
             own.remove(key);
         }
     }

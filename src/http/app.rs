@@ -1,11 +1,10 @@
 //! [`App`] is the state that all handlers and connections share: the service, the credentials, the limits on memory,
 //! and how far a shutdown has got.
 
-use crate::sources::Synced;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use tokio::sync::watch;
+use tokio::sync::{Semaphore, watch};
 
 use super::body::LargeBodies;
 use super::middleware::audit_log::RefusalLog;
@@ -16,8 +15,10 @@ use crate::auth::{CredentialStore, Credentials};
 use crate::config::Access;
 use crate::scheduler::Queue;
 use crate::service::Service;
+use crate::sources::Synced;
 
 const HOOK_THREADS: usize = 8;
+const MAX_UNPARKED_READS: usize = 32;
 
 pub struct App {
     pub(super) service: Arc<Service>,
@@ -29,6 +30,8 @@ pub struct App {
     pub(super) is_draining: watch::Sender<bool>,
     pub(super) refusal_log: RefusalLog,
     pub(super) request_metrics: RequestMetrics,
+    /// A permit lets a read wait for its compile without parking its connection, which is quicker and takes more memory.
+    pub(super) unparked_reads: Semaphore,
     pub(super) large_bodies: LargeBodies,
     pub(super) report_uploads: UploadBudget,
     /// A webhook is authenticated only after its body has been read, so anyone can send one. Webhooks therefore have
@@ -46,6 +49,7 @@ impl App {
             is_draining: watch::Sender::new(false),
             refusal_log: RefusalLog::default(),
             request_metrics: RequestMetrics::default(),
+            unparked_reads: Semaphore::new(MAX_UNPARKED_READS),
             large_bodies: LargeBodies::default(),
             report_uploads: UploadBudget::default(),
             hook_uploads: UploadBudget::default(),

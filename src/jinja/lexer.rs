@@ -63,6 +63,7 @@ pub fn tokenize<'s>(source: &'s TemplateSource, syntax: &Syntax) -> Result<Token
     let mut lexer = Lexer {
         text,
         syntax,
+        may_open_tag: first_bytes_of_tags(syntax),
         removed_line: source.removed_line,
         at: 0,
         counted_to: 0,
@@ -78,6 +79,21 @@ pub fn tokenize<'s>(source: &'s TemplateSource, syntax: &Syntax) -> Result<Token
     let line = lexer.line_of(text.len().saturating_sub(1));
     lexer.tokens.push((Token::End, line));
     Ok(Tokenized { tokens: lexer.tokens, tags: lexer.tags })
+}
+
+/// Marks each byte that a tag may begin with, which rules out most of a text quickly. Only a character's first byte
+/// is marked.
+fn first_bytes_of_tags(syntax: &Syntax) -> [bool; 256] {
+    let mut marked = [false; 256];
+    for (kind, opener) in &syntax.openers {
+        marked[usize::from(opener.as_bytes()[0])] = true;
+        // A line statement or comment begins with the blanks before it, and some of those are not ASCII.
+        if matches!(kind, TagKind::LineStatement | TagKind::LineComment) {
+            let blanks = (0..0x80).filter(|&byte| is_space(char::from(byte)));
+            blanks.chain(0xc2..=u8::MAX).for_each(|byte| marked[usize::from(byte)] = true);
+        }
+    }
+    marked
 }
 
 /// An opening delimiter, with the `-` or `+` that may follow it.
@@ -97,6 +113,7 @@ struct Closing {
 struct Lexer<'s, 'a> {
     text: &'s str,
     syntax: &'a Syntax,
+    may_open_tag: [bool; 256],
     removed_line: Option<u32>,
     at: usize,
     /// The newlines before this offset are in `counted_line`, so that each is counted once.
@@ -113,17 +130,9 @@ const SYMBOLS: [&str; 26] = [
 
 impl<'s> Lexer<'s, '_> {
     fn next_opening(&self) -> Option<Opening> {
-        let candidates = self.text[self.at..].char_indices().filter(|(_, first)| self.may_open_tag(*first));
-        candidates.map(|(offset, _)| self.at + offset).find_map(|start| {
+        let bytes = self.text.bytes().enumerate().skip(self.at);
+        bytes.filter(|(_, byte)| self.may_open_tag[usize::from(*byte)]).find_map(|(start, _)| {
             self.syntax.openers.iter().find_map(|(kind, opener)| self.opening_at(start, *kind, opener))
-        })
-    }
-
-    /// A quick test that rules out most characters. A line statement or comment begins with the blanks before it.
-    fn may_open_tag(&self, first: char) -> bool {
-        self.syntax.openers.iter().any(|(kind, opener)| {
-            opener.starts_with(first)
-                || matches!(kind, TagKind::LineStatement | TagKind::LineComment) && is_space(first)
         })
     }
 

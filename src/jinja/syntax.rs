@@ -11,7 +11,7 @@ pub struct Syntax {
     pub block: Delimiters,
     pub variable: Delimiters,
     pub comment: Delimiters,
-    /// What opens each kind of tag, in the order in which Jinja2 tries them.
+    /// What opens each kind of tag, in the order in which Jinja2 tries them. No opener is empty.
     pub openers: Vec<(TagKind, String)>,
     pub trim_blocks: bool,
     pub lstrip_blocks: bool,

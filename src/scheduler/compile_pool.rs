@@ -77,6 +77,11 @@ impl CompilePool {
         }
     }
 
+    /// Whether compiles for reads are using every core.
+    pub fn is_full(&self) -> bool {
+        self.light.is_full()
+    }
+
     async fn await_permits(&self, needed: &[Arc<Queue>], deadline: Instant) -> Result<Attempt, JobError> {
         let mut permits = Vec::new();
         for queue in needed {

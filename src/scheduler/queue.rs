@@ -70,6 +70,10 @@ impl Queue {
         self.permits.clone().try_acquire_owned().ok()
     }
 
+    pub(super) fn is_full(&self) -> bool {
+        self.permits.available_permits() == 0
+    }
+
     pub(super) fn name(&self) -> &'static str {
         self.name
     }

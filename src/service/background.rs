@@ -31,6 +31,9 @@ const TICK: Duration = Duration::from_millis(250);
 const MIN_PILLARS_FOR_HELPERS: usize = 500;
 const MAX_HELPERS: usize = 7;
 
+/// The pause after each pillar while reads use every core. It is short, so that events still come under constant load.
+const PAUSE_FOR_READS: Duration = Duration::from_millis(5);
+
 impl Service {
     pub fn start_background_tasks(self: &Arc<Self>) -> io::Result<()> {
         self.spawn("follow", follow)?;
@@ -139,8 +142,7 @@ fn refresh_all(service: &Service, snapshot: &Arc<Snapshot>, next_key: &AtomicUsi
             && at < end
         {
             service.refresh_if_wanted(keys[at % keys.len()].clone(), snapshot);
-            // A read that wants this core gets it now, and not at the end of a time slice.
-            thread::yield_now();
+            give_way_to_reads(service);
             if service.sources.snapshots.latest().generation != snapshot.generation {
                 break;
             }
@@ -156,6 +158,15 @@ fn refresh_all(service: &Service, snapshot: &Arc<Snapshot>, next_key: &AtomicUsi
         work();
     });
     next_key.load(Relaxed) >= end
+}
+
+/// Lets a read that wants this core have it now, and not at the end of a time slice.
+fn give_way_to_reads(service: &Service) {
+    if service.compile_pool.is_full() {
+        thread::sleep(PAUSE_FOR_READS);
+    } else {
+        thread::yield_now();
+    }
 }
 
 /// These come from the configuration and from paths, so no name in them was made from a value.

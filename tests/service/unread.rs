@@ -2,6 +2,7 @@
 
 use crate::support::{Server, Site, SlowWriter, assert_mentions, eventually};
 
+const COMPILED: &str = "compiled the pillar because";
 const FAST_PATH: &str = "no source has changed";
 const NEEDS_THREAD: &str = "waiting for a thread";
 
@@ -39,7 +40,7 @@ fn the_debug_log_follows_a_read_through_its_steps_and_shows_no_value() {
 fn an_open_swap_file_leaves_other_reads_on_the_fast_path() {
     let site = Site::with_sls("a: 1");
     let server = serve_with_debug_log(&site);
-    steps_of_read(&server, "web1");
+    assert_mentions(&steps_of_read(&server, "web1"), &[COMPILED]);
     let mut swap_file = SlowWriter::open(site.path("pillar/.main.sls.swp"));
     for _ in 0..3 {
         swap_file.write("typing");
@@ -54,7 +55,7 @@ fn an_open_swap_file_leaves_other_reads_on_the_fast_path() {
     site.write("pillar/main.sls", "a: 2");
     assert_eq!(server.pillar("web1").json()["a"], 2);
     swap_file.close_with("saved");
-    assert!(!steps_of_read(&server, "web1").contains("compiled the pillar because"));
+    assert!(!steps_of_read(&server, "web1").contains(COMPILED));
 }
 
 #[test]

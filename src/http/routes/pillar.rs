@@ -118,14 +118,18 @@ pub async fn get_pillar(
         Ok(result) => return Ok(read.answer(&auth, &result).await),
         Err(miss) => miss,
     };
-    // After an edit, thousands of reads may queue here. A delayed one takes a fraction of the memory meanwhile.
     read.headers = copy_needed_headers(&read.headers);
+    let app = read.app.clone();
     let response = async move {
         let result =
             read.app.service.read_after_miss(&read.request, miss).instrument(read.span.clone()).await;
         read.answer(&auth, &result).await
     };
-    Ok(DelayedResponse::new(response).into_response())
+    match app.unparked_reads.try_acquire() {
+        Ok(_permit) => Ok(Box::pin(response).await),
+        // After an edit, thousands of reads may queue here. A delayed one takes a fraction of the memory meanwhile.
+        Err(_) => Ok(DelayedResponse::new(response).into_response()),
+    }
 }
 
 /// Builds the service's request from the query and the headers, and checks that the caller may make it.
