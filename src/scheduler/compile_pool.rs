@@ -215,11 +215,13 @@ mod tests {
         assert_eq!(result, Err(JobError::Overloaded("a source")));
     }
 
-    #[tokio::test]
+    #[tokio::test(flavor = "multi_thread")]
     async fn a_panic_frees_its_thread() {
         let pool = CompilePool::default();
+        let panicking = || pool.run::<()>(Instant::now(), || panic!("a bug"));
         for _ in 0..=cores() {
-            assert_eq!(pool.run::<()>(Instant::now(), || panic!("a bug")).await, Err(JobError::Panicked));
+            assert_eq!(panicking().await, Err(JobError::Panicked));
+            assert_eq!(crate::scheduler::run_jobs_in_place(panicking()).await, Err(JobError::Panicked));
         }
     }
 }

@@ -17,7 +17,7 @@ pub use self::compile_pool::{
     CompilePool, Requeued, hold_until_wait, is_requeued, move_to, move_to_heavy_queue,
 };
 pub use self::keyed_semaphore::KeyedSemaphore;
-pub use self::queue::{JobError, QUEUE_TIMEOUT, Queue, report_running_jobs_to};
+pub use self::queue::{JobError, QUEUE_TIMEOUT, Queue, report_running_jobs_to, run_jobs_in_place};
 
 pub fn cores() -> usize {
     std::thread::available_parallelism().map_or(1, usize::from)

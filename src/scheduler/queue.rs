@@ -1,5 +1,6 @@
 //! A queue for blocking work of one kind, with a fixed number of threads.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -81,6 +82,14 @@ impl Queue {
 
 tokio::task_local! {
     static HAS_RUNNING_JOB: Arc<AtomicBool>;
+    static RUNS_JOBS_IN_PLACE: ();
+}
+
+/// Runs `task`, and each of its jobs on the thread that polls it, while another thread takes over as tokio's worker.
+/// The answer then does not wait for two threads to wake. Nothing else in the same tokio task runs during a job, so
+/// this is not for a task that must notice a timeout meanwhile.
+pub fn run_jobs_in_place<F: Future>(task: F) -> impl Future<Output = F::Output> {
+    RUNS_JOBS_IN_PLACE.scope((), task)
 }
 
 /// Runs `task`, and keeps `flag` set while a job that it has queued is running on a thread.
@@ -93,9 +102,13 @@ pub(super) async fn on_a_thread<T: Send + 'static>(
     work: impl FnOnce() -> T + Send + 'static,
 ) -> Result<T, JobError> {
     let report = |is_running| _ = HAS_RUNNING_JOB.try_with(|flag| flag.store(is_running, Relaxed));
-    let span = tracing::Span::current();
     report(true);
-    let result = tokio::task::spawn_blocking(move || span.in_scope(work)).await;
+    let result = if RUNS_JOBS_IN_PLACE.try_get().is_ok() {
+        tokio::task::block_in_place(|| catch_unwind(AssertUnwindSafe(work))).ok()
+    } else {
+        let span = tracing::Span::current();
+        tokio::task::spawn_blocking(move || span.in_scope(work)).await.ok()
+    };
     report(false);
-    result.map_err(|_| JobError::Panicked)
+    result.ok_or(JobError::Panicked)
 }

@@ -35,6 +35,7 @@ use crate::http::middleware::{audit_log, guard, salt_version};
 use crate::http::problem::{Code, Problem};
 use crate::http::refusal::problem_for_refusal;
 use crate::http::transport::http1::DelayedResponse;
+use crate::scheduler::run_jobs_in_place;
 use crate::service::{ReadResult, Request};
 use crate::value::{Fingerprint, MinionId, Text, Value, lookup, suggest};
 
@@ -126,7 +127,7 @@ pub async fn get_pillar(
         read.answer(&auth, &result).await
     };
     match app.unparked_reads.try_acquire() {
-        Ok(_permit) => Ok(Box::pin(response).await),
+        Ok(_permit) => Ok(run_jobs_in_place(Box::pin(response)).await),
         // After an edit, thousands of reads may queue here. A delayed one takes a fraction of the memory meanwhile.
         Err(_) => Ok(DelayedResponse::new(response).into_response()),
     }
