@@ -31,8 +31,8 @@ const TICK: Duration = Duration::from_millis(250);
 const MIN_PILLARS_FOR_HELPERS: usize = 500;
 const MAX_HELPERS: usize = 7;
 
-/// The pause after each pillar while reads use every core. It is short, so that events still come under constant load.
-const PAUSE_FOR_READS: Duration = Duration::from_millis(5);
+/// The pause after each pillar while reads use every core. The work never stops, so events still come.
+const PAUSE_FOR_READS: Duration = Duration::from_millis(20);
 
 impl Service {
     pub fn start_background_tasks(self: &Arc<Self>) -> io::Result<()> {

@@ -59,7 +59,12 @@ pub fn query(git: Command) -> Result<String, String> {
     }
 }
 
-pub fn fetch(mirror: &Path, endpoint: &Endpoint) -> Result<(), Failure> {
+/// `last_ssh_config` is what this function has left there after the remote's last fetch, if that succeeded.
+pub fn fetch(
+    mirror: &Path,
+    endpoint: &Endpoint,
+    last_ssh_config: &mut Option<SshConfig>,
+) -> Result<(), Failure> {
     let has_passphrase = endpoint.passphrase.is_some();
     let git = if has_passphrase { git_without_terminal() } else { Command::new("git") };
     let mut command = set_up(git, mirror, http_settings(endpoint));
@@ -86,14 +91,22 @@ pub fn fetch(mirror: &Path, endpoint: &Endpoint) -> Result<(), Failure> {
             command.env(git_name, path);
         }
     }
-    ssh_config(mirror)?.apply(&mut command, endpoint)?;
+    // Such an address uses ssh only if `insteadOf` rewrites it, which is not worth starting git twice for each fetch.
+    let seldom_uses_ssh = ["https://", "http://", "file://"].iter().any(|it| endpoint.url.starts_with(it));
+    let ssh_config = match last_ssh_config.take() {
+        Some(last) if seldom_uses_ssh => last,
+        _ => read_ssh_config(mirror)?,
+    };
+    ssh_config.clone().apply(&mut command, endpoint)?;
     let options = Options {
         idle_timeout: FETCH_IDLE_TIMEOUT,
         makes_own_group: has_passphrase,
         ..Options::with_timeout(TIME_LIMIT)
     };
     run(command, options)
-        .map_err(|failure| Failure { cause: with_hint(redacted(failure.cause, endpoint)), ..failure })
+        .map_err(|failure| Failure { cause: with_hint(redacted(failure.cause, endpoint)), ..failure })?;
+    *last_ssh_config = Some(ssh_config);
+    Ok(())
 }
 
 /// OpenSSH before 8.4 asks for a passphrase on the terminal if it has one. `setsid` starts a session without
@@ -147,7 +160,7 @@ fn config_parameters(settings: impl Iterator<Item = (String, String)>) -> OsStri
     parameters
 }
 
-fn ssh_config(mirror: &Path) -> Result<SshConfig, String> {
+fn read_ssh_config(mirror: &Path) -> Result<SshConfig, String> {
     let mut command = set_up(Command::new("git"), mirror, Vec::new());
     command.args(SshConfig::QUERY);
     Ok(SshConfig::parse(&query(command)?))

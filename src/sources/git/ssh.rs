@@ -14,7 +14,7 @@ use crate::config::Endpoint;
 pub const PASSPHRASE_VARIABLE: &str = "PILLARD_SSH_ANSWER";
 
 /// What git's own configuration says about ssh.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct SshConfig {
     /// `core.sshCommand`
     command: Option<String>,

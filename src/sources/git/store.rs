@@ -13,10 +13,14 @@
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 use std::{fs, io};
 
+use parking_lot::Mutex;
+
 use super::command::Failure;
+use super::ssh::SshConfig;
 use super::{command, version};
 use crate::config::Endpoint;
 use crate::private_files;
@@ -30,6 +34,8 @@ const MAX_PACKS: usize = 20;
 #[derive(Clone)]
 pub struct Store {
     folder: PathBuf,
+    /// Only the remote's own thread fetches, so nobody waits for this lock.
+    last_ssh_config: Arc<Mutex<Option<SshConfig>>>,
 }
 
 /// The folder that holds all mirrors. Its name has the version of their layout.
@@ -41,7 +47,7 @@ impl Store {
     pub fn new(cache_dir: &Path, endpoint: &Endpoint) -> Self {
         let name =
             Fingerprint::of_bytes(format!("{}\n{}", endpoint.url, endpoint.refspecs.join("\n")).as_bytes());
-        Self { folder: mirrors_in(cache_dir).join(name.to_string()) }
+        Self { folder: mirrors_in(cache_dir).join(name.to_string()), last_ssh_config: Arc::default() }
     }
 
     pub fn mirror(&self) -> PathBuf {
@@ -64,7 +70,7 @@ impl Store {
         version::check()?;
         let _lock = self.lock().map_err(|error| self.cannot_write(&error))?;
         let fetch_into = |mirror: &Path| {
-            command::fetch(mirror, endpoint)?;
+            command::fetch(mirror, endpoint, &mut self.last_ssh_config.lock())?;
             let found = read(mirror)?;
             fs::write(mirror.join("fetched"), "\n").map_err(|error| self.cannot_write(&error))?;
             Ok::<_, Failure>(found)
