@@ -192,7 +192,7 @@ def measure_both(old: Measurement, new: Measurement) -> Iterator[tuple[Figures, 
 
 def compare(benchmark: Benchmark, binaries: list[Path]) -> bool:
     """Prints a line for each figure, and gives whether the second build is good enough in all."""
-    ratios = []
+    ratios: list[float] = []
     with contextlib.ExitStack() as running:
         builds = []
         for binary in binaries:

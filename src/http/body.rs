@@ -87,7 +87,8 @@ impl LargeBodies {
 
     async fn encode_large(&self, id: &MinionId, value: Value, format: Format) -> Result<Bytes, Problem> {
         // The size is not known before encoding, and the weight is seldom less than it.
-        let share = value.weight(MAX_SHARE_BYTES).min(MAX_SHARE_BYTES);
+        let weighed = value.clone();
+        let share = self.queue.run(move || weighed.weight(MAX_SHARE_BYTES).min(MAX_SHARE_BYTES)).await?;
         let acquire_permits = async {
             let of_minion = self.permit_for(id).await;
             let of_budget = self.acquire_budget(share).await;

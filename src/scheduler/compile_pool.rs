@@ -48,7 +48,8 @@ thread_local! {
 impl Default for CompilePool {
     fn default() -> Self {
         Self {
-            light: Queue::new("a compile", cores()),
+            // The spare thread keeps the cores busy while one that has finished hands over to the next compile.
+            light: Queue::new("a compile", cores() + 1),
             heavy: Queue::new("a costly compile", cores().max(MIN_HEAVY_THREADS)),
         }
     }
@@ -219,7 +220,7 @@ mod tests {
     async fn a_panic_frees_its_thread() {
         let pool = CompilePool::default();
         let panicking = || pool.run::<()>(Instant::now(), || panic!("a bug"));
-        for _ in 0..=cores() {
+        for _ in 0..=pool.light.threads {
             assert_eq!(panicking().await, Err(JobError::Panicked));
             assert_eq!(crate::scheduler::run_jobs_in_place(panicking()).await, Err(JobError::Panicked));
         }

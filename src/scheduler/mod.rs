@@ -3,9 +3,9 @@
 //! tokio's workers only do what takes microseconds. All else waits, without a thread, in a [`Queue`] that has a
 //! fixed number of threads. Work that gets no thread within [`QUEUE_TIMEOUT`] fails as overloaded.
 //!
-//! Compiles run in the [`CompilePool`], which has one thread for each core. A compile that is about to wait for
-//! a program or the network moves to that source's queue, and one that has become costly moves to the queue of
-//! heavy compiles. Either way it frees its place in the pool, so that it holds up no other compile.
+//! Compiles run in the [`CompilePool`], which has one thread more than there are cores. A compile that is about to
+//! wait for a program or the network moves to that source's queue, and one that has become costly moves to the queue
+//! of heavy compiles. Either way it frees its place in the pool, so that it holds up no other compile.
 
 pub mod background;
 mod compile_pool;

@@ -167,6 +167,7 @@ impl Value {
             sum
         }
         match self {
+            Self::Str(text) if text.len() > enough => 24 + text.len(),
             Self::Str(text) => 24 + escaped_len(text),
             Self::Bytes(bytes) => 24 + bytes.len(),
             Self::BigInt(number) => 24 + number.bits() as usize / 3,

@@ -108,8 +108,9 @@ fn clients_that_never_read_their_large_answers_tie_up_little_memory() {
     let hogs = send_reads(&server, "hog", 100);
     assert_eq!(server.pillar("web1").json()["a"], 1);
     // Each has the start of its answer by now, or has been refused.
-    let has_started = |stream: &TcpStream| stream.peek(&mut [0]).is_ok();
-    assert!(hogs.iter().all(has_started));
+    for mut stream in &hogs {
+        stream.read_exact(&mut [0]).unwrap();
+    }
     assert!(
         server.peak_memory() < before + 300,
         "from {before} to {} MiB, for 800 MiB of answers",
