@@ -18,7 +18,8 @@ use crate::service::Service;
 use crate::sources::Synced;
 
 const HOOK_THREADS: usize = 8;
-const MAX_UNPARKED_READS: usize = 32;
+/// Each of these can cost a thread, and in a burst they would gain nothing.
+const MAX_UNPARKED_READS: usize = 2;
 
 pub struct App {
     pub(super) service: Arc<Service>,
