@@ -18,8 +18,8 @@ use crate::service::Service;
 use crate::sources::Synced;
 
 const HOOK_THREADS: usize = 8;
-/// Each of these can cost a thread, and in a burst they would gain nothing.
-const MAX_UNPARKED_READS: usize = 2;
+/// A read that compiles in place makes tokio find another worker thread, so only a few may do that at once.
+const MAX_IN_PLACE_READS: usize = 2;
 
 pub struct App {
     pub(super) service: Arc<Service>,
@@ -31,8 +31,8 @@ pub struct App {
     pub(super) is_draining: watch::Sender<bool>,
     pub(super) refusal_log: RefusalLog,
     pub(super) request_metrics: RequestMetrics,
-    /// A permit lets a read wait for its compile without parking its connection, which is quicker and takes more memory.
-    pub(super) unparked_reads: Semaphore,
+    /// A permit lets a read that misses the cache compile on the thread that took its request, which answers sooner.
+    pub(super) in_place_reads: Semaphore,
     pub(super) large_bodies: LargeBodies,
     pub(super) report_uploads: UploadBudget,
     /// A webhook is authenticated only after its body has been read, so anyone can send one. Webhooks therefore have
@@ -50,7 +50,7 @@ impl App {
             is_draining: watch::Sender::new(false),
             refusal_log: RefusalLog::default(),
             request_metrics: RequestMetrics::default(),
-            unparked_reads: Semaphore::new(MAX_UNPARKED_READS),
+            in_place_reads: Semaphore::new(MAX_IN_PLACE_READS),
             large_bodies: LargeBodies::default(),
             report_uploads: UploadBudget::default(),
             hook_uploads: UploadBudget::default(),

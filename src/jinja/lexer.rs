@@ -87,7 +87,8 @@ fn first_bytes_of_tags(syntax: &Syntax) -> [bool; 256] {
     let mut marked = [false; 256];
     for (kind, opener) in &syntax.openers {
         marked[usize::from(opener.as_bytes()[0])] = true;
-        // A line statement or comment begins with the blanks before it, and some of those are not ASCII.
+        // A line statement or comment begins with the blanks before it, and some of those are not ASCII. In UTF-8,
+        // every character beyond ASCII begins with a byte of 0xc2 or more.
         if matches!(kind, TagKind::LineStatement | TagKind::LineComment) {
             let blanks = (0..0x80).filter(|&byte| is_space(char::from(byte)));
             blanks.chain(0xc2..=u8::MAX).for_each(|byte| marked[usize::from(byte)] = true);

@@ -31,7 +31,8 @@ const TICK: Duration = Duration::from_millis(250);
 const MIN_PILLARS_FOR_HELPERS: usize = 500;
 const MAX_HELPERS: usize = 7;
 
-/// The pause after each pillar while reads use every core. The work never stops, so events still come.
+/// How long a recompile pauses after each pillar while reads use every core. It does not stop altogether, because
+/// subscribers hear of a change only once the pillar has been recompiled.
 const PAUSE_FOR_READS: Duration = Duration::from_millis(20);
 
 impl Service {

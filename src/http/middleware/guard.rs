@@ -7,13 +7,12 @@
 //! A server with tokens identifies the caller by the bearer token. A server without them checks which user opened the
 //! connection, unless it has `auth: none`, and refuses requests that web pages have made.
 
-use crate::sources::Synced;
-use axum::http::HeaderName;
 use std::sync::{Arc, LazyLock, Weak};
 use std::time::{Duration, UNIX_EPOCH};
 
 use axum::extract::FromRequestParts;
 use axum::http::HeaderMap;
+use axum::http::HeaderName;
 use axum::http::header::AUTHORIZATION;
 use axum::http::request::Parts;
 
@@ -25,6 +24,7 @@ use crate::http::problem::{Code, Problem};
 use crate::http::transport::connections::Connection;
 use crate::service::Request;
 use crate::service::grains::KeyDigest;
+use crate::sources::Synced;
 use crate::value::MinionId;
 
 static MINION_KEY: HeaderName = HeaderName::from_static("minion-key");

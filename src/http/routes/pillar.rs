@@ -126,7 +126,7 @@ pub async fn get_pillar(
             read.app.service.read_after_miss(&read.request, miss).instrument(read.span.clone()).await;
         read.answer(&auth, &result).await
     };
-    match app.unparked_reads.try_acquire() {
+    match app.in_place_reads.try_acquire() {
         Ok(_permit) => Ok(run_jobs_in_place(Box::pin(response)).await),
         // After an edit, thousands of reads may queue here. A delayed one takes a fraction of the memory meanwhile.
         Err(_) => Ok(DelayedResponse::new(response).into_response()),

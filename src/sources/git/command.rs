@@ -59,7 +59,7 @@ pub fn query(git: Command) -> Result<String, String> {
     }
 }
 
-/// `last_ssh_config` is what this function has left there after the remote's last fetch, if that succeeded.
+/// `last_ssh_config` keeps git's ssh settings from one fetch of a remote to the next. A failed fetch clears it.
 pub fn fetch(
     mirror: &Path,
     endpoint: &Endpoint,
@@ -91,7 +91,8 @@ pub fn fetch(
             command.env(git_name, path);
         }
     }
-    // Such an address uses ssh only if `insteadOf` rewrites it, which is not worth starting git twice for each fetch.
+    // Reading the ssh settings takes a second run of git. An HTTP or file address needs them only if `insteadOf`
+    // rewrites it, so for such an address the last ones are reused.
     let seldom_uses_ssh = ["https://", "http://", "file://"].iter().any(|it| endpoint.url.starts_with(it));
     let ssh_config = match last_ssh_config.take() {
         Some(last) if seldom_uses_ssh => last,
