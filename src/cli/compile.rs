@@ -95,6 +95,8 @@ pub fn run(args: &Args) -> Result<(), CommandFailed> {
         progress.advance(batch.len());
     }
     drop(progress);
+    // The process is about to exit, which frees the files and the memo much faster than dropping them would.
+    std::mem::forget((local.view.snapshot.roots.clone(), renderer));
     report.finish(args, &reports)
 }
 

@@ -54,7 +54,8 @@ impl<T: DeserializeOwned> Parameters<T> {
 
 /// Makes the service's request for the grains report that the header `Grains-Digest` selects.
 pub fn request_for(id: MinionId, headers: &HeaderMap) -> Result<Request, Problem> {
-    if headers.get(&GRAINS_DIGEST).is_some_and(|digest| digest == "latest") {
+    let Some(digest) = headers.get(&GRAINS_DIGEST) else { return Ok(Request::latest(id)) };
+    if digest == "latest" {
         return Ok(Request { needs_report: true, ..Request::latest(id) });
     }
     let if_malformed = "Grains-Digest is not 64 hex digits; send the SHA-256 of the bytes that were PUT";

@@ -34,13 +34,21 @@ pub fn continues_name(c: char) -> bool {
 
 /// Reads the number at the start of `text`. After a dot it is an index, so `a.0.1` holds no float.
 pub fn number(text: &str, follows_dot: bool) -> Result<Literal, String> {
-    if !follows_dot
+    // Most numbers are plain digits, and building the regular expressions is a large part of a short command's time.
+    let rest = text.trim_start_matches(|c: char| c.is_ascii_digit());
+    let is_plain = !rest.starts_with(|c: char| c.is_ascii_alphabetic() || matches!(c, '.' | '_'));
+    if !is_plain
+        && !follows_dot
         && let Some(found) = FLOAT.find(text)
         && let Some(number) = parse_float(found.as_str())
     {
         return Ok(Literal { value: Value::Float(number), len: found.end() });
     }
-    let digits = INTEGER.find(text).map_or("", |found| found.as_str());
+    let digits = if is_plain {
+        &text[..text.len() - rest.len()]
+    } else {
+        INTEGER.find(text).map_or("", |found| found.as_str())
+    };
     let value = parse_int(digits, 0).ok_or("invalid Jinja: this number has too many digits; quote it")?;
     if matches!(digits.as_bytes(), [b'0', b'0'..=b'9' | b'_', ..]) && value.is_truthy() {
         return Err("invalid Jinja: a number cannot begin with 0; quote it".into());

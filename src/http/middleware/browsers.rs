@@ -6,11 +6,13 @@
 
 use std::net::IpAddr;
 
-use axum::http::HeaderMap;
 use axum::http::header::{HOST, ORIGIN};
 use axum::http::uri::Authority;
+use axum::http::{HeaderMap, HeaderName};
 
 use crate::config::{Listen, ServiceConfig};
+
+static SEC_FETCH_SITE: HeaderName = HeaderName::from_static("sec-fetch-site");
 
 pub fn check(headers: &HeaderMap, service: &ServiceConfig) -> Result<(), &'static str> {
     // A request without `Host`, or on a Unix socket, does not come from a browser.
@@ -21,7 +23,7 @@ pub fn check(headers: &HeaderMap, service: &ServiceConfig) -> Result<(), &'stati
         return Err("this Host is not one of loopback's names; use localhost, or add it to `allowed_hosts`");
     }
     let is_from_another_site =
-        headers.get("sec-fetch-site").is_some_and(|site| site != "same-origin" && site != "none");
+        headers.get(&SEC_FETCH_SITE).is_some_and(|site| site != "same-origin" && site != "none");
     let is_from_another_origin = headers.get(ORIGIN).is_some_and(|origin| {
         let authority = origin.to_str().ok().and_then(|origin| origin.split_once("://"));
         authority.is_none_or(|(_, authority)| host != authority)
