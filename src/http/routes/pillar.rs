@@ -162,14 +162,18 @@ fn says_no_cache(headers: &HeaderMap) -> bool {
     lists.flat_map(|list| list.split(',')).any(|directive| directive.trim().eq_ignore_ascii_case("no-cache"))
 }
 
-/// Copies the headers that the guard and the response need once the response is delayed. The bytes are copied too, because a cloned
-/// value would keep hyper's read buffer alive.
+/// Copies the headers that the guard and the response need once the response is delayed. The bytes are copied too,
+/// because a cloned value would keep hyper's read buffer alive.
 fn copy_needed_headers(headers: &HeaderMap) -> HeaderMap {
-    let needed =
-        headers.iter().filter(|(name, _)| [ACCEPT, AUTHORIZATION, HOST, IF_NONE_MATCH].contains(name));
-    needed
+    let needed: Vec<_> = headers
+        .iter()
+        .filter(|(name, _)| [ACCEPT, AUTHORIZATION, HOST, IF_NONE_MATCH].contains(name))
         .filter_map(|(name, value)| Some((name.clone(), HeaderValue::from_bytes(value.as_bytes()).ok()?)))
-        .collect()
+        .collect();
+    // Every waiting read keeps this map, so it gets no more room than it needs.
+    let mut copy = HeaderMap::with_capacity(needed.len());
+    copy.extend(needed);
+    copy
 }
 
 /// One admitted request for a pillar.

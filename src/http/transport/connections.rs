@@ -14,6 +14,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
+use futures_util::FutureExt;
 use parking_lot::Mutex;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
@@ -136,10 +137,9 @@ impl Connections {
         let phase = Mutex::new((Phase::New, Instant::now()));
         let connection = Arc::new(Connection { peer, phase, has_running_job: Arc::default() });
         let serve = scheduler::report_running_jobs_to(connection.has_running_job.clone(), serve);
-        let task = tokio::spawn(CURRENT.scope(connection.clone(), async move {
-            serve.await;
-            drop(permit);
-        }));
+        // An `async` block around `serve` would hold it twice, and every open connection would pay for that.
+        let serve = serve.map(|()| drop(permit));
+        let task = tokio::spawn(CURRENT.scope(connection.clone(), serve));
         self.open.push((connection, task));
     }
 
