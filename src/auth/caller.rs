@@ -36,6 +36,10 @@ impl Caller {
         matches!(self, Self::Anyone | Self::Authenticated { role: Role::Operator, .. })
     }
 
+    pub fn is_minion(&self) -> bool {
+        matches!(self, Self::Authenticated { role: Role::Minion, .. })
+    }
+
     pub fn may_act_for(&self, id: &MinionId) -> bool {
         match self {
             Self::Authenticated { role: Role::Minion, name, .. } => name == id.as_text(),

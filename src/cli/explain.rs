@@ -4,6 +4,7 @@
 use std::path::{Path, PathBuf};
 
 use clap::builder::NonEmptyStringValueParser;
+use itertools::Itertools;
 use serde::Serialize;
 
 use super::escape::printable;
@@ -141,6 +142,7 @@ fn describe(explanation: &Explanation, missing: Option<&Missing>, shows_values: 
         format!("{}  {}", styled(DIM, format!("{time:>10}")), printable(place(&file.place)))
     });
     section("Files read", files.collect());
+    section("Looked up", explanation.lookups.iter().map(printable).collect());
     if !explanation.grains_read.is_empty() {
         section("Grains read", vec![printable(explanation.grains_read.join(", "))]);
     }
@@ -156,5 +158,6 @@ fn describe(explanation: &Explanation, missing: Option<&Missing>, shows_values: 
 fn place(at: &Place) -> String {
     let line = at.line.map(|line| format!(":{line}")).unwrap_or_default();
     let commit = at.commit.as_ref().map(|commit| format!(" at {commit:.12}")).unwrap_or_default();
-    format!("{}{line}{commit}", short_path(&Path::new(&at.source).join(&at.file).to_string_lossy()))
+    let origins = at.looked_up.iter().map(|name| format!(", from {}", printable(name))).join("");
+    format!("{}{line}{commit}{origins}", short_path(&Path::new(&at.source).join(&at.file).to_string_lossy()))
 }

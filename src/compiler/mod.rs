@@ -30,4 +30,4 @@ mod view;
 
 pub use self::inputs::{CompileContext, Dependencies};
 pub use self::pillar::{Compiled, Refusal, compile, compile_traced, new_renderer};
-pub use self::view::{ExtPillarFunction, Key, LookupKey, SiteFiles, View};
+pub use self::view::{ExtPillarFunction, Key, LookedUp, LookupKey, Reader, SdbDriver, SiteFiles, View};

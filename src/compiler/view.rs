@@ -24,10 +24,32 @@ pub trait Key: Any + Send + Sync {
 
     /// The kind of the source's errors, unless it has set one itself.
     const ERROR_KIND: ErrorKind = ErrorKind::LookupFailed;
+
+    /// For a look-up: whether its source follows its own changes, and so answers from memory. Such a source is
+    /// asked in the background too.
+    const IS_WATCHED: bool = false;
+
+    /// For a look-up that is made with a minion's own rights: what it asks for, apart from those rights. Waiting
+    /// reads share one poll for each subject. A denial must have the kind `AccessDenied`.
+    fn subject(&self) -> Option<Fingerprint> {
+        None
+    }
 }
 
 /// Gives the data of one entry of `ext_pillar`.
 pub type ExtPillarFunction = fn(&Inputs, &ExtPillar) -> Result<Value, Diagnostic>;
+
+/// Gives the value at the key of an sdb address, or null if there is none.
+pub type SdbDriver = fn(&Inputs, &str, Reader) -> Result<Value, Diagnostic>;
+
+/// On whose behalf an sdb address is looked up.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Reader {
+    /// The address comes from a template.
+    Minion,
+    /// The address stands in the master's configuration, where Salt replaces it before any minion asks.
+    Master,
+}
 
 /// The sources, as one read sees them.
 pub trait View: Send + Sync {
@@ -41,13 +63,16 @@ pub trait View: Send + Sync {
     fn answer(&self, key: &dyn Any) -> Result<Box<dyn Any>, Diagnostic>;
 
     /// Like [`answer`](Self::answer), but a view always gives the same answer for a key, and reads may share it.
-    fn look_up(&self, key: &LookupKey) -> Result<Value, Diagnostic>;
+    fn look_up(&self, key: &LookupKey) -> Result<LookedUp, Diagnostic>;
 
     /// The external pillars that sources add to the compiler's own.
     fn ext_pillars(&self) -> &[(&str, ExtPillarFunction)];
 
     /// The functions that sources add to the compiler's own, each by its name `module.function`.
-    fn functions(&self) -> &[(&str, Function)];
+    fn functions(&self) -> Box<dyn Iterator<Item = (&str, Function)> + '_>;
+
+    /// The sdb drivers that sources add to the compiler's own.
+    fn sdb_drivers(&self) -> &[(&str, SdbDriver)];
 }
 
 impl dyn View + '_ {
@@ -67,13 +92,30 @@ impl dyn View + '_ {
 pub struct LookupKey {
     /// A hash of the key and its type, which stands for the key in comparisons.
     pub id: Fingerprint,
+    /// What messages call the source, such as `Vault`.
+    pub source: &'static str,
+    pub subject: Option<Fingerprint>,
+    pub is_watched: bool,
     pub key: Arc<dyn Any + Send + Sync>,
 }
 
 impl LookupKey {
-    pub fn new<K: Key<Answer = Value> + Hash>(key: K) -> Self {
-        Self { id: Fingerprint::of((std::any::type_name::<K>(), &key)), key: Arc::new(key) }
+    pub fn new<K: Key<Answer = Value> + Hash>(source: &'static str, key: K) -> Self {
+        Self {
+            id: Fingerprint::of((std::any::type_name::<K>(), &key)),
+            source,
+            subject: key.subject(),
+            is_watched: K::IS_WATCHED,
+            key: Arc::new(key),
+        }
     }
+}
+
+/// The answer to a look-up. Many reads compare the same answer, so it is hashed once.
+#[derive(Clone)]
+pub struct LookedUp {
+    pub value: Value,
+    pub fingerprint: Fingerprint,
 }
 
 impl PartialEq for LookupKey {

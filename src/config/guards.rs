@@ -1,12 +1,17 @@
-//! Embeds `pillard_guards.py`, the Python module that all of pillard's scripts import.
+//! Embeds the Python modules that pillard's scripts import. The scripts are not run from files, so the modules are
+//! not in any either.
 
-/// Puts a line before `script` that lets it `import pillard_guards`. The scripts are not run from files, so the
-/// module is not in one either.
+/// Puts a line before `script` that lets it `import pillard_guards`.
 pub fn with_guards(script: &str) -> String {
+    with_module("pillard_guards", include_str!("pillard_guards.py"), script)
+}
+
+/// Puts a line before `script` that lets it import `source` under `name`.
+pub fn with_module(name: &str, source: &str, script: &str) -> String {
     // A JSON string is also a Python one.
-    let source = serde_json::Value::from(include_str!("pillard_guards.py"));
+    let source = serde_json::Value::from(source);
     format!(
-        "import sys, types; sys.modules['pillard_guards'] = types.ModuleType('pillard_guards'); \
-         exec(compile({source}, '<pillard>', 'exec'), vars(sys.modules['pillard_guards']))\n{script}"
+        "import sys, types; sys.modules['{name}'] = types.ModuleType('{name}'); \
+         exec(compile({source}, '<pillard>', 'exec'), vars(sys.modules['{name}']))\n{script}"
     )
 }

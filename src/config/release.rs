@@ -171,6 +171,25 @@ impl SaltRelease {
     }
 }
 
+/// The differences in the master's cache, and in how the mine is read from it.
+impl SaltRelease {
+    /// Whether the cache has a folder for each kind of data, as in `mine/ID.p`. Otherwise it has one for each minion,
+    /// as in `minions/ID/mine.p`.
+    pub fn has_a_bank_for_each_kind(self) -> bool {
+        self >= Self::V3008
+    }
+
+    /// Whether the master takes a glob with commas for several globs.
+    pub fn splits_globs_at_commas(self) -> bool {
+        self >= Self::V3008
+    }
+
+    /// Whether a pattern of the option `mine_get` has to match the whole id, and not only its start.
+    pub fn matches_whole_ids_in_mine_get(self) -> bool {
+        self >= Self::V3008
+    }
+}
+
 impl fmt::Display for SaltRelease {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.major().fmt(f)

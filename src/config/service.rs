@@ -14,7 +14,7 @@ use super::keys::Keys;
 use super::own_keys::Task;
 use super::release::SaltRelease;
 use super::valkey::ValkeyAccess;
-use super::{Site, own_keys};
+use super::{SecretFile, Site, own_keys};
 use crate::value::{Diagnostic, Entry, FileName, decode_text};
 
 #[derive(Clone)]
@@ -40,6 +40,10 @@ pub struct ServiceConfig {
     pub git_max_staleness: Option<Duration>,
     pub python: Option<Python>,
     pub valkey: Option<ValkeyAccess>,
+    pub vault_token: Option<SecretFile>,
+    pub vault_secret_id: Option<SecretFile>,
+    pub postgres_password: Option<SecretFile>,
+    pub mine_masters: Vec<String>,
     /// Whether the files are those of a branch under review, and so are not trusted. A command sets this, and no key
     /// does.
     pub is_reviewing: bool,
@@ -100,6 +104,10 @@ impl ServiceConfig {
             },
             python: Python::read(keys, folder)?,
             valkey: ValkeyAccess::read(keys, folder)?,
+            vault_token: SecretFile::named_by(keys, "vault_token_file", folder)?,
+            vault_secret_id: SecretFile::named_by(keys, "vault_secret_id_file", folder)?,
+            postgres_password: SecretFile::named_by(keys, "postgres_password_file", folder)?,
+            mine_masters: master_names(keys)?,
             is_reviewing: false,
             review_options: keys.names("review_options")?,
             webhook_secrets: keys.names("webhook_secret")?,
@@ -143,6 +151,16 @@ impl Python {
             timeout,
         }))
     }
+}
+
+fn master_names(keys: Keys) -> Result<Vec<String>, Diagnostic> {
+    let names = keys.names("mine_masters")?;
+    if names.iter().any(|name| name.is_empty() || name.contains([':', '/'])) {
+        return Err(
+            keys.error("mine_masters", "has a name that is empty or holds `:` or `/`; give host names")
+        );
+    }
+    Ok(names)
 }
 
 fn interval(keys: Keys, key: &str, default: Duration) -> Result<Duration, Diagnostic> {

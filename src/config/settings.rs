@@ -132,7 +132,7 @@ impl Settings {
             adds_options_to_pillar: keys.is_on("pillar_opts"),
             has_default_roots: written.field("pillar_roots").is_none(),
             top_file: top_file.trim_start_matches("salt://").trim_start_matches('/').into(),
-            strategy: strategy(&strategy_name, &renderer, merge_lists),
+            strategy: Strategy::named(&strategy_name, &renderer, merge_lists),
             reads_one_top_file: strategy_name == "none",
             renderer,
             renderer_whitelist: keys.names("renderer_whitelist")?,
@@ -229,6 +229,7 @@ fn affects_compiles(key: &str) -> bool {
             "nodegroups",
             "allow_undefined",
             "use_yamlloader_old",
+            "vault",
         ]
         .contains(&key)
 }
@@ -269,18 +270,6 @@ fn roots(keys: Keys, key: &str, folder: &Path) -> Result<IndexMap<String, Vec<Pa
         roots.insert(env.to_string(), paths.iter().map(|path| resolve(folder, path)).collect());
     }
     Ok(roots)
-}
-
-fn strategy(name: &str, renderer: &str, join_lists: bool) -> Strategy {
-    let is_yamlex = renderer.rsplit('|').next() == Some("yamlex") || renderer.starts_with("yamlex_");
-    match name {
-        "smart" if is_yamlex => Strategy::Aggregate,
-        "smart" | "recurse" => Strategy::Recurse { join_lists },
-        "aggregate" => Strategy::Aggregate,
-        "overwrite" => Strategy::Overwrite,
-        "list" => Strategy::List,
-        _ => Strategy::Recurse { join_lists: false },
-    }
 }
 
 /// What pillar targets look at: the option `pillar` or, in some releases if that is not set, the entries of

@@ -1,11 +1,10 @@
 //! Reads the URL and the password of the Valkey that replicas share. Each is given in the configuration or in a file.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use super::Access;
-use super::files::resolve;
+use super::SecretFile;
 use super::keys::Keys;
-use crate::value::{Diagnostic, FileName, decode_text};
+use crate::value::Diagnostic;
 
 #[derive(Clone)]
 pub struct ValkeyAccess {
@@ -19,7 +18,7 @@ pub struct ValkeyAccess {
 #[derive(Clone)]
 enum Secret {
     Inline(String),
-    InFile(PathBuf),
+    InFile(SecretFile),
 }
 
 impl ValkeyAccess {
@@ -33,21 +32,21 @@ impl ValkeyAccess {
     }
 
     pub fn url(&self) -> Result<String, Diagnostic> {
-        self.url.reveal("valkey_file")
+        self.url.reveal()
     }
 
     pub fn password(&self) -> Result<Option<String>, Diagnostic> {
-        self.password.as_ref().map(|password| password.reveal("valkey_password_file")).transpose()
+        self.password.as_ref().map(Secret::reveal).transpose()
     }
 }
 
 impl Secret {
     fn read(keys: Keys, key: &str, folder: &Path) -> Result<Option<Self>, Diagnostic> {
         let file_key = format!("{key}_file");
-        match (keys.text(key)?, keys.text(&file_key)?) {
+        match (keys.text(key)?, SecretFile::named_by(keys, &file_key, folder)?) {
             (Some(_), Some(_)) => Err(keys.error(key, &format!("and `{file_key}` are both set; remove one"))),
             (Some(text), None) => Ok(Some(Self::Inline(text))),
-            (None, Some(path)) => Ok(Some(Self::InFile(resolve(folder, &path)))),
+            (None, Some(file)) => Ok(Some(Self::InFile(file))),
             // A URL that a deployment tool failed to fill in must not leave each replica on its own.
             (None, None) => match [key, &file_key].into_iter().find(|key| keys.has(key)) {
                 Some(key) => Err(keys.error(key, "is empty; give it a value, or remove it")),
@@ -56,17 +55,10 @@ impl Secret {
         }
     }
 
-    fn reveal(&self, file_key: &str) -> Result<String, Diagnostic> {
-        let path = match self {
-            Self::Inline(text) => return Ok(text.clone()),
-            Self::InFile(path) => path,
-        };
-        let name = FileName::standalone(path);
-        let bytes = std::fs::read(path).map_err(|error| {
-            Diagnostic::in_file(&name, format!("cannot be read: {error}; correct `{file_key}`"))
-        })?;
-        let text = decode_text(&bytes).map_err(|error| error.in_file(&name))?;
-        // A password may itself begin with `#`, so a file with no other line is taken whole.
-        Ok(Access::secret_lines(&text).next().map_or(text.trim(), |(_, secret)| secret).to_owned())
+    fn reveal(&self) -> Result<String, Diagnostic> {
+        match self {
+            Self::Inline(text) => Ok(text.clone()),
+            Self::InFile(file) => file.read(),
+        }
     }
 }

@@ -36,6 +36,9 @@ pub struct Problem {
     /// Whether every caller may see the detail, because it says nothing about any pillar.
     #[serde(skip)]
     is_public: bool,
+    /// The kind of source that is unavailable, such as `Vault`, which every caller may know.
+    #[serde(skip)]
+    source: Option<&'static str>,
 }
 
 #[derive(Default, Serialize, ToSchema)]
@@ -112,6 +115,7 @@ impl Problem {
             detail: detail.to_string(),
             extensions: Box::default(),
             is_public: false,
+            source: None,
         }
     }
 
@@ -129,6 +133,10 @@ impl Problem {
         Self { extensions: extensions.into(), ..Self::new(code, cause) }
     }
 
+    pub fn with_source(self, source: Option<&'static str>) -> Self {
+        Self { source, ..self }
+    }
+
     /// Removes the file, the line and the cause unless the caller is an operator, because they can reveal something
     /// about other minions.
     pub fn redact_for(self, caller: &Caller) -> Self {
@@ -140,7 +148,10 @@ impl Problem {
             ),
             Code::SourceUnavailable => Self::new(
                 self.code,
-                "a source of the pillar is unavailable; try again, or ask with an operator's token for the cause",
+                format!(
+                    "{} is unavailable; try again, or ask with an operator's token for the cause",
+                    self.source.unwrap_or("a source of the pillar")
+                ),
             ),
             _ => self,
         }

@@ -1,11 +1,11 @@
-//! Builds the OpenAPI document from the three groups of routes. The security requirement and the 401 and 403
+//! Builds the OpenAPI document from the four groups of routes. The security requirement and the 401 and 403
 //! responses of a guarded group are added here, so that no handler can describe them wrongly.
 
 use utoipa::OpenApi as _;
 use utoipa::openapi::security::{HttpAuthScheme, HttpBuilder, SecurityRequirement, SecurityScheme};
 use utoipa::openapi::{Content, OpenApi, Ref, ResponseBuilder};
 
-use super::routes::{Routes, minion_routes, operator_routes, public_routes};
+use super::routes::{Routes, master_routes, minion_routes, operator_routes, public_routes};
 
 const SCHEME: &str = "token";
 
@@ -20,6 +20,7 @@ struct Api;
 pub fn openapi() -> OpenApi {
     let mut document = Api::openapi()
         .merge_from(guarded(minion_routes(), "this minion, a master or an operator"))
+        .merge_from(guarded(master_routes(), "a master or an operator"))
         .merge_from(guarded(operator_routes(), "an operator"))
         .merge_from(public_routes().into_openapi());
     let scheme = HttpBuilder::new().scheme(HttpAuthScheme::Bearer).bearer_format("JWT").description(Some(
@@ -38,8 +39,9 @@ fn guarded(routes: Routes, audience: &str) -> OpenApi {
     let refusals =
         [("401", "`unauthenticated`".into()), ("403", format!("`forbidden`: this is for {audience}"))];
     for path in document.paths.paths.values_mut() {
-        for operation in
-            [&mut path.get, &mut path.put, &mut path.post, &mut path.delete].into_iter().flatten()
+        for operation in [&mut path.get, &mut path.put, &mut path.post, &mut path.patch, &mut path.delete]
+            .into_iter()
+            .flatten()
         {
             operation.security = Some(vec![SecurityRequirement::new(SCHEME, [""; 0])]);
             for (status, description) in &refusals {

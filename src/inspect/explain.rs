@@ -4,10 +4,12 @@
 //! read, and the values that are overridden. The types here are also the response of the HTTP route. Fields that hold
 //! values are for the CLI, and are never serialised.
 
+use itertools::Itertools;
 use serde::Serialize;
 use utoipa::ToSchema;
 
 pub use super::missing::Missing;
+use super::origins::lookups_behind;
 use super::places::{Place, Places};
 use crate::compiler::inputs::{CompileContext, Outcome, Trace, TraceMark};
 use crate::compiler::pillar;
@@ -28,6 +30,10 @@ pub struct Explanation {
     pub matched: Vec<Match>,
     /// In order.
     pub files_read: Vec<FileRead>,
+    /// The secrets, queries and URLs that were asked, in order.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schema(required = false)]
+    pub lookups: Vec<String>,
     /// `*` is a loop over all of them.
     pub grains_read: Vec<String>,
     /// Files that would have been read but for an earlier root's, or for an `a.sls` beside `a/init.sls`.
@@ -93,13 +99,15 @@ pub fn explain(
     let overridden = set_by.and_then(|origin| trace.overridden.get(origin)).into_iter().flatten();
     let matched = trace.targets.iter().filter(|target| target.outcome == Outcome::Matched);
     let texts = |names: &[Text]| names.iter().map(Text::to_string).collect();
+    let place_of =
+        |origin, value| Place { looked_up: lookups_behind(value, origin, &trace), ..places.line(origin) };
     let explanation = Explanation {
         id: context.id().into(),
         key: key.map(Into::into),
-        set_by: set_by.map(|origin| places.line(origin)),
+        set_by: set_by.zip(found).map(|(origin, (value, _))| place_of(origin, value)),
         overrode: overridden
             .map(|it| Overridden {
-                place: places.line(&it.origin),
+                place: place_of(&it.origin, &it.value),
                 merged: it.is_merged,
                 value: it.value.clone(),
             })
@@ -118,6 +126,7 @@ pub fn explain(
                 milliseconds: used.time.map(|time| time.as_micros() as f64 / 1000.0),
             })
             .collect(),
+        lookups: trace.lookups.iter().map(|lookup| lookup.name.clone()).unique().collect(),
         grains_read: texts(&trace.grains_since(TraceMark::default())),
         shadowed: (trace.shadowed.iter())
             .filter(|(name, _)| !trace.files.contains_key(*name))

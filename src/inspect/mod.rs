@@ -16,6 +16,7 @@ mod environments;
 pub mod explain;
 pub mod keys;
 mod missing;
+mod origins;
 mod places;
 mod review;
 

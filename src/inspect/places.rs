@@ -19,6 +19,10 @@ pub struct Place {
     pub file: String,
     /// Of the template, and not of the text that it renders to. Null where the whole file is meant.
     pub line: Option<u32>,
+    /// The secrets, queries and URLs from which that line got the value, such as `Vault: secret/db`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schema(required = false)]
+    pub looked_up: Vec<String>,
 }
 
 /// Makes a [`Place`] of a file or a line. It holds the commit of each git source, by the source's name.
@@ -42,7 +46,13 @@ impl Places {
             Some((folder, file)) if name.source.is_empty() => (folder.display().to_string(), file),
             _ => (name.source.clone(), name.path.as_str()),
         };
-        Place { commit: self.0.get(&source).cloned(), source, file: file.into(), line: None }
+        Place {
+            commit: self.0.get(&source).cloned(),
+            source,
+            file: file.into(),
+            line: None,
+            looked_up: Vec::new(),
+        }
     }
 
     pub fn line(&self, origin: &Origin) -> Place {

@@ -1,5 +1,6 @@
 //! Tells a pillar that is broken from one that cannot be judged, for `check` and `diff`. A pillar cannot be judged
-//! if it needs something that `--review` denies, such as a command, or if it reads grains that are not known.
+//! if it needs something that `--review` denies, such as a command, if its control flow depends on a look-up,
+//! or if it reads grains that are not known.
 
 use itertools::Itertools;
 
@@ -25,7 +26,9 @@ pub(super) fn check_sources(context: &CompileContext) -> Result<(), Failure> {
 /// its result: its pillar would not be the real one, and its error could reveal what was denied.
 pub(super) fn pillar_or_failure(compiled: &Compiled, context: &CompileContext) -> Result<Value, Failure> {
     match compiled.dependencies.volatility.volatile.first().filter(|_| context.is_under_review()) {
-        Some((input, _)) if input.kind == ErrorKind::DeniedInReview => Err(Failure::Skipped(input.clone())),
+        Some((input, _)) if matches!(input.kind, ErrorKind::DeniedInReview | ErrorKind::ValueUnknown) => {
+            Err(Failure::Skipped(input.clone()))
+        }
         Some((input, _)) => Err(Failure::Skipped(denied_at(input, &input.cause))),
         None => compiled.pillar.clone().map_err(|error| failure(error, context)),
     }
@@ -43,7 +46,9 @@ pub fn unknown_grains<'a>(names: impl IntoIterator<Item = &'a Text>) -> String {
 
 fn failure(error: Diagnostic, context: &CompileContext) -> Failure {
     match error.kind {
-        ErrorKind::DeniedInReview if context.is_under_review() => Failure::Skipped(error),
+        ErrorKind::DeniedInReview | ErrorKind::ValueUnknown if context.is_under_review() => {
+            Failure::Skipped(error)
+        }
         ErrorKind::NeedsPython if context.is_under_review() => Failure::Skipped(denied_at(&error, "Python")),
         _ => Failure::Broken(error),
     }

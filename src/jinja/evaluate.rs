@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 
 use super::ast::{CallArgs, Comparison, Expr, ExprKind, FilterCall};
 use super::python::methods::{in_call, text};
-use super::python::{Args, Dict, Error, Obj, Result, access, budget, compare, operators, print};
+use super::python::{Args, Dict, Error, Obj, Result, access, budget, compare, operators, placeholder, print};
 use super::{Frame, filters, globals, predicates};
 use crate::value::ConfidentialName;
 use crate::value::python::Repr;
@@ -14,6 +14,7 @@ impl Frame {
     pub(super) fn evaluate(&self, expression: &Expr) -> Result<Obj> {
         budget::spend(1).map_err(self.locate_error(expression.line))?;
         budget::with_stack(|| self.evaluate_kind(&expression.kind))
+            .map(placeholder::recognize)
             .map_err(self.locate_error(expression.line))
     }
 
@@ -128,6 +129,9 @@ impl Frame {
         let mut left = self.evaluate(first)?;
         for (comparison, right) in rest {
             let right = self.evaluate(right)?;
+            if placeholder::are_in_use() {
+                [&left, &right].into_iter().try_for_each(placeholder::require_known)?;
+            }
             let is_ordered = |test: fn(Ordering) -> bool| {
                 compare::order(&left, &right).map(|order| order.is_some_and(test))
             };

@@ -3,8 +3,9 @@
 //! | Thread | Its job |
 //! |---|---|
 //! | `follow` | Applies inotify's events and git's fetches as they come |
-//! | `wake` | Wakes the waiting reads that a new snapshot or an outage concerns |
-//! | `recompile` | Recompiles the minions that a new snapshot affects |
+//! | `wake` | Wakes the waiting reads that a new snapshot, the mine or an outage concerns |
+//! | `recompile` | Recompiles the minions that a new snapshot or the mine affects |
+//! | `renew` | Keeps the login to Vault from expiring |
 //! | `keys` | Deletes the reports of minions whose key is gone |
 //! | `valkey`, `load` | Polls Valkey, and loads the reports that other replicas have taken |
 //!
@@ -40,6 +41,7 @@ impl Service {
         self.spawn("follow", follow)?;
         self.spawn("wake", wake)?;
         self.spawn("recompile", recompile)?;
+        self.spawn("renew", renew)?;
         if let Some(follower) = KeyFollower::start(&self.grains) {
             self.spawn("keys", |service| follow_keys(service, follower))?;
         }
@@ -68,18 +70,30 @@ fn follow(service: &Weak<Service>) {
     }
 }
 
+fn renew(service: &Weak<Service>) {
+    while let Some(service) = service.upgrade() {
+        service.sources.renew_logins();
+        drop(service);
+        thread::sleep(TICK);
+    }
+}
+
 fn wake(service: &Weak<Service>) {
     let Some(mut earlier) = service.upgrade().map(|service| service.sources.snapshots.latest()) else {
         return;
     };
     let mut key_activity = 0;
     let mut outages = Vec::new();
+    let mut sources_version = 0;
     while let Some(service) = service.upgrade() {
         let snapshots = &service.sources.snapshots;
         let mut snapshot = earlier.clone();
         if let Some(new) = snapshots.wait_for_other_than(Some(earlier.generation), TICK) {
             service.wake_affected(&earlier, &new);
             snapshot = new;
+        }
+        if has_changed(&mut sources_version, service.sources.version()) {
+            service.wake_readers_of_watched_sources(&snapshot);
         }
         let is_without_valkey = service.replication.as_ref().is_some_and(|it| it.rounds.failure().is_some());
         let verifies = service.config().git_verify || is_without_valkey;
@@ -105,7 +119,11 @@ fn recompile(service: &Weak<Service>) {
     let mut last_seen = None;
     let mut logged = Vec::new();
     let next_key = AtomicUsize::new(0);
+    let mut sources_version = 0;
     while let Some(service) = service.upgrade() {
+        if has_changed(&mut sources_version, service.sources.version()) {
+            refresh_readers_of_watched_sources(&service);
+        }
         let Some(snapshot) = service.sources.snapshots.wait_for_other_than(last_seen, TICK) else {
             let late = service.pillars.reverse_deps.lock().take_late();
             refresh_compiled(&service, late);
@@ -121,6 +139,19 @@ fn recompile(service: &Weak<Service>) {
             None => continue,
         }
         completed = Some(snapshot);
+    }
+}
+
+fn has_changed(last: &mut u64, now: u64) -> bool {
+    std::mem::replace(last, now) != now
+}
+
+fn refresh_readers_of_watched_sources(service: &Service) {
+    for key in service.pillars.keys() {
+        if service.pillars.last(&key).is_some_and(|(_, pillar)| pillar.has_watched_lookups()) {
+            service.refresh_if_wanted(key, &service.sources.snapshots.latest());
+            give_way_to_reads(service);
+        }
     }
 }
 

@@ -16,6 +16,7 @@
 mod background;
 mod cache;
 pub mod grains;
+mod master_caches;
 mod metrics;
 mod minions;
 mod notifier;
@@ -33,6 +34,7 @@ use std::sync::Arc;
 pub use self::cache::Pillar;
 use self::cache::PillarCache;
 use self::grains::GrainsStore;
+pub use self::master_caches::{CacheState, ReceiveError};
 pub use self::metrics::FleetMetrics;
 pub use self::minions::{KnownMinion, ListError};
 use self::notifier::Notifier;
@@ -75,9 +77,10 @@ impl Service {
     pub fn new(sources: Sources) -> Result<Arc<Self>, Diagnostic> {
         let sources = Arc::new(sources);
         let config = sources.config();
-        let replication = config.valkey.as_ref().map(|valkey| {
-            Replication::new(valkey, config.salt_release, sources.git.shared_hooks.clone()).map(Arc::new)
-        });
+        let replication = config
+            .valkey
+            .as_ref()
+            .map(|valkey| Replication::new(valkey, config.salt_release, &sources).map(Arc::new));
         let replication = replication.transpose()?;
         Ok(Arc::new(Self {
             webhooks: Arc::new(Webhooks::new(sources.snapshots.clone(), replication.clone())),

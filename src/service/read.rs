@@ -40,6 +40,11 @@ impl ReadResult {
         self.pillar.as_ref().is_ok_and(|pillar| pillar.is_volatile())
     }
 
+    /// The name of the source, such as `Vault`, for whose sake the read is refused.
+    pub fn unavailable_source(&self) -> Option<&'static str> {
+        self.pillar.as_ref().ok()?.dependencies.volatility.unavailable_source
+    }
+
     /// Follows the versions of what the read depended on. Without a pillar, that is only the configuration.
     pub fn revision(&self) -> Fingerprint {
         self.pillar.as_ref().map_or(self.snapshot.config.settings.fingerprint, |pillar| pillar.revision())
@@ -251,13 +256,15 @@ impl Service {
             // The read before this one may have found that the pillar is volatile.
             of_pillar = Some(permit).filter(|_| self.pillars.may_share_next_compile(&key, reuse));
         }
-        let uses_last_poll = request.accepts_last_poll && !request.recomputes;
-        let since = if uses_last_poll { self.sources.poll_period().start } else { arrived };
+        let freshness = match request.accepts_polled_lookups && !request.recomputes {
+            true => Freshness::Polled(self.sources.poll_period().start),
+            false => Freshness::Since(arrived),
+        };
         let (service, request, snapshot) = (self.clone(), request.clone(), synced.snapshot.clone());
         let validate_or_compile = move || {
             // The compile goes on if the client hangs up, so it is the compile that holds the permits.
             let _permits = (&of_minion, &of_pillar);
-            let (resolved, context) = service.resolve(&request, &snapshot, Freshness::Since(since))?;
+            let (resolved, context) = service.resolve(&request, &snapshot, freshness)?;
             check_sources(&context, &snapshot)?;
             let update = service.pillars.validate_or_compile(&resolved.key, &context, resolved.at, reuse)?;
             if update.has_changed {

@@ -9,7 +9,7 @@ use crate::compiler::inputs::{Environments, Grains};
 use crate::compiler::pillar::{check_environments, check_has_data};
 use crate::compiler::{CompileContext, Refusal};
 use crate::config::ServiceConfig;
-use crate::sources::{Freshness, Snapshot};
+use crate::sources::{Freshness, Snapshot, SourceView};
 use crate::value::{Diagnostic, MinionId};
 
 /// Whose pillar is wanted, and from which grains.
@@ -29,8 +29,10 @@ pub struct Request {
     pub verifies: bool,
     /// Runs commands and the like again, although `volatile_ttl` has not passed.
     pub recomputes: bool,
-    /// The read waits for a change, so the last poll will do for the inputs that cannot be watched.
+    /// The read waits for a change, so the last poll will do for commands and other volatile inputs.
     pub accepts_last_poll: bool,
+    /// The same for look-ups.
+    pub accepts_polled_lookups: bool,
     /// Valkey could not be asked, so neither the latest report nor the last push is known.
     pub is_without_valkey: bool,
 }
@@ -47,6 +49,7 @@ impl Request {
             verifies: false,
             recomputes: false,
             accepts_last_poll: false,
+            accepts_polled_lookups: false,
             is_without_valkey: false,
         }
     }
@@ -101,8 +104,9 @@ impl Service {
             lacks_inventory,
             ..declared_grains(&request.id, snapshot, self.config())
         };
-        let view = self.sources.view(snapshot.clone(), freshness);
-        let mut context = CompileContext::new(view, grains, request.environments.clone());
+        let mut view = SourceView::new(self.sources.clone(), snapshot.clone(), freshness);
+        view.is_without_valkey = request.is_without_valkey;
+        let mut context = CompileContext::new(Arc::new(view), grains, request.environments.clone());
         context.audits_grains = true;
         context.is_background = matches!(freshness, Freshness::LastKnown);
         Ok((resolved, context))

@@ -1,7 +1,7 @@
 //! Decides when a read that waits for a change has to read again.
 //!
-//! A new snapshot wakes only the waiters whose dependencies it changes. Nothing announces a change of a command's
-//! output or of a database, so a pillar that depends on one is also read again at each poll.
+//! A new snapshot, or a write to the mine, wakes only the waiters whose dependencies it changes. Nothing announces
+//! a change of a command's output or of a database, so a pillar that depends on one is also read again at each poll.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -82,6 +82,22 @@ impl Service {
         }
     }
 
+    /// Wakes the waiters to whom a watched source now gives another answer.
+    pub(super) fn wake_readers_of_watched_sources(&self, snapshot: &Arc<Snapshot>) {
+        for waiter in self.notifier.waiters() {
+            let seen = waiter.seen.lock().clone();
+            if seen.is_none_or(|(_, it)| it.has_watched_lookups() && !self.is_valid(&waiter, &it, snapshot)) {
+                waiter.notify.notify_one();
+            }
+        }
+    }
+
+    fn is_valid(&self, waiter: &Waiter, pillar: &Pillar, snapshot: &Arc<Snapshot>) -> bool {
+        self.resolve(&waiter.request, snapshot, Freshness::LastKnown).is_ok_and(|(_, context)| {
+            check_sources(&context, snapshot).is_ok() && pillar.dependencies.is_valid_in(&context)
+        })
+    }
+
     /// Whether the waiter's pillar is still valid. `changed` is what has changed since some generation.
     fn keep_waiting(
         &self,
@@ -96,12 +112,7 @@ impl Service {
                 since == valid_in && !changed.may_affect(&pillar.dependencies, env)
             })
         };
-        let is_valid = || {
-            self.resolve(&waiter.request, snapshot, Freshness::LastKnown).is_ok_and(|(_, context)| {
-                check_sources(&context, snapshot).is_ok() && pillar.dependencies.is_valid_in(&context)
-            })
-        };
-        if valid_in < snapshot.generation && !is_untouched() && !is_valid() {
+        if valid_in < snapshot.generation && !is_untouched() && !self.is_valid(waiter, &pillar, snapshot) {
             return false;
         }
         if let Some((valid_in, seen)) = waiter.seen.lock().as_mut()

@@ -6,8 +6,9 @@
 //! | Sources | How a read stays fresh | What the compiler calls |
 //! |---|---|---|
 //! | `folder`, `git` | They are copied into an immutable [`Snapshot`]. [`Source::sync`] brings that up to date first | `Inputs::file` and its like |
-//! | A database or a secret store | Each read asks again, and compiles only if the answer differs | `Inputs::look_up` |
-//! | `command`, `http`, `python`, `system` | Each read compiles again, and so asks again | `Inputs::run`, `Inputs::read_volatile` |
+//! | `vault`, `postgres`, `http` | Each read asks again, and compiles only if the answer differs | `Inputs::look_up` |
+//! | `mine` | The same, but it follows its own changes and so answers from memory | `Inputs::look_up` |
+//! | `command`, `python`, `system` | Each read compiles again, and so asks again | `Inputs::run`, `Inputs::read_volatile` |
 //! | `gpg` | A plaintext depends on the files of the keys, which `folder` watches | `Inputs::decrypt` |
 //!
 //! [`Sources`] holds them all. A read syncs them, and then compiles from a [`SourceView`], which passes each key to
@@ -20,11 +21,16 @@ mod gpg;
 mod http;
 pub mod inventory;
 mod lookups;
+pub mod mine;
+mod outcomes;
+mod postgres;
 mod python;
 mod registry;
 pub mod snapshot;
 mod source;
 mod system;
+mod tls;
+mod vault;
 mod view;
 
 use std::sync::Arc;
@@ -46,6 +52,8 @@ pub struct Sources {
     pub snapshots: Arc<SnapshotStore>,
     /// Webhooks reach it by this name.
     pub git: Arc<git::Git>,
+    /// Masters send their writes to this.
+    pub received_caches: Arc<mine::ReceivedCaches>,
     registry: Registry,
     lookups: Lookups,
 }
@@ -64,9 +72,13 @@ impl Sources {
         registry.add(gpg::Gpg::default());
         registry.add(http::Http::default());
         registry.add(python::Python::new(config.python.clone()));
+        registry.add(vault::Vault::new(config));
+        registry.add(postgres::Postgres::new(config));
+        let received_caches = Arc::new(mine::ReceivedCaches::new(&config.mine_masters));
+        registry.add(mine::Mine::new(received_caches.clone(), snapshots.follows_changes()));
         system::add_to(&mut registry);
         let lookups = Lookups::new(config.poll_interval);
-        Self { snapshots, git, registry, lookups }
+        Self { snapshots, git, received_caches, registry, lookups }
     }
 
     /// Adds a source that is not one of pillard's own, as a test does.
@@ -117,6 +129,15 @@ impl Sources {
     /// The current period of `poll_interval`. All waiting reads share the answers that were given within it.
     pub fn poll_period(&self) -> std::ops::Range<std::time::Instant> {
         self.lookups.poll_period()
+    }
+
+    /// A number that grows whenever a watched source may give another answer.
+    pub fn version(&self) -> u64 {
+        self.registry.all().map(|source| source.version()).sum()
+    }
+
+    pub fn renew_logins(&self) {
+        self.registry.all().for_each(|source| source.renew());
     }
 
     pub fn is_ready(&self, snapshot: &Snapshot) -> bool {

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use futures_util::future::BoxFuture;
 
 use super::{Health, Snapshot, Source, SourceStatus, SourceView, SyncRequest, Synced, Unverified};
-use crate::compiler::ExtPillarFunction;
 use crate::compiler::functions::Function;
+use crate::compiler::{ExtPillarFunction, SdbDriver};
 use crate::scheduler;
 use crate::scheduler::Queue;
 use crate::value::{Diagnostic, ErrorKind, Fingerprint};
@@ -15,7 +15,9 @@ use crate::value::{Diagnostic, ErrorKind, Fingerprint};
 #[derive(Default)]
 pub(super) struct Registry {
     entries: Vec<Entry>,
-    pub functions: Vec<(&'static str, Function)>,
+    /// Each function with its name, after the option that it needs.
+    pub functions: Vec<(Option<&'static str>, (&'static str, Function))>,
+    pub sdb_drivers: Vec<(&'static str, SdbDriver)>,
     pub ext_pillars: Vec<(&'static str, ExtPillarFunction)>,
 }
 
@@ -35,7 +37,8 @@ impl Registry {
     pub fn add_shared<S: Source>(&mut self, source: Arc<S>) {
         let queue = source.max_waiting_compiles().map(|threads| Queue::new(S::NAME, threads));
         self.entries.push(Entry { name: S::NAME, key_type: TypeId::of::<S::Key>(), source, queue });
-        self.functions.extend(S::FUNCTIONS);
+        self.functions.extend(S::FUNCTIONS.iter().map(|function| (S::FUNCTIONS_NEED, *function)));
+        self.sdb_drivers.extend(S::SDB_DRIVERS);
         self.ext_pillars.extend(S::EXT_PILLARS);
     }
 
@@ -76,6 +79,8 @@ pub(super) trait AnySource: Send + Sync {
     ) -> BoxFuture<'a, Result<Vec<Unverified>, Diagnostic>>;
     fn is_synced(&self, request: &SyncRequest, snapshot: &Snapshot) -> bool;
     fn outages(&self, request: &SyncRequest, snapshot: &Snapshot) -> Vec<Fingerprint>;
+    fn version(&self) -> u64;
+    fn renew(&self);
     fn is_ready(&self, snapshot: &Snapshot) -> bool;
     fn health(&self, snapshot: &Snapshot) -> Vec<Health>;
     fn status(&self, view: &SourceView) -> Vec<SourceStatus>;
@@ -100,6 +105,14 @@ impl<S: Source> AnySource for S {
 
     fn outages(&self, request: &SyncRequest, snapshot: &Snapshot) -> Vec<Fingerprint> {
         Source::outages(self, request, snapshot)
+    }
+
+    fn version(&self) -> u64 {
+        Source::version(self)
+    }
+
+    fn renew(&self) {
+        Source::renew(self);
     }
 
     fn is_ready(&self, snapshot: &Snapshot) -> bool {

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant, SystemTime};
 use super::{Snapshot, SourceView, Synced};
 use crate::compiler::functions::Function;
 use crate::compiler::inputs::Environments;
-use crate::compiler::{ExtPillarFunction, Key};
+use crate::compiler::{ExtPillarFunction, Key, SdbDriver};
 use crate::value::{Diagnostic, Fingerprint};
 
 /// Something outside the process that answers one type of key. Only [`answer`](Self::answer) is required.
@@ -18,6 +18,12 @@ pub trait Source: Send + Sync + 'static {
 
     /// The functions that the source adds to `salt`, by names such as `vault.read_secret`.
     const FUNCTIONS: &'static [(&'static str, Function)] = &[];
+
+    /// The master option without which a site does not have those functions.
+    const FUNCTIONS_NEED: Option<&'static str> = None;
+
+    /// The sdb drivers that the source adds, by their names in a profile.
+    const SDB_DRIVERS: &'static [(&'static str, SdbDriver)] = &[];
 
     /// The external pillars that the source adds, by their names in `ext_pillar`.
     const EXT_PILLARS: &'static [(&'static str, ExtPillarFunction)] = &[];
@@ -52,6 +58,15 @@ pub trait Source: Send + Sync + 'static {
     fn outages(&self, _request: &SyncRequest, _snapshot: &Snapshot) -> Vec<Fingerprint> {
         Vec::new()
     }
+
+    /// For a source whose keys are [watched](Key::IS_WATCHED): catches up, and gives a number that grows whenever an
+    /// answer may have changed. Waiting reads are then checked. No answer depends on this.
+    fn version(&self) -> u64 {
+        0
+    }
+
+    /// Keeps a login from expiring while nobody reads. A server calls this several times a second, and it may block.
+    fn renew(&self) {}
 
     /// `/readyz` fails while this is false. That takes the server from all minions, so most sources leave it true.
     fn is_ready(&self, _snapshot: &Snapshot) -> bool {

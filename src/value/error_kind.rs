@@ -34,6 +34,8 @@ pub enum ErrorKind {
     CommandFailed,
     /// An HTTP request, a DNS query or a question to another source has failed.
     LookupFailed,
+    /// A source has denied this minion what it asked for.
+    AccessDenied,
     /// A PGP message cannot be decrypted.
     DecryptionFailed,
     /// Python has raised an exception, or its worker has failed.
@@ -54,6 +56,8 @@ pub enum ErrorKind {
     NeedsPython,
     /// A branch under review has asked for something that only trusted files may have.
     DeniedInReview,
+    /// What a template does next depends on a value for which it only has a placeholder.
+    ValueUnknown,
 
     // Conditions that are no mistake in the site.
     /// A file's writer has not closed it yet. The error ends by itself, and is no mistake in the file.

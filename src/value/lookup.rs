@@ -39,6 +39,15 @@ pub fn step<'a>(parent: &'a Value, name: &str) -> Option<&'a Value> {
     }
 }
 
+/// Python's `root[a][b]`, in which each key is taken as it is.
+pub fn by_keys<'a>(root: &'a Value, keys: &[Value]) -> Option<&'a Value> {
+    keys.iter().try_fold(root, |parent, key| match parent {
+        Value::Map(map) => map.get(key),
+        Value::List(list) => list.items.get(position(key, list.items.len())?),
+        _ => None,
+    })
+}
+
 /// Returns the key that a step means in a list: an integer if it can be read as one, and otherwise text.
 pub fn list_key(name: &str) -> Value {
     python::parse_int(name, 10).unwrap_or_else(|| name.into())

@@ -25,6 +25,21 @@ pub enum Strategy {
     List,
 }
 
+impl Strategy {
+    /// The strategy that Salt uses for this name, where `renderer` is the default one.
+    pub fn named(name: &str, renderer: &str, join_lists: bool) -> Self {
+        let is_yamlex = renderer.rsplit('|').next() == Some("yamlex") || renderer.starts_with("yamlex_");
+        match name {
+            "smart" if is_yamlex => Self::Aggregate,
+            "smart" | "recurse" => Self::Recurse { join_lists },
+            "aggregate" => Self::Aggregate,
+            "overwrite" => Self::Overwrite,
+            "list" => Self::List,
+            _ => Self::Recurse { join_lists: false },
+        }
+    }
+}
+
 /// An override that also changed the other places of a YAML anchor.
 #[derive(Debug, PartialEq, Eq)]
 pub struct AliasChange {

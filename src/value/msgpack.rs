@@ -1,9 +1,60 @@
-//! Writes MessagePack, which keeps the types of keys and numbers that JSON loses.
+//! Reads and writes MessagePack, which keeps the types of keys and numbers that JSON loses.
 
+use jiff::civil::DateTime;
+use num_bigint::BigInt;
 use num_traits::ToPrimitive;
 use rmp::encode::{self, ByteBuf};
 
-use super::Value;
+use rmpv::ValueRef;
+
+use super::{MAX_DEPTH, Map, Value};
+
+/// The extension type in which Salt writes a date, as in `20240131T12:00:00.000000`.
+const SALT_DATE: i8 = 78;
+
+/// Reads what Salt has written. With `field`, that is a mapping of which only this key's value is wanted.
+pub fn load(mut bytes: &[u8], field: Option<&str>) -> Result<Value, String> {
+    // The reader counts two levels for each list or mapping.
+    let whole = rmpv::decode::read_value_ref_with_max_depth(&mut bytes, 2 * MAX_DEPTH)
+        .map_err(|_| "it is not complete MessagePack, or nests too deeply")?;
+    let (Some(field), ValueRef::Map(pairs)) = (field, &whole) else { return convert(&whole) };
+    let wanted = pairs.iter().find(|(key, _)| *key == ValueRef::from(field));
+    wanted.map_or(Ok(Value::Null), |(_, value)| convert(value))
+}
+
+fn convert(value: &ValueRef) -> Result<Value, String> {
+    Ok(match value {
+        ValueRef::Nil => Value::Null,
+        ValueRef::Boolean(flag) => Value::Bool(*flag),
+        ValueRef::Integer(number) => number
+            .as_i64()
+            .map_or_else(|| BigInt::from(number.as_u64().unwrap_or_default()).into(), Value::Int),
+        ValueRef::F32(number) => Value::Float((*number).into()),
+        ValueRef::F64(number) => Value::Float(*number),
+        ValueRef::String(text) => {
+            text.as_str().map_or_else(|| Value::Bytes(text.as_bytes().into()), Value::from)
+        }
+        ValueRef::Ext(SALT_DATE, bytes) => {
+            date_as_printed(bytes).ok_or("it holds a date that is not valid")?
+        }
+        ValueRef::Binary(bytes) | ValueRef::Ext(_, bytes) => Value::Bytes((*bytes).into()),
+        ValueRef::Array(items) => items.iter().map(convert).collect::<Result<Vec<_>, _>>()?.into(),
+        ValueRef::Map(pairs) => {
+            let pair = |(key, value): &(_, _)| match convert(key)? {
+                Value::List(_) | Value::Map(_) => Err("it has a list or a mapping as a key".to_owned()),
+                key => Ok((key, convert(value)?)),
+            };
+            pairs.iter().map(pair).collect::<Result<Map, _>>()?.into()
+        }
+    })
+}
+
+/// A value cannot hold a date, so it becomes the text that a template would print for it.
+fn date_as_printed(bytes: &[u8]) -> Option<Value> {
+    let date = DateTime::strptime("%Y%m%dT%H:%M:%S%.f", bytes).ok()?;
+    let format = if date.subsec_nanosecond() == 0 { "%Y-%m-%d %H:%M:%S" } else { "%Y-%m-%d %H:%M:%S%.6f" };
+    Some(date.strftime(format).to_string().as_str().into())
+}
 
 pub fn dump(value: &Value) -> Vec<u8> {
     let mut out = ByteBuf::new();

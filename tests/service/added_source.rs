@@ -120,7 +120,7 @@ fn nothing_but_a_read_asks_the_source() {
 
 #[test]
 fn waiting_reads_share_a_poll() {
-    let polling = Request { accepts_last_poll: true, ..Request::latest("web1".parse().unwrap()) };
+    let polling = Request { accepts_polled_lookups: true, ..Request::latest("web1".parse().unwrap()) };
     let setup = Setup::new("poll_interval: 1h");
     for _ in 0..5 {
         setup.pillard.runtime.block_on(setup.pillard.service.read(&polling));

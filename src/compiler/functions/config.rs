@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use super::data::merge;
 use super::grains::grains;
-use super::{Function, python_required};
+use super::{Function, sdb};
 use crate::compiler::render::context::TemplateContext;
 use crate::config::catalog;
 use crate::jinja::python::traverse::traverse;
@@ -81,7 +81,7 @@ fn get(context: &TemplateContext, args: Args) -> Result<Obj> {
                 "a grain holds an `sdb://` address, by which a minion could read any secret; put it in the master's options"
             );
         }
-        return Err(python_required("an `sdb://` value"));
+        return sdb::value_at(context, uri);
     }
     Ok(found.or(default).unwrap_or("".into()))
 }

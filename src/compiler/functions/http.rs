@@ -1,18 +1,19 @@
 //! The function `salt['http.query']`. It builds the request from Salt's options, has the HTTP source send it, and
-//! turns the response into Salt's dict. As in Salt, a request that fails gives a dict with an `error`, and raises
-//! nothing.
+//! turns the response into Salt's dict.
+//!
+//! For a request that fails, Salt gives a dict with an `error`, which a template easily takes for no data. pillard
+//! refuses the pillar instead. Only "not found" is an answer, and any status if the call has `raise_error=false`.
 
-use base64::prelude::{BASE64_STANDARD, Engine};
-use http::{HeaderName, HeaderValue, Request, Response};
+use http::StatusCode;
 
 use super::{python_required, require_native_options};
-use crate::compiler::keys::HttpRequest;
+use crate::compiler::keys::{HttpRequest, HttpResponse};
 use crate::compiler::render::context::TemplateContext;
 use crate::jinja::filters::html::query_string;
 use crate::jinja::filters::serializers::with_binary_as_text;
 use crate::jinja::python::methods::text::capitalize;
-use crate::jinja::python::{Args, Obj, Optional, Result, access, error, fail, print};
-use crate::value::{Confidential, json, yaml};
+use crate::jinja::python::{Args, Obj, Optional, Result, access, error, fail, placeholder, print};
+use crate::value::{Confidential, Value, json, yaml};
 
 /// The options that are native. The first four may also be given by position.
 const OPTIONS: [&str; 18] = [
@@ -38,6 +39,9 @@ const OPTIONS: [&str; 18] = [
 
 pub fn query(context: &TemplateContext, mut args: Args) -> Result<Obj> {
     require_native_options(&mut args, &OPTIONS)?;
+    if context.inputs.is_under_review() && is_get(&args) {
+        return as_placeholder(&args);
+    }
     let mut options = Args { named: args.take_all_but(&OPTIONS[..4]), ..Args::default() };
     let mut option = |name: &str| options.take(name).filter(|value| !value.is_none());
     let ([url], [method, parameters, data]) = args.bind(["url"], ["method", "params", "data"])?;
@@ -52,43 +56,53 @@ pub fn query(context: &TemplateContext, mut args: Args) -> Result<Obj> {
     let body = data
         .map(|data| if matches!(data, Obj::Dict(_)) { query_string(&data) } else { Ok(data) })
         .transpose()?;
-    let mut request = Request::builder().method(method.str_or("GET")?).uri(url);
-    let mut headers = headers(&mut option)?;
-    if method.str_or("GET")? == "POST"
-        && !headers.iter().any(|(name, _)| name.eq_ignore_ascii_case("content-type"))
-    {
-        headers.push(("Content-Type".into(), "application/x-www-form-urlencoded".into()));
-    }
-    for (name, value) in headers {
-        request = request.header(name, value);
-    }
-    let request = request.body(body.as_ref().map_or(Ok(&[][..]), Obj::expect_bytes)?.to_vec());
-    let request = request.map_err(|error| {
-        error!("the request is not valid: {}; check the URL and the headers", Confidential(error))
-    })?;
     let result_options = ResultOptions::read(&mut option)?;
-    match send(context, request, option("verify_ssl"))? {
-        Ok(response) => result_options.result_of(&response),
-        Err(cause) => {
-            let status = result_options.has_status.then_some(("status", Obj::Int(0)));
-            Obj::record(status.into_iter().chain([("error", Obj::text(cause)?)]))
-        }
-    }
+    let mut request = HttpRequest {
+        method: method.str_or("GET")?.parse().map_err(|_| error!("the method is not valid; write `GET`"))?,
+        body: body.as_ref().map_or(Ok(&[][..]), Obj::expect_bytes)?.to_vec(),
+        verifies_tls: option("verify_ssl").map(|flag| flag.is_truthy()).transpose()?,
+        wants_headers: result_options.has_headers,
+        accepts_server_errors: !result_options.reports_http_errors,
+        ..HttpRequest::get(url)
+    };
+    add_headers(&mut request, &mut option)?;
+    let url = request.shown_url();
+    let result = result_options.result_of(&request.send(&context.inputs)?)?;
+    context.inputs.note_origin(|| (url, result.freeze().unwrap_or_default()));
+    Ok(result)
 }
 
 /// The text at a URL, for `cp.get_url`.
 pub(super) fn download(context: &TemplateContext, url: &str) -> Result<Obj> {
     let result = query(context, Args::of([url.into()]))?;
-    match result.expect_dict()?.get(&"error".into())? {
-        Some(cause) => {
-            fail!(LookupFailed, "the download failed: {}; check the URL", Confidential(print::text(&cause)?))
-        }
-        None => access::item(&result, &"body".into()),
+    if !placeholder::is_placeholder(&result)
+        && let Some(cause) = result.expect_dict()?.get(&"error".into())?
+    {
+        fail!(LookupFailed, "the download failed: {}; check the URL", Confidential(print::text(&cause)?));
     }
+    access::item(&result, &"body".into())
 }
 
-fn headers(option: &mut impl FnMut(&str) -> Option<Obj>) -> Result<Vec<(String, String)>> {
-    let mut headers = Vec::new();
+fn is_get(args: &Args) -> bool {
+    let by_name = || args.named.iter().find(|(name, _)| name == "method").map(|(_, method)| method);
+    args.positional.get(1).or_else(by_name).is_none_or(|it| matches!(it.as_str(), Some("GET" | "HEAD")))
+}
+
+/// The arguments may hold credentials, so only their hash is shown.
+fn as_placeholder(args: &Args) -> Result<Obj> {
+    let all = print::text(&placeholder::of_call("", args)?)?;
+    let by_name = || args.named.iter().find(|(name, _)| name == "url").map(|(_, url)| url);
+    let url = args.positional.first().or_else(by_name).map(print::text).transpose()?.unwrap_or_default();
+    let shown = HttpRequest::get(url.into()).shown_url().replace("://", "/");
+    Ok(placeholder::recognize(Obj::Str(placeholder::new(&[
+        "http.query",
+        &shown,
+        &placeholder::short_hash(all),
+    ]))))
+}
+
+fn add_headers(request: &mut HttpRequest, option: &mut impl FnMut(&str) -> Option<Obj>) -> Result<()> {
+    let headers = &mut request.headers;
     for (name, value) in option("header_dict").map_or(Ok(Vec::new()), |dict| dict.expect_dict()?.pairs())? {
         headers.push((name.expect_str()?.to_owned(), value.expect_str()?.to_owned()));
     }
@@ -97,31 +111,17 @@ fn headers(option: &mut impl FnMut(&str) -> Option<Obj>) -> Result<Vec<(String, 
         let mut parts = line.expect_str()?.split(':').map(|part| part.trim().to_owned());
         headers.extend(parts.next().zip(parts.next()));
     }
+    if request.method == "POST" && !headers.iter().any(|(name, _)| name.eq_ignore_ascii_case("content-type"))
+    {
+        headers.push(("Content-Type".into(), "application/x-www-form-urlencoded".into()));
+    }
+    if let Some(agent) = option("agent") {
+        headers.push(("User-Agent".into(), agent.expect_str()?.into()));
+    }
     if let Some(user) = option("username") {
-        let login = format!("{}:{}", user.expect_str()?, option("password").str_or("")?);
-        headers.push(("Authorization".into(), format!("Basic {}", BASE64_STANDARD.encode(login))));
+        request.log_in(user.expect_str()?, option("password").str_or("")?);
     }
-    headers.push((
-        "User-Agent".into(),
-        option("agent").str_or(concat!("pillard/", env!("CARGO_PKG_VERSION")))?.into(),
-    ));
-    Ok(headers)
-}
-
-/// The response, or why there is none.
-fn send(
-    context: &TemplateContext,
-    request: Request<Vec<u8>>,
-    verifies: Option<Obj>,
-) -> Result<Result<Response<Vec<u8>>, String>> {
-    for name in ["proxy_host", "ca_bundle", "cert"] {
-        if context.option(name)?.is_truthy()? {
-            return Err(python_required(format!("the master's option `{name}`")));
-        }
-    }
-    let verifies =
-        verifies.or(Some(context.option("verify_ssl")?).filter(|value| !value.is_none())).flag_or(true)?;
-    Ok(context.inputs.run("http.query", HttpRequest { request, verifies_tls: verifies }, str::to_owned)?)
+    Ok(())
 }
 
 /// The options that say which parts of the response go into the result, and in what form.
@@ -152,38 +152,41 @@ impl ResultOptions {
         })
     }
 
-    fn result_of(&self, response: &Response<Vec<u8>>) -> Result<Obj> {
-        let status = response.status();
-        let bytes = response.body();
+    fn result_of(&self, response: &HttpResponse) -> Result<Obj> {
+        let HttpResponse { status, headers, body: bytes } = response;
+        let is_error = self.reports_http_errors && !status.is_success();
+        if is_error && !matches!(*status, StatusCode::NOT_FOUND | StatusCode::GONE) {
+            fail!(
+                LookupFailed,
+                "the server answered {}; correct the request, or pass `raise_error=false` to handle that here",
+                response.status_line()
+            );
+        }
         let text = || {
             str::from_utf8(bytes)
                 .map_err(|_| error!("the response is not UTF-8 text; pass `decode_body=false`"))
         };
         let body = if self.is_body_text { Obj::text(text()?)? } else { Obj::bytes(bytes)? };
         let code = Obj::Int(status.as_u16().into());
-        if self.reports_http_errors && !status.is_success() {
-            let error = Obj::text(format!(
-                "HTTP {}: {}",
-                status.as_u16(),
-                status.canonical_reason().unwrap_or("Unknown")
-            ))?;
-            return Obj::record([("status", code), ("error", error), ("body", body)]);
+        if is_error {
+            return Obj::record([
+                ("status", code),
+                ("error", Obj::text(response.status_line())?),
+                ("body", body),
+            ]);
         }
         let mut result = vec![("body", body.clone())];
         if self.has_status {
             result.push(("status", code));
         }
         if self.has_headers {
-            let pair = |(name, value): (&HeaderName, &HeaderValue)| {
-                Ok((
-                    Obj::text(name.as_str().split_inclusive('-').map(capitalize).collect::<String>())?,
-                    Obj::text(String::from_utf8_lossy(value.as_bytes()))?,
-                ))
+            let pair = |(name, value): (&Value, &Value)| {
+                let name: String = name.to_string().split_inclusive('-').map(capitalize).collect();
+                Ok((Obj::text(name)?, Obj::thaw(value)?))
             };
-            result.push(("headers", Obj::dict(response.headers().iter().map(pair))?));
+            result.push(("headers", Obj::dict(headers.iter().map(pair))?));
         }
-        let content_type =
-            response.headers().get("content-type").and_then(|value| value.to_str().ok()).unwrap_or("json");
+        let content_type = headers.field("content-type").and_then(Value::as_str).unwrap_or("json");
         let format = self.decodes_as.as_deref().map(|format| match format {
             "auto" => ["xml", "json", "yaml"]
                 .into_iter()

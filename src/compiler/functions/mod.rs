@@ -9,7 +9,7 @@
 mod cmd;
 mod config;
 pub mod cp;
-mod data;
+pub mod data;
 mod defaults;
 mod environ;
 pub mod file;
@@ -22,6 +22,7 @@ mod network;
 mod pillar;
 pub mod random;
 pub(super) mod rng;
+mod sdb;
 mod slsutil;
 mod trivial;
 
@@ -33,7 +34,7 @@ use super::render::bridge;
 use super::render::context::TemplateContext;
 use crate::config::catalog;
 use crate::jinja::python::methods::in_call;
-use crate::jinja::python::{Args, Error, Obj, Object, Result, budget, fail};
+use crate::jinja::python::{Args, Error, Obj, Object, Result, budget, fail, placeholder};
 use crate::value::ErrorKind;
 
 /// A native `salt['module.function']`.
@@ -55,18 +56,19 @@ pub(super) fn find(name: &str) -> Option<Function> {
         "network" | "dnsutil" => network::find(name),
         "pillar" => pillar::find(function),
         "random" => random::find(function),
+        "sdb" => (function == "get").then_some(sdb::get),
         "slsutil" => slsutil::find(function),
         _ => trivial::find(name),
     }
 }
 
 /// The error for a use of a native function that only Python can serve.
-fn python_required(what: impl std::fmt::Display) -> Error {
+pub fn python_required(what: impl std::fmt::Display) -> Error {
     needs_python(what).into()
 }
 
 /// Removes the keyword arguments other than `known`, and fails as needing Python unless each is None or false.
-fn require_native_options(args: &mut Args, known: &[&str]) -> Result<()> {
+pub fn require_native_options(args: &mut Args, known: &[&str]) -> Result<()> {
     match args.take_all_but(known).iter().find(|(_, value)| !matches!(value, Obj::None | Obj::Bool(false))) {
         Some((name, _)) => Err(python_required(format!("the option `{name}`"))),
         None => Ok(()),
@@ -89,8 +91,7 @@ impl Salt {
     fn function(&self, name: &str) -> Result<Option<Obj>> {
         let name = format!("{}{name}", self.prefix);
         let context = self.context.clone();
-        let of_sources =
-            || context.inputs.view().functions().iter().find(|(own, _)| *own == name).map(|it| it.1);
+        let of_sources = || context.inputs.view().functions().find(|(own, _)| *own == name).map(|it| it.1);
         let native = find(&name).or_else(of_sources);
         let native = native.filter(|_| !context.inputs.modules().defines("modules", &name));
         if self.is_hidden(&name) || native.is_none() && !(name.contains('.') && self.salt_has(&name)?) {
@@ -106,7 +107,12 @@ impl Salt {
             }
             // The native function consumes the arguments, so a copy is kept in case Python has to take over.
             let python_args = context.inputs.has_python().then(|| args.clone());
-            match (native.map(|native| native(&context, args)), python_args) {
+            let call = |native: Function| match name.as_str() {
+                // These change their first argument, which a placeholder for the result would not show.
+                "defaults.merge" | "defaults.update" | "slsutil.update" => native(&context, args),
+                _ => placeholder::call_or_derive(&name, args, |args| native(&context, args)),
+            };
+            match (native.map(call), python_args) {
                 (Some(Err(error)), Some(args)) if error.kind == ErrorKind::NeedsPython => {
                     bridge::call_function(&context, &name, args)
                 }
@@ -131,7 +137,7 @@ impl Salt {
         let is_in_module =
             |function: &str| function.split_once('.').is_some_and(|(module, _)| module == name);
         if catalog::conditions(inputs.release(), name).any(str::is_empty)
-            || inputs.view().functions().iter().any(|(function, _)| is_in_module(function))
+            || inputs.view().functions().any(|(function, _)| is_in_module(function))
             || (is_defined && !has_virtual_condition)
         {
             return Ok(true);

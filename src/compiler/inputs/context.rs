@@ -132,7 +132,7 @@ impl CompileContext {
                 InputValue::Digest(self.files().modules.content)
             }
             InputKey::GpgKeys => read_gpg_keys(&*self.view)?,
-            InputKey::Lookup(key) => InputValue::Value(self.view.look_up(key)?),
+            InputKey::Lookup(key) => InputValue::LookedUp(self.view.look_up(key)?),
             InputKey::AllFiles => InputValue::Digest(Some(self.view.revision())),
         })
     }

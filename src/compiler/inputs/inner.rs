@@ -13,7 +13,7 @@ impl Inputs {
         if contexts.is_err() {
             self.note_failure();
         }
-        let remotes: Vec<_> = contexts?.into_iter().map(|context| self.inner(context)).collect();
+        let remotes: Vec<_> = contexts?.into_iter().map(|context| Rc::new(self.inner(context))).collect();
         self.state.borrow_mut().git.push((entry, remotes.clone()));
         Ok(remotes)
     }
@@ -23,7 +23,7 @@ impl Inputs {
         const MAX_DEPTH: usize = 3;
         let settings = self.settings();
         self.state.borrow_mut().recording.reads = None;
-        if self.context.depth == MAX_DEPTH {
+        if self.context.depth >= MAX_DEPTH {
             let cause = "the second pillar that this call compiles reaches the call again, without end; use `pillar.get`, or import the data";
             return Err(Diagnostic::new(cause).with_kind(ErrorKind::LimitExceeded));
         }
@@ -37,17 +37,19 @@ impl Inputs {
             let cause = "pillard cannot compile another environment here while the site has git remotes or `__env__` roots; import its data instead";
             return Err(Diagnostic::new(cause).with_kind(ErrorKind::Unsupported));
         }
-        let nested = self.inner(self.context.nested(environments));
+        let nested = Rc::new(self.inner(self.context.nested(environments)));
         self.state.borrow_mut().nested.push(nested.clone());
         Ok(nested)
     }
 
     /// The inputs of a compile inside this one. They share its Python worker, its count of effects and its trace.
-    fn inner(&self, context: CompileContext) -> Rc<Self> {
-        Rc::new(Self {
+    pub(super) fn inner(&self, context: CompileContext) -> Self {
+        Self {
             python: self.python.clone(),
             effects: self.effects.clone(),
+            pillar_without_secrets: self.pillar_without_secrets.clone(),
+            is_without_secrets: self.is_without_secrets,
             ..Self::traced(context, self.trace.clone())
-        })
+        }
     }
 }

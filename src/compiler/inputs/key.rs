@@ -3,8 +3,8 @@
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-use crate::compiler::LookupKey;
 use crate::compiler::keys::PathQuery;
+use crate::compiler::{LookedUp, LookupKey};
 use crate::tree::{File, Kind, Listing};
 use crate::value::{ExactHash, Fingerprint, Text, Value};
 
@@ -65,7 +65,7 @@ pub enum InputKey {
     /// The files in gpg's key folder that decide what it can decrypt.
     GpgKeys,
     /// A key of a source that each read asks again.
-    Lookup(LookupKey),
+    Lookup(Arc<LookupKey>),
     /// Every file of the site. It stands for the unknown rest of a compile that was deferred.
     AllFiles,
 }
@@ -91,6 +91,7 @@ pub(super) enum InputValue {
     Listing(Arc<Listing>),
     Digest(Option<Fingerprint>),
     Value(Value),
+    LookedUp(LookedUp),
     /// The known grains of a minion that may have more.
     Partial(Value),
     /// A value that holds the named grain, which could add lines to a file. Matchers may read it, and templates may
@@ -102,6 +103,7 @@ impl InputValue {
     pub(super) fn into_value(self) -> Option<Value> {
         match self {
             Self::Value(value) | Self::Partial(value) | Self::MultilineGrain(_, value) => Some(value),
+            Self::LookedUp(answer) => Some(answer.value),
             _ => None,
         }
     }
@@ -117,6 +119,7 @@ impl Hash for InputValue {
             Self::Kind(kind) => kind.hash(state),
             Self::Listing(listing) => listing.fingerprint.hash(state),
             Self::Digest(digest) => digest.hash(state),
+            Self::LookedUp(answer) => answer.fingerprint.hash(state),
             Self::Value(value) | Self::Partial(value) | Self::MultilineGrain(_, value) => {
                 ExactHash(value).hash(state)
             }

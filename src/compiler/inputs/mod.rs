@@ -8,6 +8,8 @@
 //! the other files group the rest:
 //! - `recording` passes each key on to the context, and records the answer.
 //! - `paths`, `git`, `gpg`, `python` and `sdb` read those sources.
+//! - `lookups` asks the sources that each read asks again.
+//! - `without_secrets` has the pillar from which Vault's policies are made.
 //! - `inner` makes the inputs of the compiles inside this one: git remotes and nested pillars.
 //! - `volatility` has the reads that cannot be recorded, such as the time or a command.
 //! - `overlays` holds what templates have changed in `grains`, `opts` and `pillar`, as Salt lets them.
@@ -24,6 +26,7 @@ mod grains;
 mod injection;
 mod inner;
 mod key;
+mod lookups;
 mod overlays;
 mod paths;
 pub mod python;
@@ -32,6 +35,7 @@ mod review;
 mod sdb;
 mod trace;
 mod volatility;
+mod without_secrets;
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
@@ -54,11 +58,12 @@ use self::overlays::Overlays;
 use self::python::Session;
 use self::recording::{RecordedInputs, Recording};
 pub use self::review::denied_in_review;
-pub use self::trace::{AppliedSls, Outcome, Overridden, TargetUse, Trace, TraceMark};
+pub use self::trace::{AppliedSls, LookupUse, Outcome, Overridden, TargetUse, Trace, TraceMark};
 pub use self::volatility::Volatility;
+use self::without_secrets::PillarWithoutSecrets;
+use super::View;
 use super::keys::PathQuery;
 use super::modules::CustomModules;
-use super::{Key, LookupKey, View};
 use crate::config::{SaltRelease, Settings};
 use crate::tree::File;
 use crate::value::{Diagnostic, ErrorKind, Map, Text, Value};
@@ -74,6 +79,10 @@ pub struct Inputs {
     python: Rc<RefCell<Session>>,
     /// How many commands, requests and Python calls this compile, and those inside it, have made.
     effects: Rc<Cell<u32>>,
+    /// Shared with the compiles inside this one.
+    pillar_without_secrets: Rc<PillarWithoutSecrets>,
+    /// Whether this compile makes that pillar, and so gets placeholders from Vault.
+    is_without_secrets: bool,
     /// Only `explain` and `check` compile with a trace.
     trace: Option<Rc<RefCell<Trace>>>,
 }
@@ -94,6 +103,8 @@ struct State {
     unknown_grains: BTreeSet<Text>,
     volatility: Volatility,
     grain_audit: GrainAudit,
+    /// Whether a source is looking up an sdb address of the options.
+    is_resolving_address: bool,
 }
 
 impl Inputs {
@@ -103,6 +114,8 @@ impl Inputs {
             state: RefCell::default(),
             python: Rc::default(),
             effects: Rc::default(),
+            pillar_without_secrets: Rc::default(),
+            is_without_secrets: false,
             trace: None,
         }
     }
@@ -116,7 +129,7 @@ impl Inputs {
     /// What every render depends on without reading it. This is part of the first key of a render in the memo.
     pub fn config_fingerprint(&self) -> impl Hash {
         // The same template reads other keys when the variable `pillar` and `pillar.get` share one dict.
-        (self.context.config_fingerprint(), self.functions_share_pillar())
+        (self.context.config_fingerprint(), self.functions_share_pillar(), self.is_without_secrets)
     }
 
     /// The site's custom modules. The config fingerprint covers the function names that they define, but not their
@@ -173,11 +186,17 @@ impl Inputs {
         }
     }
 
-    /// Asks a source that can safely be asked again, such as a database. The answer becomes a dependency: each
-    /// read of the pillar asks again, and compiles only if the answer differs. `name` is for messages.
-    pub fn look_up<K: Key<Answer = Value> + Hash>(&self, name: &str, key: K) -> Result<Value, Diagnostic> {
-        self.refuse_under_review(name)?;
-        Ok(self.ask(InputKey::Lookup(LookupKey::new(key))).0?.into_value().unwrap_or_default())
+    /// The minion's id, for a render whose result depends on it.
+    pub fn recorded_id(&self) -> &str {
+        self.replay(&InputKey::Key(Data::FunctionOptions, "minion_id".into()));
+        self.id()
+    }
+
+    /// A grain as the inventory or the report has it, whatever templates have written to `grains`.
+    pub fn original_grain(&self, name: &str) -> Result<Option<Value>, Diagnostic> {
+        // The memo would repeat this read with the templates' changes.
+        self.state.borrow_mut().recording.reads = None;
+        Ok(self.ask_context(&InputKey::Key(Data::Grains, name.into())).0?.into_value())
     }
 
     /// One top-level key of a dict, for a template. A reported grain with a line break is refused, and the sdb
@@ -205,7 +224,11 @@ impl Inputs {
     pub fn for_matching(&self, data: Data, name: Option<&str>) -> Option<Value> {
         let data = if data == Data::Grains { self.matched_grains() } else { data };
         let key = name.map_or(InputKey::Whole(data), |name| InputKey::Key(data, name.into()));
-        self.ask(key).0.ok()?.into_value()
+        let found = self.ask(key).0.ok()?.into_value();
+        if data == Data::Pillar {
+            self.note_match_of_unknown_pillar(found.as_ref());
+        }
+        found
     }
 
     /// What has been written to a dict so far, such as the pillar or the stack. It comes from earlier reads, so this

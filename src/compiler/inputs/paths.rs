@@ -18,7 +18,7 @@ use crate::compiler::keys::{PathLookup, PathQuery, ReadPath, UnwatchIfGone};
 use crate::config::{ANY_ENV, Folders, expand_glob};
 use crate::pattern::{glob, path};
 use crate::tree::{Child, File, Kind, Listing, Tree};
-use crate::value::{Diagnostic, ErrorKind, Text};
+use crate::value::{Diagnostic, ErrorKind, FileName, Text};
 
 /// Whether a change of a path would be noticed.
 #[derive(PartialEq)]
@@ -101,6 +101,16 @@ impl Inputs {
             InputValue::File(file) => Ok(Some(file)),
             _ => Ok(None),
         }
+    }
+
+    /// The content of a file that the master's `option` names, such as a CA's certificate.
+    pub fn configured_file(&self, path: &str, option: &str) -> Result<Arc<[u8]>, Diagnostic> {
+        let path = self.settings().resolve(path);
+        let missing = || {
+            let cause = format!("there is no such file; correct `{option}`");
+            Diagnostic::in_file(&FileName::standalone(&path), cause).with_kind(ErrorKind::Config)
+        };
+        Ok(self.content(&path.to_string_lossy())?.ok_or_else(missing)?.bytes.clone())
     }
 
     /// Whether the path leads into the git remote being compiled. Such a path counts as absolute without a leading

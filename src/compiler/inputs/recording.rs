@@ -136,10 +136,13 @@ impl Inputs {
 
     /// Reads `key` from the context and records it as a dependency of the compile. The answer that is returned, and
     /// its fingerprint, also have the keys that templates have written.
-    fn ask_context(&self, key: &InputKey) -> (Result<InputValue, Diagnostic>, Fingerprint) {
+    pub(super) fn ask_context(&self, key: &InputKey) -> (Result<InputValue, Diagnostic>, Fingerprint) {
         let mut answer = self.read_context(key);
         if let Err(error) = &answer {
             self.note_source_error(error);
+            if let (InputKey::Lookup(key), ErrorKind::SourceUnavailable) = (key, error.kind) {
+                self.state.borrow_mut().volatility.unavailable_source = Some(key.source);
+            }
         }
         let mut state = self.state.borrow_mut();
         let fingerprint = match state.compile_reads.get(key) {

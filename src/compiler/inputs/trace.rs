@@ -35,6 +35,7 @@ pub struct Trace {
     /// Each file that another with the same name hides, and the file that was read instead.
     pub shadowed: IndexMap<Arc<FileName>, Arc<FileName>>,
     pub applied: Vec<AppliedSls>,
+    pub lookups: Vec<LookupUse>,
     /// Every read of a grain, with repeats, so that the part after a [`TraceMark`] says what one step has read.
     grains: Vec<Text>,
     /// Whether YAML files are also checked for lints, which become warnings.
@@ -81,6 +82,15 @@ pub struct AppliedSls {
     pub target: Option<Origin>,
     pub data: Arc<Map>,
     pub grains: Vec<Text>,
+}
+
+/// What one look-up has given, and the file or the entry of `ext_pillar` that made it.
+pub struct LookupUse {
+    pub name: String,
+    pub file: Option<Arc<FileName>>,
+    /// Only an entry of `ext_pillar` has a line.
+    pub line: Option<u32>,
+    pub value: Value,
 }
 
 /// A position in the trace's list of grains.

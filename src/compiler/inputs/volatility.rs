@@ -28,6 +28,8 @@ pub struct Volatility {
     /// Why a file or a source that the compile needed was not available. The pillar is refused with this error,
     /// even if the compile went on without the input.
     pub unavailable: Option<Box<Diagnostic>>,
+    /// The name of that source, such as `Vault`, which even a minion may be told.
+    pub unavailable_source: Option<&'static str>,
 }
 
 impl Volatility {
@@ -54,6 +56,7 @@ impl Volatility {
         self.is_deferred |= inner.is_deferred;
         self.is_snapshot_outdated |= inner.is_snapshot_outdated;
         self.unavailable = self.unavailable.take().or_else(|| inner.unavailable.clone());
+        self.unavailable_source = self.unavailable_source.or(inner.unavailable_source);
     }
 
     fn note(&mut self, input: Diagnostic, cost: Option<Duration>) {
@@ -127,7 +130,7 @@ impl Inputs {
             ErrorKind::Deferred => state.volatility.is_deferred = true,
             ErrorKind::SnapshotOutdated => state.volatility.is_snapshot_outdated = true,
             // Listing it with the volatile inputs means that a template cannot hide that it has asked.
-            ErrorKind::DeniedInReview => state.volatility.note(placed, None),
+            ErrorKind::DeniedInReview | ErrorKind::ValueUnknown => state.volatility.note(placed, None),
             _ => return,
         }
         state.recording.reads = None;

@@ -2,12 +2,14 @@
 //!
 //! A source that is added later defines its key in its own folder, so this list does not grow with it.
 
+mod http;
 mod program;
 pub mod system;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
+pub use self::http::{HttpRequest, HttpResponse};
 pub use self::program::{CommandLine, Finished, Program};
 use super::Key;
 use crate::config::Endpoint;
@@ -100,17 +102,6 @@ pub struct Decrypt {
 impl Key for Decrypt {
     type Answer = Arc<[u8]>;
     const ERROR_KIND: ErrorKind = ErrorKind::DecryptionFailed;
-}
-
-/// A request that a template makes with `http.query`.
-pub struct HttpRequest {
-    pub request: http::Request<Vec<u8>>,
-    pub verifies_tls: bool,
-}
-
-impl Key for HttpRequest {
-    /// The response, or why there is none. Salt gives a template that reason as a value.
-    type Answer = Result<http::Response<Vec<u8>>, String>;
 }
 
 /// Asks for a Python process that has Salt. The compile has the process to itself until it drops the answer.

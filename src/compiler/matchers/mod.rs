@@ -2,7 +2,8 @@
 //!
 //! A target is parsed into an [`Expression`] and then evaluated. `compound` parses `and`, `or` and `not`, `nodegroup`
 //! expands `N@` names, `subdict` matches grains and the pillar, and `network` matches addresses. Evaluating reads
-//! only the grains that decide the outcome, so that the pillar depends on no others.
+//! only the grains that decide the outcome, so that the pillar depends on no others. `on_master` evaluates a target
+//! for the other minions, as the mine needs it.
 //!
 //! On many mistakes Salt matches nobody and says nothing. pillard matches nobody too, and lists them in
 //! [`Target::mistakes`], which become warnings.
@@ -10,9 +11,11 @@
 mod compound;
 mod network;
 mod nodegroup;
+mod on_master;
 mod subdict;
 
 use self::network::Network;
+pub use self::on_master::{CachedMinions, MasterMatch};
 use self::subdict::{Comparison, SubdictPattern};
 use super::inputs::{Data, Inputs};
 use crate::limits;
@@ -181,7 +184,9 @@ impl Expression {
             Self::Glob(pattern) => glob::matches(pattern, id),
             Self::Regex(regex) => regex.search(id, 0).map_err(|error| error.to_string())?.is_some(),
             Self::List(ids) => format!(",{ids},").contains(&format!(",{id},")),
-            Self::Network(network) => network.matches(minion.inputs)?,
+            Self::Network(network) => {
+                network.matches(minion.inputs.for_matching(Data::Grains, Some(network.grain())).as_ref())?
+            }
             Self::Subdict(pattern) if minion.is_in_template && pattern.data == Data::Pillar => {
                 pattern.matches_in(&Value::Map(minion.inputs.settings().matched_pillar.clone()))
             }

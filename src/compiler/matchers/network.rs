@@ -4,7 +4,6 @@ use std::net::IpAddr;
 
 use ipnet::IpNet;
 
-use crate::compiler::inputs::{Data, Inputs};
 use crate::pattern::address::Address;
 use crate::value::Value;
 
@@ -25,12 +24,18 @@ impl Network {
         })
     }
 
-    pub fn matches(&self, minion: &Inputs) -> Result<bool, String> {
+    /// The grain that lists a minion's addresses of this family.
+    pub fn grain(&self) -> &'static str {
         let is_v4 = matches!(self, Self::Address(IpAddr::V4(_)) | Self::Subnet(IpNet::V4(_)));
-        let grain = if is_v4 { "ipv4" } else { "ipv6" };
-        let Some(grain_value) = minion.for_matching(Data::Grains, Some(grain)) else { return Ok(false) };
+        if is_v4 { "ipv4" } else { "ipv6" }
+    }
+
+    /// `grain_value` is what the minion has as that grain.
+    pub fn matches(&self, grain_value: Option<&Value>) -> Result<bool, String> {
+        let Some(grain_value) = grain_value else { return Ok(false) };
+        let grain = self.grain();
         let addresses = grain_value.one_or_many();
-        match (self, &grain_value) {
+        match (self, grain_value) {
             // Salt tests with Python's `in`, which looks for a substring if the grain is text and not a list.
             (Self::Address(wanted), Value::Str(text)) => Ok(text.contains(&wanted.to_string())),
             (Self::Address(wanted), _) => Ok(addresses.contains(&wanted.to_string().as_str().into())),

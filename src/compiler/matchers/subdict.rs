@@ -57,6 +57,11 @@ impl SubdictPattern {
     pub fn matches_in(&self, data: &Value) -> bool {
         self.comparison.matches_tree(data, &self.text, &self.delimiter)
     }
+
+    /// Like [`Self::matches_in`], but takes a glob or a regular expression for plain text.
+    pub fn matches_exactly_in(&self, data: &Value) -> bool {
+        Comparison::Exact.matches_tree(data, &self.text, &self.delimiter)
+    }
 }
 
 /// Splits at the first delimiter. The usual one is searched for as a character, which is faster than as text.

@@ -1,7 +1,7 @@
 //! Runs the entries of `ext_pillar` in order, and merges the data of each into the pillar.
 //!
 //! An entry is served by the first of these that has its name: a source, the native ones in [`find`], and Python. A
-//! custom module of the same name sends it to Python, except for `git`. To add a native external pillar, add an arm
+//! custom module of the same name sends it to Python, except for `git`, and so does a setting that a source lacks. To add a native external pillar, add an arm
 //! to [`find`].
 //!
 //! Salt hands each external pillar the pillar so far, which it may change in place. Here that is the overlay
@@ -17,6 +17,7 @@ use crate::compiler::modules::CustomModules;
 use crate::compiler::render::decrypt_tree;
 use crate::compiler::{ExtPillarFunction, SiteFiles, View};
 use crate::config::ExtPillar;
+use crate::jinja::python::placeholder;
 use crate::value::merge::Strategy;
 use crate::value::{Diagnostic, ErrorKind, Map, Value};
 
@@ -28,6 +29,9 @@ pub(super) fn find(name: &str) -> Option<Fetch> {
         "git" => |compilation, at, _| compilation.compile_git_remotes(at).map(Value::Map),
         "cmd_yaml" | "cmd_json" => |compilation, _, entry| super::command::fetch(compilation.inputs, entry),
         "file_tree" => |compilation, _, entry| compilation.file_tree(entry),
+        "http_json" | "http_yaml" => |compilation, _, entry| {
+            super::http::fetch(compilation.inputs, entry).map(|data| with_entry_origin(data, entry))
+        },
         "stack" => |compilation, _, entry| compilation.stack(entry),
         "gpg" => |compilation, _, _| {
             // Salt decrypts in place, so under `pillar_merge_lists` no ciphertext stays beside its plaintext.
@@ -90,17 +94,20 @@ pub(super) fn unsupported(view: &dyn View, has_python: bool) -> impl Iterator<It
 }
 
 /// An error of the external pillar, placed at its entry.
-pub(super) fn failed(entry: &ExtPillar, kind: ErrorKind, cause: &str) -> Diagnostic {
+pub fn failed(entry: &ExtPillar, kind: ErrorKind, cause: &str) -> Diagnostic {
     Diagnostic::at(entry.origin.as_ref(), format!("the ext_pillar `{}` failed: {cause}", entry.name))
         .with_kind(kind)
 }
 
+/// What an external pillar gives in a review. `request` describes what it would have asked.
+pub fn unknown_data(entry: &ExtPillar, request: &[&str]) -> Map {
+    let line = entry.origin.as_ref().map(|origin| format!(" of line {}", origin.line)).unwrap_or_default();
+    placeholder::unknown_mapping(&format!("{}{line}", entry.name), placeholder::new(request))
+}
+
 /// Binds an entry's argument to `names`. It is one value, a list of values or a mapping by name. A value that is not
 /// given is null.
-pub(super) fn arguments<const N: usize>(
-    entry: &ExtPillar,
-    names: [&str; N],
-) -> Result<[Value; N], Diagnostic> {
+pub fn arguments<const N: usize>(entry: &ExtPillar, names: [&str; N]) -> Result<[Value; N], Diagnostic> {
     let expected = || {
         failed(
             entry,
@@ -143,13 +150,18 @@ impl Compilation<'_> {
                     git_remotes: Vec::new(),
                     origin: entry.origin.clone(),
                 };
-                if let Some(fetch) = find_in_sources(entry, inputs.view()) {
-                    let data =
-                        fetch(inputs, entry).map_err(|error| error.or_kind(ErrorKind::LookupFailed))?;
-                    return Ok(with_entry_origin(data, entry));
-                }
-                match find_native(entry, inputs.modules()) {
-                    Some(fetch) => fetch(self, at, entry),
+                let native = match find_in_sources(entry, inputs.view()) {
+                    Some(fetch) => Some(match fetch(inputs, entry) {
+                        Ok(data) => Ok(with_entry_origin(data, entry)),
+                        Err(error) => Err(error.or_kind(ErrorKind::LookupFailed)),
+                    }),
+                    None => find_native(entry, inputs.modules()).map(|fetch| fetch(self, at, entry)),
+                };
+                match native {
+                    Some(Err(error)) if error.kind == ErrorKind::NeedsPython && inputs.has_python() => {
+                        self.fetch_in_python(entry, is_shared_with_functions)
+                    }
+                    Some(result) => result,
                     None => self.fetch_in_python(entry, is_shared_with_functions),
                 }
             });

@@ -4,7 +4,7 @@
 //! - `steps` puts the parts in order, and decides which pillar each of them sees.
 //! - `top` reads the top files and matches their targets.
 //! - `sls`, `includes` and `defaults` render and merge the SLS files that the targets name.
-//! - `external` runs the external pillars, of which `git`, `stack`, `file_tree` and `command` are the larger ones.
+//! - `external` runs the external pillars, of which `git`, `stack`, `file_tree`, `http` and `command` are the larger ones.
 //! - `decrypt` applies `decrypt_pillar` to the result.
 //!
 //! Any error ends the compile. Salt would leave the file out and go on, and so give a partial pillar. For the same
@@ -17,6 +17,7 @@ mod defaults;
 mod external;
 mod file_tree;
 mod git;
+mod http;
 mod includes;
 mod sls;
 mod stack;
@@ -33,6 +34,7 @@ use std::sync::Arc;
 use indexmap::IndexSet;
 
 pub use self::availability::{check_environments, check_folders, check_has_data, site_warnings};
+pub use self::external::{arguments, failed, unknown_data};
 use super::inputs::{CompileContext, Dependencies, Inputs, Trace};
 use super::render::{FileRole, MAX_PILLAR_BYTES, RenderJob, Renderer};
 use crate::config::Settings;
@@ -89,9 +91,13 @@ pub fn compile_traced(context: &CompileContext, renderer: &Arc<Renderer>, trace:
 
 fn compile_from(inputs: Inputs, renderer: &Arc<Renderer>) -> Compiled {
     let inputs = Rc::new(inputs);
+    let own_renderer = renderer.clone();
+    inputs.compile_without_secrets_by(move |inputs| Compilation::new(inputs, &own_renderer).run());
     let mut compilation = Compilation::new(&inputs, renderer);
+    let run =
+        || compilation.run().and_then(|pillar| inputs.check_pillar_without_secrets(&pillar).map(|()| pillar));
     // A panic in one minion's compile must not take the service down for the others.
-    let pillar = catch_unwind(AssertUnwindSafe(|| limits::job(|| compilation.run()))).unwrap_or_else(|_| {
+    let pillar = catch_unwind(AssertUnwindSafe(|| limits::job(run))).unwrap_or_else(|_| {
         Err(Diagnostic::new("pillard met a bug of its own; please report it, with its log")
             .with_kind(ErrorKind::Internal))
     });

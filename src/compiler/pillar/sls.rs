@@ -9,6 +9,7 @@ use super::Compilation;
 use super::defaults::Defaults;
 use super::top::{Assigned, Top};
 use crate::compiler::render::{FileRole, RenderJob};
+use crate::jinja::python::placeholder;
 use crate::pattern::glob;
 use crate::tree::File;
 use crate::value::{Diagnostic, ErrorKind, Map, Origin, Text, Value};
@@ -74,13 +75,23 @@ impl Compilation<'_> {
             sls: name,
             defaults: variables,
             ..RenderJob::new(&file, env_state.env, FileRole::Pillar)
-        })?;
+        });
+        let rendered = match rendered {
+            // Salt also leaves such a file out of the pillar that it names policies after.
+            Err(error) if error.kind == ErrorKind::ValueUnknown && self.inputs.is_without_secrets() => {
+                Value::Null
+            }
+            rendered => rendered?,
+        };
         if let Some(defaults) = defaults {
             defaults.refuse_change_of_alias()?;
         }
         let mut data = match rendered {
             Value::Map(data) => data,
             empty if !empty.is_truthy() => Arc::default(),
+            Value::Str(text) if placeholder::is_in(&text) => {
+                Arc::new(placeholder::unknown_mapping(name, text))
+            }
             other => {
                 let cause =
                     format!("the file renders to {}; make it a mapping of `key: value` lines", other.kind());
@@ -126,6 +137,9 @@ impl Compilation<'_> {
         name: &str,
         named_at: Option<&Origin>,
     ) -> Result<(), Diagnostic> {
+        if placeholder::is_in(name) {
+            return Err(placeholder::value_unknown().or_at(named_at));
+        }
         let env = env_state.env;
         let path = sls_path(name);
         if env_state.top.is_optional(env, name) {

@@ -10,11 +10,17 @@ use std::sync::Arc;
 use super::top::Top;
 use super::{Compilation, external};
 use crate::compiler::inputs::Data;
+use crate::jinja::python::placeholder;
 use crate::value::{Confidential, Diagnostic, ErrorKind, Map, Value};
 
 impl Compilation<'_> {
     /// Compiles the whole pillar, or only the tree of a git remote if the inputs are those of one.
     pub(super) fn run(&mut self) -> Result<Arc<Map>, Diagnostic> {
+        let has_placeholders = self.inputs.is_under_review() || self.inputs.is_without_secrets();
+        placeholder::in_use_while(has_placeholders, || self.run_steps())
+    }
+
+    fn run_steps(&mut self) -> Result<Arc<Map>, Diagnostic> {
         if self.inputs.git_env().is_some() {
             return self.compile_remote();
         }

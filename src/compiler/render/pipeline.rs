@@ -18,7 +18,7 @@ use crate::compiler::functions::cp;
 use crate::compiler::inputs::python::{Request, wire};
 use crate::compiler::inputs::{Inputs, Sink};
 use crate::jinja;
-use crate::jinja::python::{Obj, budget};
+use crate::jinja::python::{Obj, budget, placeholder};
 use crate::jinja::{Output, python};
 use crate::value::{
     Diagnostic, ErrorKind, Locate, Map, Origin, ParseError, Text, Value, decode_text, json, toml, yaml,
@@ -211,9 +211,14 @@ impl Pipeline<'_> {
         let file = &self.job.file.name;
         let locate = |line| self.locate(text, line);
         load(&text.text, &locate).map_err(|error| {
-            Diagnostic::at(locate(error.line).as_ref(), error.cause)
-                .with_kind(error.kind)
-                .or_at(Some(&file.line(1)))
+            // A look-up that gives whole lines of YAML leaves a line that is a placeholder alone, which is no YAML.
+            let is_looked_up =
+                |line: &str| placeholder::is_placeholder(&placeholder::recognize(line.trim().into()));
+            let cause = match text.text.lines().take(error.line as usize).any(is_looked_up) {
+                true => *placeholder::value_unknown(),
+                false => Diagnostic::new(error.cause).with_kind(error.kind),
+            };
+            cause.or_at(locate(error.line).as_ref()).or_at(Some(&file.line(1)))
         })
     }
 

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::SdbFailure;
-use crate::config::files::{Disk, resolve};
+use crate::config::files::resolve;
 use crate::config::is_own_variable;
 use crate::value::merge::{Strategy, merge};
 use crate::value::{Diagnostic, FileName, Map, Value, decode_text, lookup, yaml};
@@ -15,11 +15,11 @@ pub(super) fn env(name: &str, variable: &dyn Fn(&str) -> Option<String>) -> Opti
 }
 
 /// A key such as `db:password` in the profile's `files`, merged in order. As in Salt, a missing file adds nothing.
-pub(super) fn yaml(
+pub fn yaml(
     key: &str,
     profile: &Map,
     folder: &Path,
-    disk: &mut impl Disk,
+    mut read: impl FnMut(&Path) -> Result<Option<Arc<[u8]>>, Diagnostic>,
 ) -> Result<Option<Value>, SdbFailure> {
     if profile.field("gpg").is_some_and(Value::is_truthy) {
         return Err(SdbFailure::NeedsPython("the option `gpg` of the sdb driver `yaml`".into()));
@@ -32,7 +32,8 @@ pub(super) fn yaml(
     };
     let mut merged = Arc::default();
     for file in files {
-        let data = read(&resolve(folder, &file.to_string()), disk).map_err(|error| {
+        let path = resolve(folder, &file.to_string());
+        let data = read(&path).and_then(|bytes| parse(&path, bytes)).map_err(|error| {
             format!("a file of this address's sdb profile is unusable: {}", error.redacted())
         })?;
         merge(&mut merged, &data, strategy);
@@ -53,8 +54,8 @@ fn strategy(profile: &Map) -> Result<Strategy, SdbFailure> {
     }
 }
 
-fn read(path: &Path, disk: &mut impl Disk) -> Result<Arc<Map>, Diagnostic> {
-    let Some(bytes) = disk.read(path)? else { return Ok(Arc::default()) };
+fn parse(path: &Path, bytes: Option<Arc<[u8]>>) -> Result<Arc<Map>, Diagnostic> {
+    let Some(bytes) = bytes else { return Ok(Arc::default()) };
     let name = FileName::standalone(path);
     let loaded = decode_text(&bytes).and_then(|text| yaml::load_plain(&text, &|_| None));
     match loaded.map_err(|error| error.in_file(&name))? {

@@ -3,11 +3,11 @@
 //! The drivers `env` and `yaml` are built in, and their addresses are replaced at each load. Files are read through
 //! the [`Disk`], so an edit of one loads the configuration again.
 //!
-//! Any other address stays in the options and is listed in [`UnresolvedAddresses`]. A compile that reads it asks Python
-//! or is refused, so an address that no pillar reads does no harm. The exceptions are the options that pillard
+//! Any other address stays in the options and is listed in [`UnresolvedAddresses`]. A compile that reads it asks Vault
+//! or Python, or is refused, so an address that no pillar reads does no harm. The exceptions are the options that pillard
 //! needs before any compile, for which see [`Resolver::require`].
 
-mod drivers;
+pub mod drivers;
 mod python;
 
 use std::collections::BTreeMap;
@@ -42,7 +42,7 @@ pub struct UnresolvedAddress {
 
 #[derive(Clone, Debug, Hash)]
 pub enum SdbFailure {
-    /// What the profile needs Python for, such as ``the sdb driver `vault` ``.
+    /// What the profile needs Python for, such as ``the sdb driver `consul` ``.
     NeedsPython(String),
     /// The address has no usable value. The text gives the cause and a hint.
     Refused(String),
@@ -139,33 +139,31 @@ impl<D: Disk> Resolver<'_, D> {
             "yaml" if holds_address(&profile.clone().into()) => {
                 return Err(SdbFailure::NeedsPython(format!("an address in the sdb profile `{name}`")));
             }
-            "yaml" => drivers::yaml(key, &profile, self.folder, self.disk)?,
-            driver => return Err(SdbFailure::NeedsPython(format!("the sdb driver `{driver}`"))),
+            "yaml" => drivers::yaml(key, &profile, self.folder, |path| self.disk.read(path))?,
+            driver => return Err(SdbFailure::of_driver(driver)),
         };
         Ok(require_usable(found, name)?)
     }
 
     /// A profile, with those of its own addresses replaced that need no Python.
     fn profile(&mut self, name: &str, depth: usize) -> Result<Map, String> {
-        let in_pillar_option = || self.options.field("pillar")?.as_map()?.field(name);
-        let profile = self.options.field(name).filter(|it| it.is_truthy()).or_else(in_pillar_option);
-        let Some(profile) =
-            profile.filter(|it| it.as_map().is_some_and(|keys| keys.field("driver").is_some()))
-        else {
-            return Err(format!(
-                "an sdb address names the profile `{name}`, which the configuration lacks; add `{name}:` with its `driver`"
-            ));
-        };
+        let profile = Value::Map(find_profile(self.options, name)?.clone());
         if depth == MAX_NESTED_PROFILES {
             return Err(format!("the sdb profile `{name}` leads back to itself; write its settings out"));
         }
         let resolved =
-            replace_addresses(profile, None, &mut |address, _| match self.look_up(address, depth + 1) {
+            replace_addresses(&profile, None, &mut |address, _| match self.look_up(address, depth + 1) {
                 Ok(value) => Ok(value),
                 Err(SdbFailure::NeedsPython(_)) => Ok(address.into()),
                 Err(SdbFailure::Refused(cause)) => Err(cause),
             })?;
         Ok(resolved.as_map().map(|keys| Map::clone(keys)).unwrap_or_default())
+    }
+}
+
+impl SdbFailure {
+    pub fn of_driver(name: &str) -> Self {
+        Self::NeedsPython(format!("the sdb driver `{name}`"))
     }
 }
 
@@ -175,8 +173,19 @@ impl From<String> for SdbFailure {
     }
 }
 
+/// The profile of this name, which is an option or a key of the option `pillar`.
+pub fn find_profile<'a>(options: &'a Map, name: &str) -> Result<&'a Arc<Map>, String> {
+    let in_pillar_option = || options.field("pillar")?.as_map()?.field(name);
+    let profile = options.field(name).filter(|it| it.is_truthy()).or_else(in_pillar_option);
+    profile.and_then(Value::as_map).filter(|keys| keys.field("driver").is_some()).ok_or_else(|| {
+        format!(
+            "an sdb address names the profile `{name}`, which the configuration lacks; add `{name}:` with its `driver`"
+        )
+    })
+}
+
 /// The profile's name and the key.
-fn split(address: &str) -> Result<(&str, &str), String> {
+pub fn split(address: &str) -> Result<(&str, &str), String> {
     let parts = address.strip_prefix(SCHEME).and_then(|rest| rest.split_once('/'));
     let parts = parts.filter(|(_, key)| !key.is_empty());
     parts.ok_or_else(|| "an sdb address has no key; write it as `sdb://PROFILE/KEY`".into())
@@ -184,7 +193,7 @@ fn split(address: &str) -> Result<(&str, &str), String> {
 
 /// Refuses a value that is missing or holds another address. Salt would go on with None, or with that address, in
 /// place of the value.
-fn require_usable(found: Option<Value>, profile: &str) -> Result<Value, String> {
+pub fn require_usable(found: Option<Value>, profile: &str) -> Result<Value, String> {
     match found {
         None | Some(Value::Null) => Err(format!(
             "the sdb profile `{profile}` has no value for this address; set one where pillard can read it, or correct the key"

@@ -2,7 +2,7 @@
 //!
 //! [`admit`] is the only way to get an [`AuthContext`], and every handler that shows a value or an id takes one. So
 //! if such a route is registered without a guard, it refuses everyone. The router calls `admit` through the layers
-//! [`MinionGuard`] and [`OperatorGuard`].
+//! [`MinionGuard`], [`MasterGuard`] and [`OperatorGuard`].
 //!
 //! A server with tokens identifies the caller by the bearer token. A server without them checks which user opened the
 //! connection, unless it has `auth: none`, and refuses requests that web pages have made.
@@ -17,7 +17,7 @@ use axum::http::header::AUTHORIZATION;
 use axum::http::request::Parts;
 
 use super::browsers;
-use crate::auth::{Caller, Credentials, Rejection, Role};
+use crate::auth::{Caller, Credentials, Rejection};
 use crate::http::App;
 use crate::http::extract::{Id, digest_in};
 use crate::http::problem::{Code, Problem};
@@ -48,6 +48,8 @@ pub struct AuthContext {
 pub enum Audience<'a> {
     /// This minion, a master or an operator.
     Minion(&'a MinionId),
+    /// A master or an operator.
+    Master,
     Operator,
 }
 
@@ -64,6 +66,9 @@ pub async fn admit(
         Audience::Minion(id) if !auth.caller.may_act_for(id) => {
             "this token is another minion's; use this minion's own, or a master's"
         }
+        Audience::Master if auth.caller.is_minion() => {
+            "only a master may do this; get a token from `pillard token --master NAME`"
+        }
         Audience::Operator if !auth.caller.is_operator() => {
             "only an operator may do this; get a token from `pillard token --operator NAME`"
         }
@@ -74,6 +79,9 @@ pub async fn admit(
 
 /// The router's layer for [`Audience::Minion`], with the minion in the path.
 pub struct MinionGuard;
+
+/// The router's layer for [`Audience::Master`].
+pub struct MasterGuard;
 
 /// The router's layer for [`Audience::Operator`].
 pub struct OperatorGuard;
@@ -92,6 +100,16 @@ impl FromRequestParts<Arc<App>> for MinionGuard {
         };
         let auth = admit(app, &parts.headers, parts.uri.path(), Audience::Minion(&id)).await?;
         parts.extensions.insert::<MinionId>(id);
+        parts.extensions.insert(auth);
+        Ok(Self)
+    }
+}
+
+impl FromRequestParts<Arc<App>> for MasterGuard {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Problem> {
+        let auth = admit(app, &parts.headers, parts.uri.path(), Audience::Master).await?;
         parts.extensions.insert(auth);
         Ok(Self)
     }
@@ -162,7 +180,7 @@ impl AuthContext {
     /// The digest in the header `Minion-Key`. It is ignored if a minion sends it, since a minion cannot vouch for its
     /// own key.
     pub fn key_at_master(&self, headers: &HeaderMap) -> Result<Option<KeyDigest>, Problem> {
-        if matches!(*self.caller, Caller::Authenticated { role: Role::Minion, .. }) {
+        if self.caller.is_minion() {
             return Ok(None);
         }
         let if_malformed =

@@ -110,7 +110,7 @@ fn service_families(
         };
     all.extend(gauge_per_source(
         "pillard_source_up",
-        "1 if the folder is there, or the last fetch worked.",
+        "1 if the folder is there, or the last fetch or request worked.",
         |source| Some(source.error.is_none().into()),
         f64::min,
     )?);

@@ -1,4 +1,4 @@
-//! The routes, in three groups by who may use them. The guard belongs to the group, so a handler cannot forget it.
+//! The routes, in four groups by who may use them. The guard belongs to the group, so a handler cannot forget it.
 //! One registration feeds both the router and the OpenAPI document.
 //!
 //! The doc comments of handlers, and of their parameter and response types, are the text of that document.
@@ -8,6 +8,7 @@ mod explain;
 mod grains;
 mod health;
 pub mod hooks;
+mod master_cache;
 mod metrics;
 mod minions;
 pub mod pillar;
@@ -34,6 +35,11 @@ pub fn minion_routes() -> Routes {
         .routes(routes!(pillar::get_pillar))
         .routes(routes!(grains::get_grains, grains::put_grains))
         .routes(routes!(preview::post_preview))
+}
+
+/// The routes that a master or an operator may use.
+pub fn master_routes() -> Routes {
+    Routes::new().routes(routes!(master_cache::get_master_cache, master_cache::patch_master_cache))
 }
 
 pub fn operator_routes() -> Routes {
@@ -69,6 +75,8 @@ pub fn router(app: Arc<App>) -> Router {
     };
     let minion = with_405_fallback(minion_routes())
         .route_layer(from_extractor_with_state::<guard::MinionGuard, _>(app.clone()));
+    let master = with_405_fallback(master_routes())
+        .route_layer(from_extractor_with_state::<guard::MasterGuard, _>(app.clone()));
     // The fallback is behind the operators' guard too, so nobody else even learns that a route does not exist.
     let operator = with_405_fallback(operator_routes())
         .fallback(async || {
@@ -77,5 +85,5 @@ pub fn router(app: Arc<App>) -> Router {
         .layer(from_extractor_with_state::<guard::OperatorGuard, _>(app.clone()));
     let document = Json(openapi());
     let public = with_405_fallback(public_routes().route("/openapi.json", get(document)));
-    operator.merge(minion).merge(public).with_state(app)
+    operator.merge(minion).merge(master).merge(public).with_state(app)
 }

@@ -239,6 +239,7 @@ impl PillarRead {
         // If the request asks to recompute volatile inputs, only its first read does so, and not each wake-up.
         let polling = Request {
             accepts_last_poll: true,
+            accepts_polled_lookups: true,
             recomputes: request.recomputes && is_first,
             ..request.clone()
         };
@@ -246,14 +247,21 @@ impl PillarRead {
         let mut result = self.read(&polling).await;
         let mut response = self.respond(&auth, &result).await;
         // The client's copy may be newer than the last poll. So if the two differ, only a read that asks the sources
-        // again can tell whether the copy is outdated.
-        let is_from_earlier_poll = result
-            .pillar
-            .as_ref()
-            .is_ok_and(|pillar| pillar.has_lookups || (pillar.is_volatile() && pillar.started < arrived));
-        if is_first && is_from_earlier_poll && response.status() != StatusCode::NOT_MODIFIED {
+        // again can tell whether the copy is outdated. A body always comes from new look-ups, since the last poll may
+        // have been another minion's, and so says nothing of this one's rights.
+        let recheck = match &result.pillar {
+            _ if response.status() == StatusCode::NOT_MODIFIED => None,
+            Ok(pillar) if is_first && pillar.is_volatile() && pillar.started < arrived => {
+                Some(request.clone())
+            }
+            Ok(pillar) if pillar.has_lookups && (is_first || pillar.data.is_ok()) => {
+                Some(Request { accepts_polled_lookups: false, recomputes: false, ..polling })
+            }
+            _ => None,
+        };
+        if let Some(recheck) = recheck {
             drop(response);
-            result = self.read(request).await;
+            result = self.read(&recheck).await;
             response = self.respond(&auth, &result).await;
         }
         if response.status() == StatusCode::NOT_MODIFIED {
@@ -280,9 +288,11 @@ impl PillarRead {
         let secrets = &auth.credentials.secrets;
         let mut response = match body_or_304(app, result, &request.id, query, headers, secrets).await {
             Ok(response) => response,
-            Err(problem) => {
-                problem.with_commit(self.commit_at_fault(result)).redact_for(&auth.caller).into_response()
-            }
+            Err(problem) => problem
+                .with_commit(self.commit_at_fault(result))
+                .with_source(result.unavailable_source())
+                .redact_for(&auth.caller)
+                .into_response(),
         };
         let headers = response.headers_mut();
         headers.insert(PILLAR_REVISION, header_value(&secrets.keyed_hash(result.revision()).hex()));

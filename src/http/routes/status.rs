@@ -54,7 +54,7 @@ pub struct Status {
 
 #[derive(Serialize, ToSchema)]
 struct Source {
-    /// `folder` or `git`
+    /// `folder`, `git`, `vault`, `postgres`, `http` or `mine`. The last four appear once a read has needed them.
     kind: &'static str,
     /// The path or the URL.
     name: String,

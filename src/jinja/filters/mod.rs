@@ -30,7 +30,7 @@ use std::rc::Rc;
 
 use super::Host;
 use super::python::methods::in_call;
-use super::python::{Args, Error, Obj, Result, budget, error, fail};
+use super::python::{Args, Error, Obj, Result, budget, error, fail, placeholder};
 use crate::config::catalog;
 use crate::value::ConfidentialName;
 
@@ -103,11 +103,21 @@ impl AnyFilter {
             );
         }
         // An object that lives in the Python worker is filtered there.
-        if !matches!(name, "default" | "d")
+        if (!matches!(name, "default" | "d") || placeholder::is_placeholder(&value))
             && let Some(result) = value.delegate("filter", name, &|| args.clone().after(value.clone()))
         {
             return result;
         }
+        if !placeholder::are_in_use() {
+            return self.call(name, host, value, args);
+        }
+        placeholder::call_or_derive(name, args.after(value), |mut args| {
+            let value = args.positional.remove(0);
+            self.call(name, host, value, args)
+        })
+    }
+
+    fn call(self, name: &str, host: &Rc<dyn Host>, value: Obj, args: Args) -> Result<Obj> {
         let result = match self {
             Self::Pure(filter) => filter(value, args),
             Self::WithHost(filter) => budget::check_limits().and_then(|()| filter(host, value, args)),

@@ -3,7 +3,7 @@
 //! In Jinja, `value.name` and `value['name']` each fall back on the other, and give an undefined value if both fail.
 //! [`python_attribute`] and [`own_item`] are Python's own operations, without that fallback.
 
-use super::{Obj, Result, SeqKind, budget, fail, in_python, methods, print};
+use super::{Args, Obj, Result, SeqKind, budget, fail, in_python, methods, placeholder, print};
 use crate::value::{Confidential, ConfidentialName, Value, lookup};
 
 /// Evaluates `value.name`, which tries an attribute first and then a key.
@@ -85,6 +85,9 @@ pub fn slice(value: &Obj, bounds: &[Obj; 3]) -> Result<Obj> {
         Obj::Seq(seq) if seq.kind.is_indexable() => {
             let kind = if seq.kind.family() == SeqKind::Tuple { SeqKind::Tuple } else { SeqKind::List };
             Obj::seq(kind, positions(seq.len(), bounds)?.filter_map(|at| seq.get(at)).collect())
+        }
+        _ if placeholder::is_placeholder(value) => {
+            placeholder::of_call("slice", &Args::of(bounds.clone()).after(value.clone()))
         }
         _ => Err(value.unexpected("text or a list to slice")),
     }

@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 
 use foldhash::HashSet;
 
-use super::{Obj, Result, SeqKind, ViewKind, budget, fail, in_python};
+use super::{Obj, Result, SeqKind, ViewKind, budget, fail, in_python, placeholder};
 use crate::value::Value;
 
 pub fn is_equal(a: &Obj, b: &Obj) -> Result<bool> {
@@ -131,7 +131,10 @@ pub fn contains(container: &Obj, item: &Obj) -> Result<bool> {
         (Obj::Bytes(_), _) if !item.as_int().is_some_and(|byte| (0..256).contains(&byte)) => {
             Err(item.unexpected("bytes, or a number from 0 to 255"))
         }
-        (Obj::Dict(dict) | Obj::View(ViewKind::Keys, dict), _) => Ok(dict.get(item)?.is_some()),
+        (Obj::Dict(dict) | Obj::View(ViewKind::Keys, dict), _) => match dict.get_known(item)? {
+            None if dict.unknown_keys()?.is_some() => Err(placeholder::value_unknown()),
+            found => Ok(found.is_some()),
+        },
         (Obj::Object(_), _) if let Some(answer) = in_python("contains", &[container, item]) => {
             answer?.is_truthy()
         }

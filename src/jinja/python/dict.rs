@@ -12,7 +12,7 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 
 use super::budget::Cyclic;
-use super::{Iter, Obj, Result, SeqKind, budget, compare, error};
+use super::{Args, Iter, Obj, Result, SeqKind, budget, compare, error, placeholder};
 use crate::value::{Map, Value};
 
 #[derive(Default)]
@@ -63,7 +63,20 @@ impl Dict {
         Ok(dict)
     }
 
+    /// The value at `key`. It is a placeholder if the key is one, or if a look-up might have added that key.
     pub fn get(&self, key: &Obj) -> Result<Option<Obj>> {
+        let found = self.get_known(key)?;
+        if found.is_some() || !placeholder::are_in_use() {
+            return Ok(found);
+        }
+        let unknown = match placeholder::require_known(key) {
+            Ok(()) => self.unknown_keys()?,
+            Err(_) => Some(Obj::dict(self.pairs()?.into_iter().map(Ok))?),
+        };
+        unknown.map(|unknown| placeholder::of_call("key", &Args::of([key.clone(), unknown]))).transpose()
+    }
+
+    pub(super) fn get_known(&self, key: &Obj) -> Result<Option<Obj>> {
         let key = Key::new(key.clone())?;
         if let Some(value) = self.entries.borrow().get(&key) {
             return Ok(Some(value.clone()));
@@ -138,6 +151,9 @@ impl Dict {
     }
 
     pub(super) fn iterate(self: Rc<Self>, kind: ViewKind) -> Result<Iter> {
+        if self.unknown_keys()?.is_some() {
+            return Err(placeholder::value_unknown());
+        }
         let len = self.len()?;
         Ok(Box::new((0..).map_while(move |at| {
             let entries = self.entries.borrow();

@@ -20,6 +20,7 @@ pub mod format;
 pub mod methods;
 pub mod operators;
 pub mod percent;
+pub mod placeholder;
 pub mod pretty;
 pub mod print;
 mod sequence;
@@ -235,6 +236,7 @@ impl Obj {
     pub fn unexpected(&self, expected: &str) -> Error {
         match self {
             Self::Undefined(undefined) => undefined.error(),
+            _ if placeholder::is_placeholder(self) => placeholder::value_unknown(),
             _ => error!("expected {expected}, but this is {}", self.kind()),
         }
     }

@@ -5,7 +5,7 @@
 
 use std::fmt::Write;
 
-use super::{Dict, Obj, Result, Seq, SeqKind, ViewKind, budget, fail};
+use super::{Dict, Obj, Result, Seq, SeqKind, ViewKind, budget, fail, placeholder};
 use crate::value::python::Repr;
 use crate::value::{Text, yaml};
 
@@ -90,6 +90,7 @@ impl Printer<'_> {
                 let mut plain = Printer { out: self.out, is_output: false, open: self.open.clone() };
                 budget::descend(|| plain.items(open, &value.to_vec()?, "])"))
             }
+            Obj::Object(object) if placeholder::is_placeholder(value) => self.repr(&Obj::Str(object.text()?)),
             Obj::Object(object) => fail!("{} cannot be printed inside a list or dict", object.kind()),
             scalar => {
                 let before = self.out.len();

@@ -66,6 +66,12 @@ impl Pillar {
         }
     }
 
+    /// Whether it depends on a source that follows its own changes, which make no new snapshot.
+    pub fn has_watched_lookups(&self) -> bool {
+        self.has_lookups
+            && self.dependencies.keys().any(|key| matches!(key, InputKey::Lookup(it) if it.is_watched))
+    }
+
     pub fn is_volatile(&self) -> bool {
         self.dependencies.volatility.is_volatile()
     }

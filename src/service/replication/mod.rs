@@ -1,7 +1,7 @@
-//! What replicas share through Valkey: reported grains, and the webhooks that they have taken. No pillar value
-//! goes there.
+//! What replicas share through Valkey: reported grains, the webhooks that they have taken, and the mine that masters
+//! send. No pillar and no secret goes there.
 //!
-//! Each poll of Valkey returns the digests of new grains reports, and new webhooks. Valkey keeps a random epoch,
+//! Each poll of Valkey returns the digests of new grains reports, new webhooks and writes to the mine. Valkey keeps a random epoch,
 //! which changes whenever it may have lost data. A replica that sees a new one takes its reports as lost, and
 //! fetches each git remote, so that losing Valkey causes refusals and never an old answer.
 
@@ -17,8 +17,10 @@ pub use self::store::{Cursor, ReportState, SharedStore};
 use crate::cluster::{Rounds, ValkeyUnavailable};
 use crate::config::{SaltRelease, ValkeyAccess};
 use crate::scheduler::Queue;
+use crate::sources::Sources;
 use crate::sources::git::Push;
 use crate::sources::git::hooks::{Hook, Hooks};
+use crate::sources::mine::ReceivedCaches;
 use crate::value::Diagnostic;
 
 const MAX_WAITING_COMPILES: usize = 16;
@@ -33,6 +35,7 @@ pub struct Replication {
     other_salt_major: Mutex<Option<u32>>,
     /// The hooks that are in Valkey, which the git source reads.
     hooks: Arc<RwLock<Hooks>>,
+    received_caches: Arc<ReceivedCaches>,
     /// The hooks that this replica has taken and that are not in Valkey yet, by repository.
     unshared: Mutex<IndexMap<String, Hook>>,
 }
@@ -55,7 +58,7 @@ impl Replication {
     pub fn new(
         access: &ValkeyAccess,
         salt_release: SaltRelease,
-        hooks: Arc<RwLock<Hooks>>,
+        sources: &Sources,
     ) -> Result<Self, Diagnostic> {
         Ok(Self {
             store: SharedStore::new(access)?,
@@ -63,7 +66,8 @@ impl Replication {
             queue: Queue::new("Valkey", MAX_WAITING_COMPILES),
             salt_release,
             other_salt_major: Mutex::default(),
-            hooks,
+            hooks: sources.git.shared_hooks.clone(),
+            received_caches: sources.received_caches.clone(),
             unshared: Mutex::default(),
         })
     }
@@ -137,12 +141,14 @@ impl Replication {
             let is_new_epoch = page.end.epoch != cursor.epoch;
             if is_new_epoch {
                 listener.begin_epoch(&self.store, cursor.epoch.is_empty())?;
+                self.received_caches.clear();
             }
             let mut hooks = Vec::new();
             for change in page.changes {
                 match change {
                     Change::Minion(id, state) => listener.set_report_state(&id, state),
                     Change::Hooks(repository, latest) => hooks.push((repository, latest)),
+                    Change::Cache(entry) => self.received_caches.apply([entry]),
                 }
             }
             let mut known = self.hooks.write();
@@ -154,6 +160,7 @@ impl Replication {
             // What the listener has reseeded is not on the first page.
             if !page.has_more && !is_new_epoch {
                 known.epoch.clone_from(&cursor.epoch);
+                self.received_caches.set_epoch(&cursor.epoch);
                 return Ok(());
             }
         }

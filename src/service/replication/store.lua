@@ -1,7 +1,7 @@
 -- Everything that pillard does in Valkey. Each call runs one of the `operations`, atomically, for store.rs.
 --
--- The hash `state` holds the data. The sorted set `log` scores each `minion:` and `hooks:` field with the number of
--- its last change, so that a replica can ask for the changes after the last one that it saw. The field `era` names
+-- The hash `state` holds the data. The sorted set `log` scores each `minion:`, `hooks:` and `cache:` field with the
+-- number of its last change, so that a replica can ask for the changes after the last one that it saw. The field `era` names
 -- the epoch, which begins anew whenever data may have been lost. docs/architecture.md lists all the fields.
 local state, log = KEYS[1], KEYS[2]
 local operation = ARGV[1]
@@ -166,6 +166,15 @@ end
 function operations.load(id, digest)
   local latest = string.match(get('minion:' .. id) or '', DIGEST_PATTERN) or ''
   return get(report_field(id, digest)) or get(report_field(id, latest))
+end
+
+-- Stores what a master has sent of its cache. The other arguments are pairs of a field and its text.
+function operations.cache(deadline, ...)
+  check_deadline(deadline)
+  local entries = { ... }
+  for at = 1, #entries, 2 do
+    change('cache:' .. entries[at], entries[at + 1])
+  end
 end
 
 function operations.hook(repository, line)

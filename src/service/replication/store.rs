@@ -1,4 +1,4 @@
-//! Reads and writes what replicas share in Valkey: grains reports and webhooks.
+//! Reads and writes what replicas share in Valkey: grains reports, webhooks and the masters' caches.
 //!
 //! Each operation is one call of the script `store.lua`, which makes it atomic. The script keeps the data in a hash,
 //! and numbers each change in a sorted set. A replica holds a [`Cursor`] into those numbers, and asks for what has
@@ -14,6 +14,7 @@ use crate::cluster::{TIMEOUT, Valkey, ValkeyUnavailable};
 use crate::config::{SaltRelease, ValkeyAccess};
 use crate::service::grains::{Digest, Owner};
 use crate::sources::git::hooks::{Hook, random_id};
+use crate::sources::mine::ReceivedEntry;
 use crate::value::Diagnostic;
 
 const RESEED_BATCH_SIZE: usize = 200;
@@ -57,6 +58,7 @@ pub enum ReportState {
 pub(super) enum Change {
     Minion(String, ReportState),
     Hooks(String, Vec<Hook>),
+    Cache(ReceivedEntry),
 }
 
 impl SharedStore {
@@ -137,6 +139,11 @@ impl SharedStore {
         Ok(())
     }
 
+    pub fn set_cache_entries(&self, entries: &[ReceivedEntry]) -> Result<(), ValkeyUnavailable> {
+        let pairs: Vec<_> = entries.iter().map(|entry| (&entry.field, &entry.text)).collect();
+        self.write_with_deadline("cache", pairs)
+    }
+
     pub(super) fn add_hook(&self, repository: &str, hook: &Hook) -> Result<(), ValkeyUnavailable> {
         self.run("hook", (repository, hook.to_line()))
     }
@@ -191,6 +198,7 @@ impl Change {
             ("hooks", repository) => {
                 Self::Hooks(repository.into(), value.lines().map(Hook::from_line).collect())
             }
+            ("cache", field) => Self::Cache(ReceivedEntry { field: field.into(), text: value.into() }),
             ("minion", id) if value.is_empty() => Self::Minion(id.into(), ReportState::Forgotten),
             ("minion", id) => {
                 let state = match (hex::decode(value), owner.parse()) {

@@ -29,6 +29,7 @@ import types
 from pathlib import Path
 from typing import Any, BinaryIO, NoReturn
 
+from pillard_failures import HiddenFailures, VaultUnavailable
 from pillard_guards import Refusal, enter, is_address, master_options, sdb_get
 
 Message = dict[str, Any]
@@ -287,6 +288,7 @@ class Worker:
         self.release: int = salt.version.__version_info__[0]
         self.new_pillar = Pillar
         self.addresses = SdbAddresses()
+        self.hidden_failures = HiddenFailures()
         self.salt: Any = None
         self.codec = WireCodec()
         self.scratch = Path(greeting["scratch"])
@@ -299,6 +301,7 @@ class Worker:
 
     def answer(self, request: Message) -> Message:
         self.addresses.refusal = None
+        self.hidden_failures.first = None
         if "compile" in request:
             self.codec = WireCodec()
         updates: Message = {name: request[name] for name in ("compile", *SHARED_STATE) if name in request}
@@ -311,8 +314,8 @@ class Worker:
         shared = SharedObjects()
         arguments = [self.codec.decode(argument, shared) for argument in request["arguments"]]
         reply = {"result": self.codec.encode(getattr(self, request["operation"])(*arguments), shared)}
-        if self.addresses.refusal:
-            raise self.addresses.refusal
+        if failure := self.hidden_failures.first or self.addresses.refusal:
+            raise failure
         for name in SHARED_STATE:
             if (encoded := self.codec.encode(self.state[name])) != self.last_exchanged.get(name):
                 reply[name] = self.last_exchanged[name] = encoded
@@ -324,7 +327,9 @@ class Worker:
         These are parsed from the traceback's text, because Salt puts the traceback of a renderer's exception into
         the message of its own.
         """
-        error = self.addresses.refusal or error
+        error = self.hidden_failures.first or self.addresses.refusal or error
+        if isinstance(error, VaultUnavailable):
+            return {"error": str(error), "is_harmless": True, "is_vault_unavailable": True}
         if isinstance(error, Refusal):
             return {"error": str(error), "is_harmless": True}
         trace = "".join(traceback.format_exception(error, chain=False))
@@ -412,6 +417,7 @@ class Worker:
             options["cachedir"] = str(self.scratch / "cache")
             (self.scratch / "cache/proc").mkdir(parents=True, exist_ok=True)
         self.addresses.apply(options)
+        self.hidden_failures.watch_vault(options)
         self.salt = self.new_pillar(
             options, self.state["grains"], compile["id"], compile["saltenv"], pillarenv=compile["pillarenv"]
         )

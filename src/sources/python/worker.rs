@@ -14,7 +14,7 @@ use tempfile::TempDir;
 
 use super::synced_modules;
 use crate::compiler::inputs::python::wire;
-use crate::config::{Python, hide_own_variables, with_guards};
+use crate::config::{Python, hide_own_variables, with_guards, with_module};
 use crate::private_files;
 use crate::process::Child;
 use crate::sources::Snapshot;
@@ -23,6 +23,7 @@ use crate::value::json::Style;
 use crate::value::{Fingerprint, Map, Value, json};
 
 const SCRIPT: &str = include_str!("worker.py");
+const FAILURES_MODULE: &str = include_str!("pillard_failures.py");
 
 /// Importing Salt takes about a second, and much longer on a busy host with a cold disk.
 const START_TIMEOUT: Duration = Duration::from_secs(60);
@@ -74,7 +75,8 @@ impl Worker {
             ("sources", Map::from_iter(sources).into()),
             ("unsynced", Vec::from_iter(unsynced.map(|(path, _)| Value::from(path.as_path()))).into()),
         ]);
-        let lines = [with_guards(SCRIPT).as_str().into(), wire::encode(&greeting.into())];
+        let script = with_guards(&with_module("pillard_failures", FAILURES_MODULE, SCRIPT));
+        let lines = [script.as_str().into(), wire::encode(&greeting.into())];
         let reply = worker.exchange(&lines, START_TIMEOUT).map_err(not_started)?;
         if let Some(cause) = reply.field("error") {
             return Err(not_started(cause.to_string()));

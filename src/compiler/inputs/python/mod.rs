@@ -66,7 +66,14 @@ impl Inputs {
                 Diagnostic::new(format!("{what} failed: {cause}")).with_kind(ErrorKind::PythonFailed)
             })?;
             if let Some(cause) = reply.field("error") {
-                return Err(exception_error(what, cause, &reply));
+                let error = exception_error(what, cause, &reply);
+                if reply.field("is_vault_unavailable").is_none() {
+                    return Err(error);
+                }
+                let error = error.with_kind(ErrorKind::SourceUnavailable);
+                self.note_source_error(&error);
+                self.state.borrow_mut().volatility.unavailable_source = Some("Vault");
+                return Err(error);
             }
             self.apply_changes(&reply)?;
             Ok(reply.field("result").cloned().unwrap_or_default())

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use crate::jinja::python::budget::Cyclic;
-use crate::jinja::python::{Args, Dict, Obj, Result, ViewKind, error, fail, print};
+use crate::jinja::python::{Args, Dict, Obj, Result, ViewKind, error, fail, placeholder, print};
 use crate::value::Confidential;
 
 type Method = fn(&Rc<Dict>, Args) -> Result<Obj>;
@@ -61,6 +61,11 @@ pub fn update(dict: &Rc<Dict>, args: Args) -> Result<()> {
     let pairs = match &source {
         None => Vec::new(),
         Some(Obj::Dict(other)) => other.pairs()?,
+        Some(unknown) if placeholder::is_placeholder(unknown) => {
+            let earlier = dict.unknown_keys()?;
+            let all = Obj::list(earlier.into_iter().chain([unknown.clone()]).collect())?;
+            vec![(placeholder::UNKNOWN_KEYS.into(), all)]
+        }
         Some(pairs) => pairs.defined()?.to_vec()?.iter().map(pair).collect::<Result<_>>()?,
     };
     let keywords = args.named.into_iter().map(|(name, value)| (Obj::Str(name), value));

@@ -10,7 +10,7 @@ mod set;
 pub mod text;
 
 use self::codec::Codec;
-use super::{Args, Obj, Result, SeqKind, budget, error};
+use super::{Args, Obj, Result, SeqKind, budget, error, placeholder};
 use crate::value::{ConfidentialName, Text};
 
 /// Returns the method `name` bound to `value`, if its type has one.
@@ -26,8 +26,12 @@ fn supported(value: &Obj, name: &str) -> Option<Obj> {
             Some(bind(name, value.clone(), move |this, args| {
                 let text = this.expect_str()?;
                 budget::spend(text.len() / 64)?;
+                let result = placeholder::call_or_derive(text, args, |args| method(text, args))?;
+                if placeholder::is_in(text) && result.as_str().is_none() {
+                    return Err(placeholder::value_unknown());
+                }
                 // The methods of `Markup` return `Markup`, also inside a list or tuple.
-                match (this, method(text, args)?) {
+                match (this, result) {
                     (Obj::Markup(_), Obj::Str(result)) => Ok(Obj::Markup(result)),
                     (Obj::Markup(_), Obj::Seq(parts)) => Obj::seq(
                         parts.kind,
