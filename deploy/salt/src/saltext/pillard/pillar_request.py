@@ -6,6 +6,7 @@ clients, such as `pillard agent`. So grains are reported only when there is evid
 minion itself. Every other request gets a preview, for which pillard stores nothing.
 """
 
+import time
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
@@ -13,9 +14,10 @@ from typing import Any
 from . import grains, protocol
 from .accepted_keys import AcceptedKey, AcceptedKeys
 from .client import Client, PillarResponse
-from .connection import GrainsIncompleteError
+from .connection import GrainsIncompleteError, ServerUnavailableError
+from .forwarding import writes
 from .releases import current_minion_request
-from .settings import Options
+from .settings import Options, sends_mine
 
 
 class PillarRequest:
@@ -31,6 +33,20 @@ class PillarRequest:
         self.grains = given_grains
 
     def read(self) -> PillarResponse:
+        if self.is_salt_ssh or not sends_mine(self._opts):
+            return self._read_once()
+        started_at = time.time()
+        # Salt does not tell the cache driver when it accepts a key, and this may be that minion's first pillar.
+        writes.send_pending(self._opts)
+        try:
+            return self._read_once()
+        except ServerUnavailableError:
+            # A pillard that has just started refuses a pillar that reads the mine, until it has been sent that.
+            if not writes.restore_lost_copies(self._opts, since=started_at):
+                raise
+            return self._read_once()
+
+    def _read_once(self) -> PillarResponse:
         key_digest = self.key.digest if self.key else None
         client = Client.for_master(self._opts, self.minion, key_digest)
         if self.is_from_minion:

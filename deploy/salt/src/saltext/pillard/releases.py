@@ -17,7 +17,7 @@ import salt.cache
 import salt.utils.ctx
 import salt.version
 
-from .settings import Options
+from .settings import Options, PillardError
 
 VERSION: str = salt.version.__version__
 MAJOR: int = salt.version.__version_info__[0]
@@ -26,6 +26,10 @@ SUPPORTED = (3006, 3007, 3008)
 # Before 3008, a pillar refresh reloads the minion's modules before it fetches the pillar, and beacons are
 # configured from those modules. Changed beacons therefore take effect only after another module refresh.
 BEACONS_NEED_MODULE_REFRESH = MAJOR < 3008
+
+# Before 3008, each minion has a bank of its own in the master's cache, and one key there holds its grains and
+# its pillar.
+GRAINS_ARE_CACHED_WITH_PILLAR = MAJOR < 3008
 
 
 def current_minion_request() -> Mapping[str, Any]:
@@ -45,8 +49,7 @@ class KeyStore:
     def accepted(self, minion: str) -> tuple[str, float | None] | None:
         """Returns the minion's accepted public key, if any, and when it was put in place, if known."""
         if self._cache is None:
-            folder = self._opts["cluster_pki_dir"] if self._opts.get("cluster_id") else self._opts["pki_dir"]
-            file = Path(folder, "minions", minion)
+            file = accepted_keys_folder(self._opts) / minion
             return (file.read_text(), _key_file_time(file)) if file.is_file() else None
         key = self._cache.fetch("keys", minion)
         if not key or key["state"] != "accepted":
@@ -54,6 +57,12 @@ class KeyStore:
         if self._cache.driver == "localfs_key":
             return key["pub"], _key_file_time(Path(self._cache.kwargs["cachedir"], "minions", minion))
         return key["pub"], self._cache.updated("keys", minion)
+
+
+def accepted_keys_folder(opts: Options) -> Path:
+    if MAJOR >= 3008 and opts["keys.cache_driver"] != "localfs_key":
+        raise PillardError("`cache: pillard` reads the keys from `pki_dir`; remove `keys.cache_driver`")
+    return Path(opts["cluster_pki_dir"] if opts.get("cluster_id") else opts["pki_dir"], "minions")
 
 
 def _key_file_time(file: Path) -> float:
@@ -64,14 +73,25 @@ def _key_file_time(file: Path) -> float:
     return file.stat().st_ctime
 
 
+def minion_data_entry(kind: str, minion: str) -> tuple[str, str]:
+    """Returns the bank and key of a minion's `mine` or `grains` in the master's cache."""
+    if MAJOR >= 3008:
+        return kind, minion
+    return f"minions/{minion}", "mine" if kind == "mine" else "data"
+
+
+def minion_listing_bank(kind: str) -> str:
+    """Returns the bank whose listing names the minions that may have a `mine`, or `grains`."""
+    return kind if MAJOR >= 3008 else "minions"
+
+
+def bank_holds_mine_or_grains(bank: str) -> bool:
+    return bank.partition("/")[0] in (minion_listing_bank("mine"), minion_listing_bank("grains"))
+
+
 def cached_grains(cache: salt.cache.Cache, minion: str) -> tuple[dict[str, Any], float | None]:
     """Returns the minion's grains from the master's cache, and the time at which they were stored."""
-    if MAJOR < 3008:
-        bank = f"minions/{minion}"
-        key = "data"
-    else:
-        bank = "grains"
-        key = minion
+    bank, key = minion_data_entry("grains", minion)
     if not (stored := cache.fetch(bank, key)):
         return {}, None
     grains = stored.get("grains") if MAJOR < 3008 else stored
@@ -84,7 +104,7 @@ def stored_at(cache: salt.cache.Cache, bank: str, key: str) -> float | None:
     `Cache.updated` gives whole seconds, which is too coarse to compare with the time of a key. So the file's
     mtime is used where the cache is in files.
     """
-    if cache.driver == "localfs":
+    if cache.driver in ("localfs", "pillard"):
         with contextlib.suppress(OSError):
             return Path(cache.cachedir, bank, f"{key}.p").stat().st_mtime
     seconds: int | None = cache.updated(bank, key)

@@ -6,6 +6,7 @@ correct it. `is_shadow_mode` and `is_exempt` read their keys without that valida
 even when the rest of the section is wrong.
 """
 
+import socket
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
@@ -13,7 +14,18 @@ from pathlib import Path
 from typing import Any, TypeGuard
 from urllib.parse import SplitResult, urlsplit
 
-KNOWN_KEYS = ("url", "ca_file", "timeout", "token", "token_file", "shadow", "on_error", "wait", "exempt")
+KNOWN_KEYS = (
+    "url",
+    "ca_file",
+    "timeout",
+    "token",
+    "token_file",
+    "shadow",
+    "on_error",
+    "wait",
+    "exempt",
+    "name",
+)
 
 # The functions for finding a minion, killing its jobs and repairing it must work even while pillard is down
 # or the pillar is broken.
@@ -45,6 +57,8 @@ class Settings:
     token_file: Path | None
     allows_stale: bool
     wait: int
+    # The master's name in pillard's `mine_masters`.
+    name: str
 
     @classmethod
     def read(cls, opts: Options) -> "Settings":
@@ -83,6 +97,9 @@ class Settings:
             raise setting_error("wait", "is out of range; give from 1 to 300 seconds")
         if not _is_list_of_strings(section.get("exempt", [])):
             raise setting_error("exempt", "is of the wrong type; give a list such as ['test.*', 'cmd.run']")
+        name = typed_value("name", socket.gethostname().partition(".")[0], (str,), "a name in quotes")
+        if "name" in section and (not name or ":" in name or "/" in name):
+            raise setting_error("name", "is empty or holds `:` or `/`; give one of pillard's `mine_masters`")
         # Only the type is checked here. `is_shadow_mode` reads the value.
         typed_value("shadow", False, (bool,), "true or false")
         try:
@@ -100,6 +117,7 @@ class Settings:
             token_file=resolved_path("token_file"),
             allows_stale=section.get("on_error") == "stale",
             wait=wait,
+            name=name,
         )
 
 
@@ -110,6 +128,11 @@ def is_shadow_mode(opts: Options) -> bool:
     pillar.
     """
     return bool(_client_section(opts).get("shadow")) and not opts.get(CUT_OVER_OPTION)
+
+
+def sends_mine(opts: Options) -> bool:
+    """Whether these are the options of a master that has the cache driver `pillard`."""
+    return opts.get("__role") == "master" and opts.get("cache") == "pillard"
 
 
 def is_exempt(opts: Options, function: str) -> bool:

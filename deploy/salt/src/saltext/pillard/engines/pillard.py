@@ -1,8 +1,9 @@
-"""The engine, which makes the minion daemon refresh its pillar when it changes: `engines: [{pillard: {}}]`.
+"""The engine: `engines: [{pillard: {}}]`. This module validates the settings and starts one of two loops.
 
-Schedules, beacons, pillar targeting and the mine use the daemon's own copy of the pillar, and do not pass
-through the executor. This module validates the settings and starts `RefreshLoop`, which keeps that copy
-current.
+On a minion, `RefreshLoop` makes the daemon refresh its pillar when it changes. Schedules, beacons, pillar
+targeting and the mine use the daemon's own copy of the pillar, and do not pass through the executor.
+
+On a master that has `cache: pillard`, `sync_loop` sends the mine again whenever pillard lacks some of it.
 """
 
 import logging
@@ -12,8 +13,9 @@ from typing import Any
 import salt.utils.platform
 
 from saltext.pillard.dunders import __opts__
+from saltext.pillard.forwarding import sync_loop
 from saltext.pillard.refresh_loop import RefreshLoop
-from saltext.pillard.settings import PillardError, Settings
+from saltext.pillard.settings import PillardError, Settings, sends_mine
 
 log = logging.getLogger(__name__)
 
@@ -25,10 +27,14 @@ def start(splay: float = 5, **unknown: Any) -> None:
         if unknown or type(splay) not in (int, float) or splay < 0:
             raise PillardError("it takes only `splay`, a number of seconds; correct it in `engines`")
         Settings.read(opts)
+        if opts["__role"] == "master" and not sends_mine(opts):
+            raise PillardError("on a master it only sends the mine; set `cache: pillard`")
     except PillardError as error:
-        log.error("The engine `pillard` does nothing until the minion is restarted: %s", error)
+        log.error("The engine `pillard` does nothing until the %s is restarted: %s", opts["__role"], error)
         # If the engine returned, Salt would restart it immediately, so it blocks forever instead.
         threading.Event().wait()
+    if sends_mine(opts):
+        sync_loop.run(opts)
     if salt.utils.platform.spawning_platform():
         # Salt does not fork on Windows and macOS, so there is no detached worker. The first master's engine,
         # which Salt marks as `beacons_leader`, does the work itself, and the others stay idle.
