@@ -21,7 +21,7 @@ from ..settings import (
     is_shadow_mode,
     require_pillar_cache_off,
 )
-from . import findings, server_checks
+from . import findings, mine_checks, server_checks
 from .findings import OK, PROBLEM, WARNING, Finding
 from .minion_checks import FROM_PILLARD, FROM_SALT, FROM_SALT_IN_SHADOW_MODE
 
@@ -53,6 +53,7 @@ def run(opts: Options) -> Iterator[Finding]:
     yield findings.check_plugin_loads("external pillar", salt.loader.pillars(opts, {}), "pillard")
     yield _check_mode(opts)
     yield from server_checks.run(opts)
+    yield from mine_checks.run(opts)
 
 
 def _configured_pillar_source(opts: Options) -> str:
