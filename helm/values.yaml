@@ -38,6 +38,7 @@ config: {}
 # A Secret with more of them. Each key that ends in .conf is a file.
 configSecret: ""
 # pillard's own keys, such as `trusted_grains`. Those that the chart sets, and secrets, are refused here.
+# A pod cannot read a master's cache, so a pillar that uses the mine needs `mine_masters`.
 pillard: {}
 # Declared grains, by minion.
 inventory: {}
@@ -60,6 +61,19 @@ tls:
 gpg:
   # Key: key.asc, from `gpg --armor --export-secret-keys`, without a passphrase.
   existingSecret: ""
+
+# The address and the other settings go in `config.vault`, as the master has them.
+vault:
+  # Key: token, or secret-id for the method `approle`.
+  existingSecret: ""
+  # For a private CA. Key: ca.crt.
+  caSecret: ""
+# The address and the other settings go in `config.postgres`.
+postgres:
+  # Key: password.
+  existingSecret: ""
+  # For a private CA. Key: ca.crt. `config.postgres.sslmode` is then `verify-full` by default.
+  caSecret: ""
 
 valkey:
   # Runs one Valkey beside the replicas.
@@ -108,10 +122,11 @@ podDisruptionBudget:
   enabled: true
   maxUnavailable: 1
 
-# Lets only the replicas reach Valkey, and only `from` reach the replicas.
+# Lets only the replicas reach Valkey, and only `from` reach the replicas. It does not limit what the replicas
+# connect to, such as git, Vault or PostgreSQL.
 networkPolicy:
   enabled: false
-  # Peers, as in a NetworkPolicy. Remember the ingress controller and Prometheus.
+  # Peers, as in a NetworkPolicy. Remember the ingress controller, Prometheus, and the masters that send their mine.
   from: []
 
 # Needs the Prometheus Operator.

@@ -9,6 +9,7 @@ import yaml
 from containers import OTHERS, docker, log_of
 from kubernetes import ApiServer, Kubelet, Namespace
 from programs import PROJECT, eventually, need, request, run, write
+from servers import POSTGRES_PASSWORD, Servers
 from sites import TOP, commit, encrypted_sls
 
 CHART = PROJECT / "helm"
@@ -63,6 +64,16 @@ def test_it_passes_a_strict_lint(example):
         (f"{SAFE},extraVolumeMounts[0].subPath=a,extraVolumeMounts[0].mountPath=/srv/pillar/a", "subPath"),
         (f"{SAFE},pillard.token_secret=a", "token_secret"),
         (f"{SAFE},replicas=2", "replicas"),
+        (f"{SAFE},config.vault.auth.token=a", "vault.existingSecret"),
+        (f"{SAFE},config.vault.auth.secret_id=a", "vault.existingSecret"),
+        (f"{SAFE},config.postgres.pass=1234", "postgres.existingSecret"),
+        (f"{SAFE},vault.caSecret=ca", "config.vault, which is empty"),
+        (f"{SAFE},vault.caSecret=ca,config.vault.verify=false", "keep one"),
+        (f"{SAFE},vault.caSecret=ca,config.vault.server.verify=false", "keep one"),
+        (f"{SAFE},postgres.caSecret=ca", "config.postgres, which is empty"),
+        (f"{SAFE},postgres.caSecret=ca,config.postgres.sslrootcert=system", "keep one"),
+        (f"{SAFE},pillard.vault_token_file=a", "vault_token_file"),
+        (f"{SAFE},pillard.mine_masters[0]=salt:4506", "mine_masters"),
     ],
 )
 def test_it_refuses_an_unsafe_or_mistyped_setting(settings, cure):
@@ -75,6 +86,30 @@ def test_plain_http_has_to_be_asked_for():
     need("helm")
     settings = "auth.existingSecret=auth,tls.none=true,pillar.configMap.name=pillar"
     assert "tls: none" in run("helm", "template", CHART, "--set", settings)
+
+
+def rendered(kind, *options):
+    need("helm")
+    documents = yaml.safe_load_all(run("helm", "template", CHART, *options))
+    [found] = [it for it in documents if it and it["kind"] == kind]
+    return found
+
+
+@pytest.mark.parametrize(("given", "mode"), [("", "verify-full"), ("verify-ca", "verify-ca")])
+def test_a_ca_for_postgresql_turns_verification_on_unless_a_mode_is_given(given, mode):
+    config = rendered("ConfigMap", values("sources"), f"--set=config.postgres.sslmode={given}")
+    assert yaml.safe_load(config["data"]["master.yaml"])["postgres"]["sslmode"] == mode
+
+
+def test_only_the_certificate_of_a_cas_secret_is_mounted():
+    secrets = [it.get("secret", {}) for it in pod_of(rendered("Deployment", values("sources")))["volumes"]]
+    mounted = [it["items"] for it in secrets if it.get("secretName") == "private-ca"]
+    assert mounted == [[{"key": "ca.crt", "path": "ca.crt"}]] * 2
+
+
+def test_an_sdb_address_may_stand_for_a_credential():
+    config = rendered("ConfigMap", f"--set={SAFE},config.vault.auth.token=sdb://variables/VAULT_TOKEN")
+    assert "token: sdb://variables/VAULT_TOKEN" in config["data"]["master.yaml"]
 
 
 @pytest.mark.parametrize("example", EXAMPLES)
@@ -120,6 +155,15 @@ def provide_for(example, kubelet, folder):
         namespace.add_secret("pillard-config", {"word.conf": "word: hello"})
         network.start("--network-alias=cache", OTHERS, "valkey-server", "--protected-mode", "no")
         namespace.add_secret("shared-valkey", {"url": "redis://cache"})
+    elif example == "sources":
+        tree |= {
+            "main.sls": "greeting: {{ salt['vault.read_secret']('secret/site', 'word') }} {{ grains.id }}"
+        }
+        namespace.request("configmaps", {"metadata": {"name": "pillar"}, "data": tree}).json()
+        servers = Servers(network, folder / "servers")
+        namespace.add_secret("pillard-vault", {"secret-id": servers.add_approle("salt-master")})
+        namespace.add_secret("pillard-postgres", {"password": POSTGRES_PASSWORD})
+        namespace.add_secret("private-ca", {"ca.crt": servers.ca})
     folder.mkdir(exist_ok=True)
     pair = ["-keyout", folder / "tls.key", "-out", folder / "tls.crt"]
     run("openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=pillard", *pair)

@@ -3,6 +3,8 @@
 {{- $v := .Values }}
 {{- $roots := compact (list $v.pillar.files $v.pillar.configMap $v.pillar.volume) }}
 {{- $hasTokens := or $v.auth.existingSecret $v.pillard.minion_keys }}
+{{- $vault := $v.config.vault | default dict }}
+{{- $postgres := $v.config.postgres | default dict }}
 
 {{- if and (or (gt (int $v.replicaCount) 1) $v.autoscaling.enabled) (not (include "pillard.hasValkey" .)) }}
   {{- fail "several replicas without Valkey would give stale answers; set valkey.enabled or valkey.external.existingSecret" }}
@@ -38,6 +40,23 @@
   {{- fail "config holds a secret, which would be stored in a ConfigMap; move it to configSecret" }}
 {{- else if hasKey $v.config "pillard" }}
   {{- fail "config.pillard would bypass the chart's checks; move its keys to pillard" }}
+
+{{- else if and $v.vault.caSecret (not $vault) }}
+  {{- fail "vault.caSecret adds to config.vault, which is empty; put Vault's settings there" }}
+{{- else if and $v.vault.caSecret (or (hasKey $vault "verify") (hasKey ($vault.server | default dict) "verify")) }}
+  {{- fail "vault.caSecret and verify in config.vault both say whom to trust; keep one" }}
+{{- else if and $v.postgres.caSecret (not $postgres) }}
+  {{- fail "postgres.caSecret adds to config.postgres, which is empty; put the database's settings there" }}
+{{- else if and $v.postgres.caSecret $postgres.sslrootcert }}
+  {{- fail "postgres.caSecret and config.postgres.sslrootcert both say whom to trust; keep one" }}
+{{- end }}
+
+{{- range $source, $credentials := dict "vault" (list ($vault.auth).token ($vault.auth).secret_id) "postgres" (list $postgres.pass) }}
+  {{- range compact $credentials }}
+    {{- if not (hasPrefix "sdb://" (toString .)) }}
+      {{- fail (printf "config.%s holds a secret, which would be stored in a ConfigMap; move it to %s.existingSecret" $source $source) }}
+    {{- end }}
+  {{- end }}
 {{- end }}
 
 {{- range $v.extraVolumeMounts }}

@@ -68,7 +68,8 @@ configMap: {{ toJson .configMap }}
 {{- define "pillard.secrets" -}}
 {{- $valkey := .Values.valkey.enabled | ternary .Values.valkey.existingSecret .Values.valkey.external.existingSecret }}
 {{- $secrets := dict "config" .Values.configSecret "git" .Values.pillar.git.existingSecret "valkey" $valkey }}
-{{- range list "auth" "webhook" "tls" }}
+{{- $_ := merge $secrets (dict "vault-ca" .Values.vault.caSecret "postgres-ca" .Values.postgres.caSecret) }}
+{{- range list "auth" "webhook" "tls" "vault" "postgres" }}
 {{- $_ := set $secrets . (get $.Values .).existingSecret }}
 {{- end }}
 {{- range $name, $secret := $secrets }}

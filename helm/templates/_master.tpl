@@ -20,6 +20,12 @@
 {{- end }}
 {{- if $v.configSecret }}{{ $_ := set $config "default_include" "/etc/secrets/config/*.conf" }}{{ end }}
 {{- if $v.gpg.existingSecret }}{{ $_ := set $config "gpg_keydir" "/run/gpg/keys" }}{{ end }}
+{{- if $v.vault.caSecret }}
+  {{- $_ := merge $config (dict "vault" (dict "server" (dict "verify" "/etc/secrets/vault-ca/ca.crt"))) }}
+{{- end }}
+{{- if $v.postgres.caSecret }}
+  {{- $_ := merge $config (dict "postgres" (dict "sslrootcert" "/etc/secrets/postgres-ca/ca.crt" "sslmode" "verify-full")) }}
+{{- end }}
 
 {{- $_ := set $own "shutdown_delay" (printf "%ds" (int $v.shutdownDelaySeconds)) }}
 {{- if $v.inventory }}{{ $_ := set $own "inventory" "inventory.json" }}{{ end }}
@@ -37,6 +43,11 @@
   {{- $_ := merge $own (dict "tls_cert" "/etc/secrets/tls/tls.crt" "tls_key" "/etc/secrets/tls/tls.key") }}
 {{- end }}
 {{- if $v.tls.none }}{{ $_ := set $own "tls" "none" }}{{ end }}
+{{- if $v.vault.existingSecret }}
+  {{- /* pillard reads only the file that `vault:auth:method` needs, so the Secret may lack the other. */}}
+  {{- $_ := merge $own (dict "vault_token_file" "/etc/secrets/vault/token" "vault_secret_id_file" "/etc/secrets/vault/secret-id") }}
+{{- end }}
+{{- if $v.postgres.existingSecret }}{{ $_ := set $own "postgres_password_file" "/etc/secrets/postgres/password" }}{{ end }}
 {{- if $v.valkey.enabled }}
   {{- $_ := set $own "valkey" (printf "redis://%s-valkey:6379" $name) }}
   {{- $_ := set $own "valkey_password_file" "/etc/secrets/valkey/password" }}

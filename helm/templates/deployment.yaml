@@ -117,7 +117,14 @@ spec:
           {{- nindent 10 . }}
         {{- end }}
         {{- range $name, $secret := $secrets }}
-        - {name: {{ $name }}-secret, secret: {secretName: {{ quote $secret }}, defaultMode: 0440}}
+        - name: {{ $name }}-secret
+          secret:
+            secretName: {{ quote $secret }}
+            defaultMode: 0440
+            {{- if hasSuffix "-ca" $name }}
+            # The Secret may also hold the server's private key, which must stay out of this pod.
+            items: [{key: ca.crt, path: ca.crt}]
+            {{- end }}
         {{- end }}
         {{- with .Values.gpg.existingSecret }}
         - {name: gpg-secret, secret: {secretName: {{ quote . }}, defaultMode: 0440}}
