@@ -9,6 +9,7 @@ import pytest
 
 from containers import OTHERS, PILLARD, Network, docker
 from programs import PROJECT, Reply, eventually, request, run, write
+from servers import POSTGRES_PASSWORD, VAULT_TOKEN, Servers
 from sites import TOP, commit, encrypted_sls
 
 CAP_DAC_READ_SEARCH, CAP_LEASE = 2, 28
@@ -68,6 +69,11 @@ has_module: {{ 'site.greet' in salt }}
 option: {{ opts.get('site_option', 0) }}
 """
 
+LOOKUPS = """
+word: {{ salt['vault.read_secret']('secret/site', 'word') }}
+mine: {{ salt['saltutil.runner']('mine.get', tgt='*', fun='address') | json }}
+"""
+
 
 class Host:
     """A container in which systemd runs."""
@@ -99,6 +105,16 @@ class Host:
     def sync_module(self) -> None:
         self.shell(f"install -d -m 700 -o salt -g salt {CACHE} {CACHE}/extmods {CACHE}/extmods/modules")
         self.write(f"{CACHE}/extmods/modules/site.py", "def greet():\n    return 1\n", "-m 600 -o salt")
+
+    def write_mine(self, minion: str, address: str) -> None:
+        """Writes the mine as Salt 3008 does, in MessagePack. It also accepts the minion's key."""
+        self.shell(f"install -d -m 700 -o salt -g salt {CACHE}/mine")
+        self.write(f"{PKI}/minions/{minion}", "key", "-m 600 -o salt")
+        packed = rf"\201\247address\{0xA0 + len(address):o}{address}"
+        new = f"{CACHE}/mine/tmp"
+        self.shell(
+            f"printf '{packed}' | install -m 600 -o salt /dev/stdin {new} && mv {new} {CACHE}/mine/{minion}.p"
+        )
 
     def readable_by_templates(self, paths: list[str]) -> list[str]:
         """A template can read a file with a command, or within pillard's process."""
@@ -204,6 +220,55 @@ def test_the_unit_follows_the_masters_files_and_keeps_them_from_templates(
     host.shell(MASTER_STARTS)
     public = "/etc/ssh/ssh_known_hosts"
     assert host.readable_by_templates([*MASTERS_OWN, *ROOTS_OWN, public]) == [public, public]
+
+
+def test_the_unit_reads_credentials_and_the_mine_that_templates_cannot(
+    boot: Callable[[str], Host], network: Network, tmp_path: Path
+) -> None:
+    servers, host = Servers(network, tmp_path / "servers"), boot(PACKAGES["rpm"] + SITE)
+    token_file, password_file, ca = "/etc/salt/vault-token", "/etc/salt/postgres-password", "/etc/salt/ca.crt"
+    options = {
+        "vault": {"server": {"url": "https://vault.example.com:8200", "verify": ca}},
+        "postgres": {"host": "db.example.com", "db": "postgres", "sslmode": "verify-full", "sslrootcert": ca},
+        "ext_pillar": [{"postgres": ["SELECT 'user', current_user::text"]}],
+    }
+    host.write("/etc/salt/master.d/git.conf", json.dumps(options), "-m 600")
+    host.write(ca, servers.ca, "-m 644")
+    host.write(token_file, "expired", "-m 600")
+    host.write(password_file, POSTGRES_PASSWORD, "-m 600")
+    host.write("/srv/pillar/main.sls", LOOKUPS, "-m 644")
+    host.write_mine("db1", "10.0.0.1")
+
+    def restart_with(*settings: str) -> None:
+        drop_ins = "/etc/systemd/system/pillard.service.d"
+        host.shell(f"mkdir -p {drop_ins}")
+        host.write(f"{drop_ins}/credentials.conf", "\n".join(["[Service]", *settings]), "-m 644")
+        host.shell("systemctl daemon-reload")
+        host.systemctl("restart")
+
+    of_postgres = f"Environment=PILLARD_POSTGRES_PASSWORD_FILE={password_file}"
+    restart_with(of_postgres, f"Environment=PILLARD_VAULT_TOKEN_FILE={token_file}")
+    assert "refuses the master's token" in host.ask("/minions/web1/pillar").text
+    host.write(token_file, VAULT_TOKEN, "-m 600")
+    assert host.pillar() == {"word": "hello", "mine": {"db1": "10.0.0.1"}, "user": "salt"}
+    host.write_mine("db1", "10.0.0.2")
+    host.write_mine("db2", "10.0.0.3")
+    assert host.pillar()["mine"] == {"db1": "10.0.0.2", "db2": "10.0.0.3"}
+
+    shown = host.ask("/status").text + host.ask("/metrics").text
+    assert all(f'pillard_source_up{{kind="{kind}"' in shown for kind in ["vault", "postgres", "mine"])
+    assert [it for it in [VAULT_TOKEN, POSTGRES_PASSWORD, "hello", "10.0.0.2"] if it in shown] == []
+    assert host.readable_by_templates([token_file, password_file, f"{CACHE}/mine/db1.p"]) == []
+
+    # systemd needs this to pass credentials to a unit. It does it itself on a host, but not in a container.
+    host.shell("mount --make-shared /run")
+    restart_with(
+        of_postgres, f"LoadCredential=token:{token_file}", "Environment=PILLARD_VAULT_TOKEN_FILE=%d/token"
+    )
+    host.write("/srv/pillar/main.sls", LOOKUPS, "-m 644")
+    assert host.pillar()["word"] == "hello"
+    copy = "/run/credentials/pillard.service/token"
+    assert host.readable_by_templates([copy]) == [copy, copy]
 
 
 def test_the_unit_keeps_its_sandbox_for_root_and_comes_back_after_a_crash(
