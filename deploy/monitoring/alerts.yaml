@@ -40,11 +40,19 @@ groups:
           summary: "{{ $labels.instance }} has a push that the other replicas have not heard of."
 
       - alert: PillardSourceDown
-        expr: pillard_source_up == 0
+        expr: pillard_source_up{kind!~"vault|postgres|http|mine"} == 0
         for: 10m
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} cannot reach {{ $labels.source }}."
+
+      # No earlier answer is served in place of these sources, so this alert waits less than the one above.
+      - alert: PillardLookupsFailing
+        expr: pillard_source_up{kind=~"vault|postgres|http|mine"} == 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} refuses the pillars that need the {{ $labels.kind }} source {{ $labels.source }}."
 
       - alert: PillardPushNotFetched
         expr: pillard_source_behind == 1

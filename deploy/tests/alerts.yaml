@@ -10,7 +10,11 @@ tests:
       - {series: 'pillard_reads_total{job="pillard", outcome="source-unavailable"}', values: 0+1x60 60+60x90}
       - {series: 'pillard_valkey_up{job="pillard"}', values: 1x60 0x90}
       - {series: 'pillard_unshared_hooks{job="pillard"}', values: 0x60 1x90}
-      - {series: 'pillard_source_up{job="pillard", source="site"}', values: 1x20 0x5 1x33 0x90}
+      - {series: 'pillard_source_up{job="pillard", kind="git", source="site"}', values: 1x20 0x5 1x33 0x90}
+      - {series: 'pillard_source_up{job="pillard", kind="vault"}', values: 1x20 0x1 1x37 0x90}
+      - {series: 'pillard_source_up{job="pillard", kind="postgres"}', values: 1x20 0x1 1x37 0x90}
+      - {series: 'pillard_source_up{job="pillard", kind="http"}', values: 1x20 0x1 1x37 0x90}
+      - {series: 'pillard_source_up{job="pillard", kind="mine"}', values: 1x20 0x1 1x37 0x90}
       - {series: 'pillard_source_behind{job="pillard", source="site"}', values: 0x20 1 0x38 1x90}
       - {series: 'pillard_failing_minions{job="pillard"}', values: 0x60 3x90}
       - {series: 'pillard_minions_awaiting_grains{job="pillard"}', values: 9x30 0x29 2x90}
@@ -34,6 +38,7 @@ tests:
           - {labels: '{alertname="PillardCutOffFromValkey"}', value: 1}
           - {labels: '{alertname="PillardHookNotShared"}', value: 1}
           - {labels: '{alertname="PillardSourceDown"}', value: 1}
+          - {labels: '{alertname="PillardLookupsFailing"}', value: 4}
           - {labels: '{alertname="PillardPushNotFetched"}', value: 1}
           - {labels: '{alertname="PillardMinionsFailing"}', value: 1}
           - {labels: '{alertname="PillardMinionsAwaitingGrains"}', value: 1}
