@@ -1,16 +1,19 @@
 """The web page in real Chromium. Screenshots go to target/screenshots."""
 
+import functools
+import http.server
 import json
 import os
 import re
 import shutil
 import subprocess
+import threading
 from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from serving import serving
+from serving import Reader, serving
 
 PROJECT = Path(__file__).parents[2]
 TARGET = Path(os.environ.get("CARGO_TARGET_DIR", PROJECT / "target"))
@@ -47,6 +50,16 @@ def page(browser):
         assert faults == [] and len({url.split("/")[2] for url in urls}) == 1
 
 
+@pytest.fixture
+def web_server(tmp_path):
+    (tmp_path / "zone.json").write_text('{"timezone": "Pacific/Nauru"}')
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
+    with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield server
+        server.shutdown()
+
+
 def token(*role):
     command = [BINARY, "token", *role]
     return subprocess.run(command, env=SECRET, capture_output=True, text=True, check=True).stdout.strip()
@@ -79,6 +92,46 @@ def test_a_value_is_fetched_only_when_asked_for_and_its_origin_is_told(page, sit
         page.get_by_label("pillarenv").fill("nowhere")
         page.keyboard.press("Enter")
         expect(page.locator("#pillar")).to_contain_text("no root or remote serves")
+
+
+def test_a_lookup_shows_as_an_origin_and_its_server_as_a_source(page, site, web_server):
+    address = f"http://127.0.0.1:{web_server.server_port}"
+    with (site / "master.yaml").open("a") as config:
+        config.write(f"ext_pillar: [http_json: {{url: '{address}/zone.json'}}]\n")
+    with serving([BINARY], site, {}) as server:
+        # The first read of such a pillar counts as a change, on which the page would build its tree again.
+        Reader(server).read("web2")
+        page.goto(f"http://{server.address}/ui#web2")
+        page.get_by_role("button", name="Origin of timezone").click()
+        lines = page.locator(".story p")
+        expect(lines.first).to_have_text(re.compile(rf"Set by .*, from .*{address}/zone.json$"))
+        expect(lines.nth(1)).to_have_text(re.compile(r"Overrode .*web2.sls:4$"))
+
+        page.reload()
+        row = page.locator("#sources li", has_text=address)
+        expect(row.locator(".badge")).to_have_text("answered")
+        expect(row).to_contain_text("HTTP · last answer")
+        # The tree needs the web server too, so it must have loaded before that stops.
+        expect(value_of(page, "timezone")).to_be_visible()
+        web_server.shutdown()
+        web_server.server_close()
+        value_of(page, "timezone").click()
+        expect(page.locator(".value")).to_contain_text(["cannot be reached"])
+        page.reload()
+        expect(row.locator(".badge")).to_have_text("failing")
+        expect(row).to_contain_text("cannot be reached")
+
+
+def test_each_kind_of_source_has_its_label(page, site):
+    time = "2026-01-01T00:00:00Z"
+    rows = [("vault", time), ("postgres", time), ("mine", time), ("mine", None)]
+    sources = [{"kind": kind, "name": "name", "last_verified": verified} for kind, verified in rows]
+    page.route("**/status?", lambda route: route.fulfill(json=route.fetch().json() | {"sources": sources}))
+    with serving([BINARY], site, {}) as server:
+        page.goto(f"http://{server.address}/ui")
+        expect(page.locator("#sources .badge")).to_have_text(["answered", "answered", "read", "received"])
+        expect(page.locator("#sources .note")).to_contain_text(["Vault", "PostgreSQL", "mine", "mine"])
+        page.unroute_all(behavior="wait")
 
 
 def test_changes_and_failures_show_as_they_happen_and_a_lost_server_does(page, site):

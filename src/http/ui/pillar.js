@@ -130,8 +130,14 @@ function toggle(container, load) {
 
 /** @param {object} explanation From /explain. @returns {HTMLElement} */
 function history({ set_by, overrode }) {
-  const line = (label, { source, file, line, commit }) =>
-    element("p", `${label} `, element("code", `${source}/${file}:${line}`), commit && ` at ${commit.slice(0, 12)}`);
+  const line = (label, { source, file, line, commit, looked_up: lookups = [] }) =>
+    element(
+      "p",
+      `${label} `,
+      element("code", `${source}/${file}:${line}`),
+      commit && ` at ${commit.slice(0, 12)}`,
+      ...lookups.flatMap((name) => [", from ", element("code", name)]),
+    );
   const earlier = overrode.toReversed().map((it) => line(it.merged ? "Merged with" : "Overrode", it));
   return element("div", set_by ? line("Set by", set_by) : "No file sets it.", ...earlier);
 }

@@ -4,6 +4,8 @@ import { getJson } from "./api.js";
 import { byId, count, element, show, someMinions } from "./dom.js";
 
 const MAX_SHOWN = 30;
+/** The names of the kinds of source that are asked only when a read needs them. */
+const LOOKUP_KINDS = { vault: "Vault", postgres: "PostgreSQL", http: "HTTP", mine: "Salt mine" };
 
 export async function loadStatus() {
   const { counts, sources, valkey, failing, not_checked: notChecked, warnings } = await getJson("status");
@@ -28,14 +30,21 @@ function truncated(items) {
 
 /** @param {object} it An item of `sources` in /status. @returns {HTMLElement} */
 function source(it) {
-  const [state, label] = it.last_error
-    ? ["bad", "failing"]
-    : it.behind
-      ? ["late", "behind"]
-      : ["good", it.kind === "git" ? "fetched" : it.polled_because ? "polled" : "watched"];
-  const verified = it.kind === "git" && it.last_verified && `verified ${new Date(it.last_verified).toLocaleString()}`;
-  const facts = [it.environment, it.branch && `branch ${it.branch}`, it.revision?.slice(0, 8), verified];
+  const [state, label] = it.last_error ? ["bad", "failing"] : it.behind ? ["late", "behind"] : ["good", healthyLabel(it)];
+  const time = it.last_verified && new Date(it.last_verified).toLocaleString();
+  const facts = LOOKUP_KINDS[it.kind]
+    ? [LOOKUP_KINDS[it.kind], time && `last answer ${time}`]
+    : [it.environment, it.branch && `branch ${it.branch}`, it.revision?.slice(0, 8), it.kind === "git" && time && `verified ${time}`];
   return entry(state, label, it.name, facts.filter((fact) => fact).join(" · "), it.last_error ?? it.polled_because);
+}
+
+/** @param {object} it An item of `sources` in /status. @returns {string} */
+function healthyLabel(it) {
+  if (it.kind === "git") return "fetched";
+  // A master that sends its mine is never asked, so its row has no time.
+  if (it.kind === "mine") return it.last_verified ? "read" : "received";
+  if (LOOKUP_KINDS[it.kind]) return "answered";
+  return it.polled_because ? "polled" : "watched";
 }
 
 /** @param {{address: string, last_error: string | null}} it @returns {HTMLElement} */
