@@ -182,6 +182,41 @@ impl Config {
         })
     }
 
+    /// This configuration with the `ext_pillar` that the `earlier` files have. `None` if that is the same as the
+    /// `current` files have, cannot be read, or has other git remotes, which have not been fetched.
+    pub fn with_earlier_ext_pillar(&self, current: &mut impl Disk, earlier: &mut impl Disk) -> Option<Self> {
+        let file = self.file.as_ref()?;
+        let entries =
+            |options: Map| options.field("ext_pillar").and_then(Value::as_list).unwrap_or_default().to_vec();
+        let current = entries(files::read_with_includes(file, current).ok()?);
+        let earlier = entries(files::read_with_includes(file, earlier).ok()?);
+        let is_git = |entry: &&Value| entry.as_map().is_some_and(|entry| entry.field("git").is_some());
+        if current == earlier || !current.iter().filter(is_git).eq(earlier.iter().filter(is_git)) {
+            return None;
+        }
+        // An entry that is unchanged is taken as it was loaded, with the values of its sdb addresses.
+        let loaded = entries(Map::clone(&self.options));
+        let as_loaded = |entry: &Value| loaded.get(current.iter().position(|same| same == entry)?);
+        let mut options = Map::clone(&self.options);
+        options.insert(
+            "ext_pillar",
+            Vec::from_iter(earlier.iter().map(|it| as_loaded(it).unwrap_or(it).clone())).into(),
+        );
+        let settings =
+            Settings::read(&options, &self.written, &self.settings.folder, self.settings.release).ok()?;
+        Some(Self {
+            settings,
+            options: Arc::new(options),
+            written: self.written.clone(),
+            file: self.file.clone(),
+            unresolved: self.unresolved.clone(),
+            python_sdb_values: self.python_sdb_values.clone(),
+            task: self.task,
+            defaults: self.defaults.clone(),
+            own_section: self.own_section.clone(),
+        })
+    }
+
     /// Loads only pillard's own keys, for a command that compiles nothing.
     pub fn load_service(
         site: &Site,

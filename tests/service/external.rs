@@ -104,14 +104,14 @@ fn a_command_does_not_see_pillards_variables() {
 fn an_ext_pillar_that_needs_python_is_never_ignored() {
     let site = Site::with_sls("a: 1");
     let server = site.serve();
-    let with_vault = format!("{CONFIG}ext_pillar:\n  - pillard: {{}}\n  - vault: path=secret\n");
-    site.write("master.yaml", &with_vault);
+    let with_netbox = format!("{CONFIG}ext_pillar:\n  - pillard: {{}}\n  - netbox: {{}}\n");
+    site.write("master.yaml", &with_netbox);
     assert_mentions(
         &server.pillar("web1").problem(422, "compile-failed").to_string(),
-        &["master.yaml:4", "`vault`"],
+        &["master.yaml:4", "`netbox`"],
     );
-    assert_mentions(&server.status()["warnings"].to_string(), &["`vault`"]);
-    site.compile(&["web1"]).refuses_with(&["`vault`"]);
-    site.write("master.yaml", with_vault + "exclude_ext_pillar: [vault]");
+    assert_mentions(&server.status()["warnings"].to_string(), &["`netbox`"]);
+    site.compile(&["web1"]).refuses_with(&["`netbox`"]);
+    site.write("master.yaml", with_netbox + "exclude_ext_pillar: [netbox]");
     assert_eq!(server.pillar("web1").json(), json!({"a": 1}));
 }

@@ -93,7 +93,7 @@ fn a_name_in_a_tag_that_is_clearly_one_is_shown() {
 fn what_needs_python_or_is_not_built_is_refused_by_name() {
     for (sls, words) in [
         ("a: {{ salt['mine.get']('*', 'x') }}", ["mine.get", "`python`"]),
-        ("a: {{ salt.sdb.get('sdb://a/b') }}", ["sdb.get", "`python`"]),
+        ("a: {{ salt.sdb.set('sdb://a/b', 1) }}", ["sdb.set", "`python`"]),
         ("a: {{ salt['vault.read_secret']('a') }}", ["vault.read_secret", "`python`"]),
         ("a: {{ salt.vault.read_secret('a') }}", ["`vault`", "`python`"]),
         ("a: {{ salt['cmd.run']('id', runas='nobody') }}", ["`runas`", "`python`"]),

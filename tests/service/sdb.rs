@@ -146,7 +146,7 @@ fn python_never_gets_the_text_of_an_address_as_its_value() {
     let hiding =
         "try:\n        return {'v': 'a' + __opts__['password']}\n    except Exception:\n        return {}";
     for (sls, cause) in [
-        ("v: {{ salt['sdb.get']('sdb://forgotten/key') }}".into(), "no profile serves"),
+        ("v: {{ salt['sdb.get']('sdb://forgotten/key') }}".into(), "the profile `forgotten`"),
         (script("return {'v': __opts__['password']}"), "the option `password`"),
         (script("return {'v': __salt__['config.get']('password')}"), "the option `password`"),
         (script(hiding), "the option `password`"),

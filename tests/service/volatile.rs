@@ -174,11 +174,11 @@ fn http_query_sends_and_gives_what_salts_does() {
 post: {{ salt.http.query(url ~ '/a?x=1', 'POST', params={'y': 'a b'}, data={'k': 'é'}, header_dict={'X-Token': 't'},
     username='u', password='p', status=true, headers=true, text=true) | json }}
 missing: {{ salt.http.query(url ~ '/missing') | tojson }}
-refused: {{ salt.http.query('CLOSED', status=true) | tojson }}
 download: {{ (salt.cp.get_url(url, none) | load_json).n }}";
     let closed = format!("http://{}", TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap());
-    let pillar =
-        site(&sls.replace("URL", &echo_server()).replace("CLOSED", &closed), "").compile(&["web1"]).json();
+    let refused = site(&format!("a: {{{{ salt.http.query('{closed}', 'POST') }}}}"), "").compile(&["web1"]);
+    refused.refuses_with(&["volatile.sls:1", &closed, "cannot be reached"]);
+    let pillar = site(&sls.replace("URL", &echo_server()), "").compile(&["web1"]).json();
     let sent = ["POST /a?x=1&y=a+b ", "x-token: t", "Basic dTpw", "x-www-form-urlencoded", "k=%C3%A9"];
     assert_mentions(pillar["post"]["body"].as_str().unwrap(), &sent);
     assert_eq!((&pillar["post"]["status"], &pillar["post"]["text"]), (&json!(200), &pillar["post"]["body"]));
@@ -187,6 +187,5 @@ download: {{ (salt.cp.get_url(url, none) | load_json).n }}";
         (&pillar["missing"]["status"], &pillar["missing"]["error"]),
         (&json!(404), &json!("HTTP 404: Not Found"))
     );
-    assert_eq!((&pillar["refused"]["status"], pillar["refused"]["error"].is_string()), (&json!(0), true));
     assert_eq!(pillar["download"], 2);
 }

@@ -224,14 +224,13 @@ def test_the_engine_brings_a_restarted_pillard_the_mine(site):
     assert seen(site) == before
 
 
-def test_while_pillard_is_down_a_mine_write_fails_except_in_shadow_mode(site):
+def test_while_pillard_is_down_a_mine_write_is_kept_but_not_acknowledged(site):
     with site.outage():
-        assert site.job("writer.send", "lost") is False
-        site.job("mine.send", "open", "mine_function=test.echo", "lost")
-        assert mine_on_disk(site)["open"] == "third"
+        assert site.job("writer.send", "kept") is False
+        assert mine_on_disk(site)["open"] == "kept"
         store(site, "store('mine', 'db1', {'open': 'in shadow mode'})", "shadow")
     eventually(lambda: copy(site)["complete"], seconds=20)
-    assert seen(site)["open"] == {"db1": "in shadow mode", MINION: "third"}
+    assert seen(site)["open"] == {"db1": "in shadow mode", MINION: "kept"}
 
 
 def test_a_pillard_that_hangs_holds_up_only_the_first_write(site):

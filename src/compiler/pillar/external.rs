@@ -7,6 +7,7 @@
 //! Salt hands each external pillar the pillar so far, which it may change in place. Here that is the overlay
 //! [`Data::ExtPillarInput`], which is written before each entry and read back after it.
 
+use std::hash::Hash;
 use std::sync::Arc;
 
 use super::Compilation;
@@ -99,10 +100,11 @@ pub fn failed(entry: &ExtPillar, kind: ErrorKind, cause: &str) -> Diagnostic {
         .with_kind(kind)
 }
 
-/// What an external pillar gives in a review. `request` describes what it would have asked.
-pub fn unknown_data(entry: &ExtPillar, request: &[&str]) -> Map {
-    let line = entry.origin.as_ref().map(|origin| format!(" of line {}", origin.line)).unwrap_or_default();
-    placeholder::unknown_mapping(&format!("{}{line}", entry.name), placeholder::new(request))
+/// What an external pillar gives in a review. `request` describes what it would have asked for this minion, and
+/// `written` is the same as the configuration has it, which tells this entry from others.
+pub fn unknown_data(entry: &ExtPillar, written: impl Hash, request: &[&str]) -> Map {
+    let name = format!("{}-{}", entry.name, placeholder::short_hash(written));
+    placeholder::unknown_mapping(&name, placeholder::new(request))
 }
 
 /// Binds an entry's argument to `names`. It is one value, a list of values or a mapping by name. A value that is not

@@ -18,7 +18,7 @@ const QUOTED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'_').remove(b'.
 pub(super) fn fetch(inputs: &Inputs, entry: &ExtPillar) -> Result<Value, Diagnostic> {
     let names = ["url", "with_grains", "header_dict", "auth", "username", "password", "namespace"];
     let [url, with_grains, headers, auth, user, password, namespace] = arguments(entry, names)?;
-    let Value::Str(url) = url else {
+    let Value::Str(pattern) = url else {
         return Err(failed(
             entry,
             ErrorKind::Config,
@@ -28,7 +28,7 @@ pub(super) fn fetch(inputs: &Inputs, entry: &ExtPillar) -> Result<Value, Diagnos
     if auth.is_truthy() {
         return Err(needs_python(format!("the option `auth` of `{}`", entry.name)));
     }
-    let mut url = url.replace("%s", &quote(inputs.id()));
+    let mut url = pattern.replace("%s", &quote(inputs.id()));
     if with_grains.is_truthy() {
         url = fill_in_grains(inputs, entry, &url)?;
     }
@@ -43,7 +43,7 @@ pub(super) fn fetch(inputs: &Inputs, entry: &ExtPillar) -> Result<Value, Diagnos
         );
     }
     let data = if inputs.is_under_review() {
-        unknown_data(entry, &[&request.shown_url(), &placeholder::short_hash(&request.url)]).into()
+        unknown_data(entry, &pattern, &[&request.shown_url(), &placeholder::short_hash(&request.url)]).into()
     } else {
         download(inputs, entry, request)?
     };

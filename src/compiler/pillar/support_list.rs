@@ -7,6 +7,7 @@ use itertools::Itertools;
 use serde_json::Value;
 
 use super::external;
+use crate::compiler::View;
 use crate::compiler::render::is_native;
 use crate::config::SaltRelease;
 
@@ -21,7 +22,7 @@ fn words(list: &Value) -> impl Iterator<Item = &str> {
     list.as_str().unwrap().split(' ')
 }
 
-fn list() -> String {
+fn list(sources: &dyn View) -> String {
     let salt: Value = serde_json::from_str(SaltRelease::default().names()).unwrap();
     let mut out = String::from("\n| Kind | Native | Through Python | Refused |\n|---|---|---|---|\n");
     for (kind, title) in [("filters", "Filters"), ("tests", "Tests"), ("globals", "Globals")] {
@@ -29,7 +30,9 @@ fn list() -> String {
         writeln!(out, "| {title} | {native} | | {others} |").unwrap();
     }
     let renderers = cells(words(&salt["renderers"]), |name| is_native("renderers", name));
-    let ext_pillars = cells(words(&salt["ext_pillars"]), |name| external::find(name).is_some());
+    let ext_pillars = cells(words(&salt["ext_pillars"]), |name| {
+        external::find(name).is_some() || sources.ext_pillars().iter().any(|(own, _)| *own == name)
+    });
     for (title, [native, others]) in [("Renderers", renderers), ("External pillars", ext_pillars)] {
         writeln!(out, "| {title} | {native} | {others}, and any other | |").unwrap();
     }
@@ -40,7 +43,9 @@ fn list() -> String {
         modules.entry(module).or_default().extend(words(functions));
     }
     let rows = modules.into_iter().map(|(module, names)| {
-        (module, cells(names, |name| is_native("functions", &format!("{module}.{name}"))))
+        let is_either =
+            |name: String| is_native("functions", &name) || sources.functions().any(|(own, _)| own == name);
+        (module, cells(names, |name| is_either(format!("{module}.{name}"))))
     });
     out += "\n### Functions\n\n| Module | Native | Through Python |\n|---|---|---|\n";
     for (module, [native, others]) in rows.sorted_by_key(|(_, [native, _])| native.is_empty()) {
@@ -51,5 +56,10 @@ fn list() -> String {
 
 #[test]
 fn the_docs_list_what_the_code_supports() {
-    crate::generated_docs::check("salt-compatibility.md", &list());
+    use crate::sources::{Freshness, SnapshotStore, Sources, folder::WatchMode};
+    let site = crate::config::Site::Root("/nonexistent".into());
+    let sources =
+        std::sync::Arc::new(Sources::new(SnapshotStore::open(site, WatchMode::ReadOnce, |_| ()).unwrap()));
+    let view = sources.view(sources.snapshots.latest(), Freshness::LastKnown);
+    crate::generated_docs::check("salt-compatibility.md", &list(&*view));
 }

@@ -42,7 +42,8 @@ fn as_placeholders(entry: &ExtPillar, queries: &[Query]) -> Value {
     let mut data = Arc::default();
     for (name, queries) in &queries.iter().chunk_by(|query| &query.layout.name) {
         let described = Vec::from_iter(queries.map(|query| format!("{}{:?}", query.text, query.layout)));
-        let mut unknown = unknown_data(entry, &Vec::from_iter(described.iter().map(String::as_str)));
+        let mut unknown =
+            unknown_data(entry, &described, &Vec::from_iter(described.iter().map(String::as_str)));
         if let Some(name) = name {
             unknown = Map::from_iter([(name.clone(), unknown.into())]);
         }

@@ -71,7 +71,9 @@ class HiddenFailures:
 
     def _vault_failure(self, problem: str) -> Exception:
         url = urlsplit(self.vault_url)
-        return self._fail(VaultUnavailable(f"Vault at {url.scheme}://{url.netloc.rpartition('@')[2]} {problem}"))
+        return self._fail(
+            VaultUnavailable(f"Vault at {url.scheme}://{url.netloc.rpartition('@')[2]} {problem}")
+        )
 
     def _checked_request(self, send: Callable[..., Any]) -> Callable[..., Any]:
         @functools.wraps(send)
@@ -86,7 +88,9 @@ class HiddenFailures:
                 problem = f"cannot be reached ({type(error).__name__}); check it and `vault:server`"
                 raise self._vault_failure(problem) from None
             # `sys/health` tells the state of a sound Vault by such codes.
-            if (response.status_code >= 500 or response.status_code == 429) and "/sys/health" not in request.url:
+            if (
+                response.status_code >= 500 or response.status_code == 429
+            ) and "/sys/health" not in request.url:
                 raise self._vault_failure(f"answered {response.status_code}; unseal it, or see its log")
             return response
 
@@ -111,7 +115,9 @@ class HiddenFailures:
 
     def _checked_runner(self, run: Callable[..., Any]) -> Callable[..., Any]:
         @functools.wraps(run)
-        def checked(client: Any, name: str, low: Any, print_event: bool = True, full_return: bool = False) -> Any:
+        def checked(
+            client: Any, name: str, low: Any, print_event: bool = True, full_return: bool = False
+        ) -> Any:
             job = run(client, name, low, print_event=print_event, full_return=True)
             result = job["return"]
             if isinstance(result, str) and result.startswith("\nPassed invalid arguments"):

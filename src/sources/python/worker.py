@@ -292,7 +292,10 @@ class Worker:
         self.salt: Any = None
         self.codec = WireCodec()
         self.scratch = Path(greeting["scratch"])
-        self.code = SiteCode(greeting["sources"], ("<", sysconfig.get_path("stdlib"), *salt.__path__))
+        # `salt-pip` installs extensions into a folder of its own, such as `extras-3.10`.
+        installed = [os.path.join(folder, "") for folder in sys.path if any(Path(folder).glob("*.dist-info"))]
+        libraries = ("<", sysconfig.get_path("stdlib"), *salt.__path__, *installed)
+        self.code = SiteCode(greeting["sources"], libraries)
         self.module_dirs = self._link_unsynced(greeting["unsynced"])
         self.initial_environment = dict(os.environ)
         self.state: Message = dict.fromkeys(SHARED_STATE)

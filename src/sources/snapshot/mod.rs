@@ -6,6 +6,7 @@
 mod access;
 mod builder;
 mod changes;
+mod earlier_config;
 mod revisions;
 mod store;
 

@@ -60,6 +60,9 @@ impl Snapshot {
                 "no root lies in a git work tree; point `pillar_roots` into a clone, or use --ref for git remotes",
             ));
         }
+        if let Some(config) = self.config_at(revision)? {
+            earlier.config = Arc::new(config);
+        }
         Ok(earlier)
     }
 

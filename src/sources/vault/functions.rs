@@ -101,7 +101,7 @@ pub(super) fn ext_pillar(inputs: &Inputs, entry: &ExtPillar) -> Result<Value, Di
     let paths = patterns::expand(pattern, |name, keys| value_for_path(inputs, name, keys))?;
     let mut data = Arc::default();
     if inputs.is_under_review() {
-        data = Arc::new(unknown_data(entry, &Vec::from_iter(paths.iter().map(String::as_str))));
+        data = Arc::new(unknown_data(entry, pattern, &Vec::from_iter(paths.iter().map(String::as_str))));
     } else {
         let strategy = merge_strategy(inputs, &strategy, &joins_lists)?;
         for path in &paths {

@@ -8,7 +8,7 @@ use crate::support::{Run, SECRET, Server, Site, assert_mentions, bearer};
 #[test]
 fn each_route_admits_whom_the_table_says_and_nobody_else() {
     let site = site_with_secret();
-    let server = site.serve();
+    let server = site.serve_with(&[("PILLARD_MINE_MASTERS", "salt")]);
     // Each may do all that those before it may.
     let callers = [
         String::new(),
@@ -17,12 +17,14 @@ fn each_route_admits_whom_the_table_says_and_nobody_else() {
         site.token("--master", "salt"),
         site.token("--operator", "ops"),
     ];
-    let (anyone, own, operator) = (0, 2, 4);
+    let (anyone, own, master, operator) = (0, 2, 3, 4);
     let table = [
         ("GET /minions/{id}/pillar", own),
         ("GET /minions/{id}/grains", own),
         ("PUT /minions/{id}/grains", own),
         ("POST /minions/{id}/preview", own),
+        ("GET /masters/{name}/cache", master),
+        ("PATCH /masters/{name}/cache", master),
         ("DELETE /minions/{id}", operator),
         ("GET /minions", operator),
         ("GET /minions/{id}/explain", operator),
@@ -43,11 +45,11 @@ fn each_route_admits_whom_the_table_says_and_nobody_else() {
             let &(_, least) = table.iter().find(|(listed, _)| *listed == route).expect(&route);
             assert_eq!(operation["security"].is_array(), least != anyone, "{route}");
             for (rank, token) in callers.iter().enumerate() {
-                let body = if ["put", "post"].contains(&method.as_str()) { &b"{}"[..] } else { b"" };
+                let body = if ["put", "post", "patch"].contains(&method.as_str()) { &b"{}"[..] } else { b"" };
                 let is_endless = path == "/events" && rank >= least;
                 let reply = server.request(
                     &if is_endless { "HEAD".into() } else { method.to_uppercase() },
-                    &path.replace("{id}", "web1"),
+                    &path.replace("{id}", "web1").replace("{name}", "salt"),
                     &[("authorization", &bearer(token))],
                     body,
                 );

@@ -4,6 +4,7 @@ mod check;
 mod diff;
 mod explain;
 mod finish;
+mod lookups;
 mod review;
 
 use regex::Regex;

@@ -55,7 +55,7 @@ fn only_pure_functions_run() {
     for (expression, words) in [
         ("salt['cmd.run']('touch @ROOT@/ran')", "cmd.run"),
         ("salt['cmd.retcode']('touch @ROOT@/ran', runas='nobody')", ""),
-        ("salt['http.query']('http://127.0.0.1:9')", "http.query"),
+        ("salt['http.query']('http://127.0.0.1:9', 'POST')", "http.query"),
         ("salt['environ.get']('CI_JOB_TOKEN')", "environ.get"),
         ("salt['saltutil.runner']('jobs.active')", "Python"),
         ("salt['random.get_str']()", "random"),

@@ -12,11 +12,13 @@ use parking_lot::{Mutex, RwLock};
 use serde_json::json;
 
 use super::history::{History, Read, Register, Write};
+use super::remote::Remote;
 use super::site::{self, HOOK_SECRET, MINIONS};
 use crate::support::{Reply, Site, bearer, client, exchange};
 
 pub struct Stage {
     pub site: Site,
+    pub remote: Option<Remote>,
     /// Of each server, as it was last started. Each request goes to one of them by chance.
     pub addresses: Vec<RwLock<String>>,
     /// Writers hold this while the configuration or the inventory is broken, since a server does not start then.
@@ -31,17 +33,19 @@ pub struct Stage {
 type Copies = HashMap<String, (String, String)>;
 
 impl Stage {
-    pub fn new(servers: usize) -> Self {
-        let (site, now) = (site::new(), Instant::now());
+    pub fn new(servers: usize, has_remote: bool) -> Self {
+        let site = site::new();
+        let (remote, now) = (has_remote.then(|| Remote::start(&site)), Instant::now());
         let first =
             || vec![Write { version: 0, started: now, ended: now, is_made: true, leaves_a_gap: false }];
         let history = History {
-            writes: Register::all().map(|register| (register, first())).collect(),
+            writes: Register::all(has_remote).map(|register| (register, first())).collect(),
             ..History::default()
         };
         let tokens = MINIONS.map(|id| bearer(&site.token("--minion", id)));
         Self {
             site,
+            remote,
             addresses: (0..servers).map(|_| RwLock::default()).collect(),
             start_lock: RwLock::default(),
             history: history.into(),
@@ -67,7 +71,9 @@ impl Stage {
                 if let Register::Grains(own) = register { own } else { chance.usize(..MINIONS.len()) };
             self.read(minion, minion, None, &mut copies, &mut chance);
             std::thread::sleep(Duration::from_millis(chance.u64(
-                ..if matches!(register, Register::Git | Register::Inventory | Register::Config) {
+                ..if matches!(register, Register::Git | Register::Inventory | Register::Config)
+                    || self.remote.is_some()
+                {
                     400
                 } else {
                     80
@@ -81,7 +87,7 @@ impl Stage {
         while !self.is_over.load(SeqCst) {
             let minion = chance.usize(..MINIONS.len());
             let asker = if chance.u8(..10) == 0 { chance.usize(..MINIONS.len()) } else { minion };
-            let key = chance.choice(Register::of(minion)).filter(|_| chance.bool());
+            let key = chance.choice(Register::of(minion, self.remote.is_some())).filter(|_| chance.bool());
             self.read(minion, asker, key, &mut copies, &mut chance);
             std::thread::sleep(Duration::from_millis(chance.u64(..4)));
         }
@@ -105,6 +111,7 @@ impl Stage {
                 let reply = self.ask("PUT", &path, &token, &site::halves(version).to_string(), chance);
                 is_made = reply.is_some_and(|reply| reply.status == 204);
             }
+            _ => is_made = self.remote.as_ref().unwrap().write(&self.site, register, version),
         }
         let write = Write {
             version,

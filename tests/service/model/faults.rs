@@ -1,4 +1,4 @@
-//! What is done to the servers, their disks and their Valkey.
+//! What is done to the servers, their disks, their Valkey and their remote sources.
 
 use std::fs;
 use std::process::Command;
@@ -24,6 +24,8 @@ enum Fault {
     CutOffFromValkey,
     FlushValkey,
     FailValkeyOver,
+    SealVault,
+    RestartTheDatabase,
 }
 
 pub struct Victims<'a> {
@@ -54,7 +56,9 @@ impl<'a> Victims<'a> {
             Fault::OverflowTheEventQueue,
             Fault::RestartWithTooFewWatches,
         ];
-        if self.valkey.is_some() {
+        if self.stage.remote.is_some() {
+            faults = vec![Fault::Kill, Fault::SealVault, Fault::RestartTheDatabase];
+        } else if self.valkey.is_some() {
             faults.extend([Fault::CutOffFromValkey, Fault::FlushValkey, Fault::FailValkeyOver]);
         } else if is_root() {
             faults.push(Fault::KillWithAReadOnlyCache);
@@ -108,6 +112,18 @@ impl<'a> Victims<'a> {
                 pair.fail_over(relays);
                 pair.break_the_link();
             }
+            (Fault::SealVault, _) => {
+                let vault = &self.stage.remote.as_ref().unwrap().vault;
+                vault.seal();
+                self.await_reads(READS_PER_ROUND / 8);
+                vault.unseal();
+            }
+            (Fault::RestartTheDatabase, _) => {
+                let postgres = &self.stage.remote.as_ref().unwrap().postgres;
+                postgres.stop();
+                self.await_reads(READS_PER_ROUND / 8);
+                postgres.resume();
+            }
             (_, None) => panic!("{fault:?} needs Valkey"),
         }
         self.record(fault, started);
@@ -116,7 +132,10 @@ impl<'a> Victims<'a> {
     /// Notes the refusals that the fault excuses.
     fn record(&self, fault: Fault, started: Instant) {
         let mut history = self.stage.history.lock();
-        if matches!(fault, Fault::CutOffFromValkey | Fault::FailValkeyOver) {
+        if matches!(
+            fault,
+            Fault::CutOffFromValkey | Fault::FailValkeyOver | Fault::SealVault | Fault::RestartTheDatabase
+        ) {
             history.outages.push(started..Instant::now());
         }
         let held_reports = self.valkey.is_none() && fault == Fault::KillAndDeleteTheCache;

@@ -17,17 +17,28 @@ pub enum Register {
     /// An option in a file of `master.d`.
     Config,
     Grains(usize),
+    /// A secret in Vault.
+    Secret,
+    /// A policy in Vault, whose even versions allow another secret.
+    Policy,
+    /// A row in PostgreSQL.
+    Row,
+    /// An entry in the master's mine.
+    Mine,
 }
 
 impl Register {
-    pub fn all() -> impl Iterator<Item = Self> {
+    pub const REMOTE: [Self; 4] = [Self::Secret, Self::Policy, Self::Row, Self::Mine];
+
+    pub fn all(has_remote: bool) -> impl Iterator<Item = Self> {
         [Self::File, Self::Release, Self::Git, Self::Inventory, Self::Config]
             .into_iter()
             .chain((0..MINIONS.len()).map(Self::Grains))
+            .chain(Self::REMOTE.into_iter().filter(move |_| has_remote))
     }
 
-    pub fn of(minion: usize) -> [Self; 6] {
-        [Self::Grains(minion), Self::Inventory, Self::Config, Self::File, Self::Release, Self::Git]
+    pub fn of(minion: usize, has_remote: bool) -> Vec<Self> {
+        Self::all(has_remote).filter(|it| !matches!(it, Self::Grains(other) if *other != minion)).collect()
     }
 
     /// Whether this version gives no pillar: its file is broken or missing, or the minion has a new key and no report.
@@ -35,7 +46,7 @@ impl Register {
         match self {
             Self::File => version % 11 == 5,
             Self::Inventory | Self::Config | Self::Grains(_) => version % 23 == 3,
-            Self::Release | Self::Git => false,
+            _ => false,
         }
     }
 
@@ -47,6 +58,10 @@ impl Register {
             Self::Inventory => "inventory",
             Self::Config => "config",
             Self::Grains(_) => "grains",
+            Self::Secret => "secret",
+            Self::Policy => "policy",
+            Self::Row => "row",
+            Self::Mine => "mine",
         }
     }
 }
@@ -80,13 +95,17 @@ pub struct History {
     /// In the order of their versions.
     pub writes: HashMap<Register, Vec<Write>>,
     pub reads: Vec<Read>,
-    /// When a replica could not use Valkey. A read may then get a 503.
+    /// When a replica could not use Valkey, Vault was sealed or PostgreSQL was down. A read may then get a 503.
     pub outages: Vec<Range<Instant>>,
     /// When the stored reports were lost. A read may get a 409 until its minion has reported again.
     pub losses: Vec<Range<Instant>>,
 }
 
 impl History {
+    pub fn has_remote(&self) -> bool {
+        self.writes.contains_key(&Register::Secret)
+    }
+
     /// The writes whose version a read may see: from the last one made before it, to the last one begun.
     pub fn visible(&self, register: Register, read: &Read) -> &[Write] {
         let writes = &self.writes[&register];

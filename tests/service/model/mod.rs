@@ -1,10 +1,11 @@
 //! Writers and readers race while servers are killed, starved of events and parted from their disks and their
-//! Valkey. Then the history is checked against the six promises. `MODEL_SEED` and `MODEL_ROUNDS` give other runs.
+//! Valkey, or while Vault is sealed and the database restarts. Then the history is checked against the six promises. `MODEL_SEED` and `MODEL_ROUNDS` give other runs.
 
 mod actors;
 mod faults;
 mod history;
 mod promises;
+mod remote;
 mod site;
 
 use std::sync::atomic::Ordering::SeqCst;
@@ -21,22 +22,28 @@ fn setting(name: &str, default: u64) -> u64 {
 
 #[test]
 fn the_promises_hold_on_one_server() {
-    check(1, 5);
+    check(Stage::new(1, false), 5);
 }
 
 #[test]
 fn the_promises_hold_on_two_replicas() {
-    check(2, 7);
+    check(Stage::new(2, false), 7);
+}
+
+/// This has a site of its own, because a pillar that asks a database never takes the fast path of the other two.
+#[test]
+fn the_promises_hold_with_vault_a_database_and_the_mine() {
+    check(Stage::new(1, true), 3);
 }
 
 /// The default number of rounds is one for each kind of fault.
-fn check(servers: usize, default_rounds: u64) {
+fn check(stage: Stage, default_rounds: u64) {
     let (seed, rounds) = (setting("MODEL_SEED", 1), setting("MODEL_ROUNDS", default_rounds));
-    let (stage, mut chance) = (&Stage::new(servers), Rng::with_seed(seed));
+    let (stage, mut chance) = (&stage, Rng::with_seed(seed));
     let mut victims = faults::Victims::start(stage);
     (0..MINIONS.len()).for_each(|minion| stage.write(Register::Grains(minion), 0, &mut chance));
     std::thread::scope(|scope| {
-        for register in Register::all() {
+        for register in Register::all(stage.remote.is_some()) {
             let chance = chance.fork();
             scope.spawn(move || stage.keep_writing(register, chance));
         }
@@ -49,7 +56,7 @@ fn check(servers: usize, default_rounds: u64) {
     });
     let log = victims.stop();
     let history = stage.history.lock();
-    println!("seed {seed}, {servers} servers: {rounds} faults, {}", history.summary());
+    println!("seed {seed}, {} servers: {rounds} faults, {}", stage.addresses.len(), history.summary());
     let broken = promises::broken(&history, &log, &stage.site);
     assert!(
         broken.is_empty(),

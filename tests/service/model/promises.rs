@@ -19,7 +19,8 @@ pub fn broken(history: &History, log: &str, site: &Site) -> Vec<String> {
     }
     let answers: Vec<_> = history.reads.iter().filter(|read| matches!(read.status, 200 | 304)).collect();
     assert!(
-        answers.len() * 2 > history.reads.len() && answers.iter().any(|read| read.status == 304),
+        answers.len() * if history.has_remote() { 4 } else { 2 } > history.reads.len()
+            && answers.iter().any(|read| read.status == 304),
         "the run proves too little"
     );
     let (mut etag_of, mut body_of) = (HashMap::new(), HashMap::new());
@@ -33,7 +34,8 @@ pub fn broken(history: &History, log: &str, site: &Site) -> Vec<String> {
     broken.extend(
         log.lines().filter(|line| line.contains("secret-of-")).map(|line| format!("private: {line}")),
     );
-    if broken.is_empty() {
+    // The tests of each remote source compare its answers with Salt's.
+    if broken.is_empty() && !history.has_remote() {
         let pillars: Vec<_> = answers.into_iter().filter(|read| read.key.is_none()).collect();
         broken.extend(
             pillars
@@ -83,18 +85,24 @@ fn check_body(history: &History, read: &Read) -> Result<(), &'static str> {
     let (registers, pillar) = match read.key {
         Some(register) => (vec![register], json!({register.key(): body})),
         None if body["password"] != format!("secret-of-{}", MINIONS[read.minion]) => return Err("private"),
-        None => (Register::of(read.minion).into(), body),
+        None => (Register::of(read.minion, history.has_remote()), body),
     };
     let or_one_answer = |promise| if read.key.is_some() { "one answer" } else { promise };
     // A key of a pillar that is broken elsewhere is refused like the pillar.
     let is_broken = |register: Register| {
         history.visible(register, read).iter().all(|write| register.is_broken(write.version))
     };
-    if Register::of(read.minion).into_iter().any(is_broken) {
+    if Register::of(read.minion, false).into_iter().any(is_broken) {
         return Err(or_one_answer("fresh"));
     }
     for register in registers {
         let part = &pillar[register.key()];
+        if register == Register::Policy {
+            if history.visible(register, read).iter().all(|write| *part != write.version.is_multiple_of(2)) {
+                return Err(if *part == true { "private" } else { "fresh" });
+            }
+            continue;
+        }
         let version = part["first"]
             .as_u64()
             .filter(|&version| *part == site::halves(version))

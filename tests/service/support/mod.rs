@@ -1,7 +1,10 @@
 mod in_process;
+mod postgres;
+mod salt_master;
 pub mod salt_release;
 mod server;
 mod valkey;
+mod vault;
 
 use std::fs;
 use std::io::Write;
@@ -12,8 +15,11 @@ use std::time::{Duration, Instant};
 use serde_json::Value;
 
 pub use self::in_process::InProcess;
+pub use self::postgres::Postgres;
+pub use self::salt_master::Cache;
 pub use self::server::{Reply, Server, bearer, client, exchange};
 pub use self::valkey::{Relay, Valkey, ValkeyPair};
+pub use self::vault::Vault;
 
 pub const TOP: &str = "base:\n  '*': [main]\n";
 pub const SECRET: &str = "0123456789abcdef0123456789abcdef";
@@ -229,6 +235,22 @@ impl Drop for Mounted {
     fn drop(&mut self) {
         _ = Command::new("umount").arg("--lazy").arg(&self.0).status();
     }
+}
+
+/// A port below those that the kernel hands out, so that no other test takes it while its server is down.
+pub fn free_port() -> u16 {
+    let is_free = |port: &u16| std::net::TcpListener::bind(("127.0.0.1", *port)).is_ok();
+    std::iter::repeat_with(|| fastrand::u16(10_000..32_000)).find(is_free).unwrap()
+}
+
+/// Makes `NAME.crt` and `NAME.key` for 127.0.0.1, as an operator would: signed by itself, and marked as a CA.
+pub fn make_certificate(folder: &Path, name: &str) {
+    let line = format!(
+        "req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256 -subj /CN={name} \
+         -addext subjectAltName=IP:127.0.0.1 -out {name}.crt -keyout {name}.key"
+    );
+    let run = Run::of(Command::new("openssl").current_dir(folder).args(line.split_whitespace()));
+    assert_eq!(run.code, Some(0), "{run:?}");
 }
 
 pub fn repository(path: &str) -> PathBuf {

@@ -10,7 +10,7 @@ use std::thread;
 
 use rustix::process::{Pid, Signal, kill_process};
 
-use super::eventually;
+use super::{eventually, free_port};
 
 pub struct Valkey {
     child: Child,
@@ -26,9 +26,7 @@ impl Valkey {
 
     /// `@PORT@` in an option is its port.
     pub fn start_with(options: &[&str]) -> Self {
-        // Below the ports that the kernel hands out, so that no other test takes it while Valkey is down.
-        let is_free = |port: &u16| TcpListener::bind(("127.0.0.1", *port)).is_ok();
-        let port = std::iter::repeat_with(|| fastrand::u16(10_000..32_000)).find(is_free).unwrap();
+        let port = free_port();
         let defaults = ["--bind", "127.0.0.1", "--port", "@PORT@", "--save", "", "--unixsocket", "socket"];
         let options: Vec<_> = defaults
             .iter()

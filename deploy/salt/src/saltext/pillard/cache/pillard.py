@@ -36,7 +36,7 @@ def store(bank: str, key: str, data: Any, cachedir: str) -> None:
     try:
         writes.write(__opts__.value(), name, entries.serialize(name, data), write_file)
     except PillardError as error:
-        raise SaltCacheError(f"{name} is not stored: {error}") from None
+        raise SaltCacheError(f"{name} is not sent: {error}") from None
 
 
 def flush(bank: str, key: str | None = None, cachedir: str | None = None) -> Any:
@@ -55,7 +55,7 @@ def flush(bank: str, key: str | None = None, cachedir: str | None = None) -> Any
     try:
         return writes.write(__opts__.value(), name, None, delete_files)
     except PillardError as error:
-        raise SaltCacheError(f"{name} is not deleted: {error}") from None
+        raise SaltCacheError(f"the deletion of {name} is not sent: {error}") from None
 
 
 def list_(bank: str, cachedir: str) -> Any:

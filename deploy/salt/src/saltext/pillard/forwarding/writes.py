@@ -20,32 +20,31 @@ T = TypeVar("T")
 def write(opts: Options, name: str, data: bytes | None, change_file: Callable[[], T]) -> T:
     """Sends an entry, or its deletion if `data` is `None`, and then changes its file.
 
-    If no server takes a mine write, this raises a `PillardError` and leaves the file as it is. Grains are
-    stored anyway, because the master's targeting depends on them. In shadow mode the mine is, too.
+    The file changes even if no server takes the entry, which is then sent later: a minion does not repeat a
+    write that has failed. For a mine write this then raises a `PillardError`, so that Salt acknowledges only
+    what pillard has. Grains never fail, since a pillar request would fail with them, nor does shadow mode.
     """
     must_be_sent = entries.is_mine(name) and not is_shadow_mode(opts)
     if must_be_sent and data and len(data) > entries.MAX_ENTRY_BYTES:
-        raise PillardError("it is larger than 20 MiB; put less into this minion's mine")
+        raise PillardError("it is larger than 20 MiB, and not stored; put less into this minion's mine")
     with contextlib.ExitStack() as held:
         try:
             servers = Server.all(opts)
             current = held.enter_context(state.locked(opts))
-            keys = _changed_keys(opts, current)
-            changes = keys | _changed_entry(opts, name, data)
+            # An unchanged entry is sent too, because of several masters' entries pillard uses the last.
+            changes = _changed_keys(opts, current) | {name: entries.sendable(name, data, time.time())}
         except (PillardError, OSError) as error:
-            if must_be_sent:
-                raise PillardError(str(error)) from None
-            log.warning("pillard gets %s later: %s", name, error)
             result = change_file()
             state.mark_unsent(opts)
+            if must_be_sent:
+                raise PillardError(f"pillard gets it later: {error}") from None
+            log.warning("pillard gets %s later: %s", name, error)
             return result
         with state.writing(opts, current):
-            takers, causes = _send(servers, current, changes) if changes else ([], [])
-            is_refused = must_be_sent and not takers
-            if not is_refused:
-                result = change_file()
-    if is_refused:
-        raise PillardError(". ".join(causes))
+            takers, causes = _send(servers, current, changes)
+            result = change_file()
+    if must_be_sent and not takers:
+        raise PillardError(f"pillard gets it later: {'. '.join(causes)}")
     with _errors_logged():
         _sync(opts, takers, current, wait=0)
     return result
@@ -83,15 +82,6 @@ def restore_lost_copies(opts: Options, since: float) -> bool:
 def _changed_keys(opts: Options, current: State) -> Changes:
     keys = entries.read_keys(opts)
     return {entries.KEYS: keys} if keys.digest() != current.keys_digest else {}
-
-
-def _changed_entry(opts: Options, name: str, data: bytes | None) -> Changes:
-    # An equal mine is sent again, because of several masters' entries pillard uses the one written last.
-    if not entries.is_mine(name):
-        stored = entries.read(opts, name)
-        if stored and stored.data == data:
-            return {}
-    return {name: entries.sendable(name, data, time.time())}
 
 
 def _send(servers: list[Server], current: State, changes: Changes) -> tuple[list[Server], list[str]]:
