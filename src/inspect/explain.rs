@@ -9,7 +9,7 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 pub use super::missing::Missing;
-use super::origins::lookups_behind;
+use super::origins::{hide_values_in_urls, lookups_behind};
 use super::places::{Place, Places};
 use crate::compiler::inputs::{CompileContext, Outcome, Trace, TraceMark};
 use crate::compiler::pillar;
@@ -90,7 +90,8 @@ pub fn explain(
     delimiter: &str,
 ) -> Explained {
     let renderer = pillar::new_renderer();
-    let (compiled, trace) = pillar::compile_traced(context, &renderer, Trace::of_key(key, delimiter));
+    let (compiled, mut trace) = pillar::compile_traced(context, &renderer, Trace::of_key(key, delimiter));
+    hide_values_in_urls(&mut trace.lookups);
     let places = Places::of(context);
     let steps = Vec::from_iter(key.iter().flat_map(|key| key.split(delimiter)));
     let pillar: Result<&Value, &Diagnostic> = compiled.pillar.as_ref();

@@ -27,6 +27,19 @@ pub(super) fn lookups_behind(value: &Value, origin: &Origin, trace: &Trace) -> V
     behind.map(|lookup| lookup.name.clone()).unique().collect()
 }
 
+/// Hides each part of a URL that came from an earlier look-up, since it may be a token from Vault.
+pub(super) fn hide_values_in_urls(lookups: &mut [LookupUse]) {
+    let mut earlier_values = Vec::<String>::new();
+    for lookup in lookups {
+        if lookup.name.starts_with("http") {
+            for value in &earlier_values {
+                lookup.name = lookup.name.replace(value, "(hidden)");
+            }
+        }
+        earlier_values.extend(scalars(&lookup.value).into_iter().filter(|it| it.len() >= MIN_PART_BYTES));
+    }
+}
+
 fn scalars(value: &Value) -> Vec<String> {
     match value {
         Value::List(list) => list.items.iter().flat_map(scalars).collect(),

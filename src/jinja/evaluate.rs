@@ -56,6 +56,9 @@ impl Frame {
                 if let Some(result) = value.delegate("test", name, &|| args.clone().after(value.clone())) {
                     return result;
                 }
+                if !matches!(name.as_str(), "defined" | "undefined" | "none" | "string" | "mapping") {
+                    placeholder::require_known(&value)?;
+                }
                 predicate
                     .apply(&*self.run.loader.host, &value, args)
                     .map(Obj::Bool)
@@ -74,6 +77,12 @@ impl Frame {
             }
             ExprKind::Or(a, b) => {
                 let left = self.evaluate(a)?;
+                if placeholder::is_placeholder(&left) {
+                    let derived = self
+                        .evaluate(b)
+                        .and_then(|right| placeholder::of_call("or", &Args::of([left, right])));
+                    return derived.map_err(|_| placeholder::value_unknown());
+                }
                 if left.is_truthy()? { Ok(left) } else { self.evaluate(b) }
             }
             ExprKind::Conditional { value, condition, otherwise } => {

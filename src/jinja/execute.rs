@@ -3,7 +3,7 @@
 
 use super::ast::{Expr, FilterCall, Stmt, StmtKind, Target};
 use super::globals::Namespace;
-use super::python::{Obj, Result, budget, fail};
+use super::python::{Obj, Result, access, budget, fail, placeholder};
 use super::{Frame, Output};
 
 /// How a statement ended. `Break` and `Continue` are passed up to the enclosing loop.
@@ -128,6 +128,11 @@ impl Frame {
                     None => fail!(
                         "`set` with a dot needs a `namespace()`; for a dict, write `{{% do NAME.update(...) %}}`"
                     ),
+                }
+            }
+            Target::Unpack(targets) if placeholder::is_placeholder(&value) => {
+                for (at, target) in targets.iter().enumerate() {
+                    self.assign(target, access::item(&value, &at.into())?)?;
                 }
             }
             Target::Unpack(targets) => {

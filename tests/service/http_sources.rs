@@ -123,3 +123,27 @@ fn the_etag_of_a_file_that_has_just_changed_is_not_trusted() {
     (0..2).for_each(|_| _ = server.pillar("web1").json());
     assert!(!requests.lock()[1].contains("if-none-match"));
 }
+
+#[test]
+fn no_token_in_a_url_and_no_part_of_a_response_is_shown() {
+    let (url, _) = web_server(|request| match request.split(' ').nth(1).unwrap() {
+        "/token" => (200, vec![], "marker".into()),
+        "/marker/twice" => (200, vec![], "marker: 1\nmarker: 2".into()),
+        "/marker/page" => (200, vec!["content-type: text/html".into()], "<html>marker</html>".into()),
+        _ => (200, vec![], "fine".into()),
+    });
+    let sls =
+        format!("a: {{{{ salt.http.query('{url}/a b/' ~ salt.http.query('{url}/token').body).body }}}}");
+    let site = Site::with_sls(&sls);
+    let explained = site.run("explain web1 a -o json").stdout;
+    assert!(
+        explained.contains(&format!("{url}/a b/(hidden)")) && !explained.contains("marker"),
+        "{explained}"
+    );
+    for (path, cause) in [("twice", "line 2"), ("page", "a web page")] {
+        let entry = format!("ext_pillar: [http_yaml: {{url: '{url}/marker/{path}', namespace: n}}]");
+        let site = Site::with_sls("a: 1").configure(&entry);
+        let problem = site.serve().pillar("web1").problem(422, "compile-failed").to_string();
+        assert!(problem.contains(cause) && !problem.contains("marker"), "{problem}");
+    }
+}

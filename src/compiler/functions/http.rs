@@ -13,7 +13,7 @@ use crate::jinja::filters::html::query_string;
 use crate::jinja::filters::serializers::with_binary_as_text;
 use crate::jinja::python::methods::text::capitalize;
 use crate::jinja::python::{Args, Obj, Optional, Result, access, error, fail, placeholder, print};
-use crate::value::{Confidential, Value, json, yaml};
+use crate::value::{Confidential, ParseError, Value, json, yaml};
 
 /// The options that are native. The first four may also be given by position.
 const OPTIONS: [&str; 18] = [
@@ -204,7 +204,11 @@ impl ResultOptions {
             _ => None,
         };
         if let Some(parsed) = parsed {
-            result.push(("dict", Obj::thaw(&parsed.map_err(|error| error.in_text("the response"))?)?));
+            let data = parsed.map_err(|error| {
+                let cause = format!("it is not valid: {}", Confidential(&error.cause));
+                ParseError { cause, ..error }.in_text("the response")
+            })?;
+            result.push(("dict", Obj::thaw(&data)?));
         }
         if self.has_text || format == Some("plain") {
             result.push(("text", body));

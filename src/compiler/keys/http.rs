@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use http::{Method, StatusCode, Uri};
+use http::{Method, StatusCode};
 
 use crate::compiler::Key;
 use crate::compiler::inputs::python::needs_python;
 use crate::compiler::inputs::{Data, Inputs};
-use crate::value::{Diagnostic, ErrorKind, Map, Value};
+use crate::value::{Confidential, Diagnostic, ErrorKind, Map, Value};
 
 #[derive(Hash)]
 pub struct HttpRequest {
@@ -64,14 +64,26 @@ impl HttpRequest {
 
     /// The scheme, the host and the port.
     pub fn server(&self) -> String {
-        let uri: Uri = self.url.parse().unwrap_or_default();
-        let authority = uri.authority().map_or("", |it| it.as_str().rsplit('@').next().unwrap_or_default());
-        format!("{}://{authority}", uri.scheme_str().unwrap_or("http"))
+        self.server_and_path().0
     }
 
     /// The URL without its login and its query, which may hold credentials.
     pub fn shown_url(&self) -> String {
-        self.server() + self.url.parse::<Uri>().as_ref().map_or("", Uri::path)
+        let (server, path) = self.server_and_path();
+        server + path
+    }
+
+    /// The URL for an error, in which the path is hidden too, since it may have a token in it.
+    pub fn confidential_url(&self) -> String {
+        let (server, path) = self.server_and_path();
+        format!("{server}/{}", Confidential(path.trim_start_matches('/')))
+    }
+
+    fn server_and_path(&self) -> (String, &str) {
+        let (scheme, rest) = self.url.split_once("://").unwrap_or(("http", ""));
+        let rest = rest.split(['?', '#']).next().unwrap_or_default();
+        let (authority, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
+        (format!("{scheme}://{}", authority.rsplit('@').next().unwrap_or_default()), path)
     }
 
     /// Applies the master's options, and makes the request.

@@ -1,8 +1,8 @@
 //! Runs the entries of `ext_pillar` in order, and merges the data of each into the pillar.
 //!
 //! An entry is served by the first of these that has its name: a source, the native ones in [`find`], and Python. A
-//! custom module of the same name sends it to Python, except for `git`, and so does a setting that a source lacks. To add a native external pillar, add an arm
-//! to [`find`].
+//! custom module of the same name sends it to Python, except for `git`, and so does a setting that a source lacks.
+//! To add a native external pillar, add an arm to [`find`].
 //!
 //! Salt hands each external pillar the pillar so far, which it may change in place. Here that is the overlay
 //! [`Data::ExtPillarInput`], which is written before each entry and read back after it.

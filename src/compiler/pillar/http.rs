@@ -10,7 +10,7 @@ use crate::compiler::keys::HttpRequest;
 use crate::config::ExtPillar;
 use crate::jinja::filters::serializers::with_binary_as_text;
 use crate::jinja::python::placeholder;
-use crate::value::{Diagnostic, ErrorKind, Map, Value, decode_text, json, lookup, yaml};
+use crate::value::{Confidential, Diagnostic, ErrorKind, Map, Value, decode_text, json, lookup, yaml};
 
 /// What Python's `urllib.parse.quote` escapes.
 const QUOTED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'_').remove(b'.').remove(b'-').remove(b'~');
@@ -51,7 +51,8 @@ pub(super) fn fetch(inputs: &Inputs, entry: &ExtPillar) -> Result<Value, Diagnos
 }
 
 fn download(inputs: &Inputs, entry: &ExtPillar, request: HttpRequest) -> Result<Value, Diagnostic> {
-    let url = request.shown_url();
+    let origin = request.shown_url();
+    let url = request.confidential_url();
     let response = request.send(inputs)?;
     if !response.status.is_success() {
         let cause = format!(
@@ -65,9 +66,20 @@ fn download(inputs: &Inputs, entry: &ExtPillar, request: HttpRequest) -> Result<
         _ => yaml::load(&text, &|_| None).map(|data| with_binary_as_text(&data)),
     });
     let data = parsed.map_err(|error| {
-        failed(entry, error.kind, &format!("line {} of the response from {url}: {}", error.line, error.cause))
+        let cause = Confidential(error.cause);
+        failed(
+            entry,
+            error.kind,
+            &format!("line {} of the response from {url} is not valid: {cause}", error.line),
+        )
     })?;
-    inputs.note_origin(|| (url, data.clone()));
+    // Nearly any page is valid YAML, as one long text.
+    let content_type = response.headers.field("content-type").and_then(Value::as_str).unwrap_or_default();
+    if data.as_str().is_some() && content_type.starts_with("text/html") {
+        let cause = format!("{url} answered with a web page; check that server, and any proxy before it");
+        return Err(failed(entry, ErrorKind::LookupFailed, &cause));
+    }
+    inputs.note_origin(|| (origin, data.clone()));
     Ok(data)
 }
 

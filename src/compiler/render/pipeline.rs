@@ -210,15 +210,13 @@ impl Pipeline<'_> {
     fn load(&self, load: Load, text: &Output) -> Result<Value, Diagnostic> {
         let file = &self.job.file.name;
         let locate = |line| self.locate(text, line);
-        load(&text.text, &locate).map_err(|error| {
-            // A look-up that gives whole lines of YAML leaves a line that is a placeholder alone, which is no YAML.
-            let is_looked_up =
-                |line: &str| placeholder::is_placeholder(&placeholder::recognize(line.trim().into()));
-            let cause = match text.text.lines().take(error.line as usize).any(is_looked_up) {
-                true => *placeholder::value_unknown(),
-                false => Diagnostic::new(error.cause).with_kind(error.kind),
+        load(&text.text, &locate).or_else(|error| {
+            let cause = match placeholder::with_lines_as_keys(&text.text).map(|text| load(&text, &locate)) {
+                Some(Ok(data)) => return Ok(data),
+                Some(Err(_)) => *placeholder::value_unknown(),
+                None => Diagnostic::new(error.cause).with_kind(error.kind),
             };
-            cause.or_at(locate(error.line).as_ref()).or_at(Some(&file.line(1)))
+            Err(cause.or_at(locate(error.line).as_ref()).or_at(Some(&file.line(1))))
         })
     }
 

@@ -111,6 +111,9 @@ impl AnyFilter {
         if !placeholder::are_in_use() {
             return self.call(name, host, value, args);
         }
+        if placeholder::is_misread_by_filter(name, &value) {
+            return placeholder::of_call(name, &args.after(value));
+        }
         placeholder::call_or_derive(name, args.after(value), |mut args| {
             let value = args.positional.remove(0);
             self.call(name, host, value, args)

@@ -76,6 +76,9 @@ fn missing(value: &Obj, key: &Obj, is_literal: bool) -> Result<Obj> {
 /// `value[start:stop:step]`, where None leaves a bound out.
 pub fn slice(value: &Obj, bounds: &[Obj; 3]) -> Result<Obj> {
     match value {
+        _ if placeholder::require_known(value).is_err() => {
+            placeholder::of_call("slice", &Args::of(bounds.clone()).after(value.clone()))
+        }
         Obj::Str(text) | Obj::Markup(text) => {
             budget::spend(text.len() / 16)?;
             let chars: Vec<char> = text.chars().collect();
@@ -85,9 +88,6 @@ pub fn slice(value: &Obj, bounds: &[Obj; 3]) -> Result<Obj> {
         Obj::Seq(seq) if seq.kind.is_indexable() => {
             let kind = if seq.kind.family() == SeqKind::Tuple { SeqKind::Tuple } else { SeqKind::List };
             Obj::seq(kind, positions(seq.len(), bounds)?.filter_map(|at| seq.get(at)).collect())
-        }
-        _ if placeholder::is_placeholder(value) => {
-            placeholder::of_call("slice", &Args::of(bounds.clone()).after(value.clone()))
         }
         _ => Err(value.unexpected("text or a list to slice")),
     }

@@ -12,7 +12,7 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 
 use super::budget::Cyclic;
-use super::{Args, Iter, Obj, Result, SeqKind, budget, compare, error, placeholder};
+use super::{Iter, Obj, Result, SeqKind, budget, compare, error, placeholder};
 use crate::value::{Map, Value};
 
 #[derive(Default)]
@@ -73,7 +73,7 @@ impl Dict {
             Ok(()) => self.unknown_keys()?,
             Err(_) => Some(Obj::dict(self.pairs()?.into_iter().map(Ok))?),
         };
-        unknown.map(|unknown| placeholder::of_call("key", &Args::of([key.clone(), unknown]))).transpose()
+        unknown.map(|unknown| placeholder::of_unknown_key(key, unknown)).transpose()
     }
 
     pub(super) fn get_known(&self, key: &Obj) -> Result<Option<Obj>> {

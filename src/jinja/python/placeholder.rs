@@ -16,7 +16,7 @@ use std::rc::Rc;
 
 use itertools::Itertools;
 
-use super::{Args, Dict, Error, Obj, Object, Result, error, print};
+use super::{Args, Dict, Error, Obj, Object, Result, SeqKind, error, print};
 use crate::value::{ErrorKind, Fingerprint, Map, Text, Value};
 
 const START: char = '⟦';
@@ -24,6 +24,9 @@ const END: char = '⟧';
 
 /// The key under which a mapping lists the look-ups that would have added keys to it.
 pub const UNKNOWN_KEYS: &str = "⟦looked up⟧";
+
+/// The first part of the placeholder for a key that may not exist.
+const MAYBE_MISSING: &str = "key";
 
 const MAX_SHOWN_CHARS: usize = 120;
 
@@ -69,6 +72,17 @@ pub fn of_call(callee: &str, args: &Args) -> Result<Obj> {
     Ok(Obj::object(Placeholder(new(&Vec::from_iter([callee].into_iter().chain(parts))))))
 }
 
+/// YAML in which each line that is a placeholder alone has become unknown keys, or `None` if it has no such line. A
+/// template makes such a line when it prints a mapping that was looked up as a block.
+pub fn with_lines_as_keys(yaml: &str) -> Option<String> {
+    let is_alone = |line: &str| is_placeholder(&recognize(line.trim().into()));
+    let as_keys = |line: &str| match line.split_once(START) {
+        Some((indent, _)) if is_alone(line) => format!("{indent}{UNKNOWN_KEYS}: {{lines: {}}}", line.trim()),
+        _ => line.to_owned(),
+    };
+    (is_in(yaml) && yaml.lines().any(is_alone)).then(|| yaml.lines().map(as_keys).join("\n"))
+}
+
 /// A mapping whose keys are not known. `name` tells it from others that are merged with it.
 pub fn unknown_mapping(name: &str, placeholder: Text) -> Map {
     Map::from_iter([(UNKNOWN_KEYS, Map::from_iter([(name, Value::Str(placeholder))]).into())])
@@ -112,10 +126,39 @@ pub fn call_or_derive(callee: &str, args: Args, call: impl FnOnce(Args) -> Resul
     if !are_in_use() {
         return call(args);
     }
-    match call(args.clone()) {
-        Err(error) if error.kind == ErrorKind::ValueUnknown => of_call(callee, &args),
+    // A generator is read now, since it would otherwise fail where its arguments are no longer known.
+    let result = call(args.clone()).and_then(|result| match result.as_seq(SeqKind::Generator) {
+        Some(_) => Obj::generator(result.to_vec()?),
+        None => Ok(result),
+    });
+    match result {
+        Err(error) if error.kind == ErrorKind::ValueUnknown => of_call(callee, &args).or(Err(error)),
+        // The key may turn out to be missing, and a default among the arguments then decides.
+        Ok(result) if is_of_unknown_key(&result) => {
+            let (positional, named) = (args.positional.iter(), args.named.iter().map(|(_, value)| value));
+            let arguments = Obj::list(positional.chain(named).cloned().collect())?;
+            of_call(MAYBE_MISSING, &Args::of([result, short_hash(print::repr(&arguments)?).as_str().into()]))
+        }
         result => result,
     }
+}
+
+/// The placeholder for a key that a look-up might have added. `unknown` stands for that look-up.
+pub(super) fn of_unknown_key(key: &Obj, unknown: Obj) -> Result<Obj> {
+    of_call(MAYBE_MISSING, &Args::of([key.clone(), unknown]))
+}
+
+fn is_of_unknown_key(value: &Obj) -> bool {
+    let callee = |Placeholder(text): &Placeholder| text.split([START, '|']).nth(1) == Some(MAYBE_MISSING);
+    value.downcast().is_some_and(callee)
+}
+
+/// Whether a filter would measure, cut or change the text of a placeholder that is inside `value`. Those that only
+/// quote, indent or parse a text keep it as it is.
+pub fn is_misread_by_filter(name: &str, value: &Obj) -> bool {
+    const KEEPING: &str = "d default indent json load_json load_text load_yaml safe string tojson trim \
+        yaml yaml_dquote yaml_encode yaml_squote";
+    value.as_str().is_some_and(is_in) && !KEEPING.split(' ').any(|keeping| keeping == name)
 }
 
 impl Dict {

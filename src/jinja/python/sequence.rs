@@ -8,7 +8,7 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 
 use super::budget::Cyclic;
-use super::{Obj, Result, budget, in_python};
+use super::{Obj, Result, budget, in_python, placeholder};
 
 pub struct Seq {
     pub kind: SeqKind,
@@ -187,6 +187,7 @@ impl Obj {
         match self.reject_strict_undefined()? {
             Self::Undefined(_) => Ok(0),
             Self::Str(text) | Self::Markup(text) => {
+                placeholder::require_known(self)?;
                 budget::spend(text.len() / 256)?;
                 Ok(text.chars().count())
             }
@@ -216,6 +217,7 @@ impl Obj {
         Ok(match self.reject_strict_undefined()?.clone() {
             Self::Undefined(_) => Box::new(std::iter::empty()),
             Self::Str(text) | Self::Markup(text) => {
+                placeholder::require_known(self)?;
                 let mut at = 0;
                 Box::new(std::iter::from_fn(move || {
                     let from = at;

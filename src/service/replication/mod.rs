@@ -1,9 +1,9 @@
 //! What replicas share through Valkey: reported grains, the webhooks that they have taken, and the mine that masters
 //! send. No pillar and no secret goes there.
 //!
-//! Each poll of Valkey returns the digests of new grains reports, new webhooks and writes to the mine. Valkey keeps a random epoch,
-//! which changes whenever it may have lost data. A replica that sees a new one takes its reports as lost, and
-//! fetches each git remote, so that losing Valkey causes refusals and never an old answer.
+//! Each poll of Valkey returns the digests of new grains reports, new webhooks and writes to the mine. Valkey keeps a
+//! random epoch, which changes whenever it may have lost data. A replica that sees a new one takes its reports as lost,
+//! and fetches each git remote, so that losing Valkey causes refusals and never an old answer.
 
 mod store;
 

@@ -164,21 +164,24 @@ impl CacheCopy {
     fn check_layout(&mut self) -> Result<(), Diagnostic> {
         let folders = self.listing(self.location.cache.clone())?;
         let has_banks = folders.contains("mine") || folders.contains("grains");
-        let is_of_other_release = match self.location.has_a_bank_for_each_kind {
-            true if has_banks => false,
-            true => {
-                let minions = self.location.cache.join("minions");
-                let first = self.listing(minions.clone())?.first().cloned();
-                let files = first.map(|id| self.listing(minions.join(id.as_str()))).transpose()?;
-                files.is_some_and(|files| files.contains("mine") || files.contains("data"))
+        let mut is_of_other_release = has_banks && !self.location.has_a_bank_for_each_kind;
+        if self.location.has_a_bank_for_each_kind && !has_banks {
+            // Every release has a folder there for each minion that uses Vault, so the files in it decide.
+            let minions = self.location.cache.join("minions");
+            for id in self.listing(minions.clone())?.iter() {
+                let files = self.listing(minions.join(id.as_str()))?;
+                is_of_other_release = files.contains("mine") || files.contains("data");
+                if is_of_other_release {
+                    break;
+                }
             }
-            false => has_banks && !folders.contains("minions"),
-        };
+        }
         if !is_of_other_release {
             return Ok(());
         }
         Err(unavailable(format!(
-            "{} is the cache of another release of Salt; set `salt_version` under `pillard:` to the master's",
+            "{} has the mine of another release of Salt; set `salt_version` under `pillard:` to the master's, or \
+             after a downgrade delete the folders `mine` and `grains` there",
             self.location.cache.display()
         )))
     }

@@ -77,7 +77,10 @@ fn read_query(name: Option<Value>, written: &Value) -> Result<Option<Query>, Str
     let with_lists = option("with_lists").map_or(&[][..], Value::one_or_many).iter().join(",");
     let layout = Layout {
         name,
-        depth: option("depth").map_or(Ok(0), |depth| number(&depth.to_string()))?,
+        depth: match option("depth") {
+            None | Some(Value::Int(..0)) => 0,
+            Some(depth) => number(&depth.to_string())?,
+        },
         as_list: option("as_list").is_some(),
         as_json: option("as_json").is_some(),
         ignores_null: option("ignore_null").is_some(),

@@ -6,6 +6,7 @@ use std::time::Duration;
 use deadpool_postgres::{Manager, Object, Pool, PoolError};
 use parking_lot::Mutex;
 use tokio::runtime::{Builder, Runtime};
+use tokio_postgres::error::SqlState;
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::Queries;
@@ -129,8 +130,9 @@ fn explain(database: &Database, error: QueryError) -> Diagnostic {
         true => refusal.message().to_owned(),
         false => Confidential(refusal.message()).to_string(),
     };
+    let hint = if *refusal.code() == SqlState::SYNTAX_ERROR { ", which must be a single SELECT" } else { "" };
     Diagnostic::new(format!(
-        "PostgreSQL refuses a query with the error {state}: {message}; correct the query"
+        "PostgreSQL refuses a query with the error {state}: {message}; correct the query{hint}"
     ))
     .with_kind(ErrorKind::LookupFailed)
 }

@@ -418,7 +418,9 @@ class Worker:
         options["module_dirs"] = [*options["module_dirs"], *self.module_dirs]
         if not os.path.isdir(options["cachedir"]):
             options["cachedir"] = str(self.scratch / "cache")
-            (self.scratch / "cache/proc").mkdir(parents=True, exist_ok=True)
+        # A runner notes its job there, and Salt's Vault module calls one for each token.
+        with contextlib.suppress(OSError):
+            os.makedirs(os.path.join(options["cachedir"], "proc"), exist_ok=True)
         self.addresses.apply(options)
         self.hidden_failures.watch_vault(options)
         self.salt = self.new_pillar(

@@ -197,7 +197,9 @@ impl Found {
         let path = Confidential(path);
         let (cause, kind) = match self {
             Self::Denied => (
-                format!("Vault denies this minion `{path}`; allow that in one of its policies"),
+                format!(
+                    "Vault denies this minion `{path}`; check the mount's name, or allow the path in one of its policies"
+                ),
                 ErrorKind::AccessDenied,
             ),
             _ => (

@@ -3,10 +3,11 @@
 //! A read is one request, made with a token and a mount that are remembered. Either can go out of date, and Vault
 //! then answers 403 or 404, just as it does for a denial or a missing secret. Taking one for the other would silently
 //! drop secrets from a pillar. So the first time that a path gets such an answer, the token and the mount are checked.
-//! While the answer stays the same after that, it is believed.
+//! While the answer stays the same after that, it is believed. The exception is a server that words a denial as it
+//! words its refusal of an invalid token, as older ones do. There the token is checked after each denial.
 
 use std::convert::Infallible;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use foldhash::HashMap;
 use http::StatusCode;
@@ -33,6 +34,8 @@ pub(super) struct Session {
     readers: Cache<Fingerprint, Arc<Reader>>,
     /// Mounts are the same for everybody, so what one minion has found out saves the others a request.
     mounts: RwLock<Vec<Mount>>,
+    /// The [`kind_of`] reply that a token gets which is not valid.
+    reply_to_invalid_token: OnceLock<Fingerprint>,
 }
 
 /// What is kept for the minions that have the same rights.
@@ -62,6 +65,7 @@ impl Session {
             login: Login::new(files),
             readers: Cache::new(MAX_READERS),
             mounts: RwLock::default(),
+            reply_to_invalid_token: OnceLock::new(),
         })
     }
 
@@ -83,6 +87,18 @@ impl Session {
         attempt.interpret(&reply)
     }
 
+    /// Whether a token that has ended would get this very reply.
+    fn may_mean_invalid_token(&self, reply: &Reply) -> Result<bool, Diagnostic> {
+        if !reply.is_denied() {
+            return Ok(false);
+        }
+        if self.reply_to_invalid_token.get().is_none() {
+            let refusal = self.server.get(&Token::new("not-a-token")?, "auth/token/lookup-self", &[])?;
+            _ = self.reply_to_invalid_token.set(kind_of(&refusal));
+        }
+        Ok(self.reply_to_invalid_token.get() == Some(&kind_of(reply)))
+    }
+
     fn master_token(&self) -> Result<Token, Diagnostic> {
         self.login.token(&self.server, &self.connection)
     }
@@ -102,20 +118,26 @@ impl Session {
     }
 }
 
+fn kind_of(reply: &Reply) -> Fingerprint {
+    // Vault puts `1 error occurred: *` before some errors and not before others.
+    Fingerprint::of((reply.status, reply.errors().replace("1 error occurred: * ", "")))
+}
+
 impl Attempt<'_> {
     fn checked_reply(&mut self) -> Result<Reply, Diagnostic> {
         let asked = Fingerprint::of((self.request.operation, &self.request.path));
-        let kind_of = |reply: &Reply| Fingerprint::of((reply.status, reply.errors()));
         let mut reply = self.ask()?;
         if reply.is_ok() {
             self.reader.checked_misses.lock().remove(&asked);
             return Ok(reply);
         }
-        if self.reader.checked_misses.lock().get(&asked) == Some(&kind_of(&reply)) {
-            return Ok(reply);
-        }
-        if reply.is_denied() && self.drop_token_if_ended()? {
+        let is_checked = self.reader.checked_misses.lock().get(&asked) == Some(&kind_of(&reply));
+        let needs_valid_token =
+            self.session.may_mean_invalid_token(&reply)? || reply.is_denied() && !is_checked;
+        if needs_valid_token && self.drop_token_if_ended()? {
             reply = self.ask()?;
+        } else if is_checked {
+            return Ok(reply);
         }
         if !reply.is_ok() && !self.is_mount_fresh {
             let remembered = self.mount.clone();

@@ -84,6 +84,31 @@ fn a_changed_path_or_query_is_a_change_and_nothing_is_asked() {
 }
 
 #[test]
+fn an_edit_of_what_is_done_with_a_value_is_a_change() {
+    let site = site("http://127.0.0.1:9", "ext_pillar_first: true");
+    for sls in [
+        "a: {{ salt['pillar.get']('q:port', 11) }}",
+        "a: {{ pillar.get('q', 11) }}",
+        "a: {{ pillar | traverse('q', 11) }}",
+        "a: {{ ('u:' ~ salt.vault.read_secret('secret/11', 'v'))[:8] }}",
+        "a: {{ ('u:' ~ secret.v) | truncate(110) }}",
+        "a: {{ ('u:' ~ secret.v).replace('11', '') }}",
+        "a: {{ [secret.v, '11'] | select | list | json }}",
+        "a: {{ secret.v or 11 }}",
+        "{% set user, password = secret.v.split('11') %}a: {{ password }}",
+        "a:\n  b: 1\n  {{ secret.k11 | yaml(false) | indent(2) }}\n  c: 1",
+    ] {
+        let sls = format!("{{% set secret = salt.vault.read_secret('secret/a') %}}role: db\n{sls}");
+        site.write("pillar/role.sls", &sls);
+        site.commit(".");
+        assert_eq!(report(&site), json!({"changed": {}, "broken": {}, "skipped": {}}), "{sls}");
+        site.write("pillar/role.sls", sls.replace("11", "12"));
+        let report = report(&site);
+        assert!(report["changed"]["web1"].as_array().is_some_and(|it| it.len() == 1), "{sls}: {report}");
+    }
+}
+
+#[test]
 fn only_a_minion_whose_control_flow_depends_on_a_value_is_skipped() {
     let site = site("http://127.0.0.1:9", "ext_pillar_first: true");
     for flow in [
@@ -95,7 +120,9 @@ fn only_a_minion_whose_control_flow_depends_on_a_value_is_skipped() {
         "{% if secret.v is defined %}a: 1{% endif %}",
         "{% if pillar.get('from_http') %}a: 1{% endif %}",
         "{% if 'a' in pillar.hosts %}a: 1{% endif %}",
-        "a: 1\n{{ secret | yaml(false) }}\nb: 1",
+        "{% if ('x' ~ secret.v) | length > 20 %}a: 1{% endif %}",
+        "{% if ('x' ~ secret.v) is match('x.$') %}a: 1{% endif %}",
+        "{% for letter in 'x' ~ secret.v %}a: 1{% endfor %}",
         "include: ['{{ secret.name }}']",
     ] {
         let sls = "{% set secret = salt.vault.read_secret('secret/a') %}role: db\n";

@@ -15,7 +15,7 @@ const WITH_INVENTORY: &str = "pillard: {inventory: inventory.yaml}";
 
 impl Site {
     /// A command and its arguments, between blanks.
-    fn run(&self, line: &str) -> Run {
+    pub(crate) fn run(&self, line: &str) -> Run {
         Run::of(self.pillard(&line.split(' ').collect::<Vec<_>>()).args(["--config", "master.yaml"]))
     }
 

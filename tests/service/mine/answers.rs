@@ -82,6 +82,7 @@ fn a_mistake_is_never_an_empty_mine() {
     site.write("master/cache/mine/db1.p", b"\x82\xa2ip");
     refuses("tgt='*', fun='ip'", &["mine/db1.p", "delete it"]);
     let config = site.read("master.yaml");
+    site.write("master/cache/minions/db1/vault/policies.p", "");
     site.write("master.yaml", config.replace("salt_version: 3008", "salt_version: 3006"));
     refuses("tgt='*', fun='ip'", &["another release", "salt_version"]);
     site.write("master.yaml", config.clone() + "cache: redis");

@@ -1,5 +1,6 @@
 //! Writers and readers race while servers are killed, starved of events and parted from their disks and their
-//! Valkey, or while Vault is sealed and the database restarts. Then the history is checked against the six promises. `MODEL_SEED` and `MODEL_ROUNDS` give other runs.
+//! Valkey, or while Vault is sealed and the database restarts. Then the history is checked against the six promises.
+//! `MODEL_SEED` and `MODEL_ROUNDS` give other runs.
 
 mod actors;
 mod faults;

@@ -1,8 +1,12 @@
 //! A Vault that is sealed or slow, tokens that end, and mounts that change. None may look like a missing secret.
 
 use serde_json::{Value, json};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
 
 use super::{site, vault};
+use crate::http_sources::web_server;
 use crate::support::{SECRET, Server, Site, assert_mentions, eventually, repository};
 
 #[track_caller]
@@ -152,4 +156,33 @@ fn on_the_python_path_too_an_outage_is_refused() {
     vault.unseal();
     vault.post("auth/token/revoke", json!({"token": vault.master_token}));
     assert_unavailable(&server, &["Vault at", "no token"]);
+}
+
+#[test]
+fn an_ended_token_is_noticed_on_a_server_that_words_it_as_a_denial() {
+    let is_revoked = Arc::new(AtomicBool::new(false));
+    let revoked = is_revoked.clone();
+    let (url, _) = web_server(move |request| {
+        let current = if revoked.load(SeqCst) { "second" } else { "first" };
+        let has_token = |token: &str| request.contains(&format!("x-vault-token: {token}\r"));
+        let reply = match request.split(' ').nth(1).unwrap() {
+            "/v1/auth/token/create" => json!({"auth": {"client_token": current}}),
+            "/v1/auth/token/lookup-self" if has_token("master") || has_token(current) => json!({}),
+            path if has_token("second") && path.contains("mounts") => {
+                json!({"data": {"path": "secret/", "type": "kv"}})
+            }
+            _ if has_token("second") => json!({"data": {"granted": true}}),
+            _ => return (403, vec![], json!({"errors": ["permission denied"]}).to_string()),
+        };
+        let reply = json!({"request_id": "1", "auth": reply["auth"], "data": reply["data"]});
+        (200, vec!["connection: close".into()], reply.to_string())
+    });
+    let options = format!("vault: {{url: '{url}', auth: {{token: master}}}}\next_pillar: [vault: secret/a]");
+    let site = Site::with_sls("a: 1").configure(&options);
+    let server = site.serve();
+    for _ in 0..2 {
+        assert_eq!(server.pillar("web1").json(), json!({"a": 1}));
+    }
+    is_revoked.store(true, SeqCst);
+    assert_eq!(server.pillar("web1").json(), json!({"a": 1, "granted": true}));
 }

@@ -14,8 +14,10 @@ pub(super) fn method(name: &str) -> Option<Method> {
         "values" => |dict, args| args.none().map(|()| Obj::View(ViewKind::Values, dict.clone())),
         "items" => |dict, args| args.none().map(|()| Obj::View(ViewKind::Items, dict.clone())),
         "get" => |dict, args| {
-            let ([key], [default]) = args.bind(["key"], ["default"])?;
-            Ok(dict.get(&key)?.or(default).unwrap_or_default())
+            placeholder::call_or_derive("get", args, |args| {
+                let ([key], [default]) = args.bind(["key"], ["default"])?;
+                Ok(dict.get(&key)?.or(default).unwrap_or_default())
+            })
         },
         "copy" => |dict, args| {
             args.none()?;
@@ -25,15 +27,9 @@ pub(super) fn method(name: &str) -> Option<Method> {
         },
         "fromkeys" => |_, args| from_keys(args),
         "update" => |dict, args| update(dict, args).map(|()| Obj::None),
-        "setdefault" => |dict, args| {
-            let ([key], [default]) = args.bind(["key"], ["default"])?;
-            if let Some(existing) = dict.get(&key)? {
-                return Ok(existing);
-            }
-            let value = default.unwrap_or_default();
-            dict.insert(key, value.clone())?;
-            Ok(value)
-        },
+        "setdefault" => {
+            |dict, args| placeholder::call_or_derive("setdefault", args, |args| set_default(dict, args))
+        }
         "pop" => |dict, args| {
             let ([key], [default]) = args.bind_keeping_none(["key"], ["default"])?;
             match dict.remove(&key)?.or(default) {
@@ -53,6 +49,16 @@ pub(super) fn method(name: &str) -> Option<Method> {
         },
         _ => return None,
     })
+}
+
+fn set_default(dict: &Rc<Dict>, args: Args) -> Result<Obj> {
+    let ([key], [default]) = args.bind(["key"], ["default"])?;
+    if let Some(existing) = dict.get(&key)? {
+        return Ok(existing);
+    }
+    let value = default.unwrap_or_default();
+    dict.insert(key, value.clone())?;
+    Ok(value)
 }
 
 /// Python's `dict.update`. Like `dict(...)`, it takes a dict or a sequence of pairs, and then keyword arguments.

@@ -23,13 +23,14 @@ fn supported(value: &Obj, name: &str) -> Option<Obj> {
         Obj::Str(_) | Obj::Markup(_) => {
             let of_markup = text::markup_method(name).filter(|_| matches!(value, Obj::Markup(_)));
             let method = of_markup.or(text::method(name))?;
+            let method_name = Text::from(name);
             Some(bind(name, value.clone(), move |this, args| {
                 let text = this.expect_str()?;
                 budget::spend(text.len() / 64)?;
-                let result = placeholder::call_or_derive(text, args, |args| method(text, args))?;
-                if placeholder::is_in(text) && result.as_str().is_none() {
-                    return Err(placeholder::value_unknown());
+                if placeholder::is_in(text) {
+                    return placeholder::of_call(&method_name, &args.after(this.clone()));
                 }
+                let result = placeholder::call_or_derive(text, args, |args| method(text, args))?;
                 // The methods of `Markup` return `Markup`, also inside a list or tuple.
                 match (this, result) {
                     (Obj::Markup(_), Obj::Str(result)) => Ok(Obj::Markup(result)),
