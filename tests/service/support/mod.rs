@@ -191,6 +191,8 @@ impl SlowWriter {
             Command::new("tee").arg(&path).stdin(Stdio::piped()).stdout(Stdio::null()).spawn().unwrap();
         let mut writer = Self { child, path, written: String::new() };
         writer.write("");
+        // A truncation is visible before its event is queued. This seek waits for the lock that `tee` holds until then.
+        _ = rustix::fs::seek(fs::File::open(&writer.path).unwrap(), rustix::fs::SeekFrom::Data(0));
         writer
     }
 
