@@ -39,7 +39,7 @@ const OPTIONS: [&str; 18] = [
 
 pub fn query(context: &TemplateContext, mut args: Args) -> Result<Obj> {
     require_native_options(&mut args, &OPTIONS)?;
-    if context.inputs.is_under_review() && is_get(&args) {
+    if context.inputs.is_under_review() && has_safe_method(&args) {
         return as_placeholder(&args);
     }
     let mut options = Args { named: args.take_all_but(&OPTIONS[..4]), ..Args::default() };
@@ -83,16 +83,20 @@ pub(super) fn download(context: &TemplateContext, url: &str) -> Result<Obj> {
     access::item(&result, &"body".into())
 }
 
-fn is_get(args: &Args) -> bool {
-    let by_name = || args.named.iter().find(|(name, _)| name == "method").map(|(_, method)| method);
-    args.positional.get(1).or_else(by_name).is_none_or(|it| matches!(it.as_str(), Some("GET" | "HEAD")))
+/// An argument that was given by its position or by its name.
+fn argument<'a>(args: &'a Args, position: usize, name: &str) -> Option<&'a Obj> {
+    let by_name = || args.named.iter().find(|(given, _)| given == name).map(|(_, value)| value);
+    args.positional.get(position).or_else(by_name)
+}
+
+fn has_safe_method(args: &Args) -> bool {
+    argument(args, 1, "method").is_none_or(|method| matches!(method.as_str(), Some("GET" | "HEAD")))
 }
 
 /// The arguments may hold credentials, so only their hash is shown.
 fn as_placeholder(args: &Args) -> Result<Obj> {
     let all = print::text(&placeholder::of_call("", args)?)?;
-    let by_name = || args.named.iter().find(|(name, _)| name == "url").map(|(_, url)| url);
-    let url = args.positional.first().or_else(by_name).map(print::text).transpose()?.unwrap_or_default();
+    let url = argument(args, 0, "url").map(print::text).transpose()?.unwrap_or_default();
     let shown = HttpRequest::get(url.into()).shown_url().replace("://", "/");
     Ok(placeholder::recognize(Obj::Str(placeholder::new(&[
         "http.query",

@@ -68,7 +68,7 @@ pub fn python_required(what: impl std::fmt::Display) -> Error {
 }
 
 /// Removes the keyword arguments other than `known`, and fails as needing Python unless each is None or false.
-pub fn require_native_options(args: &mut Args, known: &[&str]) -> Result<()> {
+fn require_native_options(args: &mut Args, known: &[&str]) -> Result<()> {
     match args.take_all_but(known).iter().find(|(_, value)| !matches!(value, Obj::None | Obj::Bool(false))) {
         Some((name, _)) => Err(python_required(format!("the option `{name}`"))),
         None => Ok(()),

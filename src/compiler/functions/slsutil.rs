@@ -14,6 +14,7 @@ use crate::jinja::python::{Args, Dict, KeyOrder, Obj, Optional, Result, budget, 
 use crate::pattern::path;
 use crate::tree::{File, Kind};
 use crate::value::json::Style;
+use crate::value::merge::Strategy;
 use crate::value::yaml::Layout;
 use crate::value::{Diagnostic, FileName, Value, json, toml, yaml};
 
@@ -63,14 +64,8 @@ const MERGE_OPTIONS: [&str; 3] = ["strategy", "renderer", "merge_lists"];
 
 fn merge_by(earlier: &Obj, later: &Obj, [strategy, renderer, joins_lists]: &[Option<Obj>; 3]) -> Result<Obj> {
     let strategy = strategy.str_or("smart")?;
-    let renderer = renderer.str_or("yaml")?;
-    let is_yamlex = renderer.rsplit('|').next() == Some("yamlex") || renderer.starts_with("yamlex_");
-    merge(
-        earlier,
-        later,
-        if strategy == "smart" && is_yamlex { "aggregate" } else { strategy },
-        joins_lists.flag_or(false)?,
-    )
+    let aggregates = Strategy::named(strategy, renderer.str_or("yaml")?, false) == Strategy::Aggregate;
+    merge(earlier, later, if aggregates { "aggregate" } else { strategy }, joins_lists.flag_or(false)?)
 }
 
 /// `slsutil.renderer`. It bypasses the memo, so what it reads is recorded as read by the calling template.

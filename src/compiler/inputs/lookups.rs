@@ -29,6 +29,11 @@ impl Inputs {
         self.context.is_under_review()
     }
 
+    /// Whether placeholders stand for the answers of some look-ups in this compile.
+    pub fn uses_placeholders(&self) -> bool {
+        self.is_under_review() || self.is_without_secrets()
+    }
+
     /// Tells `explain` that a value has come from a source. `origin` gives a name for what was asked, which must hold no
     /// credential, and the value. It is called only if there is a trace.
     pub fn note_origin(&self, origin: impl FnOnce() -> (String, Value)) {
@@ -39,8 +44,8 @@ impl Inputs {
         });
     }
 
-    /// A matcher cannot fail, so this has the minion skipped if a target looks at a part of the pillar that a look-up
-    /// would have set. `found` is what the matcher was given.
+    /// In a review, marks the minion as skipped if a target reads a part of the pillar that a look-up would have set.
+    /// A matcher cannot return that error itself. `found` is what the matcher was given.
     pub(super) fn note_match_of_unknown_pillar(&self, found: Option<&Value>) {
         if !self.is_under_review() {
             return;

@@ -16,8 +16,7 @@ use crate::value::{Confidential, Diagnostic, ErrorKind, Map, Value};
 impl Compilation<'_> {
     /// Compiles the whole pillar, or only the tree of a git remote if the inputs are those of one.
     pub(super) fn run(&mut self) -> Result<Arc<Map>, Diagnostic> {
-        let has_placeholders = self.inputs.is_under_review() || self.inputs.is_without_secrets();
-        placeholder::in_use_while(has_placeholders, || self.run_steps())
+        placeholder::in_use_while(self.inputs.uses_placeholders(), || self.run_steps())
     }
 
     fn run_steps(&mut self) -> Result<Arc<Map>, Diagnostic> {

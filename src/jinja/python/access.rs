@@ -76,7 +76,7 @@ fn missing(value: &Obj, key: &Obj, is_literal: bool) -> Result<Obj> {
 /// `value[start:stop:step]`, where None leaves a bound out.
 pub fn slice(value: &Obj, bounds: &[Obj; 3]) -> Result<Obj> {
     match value {
-        _ if placeholder::require_known(value).is_err() => {
+        _ if placeholder::is_unknown(value) => {
             placeholder::of_call("slice", &Args::of(bounds.clone()).after(value.clone()))
         }
         Obj::Str(text) | Obj::Markup(text) => {

@@ -69,9 +69,10 @@ impl Dict {
         if found.is_some() || !placeholder::are_in_use() {
             return Ok(found);
         }
-        let unknown = match placeholder::require_known(key) {
-            Ok(()) => self.unknown_keys()?,
-            Err(_) => Some(Obj::dict(self.pairs()?.into_iter().map(Ok))?),
+        let unknown = if placeholder::is_unknown(key) {
+            Some(Obj::dict(self.pairs()?.into_iter().map(Ok))?)
+        } else {
+            self.unknown_keys()?
         };
         unknown.map(|unknown| placeholder::of_unknown_key(key, unknown)).transpose()
     }

@@ -109,12 +109,13 @@ pub fn is_placeholder(value: &Obj) -> bool {
     value.downcast::<Placeholder>().is_some()
 }
 
-/// Fails if `value` is a placeholder, or a text with one in it.
+/// Whether `value` is a placeholder, or a text with one in it.
+pub fn is_unknown(value: &Obj) -> bool {
+    is_placeholder(value) || value.as_str().is_some_and(is_in)
+}
+
 pub fn require_known(value: &Obj) -> Result<()> {
-    if is_placeholder(value) || value.as_str().is_some_and(is_in) {
-        return Err(value_unknown());
-    }
-    Ok(())
+    if is_unknown(value) { Err(value_unknown()) } else { Ok(()) }
 }
 
 pub fn value_unknown() -> Error {

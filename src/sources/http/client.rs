@@ -3,6 +3,7 @@
 use std::io::Read;
 use std::time::Duration;
 
+use reqwest::Url;
 use reqwest::blocking::{Client, RequestBuilder};
 use reqwest::redirect::Policy;
 
@@ -28,6 +29,11 @@ pub fn new(tls: &Tls) -> Result<Client, Diagnostic> {
         Diagnostic::new(format!("no HTTP client can be made: {}", root_cause(&error)))
             .with_kind(ErrorKind::Overloaded)
     })
+}
+
+/// `None` unless the text is an HTTP or HTTPS URL.
+pub fn parse_url(text: &str) -> Option<Url> {
+    Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"))
 }
 
 /// The whole response, or why there is none. That reason holds no part of the request.

@@ -73,9 +73,7 @@ impl Http {
         let is_conditional =
             request.is_safe() && !request.wants_headers && !headers.contains_key(IF_NONE_MATCH);
         headers.extend(kept.as_ref().map(|(etag, _)| (IF_NONE_MATCH, etag.clone())));
-        let url =
-            reqwest::Url::parse(&request.url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-        let url = url.ok_or_else(|| invalid("the URL", &request.url))?;
+        let url = client::parse_url(&request.url).ok_or_else(|| invalid("the URL", &request.url))?;
         let mut builder = self.client(request)?.request(request.method.clone(), url).headers(headers);
         if !request.body.is_empty() || !request.is_safe() {
             builder = builder.body(request.body.clone());

@@ -25,7 +25,7 @@ enum Found {
 }
 
 pub(super) fn read_secret(context: &TemplateContext, args: Args) -> Result<Obj> {
-    if gives_placeholders(&context.inputs) {
+    if context.inputs.uses_placeholders() {
         return placeholder::of_call("vault.read_secret", &args);
     }
     let ([path], [key, with_metadata, default, version]) =
@@ -55,7 +55,7 @@ pub(super) fn read_secret(context: &TemplateContext, args: Args) -> Result<Obj> 
 }
 
 pub(super) fn list_secrets(context: &TemplateContext, args: Args) -> Result<Obj> {
-    if gives_placeholders(&context.inputs) {
+    if context.inputs.uses_placeholders() {
         return placeholder::of_call("vault.list_secrets", &args);
     }
     let ([path], [default, keys_only]) = args.bind_keeping_none(["path"], ["default", "keys_only"])?;
@@ -69,7 +69,8 @@ pub(super) fn list_secrets(context: &TemplateContext, args: Args) -> Result<Obj>
 
 /// `address` is `PATH/KEY` or `PATH?KEY`. If there is no secret at PATH, the first form may name a whole secret.
 pub(super) fn sdb_get(inputs: &Inputs, address: &str, reader: Reader) -> Result<Value, Diagnostic> {
-    if gives_placeholders(inputs) && (reader == Reader::Minion || inputs.is_under_review()) {
+    // The pillar without secrets still needs the master's own options, such as a database's password.
+    if inputs.is_under_review() || inputs.is_without_secrets() && reader == Reader::Minion {
         return Ok(Value::Str(placeholder::new(&["vault", address])));
     }
     let Some((path, key)) = address.rsplit_once('?').or_else(|| address.rsplit_once('/')) else {
@@ -147,10 +148,6 @@ fn merge_strategy(inputs: &Inputs, name: &Value, joins_lists: &Value) -> Result<
     let joins_lists =
         if *joins_lists == Value::Null { inputs.settings().merge_lists } else { joins_lists.is_truthy() };
     Ok(Strategy::named(name.as_str().unwrap_or("smart"), "yaml", joins_lists))
-}
-
-fn gives_placeholders(inputs: &Inputs) -> bool {
-    inputs.is_under_review() || inputs.is_without_secrets()
 }
 
 fn ask(inputs: &Inputs, reader: Reader, operation: Operation, path: &str) -> Result<Found, Diagnostic> {

@@ -11,6 +11,7 @@ use serde_json::json;
 use super::server::{Reply, Server, TIMEOUT, Token};
 use super::settings::{Connection, Method, Renewal};
 use crate::config::SecretFile;
+use crate::sources::outcomes::unavailable;
 use crate::value::{Diagnostic, ErrorKind};
 
 const RETRY_INTERVAL: Duration = Duration::from_secs(5);
@@ -85,8 +86,7 @@ impl Login {
             Method::AppRole { secret_id, .. } => (&self.files.secret_id, secret_id),
         };
         let Some(file) = file else { return Ok(configured.clone()) };
-        let unreadable = |error| Diagnostic::new(format!("the credential for Vault in {error}"));
-        file.read().map(Some).map_err(|error| unreadable(error).with_kind(ErrorKind::SourceUnavailable))
+        file.read().map(Some).map_err(|error| unavailable(format!("the credential for Vault in {error}")))
     }
 }
 

@@ -47,12 +47,11 @@ impl Token {
 
 impl Server {
     pub fn new(connection: &Connection) -> Result<Self, Diagnostic> {
-        let url = Url::parse(&connection.url).expect("the settings have checked it");
         Ok(Self {
             client: client::new(&connection.trust.clone().into())?,
-            name: url.origin().ascii_serialization(),
+            name: connection.url.origin().ascii_serialization(),
             namespace: connection.namespace.clone(),
-            url,
+            url: connection.url.clone(),
         })
     }
 

@@ -2,9 +2,12 @@
 
 use std::sync::Arc;
 
+use reqwest::Url;
+
 use super::patterns;
 use crate::compiler::inputs::python::needs_python;
 use crate::compiler::inputs::{Data, Inputs};
+use crate::sources::http::client;
 use crate::sources::tls::Trust;
 use crate::value::{Diagnostic, ErrorKind, Map, Origin, Value, lookup};
 
@@ -14,7 +17,7 @@ const MAX_TOKEN_SECONDS: u64 = 3600;
 /// How to reach Vault, and to log in as the master.
 #[derive(PartialEq, Eq, Hash)]
 pub(super) struct Connection {
-    pub url: String,
+    pub url: Url,
     pub namespace: Option<String>,
     pub trust: Trust,
     pub method: Method,
@@ -67,9 +70,7 @@ impl<'a> Settings<'a> {
     }
 
     pub fn connection(&self) -> Result<Connection, Diagnostic> {
-        let url = self
-            .text(&["url", "server:url"])
-            .filter(|url| reqwest::Url::parse(url).is_ok_and(|url| matches!(url.scheme(), "http" | "https")));
+        let url = self.text(&["url", "server:url"]).and_then(|url| client::parse_url(&url));
         let increment = "auth:token_lifecycle:renew_increment";
         Ok(Connection {
             url: url.ok_or_else(|| self.mistake("server:url", "is not a URL; write `https://HOST:8200`"))?,

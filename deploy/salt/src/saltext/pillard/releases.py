@@ -94,7 +94,7 @@ def cached_grains(cache: salt.cache.Cache, minion: str) -> tuple[dict[str, Any],
     bank, key = minion_data_entry("grains", minion)
     if not (stored := cache.fetch(bank, key)):
         return {}, None
-    grains = stored.get("grains") if MAJOR < 3008 else stored
+    grains = stored.get("grains") if GRAINS_ARE_CACHED_WITH_PILLAR else stored
     return grains or {}, stored_at(cache, bank, key)
 
 
