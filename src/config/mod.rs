@@ -182,8 +182,8 @@ impl Config {
         })
     }
 
-    /// This configuration with the `ext_pillar` that the `earlier` files have. `None` if that is the same as the
-    /// `current` files have, cannot be read, or has other git remotes, which have not been fetched.
+    /// This configuration, with `ext_pillar` as the `earlier` files have it. Returns `None` if that option has not
+    /// changed or cannot be read, or if its git remotes differ, since those have not been fetched.
     pub fn with_earlier_ext_pillar(&self, current: &mut impl Disk, earlier: &mut impl Disk) -> Option<Self> {
         let file = self.file.as_ref()?;
         let entries =

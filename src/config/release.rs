@@ -179,7 +179,7 @@ impl SaltRelease {
         self >= Self::V3008
     }
 
-    /// Whether the master takes a glob with commas for several globs.
+    /// Whether the master splits a glob at its commas into several globs.
     pub fn splits_globs_at_commas(self) -> bool {
         self >= Self::V3008
     }

@@ -31,7 +31,7 @@ pub struct Request {
     pub recomputes: bool,
     /// The read waits for a change, so the last poll will do for commands and other volatile inputs.
     pub accepts_last_poll: bool,
-    /// The same for look-ups.
+    /// The read waits for a change, so the last poll will do for look-ups such as those in Vault.
     pub accepts_polled_lookups: bool,
     /// Valkey could not be asked, so neither the latest report nor the last push is known.
     pub is_without_valkey: bool,

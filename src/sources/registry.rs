@@ -15,7 +15,7 @@ use crate::value::{Diagnostic, ErrorKind, Fingerprint};
 #[derive(Default)]
 pub(super) struct Registry {
     entries: Vec<Entry>,
-    /// Each function with its name, after the option that it needs.
+    /// Each function with its name, paired with its source's [`Source::REQUIRED_OPTION`].
     pub functions: Vec<(Option<&'static str>, (&'static str, Function))>,
     pub sdb_drivers: Vec<(&'static str, SdbDriver)>,
     pub ext_pillars: Vec<(&'static str, ExtPillarFunction)>,
@@ -37,7 +37,7 @@ impl Registry {
     pub fn add_shared<S: Source>(&mut self, source: Arc<S>) {
         let queue = source.max_waiting_compiles().map(|threads| Queue::new(S::NAME, threads));
         self.entries.push(Entry { name: S::NAME, key_type: TypeId::of::<S::Key>(), source, queue });
-        self.functions.extend(S::FUNCTIONS.iter().map(|function| (S::FUNCTIONS_NEED, *function)));
+        self.functions.extend(S::FUNCTIONS.iter().map(|function| (S::REQUIRED_OPTION, *function)));
         self.sdb_drivers.extend(S::SDB_DRIVERS);
         self.ext_pillars.extend(S::EXT_PILLARS);
     }

@@ -19,8 +19,8 @@ pub trait Source: Send + Sync + 'static {
     /// The functions that the source adds to `salt`, by names such as `vault.read_secret`.
     const FUNCTIONS: &'static [(&'static str, Function)] = &[];
 
-    /// The master option without which a site does not have those functions.
-    const FUNCTIONS_NEED: Option<&'static str> = None;
+    /// The master option that must be set for templates to have those functions.
+    const REQUIRED_OPTION: Option<&'static str> = None;
 
     /// The sdb drivers that the source adds, by their names in a profile.
     const SDB_DRIVERS: &'static [(&'static str, SdbDriver)] = &[];

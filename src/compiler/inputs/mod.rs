@@ -79,7 +79,7 @@ pub struct Inputs {
     python: Rc<RefCell<Session>>,
     /// How many commands, requests and Python calls this compile, and those inside it, have made.
     effects: Rc<Cell<u32>>,
-    /// Shared with the compiles inside this one.
+    /// The pillar from which Vault's policies are named. It is shared with the compiles inside this one.
     pillar_without_secrets: Rc<PillarWithoutSecrets>,
     /// Whether this compile makes that pillar, and so gets placeholders from Vault.
     is_without_secrets: bool,

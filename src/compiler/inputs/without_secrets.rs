@@ -25,7 +25,7 @@ pub(super) struct PillarWithoutSecrets {
 }
 
 impl Inputs {
-    /// Says how to compile that pillar, if it turns out to be needed. Call it on the outermost compile.
+    /// Says how to compile the pillar without secrets, if it turns out to be needed. Call it on the outermost compile.
     pub fn compile_without_secrets_by(
         self: &Rc<Self>,
         compile: impl Fn(&Rc<Self>) -> Result<Arc<Map>, Diagnostic> + 'static,
@@ -42,7 +42,7 @@ impl Inputs {
         self.is_without_secrets
     }
 
-    /// The value at `path` in that pillar.
+    /// The value at `path` in the pillar without secrets.
     pub fn pillar_without_secrets(&self, path: &[Value]) -> Result<Option<Value>, Diagnostic> {
         // The memo could not repeat the second compile.
         self.state.borrow_mut().recording.reads = None;
@@ -53,7 +53,7 @@ impl Inputs {
         Ok(lookup::by_keys(&Value::Map(pillar), path).cloned())
     }
 
-    /// Fails if a value that was taken from that pillar is another in the real one.
+    /// Fails if a value that was taken from the pillar without secrets differs in the real one.
     pub fn check_pillar_without_secrets(&self, real: &Arc<Map>) -> Result<(), Diagnostic> {
         let PillarWithoutSecrets { compiled, paths_read, .. } = &*self.pillar_without_secrets;
         let Some(Ok(assumed)) = compiled.get() else { return Ok(()) };

@@ -58,7 +58,7 @@ impl SubdictPattern {
         self.comparison.matches_tree(data, &self.text, &self.delimiter)
     }
 
-    /// Like [`Self::matches_in`], but takes a glob or a regular expression for plain text.
+    /// Like [`Self::matches_in`], but compares the pattern as plain text, even if it is a glob or a regular expression.
     pub fn matches_exactly_in(&self, data: &Value) -> bool {
         Comparison::Exact.matches_tree(data, &self.text, &self.delimiter)
     }

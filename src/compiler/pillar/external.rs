@@ -1,7 +1,7 @@
 //! Runs the entries of `ext_pillar` in order, and merges the data of each into the pillar.
 //!
 //! An entry is served by the first of these that has its name: a source, the native ones in [`find`], and Python. A
-//! custom module of the same name sends it to Python, except for `git`, and so does a setting that a source lacks.
+//! custom module of the same name sends it to Python, except for `git`, as does an option that is not native.
 //! To add a native external pillar, add an arm to [`find`].
 //!
 //! Salt hands each external pillar the pillar so far, which it may change in place. Here that is the overlay

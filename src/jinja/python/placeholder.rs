@@ -72,8 +72,8 @@ pub fn of_call(callee: &str, args: &Args) -> Result<Obj> {
     Ok(Obj::object(Placeholder(new(&Vec::from_iter([callee].into_iter().chain(parts))))))
 }
 
-/// YAML in which each line that is a placeholder alone has become unknown keys, or `None` if it has no such line. A
-/// template makes such a line when it prints a mapping that was looked up as a block.
+/// Rewrites each line of YAML that holds only a placeholder as an [`UNKNOWN_KEYS`] entry, so that the text parses. A
+/// template makes such a line when it prints a looked-up mapping in block style. Returns `None` if there is none.
 pub fn with_lines_as_keys(yaml: &str) -> Option<String> {
     let is_alone = |line: &str| is_placeholder(&recognize(line.trim().into()));
     let as_keys = |line: &str| match line.split_once(START) {
@@ -134,7 +134,7 @@ pub fn call_or_derive(callee: &str, args: Args, call: impl FnOnce(Args) -> Resul
     });
     match result {
         Err(error) if error.kind == ErrorKind::ValueUnknown => of_call(callee, &args).or(Err(error)),
-        // The key may turn out to be missing, and a default among the arguments then decides.
+        // The real key may be missing, and a default would then apply. So the arguments become part of the placeholder.
         Ok(result) if is_of_unknown_key(&result) => {
             let (positional, named) = (args.positional.iter(), args.named.iter().map(|(_, value)| value));
             let arguments = Obj::list(positional.chain(named).cloned().collect())?;

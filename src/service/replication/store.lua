@@ -1,8 +1,9 @@
 -- Everything that pillard does in Valkey. Each call runs one of the `operations`, atomically, for store.rs.
 --
 -- The hash `state` holds the data. The sorted set `log` scores each `minion:`, `hooks:` and `cache:` field with the
--- number of its last change, so that a replica can ask for the changes after the last one that it saw. The field `era` names
--- the epoch, which begins anew whenever data may have been lost. docs/architecture.md lists all the fields.
+-- number of its last change, so that a replica can ask for the changes after the last one that it saw. The field
+-- `era` names the epoch, which begins anew whenever data may have been lost.
+-- docs/architecture.md lists all the fields.
 local state, log = KEYS[1], KEYS[2]
 local operation = ARGV[1]
 -- A random id from the caller, which is used only if this call begins an epoch.

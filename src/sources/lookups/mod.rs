@@ -29,7 +29,8 @@ const SLOW_FAILURE: Duration = Duration::from_secs(2);
 pub enum Freshness {
     /// Those whose request started at or after this instant. For other keys the source is asked.
     Since(Instant),
-    /// The same for a waiting read, with the start of the poll's period. Another minion's poll may confirm an older one.
+    /// For a waiting read: those whose request started in the current `poll_interval`, which began at this instant.
+    /// An older answer is used too if another minion's poll has confirmed it.
     Polled(Instant),
     /// Any. Only a watched source is asked, since nobody is reading.
     LastKnown,

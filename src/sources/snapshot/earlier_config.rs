@@ -31,7 +31,7 @@ impl Snapshot {
             WorkTree(top).read(revision, &below, "", &folder.display().to_string()).map_err(refused)?;
         let ignored = WorkTree(top).ignored(&below).map_err(refused)?;
         let mut earlier = FolderAtRevision { folder: folder.into(), tree: Tree::new(tree), ignored };
-        Ok(self.config.with_earlier_ext_pillar(&mut AsItIs, &mut earlier))
+        Ok(self.config.with_earlier_ext_pillar(&mut CurrentDisk, &mut earlier))
     }
 }
 
@@ -53,7 +53,7 @@ impl FolderAtRevision {
 
 impl Disk for FolderAtRevision {
     fn read(&mut self, path: &Path) -> Result<Option<Arc<[u8]>>, Diagnostic> {
-        let Some(below) = self.tracked(path) else { return AsItIs.read(path) };
+        let Some(below) = self.tracked(path) else { return CurrentDisk.read(path) };
         Ok(self.tree.file(below)?.map(|file| file.bytes.clone()))
     }
 }
@@ -64,13 +64,13 @@ impl Folders for FolderAtRevision {
         let listing = self.tracked(folder).map(|below| self.tree.listing(below)).transpose()?.flatten();
         let tracked =
             listing.iter().flat_map(|listing| &listing.children).map(|child| child.name.to_string());
-        Ok(tracked.chain(AsItIs.list(folder)?).sorted().dedup().collect())
+        Ok(tracked.chain(CurrentDisk.list(folder)?).sorted().dedup().collect())
     }
 }
 
-struct AsItIs;
+struct CurrentDisk;
 
-impl Disk for AsItIs {
+impl Disk for CurrentDisk {
     fn read(&mut self, path: &Path) -> Result<Option<Arc<[u8]>>, Diagnostic> {
         match std::fs::read(path) {
             Ok(bytes) => Ok(Some(bytes.into())),
@@ -80,7 +80,7 @@ impl Disk for AsItIs {
     }
 }
 
-impl Folders for AsItIs {
+impl Folders for CurrentDisk {
     fn list(&mut self, folder: &Path) -> Result<Vec<String>, Diagnostic> {
         let entries = folder.read_dir().into_iter().flatten().flatten();
         Ok(entries.filter_map(|entry| entry.file_name().into_string().ok()).sorted().collect())

@@ -88,7 +88,7 @@ impl Source for Vault {
     const NAME: &'static str = "Vault";
     const FUNCTIONS: &'static [(&'static str, Function)] =
         &[("vault.read_secret", functions::read_secret), ("vault.list_secrets", functions::list_secrets)];
-    const FUNCTIONS_NEED: Option<&'static str> = Some("vault");
+    const REQUIRED_OPTION: Option<&'static str> = Some("vault");
     const SDB_DRIVERS: &'static [(&'static str, SdbDriver)] = &[("vault", functions::sdb_get)];
     const EXT_PILLARS: &'static [(&'static str, ExtPillarFunction)] = &[("vault", functions::ext_pillar)];
 

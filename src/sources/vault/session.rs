@@ -3,8 +3,8 @@
 //! A read is one request, made with a token and a mount that are remembered. Either can go out of date, and Vault
 //! then answers 403 or 404, just as it does for a denial or a missing secret. Taking one for the other would silently
 //! drop secrets from a pillar. So the first time that a path gets such an answer, the token and the mount are checked.
-//! While the answer stays the same after that, it is believed. The exception is a server that words a denial as it
-//! words its refusal of an invalid token, as older ones do. There the token is checked after each denial.
+//! While the answer stays the same after that, it is believed. The exception is a server that sends the same error
+//! for a denial and for an invalid token. There the token is checked after each denial.
 
 use std::convert::Infallible;
 use std::sync::{Arc, OnceLock};
@@ -23,24 +23,24 @@ use super::{Operation, Request};
 use crate::compiler::inputs::python::needs_python;
 use crate::value::{Confidential, Diagnostic, ErrorKind, Fingerprint, Map, Value};
 
-const MAX_READERS: usize = 250_000;
-const MAX_MISSES_PER_READER: usize = 10_000;
+const MAX_TOKENS: usize = 250_000;
+const MAX_MISSES_PER_TOKEN: usize = 10_000;
 
 pub(super) struct Session {
     pub connection: Arc<Connection>,
     server: Server,
     login: Login,
     /// By the fingerprint of their [`Rights`].
-    readers: Cache<Fingerprint, Arc<Reader>>,
+    token_states: Cache<Fingerprint, Arc<TokenState>>,
     /// Mounts are the same for everybody, so what one minion has found out saves the others a request.
     mounts: RwLock<Vec<Mount>>,
-    /// The [`kind_of`] reply that a token gets which is not valid.
+    /// The [`status_and_errors`] with which this server refuses an invalid token.
     reply_to_invalid_token: OnceLock<Fingerprint>,
 }
 
-/// What is kept for the minions that have the same rights.
+/// The token that minions with the same rights share, and what has been checked with it.
 #[derive(Default)]
-struct Reader {
+struct TokenState {
     token: Mutex<Option<MinionToken>>,
     /// For each operation on a path, the 403 or 404 that has been checked. A new token starts this afresh.
     checked_misses: Mutex<HashMap<Fingerprint, Fingerprint>>,
@@ -50,7 +50,7 @@ struct Reader {
 struct Attempt<'a> {
     session: &'a Session,
     request: &'a Request,
-    reader: Arc<Reader>,
+    state: Arc<TokenState>,
     /// The token of the last request, and whether it was created during this attempt.
     last_token: Option<(Token, bool)>,
     mount: Option<Mount>,
@@ -63,7 +63,7 @@ impl Session {
             server: Server::new(&connection)?,
             connection,
             login: Login::new(files),
-            readers: Cache::new(MAX_READERS),
+            token_states: Cache::new(MAX_TOKENS),
             mounts: RwLock::default(),
             reply_to_invalid_token: OnceLock::new(),
         })
@@ -79,24 +79,24 @@ impl Session {
 
     pub fn answer(&self, request: &Request) -> Result<Value, Diagnostic> {
         let rights = Fingerprint::of(&request.rights);
-        let Ok(reader) = self.readers.get_or_insert_with(&rights, || Ok::<_, Infallible>(Arc::default()));
+        let Ok(state) = self.token_states.get_or_insert_with(&rights, || Ok::<_, Infallible>(Arc::default()));
         let mount = self.mounts.read().iter().find(|mount| mount.holds(&request.path)).cloned();
         let mut attempt =
-            Attempt { session: self, request, reader, last_token: None, mount, is_mount_fresh: false };
+            Attempt { session: self, request, state, last_token: None, mount, is_mount_fresh: false };
         let reply = attempt.checked_reply()?;
         attempt.interpret(&reply)
     }
 
     /// Whether a token that has ended would get this very reply.
-    fn may_mean_invalid_token(&self, reply: &Reply) -> Result<bool, Diagnostic> {
+    fn could_mean_invalid_token(&self, reply: &Reply) -> Result<bool, Diagnostic> {
         if !reply.is_denied() {
             return Ok(false);
         }
         if self.reply_to_invalid_token.get().is_none() {
             let refusal = self.server.get(&Token::new("not-a-token")?, "auth/token/lookup-self", &[])?;
-            _ = self.reply_to_invalid_token.set(kind_of(&refusal));
+            _ = self.reply_to_invalid_token.set(status_and_errors(&refusal));
         }
-        Ok(self.reply_to_invalid_token.get() == Some(&kind_of(reply)))
+        Ok(self.reply_to_invalid_token.get() == Some(&status_and_errors(reply)))
     }
 
     fn master_token(&self) -> Result<Token, Diagnostic> {
@@ -118,7 +118,8 @@ impl Session {
     }
 }
 
-fn kind_of(reply: &Reply) -> Fingerprint {
+/// A fingerprint by which two refusals can be compared.
+fn status_and_errors(reply: &Reply) -> Fingerprint {
     // Vault puts `1 error occurred: *` before some errors and not before others.
     Fingerprint::of((reply.status, reply.errors().replace("1 error occurred: * ", "")))
 }
@@ -128,13 +129,13 @@ impl Attempt<'_> {
         let asked = Fingerprint::of((self.request.operation, &self.request.path));
         let mut reply = self.ask()?;
         if reply.is_ok() {
-            self.reader.checked_misses.lock().remove(&asked);
+            self.state.checked_misses.lock().remove(&asked);
             return Ok(reply);
         }
-        let is_checked = self.reader.checked_misses.lock().get(&asked) == Some(&kind_of(&reply));
-        let needs_valid_token =
-            self.session.may_mean_invalid_token(&reply)? || reply.is_denied() && !is_checked;
-        if needs_valid_token && self.drop_token_if_ended()? {
+        let is_checked = self.state.checked_misses.lock().get(&asked) == Some(&status_and_errors(&reply));
+        let must_check_token =
+            self.session.could_mean_invalid_token(&reply)? || reply.is_denied() && !is_checked;
+        if must_check_token && self.drop_token_if_ended()? {
             reply = self.ask()?;
         } else if is_checked {
             return Ok(reply);
@@ -147,9 +148,9 @@ impl Attempt<'_> {
                 reply = self.ask()?;
             }
         }
-        let mut misses = self.reader.checked_misses.lock();
-        if !reply.is_ok() && misses.len() < MAX_MISSES_PER_READER {
-            misses.insert(asked, kind_of(&reply));
+        let mut misses = self.state.checked_misses.lock();
+        if !reply.is_ok() && misses.len() < MAX_MISSES_PER_TOKEN {
+            misses.insert(asked, status_and_errors(&reply));
         }
         Ok(reply)
     }
@@ -204,7 +205,7 @@ impl Attempt<'_> {
             return Ok(false);
         }
         self.session.login.forget(&token);
-        if let Some(mut kept) = self.reader.token.try_lock_for(TIMEOUT) {
+        if let Some(mut kept) = self.state.token.try_lock_for(TIMEOUT) {
             kept.take_if(|kept| kept.is(&token));
         }
         Ok(true)
@@ -224,12 +225,12 @@ impl Attempt<'_> {
             return Ok((self.session.master_token()?, false));
         };
         let mut kept =
-            self.reader.token.try_lock_for(TIMEOUT).ok_or_else(|| self.session.server.too_slow())?;
+            self.state.token.try_lock_for(TIMEOUT).ok_or_else(|| self.session.server.too_slow())?;
         if let Some(token) = kept.as_mut().filter(|token| token.is_usable()) {
             return Ok((token.use_once(), false));
         }
         let token = kept.insert(self.session.create_token(spec)?).use_once();
-        self.reader.checked_misses.lock().clear();
+        self.state.checked_misses.lock().clear();
         Ok((token, true))
     }
 

@@ -4,8 +4,8 @@ The master's files are the original, and pillard has a copy. `entries` reads the
 they are sent, and `servers` makes the requests.
 
 `writes` sends each write before it changes the file. Both happen under one lock that all the master's
-processes share, so pillard gets the writes in the order in which the files do. A mine write that no server
-takes fails. Grains and keys must change even then, so `state` records that a server has missed something.
+processes share, so pillard gets the writes in the order in which the files do. The file changes even if no
+server takes the write, and `state` then records that the server has missed something.
 
 `sync` repairs a copy that has missed something or that pillard has lost. It compares digests and sends what
 differs. The engine looks for that need every few seconds, and a write or a pillar request acts on it too.

@@ -22,7 +22,7 @@ def write(opts: Options, name: str, data: bytes | None, change_file: Callable[[]
 
     The file changes even if no server takes the entry, which is then sent later: a minion does not repeat a
     write that has failed. For a mine write this then raises a `PillardError`, so that Salt acknowledges only
-    what pillard has. Grains never fail, since a pillar request would fail with them, nor does shadow mode.
+    what pillard has. It raises none in shadow mode, nor for grains, where that would fail a pillar request.
     """
     must_be_sent = entries.is_mine(name) and not is_shadow_mode(opts)
     if must_be_sent and data and len(data) > entries.MAX_ENTRY_BYTES:
@@ -31,7 +31,7 @@ def write(opts: Options, name: str, data: bytes | None, change_file: Callable[[]
         try:
             servers = Server.all(opts)
             current = held.enter_context(state.locked(opts))
-            # An unchanged entry is sent too, because of several masters' entries pillard uses the last.
+            # An unchanged entry is sent too, since pillard uses the one that any master has written last.
             changes = _changed_keys(opts, current) | {name: entries.sendable(name, data, time.time())}
         except (PillardError, OSError) as error:
             result = change_file()
