@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use super::filters::AnyFilter;
+use super::output::count_lines;
 use super::predicates::Predicate;
 use super::public_names::PublicNames;
 use super::python::operators::Operator;
-use crate::value::{FileName, Text, Value};
+use crate::value::{FileName, LONG_TEXT_BYTES, SharedText, Text, Value, yaml};
 
 pub struct Template {
     pub file: Arc<FileName>,
@@ -22,6 +23,7 @@ pub struct Stmt {
 
 pub enum StmtKind {
     Text(Box<str>),
+    LongText(LongText),
     Print(Expr),
     Do(Expr),
     If {
@@ -60,6 +62,34 @@ pub enum StmtKind {
     Block(Arc<Block>),
     /// Statements that run in the enclosing scope, such as the body of `profile`.
     Group(Vec<Stmt>),
+}
+
+impl StmtKind {
+    pub fn text(text: &str) -> Self {
+        if text.len() < LONG_TEXT_BYTES {
+            return Self::Text(text.into());
+        }
+        Self::LongText(LongText {
+            text: SharedText::new(text),
+            line_ends: count_lines(text),
+            runs: Arc::default(),
+        })
+    }
+
+    pub fn as_text(&self) -> Option<&str> {
+        match self {
+            Self::Text(text) => Some(text),
+            Self::LongText(long) => Some(&long.text),
+            _ => None,
+        }
+    }
+}
+
+/// Literal text that is long enough for all renders to share what it is parsed to.
+pub struct LongText {
+    pub text: Arc<SharedText>,
+    pub line_ends: u32,
+    pub runs: Arc<yaml::Runs>,
 }
 
 pub enum Imported {
@@ -127,6 +157,7 @@ pub struct Expr {
 }
 
 pub enum ExprKind {
+    /// A literal. That includes a list or a dict of nothing but literals.
     Constant(Value),
     Name(Text),
     /// A name that the template assigns further down, which hides any global of that name.

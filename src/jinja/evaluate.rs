@@ -24,7 +24,7 @@ impl Frame {
 
     fn evaluate_kind(&self, kind: &ExprKind) -> Result<Obj> {
         match kind {
-            ExprKind::Constant(value) => Obj::thaw(value),
+            ExprKind::Constant(value) => Ok(Obj::thaw(value)),
             ExprKind::Name(name) => self.look_up(name),
             ExprKind::LocalName(name) => Ok(self.scope.get_local(name).unwrap_or_else(|| undefined(name))),
             ExprKind::List(items) => Obj::list(self.evaluate_all(items)?),

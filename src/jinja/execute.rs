@@ -3,7 +3,7 @@
 
 use super::ast::{Expr, FilterCall, Stmt, StmtKind, Target};
 use super::globals::Namespace;
-use super::python::{Obj, Result, access, budget, fail, placeholder};
+use super::python::{Obj, Result, SeqKind, access, budget, fail, placeholder};
 use super::{Frame, Output};
 
 /// How a statement ended. `Break` and `Continue` are passed up to the enclosing loop.
@@ -41,7 +41,7 @@ impl Frame {
     pub(super) fn capture(&self, body: &[Stmt]) -> Result<Obj> {
         let mut output = Output::default();
         budget::descend(|| self.execute(body, &mut output))?;
-        Obj::text(output.text)
+        output.to_obj()
     }
 
     fn execute_one(&self, statement: &Stmt, output: &mut Output) -> Result<Flow> {
@@ -49,6 +49,7 @@ impl Frame {
         let line = statement.line;
         match &statement.kind {
             StmtKind::Text(text) => output.write_text(text, file, line)?,
+            StmtKind::LongText(text) => output.write_long_text(text, file, line)?,
             StmtKind::Print(value) => output.write_value(&self.evaluate(value)?, file, line)?,
             StmtKind::Do(value) => drop(self.evaluate(value)?),
             StmtKind::If { branches, otherwise } => {
@@ -112,7 +113,7 @@ impl Frame {
         if flow != Flow::Next {
             return Ok(Err(flow));
         }
-        let mut value = Obj::text(output.text)?;
+        let mut value = output.to_obj()?;
         for call in filters {
             value = self.apply_filter(call, value)?;
         }
@@ -133,6 +134,14 @@ impl Frame {
             Target::Unpack(targets) if placeholder::is_placeholder(&value) => {
                 for (at, target) in targets.iter().enumerate() {
                     self.assign(target, access::item(&value, &at.into())?)?;
+                }
+            }
+            // A loop over a dict's items gets here for each one, so a tuple is not copied first.
+            Target::Unpack(targets)
+                if let Some(tuple) = value.as_seq(SeqKind::Tuple).filter(|it| it.len() == targets.len()) =>
+            {
+                for (target, item) in targets.iter().zip(tuple.items().iter()) {
+                    self.assign(target, item.clone())?;
                 }
             }
             Target::Unpack(targets) => {

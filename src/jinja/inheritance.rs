@@ -91,7 +91,7 @@ impl Frame {
             let mut output = Output::default();
             args.none()?;
             frame.run_block(&name, level, &outer, &mut output)?;
-            Obj::text(output.text)
+            output.to_obj()
         })
     }
 }

@@ -4,6 +4,7 @@
 //! snapshot. A [`Loader`] lasts for one SLS file, and keeps the modules that were imported without context, so that
 //! each runs once, as in Jinja2.
 
+use std::borrow::Cow;
 use std::cell::RefCell;
 use std::rc::Rc;
 use std::sync::{Arc, LazyLock, Weak};
@@ -18,7 +19,10 @@ use super::syntax::{Syntax, TemplateSource};
 use super::{Frame, Host, Output, parse};
 use crate::pattern::path;
 use crate::tree::{CacheItem, File, FileScopedCache};
-use crate::value::{Fingerprint, Text, borrow_text};
+use crate::value::{Fingerprint, Text};
+
+/// This is several times the largest file, since a template that is evicted takes its parsed data with it.
+const MAX_CACHED_SOURCE_BYTES: u64 = 256 << 20;
 
 #[derive(Clone)]
 struct CachedTemplate {
@@ -45,23 +49,19 @@ pub fn parse_cached(
     host: &dyn Host,
 ) -> Result<Arc<Template>> {
     static PARSED: LazyLock<FileScopedCache<CachedTemplate>> =
-        LazyLock::new(|| FileScopedCache::new(32 << 20));
+        LazyLock::new(|| FileScopedCache::new(MAX_CACHED_SOURCE_BYTES));
     // The file identifies the text, unless an earlier renderer has made the text or a header was removed. Only then
     // does the text have to be hashed.
-    let text = source.text.as_bytes();
-    let is_the_file = std::ptr::eq(text, &*file.bytes) || *text == *file.bytes;
-    let other_text = (!is_the_file).then(|| Fingerprint::of_bytes(text));
+    let is_the_file = file.text().is_ok_and(|text| std::ptr::eq::<str>(&***text, &*source.text));
+    let other_text = (!is_the_file).then(|| Fingerprint::of_bytes(source.text.as_bytes()));
     let key = Fingerprint::of((file, other_text, source.removed_line, syntax.fingerprint));
     if let Some(parsed) = PARSED.get(&key) {
         return Ok(parsed.template);
     }
     let template = Arc::new(parse::parse(source, &file.name, syntax, host)?);
     let source_bytes = source.text.len() as u32;
-    PARSED.insert(
-        key,
-        CachedTemplate { template: template.clone(), source_bytes, liveness_token: file.liveness_token() },
-    );
-    Ok(template)
+    let parsed = CachedTemplate { template, source_bytes, liveness_token: file.liveness_token() };
+    Ok(PARSED.get_or_insert(key, parsed).template)
 }
 
 /// The state that an SLS file shares with all the templates that it imports or includes.
@@ -114,7 +114,7 @@ impl Loader {
         }
         let Some(file) = self.read(name)? else { return Ok(None) };
         budget::spend(file.bytes.len() / 16)?;
-        let text = borrow_text(&file.bytes).map_err(|error| error.in_file(&file.name))?;
+        let text = Cow::Borrowed::<str>(file.text().map_err(|error| error.in_file(&file.name))?);
         let template =
             parse_cached(&TemplateSource { text, removed_line: None }, &file, &self.syntax, &*self.host)?;
         self.templates.borrow_mut().insert(name.into(), template.clone());
@@ -185,7 +185,7 @@ impl Frame {
                 return Frame::run(loader, template, &self.scope, output).map(drop);
             }
             return output.write_text(
-                &loader.module(name.expect_str()?, None)?.output.text,
+                loader.module(name.expect_str()?, None)?.output.as_str(),
                 &template.file,
                 1,
             );
@@ -233,6 +233,6 @@ impl Object for Module {
     }
 
     fn text(&self) -> Result<Text> {
-        Ok(self.output.text.as_str().into())
+        Ok(self.output.to_text())
     }
 }

@@ -8,10 +8,17 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use super::ast::For;
+use itertools::Itertools;
+
+use super::ast::{Expr, For, Stmt, StmtKind};
 use super::execute::Flow;
+use super::precheck::Precheck;
+use super::python::scan::Scan;
 use super::python::{Args, Iter, Obj, Object, Result, budget, compare, error, fail};
 use super::{Frame, Output};
+
+/// A loop whose condition accepts most items stops checking them in advance.
+const MAX_FUTILE_PRECHECKS: usize = 16;
 
 impl Frame {
     pub(super) fn run_loop(
@@ -24,7 +31,8 @@ impl Frame {
         let state = Rc::new(Loop {
             frame: RefCell::new(Some(self.clone())),
             definition: definition.clone(),
-            items: RefCell::new(iterable.iterate()?),
+            items: RefCell::new(Items::of(iterable)?),
+            prechecks_left: Cell::new(MAX_FUTILE_PRECHECKS),
             lookahead: RefCell::default(),
             iterations: Cell::new(0),
             recent: RefCell::default(),
@@ -38,7 +46,7 @@ impl Frame {
         state.lookahead.take();
         state.recent.take();
         state.last_changed.take();
-        drop(state.items.replace(Box::new(std::iter::empty())));
+        drop(state.items.replace(Items::Other(Box::new(std::iter::empty()))));
         // As in Jinja2, `else` runs unless some iteration has reached the end of the body. One that ends in `break`
         // or `continue` does not count.
         if finished_an_iteration? {
@@ -51,8 +59,10 @@ impl Frame {
     /// Returns whether any iteration reached the end of the body.
     fn run_iterations(&self, state: &Rc<Loop>, output: &mut Output) -> Result<bool> {
         let mut finished_an_iteration = false;
+        let only_if = state.items.borrow().can_skip().then(|| only_if(&state.definition)).flatten();
+        let mut iteration = self.inner();
         while let Some(item) = state.advance()? {
-            let iteration = self.inner();
+            iteration.reset();
             iteration.assign(&state.definition.target, item)?;
             if state.definition.has_loop_variable {
                 iteration.scope.set("loop", Obj::Object(state.clone()));
@@ -62,8 +72,50 @@ impl Frame {
                 Flow::Continue => {}
                 Flow::Break => break,
             }
+            if let Some((condition, blanks)) = &only_if {
+                let skipped = state.skip_rejected(condition, self)?;
+                finished_an_iteration |= skipped > 0;
+                budget::check_text(blanks.len().saturating_mul(skipped))?;
+                output.write_text(&blanks.repeat(skipped), &self.run.file, condition.line)?;
+            }
         }
         Ok(finished_an_iteration)
+    }
+}
+
+/// If a loop's body is one `if` without an `else`, this gives its condition and the white space around it, which is all
+/// that an iteration writes when the condition is false.
+fn only_if(definition: &For) -> Option<(&Expr, String)> {
+    if definition.condition.is_some() || definition.has_loop_variable {
+        return None;
+    }
+    let is_blank = |statement: &&Stmt| statement.kind.as_text().is_some_and(|it| it.trim_ascii().is_empty());
+    let statement = definition.body.iter().filter(|it| !is_blank(it)).exactly_one().ok()?;
+    let StmtKind::If { branches, otherwise } = &statement.kind else { return None };
+    let ([(condition, _)], []) = (&branches[..], &otherwise[..]) else { return None };
+    Some((condition, definition.body.iter().filter_map(|statement| statement.kind.as_text()).collect()))
+}
+
+enum Items {
+    Scan(Scan),
+    Other(Iter),
+}
+
+impl Items {
+    fn of(iterable: &Obj) -> Result<Self> {
+        iterable.scan()?.map_or_else(|| iterable.iterate().map(Self::Other), |scan| Ok(Self::Scan(scan)))
+    }
+
+    fn next(&mut self) -> Result<Option<Obj>> {
+        budget::spend(2)?;
+        match self {
+            Self::Scan(scan) => scan.next().transpose(),
+            Self::Other(items) => items.next().transpose(),
+        }
+    }
+
+    fn can_skip(&self) -> bool {
+        matches!(self, Self::Scan(scan) if scan.can_skip())
     }
 }
 
@@ -72,7 +124,9 @@ struct Loop {
     /// The frame that encloses the loop, or `None` once the loop has ended.
     frame: RefCell<Option<Frame>>,
     definition: Arc<For>,
-    items: RefCell<Iter>,
+    items: RefCell<Items>,
+    /// Each precheck uses one up, and each item that it skips adds one.
+    prechecks_left: Cell<usize>,
     /// Items that were fetched early, for `loop.last` and the like.
     lookahead: RefCell<VecDeque<Obj>>,
     iterations: Cell<usize>,
@@ -95,16 +149,35 @@ impl Loop {
 
     /// The next item that passes the loop's `if`.
     fn fetch(&self) -> Result<Option<Obj>> {
-        loop {
-            budget::spend(2)?;
-            let Some(item) = self.items.borrow_mut().next().transpose()? else { return Ok(None) };
-            let Some(condition) = &self.definition.condition else { return Ok(Some(item)) };
-            let frame = self.frame()?.inner();
-            frame.assign(&self.definition.target, item.clone())?;
-            if budget::descend(|| frame.is_true(condition))? {
-                return Ok(Some(item));
+        let next = || self.items.borrow_mut().next();
+        let Some(condition) = &self.definition.condition else { return next() };
+        let frame = self.frame()?.inner();
+        budget::descend(|| {
+            while let Some(item) = next()? {
+                frame.assign(&self.definition.target, item.clone())?;
+                if frame.is_true(condition)? {
+                    return Ok(Some(item));
+                }
+                self.skip_rejected(condition, &frame)?;
             }
+            Ok(None)
+        })
+    }
+
+    /// Skips the next items for which `condition` is false for certain, and gives how many those were.
+    fn skip_rejected(&self, condition: &Expr, frame: &Frame) -> Result<usize> {
+        if self.prechecks_left.get() == 0 || !self.items.borrow().can_skip() {
+            return Ok(0);
         }
+        // The items are taken out meanwhile, since the condition may read this loop under another name.
+        let mut items = self.items.replace(Items::Other(Box::new(std::iter::empty())));
+        let skipped = match (Precheck::of(condition, &self.definition.target, frame), &mut items) {
+            (Some(precheck), Items::Scan(scan)) => scan.skip_shared_while(|item| precheck.rejects(item))?,
+            _ => 0,
+        };
+        self.items.replace(items);
+        self.prechecks_left.update(|left| left + skipped - 1);
+        Ok(skipped)
     }
 
     /// Returns how many items follow the current one. It fetches ahead only until it has `limit` of them.
@@ -176,6 +249,6 @@ impl Object for Loop {
         let frame = self.frame()?;
         let mut output = Output::default();
         budget::descend(|| frame.run_loop(&self.definition, &iterable, self.depth + 1, &mut output))?;
-        Obj::text(output.text)
+        output.to_obj()
     }
 }

@@ -23,6 +23,7 @@ mod loops;
 mod macros;
 mod output;
 mod parse;
+mod precheck;
 pub mod predicates;
 mod public_names;
 pub mod python;
@@ -66,7 +67,7 @@ pub fn render(
     }
     // Jinja drops a file's last newline, and Salt puts it back.
     if text.ends_with('\n') && !host.is_plain() {
-        output.text.push('\n');
+        output.end_line();
     }
     Ok(output)
 }
@@ -116,6 +117,12 @@ impl Frame {
     /// Returns a frame with a new scope inside this one's.
     fn inner(&self) -> Self {
         Self { run: self.run.clone(), scope: self.scope.inner() }
+    }
+
+    /// Makes this frame as good as a new one from [`Frame::inner`]. It keeps its memory, unless a macro still needs the
+    /// variables.
+    fn reset(&mut self) {
+        Scope::reset(&mut self.scope);
     }
 
     /// Returns a copy for a closure, such as a macro, to keep. The closure may be stored in the very scope that it

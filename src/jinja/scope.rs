@@ -38,26 +38,35 @@ impl Scope {
         Rc::new(Self { variables: RefCell::default(), outer: Some(self.clone()), is_top_level: true })
     }
 
+    /// Replaces an inner scope with an empty one, which is the same allocation if nothing else holds it.
+    pub fn reset(this: &mut Rc<Self>) {
+        match &this.outer {
+            Some(outer) if Rc::strong_count(this) > 1 => *this = outer.inner(),
+            _ => this.variables.borrow_mut().clear(),
+        }
+    }
+
     /// Like [`Scope::get`], but stops at the top level of the current template or block, and so finds no global.
     pub fn get_local(&self, name: &str) -> Option<Obj> {
-        let mut own_scopes = self.chain().take_while_inclusive(|scope| !scope.is_top_level);
-        own_scopes.find_map(|scope| scope.find(name).map(|variable| variable.value))
+        self.chain().take_while_inclusive(|scope| !scope.is_top_level).find_map(|scope| scope.find(name))
     }
 
     pub fn get(&self, name: &str) -> Option<Obj> {
-        self.chain().find_map(|scope| scope.find(name).map(|variable| variable.value))
+        self.chain().find_map(|scope| scope.find(name))
     }
 
     pub fn exported(&self, name: &str) -> Option<Obj> {
-        self.find(name).filter(|variable| !variable.is_imported).map(|variable| variable.value)
+        let variables = self.variables.borrow();
+        let variable = variables.iter().find(|variable| variable.name == name)?;
+        (!variable.is_imported).then(|| variable.value.clone())
     }
 
     pub fn set(&self, name: &str, value: Obj) {
-        self.put(Variable { name: name.into(), value, is_imported: false });
+        self.put(name, value, false);
     }
 
     pub fn set_imported(&self, name: &str, value: Obj) {
-        self.put(Variable { name: name.into(), value, is_imported: true });
+        self.put(name, value, true);
     }
 
     /// Copies all the visible variables into one new scope, which later assignments do not affect.
@@ -78,15 +87,15 @@ impl Scope {
         std::iter::successors(Some(self), |scope| scope.outer.as_deref())
     }
 
-    fn find(&self, name: &str) -> Option<Variable> {
-        self.variables.borrow().iter().find(|variable| variable.name == name).cloned()
+    fn find(&self, name: &str) -> Option<Obj> {
+        self.variables.borrow().iter().find(|variable| variable.name == name).map(|it| it.value.clone())
     }
 
-    fn put(&self, variable: Variable) {
+    fn put(&self, name: &str, value: Obj, is_imported: bool) {
         let mut variables = self.variables.borrow_mut();
-        match variables.iter_mut().find(|existing| existing.name == variable.name) {
-            Some(existing) => *existing = variable,
-            None => variables.push(variable),
+        match variables.iter_mut().find(|existing| existing.name == name) {
+            Some(existing) => (existing.value, existing.is_imported) = (value, is_imported),
+            None => variables.push(Variable { name: name.into(), value, is_imported }),
         }
     }
 }

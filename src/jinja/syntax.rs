@@ -94,10 +94,9 @@ impl Syntax {
 fn split_header(text: &str) -> Option<(Value, TemplateSource<'_>)> {
     let has_shebang = text.starts_with("#!") && !text.starts_with("#!/");
     let (before, rest) = text.split_at(if has_shebang { text.find('\n')? + 1 } else { 0 });
+    let rest = rest.strip_prefix("#jinja2:")?;
     let (line, after) = rest.split_once('\n').unwrap_or((rest, ""));
-    let options = json::load(line.strip_prefix("#jinja2:")?, &|_| None)
-        .ok()
-        .filter(|options| options.as_map().is_some())?;
+    let options = json::load(line, &|_| None).ok().filter(|options| options.as_map().is_some())?;
     Some((
         options,
         TemplateSource {

@@ -12,6 +12,7 @@ mod allocator;
 use std::cell::Cell;
 use std::time::{Duration, Instant};
 
+use parking_lot::{Mutex, MutexGuard};
 use rustix::time::{ClockId, clock_gettime};
 
 pub use self::allocator::{Counting, held_bytes};
@@ -111,6 +112,17 @@ pub fn without_limits<T>(work: impl FnOnce() -> T) -> T {
     result
 }
 
+/// Takes a lock that another job may hold during costly work. A job that has to wait for long counts as heavy, so
+/// that it holds up no cheap one. It gives up its permits meanwhile, since the holder may need them to finish.
+pub fn lock<T>(mutex: &Mutex<T>) -> Result<MutexGuard<'_, T>, Exceeded> {
+    if let Some(guard) = mutex.try_lock().or_else(|| mutex.try_lock_for(SAMPLE_INTERVAL)) {
+        return Ok(guard);
+    }
+    heavy_jobs::release_permits();
+    scheduler::move_to_heavy_queue().map_err(|_| Exceeded::Requeued)?;
+    Ok(mutex.lock())
+}
+
 /// Counts small steps of work, and calls [`check`] once every [`TICKS_PER_CHECK`] of them. It is cheap enough for
 /// inner loops.
 #[inline]
@@ -151,6 +163,13 @@ pub fn check() -> Result<(), Exceeded> {
 /// result is shared between minions and so must not depend on how long the files before it took.
 pub fn check_job() -> Result<(), Exceeded> {
     check()?;
+    tick_job()
+}
+
+/// Like [`check_job`], but as cheap as a [`tick`]. It is for thousands of small pieces of work, such as targets.
+#[inline]
+pub fn tick_job() -> Result<(), Exceeded> {
+    tick(1)?;
     let is_overdue = FILE.get().is_none() && JOB.get().is_some_and(|job| job.time > MAX_JOB_TIME);
     if is_overdue { Err(Exceeded::JobTime) } else { Ok(()) }
 }

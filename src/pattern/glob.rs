@@ -1,6 +1,7 @@
 //! Globs as Python's `fnmatch` matches them: `*` also matches slashes, a backslash escapes nothing, and an unclosed
 //! `[` is a literal character.
 
+use super::prefilter::Prefilter;
 use crate::limits;
 
 pub fn is_glob(pattern: &str) -> bool {
@@ -10,6 +11,15 @@ pub fn is_glob(pattern: &str) -> bool {
 /// Returns the part of the pattern before its first wildcard, with which every match begins.
 pub fn literal_prefix(pattern: &str) -> &str {
     pattern.split(['*', '?', '[']).next().unwrap_or_default()
+}
+
+/// What every match must contain. Nothing after the first `[` counts, unless it comes after the last `]`.
+pub fn prefilter(pattern: &str) -> Prefilter {
+    let (before, rest) = pattern.split_once('[').unwrap_or((pattern, ""));
+    let after = rest.rsplit_once(']').map_or("", |(_, after)| after);
+    Prefilter::all_of(
+        [before, after].into_iter().flat_map(|part| part.split(['*', '?'])).map(Prefilter::literal),
+    )
 }
 
 pub fn matches(pattern: &str, text: &str) -> bool {

@@ -7,5 +7,6 @@
 pub mod address;
 pub mod glob;
 pub mod path;
+pub mod prefilter;
 mod python_syntax;
 pub mod regex;

@@ -31,7 +31,12 @@ pub(super) fn check(mut pattern: &str, is_verbose: bool) -> Result<(), &'static 
     let mut groups = 0;
     let mut names = foldhash::HashSet::default();
     let mut can_repeat = false;
-    while let Some(piece) = PIECE.captures(pattern) {
+    loop {
+        // Most characters only stand for themselves, and searching for a token at each would be slow.
+        let special = pattern.trim_start_matches(|c| !r"*+?{$^\[(#".contains(c));
+        can_repeat |= special.len() < pattern.len();
+        pattern = special;
+        let Some(piece) = PIECE.captures(pattern) else { return Ok(()) };
         let (text, rest) = pattern.split_at(piece[0].len());
         pattern = rest;
         if is_verbose && text == "#" {
@@ -58,7 +63,6 @@ pub(super) fn check(mut pattern: &str, is_verbose: bool) -> Result<(), &'static 
         groups += usize::from(text == "(" || piece.name("name").is_some());
         can_repeat = piece.name("repeat").is_none() && piece.name("anchor").is_none();
     }
-    Ok(())
 }
 
 pub(super) fn check_look_behinds(pattern: &Expr) -> Result<(), &'static str> {

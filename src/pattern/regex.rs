@@ -11,8 +11,10 @@ use std::fmt::Write;
 use std::sync::{Arc, LazyLock};
 
 pub use fancy_regex::Captures;
-use fancy_regex::Expr;
+use fancy_regex::{Expr, LookAround};
+use itertools::Itertools;
 
+use super::prefilter::Prefilter;
 use super::python_syntax;
 use crate::cache::SizedCache;
 use crate::limits::Exceeded;
@@ -20,6 +22,7 @@ use crate::{cache, limits};
 
 const MAX_PATTERN_BYTES: usize = 200_000;
 const MAX_COMPILED_BYTES: u64 = 64 << 20;
+const MAX_PREFILTER_BYTES: u64 = 32 << 20;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub struct Flags {
@@ -27,6 +30,10 @@ pub struct Flags {
     pub multiline: bool,
     /// `re.match` rather than `re.search`.
     pub anchored: bool,
+}
+
+impl Flags {
+    pub const ANCHORED: Self = Self { ignore_case: false, multiline: false, anchored: true };
 }
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -80,8 +87,12 @@ impl Regex {
 
     /// `re.match(pattern, text)`, as targets use it.
     pub fn matches_start(pattern: &str, text: &str) -> Result<bool, RegexError> {
-        let regex = Self::new(pattern, Flags { anchored: true, ..Flags::default() })?;
-        regex.0.is_match(text).map_err(|_| RegexError::TooCostly)
+        Self::new(pattern, Flags::ANCHORED)?.is_match(text)
+    }
+
+    pub fn is_match(&self, text: &str) -> Result<bool, RegexError> {
+        limits::check()?;
+        self.0.is_match(text).map_err(|_| RegexError::TooCostly)
     }
 
     /// The first match that starts at or after the byte offset `from`.
@@ -97,6 +108,61 @@ impl Regex {
 
     pub fn group_index(&self, name: &str) -> Option<usize> {
         self.0.capture_names().position(|group| group == Some(name))
+    }
+}
+
+/// What every match of a pattern must contain. This fails if the pattern is not valid, but for most patterns it is far
+/// cheaper than compiling them.
+pub fn prefilter(pattern: &str) -> Result<Prefilter, RegexError> {
+    static KNOWN: LazyLock<SizedCache<String, Prefilter>> =
+        LazyLock::new(|| cache::sized(MAX_PREFILTER_BYTES, |pattern, _| 256 + 8 * pattern.len()));
+    if pattern.len() > MAX_PATTERN_BYTES {
+        return Err(RegexError::TooLong);
+    }
+    KNOWN.get_or_insert_with(pattern, || {
+        let translated = translate(pattern, Flags::ANCHORED).map_err(RegexError::Invalid)?;
+        match Expr::parse_tree(&translated) {
+            Ok(tree) if !tree.expr.has_descendant_or_self(may_fail_to_compile) => Ok(required_by(&tree.expr)),
+            _ => Regex::new(pattern, Flags::ANCHORED).map(|_| Prefilter::default()),
+        }
+    })
+}
+
+fn may_fail_to_compile(part: &Expr) -> bool {
+    const MAX_REPEATS: usize = 64;
+    static ARE_VALID: LazyLock<SizedCache<String, bool>> =
+        LazyLock::new(|| cache::sized(1 << 20, |class, _| 64 + class.len()));
+    match part {
+        Expr::Empty | Expr::Any { .. } | Expr::Assertion(_) | Expr::Literal { .. } => false,
+        Expr::Concat(_) | Expr::Alt(_) | Expr::Group(_) => false,
+        Expr::LookAround(_, kind) => matches!(kind, LookAround::LookBehind | LookAround::LookBehindNeg),
+        Expr::Repeat { lo, hi, .. } => lo > hi || *lo > MAX_REPEATS || (MAX_REPEATS..usize::MAX).contains(hi),
+        // This is a character class, and the same few are in most patterns.
+        Expr::Delegate { inner, .. } => {
+            let compile = || Ok::<_, Infallible>(fancy_regex::Regex::new(inner).is_ok());
+            ARE_VALID.get_or_insert_with(inner.as_str(), compile) != Ok(true)
+        }
+        _ => true,
+    }
+}
+
+fn required_by(part: &Expr) -> Prefilter {
+    match part {
+        Expr::Literal { val, .. } => Prefilter::literal(val),
+        // The parser makes a literal of each character, so those that follow each other are joined.
+        Expr::Concat(parts) => {
+            let is_literal = |part: &Expr| matches!(part, Expr::Literal { .. });
+            let text =
+                |part: &Expr| if let Expr::Literal { val, .. } = part { val.clone() } else { String::new() };
+            Prefilter::all_of(parts.chunk_by(|a, b| is_literal(a) && is_literal(b)).map(|run| match run {
+                [only] => required_by(only),
+                _ => Prefilter::literal(&run.iter().map(text).join("")),
+            }))
+        }
+        Expr::Alt(choices) => Prefilter::any_of(choices.iter().map(required_by)),
+        Expr::Group(inner) => required_by(inner),
+        Expr::Repeat { child, lo: 1.., .. } => required_by(child),
+        _ => Prefilter::default(),
     }
 }
 

@@ -115,7 +115,9 @@ impl Service {
         snapshot: &Snapshot,
     ) {
         let declared = declared_grains(&key.id, snapshot, self.config());
-        for include in pillar.dependencies.grain_audit.iter().filter(|it| declared.can_claim(&it.grain)) {
+        for include in
+            pillar.dependencies.grain_dependent_includes().filter(|it| declared.can_claim(&it.grain))
+        {
             findings.grain_dependent.entry(include.clone()).or_default().insert(key.id.clone());
         }
         for (input, cost) in &pillar.dependencies.volatility.volatile {

@@ -4,6 +4,7 @@
 //! Each version of a file owns a liveness token, and an item holds weak references to the tokens of its files. An
 //! occasional sweep removes the items that have a dead one.
 
+use std::convert::Infallible;
 use std::sync::Weak;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -40,8 +41,21 @@ impl<T: CacheItem> FileScopedCache<T> {
     /// Inserts an item. The cache is swept each time that a quarter of its size has been added, so the average cost
     /// of an insert does not grow with the cache.
     pub fn insert(&self, key: Fingerprint, item: T) {
-        let added = self.added_bytes.fetch_add(item.bytes().into(), Relaxed);
+        let bytes = item.bytes();
         self.items.insert(key, item);
+        self.sweep_if_due(bytes);
+    }
+
+    /// Inserts an item unless another thread has just done so, and gives the one that is in the cache.
+    pub fn get_or_insert(&self, key: Fingerprint, item: T) -> T {
+        let bytes = item.bytes();
+        let Ok(kept) = self.items.get_or_insert_with(&key, || Ok::<_, Infallible>(item));
+        self.sweep_if_due(bytes);
+        kept
+    }
+
+    fn sweep_if_due(&self, new_bytes: u32) {
+        let added = self.added_bytes.fetch_add(new_bytes.into(), Relaxed) + u64::from(new_bytes);
         if added > MIN_BYTES_BETWEEN_SWEEPS.max(self.items.weight() / 4) {
             self.added_bytes.store(0, Relaxed);
             self.items.retain(|_, item| item.liveness_tokens().iter().all(|file| file.strong_count() > 0));

@@ -7,79 +7,25 @@
 //! The sources make trees, and the compiler reads them. Neither touches the disk through this module.
 
 mod cache;
+mod file;
 mod root;
 
-use std::fmt;
-use std::sync::{Arc, LazyLock, OnceLock, Weak};
+use std::sync::{Arc, LazyLock, OnceLock};
 
 use imbl::OrdMap;
 use imbl::ordmap::DiffItem;
 
 pub use self::cache::{CacheItem, FileScopedCache};
+pub use self::file::File;
 pub use self::root::Root;
 use crate::pattern::glob;
-use crate::value::{Diagnostic, FileName, Fingerprint, Text};
+use crate::value::{Diagnostic, Fingerprint, Text};
 
 /// The limits of a root, whether it is a folder or a commit.
 pub const MAX_FILE_BYTES: u64 = 64 << 20;
 pub const MAX_ENTRIES: usize = 1_000_000;
 pub const MAX_FOLDER_DEPTH: usize = 100;
 pub const MAX_LINKS: usize = 40;
-
-pub struct File {
-    pub name: Arc<FileName>,
-    pub bytes: Arc<[u8]>,
-    /// A hash of the name and the bytes.
-    pub fingerprint: Fingerprint,
-    liveness_token: Arc<()>,
-}
-
-impl File {
-    pub fn new(name: Arc<FileName>, bytes: Vec<u8>) -> Self {
-        let fingerprint = Fingerprint::of((&name, Fingerprint::of_bytes(&bytes)));
-        Self { name, bytes: bytes.into(), fingerprint, liveness_token: Arc::default() }
-    }
-
-    /// Returns a copy without the content, to free its memory. The copy keeps the fingerprint, and so equals this
-    /// file.
-    pub(crate) fn without_bytes(&self) -> Self {
-        Self {
-            name: self.name.clone(),
-            bytes: Arc::default(),
-            fingerprint: self.fingerprint,
-            liveness_token: Arc::default(),
-        }
-    }
-
-    /// Returns a weak reference that stays alive for as long as some snapshot has this version of the file.
-    pub fn liveness_token(&self) -> Weak<()> {
-        Arc::downgrade(&self.liveness_token)
-    }
-
-    /// The file's SLS name, which is `a.b` if its path in the root is `a/b.sls` or `a/b/init.sls`.
-    pub fn sls_name(&self) -> Option<Text> {
-        SlsFile::at(&self.name.path).map(|file| file.name)
-    }
-}
-
-// This prints only the name, because the content may have secrets.
-impl fmt::Debug for File {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.name.fmt(f)
-    }
-}
-
-impl PartialEq for File {
-    fn eq(&self, other: &Self) -> bool {
-        self.fingerprint == other.fingerprint
-    }
-}
-
-impl std::hash::Hash for File {
-    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
-        self.fingerprint.hash(state);
-    }
-}
 
 #[derive(Clone, Debug, PartialEq, Hash)]
 pub enum Node {

@@ -87,6 +87,20 @@ impl Map {
         self.entries.get(&TextKey(name))
     }
 
+    /// Where a key comes in the order of insertion.
+    pub fn index_of(&self, key: &Value) -> Option<usize> {
+        self.entries.get_index_of(key)
+    }
+
+    pub fn index_of_field(&self, name: &str) -> Option<usize> {
+        self.entries.get_index_of(&TextKey(name))
+    }
+
+    /// The key and the value at a position in the order of insertion.
+    pub fn at(&self, index: usize) -> Option<(&Value, &Value)> {
+        self.entries.get_index(index).map(|(key, entry)| (key, &entry.value))
+    }
+
     pub fn entry_mut(&mut self, name: &str) -> Option<&mut Entry> {
         self.entries.get_mut(&TextKey(name))
     }

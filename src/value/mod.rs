@@ -19,8 +19,10 @@ mod map;
 pub mod merge;
 mod minion_id;
 pub mod msgpack;
+mod per_map;
 pub mod python;
 mod row;
+mod shared_text;
 pub mod stack;
 pub mod suggest;
 pub mod toml;
@@ -39,7 +41,9 @@ pub use map::{Entry, FileName, Map, Origin};
 pub use minion_id::{InvalidId, MinionId};
 use num_bigint::BigInt;
 use num_traits::{FromPrimitive, ToPrimitive};
+pub use per_map::PerMap;
 pub use row::{Row, Table};
+pub use shared_text::{DataFormat, LONG_TEXT_BYTES, SharedText, with_binary_as_text};
 pub use smol_str::SmolStr as Text;
 
 /// How deeply lists and maps may nest. Every reader enforces it, so walks may simply recurse.

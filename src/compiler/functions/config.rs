@@ -51,7 +51,7 @@ fn first_found(
             return Ok(Some(found));
         }
     }
-    search(&Obj::thaw(&BUILT_IN)?)
+    search(&Obj::thaw(&BUILT_IN))
 }
 
 fn get(context: &TemplateContext, args: Args) -> Result<Obj> {

@@ -2,10 +2,14 @@
 //! objects, since Salt's functions change their arguments in place.
 
 use std::rc::Rc;
+use std::sync::{Arc, LazyLock};
+
+use itertools::Itertools;
 
 use crate::jinja::python::traverse::traverse;
-use crate::jinja::python::{Args, Dict, Obj, Result, SeqKind, budget, compare, fail, print};
+use crate::jinja::python::{Args, Dict, Obj, Result, SeqKind, ViewKind, budget, compare, fail, print};
 use crate::pattern::glob;
+use crate::value::{Map, PerMap, Value};
 
 /// The values at several key paths, as `grains.item` and `pillar.item` give them.
 pub fn items_at(source: &Obj, paths: Vec<Obj>, default: &Obj, delimiter: &str) -> Result<Obj> {
@@ -20,12 +24,7 @@ pub fn deep_copy(value: &Obj) -> Result<Obj> {
         Obj::Seq(seq) if seq.kind != SeqKind::Generator => {
             Obj::seq(seq.kind, value.to_vec()?.iter().map(deep_copy).collect::<Result<_>>()?)
         }
-        Obj::Dict(dict) => {
-            let pairs = dict.pairs()?.into_iter().map(|(key, value)| Ok((key, deep_copy(&value)?)));
-            let copy = Obj::dict(pairs)?;
-            copy.expect_dict()?.take_class_of(dict);
-            Ok(copy)
-        }
+        Obj::Dict(dict) => dict.copy_with(deep_copy).map(Obj::Dict),
         Obj::View(..) => fail!("a dict's keys, values or items cannot be copied; add `| list`"),
         _ => Ok(value.clone()),
     })
@@ -157,17 +156,34 @@ pub fn filter_by(source: &Rc<Dict>, path_name: &str, default_path: Option<&str>,
 /// The entry of the first key that matches one of `values`, tried in order. An entry that is None counts as no match
 /// for that value.
 fn first_match(table: &Dict, values: &[Obj]) -> Result<Obj> {
-    let entries = table
-        .pairs()?
-        .into_iter()
-        .map(|(key, entry)| Ok((print::text(&key)?, entry)))
-        .collect::<Result<Vec<_>>>()?;
+    let shared = table.shared_keys()?;
+    let patterns: Arc<[usize]> = match &shared {
+        Some(map) => positions_of_patterns(map),
+        None => (0..table.len()?).collect(),
+    };
     for value in values {
         let text = print::text(value)?;
-        match entries.iter().find(|(pattern, _)| *pattern == text || glob::matches(pattern, &text)) {
-            Some((_, entry)) if !entry.is_none() => return Ok(entry.clone()),
+        let equal = shared.as_ref().and_then(|map| map.index_of_field(&text));
+        let mut first = equal;
+        for &index in patterns.iter().take_while(|&&index| equal.is_none_or(|equal| index < equal)) {
+            budget::spend(1)?;
+            let pattern = print::text(&table.item_at(ViewKind::Keys, index)?.unwrap_or_default())?;
+            if pattern == text || glob::matches(&pattern, &text) {
+                first = Some(index);
+                break;
+            }
+        }
+        match first.map(|index| table.item_at(ViewKind::Values, index)).transpose()?.flatten() {
+            Some(entry) if !entry.is_none() => return Ok(entry),
             _ => {}
         }
     }
     Ok(Obj::None)
+}
+
+/// The positions of the keys that a look-up by their text would not find: globs, and keys of other types.
+fn positions_of_patterns(table: &Arc<Map>) -> Arc<[usize]> {
+    static POSITIONS: LazyLock<PerMap<Arc<[usize]>>> = LazyLock::new(PerMap::default);
+    let is_pattern = |key: &Value| key.as_str().is_none_or(glob::is_glob);
+    POSITIONS.get_or_compute(table, || table.keys().positions(is_pattern).collect())
 }

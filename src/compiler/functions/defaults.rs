@@ -5,7 +5,7 @@ use super::{Function, cp};
 use crate::compiler::render::context::TemplateContext;
 use crate::jinja::python::traverse::traverse;
 use crate::jinja::python::{Args, Dict, Obj, Optional, Result};
-use crate::value::{Locate, ParseError, Value, decode_text, json, yaml};
+use crate::value::{DataFormat, Value};
 
 pub(super) fn find(name: &str) -> Option<Function> {
     Some(match name {
@@ -46,16 +46,14 @@ fn or_empty(value: Obj, converts_none: bool) -> Obj {
 
 /// `defaults.get('formula:a:b')` gives the key `a:b` of `salt://formula/defaults.yaml`, or else of `defaults.json`.
 fn get(context: &TemplateContext, args: Args) -> Result<Obj> {
-    type Load = fn(&str, Locate) -> Result<Value, ParseError>;
     let ([key], [default]) = args.bind_keeping_none(["key"], ["default"])?;
     let (formula, path) = key.expect_str()?.split_once(':').unwrap_or((key.expect_str()?, ""));
     let mut defaults = Obj::None;
-    for (extension, load) in [("yaml", yaml::load as Load), ("json", json::load)] {
+    for (extension, format) in [("yaml", DataFormat::Yaml), ("json", DataFormat::Json)] {
         if let Some(file) = cp::served(context, "base", &format!("{formula}/defaults.{extension}"))? {
-            let data = decode_text(&file.bytes)
-                .and_then(|text| load(&text, &|_| None))
-                .map_err(|error| error.in_file(&file.name))?;
-            defaults = Obj::thaw(&if data.is_truthy() { data } else { Value::empty_map() })?;
+            let parsed = file.text().and_then(|text| format.parse_shared(text));
+            let data = parsed.map_err(|error| error.in_file(&file.name))?.data;
+            defaults = Obj::thaw(&if data.is_truthy() { data } else { Value::empty_map() });
             break;
         }
     }

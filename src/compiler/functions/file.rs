@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{Function, python_required};
 use crate::compiler::render::context::TemplateContext;
 use crate::jinja::filters::digests::digest;
-use crate::jinja::python::{Args, Obj, Optional, Result, error, fail, print};
+use crate::jinja::python::{Args, Obj, Optional, Result, budget, error, fail, print};
 use crate::pattern::path;
 use crate::tree::{File, Kind};
 
@@ -101,9 +101,10 @@ pub(super) fn require(context: &TemplateContext, path: &str) -> Result<Arc<File>
 
 /// The file's text, with its line ends unchanged.
 pub(super) fn text(file: &File) -> Result<Obj> {
-    Obj::text(str::from_utf8(&file.bytes).map_err(|_| {
+    budget::spend_on_text(file.bytes.len())?;
+    file.verbatim_text().map(Obj::Str).ok_or_else(|| {
         error!(UnreadableFile, "{} is not UTF-8 text; read it with `file.read` and `binary=true`", file.name)
-    })?)
+    })
 }
 
 pub fn hash(context: &TemplateContext, args: Args) -> Result<Obj> {

@@ -10,10 +10,9 @@ use super::{python_required, require_native_options};
 use crate::compiler::keys::{HttpRequest, HttpResponse};
 use crate::compiler::render::context::TemplateContext;
 use crate::jinja::filters::html::query_string;
-use crate::jinja::filters::serializers::with_binary_as_text;
 use crate::jinja::python::methods::text::capitalize;
 use crate::jinja::python::{Args, Obj, Optional, Result, access, error, fail, placeholder, print};
-use crate::value::{Confidential, ParseError, Value, json, yaml};
+use crate::value::{Confidential, ParseError, Value, json, with_binary_as_text, yaml};
 
 /// The options that are native. The first four may also be given by position.
 const OPTIONS: [&str; 18] = [
@@ -186,7 +185,7 @@ impl ResultOptions {
         if self.has_headers {
             let pair = |(name, value): (&Value, &Value)| {
                 let name: String = name.to_string().split_inclusive('-').map(capitalize).collect();
-                Ok((Obj::text(name)?, Obj::thaw(value)?))
+                Ok((Obj::text(name)?, Obj::thaw(value)))
             };
             result.push(("headers", Obj::dict(headers.iter().map(pair))?));
         }
@@ -212,7 +211,7 @@ impl ResultOptions {
                 let cause = format!("it is not valid: {}", Confidential(&error.cause));
                 ParseError { cause, ..error }.in_text("the response")
             })?;
-            result.push(("dict", Obj::thaw(&data)?));
+            result.push(("dict", Obj::thaw(&data)));
         }
         if self.has_text || format == Some("plain") {
             result.push(("text", body));

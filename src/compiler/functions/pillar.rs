@@ -117,7 +117,7 @@ fn nested_pillar(context: &TemplateContext, environments: [Option<Obj>; 2]) -> R
     inputs.warn("this compiles a whole second pillar, as in Salt; import the data instead");
     context.write_back_changes()?;
     let nested_inputs = inputs.for_nested_pillar(environments)?;
-    Obj::thaw(&Value::Map((context.renderer.compile_nested_pillar)(&nested_inputs, &context.renderer)?))
+    Ok(Obj::thaw(&Value::Map((context.renderer.compile_nested_pillar)(&nested_inputs, &context.renderer)?)))
 }
 
 fn file_exists(context: &TemplateContext, args: Args) -> Result<Obj> {

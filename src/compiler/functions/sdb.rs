@@ -18,5 +18,5 @@ pub(super) fn value_at(context: &TemplateContext, address: &str) -> Result<Obj> 
     if context.inputs.is_under_review() {
         return Ok(Obj::Str(placeholder::new(&["sdb.get", address.trim_start_matches("sdb://")])));
     }
-    Obj::thaw(&context.inputs.sdb_value(address)?)
+    Ok(Obj::thaw(&context.inputs.sdb_value(address)?))
 }

@@ -16,7 +16,7 @@ use crate::tree::{File, Kind};
 use crate::value::json::Style;
 use crate::value::merge::Strategy;
 use crate::value::yaml::Layout;
-use crate::value::{Diagnostic, FileName, Value, json, toml, yaml};
+use crate::value::{DataFormat, Diagnostic, FileName, yaml};
 
 pub(super) fn find(name: &str) -> Option<Function> {
     Some(match name {
@@ -68,7 +68,7 @@ fn merge_by(earlier: &Obj, later: &Obj, [strategy, renderer, joins_lists]: &[Opt
     merge(earlier, later, if aggregates { "aggregate" } else { strategy }, joins_lists.flag_or(false)?)
 }
 
-/// `slsutil.renderer`. It bypasses the memo, so what it reads is recorded as read by the calling template.
+/// `slsutil.renderer`. What it reads is recorded as read by the calling template.
 fn render(context: &TemplateContext, mut args: Args) -> Result<Obj> {
     let mut keywords =
         Args { named: args.take_all_but(&["path", "string", "default_renderer"]), ..Args::default() };
@@ -106,16 +106,19 @@ fn render(context: &TemplateContext, mut args: Args) -> Result<Obj> {
     };
     context.write_back_changes()?;
     budget::spend(file.bytes.len() / 2)?;
-    let rendered =
-        budget::descend(|| Ok(pipeline::run(&context.renderer, &context.inputs, &job, &keywords.named)?));
+    // The memo knows neither a template's objects nor a string, which is likely made for one minion.
+    let rendered = budget::descend(|| match keywords.named.is_empty() && path.flag_or(false)? {
+        true => Ok(context.renderer.render_inside(&context.inputs, &job)?),
+        false => Ok(pipeline::run(&context.renderer, &context.inputs, &job, &keywords.named)?),
+    });
     // An error in a string has no file of its own, so it is placed at the call.
-    Obj::thaw(&rendered.map_err(|error| match &error.file {
+    rendered.map(|data| Obj::thaw(&data)).map_err(|error| match &error.file {
         Some(name) if name.path == ":string:" => {
             let cause = format!("line {} of the string: {}", error.line.unwrap_or(1), error.cause);
             Box::new(Diagnostic::new(cause).with_kind(error.kind))
         }
         _ => error,
-    })?)
+    })
 }
 
 fn serialize(mut args: Args) -> Result<Obj> {
@@ -159,19 +162,25 @@ fn serialize(mut args: Args) -> Result<Obj> {
 fn deserialize(context: &TemplateContext, mut args: Args) -> Result<Obj> {
     require_native_options(&mut args, &["serializer", "stream_or_string"])?;
     let ([format, text], []) = args.bind(["serializer", "stream_or_string"], [])?;
-    let load = match format.expect_str()? {
-        "json" => json::load,
+    let format = match format.expect_str()? {
+        "json" => DataFormat::Json,
         "yaml" if matches!(text, Obj::Markup(_)) => {
             fail!("Salt cannot load what `yaml`, `json` or `e` gave; add `~ ''` to make it plain text")
         }
-        "yaml" => yaml::load_plain,
-        "toml" => toml::load,
+        "yaml" => DataFormat::PlainYaml,
+        "toml" => DataFormat::Toml,
         other => return Err(other_serializer(other)),
     };
-    let text = str::from_utf8(text.expect_bytes()?).map_err(|_| error!("the bytes are not UTF-8 text"))?;
+    let text = match text.as_str() {
+        Some(text) => text,
+        None => str::from_utf8(text.expect_bytes()?).map_err(|_| error!("the bytes are not UTF-8 text"))?,
+    };
     budget::spend(text.len() / 2)?;
-    let data: Value = load(text, &|_| None).map_err(|error| error.in_text("the text"))?;
-    Obj::thaw_with(&data, &|text| match yaml::as_typed_text(text) {
+    let parsed = format.parse_shared(text).map_err(|error| error.in_text("the text"))?;
+    if !parsed.has_timestamps {
+        return Ok(Obj::thaw(&parsed.data));
+    }
+    Obj::thaw_with(&parsed.data, &|text| match yaml::as_typed_text(text) {
         Some(spelling) => Timestamp::parse(&context.inputs, spelling).map(Obj::object),
         None => Ok(Obj::Str(text.clone())),
     })

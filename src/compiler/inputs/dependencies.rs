@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::context::{CompileContext, ConfigFingerprint};
 use super::environments::Environments;
-use super::grain_audit::GrainDependentInclude;
+use super::grain_audit::{GrainDependentInclude, TargetGrains};
 use super::key::InputKey;
 use super::volatility::Volatility;
 use crate::value::{Fingerprint, Text};
@@ -29,8 +29,9 @@ pub struct Dependencies {
     /// Grains that were taken as absent because the minion has not reported them.
     pub unknown_grains: Vec<Text>,
     pub volatility: Volatility,
-    /// The places where a grain decided which files were read. It is empty unless the context audits grains.
+    /// The places besides targets where a grain decided which files were read.
     pub grain_audit: Arc<[GrainDependentInclude]>,
+    pub(super) target_grains: Box<[TargetGrains]>,
 }
 
 /// The index of a `git` entry in `ext_pillar`, and the environment and the dependencies of each of its remotes.
@@ -69,6 +70,11 @@ impl Dependencies {
             self.git_remote_dependencies().flat_map(Self::keys).filter(move |key| !is_in_roots(key));
         let from_others = self.non_git_dependencies().flat_map(Self::keys_outside_git);
         Box::new(self.reads.iter().map(|read| &read.0).chain(from_others).chain(from_remotes))
+    }
+
+    /// The places where a grain decided which files were read. There are none unless the context audits grains.
+    pub fn grain_dependent_includes(&self) -> impl Iterator<Item = &GrainDependentInclude> {
+        self.grain_audit.iter().chain(self.target_grains.iter().flat_map(TargetGrains::iter))
     }
 
     /// Lets `intern` replace each dependency with an equal one that other minions already have.

@@ -5,6 +5,7 @@
 //! rendered, the compile takes a [`GrainAuditMark`]. If that step selects files, each grain that was read since the mark
 //! becomes a [`GrainDependentInclude`]. `/status` reports those that a minion can set.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::key::InputKey;
@@ -20,6 +21,33 @@ pub struct GrainDependentInclude {
     pub grain: Text,
 }
 
+/// Which grains one compile has read, of all those that a list of targets may read. A top file can have thousands of
+/// targets, so the list is shared and each compile keeps only a bit for each of its items.
+#[derive(Clone)]
+pub struct TargetGrains {
+    all: Arc<[GrainDependentInclude]>,
+    are_read: Box<[u64]>,
+}
+
+impl TargetGrains {
+    pub fn new(all: &Arc<[GrainDependentInclude]>) -> Self {
+        Self { all: all.clone(), are_read: vec![0; all.len().div_ceil(64)].into() }
+    }
+
+    /// Notes that a target has read `grain`. `positions` are those of that target's grains in the list.
+    pub fn note(&mut self, mut positions: Range<usize>, grain: &str) {
+        let is_only_one = positions.len() == 1;
+        if let Some(at) = positions.find(|&at| is_only_one || self.all[at].grain == grain) {
+            self.are_read[at / 64] |= 1 << (at % 64);
+        }
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &GrainDependentInclude> {
+        let is_read = |at: usize| self.are_read[at / 64] >> (at % 64) & 1 == 1;
+        self.all.iter().enumerate().filter(move |(at, _)| is_read(*at)).map(|(_, include)| include)
+    }
+}
+
 #[derive(Default)]
 pub(super) struct GrainAudit {
     /// The grains that were asked for, in order.
@@ -27,6 +55,7 @@ pub(super) struct GrainAudit {
     /// How many of those grains were read before the last read of a file or a path.
     before_last_file: usize,
     pub includes: Vec<GrainDependentInclude>,
+    pub of_targets: Vec<TargetGrains>,
 }
 
 /// A position in the list of grains that a compile has read.
@@ -77,6 +106,11 @@ impl Inputs {
     ) {
         let grain_audit = &mut self.state.borrow_mut().grain_audit;
         grain_audit.add_includes(since, grain_audit.grains_read.len(), file, line);
+    }
+
+    pub fn note_grains_of_targets(&self, mut grains: Vec<TargetGrains>) {
+        grains.retain(|grains| self.context.audits_grains && grains.are_read.iter().any(|&bits| bits != 0));
+        self.state.borrow_mut().grain_audit.of_targets.extend(grains);
     }
 
     /// Notes the grains that a template read before it read another file, since they may have selected that file.

@@ -1,12 +1,12 @@
 //! An [`InputKey`] names something that a compile can read, and an [`InputValue`] is the answer to one.
 
 use std::hash::{Hash, Hasher};
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use crate::compiler::keys::PathQuery;
 use crate::compiler::{LookedUp, LookupKey};
 use crate::tree::{File, Kind, Listing};
-use crate::value::{ExactHash, Fingerprint, Text, Value};
+use crate::value::{ExactHash, Fingerprint, PerMap, Text, Value};
 
 /// The dicts that templates, functions, matchers and external pillars can read. Salt gives some of those readers
 /// copies of their own, which is why there are several of the grains, the options and the pillar.
@@ -121,8 +121,22 @@ impl Hash for InputValue {
             Self::Digest(digest) => digest.hash(state),
             Self::LookedUp(answer) => answer.fingerprint.hash(state),
             Self::Value(value) | Self::Partial(value) | Self::MultilineGrain(_, value) => {
-                ExactHash(value).hash(state)
+                hash_answer(value, state)
             }
         }
+    }
+}
+
+/// A key of the pillar or the stack may hold a map of all hosts, which is then hashed once for all minions.
+fn hash_answer<H: Hasher>(value: &Value, state: &mut H) {
+    const LARGE_MAP_KEYS: usize = 500;
+    static FINGERPRINTS: LazyLock<PerMap<Fingerprint>> = LazyLock::new(PerMap::default);
+    match value {
+        Value::Map(map) if map.len() >= LARGE_MAP_KEYS => {
+            // No value's hash begins with this number, since each begins with that of its type.
+            usize::MAX.hash(state);
+            FINGERPRINTS.get_or_compute(map, || Fingerprint::of(ExactHash(value))).hash(state);
+        }
+        _ => ExactHash(value).hash(state),
     }
 }

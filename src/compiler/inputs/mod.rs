@@ -49,14 +49,15 @@ pub use self::environments::{Environments, InvalidEnvironment};
 pub use self::git::BranchSelection;
 pub use self::gpg::gpg_keys_fingerprint;
 use self::grain_audit::GrainAudit;
-pub use self::grain_audit::GrainDependentInclude;
+pub use self::grain_audit::{GrainDependentInclude, TargetGrains};
 pub use self::grains::Grains;
 pub use self::injection::Sink;
 use self::key::InputValue;
 pub use self::key::{Data, InputKey};
 use self::overlays::Overlays;
 use self::python::Session;
-use self::recording::{RecordedInputs, Recording};
+use self::recording::RecordedInputs;
+pub use self::recording::Recording;
 pub use self::review::denied_in_review;
 pub use self::trace::{AppliedSls, LookupUse, Outcome, Overridden, TargetUse, Trace, TraceMark};
 pub use self::volatility::Volatility;
@@ -100,6 +101,7 @@ struct State {
     /// The paths that existed when they were read after a command, which may have made them.
     read_after_effects: Vec<(Text, PathQuery)>,
     overlays: Overlays,
+    writes: usize,
     unknown_grains: BTreeSet<Text>,
     volatility: Volatility,
     grain_audit: GrainAudit,
@@ -243,6 +245,12 @@ impl Inputs {
         let mut state = self.state.borrow_mut();
         state.recording.reads = None;
         state.overlays.write(data, keys, replaces_all);
+        state.writes += 1;
+    }
+
+    /// How often [`Self::write`] was called. While one file renders, a key's value can change in no other way.
+    pub fn writes(&self) -> usize {
+        self.state.borrow().writes
     }
 
     /// Starts from the grains as the `earlier` compile left them, since a git remote sees what templates before it

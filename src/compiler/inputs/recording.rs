@@ -30,6 +30,11 @@ pub struct Recording {
 }
 
 impl Recording {
+    /// The reads, if another minion may get the same answers to them, and with those the same result.
+    pub fn reads_to_share(&self) -> Option<&RecordedInputs> {
+        self.reads.as_ref().filter(|reads| !reads.keys().any(InputKey::is_minion_specific))
+    }
+
     /// A diagnostic at the file and line that are being worked on.
     pub(super) fn diagnostic_here(&self, cause: &str) -> Diagnostic {
         Diagnostic { file: self.file.clone(), line: self.line, ..Diagnostic::new(cause) }
@@ -58,6 +63,21 @@ impl Inputs {
         (result, finished)
     }
 
+    /// Like [`Self::recording`], for work that is a part of the current file's. The outer recording gets its reads too.
+    pub fn recording_inside<T>(&self, work: impl FnOnce() -> T) -> (T, Recording) {
+        let Diagnostic { file, line, .. } = self.state.borrow().recording.diagnostic_here("");
+        let (result, inner) = self.recording(file.as_ref(), line, work);
+        let outer = &mut self.state.borrow_mut().recording;
+        match (&mut outer.reads, &inner.reads) {
+            (Some(reads), Some(more)) => {
+                reads.extend(more.iter().map(|(key, answer)| (key.clone(), *answer)))
+            }
+            _ => outer.reads = None,
+        }
+        outer.files.extend_from_slice(&inner.files);
+        (result, inner)
+    }
+
     /// Records a read of `key`, and gives only the answer's fingerprint. The memo repeats a render's reads with this.
     pub fn replay(&self, key: &InputKey) -> Fingerprint {
         self.ask(key.clone()).1
@@ -81,11 +101,13 @@ impl Inputs {
         let mut unknown_grains = state.unknown_grains.clone();
         let mut volatility = state.volatility.clone();
         let mut grain_audit = state.grain_audit.includes.clone();
+        let mut target_grains = state.grain_audit.of_targets.clone();
         let from_remotes = git.iter().flat_map(|(_, remotes)| remotes).map(|(_, dependencies)| dependencies);
         for inner in from_remotes.chain(nested.iter().map(|(_, dependencies)| dependencies)) {
             unknown_grains.extend(inner.unknown_grains.iter().cloned());
             volatility.absorb(&inner.volatility);
             grain_audit.extend(inner.grain_audit.iter().cloned());
+            target_grains.extend_from_slice(&inner.target_grains);
         }
         grain_audit.sort();
         grain_audit.dedup();
@@ -97,6 +119,7 @@ impl Inputs {
             unknown_grains: unknown_grains.into_iter().collect(),
             volatility,
             grain_audit: grain_audit.into(),
+            target_grains: target_grains.into(),
             not_reached: None,
         }
     }

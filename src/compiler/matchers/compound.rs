@@ -5,7 +5,7 @@
 
 use std::collections::VecDeque;
 
-use super::{Expression, Parser, TargetError};
+use super::{Expression, IdPattern, Parser, TargetError};
 use crate::value::Text;
 
 pub(super) const OPERATORS: [&str; 5] = ["and", "or", "not", "(", ")"];
@@ -44,7 +44,7 @@ impl Parser<'_> {
             if word.starts_with('(') || word.ends_with(')') {
                 self.mistakes.push(format!("`{word}` is read as a glob; put blanks around brackets"));
             }
-            return Ok(Token::Term(Expression::Glob(word)));
+            return Ok(Token::Term(Expression::Id(IdPattern::glob(word))));
         };
         let matcher = match letter {
             'G' => "grain",
@@ -94,7 +94,7 @@ fn parse_or(tokens: &mut VecDeque<Token>, depth: usize) -> Option<Expression> {
     while take(tokens, "or") {
         parts.push(parse_and(tokens, depth)?);
     }
-    Some(Expression::Any(parts))
+    Some(only_or(parts, Expression::Any))
 }
 
 fn parse_and(tokens: &mut VecDeque<Token>, depth: usize) -> Option<Expression> {
@@ -103,7 +103,12 @@ fn parse_and(tokens: &mut VecDeque<Token>, depth: usize) -> Option<Expression> {
     while take(tokens, "and") || is_next(tokens, "not") {
         parts.push(parse_not(tokens, depth)?);
     }
-    Some(Expression::All(parts))
+    Some(only_or(parts, Expression::All))
+}
+
+/// Most targets are one word, which is matched faster if it is not wrapped in lists of one.
+fn only_or(parts: Vec<Expression>, join: fn(Vec<Expression>) -> Expression) -> Expression {
+    <[_; 1]>::try_from(parts).map_or_else(join, |[only]| only)
 }
 
 fn parse_not(tokens: &mut VecDeque<Token>, depth: usize) -> Option<Expression> {

@@ -1,26 +1,31 @@
 //! Salt's matchers, which decide whether a target in a top file matches a given minion.
 //!
 //! A target is parsed into an [`Expression`] and then evaluated. `compound` parses `and`, `or` and `not`, `nodegroup`
-//! expands `N@` names, `subdict` matches grains and the pillar, and `network` matches addresses. Evaluating reads
-//! only the grains that decide the outcome, so that the pillar depends on no others. `on_master` evaluates a target
-//! for the other minions, as the mine needs it.
+//! expands `N@` names, `id` matches the id, `subdict` matches grains and the pillar, and `network` matches addresses.
+//! Evaluating reads only the grains of the [`Candidate`] that decide the outcome, so that the pillar depends on no
+//! others. `on_master` evaluates a target for the other minions, as the mine needs it.
 //!
 //! On many mistakes Salt matches nobody and says nothing. pillard matches nobody too, and lists them in
 //! [`Target::mistakes`], which become warnings.
 
+mod candidate;
 mod compound;
+mod id;
 mod network;
 mod nodegroup;
 mod on_master;
 mod subdict;
 
+use itertools::Itertools;
+
+pub use self::candidate::Candidate;
+use self::candidate::Source;
+use self::id::IdPattern;
 use self::network::Network;
 pub use self::on_master::{CachedMinions, MasterMatch};
 use self::subdict::{Comparison, SubdictPattern};
 use super::inputs::{Data, Inputs};
 use crate::limits;
-use crate::pattern::glob;
-use crate::pattern::regex::{Flags, Regex};
 use crate::value::{Map, Text, Value};
 
 const MAX_TARGET_BYTES: usize = 4 << 20;
@@ -47,9 +52,7 @@ pub enum TargetError {
 
 enum Expression {
     Nobody,
-    Glob(Text),
-    Regex(Regex),
-    List(Text),
+    Id(IdPattern),
     Network(Network),
     Subdict(SubdictPattern),
     Not(Box<Expression>),
@@ -84,35 +87,38 @@ impl Target {
     }
 
     pub fn matches(&self, minion: &Inputs) -> Result<bool, String> {
-        let candidate = Candidate { inputs: minion, id: minion.id(), is_in_template: false };
+        self.matches_candidate(&mut Candidate::new(minion), &mut |_| {})
+    }
+
+    /// `on_grain` is called with each of the target's [`grains`](Self::grains) that the outcome has depended on.
+    pub fn matches_candidate(
+        &self,
+        minion: &mut Candidate,
+        on_grain: &mut impl FnMut(&str),
+    ) -> Result<bool, String> {
         limits::file(
-            || self.expression.matches(&candidate),
+            || self.expression.matches(minion, on_grain),
             |limit| format!("matching the target fails: {limit}"),
         )
     }
 
     /// Matches as `salt['match.*']` does: against any id, and without the pillar that is being compiled.
     pub fn matches_in_template(&self, inputs: &Inputs, id: &str) -> Result<bool, String> {
-        self.expression.matches(&Candidate { inputs, id, is_in_template: true })
+        self.expression.matches(&mut Candidate::with_id(inputs, id, true), &mut |_| {})
+    }
+
+    /// The grains that the target may read, other than the id. One that reads them all gives `*`.
+    pub fn grains(&self) -> impl Iterator<Item = &str> {
+        self.expression.terms().filter_map(|term| term.source()?.grain()).unique()
     }
 
     pub fn reads_pillar(&self) -> bool {
-        self.expression
-            .has_term(&|term| matches!(term, Expression::Subdict(pattern) if pattern.data == Data::Pillar))
+        self.expression.terms().filter_map(Expression::source).any(|source| source.data == Data::Pillar)
     }
 
     pub fn reads_id(&self) -> bool {
-        self.expression.has_term(&|term| {
-            matches!(term, Expression::Glob(_) | Expression::Regex(_) | Expression::List(_))
-        })
+        self.expression.terms().any(|term| matches!(term, Expression::Id(_)))
     }
-}
-
-/// The minion that a target is tested against.
-struct Candidate<'a> {
-    inputs: &'a Inputs,
-    id: &'a str,
-    is_in_template: bool,
 }
 
 struct Parser<'a> {
@@ -143,11 +149,11 @@ impl Parser<'_> {
                     .and_then(|words| self.nodegroup(words));
             }
             "pcre" => {
-                let regex = Regex::new(text, Flags { anchored: true, ..Flags::default() });
-                return regex.map(Expression::Regex).map_err(|error| TargetError::Invalid(error.to_string()));
+                let regex = IdPattern::regex(text);
+                return regex.map(Expression::Id).map_err(|error| TargetError::Invalid(error.to_string()));
             }
-            "glob" => Ok(Expression::Glob(text.into())),
-            "list" => Ok(Expression::List(text.into())),
+            "glob" => Ok(Expression::Id(IdPattern::glob(text.into()))),
+            "list" => Ok(Expression::Id(IdPattern::list(text))),
             "ipcidr" => Network::parse(text).map(Expression::Network),
             "grain" => subdict(Data::Grains, Comparison::Glob),
             "grain_pcre" => subdict(Data::Grains, Comparison::Regex),
@@ -177,45 +183,76 @@ impl Parser<'_> {
 
 impl Expression {
     /// Stops as soon as the outcome is known, so that a grain which cannot matter does not become a dependency.
-    fn matches(&self, minion: &Candidate) -> Result<bool, String> {
-        let id = minion.id;
+    fn matches(&self, minion: &mut Candidate, on_grain: &mut impl FnMut(&str)) -> Result<bool, String> {
+        if let Some(grain) = self.source().and_then(Source::grain) {
+            on_grain(grain);
+        }
         Ok(match self {
             Self::Nobody => false,
-            Self::Glob(pattern) => glob::matches(pattern, id),
-            Self::Regex(regex) => regex.search(id, 0).map_err(|error| error.to_string())?.is_some(),
-            Self::List(ids) => format!(",{ids},").contains(&format!(",{id},")),
-            Self::Network(network) => {
-                network.matches(minion.inputs.for_matching(Data::Grains, Some(network.grain())).as_ref())?
-            }
-            Self::Subdict(pattern) if minion.is_in_template && pattern.data == Data::Pillar => {
+            Self::Id(pattern) => pattern.matches(minion)?,
+            Self::Network(network) => network.matches(minion.read(&network.source))?,
+            Self::Subdict(pattern) if minion.is_in_template && pattern.source.data == Data::Pillar => {
                 pattern.matches_in(&Value::Map(minion.inputs.settings().matched_pillar.clone()))
             }
-            Self::Subdict(pattern) => pattern.matches(minion.inputs),
-            Self::Not(inner) => !inner.matches(minion)?,
-            Self::All(parts) => {
+            Self::Subdict(pattern) => pattern.matches(minion.read(&pattern.source)),
+            Self::Not(inner) => !inner.matches(minion, on_grain)?,
+            Self::All(parts) | Self::Any(parts) => {
+                let decisive = matches!(self, Self::Any(_));
                 for part in parts {
-                    if !part.matches(minion)? {
-                        return Ok(false);
+                    if part.matches(minion, on_grain)? == decisive {
+                        return Ok(decisive);
                     }
                 }
-                true
-            }
-            Self::Any(parts) => {
-                for part in parts {
-                    if part.matches(minion)? {
-                        return Ok(true);
-                    }
-                }
-                false
+                !decisive
             }
         })
     }
 
-    fn has_term(&self, is_wanted: &impl Fn(&Self) -> bool) -> bool {
+    /// What a term reads besides the id.
+    fn source(&self) -> Option<&Source> {
         match self {
-            Self::Not(inner) => inner.has_term(is_wanted),
-            Self::All(parts) | Self::Any(parts) => parts.iter().any(|part| part.has_term(is_wanted)),
-            term => is_wanted(term),
+            Self::Network(network) => Some(&network.source),
+            Self::Subdict(pattern) => Some(&pattern.source),
+            _ => None,
         }
+    }
+
+    fn terms(&self) -> Box<dyn Iterator<Item = &Self> + '_> {
+        match self {
+            Self::Not(inner) => inner.terms(),
+            Self::All(parts) | Self::Any(parts) => Box::new(parts.iter().flat_map(Self::terms)),
+            term => Box::new(std::iter::once(term)),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::candidate::Found;
+    use super::*;
+    use crate::value::parsed;
+
+    #[test]
+    fn a_grain_matches_alike_with_and_without_its_haystack() {
+        let grains = parsed(
+            "{g: {Ab: [x, {k: Ab}, [1, ab]], 80: {'a.b': ~, 'a\\.b': true}, k: 'ab:k'}, l: [ab, {ab: k}], t: 'Ab:k', n: 1.0}",
+        );
+        let steps =
+            Vec::from_iter(r"ab Ab k x * * a* [ab] 0 1 80 a.b a\.b true none 1.0 .* *'k'* (ab|x)".split(' '));
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut matched = 0;
+        for _ in 0..20_000 {
+            let key = random.choice(["g", "g", "l", "t", "n"]).unwrap();
+            let text = format!(
+                "{key}:{}",
+                (0..random.usize(1..4)).map(|_| random.choice(&steps).unwrap()).join(":")
+            );
+            let comparison = random.choice([Comparison::Glob, Comparison::Regex, Comparison::Exact]).unwrap();
+            let Ok(pattern) = SubdictPattern::new(Data::Grains, &text, ":", comparison) else { continue };
+            let found = Found::often_read(grains.as_map().unwrap().field(key).cloned());
+            assert_eq!(pattern.matches(&found), pattern.matches_in(&grains), "{text}");
+            matched += usize::from(pattern.matches(&found));
+        }
+        assert!(matched > 1000, "only {matched} matched");
     }
 }

@@ -4,48 +4,58 @@ use std::net::IpAddr;
 
 use ipnet::IpNet;
 
+use super::candidate::{Found, Source};
+use crate::compiler::inputs::Data;
 use crate::pattern::address::Address;
-use crate::value::Value;
+use crate::value::{Text, Value};
 
-pub(super) enum Network {
-    Address(IpAddr),
+pub(super) struct Network {
+    /// The grain that lists a minion's addresses of this family.
+    pub source: Source,
+    wanted: Wanted,
+}
+
+enum Wanted {
+    /// An address in its usual spelling.
+    Address(Text),
     Subnet(IpNet),
 }
 
 impl Network {
     pub fn parse(text: &str) -> Result<Self, String> {
-        let parsed = text
-            .parse()
-            .map(Self::Address)
-            .ok()
-            .or_else(|| Address::parse(text)?.strict_network().map(Self::Subnet));
-        parsed.ok_or_else(|| {
-            format!("`{text}` is not an address or a network; write it as in 10.0.0.0/8, with no host bits")
-        })
+        let (is_v4, wanted) = match text.parse::<IpAddr>() {
+            Ok(address) => (address.is_ipv4(), Wanted::Address(address.to_string().into())),
+            Err(_) => {
+                let subnet = Address::parse(text).and_then(|address| address.strict_network());
+                let subnet = subnet.ok_or_else(|| {
+                    format!("`{text}` is not an address or a network; write it as in 10.0.0.0/8, with no host bits")
+                })?;
+                (subnet.addr().is_ipv4(), Wanted::Subnet(subnet))
+            }
+        };
+        let grain = Text::new_static(if is_v4 { "ipv4" } else { "ipv6" });
+        Ok(Self { source: Source { data: Data::Grains, key: Some(grain) }, wanted })
     }
 
-    /// The grain that lists a minion's addresses of this family.
-    pub fn grain(&self) -> &'static str {
-        let is_v4 = matches!(self, Self::Address(IpAddr::V4(_)) | Self::Subnet(IpNet::V4(_)));
-        if is_v4 { "ipv4" } else { "ipv6" }
+    pub fn grain(&self) -> &str {
+        self.source.key.as_deref().unwrap_or_default()
     }
 
-    /// `grain_value` is what the minion has as that grain.
-    pub fn matches(&self, grain_value: Option<&Value>) -> Result<bool, String> {
-        let Some(grain_value) = grain_value else { return Ok(false) };
-        let grain = self.grain();
-        let addresses = grain_value.one_or_many();
-        match (self, grain_value) {
+    /// `found` is what the minion has as the grain.
+    pub fn matches(&self, found: &Found) -> Result<bool, String> {
+        match (&self.wanted, &found.value) {
+            (_, None) => Ok(false),
             // Salt tests with Python's `in`, which looks for a substring if the grain is text and not a list.
-            (Self::Address(wanted), Value::Str(text)) => Ok(text.contains(&wanted.to_string())),
-            (Self::Address(wanted), _) => Ok(addresses.contains(&wanted.to_string().as_str().into())),
-            (Self::Subnet(subnet), _) => {
-                for address in addresses {
-                    let without_zone =
-                        address.as_str().and_then(|text| text.split('%').next()?.parse::<IpAddr>().ok());
-                    let invalid =
-                        || format!("the grain `{grain}` holds something that is not an address; correct it");
-                    if subnet.contains(&without_zone.ok_or_else(invalid)?) {
+            (Wanted::Address(wanted), Some(Value::Str(text))) => Ok(text.contains(wanted.as_str())),
+            (Wanted::Address(wanted), Some(addresses)) => {
+                Ok(addresses.one_or_many().iter().any(|address| address.as_str() == Some(wanted)))
+            }
+            (Wanted::Subnet(subnet), _) => {
+                let invalid = || {
+                    format!("the grain `{}` holds something that is not an address; correct it", self.grain())
+                };
+                for address in found.addresses() {
+                    if subnet.contains(&address.ok_or_else(invalid)?) {
                         return Ok(true);
                     }
                 }
@@ -53,4 +63,9 @@ impl Network {
             }
         }
     }
+}
+
+/// An item of the grain as an address, without its zone.
+pub(super) fn parse_address(item: &Value) -> Option<IpAddr> {
+    item.as_str()?.split('%').next()?.parse().ok()
 }

@@ -3,8 +3,8 @@
 //! Salt computes a set of minions for each word of a target. Ids come from the accepted keys, and `not` takes its
 //! complement among those. Grains and pillars come from the cache, which may also have minions whose key is gone.
 
+use super::candidate::Found;
 use super::{Data, Expression, Target};
-use crate::pattern::glob;
 use crate::value::{Diagnostic, ErrorKind, Value};
 
 /// What a master knows of its minions.
@@ -41,7 +41,7 @@ impl Target {
 
     /// Whether it looks at more than the accepted keys.
     pub fn reads_cache(&self) -> bool {
-        self.expression.has_term(&|term| matches!(term, Expression::Subdict(_) | Expression::Network(_)))
+        self.expression.terms().any(|term| term.source().is_some())
     }
 }
 
@@ -62,23 +62,19 @@ fn matches(
     let wrong_target = |cause: String| Diagnostic::new(cause).with_kind(ErrorKind::Target);
     Ok(match expression {
         Expression::Nobody => false,
-        Expression::Glob(patterns) if how.splits_globs => patterns.split(',').any(|it| glob::matches(it, id)),
-        Expression::Glob(pattern) => glob::matches(pattern, id),
-        Expression::Regex(regex) => {
-            regex.search(id, 0).map_err(|error| wrong_target(error.to_string()))?.is_some()
-        }
-        Expression::List(ids) => ids.split(',').any(|listed| listed == id),
+        Expression::Id(pattern) => pattern.matches_on_master(id, how.splits_globs).map_err(wrong_target)?,
         Expression::Network(_) if !minions.is_cached(id)? => true,
         Expression::Network(network) => {
             let grains = minions.cached(Data::Grains, id)?;
             // One minion's malformed address must not take the answer from all who ask.
-            network.matches(grains.as_map().and_then(|grains| grains.field(network.grain()))).unwrap_or(false)
+            let addresses = grains.as_map().and_then(|grains| grains.field(network.grain()));
+            network.matches(&Found::new(addresses.cloned())).unwrap_or(false)
         }
         Expression::Subdict(_) if !minions.is_cached(id)? => false,
-        Expression::Subdict(pattern) if pattern.data == Data::Pillar && how.has_exact_pillar => {
-            pattern.matches_exactly_in(&minions.cached(pattern.data, id)?)
+        Expression::Subdict(pattern) if pattern.source.data == Data::Pillar && how.has_exact_pillar => {
+            pattern.matches_exactly_in(&minions.cached(pattern.source.data, id)?)
         }
-        Expression::Subdict(pattern) => pattern.matches_in(&minions.cached(pattern.data, id)?),
+        Expression::Subdict(pattern) => pattern.matches_in(&minions.cached(pattern.source.data, id)?),
         Expression::Not(inner) => !matches(inner, id, minions, how)?,
         Expression::All(parts) | Expression::Any(parts) => {
             let decisive = matches!(expression, Expression::Any(_));

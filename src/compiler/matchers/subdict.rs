@@ -5,10 +5,12 @@
 
 use smol_str::StrExt;
 
-use crate::compiler::inputs::{Data, Inputs};
+use super::candidate::{Found, Source};
+use crate::compiler::inputs::Data;
 use crate::limits;
-use crate::pattern::glob;
+use crate::pattern::prefilter::Prefilter;
 use crate::pattern::regex::Regex;
+use crate::pattern::{glob, regex};
 use crate::value::{Map, Text, Value, lookup};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -18,8 +20,13 @@ pub(super) enum Comparison {
     Exact,
 }
 
+/// A longer target gets no prefilter, since that has a part for each of its delimiters.
+const MAX_PREFILTERED_BYTES: usize = 1024;
+
 pub(super) struct SubdictPattern {
-    pub data: Data,
+    /// Only the first step's key is read, so that the other grains do not become dependencies.
+    pub source: Source,
+    prefilter: Prefilter,
     text: Text,
     delimiter: Text,
     comparison: Comparison,
@@ -27,31 +34,46 @@ pub(super) struct SubdictPattern {
 
 impl SubdictPattern {
     pub fn new(data: Data, text: &str, delimiter: &str, comparison: Comparison) -> Result<Self, String> {
-        if split_first(text, delimiter).is_none() {
+        let Some((first, _)) = split_first(text, delimiter) else {
             return Err(format!("`{text}` has no value to compare; write it as `name{delimiter}value`"));
-        }
-        let is_valid = |(_, pattern): (&str, &str)| Regex::matches_start(&pattern.to_lowercase(), "").is_ok();
+        };
+        let is_valid = |(_, pattern): (&str, &str)| regex::prefilter(&pattern.to_lowercase()).is_ok();
         if comparison == Comparison::Regex && !splits(text, delimiter).any(is_valid) {
             return Err(format!("`{text}` does not end in a valid regular expression; correct it"));
         }
-        Ok(Self { data, text: text.into(), delimiter: delimiter.into(), comparison })
+        let key = (first != "*" && lookup::typed_key(first).is_none()).then(|| first.into());
+        // Whichever way it matches, some text in the data matches the part after one of the delimiters.
+        let prefilter = match key {
+            Some(_) if text.len() <= MAX_PREFILTERED_BYTES && delimiter == ":" => {
+                Prefilter::any_of(splits(text, delimiter).map(|(_, pattern)| comparison.prefilter(pattern)))
+            }
+            _ => Prefilter::default(),
+        };
+        Ok(Self {
+            source: Source { data, key },
+            prefilter,
+            text: text.into(),
+            delimiter: delimiter.into(),
+            comparison,
+        })
     }
 
-    pub fn matches(&self, minion: &Inputs) -> bool {
-        // Only the first step's key is read, so that the other grains do not become dependencies.
-        let Some((first, rest)) = split_first(&self.text, &self.delimiter) else { return false };
-        let data = if first == "*" || lookup::typed_key(first).is_some() {
-            minion.for_matching(self.data, None)
-        } else {
-            match minion.for_matching(self.data, Some(first)) {
-                // This is a fast path for the commonest target. Text has no keys, so no other split could match.
-                Some(text @ Value::Str(_)) if self.delimiter.len() == 1 => {
-                    return self.comparison.matches_scalar(&text, rest);
-                }
-                found => found.map(|value| Map::from_iter([(first, value)]).into()),
+    /// `found` is what the minion has at [`Self::source`].
+    pub fn matches(&self, found: &Found) -> bool {
+        if found.haystack().is_some_and(|haystack| !self.prefilter.may_match(haystack)) {
+            return false;
+        }
+        match (&self.source.key, &found.value) {
+            (_, None) => false,
+            (None, Some(all)) => self.matches_in(all),
+            // This is a fast path for the commonest target. Text has no keys, so no other split could match.
+            (Some(key), Some(text @ Value::Str(_))) if self.delimiter.len() == 1 => {
+                self.comparison.matches_scalar(text, &self.text[key.len() + 1..])
             }
-        };
-        data.is_some_and(|data| self.matches_in(&data))
+            (Some(key), Some(value)) => {
+                self.matches_in(&Map::from_iter([(key.as_str(), value.clone())]).into())
+            }
+        }
     }
 
     pub fn matches_in(&self, data: &Value) -> bool {
@@ -75,6 +97,20 @@ fn splits<'a>(text: &'a str, delimiter: &'a str) -> impl Iterator<Item = (&'a st
 }
 
 impl Comparison {
+    /// What a key or a value must contain to match `pattern`. A mapping also matches by a key that is spelled like the
+    /// pattern, and by `*`.
+    fn prefilter(self, pattern: &str) -> Prefilter {
+        let pattern = lowercase(pattern);
+        match self {
+            _ if pattern == "*" => Prefilter::default(),
+            Self::Glob => glob::prefilter(&pattern),
+            Self::Regex => Prefilter::any_of(
+                regex::prefilter(&pattern).into_iter().chain([Prefilter::literal(&pattern)]),
+            ),
+            Self::Exact => Prefilter::literal(&pattern),
+        }
+    }
+
     fn matches_tree(self, data: &Value, text: &str, delimiter: &str) -> bool {
         splits(text, delimiter).any(|(key, pattern)| {
             let (found, pattern) =

@@ -8,9 +8,10 @@ use crate::compiler::inputs::python::needs_python;
 use crate::compiler::inputs::{Data, Inputs, Sink};
 use crate::compiler::keys::HttpRequest;
 use crate::config::ExtPillar;
-use crate::jinja::filters::serializers::with_binary_as_text;
 use crate::jinja::python::placeholder;
-use crate::value::{Confidential, Diagnostic, ErrorKind, Map, Value, decode_text, json, lookup, yaml};
+use crate::value::{
+    Confidential, Diagnostic, ErrorKind, Map, Value, decode_text, json, lookup, with_binary_as_text, yaml,
+};
 
 /// What Python's `urllib.parse.quote` escapes.
 const QUOTED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'_').remove(b'.').remove(b'-').remove(b'~');

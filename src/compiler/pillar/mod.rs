@@ -2,7 +2,7 @@
 //!
 //! A [`Compilation`] holds one run of it, and each file of this module adds methods for one part:
 //! - `steps` puts the parts in order, and decides which pillar each of them sees.
-//! - `top` reads the top files and matches their targets.
+//! - `top` reads the top files and matches their targets, which `rules` and `assignment` parse.
 //! - `sls`, `includes` and `defaults` render and merge the SLS files that the targets name.
 //! - `external` runs the external pillars, of which `git`, `stack`, `file_tree`, `http` and `command` are the larger ones.
 //! - `decrypt` applies `decrypt_pillar` to the result.
@@ -10,6 +10,7 @@
 //! Any error ends the compile. Salt would leave the file out and go on, and so give a partial pillar. For the same
 //! reason, `availability` has the checks that refuse a pillar whose roots or remotes are missing.
 
+mod assignment;
 mod availability;
 mod command;
 mod decrypt;
@@ -19,6 +20,7 @@ mod file_tree;
 mod git;
 mod http;
 mod includes;
+mod rules;
 mod sls;
 mod stack;
 mod steps;

@@ -4,49 +4,51 @@
 //! the top file of each environment and joins them into one [`Top`], in which a target that appears again replaces
 //! the earlier one, as in Salt. `match_top` then tests each target against the minion.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
-use smallvec::SmallVec;
-use smol_str::ToSmolStr;
 
 use super::Compilation;
-use crate::compiler::inputs::{Outcome, TargetUse};
-use crate::compiler::matchers::Target;
+use super::rules::{Rule, RuleId, RuleTable, Section};
+use crate::compiler::inputs::{Outcome, TargetGrains, TargetUse};
+use crate::compiler::matchers::Candidate;
 use crate::compiler::render::{FileRole, RenderJob};
 use crate::limits;
 use crate::tree::File;
-use crate::value::python::parse_int;
-use crate::value::{Diagnostic, Entry, ErrorKind, Map, Origin, Text, Value};
+use crate::value::{Diagnostic, Entry, ErrorKind, Fingerprint, Map, Origin, Text, Value};
 
 type IndexMap<K, V> = indexmap::IndexMap<K, V, foldhash::fast::RandomState>;
 
 /// All the top files, joined.
 #[derive(Default)]
 pub(super) struct Top {
-    /// The targets of each environment. A target is a `Value`, since YAML may read it as something other than text.
-    environments: IndexMap<Text, IndexMap<Value, Assignment>>,
-    /// The SLS names in each environment that may be missing. `ignore_missing` under one target covers a name under
-    /// all.
-    optional: HashMap<Text, HashSet<Text>>,
+    tables: Vec<Arc<RuleTable>>,
+    environments: IndexMap<Text, Environment>,
 }
 
-/// The SLS names and the options that are listed under one target.
-struct Assignment {
-    matcher: Text,
-    order: i64,
-    names: SmallVec<[Text; 2]>,
-    /// A mistake that is an error only for the minions that match the target.
-    error_if_matched: Option<&'static str>,
-    origin: Option<Origin>,
+#[derive(Default)]
+struct Environment {
+    rules: Vec<RuleId>,
+    /// Where each target is in `rules`. This is filled only once a second top file has a section for the environment.
+    positions: HashMap<Fingerprint, usize>,
+    /// The rules that a later top file has replaced. Their `ignore_missing` still counts.
+    replaced: Vec<RuleId>,
 }
 
 /// For each environment, each SLS name or glob of the minion, and the line of the first target that named it.
 pub(super) type Assigned = IndexMap<Text, IndexMap<Text, Option<Origin>>>;
 
 impl Top {
+    /// Whether an SLS file may be missing. `ignore_missing` under one target covers a name under all.
     pub fn is_optional(&self, env: &str, name: &str) -> bool {
-        self.optional.get(env).is_some_and(|names| names.contains(name))
+        let Some(env) = self.environments.get(env) else { return false };
+        let mut assignments = env.rules.iter().chain(&env.replaced).map(|&id| &self.rule(id).assignment);
+        assignments.any(|assignment| assignment.is_optional && assignment.names.iter().any(|it| it == name))
+    }
+
+    fn rule(&self, id: RuleId) -> &Rule {
+        &self.tables[id.table].rules[id.rule]
     }
 }
 
@@ -59,7 +61,7 @@ impl Compilation<'_> {
             let Some(file) = self.inputs.file(env, &self.settings.top_file)? else { continue };
             has_top_file = true;
             let sections = self.render_top_file(&file, env)?;
-            self.add_sections(&mut top, &sections)?;
+            self.add_sections(&mut top, &file, &sections)?;
             if let Some(include) = sections.entry("include") {
                 self.add_included(&mut top, include, env)?;
             }
@@ -89,67 +91,89 @@ impl Compilation<'_> {
     /// Matches the targets of each environment by their `order`, and sorts the environments by `env_order`.
     pub(super) fn match_top(&mut self, top: &Top) -> Result<Assigned, Diagnostic> {
         let pillarenv = self.inputs.environments().pillarenv(self.settings);
+        let is_traced = self.inputs.with_trace(|_| ()).is_some();
         let mut assigned = Assigned::default();
-        for (env, targets) in &top.environments {
-            let mut targets: Vec<_> = targets.iter().collect();
-            targets.sort_by_key(|(_, assignment)| assignment.order);
-            for (target, assignment) in targets {
-                let since = self.inputs.trace_mark();
-                let outcome = match pillarenv {
-                    Some(only) if only != env => Outcome::Ignored,
-                    _ if self.target_matches(target, assignment)? => Outcome::Matched,
-                    _ => Outcome::Missed,
+        let mut minion = Candidate::new(self.inputs);
+        let mut grains: Vec<_> = top.tables.iter().map(|table| TargetGrains::new(&table.grains)).collect();
+        for (env, Environment { rules, .. }) in &top.environments {
+            let mut rules = Cow::Borrowed(&rules[..]);
+            if !rules.is_sorted_by_key(|&id| top.rule(id).assignment.order) {
+                rules.to_mut().sort_by_key(|&id| top.rule(id).assignment.order);
+            }
+            let is_ignored = pillarenv.is_some_and(|only| only != env);
+            for &id in rules.iter().filter(|_| is_traced || !is_ignored) {
+                let rule = top.rule(id);
+                let is_match = match is_traced {
+                    true => self.trace_rule(env, rule, is_ignored, &mut grains[id.table])?,
+                    false => self.rule_matches(rule, &mut minion, &mut grains[id.table])?,
                 };
-                self.inputs.with_trace(|trace| {
-                    let grains = trace.grains_since(since);
-                    trace.targets.push(TargetUse {
-                        env: env.clone(),
-                        text: target.to_string(),
-                        origin: assignment.origin.clone(),
-                        names: assignment.names.to_vec(),
-                        outcome,
-                        grains,
-                    });
-                });
-                if outcome == Outcome::Matched {
+                if is_match {
                     let names = assigned.entry(env.clone()).or_default();
-                    for name in &assignment.names {
-                        names.entry(name.clone()).or_insert_with(|| assignment.origin.clone());
+                    for name in &rule.assignment.names {
+                        names.entry(name.clone()).or_insert_with(|| rule.origin().cloned());
                     }
                 }
             }
         }
+        self.inputs.note_grains_of_targets(grains);
         let rank =
             |env: &Text| self.settings.env_order.iter().position(|named| named == env).unwrap_or(usize::MAX);
         assigned.sort_by(|a, _, b, _| rank(a).cmp(&rank(b)));
         Ok(assigned)
     }
 
-    fn target_matches(&mut self, target: &Value, assignment: &Assignment) -> Result<bool, Diagnostic> {
-        let at_target =
-            |cause: String| Diagnostic::at(assignment.origin.as_ref(), cause).with_kind(ErrorKind::Target);
-        let Some(text) = target.as_str() else {
-            self.warnings.insert(at_target(format!(
-                "YAML reads this target as {}, which matches nobody; quote it",
-                target.kind()
-            )));
+    /// Like [`Self::rule_matches`], and adds the target to the trace.
+    fn trace_rule(
+        &mut self,
+        env: &Text,
+        rule: &Rule,
+        is_ignored: bool,
+        grains: &mut TargetGrains,
+    ) -> Result<bool, Diagnostic> {
+        let since = self.inputs.trace_mark();
+        // A new candidate reads each grain again, and so the trace sees which ones this target reads.
+        let outcome = match is_ignored {
+            true => Outcome::Ignored,
+            false if self.rule_matches(rule, &mut Candidate::new(self.inputs), grains)? => Outcome::Matched,
+            false => Outcome::Missed,
+        };
+        self.inputs.with_trace(|trace| {
+            let grains = trace.grains_since(since);
+            trace.targets.push(TargetUse {
+                env: env.clone(),
+                text: rule.key.to_string(),
+                origin: rule.origin().cloned(),
+                names: rule.assignment.names.to_vec(),
+                outcome,
+                grains,
+            });
+        });
+        Ok(outcome == Outcome::Matched)
+    }
+
+    /// `grains` belongs to the rule's table, and gets those that the target has read.
+    fn rule_matches(
+        &mut self,
+        rule: &Rule,
+        minion: &mut Candidate,
+        grains: &mut TargetGrains,
+    ) -> Result<bool, Diagnostic> {
+        let Some(target) = &rule.target else {
+            let cause =
+                format!("YAML reads this target as {}, which matches nobody; quote it", rule.key.kind());
+            self.warnings.insert(rule.diagnostic(cause));
             return Ok(false);
         };
-        let target = Target::parse(text, &assignment.matcher, &self.settings.nodegroups)
-            .map_err(|error| at_target(error.to_string()))?;
+        let target = target.as_ref().map_err(|cause| rule.diagnostic(cause))?;
         for mistake in &target.mistakes {
-            self.warnings.insert(at_target(format!("this target may match nobody: {mistake}")));
+            self.warnings.insert(rule.diagnostic(format!("this target may match nobody: {mistake}")));
         }
-        limits::check_job().map_err(|limit| at_target(limit.to_string()))?;
-        let mark = self.inputs.audit_mark();
-        let is_match = target.matches(self.inputs).map_err(at_target)?;
-        if let Some(origin) = &assignment.origin {
-            self.inputs.note_grain_dependent_include(mark, &origin.file, Some(origin.line));
+        limits::tick_job().map_err(|limit| rule.diagnostic(limit.to_string()))?;
+        let is_match = target.matches_candidate(minion, &mut |grain| grains.note(rule.grains.clone(), grain));
+        match (is_match.map_err(|cause| rule.diagnostic(cause))?, rule.assignment.error_if_matched) {
+            (true, Some(error)) => Err(rule.diagnostic(error)),
+            (is_match, _) => Ok(is_match),
         }
-        if is_match && let Some(error_if_matched) = assignment.error_if_matched {
-            return Err(at_target(error_if_matched.into()));
-        }
-        Ok(is_match)
     }
 
     fn render_top_file(&mut self, file: &File, env: &str) -> Result<Arc<Map>, Diagnostic> {
@@ -185,17 +209,16 @@ impl Compilation<'_> {
                 let cause = "the `include` of an included top file is ignored, as in Salt; move it to the first top file";
                 self.warnings.insert(Diagnostic::at(ignored.origin.as_ref(), cause));
             }
-            self.add_sections(top, &sections)?;
+            self.add_sections(top, &file, &sections)?;
         }
         Ok(())
     }
 
     /// Adds the targets of one top file, which has a section for each environment.
-    fn add_sections(&mut self, top: &mut Top, sections: &Map) -> Result<(), Diagnostic> {
-        for (env, section) in sections.entries().filter(|(env, _)| env.as_str() != Some("include")) {
-            let is_text = env.as_str().is_some();
-            let env = Text::from(env.to_string());
-            if !is_text && self.inputs.environments().pillarenv(self.settings).is_some() {
+    fn add_sections(&mut self, top: &mut Top, file: &File, sections: &Map) -> Result<(), Diagnostic> {
+        for (name, section) in sections.entries().filter(|(name, _)| name.as_str() != Some("include")) {
+            let env = Text::from(name.to_string());
+            if name.as_str().is_none() && self.inputs.environments().pillarenv(self.settings).is_some() {
                 let cause = format!(
                     "YAML does not read the environment `{env}` as text, so no pillarenv selects it, as in Salt; quote it"
                 );
@@ -216,88 +239,41 @@ impl Compilation<'_> {
                     );
                 }
             };
-            let known = top.environments.entry(env.clone()).or_default();
-            known.reserve(targets.len());
-            for (target, entry) in targets.entries() {
-                let at_target =
-                    |cause| Diagnostic::at(entry.origin.as_ref(), cause).with_kind(ErrorKind::Target);
-                let (mut assignment, is_optional) = Assignment::read(entry).map_err(at_target)?;
-                if !is_text && !assignment.names.is_empty() {
-                    assignment.error_if_matched =
-                        Some("YAML does not read this target's environment as text; quote its name");
-                }
-                if is_optional {
-                    top.optional.entry(env.clone()).or_default().extend(assignment.names.iter().cloned());
-                }
-                let loses_names = |earlier: &&Assignment| {
-                    let kept: HashSet<_> = assignment.names.iter().collect();
-                    earlier.names.iter().any(|name| !kept.contains(name))
-                };
-                if let Some(lost) = known.get(target).filter(loses_names) {
-                    let place =
-                        lost.origin.as_ref().map_or_else(|| "an earlier top file".into(), Origin::to_string);
-                    let cause = format!(
-                        "the target `{target}` replaces its list at {place}, as in Salt; keep it in one top file"
-                    );
-                    self.warnings.insert(at_target(cause));
-                }
-                known.insert(target.clone(), assignment);
-            }
+            let rules = Section { file, env: name, targets }.rules(self.inputs, &mut top.tables)?;
+            let mut joined = std::mem::take(top.environments.entry(env.clone()).or_default());
+            self.join(&mut joined, rules, top);
+            top.environments.insert(env, joined);
         }
         Ok(())
     }
-}
 
-impl Assignment {
-    /// Reads what is listed under a target, and also says whether that has `ignore_missing`.
-    fn read(entry: &Entry) -> Result<(Self, bool), String> {
-        const NOT_A_LIST: &str = "this target has no list of SLS names; put `- name` below it";
-        let mut assignment = Self {
-            matcher: "compound".into(),
-            order: 0,
-            names: SmallVec::new(),
-            error_if_matched: None,
-            origin: entry.origin.clone(),
-        };
-        // Salt loops over whatever it finds: a mapping's keys, or the letters of a text. So a text works only if it
-        // is a single letter.
-        let items: SmallVec<[&Value; 4]> = match &entry.value {
-            Value::List(list) => list.items.iter().collect(),
-            Value::Map(map) => map.keys().collect(),
-            Value::Str(text) if text.is_empty() => SmallVec::new(),
-            name @ Value::Str(text) => {
-                assignment.error_if_matched = text.chars().nth(1).map(|_| NOT_A_LIST);
-                [name].into_iter().collect()
-            }
-            _ => return Err(NOT_A_LIST.into()),
-        };
-        let mut is_optional = false;
-        for item in items {
-            match item {
-                Value::Str(name) => assignment.names.push(name.clone()),
-                Value::Map(options) => {
-                    is_optional |= options.field("ignore_missing").is_some_and(Value::is_truthy);
-                    if let Some(matcher) = options.field("match") {
-                        assignment.matcher = matcher.to_smolstr();
-                    }
-                    if let Some(value) = options.field("order") {
-                        assignment.order = order(value)?;
-                    }
-                }
-                _ => {}
+    /// Adds the rules of one section to its environment. A target that is there already keeps its place.
+    fn join(&mut self, env: &mut Environment, rules: Vec<RuleId>, top: &Top) {
+        if env.rules.is_empty() {
+            env.rules = rules;
+            return;
+        }
+        if env.positions.is_empty() {
+            env.positions =
+                env.rules.iter().zip(0..).map(|(&id, at)| (top.rule(id).key_fingerprint, at)).collect();
+        }
+        for id in rules {
+            let rule = top.rule(id);
+            let position = *env.positions.entry(rule.key_fingerprint).or_insert(env.rules.len());
+            let Some(earlier) = env.rules.get_mut(position) else {
+                env.rules.push(id);
+                continue;
+            };
+            let lost = top.rule(*earlier);
+            env.replaced.push(std::mem::replace(earlier, id));
+            let kept: HashSet<_> = rule.assignment.names.iter().collect();
+            if lost.assignment.names.iter().any(|name| !kept.contains(name)) {
+                let place = lost.origin().map_or_else(|| "an earlier top file".into(), Origin::to_string);
+                self.warnings.insert(rule.diagnostic(format!(
+                    "the target `{}` replaces its list at {place}, as in Salt; keep it in one top file",
+                    rule.key
+                )));
             }
         }
-        Ok((assignment, is_optional))
-    }
-}
-
-/// The value of `order` as a whole number. Text that is not a number counts as 0.
-fn order(value: &Value) -> Result<i64, String> {
-    match value {
-        Value::Int(order) => Ok(*order),
-        Value::Bool(flag) => Ok(i64::from(*flag)),
-        Value::Float(order) => Ok(*order as i64),
-        Value::Str(text) => parse_int(text, 10).as_ref().map_or(Ok(0), order),
-        other => Err(format!("`order` is {}; make it a small whole number", other.kind())),
     }
 }

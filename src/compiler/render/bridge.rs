@@ -153,7 +153,7 @@ impl<'a> Exchange<'a> {
                 handle: encoded.clone(),
                 text: text.clone(),
             })),
-            _ => Obj::thaw(&wire::decode(encoded)?),
+            _ => Ok(Obj::thaw(&wire::decode(encoded)?)),
         }
     }
 }

@@ -8,6 +8,7 @@
 //! and so finds the imported templates and the filters that need a source.
 
 use std::cell::RefCell;
+use std::collections::VecDeque;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -68,15 +69,27 @@ pub enum Imports {
 struct RecordedBacking {
     inputs: Rc<Inputs>,
     data: Data,
+    /// The last few answers, each with the count of [`Inputs::writes`] for which it holds. A loop often asks for the
+    /// same grain in each iteration, and one record of that is enough.
+    recent: RefCell<VecDeque<(Text, usize, Option<Value>)>>,
 }
 
 impl Backing for RecordedBacking {
     fn key(&self, name: &str) -> Result<Option<Value>> {
-        let Self { inputs, data } = self;
+        const MAX_RECENT: usize = 4;
+        let Self { inputs, data, recent } = self;
+        let writes = inputs.writes();
+        if let Some((.., value)) = recent.borrow().iter().find(|known| known.0 == name && known.1 == writes) {
+            return Ok(value.clone());
+        }
         if *data == Data::ExternalOptions && name == "id" {
             inputs.settings().require_master_id()?;
         }
-        Ok(inputs.key(*data, name)?)
+        let value = inputs.key(*data, name)?;
+        let mut recent = recent.borrow_mut();
+        recent.truncate(MAX_RECENT - 1);
+        recent.push_front((name.into(), writes, value.clone()));
+        Ok(value)
     }
 
     fn whole(&self) -> Result<Arc<Map>> {
@@ -115,7 +128,9 @@ impl Backing for CopyBacking {
 
 impl TemplateContext {
     pub(super) fn new(renderer: &Arc<Renderer>, inputs: &Rc<Inputs>, job: &RenderJob) -> Rc<Self> {
-        let dict = |data| Dict::backed_by(RecordedBacking { inputs: inputs.clone(), data });
+        let dict = |data| {
+            Dict::backed_by(RecordedBacking { inputs: inputs.clone(), data, recent: RefCell::default() })
+        };
         let is_slsutil_render = matches!(job.role, FileRole::SlsutilRenderer(_));
         let master_options = dict(Data::FunctionOptions);
         let function_grains = dict(Data::FunctionGrains);
@@ -274,20 +289,27 @@ impl TemplateContext {
     fn write_back_changes_of(&self, data: Data, dict: &Dict) -> Result<()> {
         // `opts.grains` is added by this context, and is not one of the options.
         let is_real_key = |(key, _): &(Obj, Obj)| !data.is_options() || key.as_str() != Some("grains");
-        let mut current = Map::default();
-        for (key, value) in dict.pairs_read().into_iter().filter(is_real_key) {
-            current.insert(key.freeze()?, value.freeze()?);
-        }
+        let mut pairs = dict.pairs_read();
+        pairs.retain(is_real_key);
+        let freeze = |(key, value): &(Obj, Obj)| Ok((key.freeze()?, value.freeze()?));
+        let is_same = |value: &Obj, before: &Value| {
+            Ok::<_, Error>(value.is_thawed_from(before) || before.is_identical(&value.freeze()?))
+        };
         let mut is_changed = false;
         if dict.is_partial() {
-            for (key, value) in current.iter() {
-                let before = self.inputs.key(data, &key.to_string())?;
-                is_changed |= !before.is_some_and(|before| before.is_identical(value));
+            for (key, value) in &pairs {
+                let before = self.inputs.key(data, &key.freeze()?.to_string())?;
+                is_changed |= !before.map_or(Ok(false), |before| is_same(value, &before))?;
             }
         } else {
-            is_changed = !current.is_identical(&*self.inputs.whole(data)?);
+            let before = self.inputs.whole(data)?;
+            is_changed = pairs.len() != before.len();
+            for ((key, value), (key_before, before)) in pairs.iter().zip(before.iter()) {
+                is_changed |= !is_same(key, key_before)? || !is_same(value, before)?;
+            }
         }
         if is_changed {
+            let current = pairs.iter().map(freeze).collect::<Result<_>>()?;
             self.inputs.write(data, Arc::new(current), !dict.is_partial());
         }
         Ok(())

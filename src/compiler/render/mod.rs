@@ -21,7 +21,7 @@ use std::sync::{Arc, Weak};
 
 pub use self::gpg::decrypt_tree;
 pub use self::pipeline::apply_renderer;
-use super::inputs::{InputKey, Inputs};
+use super::inputs::{InputKey, Inputs, Recording};
 use crate::jinja::python::budget;
 use crate::limits;
 use crate::limits::Exceeded;
@@ -68,6 +68,10 @@ impl<'a> RenderJob<'a> {
     pub fn new(file: &'a File, env: &'a str, role: FileRole<'a>) -> Self {
         Self { file, env, sls: "", defaults: None, role }
     }
+
+    fn current_defaults(&self) -> Value {
+        self.defaults.map_or(Value::Null, |defaults| Value::Map(defaults.borrow().clone()))
+    }
 }
 
 /// Compiles a nested pillar for `pillar.items()`. It is passed in, so that this module need not import `pillar`.
@@ -105,6 +109,16 @@ pub struct Rendered {
     pub warnings: Vec<Diagnostic>,
 }
 
+impl Rendered {
+    fn new(data: Result<Value, Diagnostic>, recording: &Recording, job: &RenderJob) -> Self {
+        // A top file is no part of the pillar, so its size matters only to the memo.
+        let is_top_file = matches!(job.role, FileRole::Pillar) && job.sls.is_empty();
+        let weighed = data.as_ref().ok().filter(|_| !is_top_file || recording.reads_to_share().is_some());
+        let weight = weighed.map_or(0, |data| data.weight(MAX_PILLAR_BYTES));
+        Self { data, weight, warnings: recording.warnings.iter().cloned().collect() }
+    }
+}
+
 /// The most that the files of one pillar may give, by [`Value::weight`].
 pub const MAX_PILLAR_BYTES: usize = 256 << 20;
 
@@ -123,14 +137,53 @@ impl Renderer {
 
     /// Gives the file's data, from the memo if possible. Either way, `inputs` records all that the render depends on.
     pub fn render(self: &Arc<Self>, inputs: &Rc<Inputs>, job: &RenderJob) -> Rendered {
-        let current_defaults =
-            || job.defaults.map_or(Value::Null, |defaults| Value::Map(defaults.borrow().clone()));
-        let defaults = current_defaults();
+        let first_key = match self.recall(inputs, job) {
+            Ok(rendered) => return rendered,
+            Err(first_key) => first_key,
+        };
+        let defaults = job.current_defaults();
+        let refusal = |limit: Exceeded| {
+            Diagnostic::in_file(&job.file.name, limit.to_string()).with_kind(ErrorKind::LimitExceeded)
+        };
+        let run = || limits::file(|| budget::with_fresh(|| pipeline::run(self, inputs, job, &[])), refusal);
+        let (data, recording) = inputs.recording(Some(&job.file.name), None, run);
+        let rendered = Rendered::new(data, &recording, job);
+        // A memo hit would not repeat a change to the `defaults`.
+        if job.current_defaults().is_identical(&defaults) {
+            self.remember(first_key, job, &recording, &rendered);
+        }
+        rendered
+    }
+
+    /// Like [`Self::render`], for a file that a template renders. The work counts against that template's limits, and
+    /// what is read or warned of counts as that template's own.
+    pub fn render_inside(
+        self: &Arc<Self>,
+        inputs: &Rc<Inputs>,
+        job: &RenderJob,
+    ) -> Result<Value, Diagnostic> {
+        let rendered = self.recall(inputs, job).unwrap_or_else(|first_key| {
+            let (data, recording) = inputs.recording_inside(|| pipeline::run(self, inputs, job, &[]));
+            let rendered = Rendered::new(data, &recording, job);
+            // A failure may depend on what the template has left of the limits, and a warning is placed at the template.
+            if rendered.data.is_ok() && rendered.warnings.is_empty() && limits::check().is_ok() {
+                self.remember(first_key, job, &recording, &rendered);
+            }
+            rendered
+        });
+        for warning in rendered.warnings {
+            inputs.add_warning(warning);
+        }
+        rendered.data
+    }
+
+    /// The result that the memo has for the answers of `inputs`, or else the key at which the job's reads begin.
+    fn recall(&self, inputs: &Inputs, job: &RenderJob) -> Result<Rendered, Fingerprint> {
         let first_key = Fingerprint::of((
             job.file,
             job.env,
             job.sls,
-            ExactHash(&defaults),
+            ExactHash(&job.current_defaults()),
             job.role,
             inputs.config_fingerprint(),
         ));
@@ -141,37 +194,26 @@ impl Renderer {
                 MemoStep::Ask(input) => key = Fingerprint::of((key, inputs.replay(input))),
                 MemoStep::Done(rendered) => {
                     self.memo_hits.fetch_add(1, Relaxed);
-                    return rendered.clone();
+                    return Ok(rendered.clone());
                 }
             }
         }
         inputs.rewind_audit(start);
         self.renders.fetch_add(1, Relaxed);
-        let refusal = |limit: Exceeded| {
-            Diagnostic::in_file(&job.file.name, limit.to_string()).with_kind(ErrorKind::LimitExceeded)
-        };
-        let run = || limits::file(|| budget::with_fresh(|| pipeline::run(self, inputs, job, &[])), refusal);
-        let (data, recording) = inputs.recording(Some(&job.file.name), None, run);
-        let weight = data.as_ref().map_or(0, |data| data.weight(MAX_PILLAR_BYTES));
-        let rendered = Rendered { data, weight, warnings: recording.warnings.into_iter().collect() };
-        // A result is not stored if it is of no use to other minions, if the render changed its `defaults`, which a
-        // memo hit would not repeat, or if the scheduler cut the render short.
-        if let Some(reads) = recording.reads
-            && !reads.keys().any(InputKey::is_minion_specific)
-            && current_defaults().is_identical(&defaults)
-            && !limits::is_abandoned()
-        {
-            let files: Arc<[_]> = recording.files.into_iter().chain([job.file.liveness_token()]).collect();
-            let remember =
-                |key, step| self.memo.insert(key, Arc::new(MemoEntry { step, files: files.clone() }));
-            let mut key = first_key;
-            for (input, answer) in reads {
-                remember(key, MemoStep::Ask(input));
-                key = Fingerprint::of((key, answer));
-            }
-            remember(key, MemoStep::Done(rendered.clone()));
+        Err(first_key)
+    }
+
+    /// Stores a result, unless it is of no use to other minions or the scheduler has cut the render short.
+    fn remember(&self, first_key: Fingerprint, job: &RenderJob, recording: &Recording, rendered: &Rendered) {
+        let Some(reads) = recording.reads_to_share().filter(|_| !limits::is_abandoned()) else { return };
+        let files: Arc<[_]> = recording.files.iter().cloned().chain([job.file.liveness_token()]).collect();
+        let insert = |key, step| self.memo.insert(key, Arc::new(MemoEntry { step, files: files.clone() }));
+        let mut key = first_key;
+        for (input, answer) in reads {
+            insert(key, MemoStep::Ask(input.clone()));
+            key = Fingerprint::of((key, answer));
         }
-        rendered
+        insert(key, MemoStep::Done(rendered.clone()));
     }
 
     /// How many files were really rendered, rather than found in the memo.

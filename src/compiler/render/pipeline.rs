@@ -21,11 +21,11 @@ use crate::jinja;
 use crate::jinja::python::{Obj, budget, placeholder};
 use crate::jinja::{Output, python};
 use crate::value::{
-    Diagnostic, ErrorKind, Locate, Map, Origin, ParseError, Text, Value, decode_text, json, toml, yaml,
+    Diagnostic, ErrorKind, Locate, Map, Origin, ParseError, SharedText, Text, Value, json, toml, yaml,
 };
 
-/// Parses text. `Locate` gives the origin of each of its lines.
-type Load = fn(&str, Locate) -> Result<Value, ParseError>;
+/// Parses text, given its constant parts. `Locate` gives the origin of each of its lines.
+type Load = fn(&str, &[yaml::Constant], Locate) -> Result<Value, ParseError>;
 
 pub(super) enum NativeRenderer {
     Jinja,
@@ -40,10 +40,12 @@ pub(super) fn find(name: &str) -> Option<NativeRenderer> {
     Some(match name {
         "jinja" => NativeRenderer::Jinja,
         "gpg" => NativeRenderer::Gpg,
-        "yaml" => NativeRenderer::Yaml(|text, locate| yaml::load_ordered(text, locate).map(or_empty)),
-        "yamlex" => NativeRenderer::Yaml(|text, locate| yaml::load_yamlex(text, locate).map(or_empty)),
-        "json" => NativeRenderer::Data(load_json),
-        "toml" => NativeRenderer::Data(toml::load),
+        "yaml" => NativeRenderer::Yaml(|text, constants, locate| {
+            yaml::load_rendered(text, constants, locate, true).map(or_empty)
+        }),
+        "yamlex" => NativeRenderer::Yaml(|text, _, locate| yaml::load_yamlex(text, locate).map(or_empty)),
+        "json" => NativeRenderer::Data(|text, _, locate| load_json(text, locate)),
+        "toml" => NativeRenderer::Data(|text, _, locate| toml::load(text, locate)),
         _ => return None,
     })
 }
@@ -75,11 +77,12 @@ pub fn run(
     let pipeline = Pipeline { renderer, inputs, job, keywords };
     let file = &job.file.name;
     let settings = inputs.settings();
-    let source = decode_text(&job.file.bytes).map_err(|error| error.in_file(file))?;
+    let source = job.file.text().map_err(|error| error.in_file(file))?;
     let result = match job.role {
-        FileRole::StackConfig => pipeline.run_jinja(&source).map(|output| stack_items(&output.text)),
+        FileRole::StackConfig => pipeline.run_jinja(source).map(|output| stack_items(output.as_str())),
         FileRole::StackFile { .. } => {
-            pipeline.run_jinja(&source).and_then(|output| pipeline.load_yaml(yaml::load, &output))
+            let load: Load = |text, constants, locate| yaml::load_rendered(text, constants, locate, false);
+            pipeline.run_jinja(source).and_then(|output| pipeline.load_yaml(load, &output))
         }
         _ if source.trim().is_empty() => Ok(Value::empty_map()),
         FileRole::SlsutilRenderer(renderers) | FileRole::FileTreeTemplate(renderers) => {
@@ -110,13 +113,15 @@ pub fn apply_renderer(inputs: &Inputs, name: &str, data: &Value) -> Result<Value
 impl Pipeline<'_> {
     /// Like [`Self::run`], but a file with CRLF that renders to text keeps its CRLF, as in Salt. It is likely meant
     /// for a Windows minion.
-    fn run_keeping_line_ends(&self, mut source: String, renderers: Renderers) -> Result<Value, Diagnostic> {
+    fn run_keeping_line_ends(
+        &self,
+        source: &Arc<SharedText>,
+        renderers: Renderers,
+    ) -> Result<Value, Diagnostic> {
         let bytes = &self.job.file.bytes;
         // `file_tree` has cut the LF of the last line, which leaves half of a CRLF.
-        if bytes.ends_with(b"\r") {
-            source.pop();
-        }
-        Ok(match self.run(source, renderers)? {
+        let cut = bytes.ends_with(b"\r").then(|| SharedText::new(&source[..source.len() - 1]));
+        Ok(match self.run(cut.as_ref().unwrap_or(source), renderers)? {
             Value::Str(text) if bytes.windows(2).any(|pair| pair == b"\r\n") && !text.contains("\r\n") => {
                 text.replace('\n', "\r\n").as_str().into()
             }
@@ -124,18 +129,15 @@ impl Pipeline<'_> {
         })
     }
 
-    fn run(&self, source: String, renderers: Renderers) -> Result<Value, Diagnostic> {
-        let shebang = source
-            .lines()
-            .next()
-            .and_then(|line| line.strip_prefix("#!"))
-            .filter(|line| !line.starts_with('/'));
+    fn run(&self, source: &Arc<SharedText>, renderers: Renderers) -> Result<Value, Diagnostic> {
+        let shebang = source.strip_prefix("#!").map(|rest| rest.lines().next().unwrap_or_default());
+        let shebang = shebang.filter(|line| !line.starts_with('/'));
         let first_line = shebang.map(|_| self.job.file.name.line(1));
         let steps = parse_pipe(shebang.unwrap_or(renderers.default).trim(), renderers);
-        let mut stage = Stage::Text { text: Output::of_text(source.clone()), is_stream: true };
+        let mut stage = Stage::Text { text: Output::of_shared(source), is_stream: true };
         for &(name, arguments) in &steps {
             stage = self
-                .step(name, arguments, stage, &source)
+                .step(name, arguments, stage, source)
                 .map_err(|error| error.or_at(first_line.as_ref()))?;
         }
         match (stage, self.job.role) {
@@ -153,9 +155,10 @@ impl Pipeline<'_> {
     fn step(&self, name: &str, arguments: &str, stage: Stage, source: &str) -> Result<Stage, Diagnostic> {
         // An earlier renderer may have printed a grain into what this one will run.
         if let (Stage::Text { text, .. }, "jinja" | "mako") = (&stage, name)
-            && text.text != source
+            && !std::ptr::eq(text.as_str(), source)
+            && text.as_str() != source
         {
-            self.inputs.check_injection(&text.text, Sink::Template)?;
+            self.inputs.check_injection(text.as_str(), Sink::Template)?;
         }
         let refused = |cause: &str| Err(Diagnostic::new(cause).with_kind(ErrorKind::RenderPipe));
         match (find(name).filter(|_| !self.inputs.modules().has_module("renderers", name)), stage) {
@@ -164,9 +167,9 @@ impl Pipeline<'_> {
                 gpg::decrypt_tree(self.inputs, &data).map(Stage::Data)
             }
             (Some(NativeRenderer::Gpg), Stage::Text { mut text, .. }) => {
-                match gpg::decrypt_tree(self.inputs, &text.text.as_str().into())? {
+                match gpg::decrypt_tree(self.inputs, &Value::Str(text.to_text()))? {
                     Value::Str(plain) => {
-                        text.text = plain.into();
+                        text.replace_text(plain.into());
                         Ok(Stage::Text { text, is_stream: false })
                     }
                     binary => Ok(Stage::Data(binary)),
@@ -185,7 +188,7 @@ impl Pipeline<'_> {
                 "" if !is_stream => {
                     refused("Salt takes the text before `jinja` for a file's name; write `jinja -s`")
                 }
-                "" | "-s" => self.run_jinja(&text.text).map(|text| Stage::Text { text, is_stream: true }),
+                "" | "-s" => self.run_jinja(text.as_str()).map(|text| Stage::Text { text, is_stream: true }),
                 _ => refused("`jinja` has no option but `-s`; remove the others"),
             },
         }
@@ -198,7 +201,7 @@ impl Pipeline<'_> {
 
     fn load_yaml(&self, load: Load, text: &Output) -> Result<Value, Diagnostic> {
         if self.inputs.with_trace(|trace| trace.reports_lints) == Some(true) {
-            for (line, cause) in yaml::lints(&text.text) {
+            for (line, cause) in yaml::lints(text.as_str()) {
                 self.inputs.add_warning(
                     Diagnostic::at(self.locate(text, line).as_ref(), cause).with_kind(ErrorKind::YamlLint),
                 );
@@ -210,12 +213,13 @@ impl Pipeline<'_> {
     fn load(&self, load: Load, text: &Output) -> Result<Value, Diagnostic> {
         let file = &self.job.file.name;
         let locate = |line| self.locate(text, line);
-        load(&text.text, &locate).or_else(|error| {
-            let cause = match placeholder::with_lines_as_keys(&text.text).map(|text| load(&text, &locate)) {
-                Some(Ok(data)) => return Ok(data),
-                Some(Err(_)) => *placeholder::value_unknown(),
-                None => Diagnostic::new(error.cause).with_kind(error.kind),
-            };
+        load(text.as_str(), text.constants(), &locate).or_else(|error| {
+            let cause =
+                match placeholder::with_lines_as_keys(text.as_str()).map(|text| load(&text, &[], &locate)) {
+                    Some(Ok(data)) => return Ok(data),
+                    Some(Err(_)) => *placeholder::value_unknown(),
+                    None => Diagnostic::new(error.cause).with_kind(error.kind),
+                };
             Err(cause.or_at(locate(error.line).as_ref()).or_at(Some(&file.line(1))))
         })
     }
@@ -228,11 +232,11 @@ impl Pipeline<'_> {
         let allows_undefined = settings.allow_undefined || context.is_stack();
         let rendered: python::Result<Output> = budget::allowing_undefined(allows_undefined, || {
             let mut variables = context.variables(self.job)?;
-            let defaults = self.thaw_defaults()?;
+            let defaults = self.thaw_defaults();
             variables.extend_from_slice(&defaults);
             variables.extend_from_slice(self.keywords);
             let output = jinja::render(text, self.job.file, options, context.clone(), variables)?;
-            cp::refuse_printed_paths(&context, &output.text)?;
+            cp::refuse_printed_paths(&context, output.as_str())?;
             // Only a value with an address, such as a list or a dict, can have been changed in place.
             for (name, value) in defaults.iter().filter(|(_, value)| value.address().is_some()) {
                 self.write_back_default(name, value.freeze()?);
@@ -245,9 +249,9 @@ impl Pipeline<'_> {
     }
 
     /// Mutable copies of the include's `defaults`, as variables for the template.
-    fn thaw_defaults(&self) -> python::Result<Vec<(Text, Obj)>> {
-        let Some(defaults) = self.job.defaults else { return Ok(Vec::new()) };
-        defaults.borrow().iter().map(|(name, value)| Ok((name.to_smolstr(), Obj::thaw(value)?))).collect()
+    fn thaw_defaults(&self) -> Vec<(Text, Obj)> {
+        let Some(defaults) = self.job.defaults else { return Vec::new() };
+        defaults.borrow().iter().map(|(name, value)| (name.to_smolstr(), Obj::thaw(value))).collect()
     }
 
     /// Passes on what this file has made of one of its `defaults`, if it has changed it in place.
@@ -331,7 +335,7 @@ impl Stage {
 
     fn into_value(self) -> Value {
         match self {
-            Self::Text { text, .. } => text.text.as_str().into(),
+            Self::Text { text, .. } => Value::Str(text.to_text()),
             Self::Data(data) => data,
         }
     }

@@ -21,7 +21,7 @@ pub(super) fn find(name: &str) -> Option<Filter> {
             Ok(found.unwrap_or_else(|| Obj::undefined(format!("{} has no such attribute", value.kind()))))
         },
         "length" | "count" => |value, args| args.none().and_then(|()| value.length()).map(Obj::from),
-        "list" => |value, args| args.none().and_then(|()| Obj::list(value.to_vec()?)),
+        "list" => |value, args| args.none().and_then(|()| value.to_list()),
         "items" => |value, args| {
             args.none()?;
             Obj::deferred(move || match value {

@@ -22,6 +22,7 @@ pub mod regex;
 mod selection;
 pub mod serializers;
 mod sets;
+mod shared_tests;
 mod text;
 mod words;
 mod xml;

@@ -68,7 +68,7 @@ pub(super) fn to_num(value: &Obj) -> Result<Obj> {
     match (value, value.expect_bytes().ok().map(String::from_utf8_lossy).as_deref()) {
         (_, Some(text)) => parse_int(text, 10)
             .or(parse_float(text).map(Value::Float))
-            .map_or(Ok(value.clone()), |number| Obj::thaw(&number)),
+            .map_or(Ok(value.clone()), |number| Ok(Obj::thaw(&number))),
         (Obj::Float(number), _) if number.is_nan() => Ok(value.clone()),
         (Obj::Float(number), _) => truncated(*number).ok_or_else(|| error!("the number is infinite")),
         _ => value.as_big_int().map(Obj::from).ok_or_else(|| value.unexpected("text or a number")),
@@ -119,10 +119,9 @@ fn int(value: Obj, args: Args) -> Result<Obj> {
     let ([], [default, base]) = args.bind_keeping_none([], ["default", "base"])?;
     let base = u32::try_from(base.int_or(10)?).unwrap_or(1);
     let converted = match (value.defined()?, value.as_str()) {
-        (_, Some(text)) => parse_int(text, base)
-            .map(|number| Obj::thaw(&number))
-            .transpose()?
-            .or_else(|| truncated(parse_float(text)?)),
+        (_, Some(text)) => {
+            parse_int(text, base).map(|number| Obj::thaw(&number)).or_else(|| truncated(parse_float(text)?))
+        }
         (Obj::Float(number), _) => truncated(*number),
         _ => value.as_big_int().map(Obj::from),
     };

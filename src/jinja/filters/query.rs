@@ -12,9 +12,10 @@ use super::numbers::to_num;
 use super::serializers::to_json;
 use crate::jinja::python::methods::text::join;
 use crate::jinja::python::operators::{Operator, negate};
+use crate::jinja::python::scan::{Reached, SharedItem};
 use crate::jinja::python::{Dict, Obj, Result, ViewKind, access, budget, compare, error, fail};
 use crate::value::json::Style;
-use crate::value::{Confidential, json};
+use crate::value::{Confidential, Value, json};
 
 pub(super) fn search(expression: &str, data: &Obj) -> Result<Obj> {
     // The crate's parser recurses without a limit, so the query's length is bounded and the stack is sized by it.
@@ -37,9 +38,12 @@ fn evaluate(query: &Ast, data: &Obj) -> Result<Obj> {
     };
     match query {
         Ast::Identity { .. } => Ok(data.clone()),
-        Ast::Literal { value, .. } => {
-            Obj::thaw(&json::load(&value.to_string(), &|_| None).map_err(|error| error!("{}", error.cause))?)
-        }
+        Ast::Literal { value, .. } => match value.as_string() {
+            Some(text) => Ok(text.as_str().into()),
+            None => json::load(&value.to_string(), &|_| None)
+                .map(|data| Obj::thaw(&data))
+                .map_err(|error| error!("{}", error.cause)),
+        },
         Ast::Field { name, .. } => match data {
             Obj::Dict(dict) => Ok(dict.get(&name.as_str().into())?.unwrap_or_default()),
             _ => data.defined().map(|_| Obj::None),
@@ -53,10 +57,7 @@ fn evaluate(query: &Ast, data: &Obj) -> Result<Obj> {
                 [*start, *stop, Some(*step)].map(|bound| bound.map_or(Obj::None, |at| Obj::Int(at.into())));
             if_list(data.clone(), &|list| access::slice(&list, &bounds))
         }
-        Ast::Projection { lhs, rhs, .. } => if_list(evaluate_on_data(lhs)?, &|list| {
-            let found = list.iterate()?.map(|item| budget::descend(|| evaluate(rhs, &item?)));
-            Obj::collect(found.filter(|found| !matches!(found, Ok(Obj::None))))
-        }),
+        Ast::Projection { lhs, rhs, .. } => if_list(evaluate_on_data(lhs)?, &|list| project(&list, rhs)),
         Ast::Flatten { node, .. } => if_list(evaluate_on_data(node)?, &|list| {
             let parts = list
                 .to_vec()?
@@ -65,7 +66,7 @@ fn evaluate(query: &Ast, data: &Obj) -> Result<Obj> {
             Obj::list(parts.collect::<Result<Vec<_>>>()?.concat())
         }),
         Ast::ObjectValues { node, .. } => match evaluate_on_data(node)? {
-            Obj::Dict(dict) => Obj::list(Obj::View(ViewKind::Values, dict).to_vec()?),
+            Obj::Dict(dict) => dict.to_list(ViewKind::Values, None),
             _ => Ok(Obj::None),
         },
         Ast::MultiList { .. } | Ast::MultiHash { .. } if data.is_none() => Ok(Obj::None),
@@ -99,6 +100,41 @@ fn evaluate(query: &Ast, data: &Obj) -> Result<Obj> {
         },
         Ast::Expref { .. } => fail!("`&` belongs in `map`, `sort_by`, `min_by` or `max_by`"),
     }
+}
+
+/// Evaluates `query` on each item, and leaves the nulls out.
+fn project(list: &Obj, query: &Ast) -> Result<Obj> {
+    let is_not_null =
+        |item: SharedItem| !matches!(item, SharedItem::Key(Value::Null) | SharedItem::Value(Value::Null));
+    if let (Ast::Identity { .. }, Some(mut scan)) = (query, list.scan()?)
+        && scan.skip_shared_while(is_not_null)? == list.length()?
+    {
+        return list.to_list();
+    }
+    let items = match (list.scan()?, required_field(query)) {
+        (Some(mut scan), Some((path, wanted))) => Box::new(std::iter::from_fn(move || {
+            let differs = |item: SharedItem| match item.follow(&path) {
+                Some(Reached::Value(value)) => value.as_str() != Some(&wanted),
+                reached => reached.is_some(),
+            };
+            scan.skip_shared_while(differs).and_then(|_| scan.next().transpose()).transpose()
+        })),
+        _ => list.iterate()?,
+    };
+    let found = items.map(|item| budget::descend(|| evaluate(query, &item?)));
+    Obj::collect(found.filter(|found| !matches!(found, Ok(Obj::None))))
+}
+
+/// The field and the text of a filter such as `[?role == 'web']`, which gives null for an item with any other value.
+fn required_field(query: &Ast) -> Option<([Value; 1], String)> {
+    let Ast::Condition { predicate, .. } = query else { return None };
+    let mut first = &**predicate;
+    while let Ast::And { lhs, .. } = first {
+        first = lhs;
+    }
+    let Ast::Comparison { comparator: Comparator::Equal, lhs, rhs, .. } = first else { return None };
+    let (Ast::Field { name, .. }, Ast::Literal { value, .. }) = (&**lhs, &**rhs) else { return None };
+    Some(([name.as_str().into()], value.as_string()?.clone()))
 }
 
 /// JMESPath's truthiness, which differs from Python's in that 0 is true.
@@ -195,9 +231,7 @@ fn call(function: &str, args: &[Obj]) -> Result<Obj> {
         }
         ("length", ["array" | "string" | "object"]) => args[0].length()?.into(),
         ("keys", ["object"]) => Obj::list(args[0].to_vec()?)?,
-        ("values", ["object"]) => {
-            Obj::list(Obj::View(ViewKind::Values, args[0].expect_dict()?.clone()).to_vec()?)?
-        }
+        ("values", ["object"]) => args[0].expect_dict()?.to_list(ViewKind::Values, None)?,
         ("sort" | "min" | "max", ["array"]) => sort_or_pick(function, &args[0], &|item| Ok(item.clone()))?,
         ("reverse", ["array" | "string"]) => access::slice(&args[0], &[Obj::None, Obj::None, Obj::Int(-1)])?,
         ("merge", [_, ..]) => {

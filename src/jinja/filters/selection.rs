@@ -4,13 +4,19 @@
 //! until the result is read.
 
 use std::rc::Rc;
+use std::sync::{Arc, LazyLock};
+
+use itertools::Itertools;
 
 use super::Filter;
+use super::shared_tests::without_rejected;
 use crate::jinja::python::methods::text;
+use crate::jinja::python::scan::is_dict_attribute;
 use crate::jinja::python::{
-    Args, Iter, Obj, Optional, Result, SeqKind, ViewKind, access, budget, compare, fail, print,
+    Args, Obj, Optional, Result, SeqKind, ViewKind, access, budget, compare, fail, print,
 };
 use crate::jinja::{Host, predicates};
+use crate::value::{Map, PerMap, Value};
 
 pub(super) fn find(name: &str) -> Option<Filter> {
     Some(match name {
@@ -54,6 +60,11 @@ impl Attribute {
         Self { steps, default: None }
     }
 
+    /// The path, as `SharedItem::follow` takes it.
+    fn shared_path(&self) -> Option<Vec<Value>> {
+        self.steps.iter().map(|step| step.scalar().filter(|step| !is_dict_attribute(step))).collect()
+    }
+
     pub fn of(&self, item: &Obj) -> Result<Obj> {
         self.steps.iter().try_fold(item.clone(), |value, step| {
             let found = access::item(&value, step)?;
@@ -70,10 +81,10 @@ pub(super) fn sort_key(value: Obj, is_case_sensitive: bool) -> Result<Obj> {
     }
 }
 
-/// Returns a generator that calls `each` on the items of `value` when it is first read. As in Jinja2, a falsy value
+/// Returns a generator that calls `each` on `value` when it is first read. As in Jinja2, a falsy value
 /// such as None counts as empty.
-fn generator_over(value: Obj, each: impl FnOnce(Iter) -> Result<Obj> + 'static) -> Result<Obj> {
-    Obj::deferred(move || if value.is_truthy()? { each(value.iterate()?) } else { Obj::list(Vec::new()) })
+fn generator_over(value: Obj, each: impl FnOnce(Obj) -> Result<Obj> + 'static) -> Result<Obj> {
+    Obj::deferred(move || if value.is_truthy()? { each(value) } else { Obj::list(Vec::new()) })
 }
 
 fn take_first(args: &mut Args) -> Option<Obj> {
@@ -88,7 +99,8 @@ pub(super) fn map(host: &Rc<dyn Host>, value: Obj, args: Args) -> Result<Obj> {
     generator_over(value, move |items| map_items(host, items, args))
 }
 
-fn map_items(host: Rc<dyn Host>, items: Iter, mut args: Args) -> Result<Obj> {
+fn map_items(host: Rc<dyn Host>, items: Obj, mut args: Args) -> Result<Obj> {
+    let items = items.iterate()?;
     let Some(name) = take_first(&mut args) else {
         let ([path], [default]) = args.bind(["attribute"], ["default"])?;
         let attribute = Attribute { default, ..Attribute::new(Some(&path)) };
@@ -116,7 +128,7 @@ pub(super) fn select(
 
 fn select_items(
     host: Rc<dyn Host>,
-    items: Iter,
+    items: Obj,
     mut args: Args,
     has_attribute: bool,
     wanted: bool,
@@ -126,16 +138,22 @@ fn select_items(
         fail!("the attribute's name is missing");
     }
     let attribute = Attribute::new(path.as_ref());
-    let test = take_first(&mut args);
+    let items = match (items.scan()?, attribute.shared_path()) {
+        (Some(scan), Some(path)) if scan.can_skip() && args.named.is_empty() => {
+            without_rejected(scan, path, args.positional.clone(), wanted)
+        }
+        _ => items.iterate()?,
+    };
+    // An unknown test is an error only once there is an item to apply it to.
+    let test = take_first(&mut args).map(|name| {
+        let name = name.expect_str()?;
+        predicates::find(name).ok_or_else(|| predicates::missing(name))
+    });
     let if_wanted = move |item: Obj| {
         budget::spend(1)?;
         let tested = attribute.of(&item)?;
-        let passes = match test.as_ref().map(Obj::expect_str).transpose()? {
-            Some(name) => predicates::find(name).ok_or_else(|| predicates::missing(name))?.apply(
-                &*host,
-                &tested,
-                args.clone(),
-            )?,
+        let passes = match &test {
+            Some(test) => test.clone()?.apply(&*host, &tested, args.clone())?,
             None => tested.is_truthy()?,
         };
         Ok((passes == wanted).then_some(item))
@@ -171,11 +189,26 @@ fn dictsort(value: Obj, args: Args) -> Result<Obj> {
         "value" => Obj::Int(1),
         _ => fail!("`by` must be `key` or `value`"),
     };
-    let pairs = Obj::View(ViewKind::Items, value.expect_dict()?.clone()).to_vec()?;
-    let is_case_sensitive = is_case_sensitive.flag_or(false)?;
-    Obj::list(compare::sorted(pairs, reverse.flag_or(false)?, |pair| {
+    let dict = value.expect_dict()?;
+    let (is_case_sensitive, reverse) = (is_case_sensitive.flag_or(false)?, reverse.flag_or(false)?);
+    if let (Obj::Int(0), false, false) = (&side, is_case_sensitive, reverse)
+        && let Some(order) = dict.shared_keys()?.as_ref().and_then(order_of_keys)
+    {
+        return dict.to_list(ViewKind::Items, Some(order));
+    }
+    let pairs = Obj::View(ViewKind::Items, dict.clone()).to_vec()?;
+    Obj::list(compare::sorted(pairs, reverse, |pair| {
         sort_key(access::item(pair, &side)?, is_case_sensitive)
     })?)
+}
+
+/// The positions of a mapping's keys in the order that `dictsort` has by default, if all the keys are text.
+fn order_of_keys(map: &Arc<Map>) -> Option<Arc<[usize]>> {
+    static ORDERS: LazyLock<PerMap<Option<Arc<[usize]>>>> = LazyLock::new(PerMap::default);
+    ORDERS.get_or_compute(map, || {
+        let keys: Vec<_> = map.keys().map(|key| Some(key.as_str()?.to_lowercase())).collect::<Option<_>>()?;
+        Some((0..keys.len()).sorted_by_key(|&index| &keys[index]).collect())
+    })
 }
 
 fn groupby(value: Obj, args: Args) -> Result<Obj> {

@@ -10,7 +10,7 @@ use crate::jinja::Module;
 use crate::jinja::python::{Args, KeyOrder, Obj, Optional, Result, budget, fail, pretty, print};
 use crate::value::json::Style;
 use crate::value::yaml::Layout;
-use crate::value::{Diagnostic, Locate, Map, ParseError, Value, json, yaml};
+use crate::value::{DataFormat, Diagnostic, json, yaml};
 
 pub(super) fn find(name: &str) -> Option<Filter> {
     Some(match name {
@@ -42,16 +42,14 @@ pub(super) fn find(name: &str) -> Option<Filter> {
             if matches!(value, Obj::Markup(_)) {
                 fail!("Salt cannot load what `yaml`, `json` or `e` gave; add `~ ''` to make it plain text");
             }
-            let parse =
-                |text: &str, locate: Locate| yaml::load(text, locate).map(|data| with_binary_as_text(&data));
-            propagate_undefined(&value, args, |value, args| load(value, args, parse))
+            propagate_undefined(&value, args, |value, args| load(value, args, DataFormat::DecodedYaml))
         },
         "load_json" => {
-            |value, args| propagate_undefined(&value, args, |value, args| load(value, args, json::load))
+            |value, args| propagate_undefined(&value, args, |value, args| load(value, args, DataFormat::Json))
         }
         "load_text" => |value, args| {
             args.none()?;
-            value.downcast::<Module>().map_or(Ok(value.clone()), |module| Obj::text(&module.output.text))
+            value.downcast::<Module>().map_or(Ok(value.clone()), |module| module.output.to_obj())
         },
         _ => return None,
     })
@@ -153,29 +151,18 @@ pub fn to_json(value: &Obj, indent: Option<Obj>, separators: Option<Obj>, style:
 }
 
 /// Parses a string, or the output of an imported template. In the second case an error names that template's line.
-fn load(value: &Obj, args: Args, parse: fn(&str, Locate) -> Result<Value, ParseError>) -> Result<Obj> {
+fn load(value: &Obj, args: Args, format: DataFormat) -> Result<Obj> {
     args.none()?;
     let imported = value.downcast::<Module>().map(|module| &module.output);
-    let text = imported.map_or_else(|| value.expect_str(), |output| Ok(&output.text))?;
+    let text = imported.map_or_else(|| value.expect_str(), |output| Ok(output.as_str()))?;
     budget::spend(text.len() / 2)?;
-    Obj::thaw(&parse(text, &|_| None).map_err(|error| match imported {
+    let parsed = format.parse_shared(text).map_err(|error| match imported {
         Some(output) => {
             Box::new(Diagnostic::at(output.origin(error.line).as_ref(), error.cause).with_kind(error.kind))
         }
         None => Box::new(error.in_text("the text")),
-    })?)
-}
-
-/// Returns a copy in which each `!!binary` value that is valid UTF-8 has become a string.
-pub fn with_binary_as_text(data: &Value) -> Value {
-    match data {
-        Value::Bytes(bytes) => str::from_utf8(bytes).map_or_else(|_| data.clone(), Value::from),
-        Value::List(list) => list.items.iter().map(with_binary_as_text).collect::<Vec<_>>().into(),
-        Value::Map(map) => {
-            Map::from_iter(map.iter().map(|(key, value)| (key.clone(), with_binary_as_text(value)))).into()
-        }
-        _ => data.clone(),
-    }
+    })?;
+    Ok(Obj::thaw(&parsed.data))
 }
 
 /// Quotes text as PyYAML's pure Python emitter does, which escapes everything but printable ASCII.

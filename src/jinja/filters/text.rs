@@ -63,7 +63,7 @@ fn map_text(value: &Obj, args: Args, change: fn(&str) -> String) -> Result<Obj> 
 }
 
 fn call_method(value: &Obj, name: &str, args: Args) -> Result<Obj> {
-    access::attribute(&value.text_like(print::text(value)?)?, name)?.call(args)
+    access::attribute(&value.text_like(print::text(value)?)?, &name.into())?.call(args)
 }
 
 pub(super) fn markup(args: Args, text: &str) -> Result<Obj> {

@@ -22,7 +22,7 @@ pub(super) fn find(name: &str) -> Option<Filter> {
         },
         "to_bytes" => |value, args| match value {
             Obj::Bytes(_) => Ok(value),
-            _ => access::attribute(&value.expect_str()?.into(), "encode")?.call(args),
+            _ => access::attribute(&value.expect_str()?.into(), &"encode".into())?.call(args),
         },
         "check_whitelist_blacklist" => |value, args| {
             let ([], [allowed, forbidden]) = args.bind([], ["whitelist", "blacklist"])?;

@@ -253,7 +253,7 @@ impl<'s> Parser<'s> {
                 return Err(self.expected("a value"));
             }
         };
-        Ok(expr_at(line, kind))
+        Ok(expr_at(line, super::constants::fold(kind, self.nesting)))
     }
 
     fn arguments(&mut self) -> Result<CallArgs> {

@@ -7,6 +7,7 @@
 //! loop gets the variable `loop`, and which scope a name belongs to. pillard has no such stage, so the parser decides
 //! them and stores the answers in the tree.
 
+mod constants;
 mod expression;
 mod scopes;
 mod statement;

@@ -37,7 +37,7 @@ impl<'s> Parser<'s> {
         loop {
             let line = self.line();
             let kind = match (self.advance(), opener) {
-                (Token::Text(text), _) => StmtKind::Text(text.into()),
+                (Token::Text(text), _) => StmtKind::text(text),
                 (Token::VariableStart, _) => {
                     let value = self.bare_tuple(Self::expression)?;
                     self.expect_token(&Token::VariableEnd, "the end of the expression")?;
@@ -363,7 +363,7 @@ impl<'s> Parser<'s> {
         self.needs_loop_variable = needs_loop_variable || is_scoped;
         self.is_in_loop = was_in_loop;
         let is_blank =
-            |statement: &Stmt| matches!(&statement.kind, StmtKind::Text(text) if text.chars().all(is_space));
+            |statement: &Stmt| statement.kind.as_text().is_some_and(|text| text.chars().all(is_space));
         if is_required && !body.iter().all(is_blank) {
             let cause =
                 "a `required` block can hold only blanks and comments; empty it, or remove `required`";

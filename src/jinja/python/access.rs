@@ -3,19 +3,21 @@
 //! In Jinja, `value.name` and `value['name']` each fall back on the other, and give an undefined value if both fail.
 //! [`python_attribute`] and [`own_item`] are Python's own operations, without that fallback.
 
-use super::{Args, Obj, Result, SeqKind, budget, fail, in_python, methods, placeholder, print};
-use crate::value::{Confidential, ConfidentialName, Value, lookup};
+use std::fmt;
+
+use super::{Args, Missing, Obj, Result, SeqKind, budget, fail, in_python, methods, placeholder, print};
+use crate::value::{Confidential, ConfidentialName, Text, Value, lookup};
 
 /// Evaluates `value.name`, which tries an attribute first and then a key.
-pub fn attribute(value: &Obj, name: &str) -> Result<Obj> {
+pub fn attribute(value: &Obj, name: &Text) -> Result<Obj> {
     let defined = value.defined().map_err(|error| {
         error.map_cause(|cause| format!("`.{}` cannot be read: {cause}", ConfidentialName(name)))
     })?;
-    let found = match python_attribute(defined, name)? {
-        None => own_item(value, &name.into())?,
-        found => found,
-    };
-    found.map_or_else(|| missing(value, &name.into(), true), Ok)
+    if let Some(found) = python_attribute(defined, name)? {
+        return Ok(found);
+    }
+    let key = Obj::Str(name.clone());
+    own_item(value, &key)?.map_or_else(|| missing(value, &key, true), Ok)
 }
 
 /// Evaluates `value[key]`, which tries a key first and then an attribute.
@@ -66,11 +68,33 @@ fn missing(value: &Obj, key: &Obj, is_literal: bool) -> Result<Obj> {
         _ if key.as_str().is_some() => "attribute",
         _ => "item",
     };
-    let key = match key.as_str() {
-        Some(name) if is_literal => format!("'{}'", ConfidentialName(name)),
-        _ => Confidential(print::repr(key)?).to_string(),
+    let key = match key {
+        Obj::Str(name) | Obj::Markup(name) if is_literal => ShownKey::Literal(name.clone()),
+        _ => ShownKey::Computed(print::repr(key)?),
     };
-    Ok(Obj::undefined(format!("{} has no {noun} {key}", value.kind())))
+    Ok(Obj::missing(Missing::Key(MissingKey { kind: value.kind(), noun, key })))
+}
+
+/// Says that a kind of value, such as "a dict", lacks a key.
+pub(super) struct MissingKey {
+    kind: &'static str,
+    noun: &'static str,
+    key: ShownKey,
+}
+
+enum ShownKey {
+    Literal(Text),
+    Computed(String),
+}
+
+impl fmt::Display for MissingKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { kind, noun, key } = self;
+        match key {
+            ShownKey::Literal(name) => write!(f, "{kind} has no {noun} '{}'", ConfidentialName(name)),
+            ShownKey::Computed(repr) => write!(f, "{kind} has no {noun} {}", Confidential(repr)),
+        }
+    }
 }
 
 /// `value[start:stop:step]`, where None leaves a bound out.

@@ -5,7 +5,8 @@ use std::cmp::Ordering;
 
 use foldhash::HashSet;
 
-use super::{Obj, Result, SeqKind, ViewKind, budget, fail, in_python, placeholder};
+use super::scan::{Reached, are_equal};
+use super::{Iter, Obj, Result, SeqKind, ViewKind, budget, fail, in_python, placeholder};
 use crate::value::Value;
 
 pub fn is_equal(a: &Obj, b: &Obj) -> Result<bool> {
@@ -62,6 +63,9 @@ fn all<T>(items: impl IntoIterator<Item = T>, mut test: impl FnMut(T) -> Result<
 /// neither holds the other.
 pub fn order(a: &Obj, b: &Obj) -> Result<Option<Ordering>> {
     budget::spend(1)?;
+    if let (Obj::Str(a), Obj::Str(b)) = (a, b) {
+        return Ok(Some(a.cmp(b)));
+    }
     if let (Obj::Seq(x), Obj::Seq(y)) = (a.defined()?, b.defined()?)
         && x.kind.family() == y.kind.family()
         && matches!(x.kind.family(), SeqKind::List | SeqKind::Tuple)
@@ -145,7 +149,17 @@ pub fn contains(container: &Obj, item: &Obj) -> Result<bool> {
 }
 
 pub fn position(container: &Obj, item: &Obj) -> Result<Option<usize>> {
-    for (at, candidate) in container.iterate()?.enumerate() {
+    let mut skipped = 0;
+    let candidates: Iter = match (container.scan()?, item.scalar()) {
+        (Some(mut scan), Some(wanted)) => {
+            let differs = |value: &Value| are_equal(value, &wanted) == Some(false);
+            skipped = scan
+                .skip_shared_while(|it| matches!(it.follow(&[]), Some(Reached::Value(it)) if differs(it)))?;
+            Box::new(scan)
+        }
+        _ => container.iterate()?,
+    };
+    for (at, candidate) in (skipped..).zip(candidates) {
         if is_same_item(&candidate?, item)? {
             return Ok(Some(at));
         }

@@ -1,30 +1,95 @@
 //! Converts between [`Value`], the immutable tree that minions share, and [`Obj`], which a template may change.
 //!
-//! To thaw is to make a mutable deep copy for one render, so that no change can reach another minion. To freeze is to
-//! make an immutable tree again.
+//! To thaw is to make a mutable object for one render, whose changes cannot reach another minion. It behaves as a deep
+//! copy would, but reads the shared tree, and has of its own only what the template has reached. To freeze is to make
+//! an immutable tree again.
+
+use std::cell::{OnceCell, RefCell};
+use std::rc::Rc;
 
 use foldhash::HashMap;
 
-use super::{Dict, Obj, Result, SeqKind, budget, fail};
+use super::{Dict, Obj, Result, Seq, SeqKind, budget, fail};
 use crate::value::json::sorted_entries;
 use crate::value::{MAX_DEPTH, Map, Text, Value, escaped_len, yaml};
 
-impl Obj {
-    /// Makes a mutable deep copy of `value`.
-    pub fn thaw(value: &Value) -> Result<Self> {
-        Self::thaw_with(value, &|text| Ok(Self::Str(text.clone())))
+/// The lists and dicts that have been thawed from the values of one shared collection, by their position. Each is kept,
+/// so that the next read sees any change to it. A clone has the same ones, and gets those that are thawed later too.
+#[derive(Default)]
+pub(super) struct ThawedValues(OnceCell<Rc<RefCell<HashMap<usize, Obj>>>>);
+
+impl Clone for ThawedValues {
+    fn clone(&self) -> Self {
+        Self(self.0.get_or_init(Rc::default).clone().into())
+    }
+}
+
+impl ThawedValues {
+    pub fn get_or_thaw(&self, position: usize, shared: &Value) -> Obj {
+        if !matches!(shared, Value::List(_) | Value::Map(_)) {
+            return Obj::thaw(shared);
+        }
+        self.0
+            .get_or_init(Rc::default)
+            .borrow_mut()
+            .entry(position)
+            .or_insert_with(|| Obj::thaw(shared))
+            .clone()
     }
 
-    /// Like [`Obj::thaw`], where `of_text` decides what each text becomes.
-    pub fn thaw_with(value: &Value, of_text: &impl Fn(&Text) -> Result<Self>) -> Result<Self> {
-        Ok(match value {
+    /// Whether the value at `position` is still as `shared` is.
+    pub fn is_unchanged_at(&self, position: usize, shared: &Value) -> bool {
+        self.0.get().is_none_or(|all| all.borrow().get(&position).is_none_or(|it| it.is_thawed_from(shared)))
+    }
+
+    pub fn are_unchanged<'a>(&self, shared_at: impl Fn(usize) -> Option<&'a Value>) -> bool {
+        let is_unchanged =
+            |(&at, thawed): (&usize, &Obj)| shared_at(at).is_some_and(|it| thawed.is_thawed_from(it));
+        self.0.get().is_none_or(|all| all.borrow().iter().all(is_unchanged))
+    }
+
+    /// Values of their own, each made by `copy`.
+    pub fn copy_with(&self, copy: fn(&Obj) -> Result<Obj>) -> Result<Self> {
+        let Some(all) = self.0.get() else { return Ok(Self::default()) };
+        // Copying a value that holds this collection may thaw more of it, so nothing stays borrowed meanwhile.
+        let mut copies = all.borrow().clone();
+        for value in copies.values_mut() {
+            *value = copy(value)?;
+        }
+        Ok(Self(Rc::new(RefCell::new(copies)).into()))
+    }
+}
+
+impl Obj {
+    /// Makes a mutable object of `value`, at a cost that does not depend on its size.
+    pub fn thaw(value: &Value) -> Self {
+        match value {
             Value::Null => Self::None,
             Value::Bool(flag) => Self::Bool(*flag),
             Value::Int(number) => Self::Int(*number),
             Value::BigInt(number) => Self::BigInt(number.clone()),
             Value::Float(number) => Self::Float(*number),
-            Value::Str(text) => of_text(text)?,
+            Value::Str(text) => Self::Str(text.clone()),
             Value::Bytes(bytes) => Self::Bytes(bytes.clone()),
+            Value::List(list) => Self::Seq(Seq::thaw(list)),
+            Value::Map(map) => Self::Dict(Dict::thaw(map)),
+        }
+    }
+
+    /// Whether this is a list or a dict that was thawed from `value`, and nothing in it has been changed. That is far
+    /// cheaper to find out than whether the two are equal.
+    pub fn is_thawed_from(&self, value: &Value) -> bool {
+        match (self, value) {
+            (Self::Dict(dict), Value::Map(map)) => dict.is_thawed_from(map),
+            (Self::Seq(seq), Value::List(list)) => seq.is_thawed_from(list),
+            _ => false,
+        }
+    }
+
+    /// Like [`Obj::thaw`], but copies the whole tree at once, and lets `of_text` decide what each text becomes.
+    pub fn thaw_with(value: &Value, of_text: &impl Fn(&Text) -> Result<Self>) -> Result<Self> {
+        Ok(match value {
+            Value::Str(text) => of_text(text)?,
             Value::List(list) => {
                 let items =
                     list.items.iter().map(|item| Self::thaw_with(item, of_text)).collect::<Result<_>>()?;
@@ -43,6 +108,7 @@ impl Obj {
                 dict.is_aggregate.set(map.aggregate);
                 Self::Dict(dict)
             }
+            scalar => Self::thaw(scalar),
         })
     }
 

@@ -5,29 +5,25 @@
 //! length or a change, fetches the whole mapping once.
 
 use std::cell::{Cell, Ref, RefCell};
-use std::hash::{Hash, Hasher};
 use std::rc::Rc;
 use std::sync::Arc;
 
-use indexmap::IndexMap;
-
 use super::budget::Cyclic;
-use super::{Iter, Obj, Result, SeqKind, budget, compare, error, placeholder};
+use super::entries::Entries;
+use super::{Obj, Result, Seq, SeqKind, budget, placeholder};
 use crate::value::{Map, Value};
 
 #[derive(Default)]
 pub struct Dict {
     entries: RefCell<Entries>,
     backing: Option<Box<dyn Backing>>,
-    /// True until the whole of `backing` has been copied into `entries`.
+    /// True until the whole of `backing` has been fetched into `entries`.
     is_partial: Cell<bool>,
     /// An `OrderedDict`, which the `yaml` filter does not sort.
     pub is_ordered: Cell<bool>,
     /// Tagged `!aggregate` in a yamlex file, or the result of a merge with that strategy.
     pub is_aggregate: Cell<bool>,
 }
-
-type Entries = IndexMap<Key, Obj, foldhash::fast::RandomState>;
 
 /// The source from which a lazy dict fetches its keys.
 pub trait Backing {
@@ -47,6 +43,16 @@ impl Dict {
         Rc::default()
     }
 
+    pub(super) fn thaw(map: &Arc<Map>) -> Rc<Self> {
+        Rc::new(Self {
+            entries: RefCell::new(Entries::over(map.clone())),
+            backing: None,
+            is_partial: Cell::new(false),
+            is_ordered: Cell::new(map.is_ordered),
+            is_aggregate: Cell::new(map.aggregate),
+        })
+    }
+
     pub fn backed_by(backing: impl Backing + 'static) -> Rc<Self> {
         let mut dict = Self::default();
         dict.backing = Some(Box::new(backing));
@@ -57,7 +63,8 @@ impl Dict {
     pub fn from_pairs(pairs: impl IntoIterator<Item = (Obj, Obj)>) -> Result<Rc<Self>> {
         let dict = Self::new();
         for (key, value) in pairs {
-            dict.entries.borrow_mut().insert(Key::new(key)?, value);
+            key.expect_hashable()?;
+            dict.entries.borrow_mut().insert(key, value);
         }
         budget::spend(8 + 4 * dict.len()?)?;
         Ok(dict)
@@ -78,20 +85,20 @@ impl Dict {
     }
 
     pub(super) fn get_known(&self, key: &Obj) -> Result<Option<Obj>> {
-        let key = Key::new(key.clone())?;
-        if let Some(value) = self.entries.borrow().get(&key) {
-            return Ok(Some(value.clone()));
+        key.expect_hashable()?;
+        if let Some(value) = self.entries.borrow().get(key) {
+            return Ok(Some(value));
         }
-        match (self.unread_backing(), key.0.as_str()) {
+        match (self.unread_backing(), key.as_str()) {
             (None, _) => Ok(None),
-            (Some(_), None) => Ok(self.entries()?.get(&key).cloned()),
+            (Some(_), None) => Ok(self.entries()?.get(key)),
             (Some(backing), Some(name)) => {
-                let value = backing.key(name)?.as_ref().map(Obj::thaw).transpose()?;
+                let value = backing.key(name)?.as_ref().map(Obj::thaw);
                 // A list or dict is kept, so that the next read sees any change to it. A scalar can be fetched again.
                 if let Some(value) = &value
                     && value.address().is_some()
                 {
-                    self.entries.borrow_mut().insert(key, value.clone());
+                    self.entries.borrow_mut().insert(key.clone(), value.clone());
                 }
                 Ok(value)
             }
@@ -99,7 +106,7 @@ impl Dict {
     }
 
     pub fn insert(self: &Rc<Self>, key: Obj, value: Obj) -> Result<()> {
-        let key = Key::new(key)?;
+        key.expect_hashable()?;
         budget::check_items(self.len()?)?;
         budget::clear_at_end(self);
         self.entries.borrow_mut().insert(key, value);
@@ -108,19 +115,19 @@ impl Dict {
 
     /// Adds a key that the backing lacks, without reading the rest.
     pub fn preload(&self, name: &str, value: Obj) {
-        self.entries.borrow_mut().insert(Key(name.into()), value);
+        self.entries.borrow_mut().insert(name.into(), value);
     }
 
     pub fn remove(&self, key: &Obj) -> Result<Option<Obj>> {
-        let key = Key::new(key.clone())?;
+        key.expect_hashable()?;
         budget::spend(self.len()? / 16)?;
-        Ok(self.entries.borrow_mut().shift_remove(&key))
+        Ok(self.entries.borrow_mut().remove(key))
     }
 
     pub fn remove_last(&self) -> Result<Option<(Obj, Obj)>> {
         // This fetches the whole backing, without which the last key is not known.
         self.len()?;
-        Ok(self.entries.borrow_mut().pop().map(|(key, value)| (key.0, value)))
+        Ok(self.entries.borrow_mut().remove_last())
     }
 
     pub fn len(&self) -> Result<usize> {
@@ -138,7 +145,65 @@ impl Dict {
 
     /// All the pairs or, while [`Dict::is_partial`], those whose lists and dicts have been fetched.
     pub fn pairs_read(&self) -> Vec<(Obj, Obj)> {
-        self.entries.borrow().iter().map(|(key, value)| (key.0.clone(), value.clone())).collect()
+        self.entries.borrow().pairs()
+    }
+
+    /// The key, the value or the pair at a position in the order of insertion.
+    pub fn item_at(&self, kind: ViewKind, index: usize) -> Result<Option<Obj>> {
+        let entries = self.entries()?;
+        Ok(match kind {
+            ViewKind::Keys => entries.key_at(index),
+            ViewKind::Values => entries.value_at(index),
+            ViewKind::Items => {
+                entries.key_at(index).zip(entries.value_at(index)).map(|(key, value)| Obj::pair(key, value))
+            }
+        })
+    }
+
+    /// A list of the keys, the values or the pairs. `order` has the position of each, if that is not the dict's order.
+    pub fn to_list(self: &Rc<Self>, kind: ViewKind, order: Option<Arc<[usize]>>) -> Result<Obj> {
+        let shared = self.entries()?.shared_items(kind, order.clone());
+        if let Some(items) = shared.filter(|_| !placeholder::are_in_use()) {
+            return Ok(Obj::Seq(Seq::of_shared(SeqKind::List, items)));
+        }
+        let items = Obj::View(kind, self.clone()).to_vec()?;
+        Obj::list(match order {
+            Some(order) => order.iter().map(|&index| items[index].clone()).collect(),
+            None => items,
+        })
+    }
+
+    /// Whether the value at `index` is still as `shared` is, which this was thawed from.
+    pub fn is_unchanged_at(&self, index: usize, shared: &Value) -> bool {
+        self.entries.borrow().is_unchanged_at(index, shared)
+    }
+
+    /// The mapping that this was thawed from, if no key has been added or removed since.
+    pub fn shared_keys(&self) -> Result<Option<Arc<Map>>> {
+        Ok(self.entries()?.shared_keys().cloned())
+    }
+
+    /// Whether this was thawed from `map`, and nothing in it has been changed.
+    pub fn is_thawed_from(&self, map: &Arc<Map>) -> bool {
+        self.entries.borrow().is_thawed_from(map)
+    }
+
+    /// Python's `copy.deepcopy`, in which `copy` copies one value. What is still shared needs no copy.
+    pub fn copy_with(&self, copy: fn(&Obj) -> Result<Obj>) -> Result<Rc<Self>> {
+        Ok(self.with_entries(self.entries()?.copy_with(copy)?))
+    }
+
+    pub fn shallow_copy(&self) -> Result<Rc<Self>> {
+        let entries = self.entries()?;
+        budget::spend(4 * entries.own_len())?;
+        Ok(self.with_entries(entries.clone()))
+    }
+
+    fn with_entries(&self, entries: Entries) -> Rc<Self> {
+        let dict = Self::new();
+        dict.entries.replace(entries);
+        dict.take_class_of(self);
+        dict
     }
 
     /// Makes this an instance of the same Python class as `other`.
@@ -151,27 +216,6 @@ impl Dict {
         self.is_partial.get()
     }
 
-    pub(super) fn iterate(self: Rc<Self>, kind: ViewKind) -> Result<Iter> {
-        if self.unknown_keys()?.is_some() {
-            return Err(placeholder::value_unknown());
-        }
-        let len = self.len()?;
-        Ok(Box::new((0..).map_while(move |at| {
-            let entries = self.entries.borrow();
-            if entries.len() != len {
-                return Some(Err(error!(
-                    "the dict changed size during the loop; loop over a copy, as in `d | list`"
-                )));
-            }
-            let (key, value) = entries.get_index(at)?;
-            Some(match kind {
-                ViewKind::Keys => Ok(key.0.clone()),
-                ViewKind::Values => Ok(value.clone()),
-                ViewKind::Items => Obj::tuple(vec![key.0.clone(), value.clone()]),
-            })
-        })))
-    }
-
     fn unread_backing(&self) -> Option<&dyn Backing> {
         self.backing.as_deref().filter(|_| self.is_partial())
     }
@@ -179,12 +223,11 @@ impl Dict {
     /// Returns all the entries, after fetching any that are still only in the backing.
     fn entries(&self) -> Result<Ref<'_, Entries>> {
         if let Some(backing) = self.unread_backing() {
-            let mut all = Entries::default();
-            for (key, value) in backing.whole()?.iter() {
-                all.insert(Key(Obj::thaw(key)?), Obj::thaw(value)?);
-            }
+            let mut all = Entries::over(backing.whole()?);
             // What was fetched earlier keeps its identity, and any changes made to it.
-            all.extend(self.entries.take());
+            for (key, value) in self.entries.take().pairs() {
+                all.insert(key, value);
+            }
             self.entries.replace(all);
             self.is_partial.set(false);
         }
@@ -202,65 +245,6 @@ impl Cyclic for Dict {
 impl Drop for Dict {
     fn drop(&mut self) {
         // Dropping recurses through nested values, which could overflow the stack.
-        budget::with_stack(|| self.entries.get_mut().clear());
-    }
-}
-
-/// A value that Python can hash.
-struct Key(Obj);
-
-impl Key {
-    fn new(value: Obj) -> Result<Self> {
-        check_hashable(&value)?;
-        Ok(Self(value))
-    }
-}
-
-fn check_hashable(value: &Obj) -> Result<()> {
-    match value.reject_strict_undefined()? {
-        Obj::Seq(seq) if seq.kind.family() == SeqKind::Tuple => {
-            budget::descend(|| seq.items().iter().try_for_each(check_hashable))
-        }
-        _ if value.is_hashable() => Ok(()),
-        _ => Err(error!("{} cannot be a key; use text, a number or a tuple", value.kind())),
-    }
-}
-
-impl Obj {
-    pub fn expect_hashable(&self) -> Result<&Self> {
-        check_hashable(self)?;
-        Ok(self)
-    }
-
-    /// Whether this type can be a key, whatever it holds.
-    pub fn is_hashable(&self) -> bool {
-        match self {
-            Self::Seq(seq) => !matches!(seq.kind, SeqKind::List | SeqKind::Set),
-            Self::Dict(_) | Self::View(ViewKind::Keys | ViewKind::Items, _) => false,
-            _ => true,
-        }
-    }
-}
-
-impl PartialEq for Key {
-    fn eq(&self, other: &Self) -> bool {
-        // Hashable values fail to compare only when the budget is spent, which the next step reports.
-        compare::is_same_item(&self.0, &other.0).unwrap_or(false)
-    }
-}
-
-impl Eq for Key {}
-
-impl Hash for Key {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        match &self.0 {
-            Obj::Str(text) | Obj::Markup(text) => text.hash(state),
-            Obj::Seq(seq) if seq.kind.family() == SeqKind::Tuple => {
-                for item in seq.items().iter() {
-                    Key(item.clone()).hash(state);
-                }
-            }
-            other => other.scalar().hash(state),
-        }
+        budget::with_stack(|| drop(self.entries.take()));
     }
 }

@@ -120,7 +120,7 @@ impl Formatter<'_> {
                 path = rest;
             } else if let Some(rest) = path.strip_prefix('.') {
                 let (attribute, rest) = rest.split_at(rest.find(['.', '[']).unwrap_or(rest.len()));
-                value = access::attribute(&value, attribute)?;
+                value = access::attribute(&value, &attribute.into())?;
                 path = rest;
             } else {
                 fail!("the field `{{{}}}` is malformed", Confidential(name));

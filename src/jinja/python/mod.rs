@@ -2,7 +2,7 @@
 //!
 //! An [`Obj`] is one such value. Lists and dicts are shared by reference and change in place, because Salt's
 //! templates rely on that, as in `{% do users.append(name) %}`. They use `Rc` and `RefCell`, and so belong to one
-//! render on one thread. `convert` copies them from and to the immutable [`Value`].
+//! render on one thread. `convert` makes them from the immutable [`Value`], and back.
 //!
 //! Whatever is not plain data implements [`Object`]. That includes handles to objects in the Python worker, to which
 //! operators, filters and tests are delegated.
@@ -16,6 +16,7 @@ pub mod budget;
 pub mod compare;
 mod convert;
 mod dict;
+mod entries;
 pub mod format;
 pub mod methods;
 pub mod operators;
@@ -23,8 +24,10 @@ pub mod percent;
 pub mod placeholder;
 pub mod pretty;
 pub mod print;
+pub mod scan;
 mod sequence;
 pub mod set_order;
+mod shared_items;
 pub mod traverse;
 pub mod wrap;
 
@@ -83,10 +86,17 @@ pub enum Obj {
 }
 
 pub struct Undefined {
-    what: String,
+    what: Missing,
     /// A strict value is Jinja2's `StrictUndefined`, which can only be tested or given a default. A lenient one also
     /// acts as empty and false.
     is_strict: bool,
+}
+
+enum Missing {
+    /// A clause such as "`rack` is undefined".
+    Described(String),
+    /// Templates often test for a key that is not there, so this clause is put together only for an error.
+    Key(access::MissingKey),
 }
 
 /// Anything that is not plain data: a function, a macro, a module, `loop`, `salt`.
@@ -167,11 +177,15 @@ impl Obj {
 
     /// `what` says what is missing, as in "`rack` is undefined".
     pub fn undefined(what: String) -> Self {
+        Self::missing(Missing::Described(what))
+    }
+
+    fn missing(what: Missing) -> Self {
         Self::Undefined(Rc::new(Undefined { what, is_strict: !budget::allows_undefined() }))
     }
 
     pub fn lenient_undefined(what: &str) -> Self {
-        Self::Undefined(Rc::new(Undefined { what: what.into(), is_strict: false }))
+        Self::Undefined(Rc::new(Undefined { what: Missing::Described(what.into()), is_strict: false }))
     }
 
     pub fn function(call: impl Fn(Args) -> Result<Obj> + 'static) -> Self {
@@ -366,7 +380,11 @@ impl Obj {
 
 impl Undefined {
     fn error(&self) -> Error {
-        error!(UndefinedName, "{}; set it, or guard it with `is defined` or `| default(...)`", self.what)
+        let what: &dyn std::fmt::Display = match &self.what {
+            Missing::Described(clause) => clause,
+            Missing::Key(key) => key,
+        };
+        error!(UndefinedName, "{what}; set it, or guard it with `is defined` or `| default(...)`")
     }
 }
 

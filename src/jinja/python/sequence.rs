@@ -6,15 +6,21 @@
 use std::cell::{Cell, Ref, RefCell};
 use std::collections::VecDeque;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use super::budget::Cyclic;
-use super::{Obj, Result, budget, in_python, placeholder};
+use super::convert::ThawedValues;
+use super::shared_items::{SharedItems, Source};
+use super::{Obj, Result, ViewKind, budget, in_python, placeholder};
+use crate::value::{List, Value};
 
 pub struct Seq {
     pub kind: SeqKind,
     /// Tagged `!aggregate` in a yamlex file.
     pub is_aggregate: Cell<bool>,
     items: RefCell<VecDeque<Obj>>,
+    /// Where the items are until the list changes, or all are needed at once. `items` is empty meanwhile.
+    shared: RefCell<Option<SharedItems>>,
     /// A generator's remaining items. Its `items` stay empty.
     pending: Cell<Option<Iter>>,
 }
@@ -63,17 +69,68 @@ impl SeqKind {
 }
 
 impl Seq {
+    fn new(kind: SeqKind) -> Self {
+        Self {
+            kind,
+            is_aggregate: Cell::new(false),
+            items: RefCell::default(),
+            shared: RefCell::default(),
+            pending: Cell::new(None),
+        }
+    }
+
+    pub(super) fn thaw(list: &Arc<List>) -> Rc<Self> {
+        let items = SharedItems { source: Source::List(list.clone()), thawed: ThawedValues::default() };
+        let seq = Self::of_shared(if list.is_tuple { SeqKind::Tuple } else { SeqKind::List }, items);
+        seq.is_aggregate.set(list.aggregate);
+        seq
+    }
+
+    pub(super) fn of_shared(kind: SeqKind, items: SharedItems) -> Rc<Self> {
+        let seq = Self::new(kind);
+        seq.shared.replace(Some(items));
+        Rc::new(seq)
+    }
+
     /// Do not hold this while a template's code runs, which may change the list.
     pub fn items(&self) -> Ref<'_, VecDeque<Obj>> {
+        self.stop_sharing();
         self.items.borrow()
     }
 
     pub(crate) fn len(&self) -> usize {
-        self.items().len()
+        self.shared.borrow().as_ref().map_or_else(|| self.items.borrow().len(), |shared| shared.source.len())
     }
 
     pub fn get(&self, index: usize) -> Option<Obj> {
-        self.items().get(index).cloned()
+        match &*self.shared.borrow() {
+            Some(shared) => shared.get(index),
+            None => self.items.borrow().get(index).cloned(),
+        }
+    }
+
+    /// Where the items come from, if none has been added, removed or replaced.
+    pub(super) fn shared_source(&self) -> Option<Source> {
+        self.shared.borrow().as_ref().map(|shared| shared.source.clone())
+    }
+
+    /// Whether the value at a position of [`Self::shared_source`] is still as `value` is.
+    pub(super) fn is_unchanged_at(&self, position: usize, value: &Value) -> bool {
+        self.shared.borrow().as_ref().is_some_and(|shared| shared.thawed.is_unchanged_at(position, value))
+    }
+
+    /// Whether this was thawed from `list`, and nothing in it has been changed.
+    pub(super) fn is_thawed_from(&self, list: &Arc<List>) -> bool {
+        self.shared.borrow().as_ref().is_some_and(|SharedItems { source, thawed }| {
+            matches!(source, Source::List(own) if Arc::ptr_eq(own, list))
+                && thawed.are_unchanged(|index| list.items.get(index))
+        })
+    }
+
+    fn stop_sharing(&self) {
+        if let Some(shared) = self.shared.take() {
+            self.items.replace((0..).map_while(|index| shared.get(index)).collect());
+        }
     }
 
     fn generate(&self) -> Option<Result<Obj>> {
@@ -87,6 +144,7 @@ impl Seq {
     /// is mutably borrowed.
     pub fn change<T>(self: &Rc<Self>, change: impl FnOnce(&mut VecDeque<Obj>) -> T) -> Result<T> {
         budget::clear_at_end(self);
+        self.stop_sharing();
         let result = change(&mut self.items.borrow_mut());
         budget::check_items(self.len())?;
         Ok(result)
@@ -95,14 +153,14 @@ impl Seq {
 
 impl Cyclic for Seq {
     fn clear(&self) {
-        drop(self.items.take());
+        drop((self.items.take(), self.shared.take()));
     }
 }
 
 impl Drop for Seq {
     fn drop(&mut self) {
         // Dropping recurses through nested values, which could overflow the stack.
-        budget::with_stack(|| drop((self.items.take(), self.pending.take())));
+        budget::with_stack(|| drop((self.items.take(), self.shared.take(), self.pending.take())));
     }
 }
 
@@ -112,12 +170,30 @@ impl Obj {
     pub fn seq(kind: SeqKind, items: Vec<Obj>) -> Result<Self> {
         budget::spend_on_items(items.len())?;
         budget::spend(4)?;
-        Ok(Self::Seq(Rc::new(Seq {
-            kind,
-            is_aggregate: Cell::new(false),
-            items: RefCell::new(items.into()),
-            pending: Cell::new(None),
-        })))
+        Ok(Self::of_items(kind, items))
+    }
+
+    /// A tuple of two. It is too small to count against the budget.
+    pub(super) fn pair(first: Obj, second: Obj) -> Self {
+        Self::of_items(SeqKind::Tuple, vec![first, second])
+    }
+
+    fn of_items(kind: SeqKind, items: Vec<Obj>) -> Self {
+        let seq = Seq::new(kind);
+        seq.items.replace(items.into());
+        Self::Seq(Rc::new(seq))
+    }
+
+    /// Python's `list(value)`.
+    pub fn to_list(&self) -> Result<Self> {
+        match self {
+            Self::Dict(dict) => dict.to_list(ViewKind::Keys, None),
+            Self::View(kind, dict) => dict.to_list(*kind, None),
+            Self::Seq(seq) if let Some(items) = seq.shared.borrow().clone() => {
+                Ok(Self::Seq(Seq::of_shared(SeqKind::List, items)))
+            }
+            _ => Self::list(self.to_vec()?),
+        }
     }
 
     pub fn list(items: Vec<Obj>) -> Result<Self> {
@@ -146,13 +222,9 @@ impl Obj {
     /// A generator that works each item out only when it is read.
     pub fn lazy(items: impl Iterator<Item = Result<Obj>> + 'static) -> Result<Self> {
         budget::spend(8)?;
-        let pending = Cell::new(Some(Box::new(items) as Iter));
-        Ok(Self::Seq(Rc::new(Seq {
-            kind: SeqKind::Generator,
-            is_aggregate: Cell::new(false),
-            items: RefCell::default(),
-            pending,
-        })))
+        let seq = Seq::new(SeqKind::Generator);
+        seq.pending.set(Some(Box::new(items)));
+        Ok(Self::Seq(Rc::new(seq)))
     }
 
     /// A generator that does not look at its input before its first item is read, like one written with `yield`.
@@ -229,9 +301,7 @@ impl Obj {
             Self::Seq(seq) if seq.kind == SeqKind::Generator => {
                 Box::new(std::iter::from_fn(move || seq.generate()))
             }
-            Self::Seq(seq) => Box::new((0..).map_while(move |at| seq.get(at).map(Ok))),
-            Self::Dict(dict) => dict.iterate(super::ViewKind::Keys)?,
-            Self::View(kind, dict) => dict.iterate(kind)?,
+            _ if let Some(scan) = self.scan()? => Box::new(scan),
             _ if let Some(items) = in_python("list", &[self]) => items?.iterate()?,
             _ => return Err(self.unexpected("something to loop over")),
         })

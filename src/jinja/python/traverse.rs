@@ -27,7 +27,7 @@ pub fn traverse_function(args: Args) -> Result<Obj> {
 
 fn step(parent: &Obj, name: &Obj) -> Result<Option<Obj>> {
     if parent.is_list() {
-        let key = name.as_str().map_or(Ok(name.clone()), |name| Obj::thaw(&lookup::list_key(name)))?;
+        let key = name.as_str().map_or(name.clone(), |name| Obj::thaw(&lookup::list_key(name)));
         // In a list, Salt first looks for a dict that has the key, and only then uses the key as an index.
         for item in parent.to_vec()? {
             if let Obj::Dict(dict) = item
@@ -39,9 +39,7 @@ fn step(parent: &Obj, name: &Obj) -> Result<Option<Obj>> {
         return access::own_item(parent, &key);
     }
     match (access::own_item(parent, name)?, name.as_str().and_then(lookup::typed_key)) {
-        (None, Some(typed)) if matches!(parent, Obj::Dict(_)) => {
-            access::own_item(parent, &Obj::thaw(&typed)?)
-        }
+        (None, Some(typed)) if matches!(parent, Obj::Dict(_)) => access::own_item(parent, &Obj::thaw(&typed)),
         (found, _) => Ok(found),
     }
 }

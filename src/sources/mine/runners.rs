@@ -29,7 +29,7 @@ pub(super) fn run(context: &TemplateContext, args: Args) -> Result<Obj> {
     // The ids are keys here, and a template often prints those alone.
     let ids = || Vec::from_iter(answer.as_map().into_iter().flat_map(|map| map.keys().cloned()));
     inputs.note_origin(|| (format!("{name}: {asked}"), vec![ids().into(), answer.clone()].into()));
-    Obj::thaw(&answer)
+    Ok(Obj::thaw(&answer))
 }
 
 /// The runner's own arguments may stand in `arg`, in `kwarg`, or beside its name.

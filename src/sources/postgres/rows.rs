@@ -35,12 +35,12 @@ pub(super) fn to_mapping<'a>(tables: impl Iterator<Item = (&'a Layout, &'a [Valu
         for (layout, table) in tables {
             let mut root = top.clone();
             if let Some(name) = &layout.name {
-                root = new_mapping(&top, &Obj::thaw(name)?)?;
+                root = new_mapping(&top, &Obj::thaw(name))?;
             }
-            let names = Obj::thaw(&table[0])?.to_vec()?;
+            let names = Obj::thaw(&table[0]).to_vec()?;
             let mut builder = Builder { layout, names, root, future_lists: IndexMap::new() };
             for row in &table[1..] {
-                builder.add(&Obj::thaw(row)?.to_vec()?)?;
+                builder.add(&Obj::thaw(row).to_vec()?)?;
             }
             builder.make_lists()?;
         }
@@ -90,7 +90,7 @@ impl Builder<'_> {
 
     fn add_document(&self, document: &Obj) -> Result<()> {
         let document = match document.as_str() {
-            Some(text) => Obj::thaw(&json::load(text, &|_| None).map_err(|error| error.in_text("a row"))?)?,
+            Some(text) => Obj::thaw(&json::load(text, &|_| None).map_err(|error| error.in_text("a row"))?),
             None => document.clone(),
         };
         let Obj::Dict(document) = &document else {

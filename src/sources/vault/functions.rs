@@ -43,14 +43,14 @@ pub(super) fn read_secret(context: &TemplateContext, args: Args) -> Result<Obj> 
     match key.filter(|key| !key.is_none()) {
         Some(key) => {
             let key = key.freeze()?;
-            let found = data_of(&secret).get(&key).map(Obj::thaw).or(default.map(Ok));
+            let found = data_of(&secret).get(&key).map(Obj::thaw).or(default);
             let cause = || format!("the secret `{}` has no key `{}`", Confidential(path), Confidential(&key));
-            found.unwrap_or_else(|| Err(error!(LookupFailed, "{}; add it, or pass a `default`", cause())))
+            found.ok_or_else(|| error!(LookupFailed, "{}; add it, or pass a `default`", cause()))
         }
         None if with_metadata.flag_or(false)? && secret.field("metadata").is_some() => {
-            Obj::thaw(&Value::Map(secret))
+            Ok(Obj::thaw(&Value::Map(secret)))
         }
-        None => Obj::thaw(&Value::Map(data_of(&secret))),
+        None => Ok(Obj::thaw(&Value::Map(data_of(&secret)))),
     }
 }
 
@@ -61,7 +61,7 @@ pub(super) fn list_secrets(context: &TemplateContext, args: Args) -> Result<Obj>
     let ([path], [default, keys_only]) = args.bind_keeping_none(["path"], ["default", "keys_only"])?;
     let path = path.expect_str()?;
     let keys = match ask(&context.inputs, Reader::Minion, Operation::List, path)? {
-        Found::Secret(listing) => Obj::thaw(&data_of(&listing).field("keys").cloned().unwrap_or_default())?,
+        Found::Secret(listing) => Obj::thaw(&data_of(&listing).field("keys").cloned().unwrap_or_default()),
         other => return default.ok_or_else(|| other.error(path).into()),
     };
     if keys_only.flag_or(false)? { Ok(keys) } else { Obj::record([("keys", keys)]) }

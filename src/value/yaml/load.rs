@@ -14,8 +14,8 @@ use foldhash::{HashMap, HashSet};
 
 use super::libyaml::{Event, Parser, Properties};
 use super::scalar::{construct, implied_type, shown_tag, typed_text, without_leading_zeros};
-use super::simple;
 use super::timestamp::is_timestamp;
+use super::{Constant, simple};
 use crate::limits;
 use crate::value::python::{Repr, parse_int};
 use crate::value::{
@@ -26,17 +26,24 @@ use crate::value::{
 const MAX_ALIASED_BYTES: usize = 128 << 20;
 
 pub fn load(text: &str, locate: Locate) -> Result<Value, ParseError> {
-    simple::load(text, locate, false).map_or_else(|| load_by_libyaml(text, locate), Ok)
+    load_rendered(text, &[], locate, false)
 }
 
-/// Like [`load`], but marks each mapping as an `OrderedDict`, as the `yaml` renderer does. See [`Map::is_ordered`].
-pub fn load_ordered(text: &str, locate: Locate) -> Result<Value, ParseError> {
-    match simple::load(text, locate, true) {
+/// Like [`load`], for a template's output, of which `constants` are the long literal parts in order. `is_ordered` marks
+/// each mapping as an `OrderedDict`, as the `yaml` renderer does. See [`Map::is_ordered`].
+pub fn load_rendered(
+    text: &str,
+    constants: &[Constant],
+    locate: Locate,
+    is_ordered: bool,
+) -> Result<Value, ParseError> {
+    match simple::load(text, constants, locate, is_ordered)? {
         Some(document) => Ok(document),
-        None => Builder { is_ordered: true, ..Builder::new(text, locate, false) }.document(),
+        None => Builder { is_ordered, ..Builder::new(text, locate, false) }.document(),
     }
 }
 
+#[cfg(test)]
 pub(super) fn load_by_libyaml(text: &str, locate: Locate) -> Result<Value, ParseError> {
     Builder::new(text, locate, false).document()
 }

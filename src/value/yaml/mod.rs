@@ -2,8 +2,10 @@
 //!
 //! libyaml parses and emits, as it does for Salt, so both accept the same syntax. `load` builds a tree from its
 //! events, and `scalar` decides each scalar's type by PyYAML's rules with Salt's changes. `simple` is a fast path
-//! that reads the commonest documents without libyaml, and `lints` warns of values that are easy to get wrong.
+//! that reads the commonest documents without libyaml, and skips the `constants` of a template that it has read before.
+//! `lints` warns of values that are easy to get wrong.
 
+mod constants;
 mod dump;
 mod libyaml;
 mod lints;
@@ -12,9 +14,10 @@ mod scalar;
 mod simple;
 mod timestamp;
 
+pub use constants::{Constant, Runs};
 pub use dump::{Layout, double_quoted, dump};
 pub use lints::lints;
-pub use load::{load, load_ordered, load_plain, load_with_text_keys, load_yamlex};
+pub use load::{load, load_plain, load_rendered, load_with_text_keys, load_yamlex};
 pub use scalar::{as_typed_text, plain_text, resolve_plain, typed_text};
 pub use timestamp::parse_timestamp;
 

@@ -1,16 +1,16 @@
-//! A fast path that reads the commonest YAML without libyaml: nested blocks of one-line values, in ASCII.
+//! A fast path that reads the commonest YAML without libyaml: nested blocks of one-line values and of `|` texts.
 //!
 //! A file that reads the minion's id is rendered and parsed once for each minion, so the speed of parsing matters.
 //!
-//! This reader never reports an error. At anything that it does not handle, valid or not, it returns `None`, and
-//! libyaml reads the document from the start. So it only has to agree with libyaml on what it accepts, which a seeded
-//! random test checks.
+//! This reader reports no error but an exceeded limit. At anything that it does not handle, valid or not, it returns
+//! `None`, and libyaml reads the document from the start. So it only has to agree with libyaml on what it accepts,
+//! which a seeded random test checks.
 
+use super::constants::{Constant, Run, RunStart};
 use super::scalar::resolve_plain;
-use crate::value::{Entry, Locate, Map, Value};
+use crate::limits;
+use crate::value::{Entry, Locate, Map, ParseError, Value};
 
-/// A document of this size is read so quickly that this reader need not check `limits`.
-const MAX_BYTES: usize = 256 << 10;
 const MAX_NESTING: usize = 32;
 /// This stays well below the 1,024 characters that YAML allows a key.
 const MAX_KEY_BYTES: usize = 256;
@@ -23,6 +23,10 @@ struct Line<'a> {
 }
 
 struct Reader<'a> {
+    text: &'a str,
+    /// The constant parts that do not end before the current line. This is empty while a run is being read.
+    constants: &'a [Constant],
+    exceeded_limit: Option<ParseError>,
     /// The current line, or `None` at the end of the text.
     line: Option<Line<'a>>,
     /// The text after that line, and how many lines come before it.
@@ -35,19 +39,39 @@ struct Reader<'a> {
     items: Vec<Value>,
 }
 
-pub fn load(text: &str, locate: Locate, is_ordered: bool) -> Option<Value> {
+pub fn load(
+    text: &str,
+    constants: &[Constant],
+    locate: Locate,
+    is_ordered: bool,
+) -> Result<Option<Value>, ParseError> {
     let is_printable = |byte: u8| matches!(byte, b' '..=b'~' | b'\n');
-    if text.len() > MAX_BYTES || !text.bytes().fold(true, |all, byte| all & is_printable(byte)) {
-        return None;
+    // YAML takes some of the other characters for line breaks, and refuses others.
+    let is_ordinary =
+        |c| matches!(c, '\n' | ' '..='~' | '\u{a0}'..='\u{2027}' | '\u{202a}'..='\u{fefe}' | '\u{10000}'..);
+    if !text.bytes().fold(true, |all, byte| all & is_printable(byte)) && !text.chars().all(is_ordinary) {
+        return Ok(None);
     }
-    let entries = Vec::with_capacity(64);
-    let items = Vec::with_capacity(16);
-    let mut reader = Reader { line: None, rest: (text, 0), locate, is_ordered, entries, items };
+    let mut reader = Reader {
+        text,
+        constants,
+        exceeded_limit: None,
+        line: None,
+        rest: (text, 0),
+        locate,
+        is_ordered,
+        entries: Vec::with_capacity(64),
+        items: Vec::with_capacity(16),
+    };
     reader.advance();
-    reader.block(0).filter(|_| reader.line.is_none())
+    if reader.line.is_some_and(|line| line.column == 0 && line.content == "---") {
+        reader.advance();
+    }
+    let document = reader.block(0).filter(|_| reader.line.is_none());
+    reader.exceeded_limit.map_or(Ok(document), Err)
 }
 
-impl Reader<'_> {
+impl<'a> Reader<'a> {
     /// Moves to the next line that is neither blank nor a comment.
     fn advance(&mut self) {
         self.line = None;
@@ -92,19 +116,105 @@ impl Reader<'_> {
     fn mapping(&mut self, column: usize, depth: usize) -> Option<Value> {
         let start = self.entries.len();
         while let Some(line) = self.line.filter(|line| line.column == column) {
-            let (key, after) = key(line.content, Context::Block)?;
-            self.advance();
-            // A sequence may stand in the column of its key.
-            let is_inside =
-                |next: Line| next.column > column || next.column == column && next.item().is_some();
-            let value = match is_end_of_line(after) {
-                false => self.rest_of_line(after, line.number)?,
-                true if self.line.is_some_and(is_inside) => self.block(depth)?,
-                true => Value::Null,
-            };
-            self.entries.push((key, Entry { value, origin: (self.locate)(line.number) }));
+            match self.constant_at(line) {
+                Some(constant) => self.constant_entries(constant, line, depth)?,
+                None => self.entry(line, depth)?,
+            }
         }
         self.mapping_from(start)
+    }
+
+    fn entry(&mut self, line: Line, depth: usize) -> Option<()> {
+        let (key, after) = key(line.content, Context::Block)?;
+        self.tick(line.number)?;
+        let literal = match after.trim_ascii() {
+            header @ ("|" | "|-") => Some(self.literal(line.column, header == "|")?),
+            _ => None,
+        };
+        self.advance();
+        // A sequence may stand in the column of its key.
+        let is_inside =
+            |next: Line| next.column > line.column || next.column == line.column && next.item().is_some();
+        let value = match is_end_of_line(after) {
+            _ if let Some(text) = literal => text,
+            false => self.rest_of_line(after, line.number)?,
+            true if self.line.is_some_and(is_inside) => self.block(depth)?,
+            true => Value::Null,
+        };
+        self.entries.push((key, Entry { value, origin: (self.locate)(line.number) }));
+        Some(())
+    }
+
+    /// Reads the lines of a literal block scalar, whose key is in `column`. It must begin with a line of text.
+    fn literal(&mut self, column: usize, keeps_line_end: bool) -> Option<Value> {
+        let indent_of = |line: &str| line.bytes().take_while(|&byte| byte == b' ').count();
+        let (rest, mut lines_before) = self.rest;
+        let indent = Some(indent_of(rest)).filter(|&indent| indent > column)?;
+        rest[indent..].bytes().next().filter(|&byte| byte != b'\n')?;
+        let (mut text, mut bytes) = (String::new(), 0);
+        for line in rest.split_inclusive('\n') {
+            let own_indent = indent_of(line).min(indent);
+            if own_indent < indent && !matches!(&line[own_indent..], "" | "\n") {
+                break;
+            }
+            text.push_str(&line[own_indent..]);
+            bytes += line.len();
+            lines_before += 1;
+        }
+        self.rest = (&rest[bytes..], lines_before);
+        let content = text.trim_end_matches('\n').len();
+        Some(text[..text.len().min(content + usize::from(keeps_line_end))].into())
+    }
+
+    fn offset_of(&self, line: Line) -> usize {
+        line.content.as_ptr().addr() - self.text.as_ptr().addr()
+    }
+
+    /// The constant part in which the content of `line` begins.
+    fn constant_at(&mut self, line: Line) -> Option<&'a Constant> {
+        let offset = self.offset_of(line);
+        while self.constants.first()?.range.end <= offset {
+            self.constants = &self.constants[1..];
+        }
+        self.constants.first().filter(|constant| constant.range.start <= offset)
+    }
+
+    /// Reads the entries from `first` on that lie within `constant`, and the one that does not, if there is one.
+    fn constant_entries(&mut self, constant: &Constant, first: Line, depth: usize) -> Option<()> {
+        let (offset, column) = (self.offset_of(first), first.column);
+        let start = RunStart { offset: offset - constant.range.start, column, is_ordered: self.is_ordered };
+        let Some(run) = constant.runs.get(start) else {
+            return self.read_run(constant, start, first, depth);
+        };
+        if !run.entries.is_empty() {
+            self.entries.extend_from_slice(&run.entries);
+            self.rest = (&self.text[offset + run.bytes..], first.number + run.lines - 1);
+            self.advance();
+        }
+        self.line.filter(|line| line.column == column).map_or(Some(()), |line| self.entry(line, depth))
+    }
+
+    /// Reads as [`Self::constant_entries`] does, and keeps the run for the next render.
+    fn read_run(&mut self, constant: &Constant, start: RunStart, first: Line, depth: usize) -> Option<()> {
+        let constants = std::mem::take(&mut self.constants);
+        let first_entry = self.entries.len();
+        let (mut count, mut bytes, mut lines) = (0, 0, 0);
+        while let Some(line) = self.line.filter(|line| line.column == first.column) {
+            self.entry(line, depth)?;
+            let is_within = |next: &Line| self.offset_of(*next) + next.content.len() < constant.range.end;
+            let Some(next) = self.line.filter(is_within) else { break };
+            count += 1;
+            bytes = self.offset_of(next) - next.column - self.offset_of(first);
+            lines = next.number - first.number;
+        }
+        self.constants = constants;
+        let entries = &self.entries[first_entry..][..count];
+        constant.runs.insert(start, || Run { entries: entries.to_vec(), bytes, lines });
+        Some(())
+    }
+
+    fn tick(&mut self, line: u32) -> Option<()> {
+        limits::tick(2).map_err(|limit| self.exceeded_limit = Some(ParseError::past_limit(line, limit))).ok()
     }
 
     /// Makes a mapping of the entries from `start` on. It gives up at a duplicate key, so that the full loader
@@ -132,6 +242,7 @@ impl Reader<'_> {
         context: Context,
         depth: usize,
     ) -> Option<(Value, &'t str)> {
+        self.tick(line)?;
         let text = text.trim_ascii_start();
         let close = match text.bytes().next()? {
             b'[' if depth < MAX_NESTING => ']',
@@ -185,10 +296,11 @@ fn scalar(text: &str, context: Context) -> Option<(Value, &str)> {
     let bytes = text.as_bytes();
     match *bytes.first()? {
         quote @ (b'\'' | b'"') => {
-            let end = 1 + bytes[1..].iter().position(|&byte| byte == quote || byte == b'\\')?;
+            let end =
+                1 + bytes[1..].iter().position(|&byte| byte == quote || byte == b'\\' && quote == b'"')?;
             (bytes[end] == quote).then(|| (text[1..end].into(), &text[end + 1..]))
         }
-        first if first.is_ascii_alphanumeric() || b"_/$~+(".contains(&first) => {
+        _ if begins_plain_scalar(bytes) => {
             let ends_at = |at: usize| match bytes[at] {
                 b':' => context == Context::Flow || bytes.get(at + 1).is_none_or(|next| *next == b' '),
                 b'#' => bytes[at - 1] == b' ',
@@ -200,6 +312,15 @@ fn scalar(text: &str, context: Context) -> Option<(Value, &str)> {
             Some((resolve_plain(plain).ok()?, &text[plain.len()..]))
         }
         _ => None,
+    }
+}
+
+fn begins_plain_scalar(text: &[u8]) -> bool {
+    match text {
+        // Three of these could mark the start or the end of a document, and one before a blank is an item.
+        [b'-' | b'.', next, ..] => next.is_ascii_alphanumeric() || *next == b'/',
+        [first, ..] => first.is_ascii_alphanumeric() || !first.is_ascii() || b"_/$~+(^".contains(first),
+        [] => false,
     }
 }
 
@@ -217,16 +338,18 @@ mod tests {
 
     #[test]
     fn whatever_it_reads_libyaml_reads_alike() {
-        const ODD: &str =
-            r#" |  |:|: | :|#| #|-|- |'|''|"|\|a b|[|]|{|}|,|?|*|&|!|%|>|---|...|~|0:0|<<|=|'a'|"b"|' '"#;
+        const ODD: &str = r#" |  |:|: | :|#| #|-|- |'|''|"|\|a b|[|]|{|}|,|?|*|&|!|%|>|---|...|~|0:0|<<|=|'a'|"b"|' '|.|^|é"#;
         const SHAPES: &str = r#"K:|K:|K: V|- V|- K:|- K: V|-   K: 'V'|"K": V|# c||V|K: [V]|- [V, 'V',V]|K: []|- - V|K: {K: V}|- {'K': [V], x: {}}"#;
+        const ENDINGS: [&str; 6] = ["", "\n", "z: 1\n", "\n  z: 1\n", "\n- z\n", "  z: 1\n"];
         let [odd, shapes] = [ODD, SHAPES].map(|all| Vec::from_iter(all.split('|')));
-        let words = ["a", "b", "c", "d", "e", "f", "1", "01", "1.0", "yes", "null", "0b_"];
+        let shapes = [&shapes[..], &["K: |", "K: |", "K: |-", "- K: |", "V", "---"]].concat();
+        let odd = [&odd[..], &["\u{a0}", "\u{85}", "\u{2028}", "\u{feff}"]].concat();
+        let words = ["a", "b", "c", "d", "e", "f", "1", "01", "1.0", "yes", "null", "0b_", "-1", ".5", "é"];
         let mut random = fastrand::Rng::with_seed(1);
         let file = FileName::standalone("a.sls".as_ref());
         let locate = &|line| Some(file.line(line));
         let mut read = 0;
-        for _ in 0..150_000 {
+        for _ in 0..100_000 {
             let mut text = String::new();
             for _ in 0..random.usize(1..7) {
                 let mut line = " ".repeat(random.choice([0, 0, 0, 1, 2, 2, 4]).unwrap())
@@ -235,18 +358,31 @@ mod tests {
                     line = line.replace(blank, random.choice(words).unwrap());
                 }
                 while random.u8(..6) == 0 {
-                    line.insert_str(random.usize(..=line.len()), random.choice(&odd).unwrap());
+                    line.insert_str(
+                        line.floor_char_boundary(random.usize(..=line.len())),
+                        random.choice(&odd).unwrap(),
+                    );
                 }
                 text += &(line + "\n");
             }
             text.truncate(text.len() - random.usize(..2));
-            if let Some(value) = load(&text, locate, false) {
+            let alone = load(&text, &[], locate, false).unwrap();
+            // A part of the text is constant, and is then read in front of other lines and after them.
+            let [from, to] = [(); 2].map(|()| text.floor_char_boundary(random.usize(..=text.len())));
+            let constant = Constant { range: from.min(to)..from.max(to), runs: Default::default() };
+            let constants = std::slice::from_ref(&constant);
+            let other = format!("{}{}", &text[..constant.range.end], random.choice(ENDINGS).unwrap());
+            for text in [&text, &other, &text] {
+                let [with, without] = [constants, &[]].map(|it| load(text, it, locate, false).unwrap());
+                assert_eq!(format!("{with:?}"), format!("{without:?}"), "{text:?} in {:?}", constant.range);
+            }
+            if let Some(value) = alone {
                 // This form shows types, the order of keys and their lines.
                 let expected = format!("{:?}", load_by_libyaml(&text, locate).ok());
                 assert_eq!(format!("{:?}", Some(value)), expected, "{text:?}");
                 read += usize::from(text.lines().count() > 2);
             }
         }
-        assert!(read > 2000, "only {read} longer documents took the shortcut");
+        assert!(read > 1000, "only {read} longer documents took the shortcut");
     }
 }

@@ -8,6 +8,11 @@ use crate::value::Confidential;
 
 type Method = fn(&Rc<Dict>, Args) -> Result<Obj>;
 
+/// Whether a dict or an `OrderedDict` has a method of that name.
+pub fn has_method(name: &str) -> bool {
+    method(name).is_some() || name == "move_to_end"
+}
+
 pub(super) fn method(name: &str) -> Option<Method> {
     Some(match name {
         "keys" => |dict, args| args.none().map(|()| Obj::View(ViewKind::Keys, dict.clone())),
@@ -21,9 +26,7 @@ pub(super) fn method(name: &str) -> Option<Method> {
         },
         "copy" => |dict, args| {
             args.none()?;
-            let copy = Dict::from_pairs(dict.pairs()?)?;
-            copy.take_class_of(dict);
-            Ok(Obj::Dict(copy))
+            dict.shallow_copy().map(Obj::Dict)
         },
         "fromkeys" => |_, args| from_keys(args),
         "update" => |dict, args| update(dict, args).map(|()| Obj::None),
