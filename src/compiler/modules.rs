@@ -104,7 +104,7 @@ impl CustomModules {
         self.defines("modules", &format!("{module}.{VIRTUAL}"))
     }
 
-    pub fn sources(&self) -> impl Iterator<Item = &Arc<File>> {
+    pub fn sources(&self) -> impl Iterator<Item = Arc<File>> {
         self.folders.iter().flat_map(sources)
     }
 
@@ -121,7 +121,7 @@ impl CustomModules {
     }
 }
 
-fn sources(module_tree: &ModuleTree) -> impl Iterator<Item = &Arc<File>> {
+fn sources(module_tree: &ModuleTree) -> impl Iterator<Item = Arc<File>> {
     module_tree.tree.files().filter(|file| file.name.path.ends_with(".py"))
 }
 
@@ -152,7 +152,7 @@ fn module_name(path: &str) -> &str {
 }
 
 /// The public functions at the top level of a module, under its `__virtualname__` if it has one.
-fn functions(file: &Arc<File>) -> Vec<Text> {
+fn functions(file: Arc<File>) -> Vec<Text> {
     let text = String::from_utf8_lossy(&file.bytes);
     let virtual_name = |line| str::strip_prefix(line, "__virtualname__")?.split(['\'', '"']).nth(1);
     let module = text.lines().find_map(virtual_name).unwrap_or(module_name(&file.name.path));

@@ -132,7 +132,7 @@ fn files_with(
             for file in files.take_while(|_| started.elapsed() < TIME_LIMIT) {
                 let Some(sls) = file.sls_name() else { continue };
                 let inputs = Rc::new(Inputs::new(context.clone()));
-                let job = RenderJob { sls: &sls, ..RenderJob::new(file, env, FileRole::Pillar) };
+                let job = RenderJob { sls: &sls, ..RenderJob::new(&file, env, FileRole::Pillar) };
                 if let Ok(Value::Map(data)) = limits::job(|| renderer.render(&inputs, &job)).data
                     && let Some((_, origin)) = lookup::find_placed(&data, steps)
                 {

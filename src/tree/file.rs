@@ -18,14 +18,17 @@ pub struct File {
 
 impl File {
     pub fn new(name: Arc<FileName>, bytes: Vec<u8>) -> Self {
+        Self::of_shared(name, bytes.into())
+    }
+
+    /// The same content under another name.
+    pub(super) fn renamed(&self, name: FileName) -> Self {
+        Self::of_shared(Arc::new(name), self.bytes.clone())
+    }
+
+    fn of_shared(name: Arc<FileName>, bytes: Arc<[u8]>) -> Self {
         let fingerprint = Fingerprint::of((&name, Fingerprint::of_bytes(&bytes)));
-        Self {
-            name,
-            bytes: bytes.into(),
-            fingerprint,
-            decoded: OnceLock::new(),
-            liveness_token: Arc::default(),
-        }
+        Self { name, bytes, fingerprint, decoded: OnceLock::new(), liveness_token: Arc::default() }
     }
 
     /// Returns a copy without the content, to free its memory. The copy keeps the fingerprint, and so equals this

@@ -8,6 +8,7 @@
 
 mod cache;
 mod file;
+mod named;
 mod root;
 
 use std::sync::{Arc, LazyLock, OnceLock};
@@ -17,6 +18,7 @@ use imbl::ordmap::DiffItem;
 
 pub use self::cache::{CacheItem, FileScopedCache};
 pub use self::file::File;
+use self::named::NamedFiles;
 pub use self::root::Root;
 use crate::pattern::glob;
 use crate::value::{Diagnostic, Fingerprint, Text};
@@ -145,6 +147,8 @@ pub fn may_hold_sls(path: &str, pattern: &str) -> bool {
 #[derive(Debug, Default)]
 pub struct Tree {
     pub(crate) nodes: Nodes,
+    /// This is set for a git branch, whose nodes other branches share.
+    named: Option<NamedFiles>,
     sls_files: OnceLock<Arc<[SlsFile]>>,
     unreadable: OnceLock<Vec<(String, Arc<Diagnostic>)>>,
     fingerprint: OnceLock<Fingerprint>,
@@ -161,6 +165,30 @@ pub struct SlsFile {
 impl Tree {
     pub(crate) fn new(nodes: Nodes) -> Self {
         Self { nodes, ..Self::default() }
+    }
+
+    /// A tree of files that have no source in their names, and are read as if they had `source`. `earlier` is the
+    /// version before this one, of the same source.
+    pub(crate) fn of_branch(nodes: Nodes, source: String, earlier: Option<&Self>) -> Self {
+        let file_at = |path: &str| if let Node::File(file) = nodes.get(path)? { Some(file) } else { None };
+        let named = match earlier.and_then(|earlier| earlier.named.as_ref()) {
+            Some(named) => named.carried_over(file_at),
+            None => NamedFiles::new(source),
+        };
+        Self { named: Some(named), ..Self::new(nodes) }
+    }
+
+    /// The nodes, with the names that their files are read under.
+    pub(crate) fn named_nodes(&self) -> Nodes {
+        let named = |node: &Node| match node {
+            Node::File(file) => Node::File(self.with_name(file)),
+            other => other.clone(),
+        };
+        self.nodes.iter().map(|(path, node)| (path.clone(), named(node))).collect()
+    }
+
+    fn with_name(&self, file: &Arc<File>) -> Arc<File> {
+        self.named.as_ref().map_or_else(|| file.clone(), |named| named.copy_of(file))
     }
 
     /// Makes the next version of this tree. If files have only been edited, what was derived from this version is
@@ -194,11 +222,11 @@ impl Tree {
 
     /// The file at `path`, if there is one. A path below an unreadable folder is an error, since it is not known
     /// whether the file exists.
-    pub fn file(&self, path: &str) -> Result<Option<&Arc<File>>, Diagnostic> {
+    pub fn file(&self, path: &str) -> Result<Option<Arc<File>>, Diagnostic> {
         match self_and_ancestors(path).find_map(|at| Some((at, self.nodes.get(at)?.read()))) {
             Some((_, Node::Unreadable(error))) => Err((**error).clone()),
             Some((at, Node::Unfinished(error))) if at == path => Err((**error).clone()),
-            Some((at, Node::File(file))) if at == path => Ok(Some(file)),
+            Some((at, Node::File(file))) if at == path => Ok(Some(self.with_name(file))),
             _ => Ok(None),
         }
     }
@@ -230,10 +258,10 @@ impl Tree {
         Ok(Arc::new(Listing { fingerprint: Fingerprint::of(&children), children }))
     }
 
-    pub fn files(&self) -> impl Iterator<Item = &Arc<File>> {
-        self.nodes
-            .values()
-            .filter_map(|node| if let Node::File(file) = node.read() { Some(file) } else { None })
+    pub fn files(&self) -> impl Iterator<Item = Arc<File>> {
+        self.nodes.values().filter_map(|node| {
+            if let Node::File(file) = node.read() { Some(self.with_name(file)) } else { None }
+        })
     }
 
     /// The SLS files whose names begin with `prefix`, sorted by name.

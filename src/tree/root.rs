@@ -24,7 +24,7 @@ impl Root {
     }
 
     /// The file at `path` in the first of `roots` that has it.
-    pub fn find_file<'a>(roots: &'a [Self], path: &str) -> Result<Option<&'a Arc<File>>, Diagnostic> {
+    pub fn find_file(roots: &[Self], path: &str) -> Result<Option<Arc<File>>, Diagnostic> {
         roots.iter().find_map(|root| root.tree.file(path).transpose()).transpose()
     }
 }

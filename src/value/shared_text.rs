@@ -2,7 +2,8 @@
 //!
 //! A template gives its filters a plain string, which does not say where it came from. So each long [`SharedText`] is
 //! registered under the address of its bytes. Finding it there costs the same for a text of any length, and what it
-//! was parsed to is freed along with it. Any other text that comes again and again is found by its content.
+//! was parsed to is freed along with it. Any other text that comes again and again is found by its content, and so is
+//! the same file on another branch.
 
 use std::hash::BuildHasher;
 use std::ops::Deref;
@@ -24,11 +25,20 @@ const MAX_BYTES_FOUND_BY_CONTENT: u64 = 128 << 20;
 /// About how many bytes of memory each byte of YAML takes once it is parsed.
 const PARSED_BYTES_PER_BYTE: usize = 10;
 
-static BY_ADDRESS: LazyLock<RwLock<HashMap<usize, Weak<SharedText>>>> = LazyLock::new(RwLock::default);
+static REGISTRY: LazyLock<RwLock<Registry>> = LazyLock::new(RwLock::default);
+
+/// The long texts that exist.
+#[derive(Default)]
+struct Registry {
+    by_address: HashMap<usize, Weak<SharedText>>,
+    by_hash: HashMap<u64, Weak<SharedText>>,
+}
 
 /// A text that outlives a render, such as a file's, along with what it has been parsed to.
 pub struct SharedText {
     text: Text,
+    /// `None` for a short text, which is not registered.
+    hash: Option<u64>,
     parsed: Mutex<Vec<(DataFormat, Result<Parsed, ParseError>)>>,
 }
 
@@ -54,10 +64,18 @@ pub struct Parsed {
 
 impl SharedText {
     pub fn new(text: &str) -> Arc<Self> {
-        let shared = Arc::new(Self { text: text.into(), parsed: Mutex::default() });
-        if text.len() >= LONG_TEXT_BYTES {
-            BY_ADDRESS.write().insert(shared.as_ptr().addr(), Arc::downgrade(&shared));
+        if text.len() < LONG_TEXT_BYTES {
+            return Arc::new(Self { text: text.into(), hash: None, parsed: Mutex::default() });
         }
+        let hash = hash_of(text);
+        find_by_hash(text, hash).unwrap_or_else(|| Self::register(text, hash))
+    }
+
+    fn register(text: &str, hash: u64) -> Arc<Self> {
+        let shared = Arc::new(Self { text: text.into(), hash: Some(hash), parsed: Mutex::default() });
+        let mut registry = REGISTRY.write();
+        registry.by_address.insert(shared.as_ptr().addr(), Arc::downgrade(&shared));
+        registry.by_hash.insert(hash, Arc::downgrade(&shared));
         shared
     }
 
@@ -91,8 +109,12 @@ impl Deref for SharedText {
 
 impl Drop for SharedText {
     fn drop(&mut self) {
-        if self.len() >= LONG_TEXT_BYTES {
-            BY_ADDRESS.write().remove(&self.as_ptr().addr());
+        let Some(hash) = self.hash else { return };
+        let mut registry = REGISTRY.write();
+        registry.by_address.remove(&self.as_ptr().addr());
+        // Another text may have been registered under this hash since.
+        if registry.by_hash.get(&hash).is_some_and(|text| text.strong_count() == 0) {
+            registry.by_hash.remove(&hash);
         }
     }
 }
@@ -126,26 +148,37 @@ impl DataFormat {
 }
 
 fn find_by_address(text: &str) -> Option<Arc<SharedText>> {
-    let found = BY_ADDRESS.read().get(&text.as_ptr().addr())?.upgrade();
+    let found = REGISTRY.read().by_address.get(&text.as_ptr().addr())?.upgrade();
     found.filter(|shared| shared.len() == text.len())
 }
 
-/// A text is kept from the second time that it is seen, since many are made for one minion alone.
+fn hash_of(text: &str) -> u64 {
+    static HASHER: LazyLock<foldhash::fast::RandomState> = LazyLock::new(Default::default);
+    HASHER.hash_one(text)
+}
+
+fn find_by_hash(text: &str, hash: u64) -> Option<Arc<SharedText>> {
+    let found = REGISTRY.read().by_hash.get(&hash)?.upgrade();
+    found.filter(|shared| ***shared == *text)
+}
+
+/// A text that a template has made is kept from the second time that it is seen, since many are for one minion alone.
 fn find_by_content(text: &str) -> Option<Arc<SharedText>> {
-    static HASHER: LazyLock<foldhash::quality::RandomState> = LazyLock::new(Default::default);
     static SEEN: LazyLock<Cache<u64, ()>> = LazyLock::new(|| Cache::new(256));
     static KEPT: LazyLock<SizedCache<u64, Arc<SharedText>>> = LazyLock::new(|| {
         cache::sized(MAX_BYTES_FOUND_BY_CONTENT, |_, shared| shared.len() * PARSED_BYTES_PER_BYTE)
     });
-    let hash = HASHER.hash_one(text);
-    if let Some(shared) = KEPT.get(&hash).filter(|shared| ***shared == *text) {
+    let hash = hash_of(text);
+    if let Some(shared) = find_by_hash(text, hash) {
+        // This tells the cache that the text is still in use.
+        KEPT.get(&hash);
         return Some(shared);
     }
     if SEEN.remove(&hash).is_none() {
         SEEN.insert(hash, ());
         return None;
     }
-    let shared = SharedText::new(text);
+    let shared = SharedText::register(text, hash);
     KEPT.insert(hash, shared.clone());
     Some(shared)
 }

@@ -103,9 +103,9 @@ impl CompileContext {
         self.check_options(key)?;
         let value_or_absent = |value: Option<Value>| value.map_or(InputValue::Absent, InputValue::Value);
         Ok(match key {
-            InputKey::File { env, path } => Root::find_file(self.roots_of(env), path)?
-                .cloned()
-                .map_or(InputValue::Absent, InputValue::File),
+            InputKey::File { env, path } => {
+                Root::find_file(self.roots_of(env), path)?.map_or(InputValue::Absent, InputValue::File)
+            }
             InputKey::SlsNames { env, pattern } => {
                 InputValue::Names(self.files().sls_names(self.roots_of(env), pattern)?)
             }

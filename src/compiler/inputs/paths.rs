@@ -73,7 +73,7 @@ fn query_tree(tree: &Tree, path: &str, query: PathQuery) -> Result<InputValue, D
     let found = match query {
         PathQuery::Kind => tree.kind(path)?.map(InputValue::Kind),
         PathQuery::Entries => tree.listing(path)?.map(InputValue::Listing),
-        PathQuery::Content => tree.file(path)?.cloned().map(InputValue::File),
+        PathQuery::Content => tree.file(path)?.map(InputValue::File),
     };
     Ok(found.unwrap_or(InputValue::Absent))
 }

@@ -133,7 +133,7 @@ fn set_up(mut command: Command, mirror: &Path, more_settings: Vec<(String, Strin
     for name in REPOSITORY_VARIABLES {
         command.env_remove(name);
     }
-    // Each fetch keeps its objects as one pack, so the number of packs tells pillard when to run `git gc`. Git must
+    // Each fetch keeps its objects as one pack, so the number of packs tells pillard when to repack. Git must
     // not do that by itself.
     let always = [
         ("fetch.unpackLimit", "1"),

@@ -3,7 +3,8 @@
 //! Symlinks are resolved within the commit. One that leads out of the repository becomes an error, so a commit
 //! cannot make pillard read this host's files.
 //!
-//! A file whose blob has not changed is shared with the previous checkout, and is not read again.
+//! A checkout starts as a copy of another, which is the branch's previous one or that of a similar branch. Both are
+//! persistent maps, so only the paths that differ take memory, and only their blobs are read.
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -12,10 +13,11 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use gix::ObjectId;
 use gix::objs::tree::EntryKind;
+use imbl::OrdMap;
 
 use crate::compiler::keys::TreeSpec;
 use crate::tree::{
-    File, MAX_ENTRIES, MAX_FILE_BYTES, MAX_FOLDER_DEPTH, MAX_LINKS, Node, Nodes, Tree, self_and_ancestors,
+    File, MAX_ENTRIES, MAX_FILE_BYTES, MAX_FOLDER_DEPTH, MAX_LINKS, Node, Tree, self_and_ancestors,
 };
 use crate::value::{Diagnostic, FileName, Text};
 
@@ -31,19 +33,31 @@ pub struct Checkout {
     pub(super) tip: ObjectId,
     /// `tip` in hexadecimal.
     pub commit: Text,
-    blobs: HashMap<String, ObjectId>,
+    blobs: Blobs,
 }
 
-/// Reads the files at `tip`. Those that have not changed are taken from `previous`.
+type Blobs = OrdMap<String, ObjectId>;
+
+/// The checkout that a new one shares its unchanged files with.
+#[derive(Clone, Copy, Default)]
+pub enum Base<'a> {
+    #[default]
+    None,
+    /// An earlier commit of the same branch.
+    Previous(&'a Checkout),
+    OtherBranch(&'a Checkout),
+}
+
+/// Reads the files at `tip`.
 pub fn read(
     repository: &gix::Repository,
     tip: ObjectId,
     url: &str,
     spec: &TreeSpec,
-    previous: Option<&Checkout>,
+    base: Base,
 ) -> Result<Checkout, String> {
     let source = format!("{url}@{}/{}", spec.branch, spec.root).trim_end_matches('/').to_owned();
-    read_as(repository, tip, source, spec, previous)
+    read_as(repository, tip, source, spec, base)
 }
 
 /// Like [`read`], with the files named after `source` and not after a URL.
@@ -52,8 +66,13 @@ pub fn read_as(
     tip: ObjectId,
     source: String,
     spec: &TreeSpec,
-    previous: Option<&Checkout>,
+    base: Base,
 ) -> Result<Checkout, String> {
+    let (base, previous) = match base {
+        Base::None => (None, None),
+        Base::Previous(checkout) => (Some(checkout), Some(&*checkout.tree)),
+        Base::OtherBranch(checkout) => (Some(checkout), None),
+    };
     let tagged = repository
         .find_object(tip)
         .map_err(unreadable_mirror)?
@@ -65,9 +84,9 @@ pub fn read_as(
     let mut reader = Reader {
         repository,
         source: &source,
-        previous,
+        base,
         folders: HashMap::default(),
-        nodes: Nodes::new(),
+        nodes: HashMap::default(),
         blobs: HashMap::default(),
         bytes: 0,
     };
@@ -77,15 +96,30 @@ pub fn read_as(
     }
     if reader.is_over_limit() {
         let cause = "it holds more than a million files or 1 GiB; point `root` at the pillar's own folder";
-        reader.nodes = Nodes::unit(String::new(), reader.unreadable("", cause));
+        reader.nodes = HashMap::from_iter([(String::new(), reader.unreadable("", cause))]);
+        reader.blobs.clear();
     }
-    Ok(Checkout {
-        tree: Arc::new(Tree::new(reader.nodes)),
-        blobs: reader.blobs,
-        tip,
-        commit: tip.to_string().into(),
-        source,
-    })
+    let nodes = sharing(base.map(|base| &base.tree.nodes), reader.nodes);
+    let blobs = sharing(base.map(|base| &base.blobs), reader.blobs);
+    let tree = Arc::new(Tree::of_branch(nodes, source.clone(), previous));
+    Ok(Checkout { tree, blobs, tip, commit: tip.to_string().into(), source })
+}
+
+/// A map of `entries` that shares its memory with `base` wherever the two are equal.
+fn sharing<T: Clone + PartialEq>(
+    base: Option<&OrdMap<String, T>>,
+    mut entries: HashMap<String, T>,
+) -> OrdMap<String, T> {
+    let mut map = base.cloned().unwrap_or_default();
+    for (path, old) in base.into_iter().flatten() {
+        match entries.remove(path) {
+            Some(new) if new == *old => {}
+            Some(new) => _ = map.insert(path.clone(), new),
+            None => _ = map.remove(path),
+        }
+    }
+    map.extend(entries);
+    map
 }
 
 pub fn unreadable_mirror(error: impl std::fmt::Display) -> String {
@@ -107,9 +141,9 @@ enum PathTarget {
 struct Reader<'a> {
     repository: &'a gix::Repository,
     source: &'a str,
-    previous: Option<&'a Checkout>,
+    base: Option<&'a Checkout>,
     folders: HashMap<ObjectId, Rc<Entries>>,
-    nodes: Nodes,
+    nodes: HashMap<String, Node>,
     blobs: HashMap<String, ObjectId>,
     bytes: u64,
 }
@@ -185,14 +219,14 @@ impl Reader<'_> {
     }
 
     fn file(&mut self, path: &str, blob: ObjectId) -> Result<Node, String> {
-        let unchanged = self.previous.filter(|previous| previous.blobs.get(path) == Some(&blob));
-        let file = match unchanged.and_then(|previous| previous.tree.file(path).ok()?) {
-            Some(file) => file.clone(),
-            None if self.repository.find_header(blob).map_err(unreadable_mirror)?.size() > MAX_FILE_BYTES => {
+        let unchanged = self.base.filter(|base| base.blobs.get(path) == Some(&blob));
+        let file = match unchanged.and_then(|base| base.tree.nodes.get(path)) {
+            Some(Node::File(file)) => file.clone(),
+            _ if self.repository.find_header(blob).map_err(unreadable_mirror)?.size() > MAX_FILE_BYTES => {
                 return Ok(self.unreadable(path, "cannot be read: it is larger than 64 MiB"));
             }
-            None => Arc::new(File::new(
-                self.name(path),
+            _ => Arc::new(File::new(
+                Arc::new(FileName { source: String::new(), path: path.to_owned() }),
                 self.repository.find_blob(blob).map_err(unreadable_mirror)?.take_data(),
             )),
         };
@@ -205,11 +239,8 @@ impl Reader<'_> {
         self.nodes.len() > MAX_ENTRIES || self.bytes > MAX_TOTAL_BYTES
     }
 
-    fn name(&self, path: &str) -> Arc<FileName> {
-        Arc::new(FileName { source: self.source.to_owned(), path: path.to_owned() })
-    }
-
     fn unreadable(&self, path: &str, cause: &str) -> Node {
-        Node::Unreadable(Arc::new(Diagnostic::in_file(&self.name(path), cause)))
+        let name = Arc::new(FileName { source: self.source.to_owned(), path: path.to_owned() });
+        Node::Unreadable(Arc::new(Diagnostic::in_file(&name, cause)))
     }
 }

@@ -1,19 +1,20 @@
 //! A remote's branches and tags as one fetch found them.
 //!
 //! The refs in a [`Fetched`] never change, so a snapshot that holds one goes on reading the same commits while the
-//! mirror moves on. The files of a branch are read when they are first asked for, and then kept.
+//! mirror moves on. The files of a branch are read when they are first asked for, and kept while they are in use.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
+use std::time::Instant;
 
-use foldhash::HashMap;
 use gix::ObjectId;
 use itertools::Itertools;
 use parking_lot::Mutex;
 
+use super::checkouts::Checkouts;
 use super::commit;
-use super::commit::{Checkout, unreadable_mirror};
+use super::commit::{Base, Checkout, unreadable_mirror};
 use crate::compiler::keys::{TreeSpec, could_name_commit};
 use crate::tree::Tree;
 
@@ -24,8 +25,7 @@ const MAX_COMMIT_CHECKOUTS: usize = 64;
 pub struct Fetched {
     /// What each ref points at, by its name in the mirror, such as `refs/remotes/origin/main`.
     tips: BTreeMap<String, ObjectId>,
-    /// Each is read when it is first asked for, since `__env__` can name any of thousands of branches.
-    checkouts: Mutex<HashMap<TreeSpec, Arc<Checkout>>>,
+    checkouts: Mutex<Checkouts>,
     /// The sorted ids of the tips and of all their ancestors. They are read when a commit is first named by its id.
     history: OnceLock<Vec<ObjectId>>,
 }
@@ -48,17 +48,22 @@ impl Fetched {
                 tips.insert(reference.name().to_string(), id.detach());
             }
         }
-        if let Some(previous) = previous.filter(|previous| previous.tips == tips) {
+        let Some(previous) = previous else { return Ok(Arc::new(Self::new(tips))) };
+        previous.checkouts.lock().drop_idle(Instant::now());
+        if previous.tips == tips {
             return Ok(previous.clone());
         }
         let fetched = Self::new(tips);
-        for (spec, old) in previous.map(|previous| previous.checkouts.lock().clone()).unwrap_or_default() {
+        let Checkouts { kept, mut dropped } = previous.checkouts.lock().clone();
+        dropped.retain(|spec| fetched.tip(&spec.branch).is_some());
+        fetched.checkouts.lock().dropped = dropped;
+        for (spec, (old, last_used)) in kept {
             let checkout = match fetched.resolve(&repository, &spec)? {
                 None => continue,
                 Some(tip) if tip == old.tip => old,
-                Some(tip) => Arc::new(commit::read(&repository, tip, url, &spec, Some(&old))?),
+                Some(tip) => Arc::new(commit::read(&repository, tip, url, &spec, Base::Previous(&old))?),
             };
-            fetched.checkouts.lock().insert(spec, checkout);
+            fetched.checkouts.lock().kept.insert(spec, (checkout, last_used));
         }
         Ok(Arc::new(fetched))
     }
@@ -86,14 +91,20 @@ impl Fetched {
     }
 
     /// Pairs each tree that was checked out from this fetch with the same tree of the `later` one. Returns `None`
-    /// if a ref was added or removed, or if `later` lacks one of the trees.
+    /// if a ref was added or removed, or if a tree that may have changed is not at hand.
     pub fn tree_pairs_with(&self, later: &Self) -> Option<Vec<(Arc<Tree>, Arc<Tree>)>> {
         if !self.tips.keys().eq(later.tips.keys()) {
             return None;
         }
         let read = self.checkouts.lock().clone();
-        let later = later.checkouts.lock();
-        read.iter().map(|(spec, old)| Some((old.tree.clone(), later.get(spec)?.tree.clone()))).collect()
+        if read.dropped.iter().any(|spec| self.tip(&spec.branch) != later.tip(&spec.branch)) {
+            return None;
+        }
+        let later = &later.checkouts.lock().kept;
+        read.kept
+            .iter()
+            .map(|(spec, (old, _))| Some((old.tree.clone(), later.get(spec)?.0.tree.clone())))
+            .collect()
     }
 
     pub(super) fn checkout(
@@ -103,7 +114,7 @@ impl Fetched {
         spec: &TreeSpec,
     ) -> Result<Option<Arc<Checkout>>, String> {
         if let Some(known) = self.checkouts.lock().get(spec) {
-            return Ok(Some(known.clone()));
+            return Ok(Some(known));
         }
         let is_ref = self.tip(&spec.branch).is_some();
         if !is_ref && !may_be_commit(spec) {
@@ -111,18 +122,25 @@ impl Fetched {
         }
         let repository = open(&mirror())?;
         let Some(tip) = self.resolve(&repository, spec)? else { return Ok(None) };
-        let checkout = commit::read(&repository, tip, url, spec, None)?;
+        let base = self.checkouts.lock().most_like(spec);
+        let checkout =
+            commit::read(&repository, tip, url, spec, base.as_deref().map_or(Base::None, Base::OtherBranch))?;
         let mut checkouts = self.checkouts.lock();
         let is_commit = |spec: &TreeSpec| self.tip(&spec.branch).is_none();
-        if !is_ref && checkouts.keys().filter(|spec| is_commit(spec)).count() >= MAX_COMMIT_CHECKOUTS {
-            checkouts.retain(|spec, _| !is_commit(spec));
+        if !is_ref && checkouts.kept.keys().filter(|spec| is_commit(spec)).count() >= MAX_COMMIT_CHECKOUTS {
+            checkouts.kept.retain(|spec, _| !is_commit(spec));
         }
-        Ok(Some(checkouts.entry(spec.clone()).or_insert(Arc::new(checkout)).clone()))
+        Ok(Some(checkouts.insert(spec, checkout)))
     }
 
     /// The object that `name` was resolved to, if it has been checked out. The name may be a shortened commit id.
     pub fn checked_out(&self, name: &str) -> Option<ObjectId> {
-        self.checkouts.lock().iter().find(|(spec, _)| spec.branch == name).map(|(_, checkout)| checkout.tip)
+        self.checkouts
+            .lock()
+            .kept
+            .iter()
+            .find(|(spec, _)| spec.branch == name)
+            .map(|(_, (checkout, _))| checkout.tip)
     }
 
     /// Finds the branch of that name, or else the tag, or else the one commit whose id starts with the name.
@@ -170,4 +188,49 @@ fn may_be_commit(spec: &TreeSpec) -> bool {
 
 fn open(mirror: &Path) -> Result<gix::Repository, String> {
     gix::open_opts(mirror, gix::open::Options::isolated().open_path_as_is(true)).map_err(unreadable_mirror)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::process::Command;
+    use std::time::Duration;
+
+    use super::*;
+
+    /// Commits a file on a branch, which is made from the current one. The repository also serves as its own mirror.
+    fn commit(work: &Path, branch: &str, name: &str, text: &str) {
+        std::fs::write(work.join(name), text).unwrap();
+        let script = format!(
+            "git init && git checkout -B {branch} && git add . && git -c user.name=test -c user.email=test@example.com \
+             commit -m . && git update-ref refs/remotes/origin/{branch} HEAD"
+        );
+        let mut shell = Command::new("sh");
+        shell.args(["-c", &script]).current_dir(work).env("GIT_CONFIG_GLOBAL", "/dev/null");
+        assert!(shell.output().unwrap().status.success());
+    }
+
+    #[test]
+    fn branches_share_equal_files_and_an_idle_one_is_dropped_without_hiding_a_push_to_it() {
+        let work = tempfile::tempdir().unwrap();
+        let (work, mirror) = (work.path(), work.path().join(".git"));
+        commit(work, "main", "common.sls", "a: 1");
+        commit(work, "feature", "own.sls", "b: 1");
+        let first = Fetched::read(&mirror, "url", None).unwrap();
+        let checkout = |fetched: &Fetched, branch: &str| {
+            let spec = TreeSpec { branch: branch.into(), ..TreeSpec::default() };
+            fetched.checkout(|| mirror.clone(), "url", &spec).unwrap().unwrap()
+        };
+        let [feature, main] = ["feature", "main"].map(|branch| checkout(&first, branch));
+        let [on_feature, on_main] = [&feature, &main].map(|it| it.tree.file("common.sls").unwrap().unwrap());
+        assert!(Arc::ptr_eq(&on_feature.bytes, &on_main.bytes));
+        assert_eq!([&*on_feature.name.source, &*on_main.name.source], ["url@feature", "url@main"]);
+        assert!(main.tree.file("own.sls").unwrap().is_none());
+
+        first.checkouts.lock().drop_idle(Instant::now() + Duration::from_secs(3600));
+        assert_eq!([&feature, &main].map(Arc::strong_count), [1, 2]);
+        commit(work, "feature", "own.sls", "b: 2");
+        let second = Fetched::read(&mirror, "url", Some(&first)).unwrap();
+        assert!(first.tree_pairs_with(&second).is_none());
+        assert_eq!(*checkout(&second, "feature").tree.file("own.sls").unwrap().unwrap().bytes, *b"b: 2");
+    }
 }

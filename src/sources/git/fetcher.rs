@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 use super::fetched::Fetched;
+use super::maintenance;
 use super::pending_pushes::{FetchOutcome, PendingPushes};
 use super::remote::Remote;
 
@@ -34,14 +35,14 @@ pub(super) fn run(remote: &Remote) {
                 let outcome =
                     pending_pushes.assess(tip_of, |earlier, later| remote.store.is_ancestor(earlier, later));
                 retry = None;
-                // A server collects garbage after it has published the fetch, so that no read waits for that. A
-                // command of the CLI would have exited by then, so it does so first.
-                if remote.state.lock().poll_every.is_none() {
-                    remote.store.collect_garbage();
+                let is_serving = remote.state.lock().poll_every.is_some();
+                // A command of the CLI exits soon after the fetch has been published, so it repacks first.
+                if !is_serving {
+                    maintenance::run_if_overdue(&remote.store);
                 }
-                let is_idle = publish(remote, ticket, fetched, &outcome, is_damaged);
-                if is_idle {
-                    remote.store.collect_garbage();
+                publish(remote, ticket, fetched, &outcome, is_damaged);
+                if is_serving {
+                    maintenance::start_if_due(&remote.store);
                 }
             }
             Err(cause) => {
@@ -80,14 +81,8 @@ fn wait_for_job(remote: &Remote, retry: Option<Duration>) -> Option<FetchJob> {
     })
 }
 
-/// Records a successful fetch and wakes those who wait for it. Returns whether no further fetch is needed.
-fn publish(
-    remote: &Remote,
-    ticket: u64,
-    fetched: Arc<Fetched>,
-    outcome: &FetchOutcome,
-    was_damaged: bool,
-) -> bool {
+/// Records a successful fetch and wakes those who wait for it.
+fn publish(remote: &Remote, ticket: u64, fetched: Arc<Fetched>, outcome: &FetchOutcome, was_damaged: bool) {
     let url = remote.endpoint.url.as_str();
     let mut state = remote.state.lock();
     state.attempted = ticket;
@@ -115,7 +110,6 @@ fn publish(
     if let Some(signal) = &remote.fetch_signal {
         _ = rustix::io::write(signal, &1u64.to_ne_bytes());
     }
-    state.requested == ticket && state.pending_pushes.is_empty()
 }
 
 /// Records a failed fetch and wakes those who wait for it. Only the first of a series of failures is logged.

@@ -8,14 +8,16 @@
 //! brought the push, or is refused. A push that nobody announces is found by the next poll.
 //!
 //! `remote` holds the state that reads and the fetching thread (`fetcher`) share, and is the place to start. `store`
-//! is the mirror on the disk, and `fetched` and `commit` read it.
+//! is the mirror on the disk, which `maintenance` keeps compact, and `fetched` and `commit` read it.
 
 mod address;
+mod checkouts;
 mod command;
 mod commit;
 mod fetched;
 mod fetcher;
 pub mod hooks;
+mod maintenance;
 mod pending_pushes;
 mod remote;
 mod remotes;

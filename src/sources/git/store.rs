@@ -7,6 +7,7 @@
 //! | `awaited` | The refs with pending pushes |
 //! | `heard` | The id of the last hook from Valkey that was applied |
 //! | `lock` | Locked by the process that fetches |
+//! | `maintenance` | Locked by the process that repacks |
 //!
 //! A mirror is never repaired. Whatever is wrong with it, be it a stale lock, a damaged object or a deleted folder,
 //! pillard fetches into a new mirror, and swaps that in if the fetch worked.
@@ -25,9 +26,6 @@ use super::{command, version};
 use crate::config::Endpoint;
 use crate::private_files;
 use crate::value::Fingerprint;
-
-/// Each fetch that brings objects adds a pack. With more packs than this, `git gc` is run.
-const MAX_PACKS: usize = 20;
 
 /// The folder's name is a hash of the URL and the refspecs. It must stay the same across releases, so that the
 /// mirror is found after an upgrade.
@@ -98,16 +96,13 @@ impl Store {
         Ok(found)
     }
 
-    /// Runs `git gc` once the mirror has many packs. That also drops what force pushes have left behind.
-    pub fn collect_garbage(&self) {
-        let is_pack = |path: &PathBuf| path.extension().is_some_and(|extension| extension == "pack");
-        if self.pack_files().filter(is_pack).count() <= MAX_PACKS {
-            return;
-        }
-        let Ok(_lock) = self.lock() else { return };
-        if let Err(failure) = command::local(&self.mirror(), &["gc", "--quiet", "--prune=now"]) {
-            tracing::warn!(cause = failure.cause, "a git mirror could not be tidied");
-        }
+    pub fn pack_count(&self) -> usize {
+        self.pack_files().filter(|path| path.extension().is_some_and(|extension| extension == "pack")).count()
+    }
+
+    /// Gives `None` while this or another process is repacking the mirror.
+    pub fn try_lock_for_maintenance(&self) -> Option<fs::File> {
+        fs::File::create(self.folder.join("maintenance")).ok().filter(|file| file.try_lock().is_ok())
     }
 
     pub fn is_ancestor(&self, earlier: &str, later: &str) -> bool {

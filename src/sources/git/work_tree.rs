@@ -40,7 +40,8 @@ impl WorkTree<'_> {
             mountpoint: mountpoint.into(),
         };
         let tip = self.resolve(revision)?;
-        let mut nodes = commit::read_as(&repository, tip, source.into(), &spec, None)?.tree.nodes.clone();
+        let mut nodes =
+            commit::read_as(&repository, tip, source.into(), &spec, Default::default())?.tree.named_nodes();
         for entry in self.git(&["ls-tree", "-r", "-z", &format!("{tip}:{folder}")])?.split('\0') {
             // Mode 160000 marks a submodule.
             let Some((commit, name)) =

@@ -19,7 +19,7 @@ pub fn copy_if_closed(snapshot: &Snapshot, scratch: &Path) -> io::Result<Option<
     fs::create_dir(&copy)?;
     for (kind, tree) in &in_snapshot {
         for file in tree.files() {
-            write(&copy.join(kind), file)?;
+            write(&copy.join(kind), &file)?;
         }
     }
     // The snapshot has only the kinds of module that a compile calls itself. Those may load other kinds, such as
@@ -27,7 +27,7 @@ pub fn copy_if_closed(snapshot: &Snapshot, scratch: &Path) -> io::Result<Option<
     let is_in_snapshot =
         |file: &File| in_snapshot.iter().any(|(kind, _)| Path::new(&file.name.path).starts_with(kind));
     for file in read_privileged_tree(folder).files().filter(|file| !is_in_snapshot(file)) {
-        write(&copy, file)?;
+        write(&copy, &file)?;
     }
     Ok(Some((folder.clone(), copy)))
 }

@@ -132,7 +132,7 @@ impl Worker {
         let folder = self.scratch.path().join(root.tree.fingerprint().to_string());
         if !folder.exists() {
             self.checkouts += 1;
-            let write = |file: &Arc<crate::tree::File>| {
+            let write = |file: Arc<crate::tree::File>| {
                 let path = folder.join(crate::pattern::path::below_root(&file.name.path).unwrap_or_default());
                 fs::create_dir_all(path.parent().unwrap_or(&folder))
                     .and_then(|()| fs::write(&path, &file.bytes))

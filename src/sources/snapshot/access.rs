@@ -23,7 +23,7 @@ impl AccessFiles {
     }
 
     pub(super) fn read(access: &Access, mut tree: impl FnMut(&Path) -> Arc<Tree>) -> Self {
-        let files = access.files().map(|path| (path.clone(), tree(path).file("").map(Option::<&_>::cloned)));
+        let files = access.files().map(|path| (path.clone(), tree(path).file("")));
         Self(files.collect())
     }
 

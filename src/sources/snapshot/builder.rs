@@ -385,7 +385,7 @@ impl RecordingDisk<'_> {
                 "there is no such file; create it, or correct `inventory`",
             )
         };
-        self.tree(path, WatchScope::ConfigFile).file("")?.cloned().ok_or_else(missing)
+        self.tree(path, WatchScope::ConfigFile).file("")?.ok_or_else(missing)
     }
 
     /// Expands the globs among the roots. One that matches nothing stays as a root that does not exist, so that

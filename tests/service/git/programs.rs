@@ -2,8 +2,8 @@
 
 use std::process::Command;
 
-use super::Forge;
-use crate::support::{Run, assert_mentions, wrapped};
+use super::{Forge, read};
+use crate::support::{Run, assert_mentions, eventually, wrapped};
 use crate::unprivileged::set_mode;
 
 impl Forge {
@@ -81,4 +81,28 @@ fn a_sha_256_repository_is_refused_by_name() {
     forge.site.write("master.yaml", "pillar_roots: {base: [work]}\npillard: {inventory: inventory.yaml}");
     Run::of(&mut forge.site.pillard(&["diff", "--config", "master.yaml", "--against", "HEAD"]))
         .refuses_with(&["cannot read the SHA-256 repository"]);
+}
+
+#[test]
+fn no_read_waits_for_a_repack_and_none_is_stale_after_it() {
+    let forge = Forge::new();
+    // The repack does not begin until the test has read many more pushes.
+    forge.write_script("bin/git", r#"PATH=${PATH#*:}; [ "$1" != repack ] || cat @ROOT@/gate; exec git "$@""#);
+    assert_eq!(Run::of(Command::new("mkfifo").arg(forge.site.path("gate"))).code, Some(0));
+    let path = format!("{}:{}", forge.site.path("bin").display(), std::env::var("PATH").unwrap());
+    let server = forge.site.serve_with(&[("PATH", &path)]);
+    let push_and_read = |n| {
+        forge.push_and_tell(&server, &forge.url(), "master", n);
+        assert_eq!(read(&server, ""), n);
+    };
+    let packs = || {
+        let files = forge.mirrors()[0].join("objects/pack").read_dir().unwrap().flatten();
+        files.filter(|file| file.path().extension().is_some_and(|it| it == "pack")).count()
+    };
+    (1..=30).for_each(push_and_read);
+    assert!(packs() >= 30);
+    forge.site.write("gate", "");
+    (31..=35).for_each(push_and_read);
+    eventually(|| packs() < 10);
+    push_and_read(36);
 }
