@@ -17,7 +17,7 @@ use crate::inspect::passes;
 use crate::service::grains::StoredReports;
 use crate::sources::folder::WatchMode;
 use crate::sources::{Freshness, Snapshot, SnapshotStore, SourceView, Sources, SyncRequest, read_grains};
-use crate::value::{Diagnostic, ErrorKind, Map, Row, Table, Text};
+use crate::value::{Diagnostic, ErrorKind, Row, Table, Text};
 
 /// The sources of a site, opened by this process.
 pub struct LocalSite {
@@ -176,7 +176,7 @@ impl LocalSite {
         context
     }
 
-    fn context(&self, id: Text, declared: Option<Row>, reported: Option<Arc<Map>>) -> CompileContext {
+    fn context(&self, id: Text, declared: Option<Row>, reported: Option<Row>) -> CompileContext {
         let grains = Grains { reported, ..Grains::declared_only(id, declared, self.service().clone()) };
         CompileContext::new(self.view.clone(), grains, self.environments.clone())
     }

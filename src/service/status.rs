@@ -160,7 +160,7 @@ impl Service {
         if key.named_report.is_some() || !declared.is_complete() {
             return None;
         }
-        let reported = &self.grains.latest_loaded(&key.id)?.grains;
+        let reported = &self.grains.latest(&key.id)?.grains;
         let name = pillar.dependencies.keys().find_map(|input| match input {
             InputKey::Key(data, name) if data.is_grains() => {
                 (declared.can_claim(name) && reported.field(name).is_some()).then_some(name)

@@ -141,6 +141,10 @@ impl Map {
         self.entries.iter().map(|(key, entry)| (key, &entry.value))
     }
 
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = (&Value, &mut Value)> {
+        self.entries.iter_mut().map(|(key, entry)| (key, &mut entry.value))
+    }
+
     pub fn entries(&self) -> impl Iterator<Item = (&Value, &Entry)> {
         self.entries.iter()
     }

@@ -29,6 +29,11 @@ pub struct Table {
 impl Table {
     pub fn row(&mut self, map: &Map) -> Row {
         if map.len() != self.last.len() || !map.keys().zip(&*self.last).all(|(a, b)| a.is_identical(b)) {
+            // Minions choose the keys of their reports, so the lists that no row has any more must go.
+            if self.all.len() == self.all.capacity() {
+                self.all.retain(|_, keys| Arc::strong_count(keys) > 1);
+                self.all.reserve(self.all.len());
+            }
             let shape = Fingerprint::of(Vec::from_iter(map.keys().map(ExactHash)));
             self.last =
                 self.all.entry(shape).or_insert_with(|| Arc::new(map.keys().cloned().collect())).clone();

@@ -13,7 +13,7 @@ pub struct Grains {
     pub id: Text,
     /// The grains from the inventory. Each overrides the reported grain of the same name.
     pub declared: Option<Row>,
-    pub reported: Option<Arc<Map>>,
+    pub reported: Option<Row>,
     /// The inventory cannot be read. It may declare any grain, so none is known.
     pub lacks_inventory: bool,
     /// pillard's own configuration, which says among other things which grains are trusted.

@@ -24,13 +24,13 @@ pub enum GrainsChange {
 impl GrainsStore {
     /// Reads a body of grains, and checks it against the limits and `required_grains`.
     pub fn parse(&self, id: &MinionId, body: &[u8]) -> Result<Arc<Report>, ReportError> {
-        let report = limits::job(|| Report::receive(id, body))?;
+        let report = limits::job(|| self.parser.receive(id, body, self.reports.any_loaded(id).as_deref()))?;
         let required = self.snapshots.config().required_grains.iter();
         let lacking: Vec<_> = required.filter(|name| report.grains.field(name).is_none()).cloned().collect();
         if !lacking.is_empty() {
             return Err(ReportError::Incomplete(lacking));
         }
-        Ok(Arc::new(report))
+        Ok(report)
     }
 
     /// `synced` is the outcome of a round with Valkey since the report came. Even a refused report can cause a change.
@@ -64,16 +64,18 @@ impl GrainsStore {
         match &self.replication {
             Some(replication) => {
                 if !is_stored {
-                    replication.store.report(id.as_text(), owner, &report.digest, report.body())?;
+                    replication.store.report(id.as_text(), owner, &report.digest, body)?;
                     // The report is shared now. The round only gives it an entry here, for the body to go in.
                     _ = replication.rounds.sync_blocking();
                 }
                 self.reports.fill_in(id, &report);
             }
-            None if is_stored && self.files.has(id) => {}
+            None if is_stored && self.files.bodies(id)?.first().is_some_and(|latest| latest == body) => {
+                self.reports.fill_in(id, &report);
+            }
             None => {
                 history.add(report);
-                on_change(self.store_locally(id, history)?);
+                on_change(self.store_locally(id, history, Some(body))?);
             }
         }
         Ok(())
@@ -86,7 +88,7 @@ impl GrainsStore {
                 Ok(GrainsChange::None)
             }
             Some(_) => Ok(GrainsChange::Forgotten { had_reported: false }),
-            None => self.store_locally(id, History::default()),
+            None => self.store_locally(id, History::default(), None),
         }
     }
 
@@ -105,18 +107,23 @@ impl GrainsStore {
         match &self.replication {
             _ if history.owner == stored => {}
             Some(replication) => replication.store.set_owner(id.as_text(), stored, owner)?,
-            None => return self.store_locally(id, history),
+            None => return self.store_locally(id, history, None),
         }
         Ok(GrainsChange::None)
     }
 
     /// For a server without Valkey. A history without reports deletes the minion.
-    fn store_locally(&self, id: &MinionId, history: History) -> Result<GrainsChange, ReportError> {
+    fn store_locally(
+        &self,
+        id: &MinionId,
+        history: History,
+        new_body: Option<&[u8]>,
+    ) -> Result<GrainsChange, ReportError> {
         if history.entries.is_empty() {
             self.files.remove(id)?;
             return Ok(GrainsChange::Forgotten { had_reported: self.reports.remove(id) });
         }
-        self.files.save(id, &history)?;
+        self.files.save(id, &history, new_body)?;
         self.reports.set(id, history);
         Ok(GrainsChange::Reported)
     }

@@ -123,7 +123,7 @@ fn save_reports(store: &GrainsStore, ids: &[MinionId]) -> Result<(), ReportError
     for id in ids {
         let _permit = store.changes.acquire_blocking(id.clone());
         if let Some(history) = store.reports.get(id) {
-            store.files.save(id, &history)?;
+            store.files.save(id, &history, None)?;
         }
     }
     Ok(())

@@ -10,7 +10,9 @@
 mod accepted_keys;
 mod changes;
 mod key_follower;
+mod loading;
 mod owner;
+mod parser;
 mod replica;
 mod report_files;
 mod reports;
@@ -23,6 +25,7 @@ use self::accepted_keys::AcceptedKeys;
 pub(super) use self::changes::GrainsChange;
 pub(super) use self::key_follower::{KeyFollower, QUIET_TIME};
 pub use self::owner::{KeyDigest, Owner};
+use self::parser::ReportParser;
 use self::report_files::ReportFiles;
 pub use self::reports::{Digest, Report, ReportError};
 use self::reports::{Entry, ReportLookup, Reports};
@@ -37,6 +40,7 @@ use crate::value::MinionId;
 
 pub(super) struct GrainsStore {
     reports: Reports,
+    parser: ReportParser,
     files: ReportFiles,
     keys: AcceptedKeys,
     /// Says whether the folder of keys has changed.
@@ -64,20 +68,21 @@ impl GrainsStore {
         let config = snapshots.config();
         let files = ReportFiles::new(&config.cache_dir);
         files.remove_unfinished();
-        let stored = files.load(|_| true).filter_map(|loaded| {
+        let stored = files.histories(|_| true).into_iter().filter_map(|loaded| {
             loaded.inspect_err(|error| tracing::warn!(%error, "stored grains are skipped")).ok()
         });
         Self {
             reports: Reports::new(stored),
             keys: AcceptedKeys::new(config.access.accepted_keys.clone()),
             changes: KeyedSemaphore::new(1),
+            parser: ReportParser::default(),
             files,
             snapshots,
             replication,
         }
     }
 
-    /// Never waits, so the report's body may not be loaded from Valkey yet. `key_events` is from the barrier.
+    /// Never waits, so the report may not be loaded yet. `key_events` is from the barrier.
     pub fn select(
         &self,
         request: &Request,
@@ -123,15 +128,6 @@ impl GrainsStore {
         }
     }
 
-    /// Like [`GrainsStore::select`], but loads the report from Valkey if this replica does not have it yet.
-    pub fn select_and_load(&self, request: &Request, snapshot: &Snapshot) -> Result<SelectedReport, Refusal> {
-        let mut selected = self.select(request, snapshot, self.key_events())?;
-        if let Some(entry) = selected.entry.as_mut().filter(|entry| entry.report.is_none()) {
-            *entry = self.load_for(request, &entry.digest)?.into();
-        }
-        Ok(selected)
-    }
-
     /// The minions that have reported under the key that they have now.
     pub fn reported_ids(&self) -> impl Iterator<Item = MinionId> {
         let events = self.key_events();
@@ -142,11 +138,6 @@ impl GrainsStore {
     /// Whether the minion has a report under any key.
     pub fn has_reported(&self, id: &MinionId) -> bool {
         !matches!(self.reports.find(id, None).0, ReportLookup::Nothing)
-    }
-
-    /// The minion's latest report that is in memory.
-    pub fn latest_loaded(&self, id: &MinionId) -> Option<Arc<Report>> {
-        self.reports.get(id)?.loaded().next().cloned()
     }
 
     /// The report that the request asks for, unless it is that of a machine which had the id before.

@@ -4,13 +4,11 @@
 //! read that needs it.
 
 use std::io;
-use std::sync::Arc;
 
-use super::{Digest, GrainsChange, GrainsStore, Report};
+use super::reports::{History, digest_of};
+use super::{Digest, GrainsChange, GrainsStore};
 use crate::cluster::ValkeyUnavailable;
 use crate::compiler::Refusal;
-use crate::scheduler;
-use crate::service::Request;
 use crate::service::replication::{Listener, ReportState, SharedStore};
 use crate::value::{Diagnostic, MinionId};
 
@@ -25,12 +23,8 @@ impl Listener for ReportListener<'_> {
         // latest. Later they may be outdated, so Valkey is told only that the minions had some.
         let all = self.store.reports.all();
         valkey.reseed(all.iter().map(|(id, history)| {
-            let trusted = history.loaded().rev().filter(|_| is_first);
-            (
-                id.as_text().as_str(),
-                history.owner,
-                trusted.map(|report| (report.digest, report.body())).collect(),
-            )
+            let trusted = if is_first { self.store.stored_bodies(id, history) } else { Vec::new() };
+            (id.as_text().as_str(), history.owner, trusted)
         }))?;
         if !is_first {
             tracing::warn!(
@@ -67,40 +61,18 @@ impl GrainsStore {
         ReportListener { store: self, on_change }
     }
 
+    /// The bodies in the minion's file that are grains, oldest first. There are none unless the latest is among them.
+    fn stored_bodies(&self, id: &MinionId, history: &History) -> Vec<(Digest, Vec<u8>)> {
+        let bodies = self.files.bodies(id).unwrap_or_default().into_iter().rev();
+        let valid = bodies.filter(|body| self.parser.parse(id, body, None).is_some());
+        let valid: Vec<_> = valid.map(|body| (digest_of(&body), body)).collect();
+        let latest = history.entries.first().map(|entry| entry.digest);
+        if valid.last().map(|(digest, _)| *digest) == latest { valid } else { Vec::new() }
+    }
+
     /// A file that could not be deleted would bring its report back once Valkey had lost a newer one.
     pub fn check_files_removable(&self) -> io::Result<()> {
         self.files.check_removable()
-    }
-
-    pub fn load_all_of(&self, id: &MinionId) {
-        for digest in self.reports.unloaded(id) {
-            _ = self.load(id, &digest);
-        }
-    }
-
-    /// The report that Valkey has named. A request without a digest takes a newer one just as well.
-    pub(super) fn load_for(&self, request: &Request, digest: &Digest) -> Result<Arc<Report>, Refusal> {
-        if let Some(replication) = &self.replication {
-            scheduler::move_to(&replication.queue)
-                .map_err(|requeued| Refusal::NotAttempted(requeued.into()))?;
-        }
-        match self.load(&request.id, digest)? {
-            Some(report) if request.digest.is_none_or(|digest| digest == report.digest) => Ok(report),
-            _ if request.digest.is_some() => Err(Refusal::UnknownDigest),
-            _ => Err(Refusal::SourceUnavailable(Diagnostic::new(
-                "the minion's report has just gone from Valkey; try again",
-            ))),
-        }
-    }
-
-    fn load(&self, id: &MinionId, digest: &Digest) -> Result<Option<Arc<Report>>, ValkeyUnavailable> {
-        let Some(replication) = &self.replication else { return Ok(None) };
-        if let Some(failure) = replication.rounds.failure() {
-            return Err(failure);
-        }
-        let body = replication.store.load(id.as_text(), digest)?;
-        let report = body.and_then(|body| Report::parse(id, &body).ok()).map(Arc::new);
-        Ok(report.inspect(|report| self.reports.fill_in(id, report)))
     }
 }
 

@@ -1,13 +1,12 @@
 //! The grains that minions have reported, as this server has them in memory.
 //!
 //! Each minion has a [`History`] of its last few reports. A report is identified by the SHA-256 of its body, which a
-//! client can compute itself and send in `Grains-Digest`. On a replica, an [`Entry`] starts as only a digest, and its
-//! report is loaded from Valkey later.
+//! client can compute itself and send in `Grains-Digest`. An [`Entry`] may be only a digest, until its report is
+//! loaded from the disk or from Valkey. The bodies stay there.
 //!
 //! Nothing here does I/O. `changes` and `replica` keep this copy in step with the disk or with Valkey.
 
 use std::io;
-use std::path::Path;
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -17,22 +16,18 @@ use sha2::{Digest as _, Sha256};
 use super::Owner;
 use crate::cluster::ValkeyUnavailable;
 use crate::scheduler::JobError;
-use crate::sources::inventory::parse_grains;
-use crate::value::{Diagnostic, FileName, Map, MinionId, Value};
+use crate::value::{Diagnostic, MinionId, Row};
 
 /// A minion's daemon and its `salt-call` report different grains, so one report is not enough.
 const KEPT_PER_MINION: usize = 4;
 pub(super) const MAX_MINIONS: usize = 250_000;
-/// The most memory that one report's grains may take, by [`Value::weight`]. Most minions' grains take about 20 kB.
-const MAX_WEIGHT: usize = 16 << 20;
 
 /// SHA-256 of the bytes that were reported.
 pub type Digest = [u8; 32];
 
 pub struct Report {
     pub digest: Digest,
-    pub grains: Arc<Map>,
-    body: Box<[u8]>,
+    pub grains: Row,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -55,25 +50,8 @@ pub enum ReportError {
     NotAttempted(#[from] JobError),
 }
 
-impl Report {
-    /// Parses a report that has just been sent, and checks its size.
-    pub fn receive(id: &MinionId, body: &[u8]) -> Result<Self, ReportError> {
-        let report = Self::parse(id, body).map_err(ReportError::Malformed)?;
-        if Value::Map(report.grains.clone()).weight(MAX_WEIGHT) > MAX_WEIGHT {
-            return Err(ReportError::TooLarge);
-        }
-        Ok(report)
-    }
-
-    /// The bytes that were sent, which the digest is computed from.
-    pub fn body(&self) -> &[u8] {
-        &self.body
-    }
-
-    pub fn parse(id: &MinionId, body: &[u8]) -> Result<Self, Diagnostic> {
-        let grains = parse_grains(body, id.as_text(), &FileName::standalone(Path::new("the body")))?;
-        Ok(Self { digest: Sha256::digest(body).into(), grains, body: body.into() })
-    }
+pub fn digest_of(body: &[u8]) -> Digest {
+    Sha256::digest(body).into()
 }
 
 /// Every minion's reports. Callers must not change one minion's reports from two threads at once, since a change is a
@@ -86,14 +64,14 @@ pub struct Reports {
 #[derive(Clone, Default)]
 pub struct History {
     pub owner: Owner,
-    /// Newest first. If this is empty, the minion has reported but Valkey has lost its reports.
+    /// Newest first. If this is empty, the minion has reported but its reports are lost.
     pub entries: Vec<Entry>,
 }
 
 #[derive(Clone)]
 pub struct Entry {
     pub digest: Digest,
-    /// `None` until it is loaded from Valkey.
+    /// `None` until it is loaded.
     pub report: Option<Arc<Report>>,
 }
 
@@ -101,7 +79,7 @@ pub struct Entry {
 pub enum ReportLookup {
     Latest(Entry),
     Older(Entry),
-    /// The minion has reported, but Valkey has lost its reports.
+    /// The minion has reported, but Valkey or the disk has lost its reports.
     Lost,
     /// The minion has not reported, or has no report with the digest that was asked for.
     Nothing,
@@ -128,10 +106,6 @@ impl History {
         self.entries.retain(|earlier| earlier.digest != report.digest);
         self.entries.insert(0, report.into());
         self.entries.truncate(KEPT_PER_MINION);
-    }
-
-    pub fn loaded(&self) -> impl DoubleEndedIterator<Item = &Arc<Report>> {
-        self.entries.iter().filter_map(|entry| entry.report.as_ref())
     }
 }
 
@@ -201,6 +175,23 @@ impl Reports {
     pub fn unloaded(&self, id: &MinionId) -> Vec<Digest> {
         let entries = self.get(id).unwrap_or_default().entries;
         entries.iter().filter(|entry| entry.report.is_none()).map(|entry| entry.digest).collect()
+    }
+
+    /// Takes a report that cannot be loaded out of the history. If it is the latest, the others go too, so that an older
+    /// one cannot take its place.
+    pub fn note_lost(&self, id: &MinionId, digest: &Digest) {
+        let mut by_minion = self.by_minion.write();
+        let Some(History { entries, .. }) = by_minion.get_mut(id) else { return };
+        match entries.iter().position(|entry| entry.digest == *digest && entry.report.is_none()) {
+            Some(0) => entries.clear(),
+            Some(age) => _ = entries.remove(age),
+            None => {}
+        }
+    }
+
+    /// Any one of the minion's reports that is in memory.
+    pub fn any_loaded(&self, id: &MinionId) -> Option<Arc<Report>> {
+        self.by_minion.read().get(id)?.entries.iter().find_map(|entry| entry.report.clone())
     }
 
     /// Attaches a loaded report to its entry, if the minion still has an entry with that digest.

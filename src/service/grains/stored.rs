@@ -2,21 +2,20 @@
 //! `explain` use them to compile from the same grains as the server, without asking it.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use super::Owner;
 use super::accepted_keys::AcceptedKeys;
+use super::parser::ReportParser;
 use super::report_files::ReportFiles;
-use super::reports::Report;
 use crate::config::ServiceConfig;
 use crate::service::replication::SharedStore;
-use crate::value::{Diagnostic, Map, MinionId, Text};
+use crate::value::{Diagnostic, MinionId, Row, Text};
 
 /// The latest reports that a server of this site has stored.
 #[derive(Default)]
 pub struct StoredReports {
     /// `None` for a minion whose report Valkey has lost.
-    pub by_minion: BTreeMap<Text, Option<Arc<Map>>>,
+    pub by_minion: BTreeMap<Text, Option<Row>>,
     /// Why some or all of the reports could not be read.
     pub failure: Option<Diagnostic>,
 }
@@ -28,6 +27,8 @@ impl StoredReports {
         let keys = AcceptedKeys::new(service.access.accepted_keys.clone());
         let mut by_minion = BTreeMap::new();
         let mut failure = None;
+        let parser = ReportParser::default();
+        let parse = |id: &MinionId, body: &[u8]| parser.parse(id, body, None).map(|it| it.grains.clone());
         let mut add = |id: &MinionId, owner: Owner, grains| {
             if !owner.differs_from(&keys.owner(id, None)) {
                 by_minion.insert(id.as_text().clone(), grains);
@@ -43,15 +44,19 @@ impl StoredReports {
             };
             for (id, owner, body) in rows {
                 let Ok(id) = id.parse() else { continue };
-                let report = body.and_then(|body| Report::parse(&id, &body).ok());
-                add(&id, owner, report.map(|report| report.grains));
+                add(&id, owner, body.and_then(|body| parse(&id, &body)));
             }
         } else {
-            for loaded in ReportFiles::new(&service.servers_cache_dir).load(is_wanted) {
-                match loaded {
-                    Ok((id, history)) => {
-                        add(&id, history.owner, history.loaded().next().map(|report| report.grains.clone()))
-                    }
+            let files = ReportFiles::new(&service.servers_cache_dir);
+            for history in files.histories(is_wanted) {
+                let latest = history.and_then(|(id, history)| {
+                    let bodies = files.bodies(&id).map_err(|error| files.unreadable(&id, Some(error)))?;
+                    let grains = bodies.first().and_then(|latest| parse(&id, latest));
+                    let grains = grains.ok_or_else(|| files.unreadable(&id, None))?;
+                    Ok((id, history.owner, grains))
+                });
+                match latest {
+                    Ok((id, owner, grains)) => add(&id, owner, Some(grains)),
                     Err(error) => failure = Some(error),
                 }
             }
@@ -59,7 +64,7 @@ impl StoredReports {
         Self { by_minion, failure }
     }
 
-    pub fn of(&self, id: &str) -> Option<Arc<Map>> {
+    pub fn of(&self, id: &str) -> Option<Row> {
         self.by_minion.get(id).cloned().flatten()
     }
 }

@@ -124,14 +124,14 @@ impl SharedStore {
     /// oldest first. A minion that comes without any is marked as having lost them.
     pub fn reseed<'a>(
         &self,
-        minions: impl Iterator<Item = (&'a str, Owner, Vec<(Digest, &'a [u8])>)>,
+        minions: impl Iterator<Item = (&'a str, Owner, Vec<(Digest, Vec<u8>)>)>,
     ) -> Result<(), ValkeyUnavailable> {
         for batch in &minions.chunks(RESEED_BATCH_SIZE) {
             let mut calls = redis::pipe();
             calls.load_script(&SCRIPT);
             for (id, owner, reports) in batch {
                 let reports: Vec<_> =
-                    reports.iter().map(|(digest, body)| (hex::encode(digest), *body)).collect();
+                    reports.iter().map(|(digest, body)| (hex::encode(digest), &body[..])).collect();
                 calls.invoke_script(&call("reseed", (id, owner.to_string(), reports)));
             }
             self.valkey.with_connection(|connection| calls.exec(connection))?;

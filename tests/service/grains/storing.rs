@@ -92,3 +92,36 @@ fn an_older_body_that_is_not_grains_does_not_cost_the_latest_report() {
     write([no_return, DEBIAN]).unwrap();
     site.serve().pillar("web1").problem(409, "grains-required");
 }
+
+#[test]
+fn older_reports_are_read_from_the_disk_when_they_are_asked_for() {
+    let site = site();
+    let suse = r#"{"os": "Suse"}"#;
+    // Each server has only the digests of the earlier reports in memory when it stores the next.
+    for body in [DEBIAN, suse, ROCKY] {
+        assert_eq!(site.serve().report("web1", body).status, 204);
+    }
+    let server = site.serve();
+    assert_eq!(server.pillar("web1").json(), json!({"os": "Rocky"}));
+    assert_eq!(read_with_digest_of(&server, DEBIAN).json(), json!({"os": "Debian"}));
+    site.remove("cache");
+    read_with_digest_of(&server, suse).problem(409, "grains-required");
+    assert_eq!(read_with_digest_of(&server, DEBIAN).json(), json!({"os": "Debian"}));
+    assert_eq!(server.report("web1", suse).status, 204);
+    assert_eq!(site.serve().pillar("web1").json(), json!({"os": "Suse"}));
+}
+
+#[test]
+fn an_older_report_does_not_take_the_place_of_a_damaged_one() {
+    let site = site();
+    let server = site.serve();
+    server.report("web1", DEBIAN);
+    server.report("web1", ROCKY);
+    drop(server);
+    let file = site.path("cache/grains").read_dir().unwrap().next().unwrap().unwrap().path();
+    fs::write(&file, fs::read_to_string(&file).unwrap().replace("Rocky", "Rokcy")).unwrap();
+    let server = site.serve();
+    server.pillar("web1").problem(409, "grains-required");
+    assert_eq!(server.report("web1", ROCKY).status, 204);
+    assert_eq!(site.serve().pillar("web1").json(), json!({"os": "Rocky"}));
+}
