@@ -7,15 +7,11 @@ use super::site::SiteArgs;
 use crate::auth::CredentialStore;
 use crate::config::Listen;
 use crate::http;
-use crate::http::{App, Listener};
+use crate::http::{App, Listener, Workers};
 use crate::scheduler::heavy_jobs;
 use crate::service::Service;
 use crate::sources::folder::WatchMode;
 use crate::sources::{SnapshotStore, Sources};
-
-/// The scheduler's queues limit how many threads are used. tokio's own limit only has to be above the sum of their
-/// sizes.
-const MAX_BLOCKING_THREADS: usize = 4096;
 
 /// Serve each minion's pillar over HTTP, as it is at the instant of the request
 #[derive(clap::Args)]
@@ -43,11 +39,8 @@ pub fn run(args: Args) -> Result<(), CommandFailed> {
     // The secrets are read again for each hook. This only makes an unreadable file an error at the start.
     config.webhook_secrets()?;
     let credential_store = CredentialStore::open(&config.access, &snapshots.latest())?;
-    let runtime = tokio::runtime::Builder::new_multi_thread()
-        .enable_all()
-        .max_blocking_threads(MAX_BLOCKING_THREADS)
-        .build()?;
-    let listener = runtime.block_on(Listener::bind(&config.listen, &config.access)).map_err(|error| {
+    let workers = Workers::start()?;
+    let listener = workers.block_on(Listener::bind(&config.listen, &config.access)).map_err(|error| {
         let hint = if error.kind() == std::io::ErrorKind::AddrInUse {
             "; stop what listens there, or give --listen another"
         } else {
@@ -61,8 +54,6 @@ pub fn run(args: Args) -> Result<(), CommandFailed> {
     heavy_jobs::limit();
     let service = Service::new(Sources::new(snapshots))?;
     service.start_background_tasks()?;
-    runtime.block_on(http::serve(listener, App::new(service, credential_store)))?;
-    // Dropping the runtime would wait for any compile that is still running.
-    runtime.shutdown_background();
+    workers.block_on(http::serve(listener, &workers, App::new(service, credential_store)))?;
     Ok(())
 }

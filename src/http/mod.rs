@@ -27,3 +27,4 @@ pub use self::routes::hooks::{bitbucket, payload};
 pub use self::spec::openapi;
 pub use self::transport::listener::Listener;
 pub use self::transport::server::serve;
+pub use self::transport::workers::Workers;

@@ -17,6 +17,7 @@ use std::time::{Duration, Instant};
 use futures_util::FutureExt;
 use parking_lot::Mutex;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::runtime::Handle;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::JoinHandle;
 
@@ -130,6 +131,7 @@ impl Connections {
 
     pub fn spawn(
         &mut self,
+        worker: &Handle,
         permit: OwnedSemaphorePermit,
         peer: Peer,
         serve: impl Future<Output = ()> + Send + 'static,
@@ -139,7 +141,7 @@ impl Connections {
         let serve = scheduler::report_running_jobs_to(connection.has_running_job.clone(), serve);
         // An `async` block around `serve` would hold it twice, and every open connection would pay for that.
         let serve = serve.map(|()| drop(permit));
-        let task = tokio::spawn(CURRENT.scope(connection.clone(), serve));
+        let task = worker.spawn(CURRENT.scope(connection.clone(), serve));
         self.open.push((connection, task));
     }
 

@@ -7,7 +7,8 @@ use std::os::unix::fs::{FileTypeExt, PermissionsExt};
 use std::path::Path;
 
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::{TcpListener, TcpSocket, TcpStream, UnixListener};
+use tokio::net::{TcpListener, TcpSocket, TcpStream, UnixListener, UnixStream};
+use tokio::runtime::Handle;
 
 use super::peer;
 use super::peer::Peer;
@@ -55,18 +56,23 @@ impl Listener {
         Ok(Self { socket, address, needs_uid: access.is_for_own_user() })
     }
 
-    pub(super) async fn accept(&self) -> io::Result<(Box<dyn Stream>, Peer)> {
+    /// The stream is registered with the event loop of `worker`.
+    pub(super) async fn accept(&self, worker: &Handle) -> io::Result<(Box<dyn Stream>, Peer)> {
         match &self.socket {
             Socket::Tcp(listener) => {
                 let (stream, address) = listener.accept().await?;
                 _ = stream.set_nodelay(true);
                 let uid =
                     if self.needs_uid { peer::uid_of(address, stream.local_addr()?).ok() } else { None };
+                let _context = worker.enter();
+                let stream = TcpStream::from_std(stream.into_std()?)?;
                 Ok((Box::new(stream), Peer { address: Some(address.ip().to_canonical()), uid }))
             }
             Socket::Unix(listener) => {
                 let (stream, _) = listener.accept().await?;
                 let uid = stream.peer_cred().ok().map(|credentials| credentials.uid());
+                let _context = worker.enter();
+                let stream = UnixStream::from_std(stream.into_std()?)?;
                 Ok((Box::new(stream), Peer { address: None, uid }))
             }
         }

@@ -9,3 +9,4 @@ pub mod listener;
 mod peer;
 mod rewind;
 pub mod server;
+pub mod workers;

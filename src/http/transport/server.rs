@@ -19,6 +19,7 @@ use tokio_rustls::TlsAcceptor;
 use super::connections::{Connections, Phase};
 use super::http1::serve_connection;
 use super::listener::{Listener, Stream};
+use super::workers::Workers;
 use crate::http::App;
 
 /// How long all connections get to finish once the listening socket is closed.
@@ -26,7 +27,7 @@ const DRAIN_CLIENTS: Duration = Duration::from_secs(5);
 /// After that, stalled clients are disconnected, and the remaining requests get this much longer.
 const DRAIN_WORK: Duration = Duration::from_secs(15);
 
-pub async fn serve(listener: Listener, app: Arc<App>) -> io::Result<()> {
+pub async fn serve(listener: Listener, workers: &Workers, app: Arc<App>) -> io::Result<()> {
     let mut stop = pin!(stop_signal(&app)?);
     let router = crate::http::routes::router(app.clone());
     let mut connections = Connections::within_descriptor_limit();
@@ -37,15 +38,18 @@ pub async fn serve(listener: Listener, app: Arc<App>) -> io::Result<()> {
         if app.access().tls.is_some() { address.replacen("http:", "https:", 1) } else { address }
     );
     notify_systemd(NotifyState::Ready);
+    let mut accepted_count = 0;
     loop {
+        let worker = workers.nth(accepted_count);
         let next = async {
             let permit = connections.acquire_permit().await;
-            (permit, listener.accept().await)
+            (permit, listener.accept(worker).await)
         };
         tokio::select! {
             (permit, accepted) = next => match accepted {
                 Ok((stream, peer)) => {
-                    connections.spawn(permit, peer, handle_connection(stream, app.clone(), router.clone()));
+                    accepted_count += 1;
+                    connections.spawn(worker, permit, peer, handle_connection(stream, app.clone(), router.clone()));
                 }
                 // Descriptors or memory have run out, or the client has gone already.
                 Err(_) => sleep(Duration::from_millis(10)).await,
