@@ -1,8 +1,9 @@
-//! The syntax tree of a template. It holds no values of a render, so all threads share one tree for each file.
+//! The syntax tree of a template. It holds no objects of a render, so all threads share one tree for each file.
 
 use std::sync::Arc;
 
 use super::filters::AnyFilter;
+use super::loop_memo::LoopMemo;
 use super::output::count_lines;
 use super::predicates::Predicate;
 use super::public_names::PublicNames;
@@ -109,6 +110,7 @@ pub struct For {
     pub has_loop_variable: bool,
     pub body: Vec<Stmt>,
     pub otherwise: Vec<Stmt>,
+    pub(super) memo: LoopMemo,
 }
 
 pub struct Macro {

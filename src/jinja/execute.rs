@@ -56,7 +56,13 @@ impl Frame {
                 return self.execute(self.first_true_branch(branches)?.unwrap_or(otherwise), output);
             }
             StmtKind::For(definition) => {
-                return self.run_loop(definition, &self.evaluate(&definition.iterable)?, 0, output);
+                let iterable = self.evaluate(&definition.iterable)?;
+                let run = |output: &mut Output| self.run_loop(definition, &iterable, 0, output);
+                // Only the `else` can end in a `break` or a `continue` that is meant for an enclosing loop.
+                if !definition.otherwise.is_empty() {
+                    return run(output);
+                }
+                self.run_or_repeat(definition, &iterable, output, |output| run(output).map(drop))?;
             }
             StmtKind::Break => return Ok(Flow::Break),
             StmtKind::Continue => return Ok(Flow::Continue),

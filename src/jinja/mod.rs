@@ -19,6 +19,7 @@ mod inheritance;
 mod lexer;
 mod literal;
 mod loader;
+mod loop_memo;
 mod loops;
 mod macros;
 mod output;

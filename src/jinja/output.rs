@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use super::ast::LongText;
 use super::python::{Obj, Result, budget, print};
-use crate::value::yaml::Constant;
+use crate::value::yaml::{Constant, Runs};
 use crate::value::{FileName, Origin, SharedText, Text};
 
 #[derive(Default)]
@@ -35,7 +35,17 @@ struct SourceMap {
     has_content: bool,
 }
 
+/// What one statement has written from one template, to be written again by other renders.
+pub(super) struct Fragment {
+    text: String,
+    spans: Vec<Span>,
+    line_ends: u32,
+    ends_in_content: bool,
+    runs: Arc<Runs>,
+}
+
 /// The lines of the output whose first character, after any white space, came from one write.
+#[derive(Clone, Copy)]
 struct Span {
     first: u32,
     last: u32,
@@ -131,6 +141,22 @@ impl Output {
         map.note(text, count_lines(text), file, line, Writer::Expression)
     }
 
+    pub(super) fn into_fragment(self) -> Fragment {
+        let text = self.as_str().to_owned();
+        let SourceMap { spans, ended_lines, has_content, .. } = self.source_map.unwrap_or_default();
+        Fragment { text, spans, line_ends: ended_lines, ends_in_content: has_content, runs: Arc::default() }
+    }
+
+    /// Appends a fragment of the template `file`. Its steps were spent when it was made.
+    pub(super) fn write_fragment(&mut self, fragment: &Fragment, file: &Arc<FileName>) -> Result<()> {
+        let start = self.buffer().len();
+        self.written.push_str(&fragment.text);
+        budget::check_text(self.written.len())?;
+        let Some(map) = &mut self.source_map else { return Ok(()) };
+        map.constants.push(Constant { range: start..self.written.len(), runs: fragment.runs.clone() });
+        map.note_fragment(fragment, file)
+    }
+
     /// Returns where a line of the text, counted from 1, came from. A blank line may get the origin of the last line
     /// before it that is not blank.
     pub fn origin(&self, line: u32) -> Option<Origin> {
@@ -155,7 +181,34 @@ impl Output {
     }
 }
 
+impl Fragment {
+    pub fn len(&self) -> usize {
+        self.text.len()
+    }
+}
+
 impl SourceMap {
+    fn note_fragment(&mut self, fragment: &Fragment, file: &Arc<FileName>) -> Result<()> {
+        let (file, before, has_content) = (self.index_of(file), self.ended_lines, self.has_content);
+        self.spans.extend(fragment.spans.iter().filter_map(|span| {
+            // The fragment's first line goes on with the current one, which has its origin if it has content.
+            let skipped = u32::from(has_content && span.first == 1);
+            let line = if span.writer == Writer::Literal { span.line + skipped } else { span.line };
+            let (first, last) = (before + span.first + skipped, before + span.last);
+            (first <= last).then_some(Span { first, last, file, line, ..*span })
+        }));
+        self.has_content = fragment.ends_in_content || has_content && fragment.line_ends == 0;
+        self.ended_lines += fragment.line_ends;
+        budget::check_items(self.spans.len())
+    }
+
+    fn index_of(&mut self, file: &Arc<FileName>) -> u32 {
+        if self.files.last().is_none_or(|last| !Arc::ptr_eq(last, file)) {
+            self.files.push(file.clone());
+        }
+        self.files.len() as u32 - 1
+    }
+
     /// Notes that `text`, in which `line_ends` lines end, has been written from `line` of `file`.
     fn note(
         &mut self,
@@ -180,13 +233,11 @@ impl SourceMap {
         let before = count_lines(&text[..text.len() - from_content.len()]);
         let after = count_lines(&text[text.trim_ascii_end().len()..]);
         self.has_content = after == 0;
-        if self.files.last().is_none_or(|last| !Arc::ptr_eq(last, file)) {
-            self.files.push(file.clone());
-        }
+        let file = self.index_of(file);
         self.spans.push(Span {
             first: first + before,
             last: first + line_ends - after,
-            file: self.files.len() as u32 - 1,
+            file,
             line: if writer == Writer::Literal { line + before } else { line },
             writer,
         });

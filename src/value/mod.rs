@@ -238,6 +238,7 @@ impl Value {
     /// Stricter than `==`: types and key order count, so the two are served as the same bytes.
     pub fn is_identical(&self, other: &Self) -> bool {
         match (self, other) {
+            (Self::Str(a), Self::Str(b)) => a == b,
             (Self::Float(a), Self::Float(b)) => a.to_bits() == b.to_bits(),
             (Self::List(a), Self::List(b)) => {
                 Arc::ptr_eq(a, b)

@@ -35,7 +35,7 @@ impl Source for StoreSource {
     type Key = Get;
     const NAME: &'static str = "the store";
     const FUNCTIONS: &'static [(&'static str, Function)] = &[("store.get", |context, args| {
-        Obj::thaw(&context.inputs.look_up("the store", Get(args.one("name")?.expect_str()?.into()))?)
+        Ok(Obj::thaw(&context.inputs.look_up("the store", Get(args.one("name")?.expect_str()?.into()))?))
     })];
     const EXT_PILLARS: &'static [(&'static str, ExtPillarFunction)] = &[("store", |inputs, _| {
         Ok(Map::from_iter([("own", inputs.look_up("the store", Get(inputs.id().into()))?)]).into())

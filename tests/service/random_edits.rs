@@ -14,6 +14,9 @@ use crate::support::{InProcess, Site, client, eventually, exchange};
 const MINIONS: [&str; 5] = ["web1", "web2", "db1", "db2", "lone"];
 const NAMES: [&str; 6] = ["a", "b", "c", "apps.x", "apps.y", "apps"];
 
+const HOSTS: &str = "{% import_yaml 'hosts.yaml' as hosts %}";
+const NINTH_RACK: &str = "[{% for name, host in hosts.items() if host.rack == 9 %}{{ name }},{% endfor %}]";
+
 #[test]
 fn the_server_always_agrees_with_a_fresh_compile() {
     let (mut answered, mut refused) = (0, 0);
@@ -196,6 +199,11 @@ impl Editor {
         let text =
             format!("{{% set size = {} %}}", self.pick(&["1", "2", "grains.cpus", "grains.get('rack', 0)"]));
         self.save("pillar/lib.jinja", &text);
+        // The map is long enough to be parsed once for all minions, and to be searched without being copied.
+        let names = (0..20).map(|n| format!("spare{n}")).chain(MINIONS.map(String::from));
+        let host = |name| format!("{name}:\n  rack: {}\n  seen_by: []\n", self.rng.u8(..3));
+        let text: String = names.map(host).collect();
+        self.save("pillar/hosts.yaml", &text);
     }
 
     fn sls(&mut self) -> String {
@@ -215,6 +223,13 @@ impl Editor {
             "seen: {{ pillar.get('smuggled', 0) }}".into(),
             "{% from 'lib.jinja' import size %}size: {{ size }}".into(),
             format!("{{% do grains.roles.append('r{n}') %}}"),
+            format!(
+                "{HOSTS}{{% do hosts.spare1.seen_by.append(grains.id) %}}seen_by: {{{{ hosts.spare1.seen_by }}}}"
+            ),
+            format!("{HOSTS}{{% do hosts[grains.id].update(rack=9) %}}moved: {NINTH_RACK}"),
+            format!(
+                "{HOSTS}{{% do hosts.pop('spare{n}') %}}{{% do hosts.update({{grains.os: 1}}) %}}left: {{{{ hosts | list }}}}"
+            ),
             format!("{{% do pillar.update(smuggled={n}) %}}"),
             self.pick(&[
                 "include: [NAME]",

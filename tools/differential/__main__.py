@@ -1,6 +1,6 @@
 """Generates SLS files and whole sites from a seed, and compares pillard's answers with real Salt's.
 
-    PYTHONPATH=tools tools/with-salt python -m differential target/debug/pillard --seed 7 --files 20000 --trees 500
+    PYTHONPATH=tools tools/with-salt python -m differential target/debug/pillard --seed 7 --files 20000 --imports 3000 --trees 500
 
 Each difference is printed as a case for `tests/conformance/`, and makes the exit status 1.
 pillard is set to the release of the Salt that runs this.
@@ -25,7 +25,7 @@ import salt.pillar
 import yaml
 
 import record
-from differential import expressions, files, trees
+from differential import expressions, files, imports, trees
 
 BATCH = 1000
 Answer = dict[str, Any]
@@ -63,7 +63,7 @@ def served(pillar: Any) -> Answer:
 
 def try_files(binary: Path, sources: dict[str, str]) -> Iterator[Trial]:
     """Each file is the whole pillar of a minion of its name, so one run of each program compiles all."""
-    shared = {f"pillar/{name}": text for name, text in files.SHARED.items()}
+    shared = {f"pillar/{name}": text for name, text in (files.SHARED | imports.SHARED).items()}
     site = {
         "master.yaml": record.DEFAULT_CONFIG
         + "pillard: {inventory: inventory.json, inventory_complete: true}\n",
@@ -98,7 +98,8 @@ def try_files(binary: Path, sources: dict[str, str]) -> Iterator[Trial]:
             if verdict(expected := salts_answer(name), got) == "different":
                 compiler = new_compiler()
                 expected = salts_answer(name)
-            case: dict[str, Any] = {"sls": text, "files": shared if ".jinja" in text else {}}
+            used = {path: content for path, content in shared.items() if Path(path).name in text}
+            case: dict[str, Any] = {"sls": text, "files": used}
             case["minions"] = [{"id": "web1", "grains": expressions.GRAINS if "grains" in text else {}}]
             yield case, expected, got
 
@@ -119,6 +120,8 @@ def trials(args: argparse.Namespace) -> Iterator[Trial]:
     for first in range(0, args.files, BATCH):
         numbers = range(first, min(first + BATCH, args.files))
         yield from try_files(args.binary, {f"f{number}": files.generate(chance) for number in numbers})
+    if args.imports:
+        yield from try_files(args.binary, {f"i{n}": imports.generate(chance) for n in range(args.imports)})
     for _ in range(args.trees):
         yield try_tree(args.binary, trees.generate(chance))
 
@@ -150,6 +153,7 @@ def main() -> None:
     parser.add_argument("binary", type=Path)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--files", type=int, default=2000)
+    parser.add_argument("--imports", type=int, default=300)
     parser.add_argument("--trees", type=int, default=40)
     logging.disable(logging.CRITICAL)
     warnings.simplefilter("ignore")

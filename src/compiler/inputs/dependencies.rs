@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::context::{CompileContext, ConfigFingerprint};
 use super::environments::Environments;
 use super::grain_audit::{GrainDependentInclude, TargetGrains};
-use super::key::InputKey;
+use super::key::{InputKey, InputValue};
 use super::volatility::Volatility;
 use crate::value::{Fingerprint, Text};
 
@@ -49,7 +49,10 @@ impl Dependencies {
 
     /// The first key of this compile itself that gets another answer in `context`.
     pub fn first_changed(&self, context: &CompileContext) -> Option<&InputKey> {
-        self.reads.iter().find(|read| Fingerprint::of(context.answer(&read.0)) != read.1).map(|read| &read.0)
+        self.reads
+            .iter()
+            .find(|read| InputValue::fingerprint_of(&context.answer(&read.0)) != read.1)
+            .map(|read| &read.0)
     }
 
     /// A fingerprint of the versions of all that was read. It is equal across restarts and replicas.
@@ -117,7 +120,7 @@ impl Dependencies {
     }
 
     fn from_keys<'a>(keys: impl IntoIterator<Item = &'a InputKey>, context: &CompileContext) -> Self {
-        let read = |key: &InputKey| Arc::new((key.clone(), Fingerprint::of(context.answer(key))));
+        let read = |key: &InputKey| Arc::new((key.clone(), InputValue::fingerprint_of(&context.answer(key))));
         Self {
             config_fingerprint: Some(context.config_fingerprint()),
             reads: keys.into_iter().map(read).collect(),

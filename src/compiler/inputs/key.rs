@@ -6,7 +6,7 @@ use std::sync::{Arc, LazyLock};
 use crate::compiler::keys::PathQuery;
 use crate::compiler::{LookedUp, LookupKey};
 use crate::tree::{File, Kind, Listing};
-use crate::value::{ExactHash, Fingerprint, PerMap, Text, Value};
+use crate::value::{Diagnostic, ExactHash, Fingerprint, PerMap, Text, Value};
 
 /// The dicts that templates, functions, matchers and external pillars can read. Salt gives some of those readers
 /// copies of their own, which is why there are several of the grains, the options and the pillar.
@@ -100,6 +100,16 @@ pub(super) enum InputValue {
 }
 
 impl InputValue {
+    /// The fingerprint of an answer. A compile reads many files, and each has one already.
+    pub(super) fn fingerprint_of(answer: &Result<Self, Diagnostic>) -> Fingerprint {
+        static OF_ABSENT: LazyLock<Fingerprint> = LazyLock::new(|| Fingerprint::of("absent"));
+        match answer {
+            Ok(Self::File(file)) => file.fingerprint,
+            Ok(Self::Absent) => *OF_ABSENT,
+            other => Fingerprint::of(other),
+        }
+    }
+
     pub(super) fn into_value(self) -> Option<Value> {
         match self {
             Self::Value(value) | Self::Partial(value) | Self::MultilineGrain(_, value) => Some(value),

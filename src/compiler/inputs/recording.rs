@@ -173,7 +173,7 @@ impl Inputs {
             // Only a path's answer can change during a compile.
             Some(&known) if !matches!(key, InputKey::Path(..)) => known,
             _ => {
-                let fingerprint = Fingerprint::of(&answer);
+                let fingerprint = InputValue::fingerprint_of(&answer);
                 let earlier = state.compile_reads.insert(key.clone(), fingerprint);
                 // A result that has read two versions of a path cannot be validated, since only one is recorded.
                 state.volatility.has_failed |= earlier.is_some_and(|earlier| earlier != fingerprint);
@@ -199,6 +199,6 @@ impl Inputs {
 }
 
 fn with_fingerprint(answer: Result<InputValue, Diagnostic>) -> (Result<InputValue, Diagnostic>, Fingerprint) {
-    let fingerprint = Fingerprint::of(&answer);
+    let fingerprint = InputValue::fingerprint_of(&answer);
     (answer, fingerprint)
 }

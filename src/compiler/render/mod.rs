@@ -14,6 +14,7 @@ pub(super) mod pipeline;
 pub(super) mod timestamp;
 
 use std::cell::RefCell;
+use std::hash::{BuildHasher, RandomState};
 use std::rc::Rc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -80,9 +81,11 @@ pub type CompileNestedPillar = fn(&Rc<Inputs>, &Arc<Renderer>) -> Result<Arc<Map
 /// Renders files, and remembers each result under the answers that led to it.
 ///
 /// A render is deterministic, so the first key that it reads depends on the job alone, and each later one on the
-/// answers so far. The memo is that decision tree: the memo key of a step hashes the job and those answers.
+/// answers so far. The memo is that decision tree: the memo key of a step stands for the job and those answers.
 pub struct Renderer {
     memo: FileScopedCache<Arc<MemoEntry>>,
+    /// The random key from which the masks of [`MemoStep::Ask`] are made.
+    mask_key: [u8; 32],
     renders: AtomicU64,
     memo_hits: AtomicU64,
     pub(super) compile_nested_pillar: CompileNestedPillar,
@@ -96,8 +99,9 @@ struct MemoEntry {
 }
 
 enum MemoStep {
-    /// The render read this key next. The fingerprint of the answer leads to the next step.
-    Ask(InputKey),
+    /// The render read this key next. The memo key of the next step is the XOR of the answer's fingerprint and this
+    /// mask, which saves a hash at each step. A minion cannot aim at another step's key, since the masks are secret.
+    Ask(InputKey, Fingerprint),
     Done(Rendered),
 }
 
@@ -129,6 +133,7 @@ impl Renderer {
         let memo = FileScopedCache::new(MEMO_BYTES);
         Arc::new(Self {
             memo,
+            mask_key: random_key(),
             renders: AtomicU64::new(0),
             memo_hits: AtomicU64::new(0),
             compile_nested_pillar,
@@ -191,7 +196,7 @@ impl Renderer {
         let start = inputs.audit_mark();
         while let Some(memo) = self.memo.get(&key) {
             match &memo.step {
-                MemoStep::Ask(input) => key = Fingerprint::of((key, inputs.replay(input))),
+                MemoStep::Ask(input, mask) => key = mask.toggled(inputs.replay(input)),
                 MemoStep::Done(rendered) => {
                     self.memo_hits.fetch_add(1, Relaxed);
                     return Ok(rendered.clone());
@@ -210,8 +215,9 @@ impl Renderer {
         let insert = |key, step| self.memo.insert(key, Arc::new(MemoEntry { step, files: files.clone() }));
         let mut key = first_key;
         for (input, answer) in reads {
-            insert(key, MemoStep::Ask(input.clone()));
-            key = Fingerprint::of((key, answer));
+            let mask = key.keyed(&self.mask_key);
+            insert(key, MemoStep::Ask(input.clone(), mask));
+            key = mask.toggled(*answer);
         }
         insert(key, MemoStep::Done(rendered.clone()));
     }
@@ -224,6 +230,12 @@ impl Renderer {
     pub fn memo_hits(&self) -> u64 {
         self.memo_hits.load(Relaxed)
     }
+}
+
+/// The standard library seeds its hashers from the system's random numbers.
+fn random_key() -> [u8; 32] {
+    let hasher = RandomState::new();
+    std::array::from_fn(|index| hasher.hash_one(index) as u8)
 }
 
 impl CacheItem for Arc<MemoEntry> {

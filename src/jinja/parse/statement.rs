@@ -222,8 +222,16 @@ impl<'s> Parser<'s> {
         self.is_in_loop = was_in_loop;
         let otherwise = if end == "else" { self.scoped_body(opener, "endfor")? } else { Vec::new() };
         self.is_inside_for = was_inside_for;
-        let definition =
-            For { target, iterable, condition, is_recursive, has_loop_variable, body, otherwise };
+        let definition = For {
+            target,
+            iterable,
+            condition,
+            is_recursive,
+            has_loop_variable,
+            body,
+            otherwise,
+            memo: Default::default(),
+        };
         Ok(StmtKind::For(Arc::new(definition)))
     }
 

@@ -60,7 +60,7 @@ pub fn allowing_undefined<T>(is_allowed: bool, render: impl FnOnce() -> T) -> T 
     result
 }
 
-pub(super) fn allows_undefined() -> bool {
+pub fn allows_undefined() -> bool {
     ALLOWS_UNDEFINED.get()
 }
 
@@ -73,6 +73,10 @@ pub fn clear_at_end<T: Cyclic + 'static>(value: &Rc<T>) {
             values.push(value);
         }
     });
+}
+
+pub fn steps_left() -> usize {
+    STEPS_LEFT.get()
 }
 
 pub fn spend(steps: usize) -> Result<()> {

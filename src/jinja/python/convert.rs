@@ -48,6 +48,11 @@ impl ThawedValues {
         self.0.get().is_none_or(|all| all.borrow().iter().all(is_unchanged))
     }
 
+    /// Whether a clone exists, through which the same lists and dicts can be reached.
+    pub fn has_clone(&self) -> bool {
+        self.0.get().is_some_and(|all| Rc::strong_count(all) > 1)
+    }
+
     /// Values of their own, each made by `copy`.
     pub fn copy_with(&self, copy: fn(&Obj) -> Result<Obj>) -> Result<Self> {
         let Some(all) = self.0.get() else { return Ok(Self::default()) };

@@ -193,6 +193,15 @@ impl Dict {
         Ok(self.with_entries(self.entries()?.copy_with(copy)?))
     }
 
+    pub(super) fn fill_from(&self, map: &Arc<Map>) {
+        self.entries.replace(Entries::over(map.clone()));
+    }
+
+    /// Whether a copy of this dict, or a list of its values, may give out the same lists and dicts as it does.
+    pub(super) fn shares_thawed_values(&self) -> bool {
+        self.entries.borrow().shares_thawed_values()
+    }
+
     pub fn shallow_copy(&self) -> Result<Rc<Self>> {
         let entries = self.entries()?;
         budget::spend(4 * entries.own_len())?;

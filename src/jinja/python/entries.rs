@@ -35,6 +35,10 @@ impl Entries {
         self.shared_len() + self.added.len()
     }
 
+    pub fn shares_thawed_values(&self) -> bool {
+        self.thawed.has_clone()
+    }
+
     /// How many values a copy has to take over one by one.
     pub fn own_len(&self) -> usize {
         self.replaced.len() + self.added.len()

@@ -11,6 +11,7 @@
 //! of the render's [`budget`].
 
 pub mod access;
+mod aliases;
 mod args;
 pub mod budget;
 pub mod compare;

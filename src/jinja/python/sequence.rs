@@ -80,10 +80,21 @@ impl Seq {
     }
 
     pub(super) fn thaw(list: &Arc<List>) -> Rc<Self> {
-        let items = SharedItems { source: Source::List(list.clone()), thawed: ThawedValues::default() };
-        let seq = Self::of_shared(if list.is_tuple { SeqKind::Tuple } else { SeqKind::List }, items);
+        let seq = Self::new(if list.is_tuple { SeqKind::Tuple } else { SeqKind::List });
         seq.is_aggregate.set(list.aggregate);
-        seq
+        seq.fill_from(list);
+        Rc::new(seq)
+    }
+
+    /// This list must be empty.
+    pub(super) fn fill_from(&self, list: &Arc<List>) {
+        let items = SharedItems { source: Source::List(list.clone()), thawed: ThawedValues::default() };
+        self.shared.replace(Some(items));
+    }
+
+    /// Whether another list or a dict may give out the same lists and dicts as this does.
+    pub(super) fn shares_thawed_values(&self) -> bool {
+        self.shared.borrow().as_ref().is_some_and(|shared| shared.thawed.has_clone())
     }
 
     pub(super) fn of_shared(kind: SeqKind, items: SharedItems) -> Rc<Self> {

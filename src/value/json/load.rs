@@ -1,6 +1,8 @@
 //! Reads JSON with jiter's pull parser, and records the line of each key. Like Python, it accepts `NaN` and
 //! `Infinity`.
 
+use std::ops::Range;
+
 use jiter::{Jiter, JiterError, NumberAny, NumberInt, Peek};
 
 use crate::limits;
@@ -14,7 +16,11 @@ pub fn load(text: &str, locate: Locate) -> Result<Value, ParseError> {
 /// Reads a mapping of many similar records, such as an inventory, and interns their equal parts. Each record is
 /// passed to `on_record` as soon as it is read, so the mapping that is returned is empty.
 pub fn load_records(text: &str, locate: Locate, on_record: OnRecord) -> Result<Value, ParseError> {
-    read(text, locate, Some(Records { on_record, interner: Interner::default(), last_len: 0 }))
+    read(
+        text,
+        locate,
+        Some(Records { on_record, interner: Interner::default(), last_len: 0, last_lists: Vec::new() }),
+    )
 }
 
 pub type OnRecord<'a> = &'a mut dyn FnMut(&Value, &Entry);
@@ -24,24 +30,33 @@ struct Records<'a> {
     interner: Interner,
     /// The number of keys in the last record. The next one probably has as many, so that much room is reserved.
     last_len: usize,
+    /// By its position in a record, the last list that was there and where its text is. The next record often has the
+    /// same text, as it has for a CPU's flags, which is then not parsed again.
+    last_lists: Vec<(Range<usize>, Value)>,
 }
 
 fn read(text: &str, locate: Locate, records: Option<Records>) -> Result<Value, ParseError> {
     let text = text.as_bytes();
-    let mut reader =
-        Reader { jiter: Jiter::new(text).with_allow_inf_nan(), text, locate, records, counted: (0, 1) };
+    let mut reader = Reader { jiter: parser_of(text), start: 0, text, locate, records, counted: (0, 1) };
     let document = reader.document();
     document.map_err(|failure| match failure {
-        ReadError::Syntax(error) => {
-            ParseError::new(line_at(text, error.index), format!("invalid JSON: {}", error.error_type))
-        }
+        ReadError::Syntax(error) => ParseError::new(
+            line_at(text, reader.start + error.index),
+            format!("invalid JSON: {}", error.error_type),
+        ),
         ReadError::Limit(limit) => ParseError::past_limit(reader.line(), limit),
         ReadError::TooDeep => ParseError::too_deep(reader.line()),
     })
 }
 
+fn parser_of(text: &[u8]) -> Jiter<'_> {
+    Jiter::new(text).with_allow_inf_nan()
+}
+
 struct Reader<'a, 'on_record> {
     jiter: Jiter<'a>,
+    /// Where in `text` the parser has begun.
+    start: usize,
     text: &'a [u8],
     locate: Locate<'a>,
     records: Option<Records<'on_record>>,
@@ -115,7 +130,11 @@ impl Reader<'_, '_> {
             // shared.
             let origin = if depth == 0 || self.records.is_none() { (self.locate)(self.line()) } else { None };
             let peek = self.jiter.peek()?;
-            let entry = Entry { value: self.value(peek, depth + 1)?, origin };
+            let value = match peek {
+                Peek::Array if depth == 1 => self.list_in_record(map.len())?,
+                _ => self.value(peek, depth + 1)?,
+            };
+            let entry = Entry { value, origin };
             match &mut self.records {
                 Some(records) if depth == 0 => (records.on_record)(&key, &entry),
                 _ => map.insert_entry(key, entry),
@@ -129,9 +148,33 @@ impl Reader<'_, '_> {
         Ok(map)
     }
 
+    fn list_in_record(&mut self, position: usize) -> Result<Value, ReadError> {
+        let (text, start) = (self.text, self.offset());
+        let last = self.records.as_ref().and_then(|records| records.last_lists.get(position));
+        if let Some((range, list @ Value::List(_))) = last
+            && text[start..].starts_with(&text[range.clone()])
+        {
+            // The parser keeps nothing but its offset, so a new one can go on after the list.
+            self.start = start + range.len();
+            self.jiter = parser_of(&text[self.start..]);
+            return Ok(list.clone());
+        }
+        let list = self.value(Peek::Array, 2)?;
+        let range = start..self.offset();
+        if let Some(Records { last_lists, .. }) = &mut self.records {
+            last_lists.resize(last_lists.len().max(position + 1), Default::default());
+            last_lists[position] = (range, list.clone());
+        }
+        Ok(list)
+    }
+
+    fn offset(&self) -> usize {
+        self.start + self.jiter.current_index()
+    }
+
     fn line(&mut self) -> u32 {
         let (from, line) = self.counted;
-        let here = self.jiter.current_index().clamp(from, self.text.len());
+        let here = self.offset().clamp(from, self.text.len());
         self.counted = (here, line + line_at(&self.text[from..here], usize::MAX) - 1);
         self.counted.1
     }

@@ -9,7 +9,7 @@ pub use load::{load, load_records};
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::value::parsed;
+    use crate::value::{Map, Value, parsed};
 
     #[test]
     fn served_json_writes_keys_and_bytes_as_text() {
@@ -36,6 +36,19 @@ mod tests {
         }
         let refused = parsed("[1, .inf]");
         assert!((0..2).all(|_| series.dump(&refused.clone()).is_err()));
+    }
+
+    #[test]
+    fn records_that_repeat_a_list_are_read_as_any_others() {
+        let records = r#"{"a": {"l": [1, 2], "n": 1},
+            "b": {"l": [1, 2], "n": [1]}, "c": {"m": [1, 2, 3], "n": [1] },
+            "d": {"m": [1, 2, 3]}"#;
+        let mut read = Map::default();
+        let whole = format!("{records}}}");
+        load_records(&whole, &|_| None, &mut |id, entry| read.insert(id.clone(), entry.value.clone()))
+            .unwrap();
+        assert!(Value::from(read).is_identical(&load(&whole, &|_| None).unwrap()));
+        assert_eq!(load_records(&format!("{records}\n]"), &|_| None, &mut |_, _| {}).unwrap_err().line, 4);
     }
 
     #[test]

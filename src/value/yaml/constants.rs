@@ -46,10 +46,9 @@ impl Runs {
         self.0.read().get(&start).cloned()
     }
 
-    pub(super) fn insert(&self, start: RunStart, run: impl FnOnce() -> Run) {
+    /// Keeps a run unless another thread has just read the same, and gives the one that is kept.
+    pub(super) fn insert(&self, start: RunStart, run: impl FnOnce() -> Run) -> Option<Arc<Run>> {
         let mut runs = self.0.write();
-        if runs.len() < MAX_RUNS {
-            runs.entry(start).or_insert_with(|| Arc::new(run()));
-        }
+        (runs.len() < MAX_RUNS).then(|| runs.entry(start).or_insert_with(|| Arc::new(run())).clone())
     }
 }

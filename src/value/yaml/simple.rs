@@ -208,8 +208,11 @@ impl<'a> Reader<'a> {
             lines = next.number - first.number;
         }
         self.constants = constants;
-        let entries = &self.entries[first_entry..][..count];
-        constant.runs.insert(start, || Run { entries: entries.to_vec(), bytes, lines });
+        let entries = &mut self.entries[first_entry..][..count];
+        // With the very same lists and mappings in each render, comparing two renders' results is cheap.
+        if let Some(kept) = constant.runs.insert(start, || Run { entries: entries.to_vec(), bytes, lines }) {
+            entries.iter_mut().zip(&kept.entries).for_each(|(own, shared)| own.clone_from(shared));
+        }
         Some(())
     }
 
