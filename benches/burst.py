@@ -18,8 +18,9 @@ from statistics import median
 import fleet
 from aims import conclude
 from edits import Editor
+from reporting import serving_reported
 from revalidation import SCRIPT, microseconds_a_request, on_core, revalidations
-from serving import Reader, Server, serving
+from serving import Reader, Server
 
 READS, ROUNDS, SWAP_FILE_ROUNDS = 5000, 3, 15
 
@@ -85,7 +86,7 @@ def main() -> None:
         folder = Path(name)
         fleet.generate(folder, 10_000)
         minions = list(json.loads((folder / "inventory.json").read_text()))
-        with serving([binary], folder, {}) as server:
+        with serving_reported([binary], folder, {}) as server:
             reader, editor = Reader(server), Editor(folder)
             for minion in minions:
                 reader.read(minion, minion)
@@ -96,7 +97,7 @@ def main() -> None:
                 server.await_rest()
                 peak = server.mebibytes("VmHWM")
                 print(f"{count} reads: {seconds:.1f} s, at most {peak:.0f} MiB and {threads} threads")
-        with serving([*on_core(-1), binary], folder, {}) as server:
+        with serving_reported([*on_core(-1), binary], folder, {}) as server:
             swap_file = cost_of_swap_file(server, folder, minions)
             print(f"a 304 beside an open swap file: {swap_file:.2f} times the CPU")
     conclude(

@@ -75,8 +75,8 @@ def main() -> None:
 
     conclude(
         {
-            "CPU a minion in compile --all: 1/1000 of Salt's": ratio("--all, a minion", "Salt, a minion")
-            * 1000,
+            "CPU a minion in compile --all: 1/1500 of Salt's": ratio("--all, a minion", "Salt, a minion")
+            * 1500,
             "compile of one minion: 1/20 of Salt's": ratio("one minion", "Salt, a minion") * 20,
             "diff of one file: twice compile --all": ratio("diff, wall", "--all, wall") / 2,
         }

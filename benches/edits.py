@@ -11,7 +11,8 @@ from statistics import median, quantiles
 import costs
 import fleet
 from aims import conclude
-from serving import Reader, Server, serving
+from reporting import serving_reported
+from serving import Reader, Server
 
 ROUNDS, EDITS = 5, 10_000
 PAUSE = 0.001
@@ -66,7 +67,7 @@ def main() -> None:
         fleet.generate(folder, 10_000)
         salt, editor = costs.Salt(folder), Editor(folder)
         minions = list(salt.inventory)
-        with serving([args.binary], folder, {}) as server:
+        with serving_reported([args.binary], folder, {}) as server:
             reader = Reader(server)
             for minion in minions:
                 reader.read(minion, minion)

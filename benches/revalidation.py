@@ -2,7 +2,7 @@
 
 Each pillard has the same fleet, and `wrk` asks for every minion in turn, with that minion's own token and ETag.
 nginx has one static file. The servers have one core and `wrk` another, and they take turns in short rounds, so
-that the machine's changing speed cancels out.
+that the machine's changing speed cancels out. nginx and the open pillard also run unpinned, as users run them.
 """
 
 import argparse
@@ -28,7 +28,8 @@ from cryptography.hazmat.primitives.asymmetric import padding, rsa
 
 import fleet
 from aims import conclude
-from serving import Server, serving
+from reporting import serving_reported
+from serving import Server
 
 SECRET = "a secret that only the benchmark uses"
 KEY = rsa.generate_private_key(public_exponent=65537, key_size=2048)
@@ -74,12 +75,14 @@ def on_core(index: int) -> list[str]:
 
 
 @contextlib.contextmanager
-def peer(folder: Path, command: Callable[[int], list[str]]) -> Iterator[Server]:
+def peer(folder: Path, command: Callable[[int], list[str]], is_pinned: bool = True) -> Iterator[Server]:
     """Runs the command for a free port."""
     with socket.create_server(("127.0.0.1", 0)) as listener:
         port = listener.getsockname()[1]
     words = command(port)
-    with subprocess.Popen([*on_core(-1), *words], cwd=folder, stdout=subprocess.DEVNULL) as process:
+    with subprocess.Popen(
+        [*on_core(-1), *words] if is_pinned else words, cwd=folder, stdout=subprocess.DEVNULL
+    ) as process:
         try:
             while process.poll() is None:
                 with (
@@ -95,7 +98,7 @@ def peer(folder: Path, command: Callable[[int], list[str]]) -> Iterator[Server]:
 
 
 def nginx(folder: Path, port: int) -> list[str]:
-    (folder / "minions/static").mkdir(parents=True)
+    (folder / "minions/static").mkdir(parents=True, exist_ok=True)
     (folder / "minions/static/pillar").write_text(json.dumps("x" * 12_000))
     (folder / "nginx.conf").write_text(NGINX.replace("ADDRESS", f"127.0.0.1:{port}"))
     return ["nginx", "-e", "stderr", "-p", str(folder), "-c", "nginx.conf"]
@@ -113,10 +116,12 @@ def valkey(port: int) -> list[str]:
     ]
 
 
-def microseconds_a_request(server: Server, requests: Path, seconds: int) -> float:
+def microseconds_a_request(server: Server, requests: Path, seconds: int, is_pinned: bool = True) -> float:
     before, script = server.cpu_seconds(), requests.with_name("requests.lua")
     wrk = ["wrk", "-t1", "-c64", f"-d{seconds}s", "-s", str(script), f"http://{server.address}"]
-    report = subprocess.run([*on_core(0), *wrk, "--", requests], check=True, capture_output=True, text=True)
+    report = subprocess.run(
+        [*(on_core(0) if is_pinned else []), *wrk, "--", requests], check=True, capture_output=True, text=True
+    )
     [count] = re.findall(r"(\d+) requests in", report.stdout)
     return (server.cpu_seconds() - before) * 1e6 / int(count)
 
@@ -164,7 +169,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("binary", type=Path)
     parser.add_argument("--minions", type=int, default=10_000)
-    parser.add_argument("--rounds", type=int, default=90)
+    parser.add_argument("--rounds", type=int, default=45)
     parser.add_argument("--seconds", type=int, default=1)
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as name, contextlib.ExitStack() as running:
@@ -172,13 +177,19 @@ def main() -> None:
         fleet.generate(folder, args.minions)
         script.write_text(SCRIPT)
         servers = {"nginx": running.enter_context(peer(folder, lambda port: nginx(folder, port)))}
-        (folder / "nginx").write_text(revalidations(servers["nginx"], {"static": ""}))
-        for way, (variables, tokens) in ways_in(folder, running.enter_context(peer(folder, valkey))).items():
-            servers[way] = running.enter_context(serving([*on_core(-1), args.binary], folder, variables))
+        servers["nginx, unpinned"] = running.enter_context(
+            peer(folder, lambda port: nginx(folder, port), False)
+        )
+        for way, server in servers.items():
+            (folder / way).write_text(revalidations(server, {"static": ""}))
+        ways = ways_in(folder, running.enter_context(peer(folder, valkey)))
+        for way, (variables, tokens) in ({"open, unpinned": ways["open"]} | ways).items():
+            program = [args.binary] if "unpinned" in way else [*on_core(-1), args.binary]
+            servers[way] = running.enter_context(serving_reported(program, folder, variables))
             (folder / way).write_text(revalidations(servers[way], tokens))
         rounds = [
             {
-                way: microseconds_a_request(server, folder / way, args.seconds)
+                way: microseconds_a_request(server, folder / way, args.seconds, "unpinned" not in way)
                 for way, server in servers.items()
             }
             for _ in range(args.rounds)
@@ -188,11 +199,14 @@ def main() -> None:
     for way, ratio in ratios.items():
         costs = [costs[way] for costs in rounds]
         print(
-            f"{way:11} {statistics.median(costs):5.1f} µs of CPU a 304 ({min(costs):.1f} to {max(costs):.1f}), {ratio:.3f} of the open one's"
+            f"{way:16} {statistics.median(costs):5.1f} µs of CPU a 304 ({min(costs):.1f} to {max(costs):.1f}), {ratio:.3f} of the open one's"
         )
+    unpinned = statistics.median(costs["nginx, unpinned"] / costs["open, unpinned"] for costs in rounds)
+    print(f"304s a CPU-second, as a share of nginx's: {ratios['nginx']:.2f} pinned, {unpinned:.2f} unpinned")
     conclude(
         {
-            "CPU a 304: nginx's, over 0.8": 0.8 / ratios["nginx"],
+            "CPU a 304, pinned: nginx's, over 0.9": 0.9 / ratios["nginx"],
+            "CPU a 304, unpinned: nginx's, over 0.9": 0.9 / unpinned,
             "CPU a 304 with a token or a key: 1.1 times an open one": max(
                 ratios["token"], ratios["minion key"]
             )

@@ -53,6 +53,10 @@ class Reader:
             sys.exit(f"{path}: {body!r}")
         return body
 
+    def await_compiles(self, count: int) -> None:
+        while self.compiles() < count:
+            time.sleep(0.5)
+
     def read(self, minion: str, expected: str = "") -> float:
         """Gives the seconds that it took."""
         started = time.perf_counter()
@@ -68,15 +72,21 @@ class Reader:
 
 
 @contextlib.contextmanager
-def serving(program: Sequence[str | Path], folder: Path, variables: dict[str, str]) -> Iterator[Server]:
-    """Serves `master.yaml` in the folder, whose inventory counts as complete."""
+def serving(
+    program: Sequence[str | Path],
+    folder: Path,
+    variables: dict[str, str],
+    config: str = "master.yaml",
+    cache_dir: Path | None = None,
+) -> Iterator[Server]:
+    """Serves a configuration in the folder. The inventory of `master.yaml` counts as complete."""
     own = Path(tempfile.mkdtemp(dir=folder))
-    command = [*program, "serve", "--config", folder / "master.yaml", "--listen", "127.0.0.1:0"]
+    command = [*program, "serve", "--config", folder / config, "--listen", "127.0.0.1:0"]
     variables = {
         **os.environ,
         **variables,
-        "PILLARD_CACHE_DIR": str(own),
-        "PILLARD_INVENTORY_COMPLETE": "true",
+        "PILLARD_CACHE_DIR": str(cache_dir or own),
+        "PILLARD_INVENTORY_COMPLETE": str(config == "master.yaml").lower(),
     }
     with (own / "log").open("w") as log, subprocess.Popen(command, stderr=log, env=variables) as process:
         try:

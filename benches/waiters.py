@@ -20,9 +20,10 @@ from collections.abc import Callable
 from pathlib import Path
 
 import fleet
+from reporting import serving_reported
 from revalidation import SECRET, token
 from salt_site import MAKE_CERTIFICATE, eventually
-from serving import Server, serving
+from serving import Server
 
 AIM_MEBIBYTES = 150
 AIM_MILLISECONDS = 50
@@ -151,7 +152,7 @@ def main() -> None:
             )
             minions = list(json.loads((folder / "inventory.json").read_text()))
             print(scheme)
-            with serving([args.binary], folder, variables) as server:
+            with serving_reported([args.binary], folder, variables) as server:
                 are_met.append(measure(Agents(server, minions, operator.strip(), trust), folder, args.edits))
     sys.exit(not all(are_met))
 
