@@ -24,8 +24,8 @@ def measure(binary: Path, folder: Path, count: int) -> tuple[float, float]:
     with serving([binary], folder, {}, CONFIG, cache_dir) as server:
         report(server, minions, RUNS)
         reader = Reader(server)
-        for minion in minions:
-            reader.read(minion["id"], minion["id"])
+        for declared in minions:
+            reader.read(declared["id"], declared["id"])
         server.await_rest()
         peak = server.mebibytes("VmHWM")
     started = time.perf_counter()

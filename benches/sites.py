@@ -71,7 +71,7 @@ def look_up_seconds(binary: Path, folder: Path, size: int) -> float:
         for column in zip(*(seconds(binary, folder, minions) for _ in range(ROUNDS)), strict=True)
     )
     print(f"a look-up among {size:,} hosts: at first {first * 1e3:.0f} ms, then {each * 1e6:.1f} µs")
-    return each
+    return float(each)
 
 
 def main() -> None:

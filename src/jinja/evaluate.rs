@@ -4,7 +4,7 @@
 use std::cmp::Ordering;
 
 use super::ast::{CallArgs, Comparison, Expr, ExprKind, FilterCall};
-use super::python::methods::{in_call, text};
+use super::python::methods::in_call;
 use super::python::{Args, Dict, Error, Obj, Result, access, budget, compare, operators, placeholder, print};
 use super::{Frame, filters, globals, predicates};
 use crate::value::ConfidentialName;
@@ -69,7 +69,11 @@ impl Frame {
             // Negating twice refuses what is not a number and turns a boolean into an integer, as Python's `+` does.
             ExprKind::Positive(value) => operators::negate(&operators::negate(&self.evaluate(value)?)?),
             ExprKind::Arithmetic(operator, a, b) => operator.apply(&self.evaluate(a)?, &self.evaluate(b)?),
-            ExprKind::Concat(parts) => text::join("", self.evaluate_all(parts)?.iter().map(print::text)),
+            ExprKind::Concat(parts) => {
+                let texts = self.evaluate_all(parts)?.iter().map(print::text).collect::<Result<Vec<_>>>()?;
+                budget::check_text(texts.iter().map(|text| text.len()).sum())?;
+                Obj::text(texts.concat())
+            }
             ExprKind::Compare(first, rest) => self.compare(first, rest).map(Obj::Bool),
             ExprKind::And(a, b) => {
                 let left = self.evaluate(a)?;

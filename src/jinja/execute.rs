@@ -82,7 +82,9 @@ impl Frame {
                 }
                 return inner.execute(body, output);
             }
-            StmtKind::Macro(definition) => self.scope.set(&definition.name, self.define_macro(definition)),
+            StmtKind::Macro(definition) => {
+                self.scope.set(definition.name.clone(), self.define_macro(definition))
+            }
             StmtKind::CallBlock { callee, args, caller } => {
                 let callee = self.evaluate(callee)?;
                 let mut args = self.arguments(args)?;
@@ -128,7 +130,7 @@ impl Frame {
 
     pub(super) fn assign(&self, target: &Target, value: Obj) -> Result<()> {
         match target {
-            Target::Name(name) => self.scope.set(name, value),
+            Target::Name(name) => self.scope.set(name.clone(), value),
             Target::Namespace(name, attribute) => {
                 match self.scope.get(name).as_ref().and_then(Obj::downcast::<Namespace>) {
                     Some(namespace) => namespace.set(attribute, value)?,

@@ -36,8 +36,8 @@ impl CacheItem for CachedTemplate {
         1024 + self.source_bytes
     }
 
-    fn liveness_tokens(&self) -> &[Weak<()>] {
-        std::slice::from_ref(&self.liveness_token)
+    fn is_alive(&self) -> bool {
+        self.liveness_token.strong_count() > 0
     }
 }
 
@@ -79,7 +79,7 @@ impl Loader {
     pub fn new(host: Rc<dyn Host>, syntax: Syntax, variables: Vec<(Text, Obj)>) -> Rc<Self> {
         let globals = Rc::<Scope>::default();
         for (name, value) in variables {
-            globals.set(&name, value);
+            globals.set(name, value);
         }
         let loader = Rc::new(Self {
             host,
@@ -203,7 +203,7 @@ impl Frame {
         match imported {
             Imported::Module(alias) => self.scope.set_imported(alias, Obj::Object(module)),
             Imported::Loaded(alias, filter) => {
-                self.scope.set(alias, self.apply_filter(filter, Obj::Object(module))?)
+                self.scope.set(alias.clone(), self.apply_filter(filter, Obj::Object(module))?)
             }
             Imported::Names(names) => {
                 for (exported, alias) in names {

@@ -49,18 +49,18 @@ impl Object for Macro {
         let mut defaulted = Vec::new();
         for (name, default) in parameters {
             if let Some(value) = positional.next().or_else(|| args.take(name)) {
-                frame.scope.set(name, value);
+                frame.scope.set(name.clone(), value);
                 continue;
             }
             let missing = Obj::undefined(format!("the macro `{macro_name}` was called without `{name}`"));
-            frame.scope.set(name, missing);
+            frame.scope.set(name.clone(), missing);
             if let Some(default) = default {
                 defaulted.push((name, default));
             }
         }
         // A default sees every parameter that was given, even a later one.
         for (name, default) in defaulted {
-            frame.scope.set(name, frame.evaluate(default)?);
+            frame.scope.set(name.clone(), frame.evaluate(default)?);
         }
         if uses.caller {
             let missing =

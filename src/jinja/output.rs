@@ -11,7 +11,7 @@ use std::sync::Arc;
 use super::ast::LongText;
 use super::python::{Obj, Result, budget, print};
 use crate::value::yaml::{Constant, Runs};
-use crate::value::{FileName, Origin, SharedText, Text};
+use crate::value::{FileName, Origin, PARSED_BYTES_PER_BYTE, SharedText, Text};
 
 #[derive(Default)]
 pub struct Output {
@@ -182,8 +182,9 @@ impl Output {
 }
 
 impl Fragment {
-    pub fn len(&self) -> usize {
-        self.text.len()
+    /// About the memory that it takes once its YAML has been read too.
+    pub fn weight(&self) -> usize {
+        self.text.len() * PARSED_BYTES_PER_BYTE + size_of_val(&self.spans[..])
     }
 }
 

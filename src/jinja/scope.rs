@@ -61,12 +61,12 @@ impl Scope {
         (!variable.is_imported).then(|| variable.value.clone())
     }
 
-    pub fn set(&self, name: &str, value: Obj) {
-        self.put(name, value, false);
+    pub fn set(&self, name: impl Into<Text>, value: Obj) {
+        self.put(name.into(), value, false);
     }
 
     pub fn set_imported(&self, name: &str, value: Obj) {
-        self.put(name, value, true);
+        self.put(name.into(), value, true);
     }
 
     /// Copies all the visible variables into one new scope, which later assignments do not affect.
@@ -91,11 +91,11 @@ impl Scope {
         self.variables.borrow().iter().find(|variable| variable.name == name).map(|it| it.value.clone())
     }
 
-    fn put(&self, name: &str, value: Obj, is_imported: bool) {
+    fn put(&self, name: Text, value: Obj, is_imported: bool) {
         let mut variables = self.variables.borrow_mut();
         match variables.iter_mut().find(|existing| existing.name == name) {
             Some(existing) => (existing.value, existing.is_imported) = (value, is_imported),
-            None => variables.push(Variable { name: name.into(), value, is_imported }),
+            None => variables.push(Variable { name, value, is_imported }),
         }
     }
 }

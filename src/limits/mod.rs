@@ -129,7 +129,8 @@ pub fn lock<T>(mutex: &Mutex<T>) -> Result<MutexGuard<'_, T>, Exceeded> {
 pub fn tick(steps: usize) -> Result<(), Exceeded> {
     let left = TICKS_LEFT.get().checked_sub(steps);
     TICKS_LEFT.set(left.unwrap_or(TICKS_PER_CHECK));
-    if left.is_some() { Ok(()) } else { check() }
+    // After a failure the next tick checks again, in case this one's caller could not return the error.
+    if left.is_some() { Ok(()) } else { check().inspect_err(|_| TICKS_LEFT.set(0)) }
 }
 
 /// Fails if the current file has exceeded a limit. If the job has become heavy, this waits for the scheduler's

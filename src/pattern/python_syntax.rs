@@ -33,9 +33,9 @@ pub(super) fn check(mut pattern: &str, is_verbose: bool) -> Result<(), &'static 
     let mut can_repeat = false;
     loop {
         // Most characters only stand for themselves, and searching for a token at each would be slow.
-        let special = pattern.trim_start_matches(|c| !r"*+?{$^\[(#".contains(c));
-        can_repeat |= special.len() < pattern.len();
-        pattern = special;
+        let from_special = pattern.trim_start_matches(|c| !r"*+?{$^\[(#".contains(c));
+        can_repeat |= from_special.len() < pattern.len();
+        pattern = from_special;
         let Some(piece) = PIECE.captures(pattern) else { return Ok(()) };
         let (text, rest) = pattern.split_at(piece[0].len());
         pattern = rest;

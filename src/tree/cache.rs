@@ -5,7 +5,6 @@
 //! occasional sweep removes the items that have a dead one.
 
 use std::convert::Infallible;
-use std::sync::Weak;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -24,8 +23,8 @@ pub struct FileScopedCache<T> {
 pub trait CacheItem: Clone + Send + Sync + 'static {
     /// Roughly how much memory the item takes.
     fn bytes(&self) -> u32;
-    /// The liveness tokens of the files that the item was made from.
-    fn liveness_tokens(&self) -> &[Weak<()>];
+    /// Whether all that the item was made from still exists, as the liveness tokens of its files tell.
+    fn is_alive(&self) -> bool;
 }
 
 impl<T: CacheItem> FileScopedCache<T> {
@@ -58,14 +57,14 @@ impl<T: CacheItem> FileScopedCache<T> {
         let added = self.added_bytes.fetch_add(new_bytes.into(), Relaxed) + u64::from(new_bytes);
         if added > MIN_BYTES_BETWEEN_SWEEPS.max(self.items.weight() / 4) {
             self.added_bytes.store(0, Relaxed);
-            self.items.retain(|_, item| item.liveness_tokens().iter().all(|file| file.strong_count() > 0));
+            self.items.retain(|_, item| item.is_alive());
         }
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use std::sync::Arc;
+    use std::sync::{Arc, Weak};
 
     use super::*;
 
@@ -74,8 +73,8 @@ mod tests {
             100 << 10
         }
 
-        fn liveness_tokens(&self) -> &[Weak<()>] {
-            std::slice::from_ref(self)
+        fn is_alive(&self) -> bool {
+            self.strong_count() > 0
         }
     }
 

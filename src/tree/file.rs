@@ -3,22 +3,25 @@
 use std::fmt;
 use std::sync::{Arc, OnceLock, Weak};
 
+use bytes::Bytes;
+
 use super::SlsFile;
 use crate::value::{FileName, Fingerprint, ParseError, SharedText, Text, borrow_text};
 
 pub struct File {
     pub name: Arc<FileName>,
-    pub bytes: Arc<[u8]>,
+    pub bytes: Bytes,
     /// A hash of the name and the bytes.
     pub fingerprint: Fingerprint,
     /// The text, and whether it has the very same bytes. It is decoded when a template first needs it.
     decoded: OnceLock<(Arc<SharedText>, bool)>,
+    shared_bytes: OnceLock<Arc<[u8]>>,
     liveness_token: Arc<()>,
 }
 
 impl File {
     pub fn new(name: Arc<FileName>, bytes: Vec<u8>) -> Self {
-        Self::of_shared(name, bytes.into())
+        Self::of_shared(name, bytes.into_boxed_slice().into())
     }
 
     /// The same content under another name.
@@ -26,9 +29,16 @@ impl File {
         Self::of_shared(Arc::new(name), self.bytes.clone())
     }
 
-    fn of_shared(name: Arc<FileName>, bytes: Arc<[u8]>) -> Self {
+    fn of_shared(name: Arc<FileName>, bytes: Bytes) -> Self {
         let fingerprint = Fingerprint::of((&name, Fingerprint::of_bytes(&bytes)));
-        Self { name, bytes, fingerprint, decoded: OnceLock::new(), liveness_token: Arc::default() }
+        Self {
+            name,
+            bytes,
+            fingerprint,
+            decoded: OnceLock::new(),
+            shared_bytes: OnceLock::new(),
+            liveness_token: Arc::default(),
+        }
     }
 
     /// Returns a copy without the content, to free its memory. The copy keeps the fingerprint, and so equals this
@@ -36,11 +46,17 @@ impl File {
     pub(crate) fn without_bytes(&self) -> Self {
         Self {
             name: self.name.clone(),
-            bytes: Arc::default(),
+            bytes: Bytes::new(),
             fingerprint: self.fingerprint,
             decoded: OnceLock::new(),
+            shared_bytes: OnceLock::new(),
             liveness_token: Arc::default(),
         }
+    }
+
+    /// The content as a value holds it. It is copied once, and only for the few files that become values.
+    pub fn shared_bytes(&self) -> Arc<[u8]> {
+        self.shared_bytes.get_or_init(|| self.bytes[..].into()).clone()
     }
 
     /// The text as an editor shows it: without a byte order mark, and with plain line ends.

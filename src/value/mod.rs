@@ -31,7 +31,7 @@ pub mod yaml;
 use std::borrow::Cow;
 use std::cmp::Ordering;
 use std::hash::{Hash, Hasher};
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 pub use diagnostic::{Confidential, ConfidentialName, Diagnostic};
 pub use error_kind::ErrorKind;
@@ -41,13 +41,16 @@ pub use map::{Entry, FileName, Map, Origin};
 pub use minion_id::{InvalidId, MinionId};
 use num_bigint::BigInt;
 use num_traits::{FromPrimitive, ToPrimitive};
-pub use per_map::PerMap;
+pub use per_map::{LARGE_MAP_KEYS, PerMap};
 pub use row::{Row, Table};
-pub use shared_text::{DataFormat, LONG_TEXT_BYTES, SharedText, with_binary_as_text};
+pub use shared_text::{DataFormat, LONG_TEXT_BYTES, PARSED_BYTES_PER_BYTE, SharedText, with_binary_as_text};
 pub use smol_str::SmolStr as Text;
 
 /// How deeply lists and maps may nest. Every reader enforces it, so walks may simply recurse.
 pub const MAX_DEPTH: usize = 200;
+
+/// This is more than any limit on a [`Value::weight`], and so is enough for a weight that is kept.
+const MAX_WEIGHT: usize = 1 << 30;
 
 /// The characters that end a line in YAML 1.1.
 pub const LINE_BREAKS: [char; 5] = ['\n', '\r', '\u{85}', '\u{2028}', '\u{2029}'];
@@ -170,13 +173,20 @@ impl Value {
             }
             sum
         }
+        static WEIGHTS: LazyLock<PerMap<usize>> = LazyLock::new(PerMap::default);
+        let of_map =
+            |map: &Map, enough| add(128 + 48 * map.len(), map.iter().flat_map(<[_; 2]>::from), enough);
         match self {
             Self::Str(text) if text.len() > enough => 24 + text.len(),
             Self::Str(text) => 24 + escaped_len(text),
             Self::Bytes(bytes) => 24 + bytes.len(),
             Self::BigInt(number) => 24 + number.bits() as usize / 3,
             Self::List(list) => add(64, list.items.iter(), enough),
-            Self::Map(map) => add(128 + 48 * map.len(), map.iter().flat_map(<[_; 2]>::from), enough),
+            // Many pillars may have one large mapping, which is then weighed once.
+            Self::Map(map) if map.len() >= LARGE_MAP_KEYS && Arc::strong_count(map) > 1 => {
+                WEIGHTS.get_or_compute(map, || of_map(map, MAX_WEIGHT))
+            }
+            Self::Map(map) => of_map(map, enough),
             _ => 24,
         }
     }

@@ -8,7 +8,7 @@ use parking_lot::RwLock;
 use super::Map;
 
 /// Computing anything from a smaller mapping is cheaper than a place in the cache.
-const MIN_KEYS: usize = 64;
+pub const LARGE_MAP_KEYS: usize = 100;
 
 /// Results by the address of their mapping. The weak reference keeps that address from being reused, and also makes
 /// `Arc::make_mut` move the mapping elsewhere before it changes it.
@@ -22,7 +22,7 @@ impl<T> Default for PerMap<T> {
 
 impl<T: Clone> PerMap<T> {
     pub fn get_or_compute(&self, map: &Arc<Map>, compute: impl FnOnce() -> T) -> T {
-        if map.len() < MIN_KEYS {
+        if map.len() < LARGE_MAP_KEYS {
             return compute();
         }
         let address = Arc::as_ptr(map).addr();

@@ -23,7 +23,7 @@ pub const LONG_TEXT_BYTES: usize = 256;
 const MAX_BYTES_FOUND_BY_CONTENT: u64 = 128 << 20;
 
 /// About how many bytes of memory each byte of YAML takes once it is parsed.
-const PARSED_BYTES_PER_BYTE: usize = 10;
+pub const PARSED_BYTES_PER_BYTE: usize = 10;
 
 static REGISTRY: LazyLock<RwLock<Registry>> = LazyLock::new(RwLock::default);
 

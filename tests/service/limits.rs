@@ -61,6 +61,16 @@ fn runaway_templates_are_refused() {
 }
 
 #[test]
+fn copies_of_imported_data_count_once_they_are_made() {
+    let copies = vec!["zeros | list"; 100].join(", ");
+    let site = Site::with_sls(&format!(
+        "{{% import_json 'zeros.json' as zeros %}}{{% for copy in [{copies}] %}}{{% do copy.append(1) %}}{{% endfor %}}"
+    ));
+    site.write("pillar/zeros.json", format!("{:?}", vec![0; 1_000_000]));
+    compile_within_a_gibibyte(&site).refuses_with(&["main.sls:1", "320 MiB"]);
+}
+
+#[test]
 fn a_target_of_many_steps_is_refused() {
     let site = Site::with_sls("a: 1");
     site.write("pillar/top.sls", format!("base:\n  ? 'G@{}x'\n  : [main]", "*:".repeat(100_000)));

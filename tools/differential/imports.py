@@ -34,6 +34,7 @@ SHARED = {
         {% for host in hosts.values() %}{% do held.append(host) %}{% endfor %}
         {% for name in hosts %}{% set own = [name] %}{% do twice.update(a=own, b=own) %}{% endfor %}
     """,
+    "anchors.jinja": "{% for name in hosts %}{% if loop.first %}{{ [a, b] | yaml | length }}{% endif %}{% endfor %}",
     "marks.jinja": "{% for host in hosts.values() %}{% do host.tags.append(rack) %}{% endfor %}",
     "lines.jinja": "{% for name, host in hosts.items() %}\n  {{ name }}: {{ host.rack == rack }}{% endfor %}",
     "rows.yaml": yaml.safe_dump(list(HOSTS.values()), sort_keys=False),
@@ -119,10 +120,12 @@ GRAMMAR: Grammar = {
         "",
     ),
     "rack": ("'r1' ¦ 'r2' ¦ 1 ¦ true", ""),
+    "twin": ("hosts ¦ again", ""),
     "first": ("∅ ¦ ∅ ¦ ∅ ¦ {% do «change» %}", ""),
     "shared_loops": (
         """
         {% import 'groups.jinja' as made with context %}{% do «regroup» %}a: {{ [made.racks, made.pairs, made.nested, made.twice, hosts.h0] | json }}
+        {% import_yaml 'hosts.yaml' as again %}{% set a, b = hosts.h0, «twin».h0 %}a: {% include 'anchors.jinja' %}
         {% include 'marks.jinja' %}a: {{ hosts.h7 | json }} ¦ a:⏎␣␣first: {{ rack }}{% include 'lines.jinja' %}⏎␣␣last: 1
         """,
         "",

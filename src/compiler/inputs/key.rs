@@ -6,7 +6,7 @@ use std::sync::{Arc, LazyLock};
 use crate::compiler::keys::PathQuery;
 use crate::compiler::{LookedUp, LookupKey};
 use crate::tree::{File, Kind, Listing};
-use crate::value::{Diagnostic, ExactHash, Fingerprint, PerMap, Text, Value};
+use crate::value::{Diagnostic, ExactHash, Fingerprint, LARGE_MAP_KEYS, PerMap, Text, Value};
 
 /// The dicts that templates, functions, matchers and external pillars can read. Salt gives some of those readers
 /// copies of their own, which is why there are several of the grains, the options and the pillar.
@@ -139,7 +139,6 @@ impl Hash for InputValue {
 
 /// A key of the pillar or the stack may hold a map of all hosts, which is then hashed once for all minions.
 fn hash_answer<H: Hasher>(value: &Value, state: &mut H) {
-    const LARGE_MAP_KEYS: usize = 500;
     static FINGERPRINTS: LazyLock<PerMap<Fingerprint>> = LazyLock::new(PerMap::default);
     match value {
         Value::Map(map) if map.len() >= LARGE_MAP_KEYS => {

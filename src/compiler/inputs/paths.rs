@@ -110,7 +110,7 @@ impl Inputs {
             let cause = format!("there is no such file; correct `{option}`");
             Diagnostic::in_file(&FileName::standalone(&path), cause).with_kind(ErrorKind::Config)
         };
-        Ok(self.content(&path.to_string_lossy())?.ok_or_else(missing)?.bytes.clone())
+        Ok(self.content(&path.to_string_lossy())?.ok_or_else(missing)?.shared_bytes())
     }
 
     /// Whether the path leads into the git remote being compiled. Such a path counts as absolute without a leading

@@ -87,7 +87,7 @@ impl Inputs {
     }
 
     fn bytes_at(&self, path: &Path) -> Result<Option<Arc<[u8]>>, Diagnostic> {
-        Ok(self.content(&path.to_string_lossy())?.map(|file| file.bytes.clone()))
+        Ok(self.content(&path.to_string_lossy())?.map(|file| file.shared_bytes()))
     }
 }
 

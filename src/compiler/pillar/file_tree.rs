@@ -176,7 +176,7 @@ impl Compilation<'_> {
             .bytes
             .strip_suffix(b"\n")
             .filter(|_| !keeps_newline)
-            .map_or_else(|| file.bytes.clone(), Arc::from);
+            .map_or_else(|| file.shared_bytes(), Arc::from);
         match options.renderers {
             Some(renderers) => self.render(&RenderJob::new(
                 &File::new(file.name.clone(), bytes.to_vec()),

@@ -72,8 +72,8 @@ impl CacheItem for KnownTables {
         u32::try_from(rules * BYTES_PER_RULE).unwrap_or(u32::MAX)
     }
 
-    fn liveness_tokens(&self) -> &[Weak<()>] {
-        std::slice::from_ref(&self.liveness_token)
+    fn is_alive(&self) -> bool {
+        self.liveness_token.strong_count() > 0
     }
 }
 
@@ -117,6 +117,7 @@ impl Section<'_> {
         let count = tables.len() - first;
         // A target that met a limit has that as its error, which other compiles must not get.
         if (count == 1 || new.len() >= MIN_RULES_TO_KEEP) && limits::check().is_ok() {
+            // Once there are too many tables, those go that this render has no target from.
             let is_kept = |table: &usize| count <= MAX_TABLES || ids.iter().any(|id| id.table == *table);
             let kept =
                 (first..tables.len()).filter(is_kept).take(MAX_TABLES).map(|table| tables[table].clone());

@@ -244,8 +244,8 @@ impl CacheItem for Arc<MemoEntry> {
         u32::try_from(512 + data).unwrap_or(u32::MAX)
     }
 
-    fn liveness_tokens(&self) -> &[Weak<()>] {
-        &self.files
+    fn is_alive(&self) -> bool {
+        self.files.iter().all(|file| file.strong_count() > 0)
     }
 }
 

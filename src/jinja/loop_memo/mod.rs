@@ -10,34 +10,41 @@
 
 mod variables;
 
-use std::sync::{Arc, OnceLock, Weak};
+use std::hash::{Hash, Hasher};
+use std::sync::{Arc, LazyLock, OnceLock, Weak};
 
-use parking_lot::RwLock;
+use quick_cache::sync::Cache;
 
 use super::ast::For;
 use super::output::Fragment;
 use super::python::{Obj, Result, budget, placeholder};
 use super::{Frame, Output, globals};
-use crate::config::SaltRelease;
-use crate::limits;
-use crate::value::{List, Map, Text, Value};
+use crate::tree::{CacheItem, FileScopedCache};
+use crate::value::{ExactHash, Fingerprint, List, Map, Text, Value};
 
 /// A shorter loop is cheap enough to run each time.
 const MIN_ITEMS: usize = 128;
 
-/// Once a loop has this many results, or they take this much memory, its variables probably differ for each minion.
-const MAX_RESULTS: usize = 64;
-const MAX_BYTES: usize = 32 << 20;
+const MAX_BYTES: usize = 128 << 20;
+
+static RESULTS: LazyLock<FileScopedCache<Arc<LoopResult>>> =
+    LazyLock::new(|| FileScopedCache::new(MAX_BYTES as u64));
+
+/// The keys that have come up once. A result is kept from the second time, since many are of use to one minion alone.
+static SEEN: LazyLock<Cache<Fingerprint, ()>> = LazyLock::new(|| Cache::new(256));
 
 #[derive(Default)]
 pub(super) struct LoopMemo {
     /// The variables that the loop may read, or `None` if it may depend on more than those.
     variables: OnceLock<Option<Vec<Text>>>,
-    results: RwLock<Vec<Arc<LoopResult>>>,
+    /// Its address stands for the loop in a key.
+    liveness_token: Arc<()>,
 }
 
 struct LoopResult {
-    key: Key,
+    /// These weak references keep the addresses in the key from being reused.
+    of_loop: Weak<()>,
+    shared_inputs: Vec<Input>,
     /// `None` if the loop did something that cannot be repeated.
     effects: Option<Effects>,
 }
@@ -48,13 +55,6 @@ struct Effects {
     accumulated: Vec<Value>,
     steps: usize,
     bytes: usize,
-}
-
-#[derive(PartialEq)]
-struct Key {
-    inputs: Vec<Input>,
-    release: SaltRelease,
-    allows_undefined: bool,
 }
 
 /// One variable as the loop finds it. Shared data is known by its address, and is not kept alive.
@@ -69,7 +69,7 @@ enum Input {
 
 /// The variables of one run of a loop.
 struct Inputs {
-    key: Key,
+    key: Fingerprint,
     /// Each list and dict that must not change, with the data that it was thawed from.
     shared: Vec<(Obj, Value)>,
     accumulators: Vec<Obj>,
@@ -87,22 +87,29 @@ impl Frame {
         let is_long = matches!(iterable, Obj::Seq(_) | Obj::Dict(_) | Obj::View(..))
             && iterable.length().is_ok_and(|length| length >= MIN_ITEMS);
         let Some(inputs) = is_long.then(|| self.inputs_of(definition)).flatten() else { return run(output) };
-        let memo = &definition.memo;
-        match memo.find(&inputs.key).as_deref() {
+        match RESULTS.get(&inputs.key).as_deref() {
             Some(LoopResult { effects: Some(effects), .. }) => return effects.repeat(&inputs, output, self),
-            None if memo.has_room() => {}
-            _ => return run(output),
+            Some(_) => return run(output),
+            None if SEEN.remove(&inputs.key).is_some() => {}
+            None => {
+                SEEN.insert(inputs.key, ());
+                return run(output);
+            }
         }
         let (mut own_output, steps_left) = (Output::with_origins(), budget::steps_left());
         run(&mut own_output)?;
         let steps = steps_left - budget::steps_left();
         let fragment = own_output.into_fragment();
         output.write_fragment(&fragment, &self.run.file)?;
+        let effects = Effects::of(&inputs, fragment, steps);
         // Past a limit, some operations end early with any result.
-        if limits::check().is_ok() {
-            let effects = Effects::of(&inputs, fragment, steps);
-            memo.results.write().push(Arc::new(LoopResult { key: inputs.key, effects }));
-        }
+        budget::check_limits()?;
+        let result = LoopResult {
+            of_loop: Arc::downgrade(&definition.memo.liveness_token),
+            shared_inputs: inputs.shared.iter().map(|(_, data)| Input::of(data, false)).collect(),
+            effects,
+        };
+        RESULTS.insert(inputs.key, Arc::new(result));
         Ok(())
     }
 
@@ -122,6 +129,7 @@ impl Frame {
                 Some(value) if let Some(scalar) = value.scalar() => Input::Scalar(scalar),
                 Some(value) => {
                     let data = value.unchanged_data()?;
+                    // The other reference is the variable, since `value` is a clone of that.
                     let input = Input::of(&data, value.has_one_other_reference());
                     match input {
                         Input::EmptyList | Input::EmptyDict { .. } => accumulators.push(value),
@@ -131,22 +139,19 @@ impl Frame {
                 }
             });
         }
-        let key = Key { inputs, release: host.release(), allows_undefined: budget::allows_undefined() };
+        let of_loop = Arc::as_ptr(&definition.memo.liveness_token);
+        let key = Fingerprint::of((of_loop, inputs, host.release(), budget::allows_undefined()));
         Some(Inputs { key, shared, accumulators })
     }
 }
 
-impl LoopMemo {
-    fn find(&self, key: &Key) -> Option<Arc<LoopResult>> {
-        self.results.read().iter().find(|result| result.key == *key).cloned()
+impl CacheItem for Arc<LoopResult> {
+    fn bytes(&self) -> u32 {
+        512 + self.effects.as_ref().map_or(0, |effects| effects.bytes as u32)
     }
 
-    /// This first drops the results for data that no longer exists.
-    fn has_room(&self) -> bool {
-        let mut results = self.results.write();
-        results.retain(|result| result.key.inputs.iter().all(Input::exists));
-        let bytes: usize = results.iter().filter_map(|result| Some(result.effects.as_ref()?.bytes)).sum();
-        results.len() < MAX_RESULTS && bytes < MAX_BYTES
+    fn is_alive(&self) -> bool {
+        self.of_loop.strong_count() > 0 && self.shared_inputs.iter().all(Input::exists)
     }
 }
 
@@ -157,8 +162,8 @@ impl Effects {
         }
         let accumulated: Vec<_> =
             inputs.accumulators.iter().map(Obj::freeze_if_unaliased).collect::<Option<_>>()?;
-        let bytes = output.len() + accumulated.iter().map(|data| data.weight(MAX_BYTES)).sum::<usize>();
-        Some(Self { output, accumulated, steps, bytes })
+        let bytes = output.weight() + accumulated.iter().map(|data| data.weight(MAX_BYTES)).sum::<usize>();
+        (bytes < MAX_BYTES / 2).then_some(Self { output, accumulated, steps, bytes })
     }
 
     fn repeat(&self, inputs: &Inputs, output: &mut Output, frame: &Frame) -> Result<()> {
@@ -196,15 +201,15 @@ impl Input {
     }
 }
 
-impl PartialEq for Input {
-    fn eq(&self, other: &Self) -> bool {
-        match (self, other) {
-            (Self::Unset, Self::Unset) | (Self::EmptyList, Self::EmptyList) => true,
-            (Self::Scalar(a), Self::Scalar(b)) => a.is_identical(b),
-            (Self::List(a), Self::List(b)) => a.ptr_eq(b),
-            (Self::Map(a), Self::Map(b)) => a.ptr_eq(b),
-            (Self::EmptyDict { is_ordered: a }, Self::EmptyDict { is_ordered: b }) => a == b,
-            _ => false,
+impl Hash for Input {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        std::mem::discriminant(self).hash(state);
+        match self {
+            Self::Unset | Self::EmptyList => {}
+            Self::Scalar(value) => ExactHash(value).hash(state),
+            Self::List(list) => list.as_ptr().hash(state),
+            Self::Map(map) => map.as_ptr().hash(state),
+            Self::EmptyDict { is_ordered } => is_ordered.hash(state),
         }
     }
 }

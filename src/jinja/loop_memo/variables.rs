@@ -12,7 +12,8 @@ const MAX_VARIABLES: usize = 64;
 pub(super) fn read_by(definition: &For) -> Option<Vec<Text>> {
     let mut finder = Finder::default();
     finder.of_loop(definition)?;
-    Some(finder.found)
+    // Two variables that were thawed from the same data may be one object or two, and the key does not say which.
+    (!finder.sees_identity || finder.found.len() < 2).then_some(finder.found)
 }
 
 #[derive(Default)]
@@ -20,6 +21,8 @@ struct Finder {
     found: Vec<Text>,
     /// The variables of the enclosing loops, which hide any of the same name outside.
     bound: Vec<Text>,
+    /// Whether the loop can tell one object from an equal one, as `sameas` and the anchors that YAML is given can.
+    sees_identity: bool,
 }
 
 impl Finder {
@@ -63,6 +66,10 @@ impl Finder {
     }
 
     fn of_expression(&mut self, expression: &Expr) -> Option<()> {
+        if let ExprKind::Test { name, .. } | ExprKind::Filter(_, FilterCall { name, .. }) = &*expression.kind
+        {
+            self.sees_identity |= matches!(name.as_str(), "sameas" | "yaml" | "dict_to_sls_yaml_params");
+        }
         budget::with_stack(|| match &*expression.kind {
             ExprKind::Constant(_) => Some(()),
             ExprKind::Name(name) => {
@@ -91,8 +98,6 @@ impl Finder {
             ExprKind::Conditional { value, condition, otherwise } => {
                 self.of_expressions(otherwise.iter().chain([value, condition]))
             }
-            // This test could tell one object from two that were thawed from the same data.
-            ExprKind::Test { name, .. } if name == "sameas" => None,
             ExprKind::Call(value, args)
             | ExprKind::Test { value, args, .. }
             | ExprKind::Filter(value, FilterCall { filter: Some(AnyFilter::Pure(_)), args, .. }) => {

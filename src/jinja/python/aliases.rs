@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use super::shared_items::Source;
 use super::{Obj, SeqKind, ViewKind};
+use crate::limits;
 use crate::value::{List, Map, Value};
 
 /// An accumulator is seldom nested more than a few levels.
@@ -17,7 +18,9 @@ impl Obj {
         let data = match self {
             // Asking a lazy dict for all its keys would make the render depend on them.
             Self::Dict(dict) if !dict.is_partial() => Value::Map(dict.shared_keys().ok()??),
-            Self::Seq(seq) if let Some(Source::List(list)) = seq.shared_source() => Value::List(list),
+            Self::Seq(seq) if let Some(Source::List(list)) = seq.shared_source() => {
+                Some(list).filter(|list| list.is_tuple == (seq.kind == SeqKind::Tuple)).map(Value::List)?
+            }
             _ => return None,
         };
         self.is_thawed_from(&data).then_some(data)
@@ -32,12 +35,14 @@ impl Obj {
         }
     }
 
-    /// Data that thaws to the very same, if this is plain data and nothing else refers to any list or dict in it.
+    /// Data that thaws to the very same, if this is plain data and each list or dict in it is held in just one place.
+    /// `self` must be a clone of what that place holds.
     pub fn freeze_if_unaliased(&self) -> Option<Value> {
         self.freeze_unaliased(0)
     }
 
     fn freeze_unaliased(&self, depth: usize) -> Option<Value> {
+        limits::tick(1).ok()?;
         let inner = |value: Self| value.freeze_unaliased(depth + 1);
         match self {
             Self::Markup(_) => None,

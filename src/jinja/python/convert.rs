@@ -5,6 +5,7 @@
 //! an immutable tree again.
 
 use std::cell::{OnceCell, RefCell};
+use std::collections::hash_map::Entry;
 use std::rc::Rc;
 
 use foldhash::HashMap;
@@ -35,6 +36,21 @@ impl ThawedValues {
             .entry(position)
             .or_insert_with(|| Obj::thaw(shared))
             .clone()
+    }
+
+    /// Forgets the dict at `position` if thawing it again would give the very same. A loop over a large map then holds
+    /// only a few at a time, and those stay in the processor's cache.
+    pub fn release(&self, position: usize) {
+        let Some(all) = self.0.get() else { return };
+        if let Entry::Occupied(thawed) = all.borrow_mut().entry(position)
+            && matches!(thawed.get(), Obj::Dict(dict) if Rc::strong_count(dict) == 1 && dict.is_untouched())
+        {
+            thawed.remove();
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.get().is_none()
     }
 
     /// Whether the value at `position` is still as `shared` is.

@@ -193,6 +193,15 @@ impl Dict {
         Ok(self.with_entries(self.entries()?.copy_with(copy)?))
     }
 
+    pub(super) fn is_untouched(&self) -> bool {
+        self.entries.borrow().is_untouched()
+    }
+
+    /// Frees the memory of the value at `index`, if nothing would notice.
+    pub(super) fn release(&self, index: usize) {
+        self.entries.borrow().release(index);
+    }
+
     pub(super) fn fill_from(&self, map: &Arc<Map>) {
         self.entries.replace(Entries::over(map.clone()));
     }

@@ -13,6 +13,7 @@ use indexmap::IndexMap;
 use super::convert::ThawedValues;
 use super::shared_items::{SharedItems, Source};
 use super::{Obj, Result, SeqKind, ViewKind, budget, compare, error};
+use crate::limits;
 use crate::value::{Map, Value};
 
 /// A clone is a shallow copy, as in Python.
@@ -33,6 +34,15 @@ impl Entries {
 
     pub fn len(&self) -> usize {
         self.shared_len() + self.added.len()
+    }
+
+    /// Whether this has nothing of its own, not even a list or a dict that was thawed from a value.
+    pub fn is_untouched(&self) -> bool {
+        self.shared.is_some() && self.own_len() == 0 && self.thawed.is_empty()
+    }
+
+    pub fn release(&self, index: usize) {
+        self.thawed.release(index);
     }
 
     pub fn shares_thawed_values(&self) -> bool {
@@ -145,6 +155,8 @@ impl Entries {
     fn stop_sharing(&mut self) {
         let added = self.pairs().into_iter().map(|(key, value)| (Key(key), value)).collect();
         *self = Self { added, ..Self::default() };
+        // If the copy has exceeded a limit, the template's next step fails.
+        _ = limits::tick(self.len());
     }
 }
 

@@ -100,7 +100,13 @@ impl Iterator for Scan {
             Collection::Dict(dict, _, len) if dict.len().ok() != Some(*len) => {
                 Err(error!("the dict changed size during the loop; loop over a copy, as in `d | list`"))
             }
-            Collection::Dict(dict, kind, _) => dict.item_at(*kind, self.index).transpose()?,
+            Collection::Dict(dict, kind, _) => {
+                // A loop still holds the last two items, for `loop.previtem`.
+                if let Some(done) = self.index.checked_sub(3) {
+                    dict.release(done);
+                }
+                dict.item_at(*kind, self.index).transpose()?
+            }
         };
         self.index += 1;
         Some(item)

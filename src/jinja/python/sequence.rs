@@ -12,6 +12,7 @@ use super::budget::Cyclic;
 use super::convert::ThawedValues;
 use super::shared_items::{SharedItems, Source};
 use super::{Obj, Result, ViewKind, budget, in_python, placeholder};
+use crate::limits;
 use crate::value::{List, Value};
 
 pub struct Seq {
@@ -141,6 +142,8 @@ impl Seq {
     fn stop_sharing(&self) {
         if let Some(shared) = self.shared.take() {
             self.items.replace((0..).map_while(|index| shared.get(index)).collect());
+            // If the copy has exceeded a limit, the template's next step fails.
+            _ = limits::tick(self.len());
         }
     }
 

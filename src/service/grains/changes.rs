@@ -107,6 +107,10 @@ impl GrainsStore {
         match &self.replication {
             _ if history.owner == stored => {}
             Some(replication) => replication.store.set_owner(id.as_text(), stored, owner)?,
+            // The reports are lost, but the minion is still known to have had some.
+            None if history.entries.is_empty() && !stored.differs_from(&owner) => {
+                self.reports.set(id, history)
+            }
             None => return self.store_locally(id, history, None),
         }
         Ok(GrainsChange::None)

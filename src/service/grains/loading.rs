@@ -24,7 +24,7 @@ impl GrainsStore {
                     self.load_from_disk(&request.id, &entry.digest).map_err(Refusal::SourceUnavailable)?
                 }
             };
-            // Otherwise the report is no longer in the history, and so is not selected again.
+            // A report that is lost has left the history, so the next round selects without it.
             if let Some(report) = loaded {
                 *entry = report.into();
                 return Ok(selected);
@@ -35,9 +35,10 @@ impl GrainsStore {
     /// The minion's latest report, unless that would have to be fetched from Valkey.
     pub fn latest(&self, id: &MinionId) -> Option<Arc<Report>> {
         let latest = self.reports.get(id)?.entries.into_iter().next()?;
-        let from_disk =
-            || self.replication.is_none().then(|| self.load_from_disk(id, &latest.digest).ok()?)?;
-        latest.report.clone().or_else(from_disk)
+        if latest.report.is_none() && self.replication.is_none() {
+            return self.load_from_disk(id, &latest.digest).ok().flatten();
+        }
+        latest.report
     }
 
     pub fn load_all_of(&self, id: &MinionId) {

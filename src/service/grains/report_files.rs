@@ -33,7 +33,7 @@ struct Head {
     id: String,
     #[serde(default)]
     owner: String,
-    /// Those of the bodies, in hex.
+    /// Those of the bodies, in hex. A file without them is one line, and is read whole.
     digests: Option<Vec<String>>,
 }
 
@@ -169,7 +169,6 @@ impl From<Vec<u8>> for Body {
 fn read_history(path: &Path) -> io::Result<(MinionId, History)> {
     let mut line = Vec::new();
     BufReader::with_capacity(1024, fs::File::open(path)?).read_until(b'\n', &mut line)?;
-    // A file of version 1 is one line, which has the bodies too.
     let object = line
         .strip_suffix(END_OF_HEAD)
         .map_or_else(|| fs::read(path), |fields| Ok([fields, b"}"].concat()))?;

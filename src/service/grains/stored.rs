@@ -7,6 +7,7 @@ use super::Owner;
 use super::accepted_keys::AcceptedKeys;
 use super::parser::ReportParser;
 use super::report_files::ReportFiles;
+use super::reports::digest_of;
 use crate::config::ServiceConfig;
 use crate::service::replication::SharedStore;
 use crate::value::{Diagnostic, MinionId, Row, Text};
@@ -51,7 +52,9 @@ impl StoredReports {
             for history in files.histories(is_wanted) {
                 let latest = history.and_then(|(id, history)| {
                     let bodies = files.bodies(&id).map_err(|error| files.unreadable(&id, Some(error)))?;
-                    let grains = bodies.first().and_then(|latest| parse(&id, latest));
+                    let digest = history.entries.first().map(|latest| latest.digest);
+                    let latest = bodies.iter().find(|body| Some(digest_of(body)) == digest);
+                    let grains = latest.and_then(|latest| parse(&id, latest));
                     let grains = grains.ok_or_else(|| files.unreadable(&id, None))?;
                     Ok((id, history.owner, grains))
                 });

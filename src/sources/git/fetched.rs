@@ -222,7 +222,7 @@ mod tests {
         };
         let [feature, main] = ["feature", "main"].map(|branch| checkout(&first, branch));
         let [on_feature, on_main] = [&feature, &main].map(|it| it.tree.file("common.sls").unwrap().unwrap());
-        assert!(Arc::ptr_eq(&on_feature.bytes, &on_main.bytes));
+        assert_eq!(on_feature.bytes.as_ptr(), on_main.bytes.as_ptr());
         assert_eq!([&*on_feature.name.source, &*on_main.name.source], ["url@feature", "url@main"]);
         assert!(main.tree.file("own.sls").unwrap().is_none());
 

@@ -1,8 +1,8 @@
 //! Joins a mirror's packs, which also drops what force pushes have left behind.
 //!
 //! With a long history that takes many seconds. So a server does it on a thread of its own, at the lowest priority, and
-//! goes on fetching meanwhile. git allows that, as long as no ref is touched and no object is deleted in the run that
-//! finds it unreachable, since a fetch may just be making it reachable again.
+//! goes on fetching meanwhile. Unlike `git gc`, a repack locks no ref, and it leaves the packs of later fetches alone.
+//! Should a push bring an unreachable commit back just as it is dropped, the mirror is found damaged and is replaced.
 
 use super::command;
 use super::store::Store;
@@ -40,12 +40,9 @@ pub(super) fn run_if_overdue(store: &Store) {
 }
 
 fn run(store: &Store) {
-    let mirror = store.mirror();
-    // `-A` leaves unreachable objects loose, for the next run to prune.
-    let repack = ["repack", "-A", "-d", "-n", "-q", "--threads=1", "--no-write-bitmap-index"];
-    let result = command::local(&mirror, &["prune", "--expire=1.hour.ago"])
-        .and_then(|()| command::local(&mirror, &repack));
-    if let Err(failure) = result {
+    store.remove_abandoned_packs();
+    let repack = ["repack", "-a", "-d", "-n", "-q", "--threads=1", "--no-write-bitmap-index"];
+    if let Err(failure) = command::local(&store.mirror(), &repack) {
         tracing::warn!(cause = failure.cause, "a git mirror could not be tidied");
     }
 }

@@ -41,6 +41,11 @@ fn mirrors_in(cache_dir: &Path) -> PathBuf {
     cache_dir.join("git/v1")
 }
 
+fn is_partial_pack(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().as_encoded_bytes();
+    name.starts_with(b"tmp_") || name.starts_with(b".tmp-")
+}
+
 impl Store {
     pub fn new(cache_dir: &Path, endpoint: &Endpoint) -> Self {
         let name =
@@ -98,6 +103,19 @@ impl Store {
 
     pub fn pack_count(&self) -> usize {
         self.pack_files().filter(|path| path.extension().is_some_and(|extension| extension == "pack")).count()
+    }
+
+    /// Deletes the temporary files of a fetch or a repack that was killed. Those of a running one are younger.
+    pub fn remove_abandoned_packs(&self) {
+        const ABANDONED_AFTER: Duration = Duration::from_secs(3600);
+        let is_abandoned = |path: &PathBuf| {
+            let age =
+                fs::metadata(path).and_then(|file| file.modified()).ok().and_then(|it| it.elapsed().ok());
+            is_partial_pack(path) && age.is_some_and(|age| age > ABANDONED_AFTER)
+        };
+        for path in self.pack_files().filter(is_abandoned) {
+            _ = fs::remove_file(path);
+        }
     }
 
     /// Gives `None` while this or another process is repacking the mirror.
@@ -182,10 +200,9 @@ impl Store {
     }
 
     fn remove_partial_packs(&self) {
-        let is_partial = |path: &PathBuf| {
-            path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"tmp_"))
-        };
-        for path in self.pack_files().filter(is_partial) {
+        // A repack that is under way has such a file too.
+        let Some(_lock) = self.try_lock_for_maintenance() else { return };
+        for path in self.pack_files().filter(|path| is_partial_pack(path)) {
             _ = fs::remove_file(path);
         }
     }

@@ -113,7 +113,7 @@ impl Settings<'_> {
         }
         let Some(home) = &self.inputs.process_environment()?.home else { return Ok(None) };
         let file = self.inputs.content(&home.join(".postgresql").join(default_name).to_string_lossy());
-        Ok(file.ok().flatten().map(|file| file.bytes.clone()))
+        Ok(file.ok().flatten().map(|file| file.shared_bytes()))
     }
 
     fn of_libpq(&self, setting: &str) -> Result<Option<String>, Diagnostic> {

@@ -68,7 +68,7 @@ impl Worker {
         let sources = snapshot
             .modules
             .sources()
-            .map(|file| (Value::from(&*file.name.to_string()), Value::Bytes(file.bytes.clone())));
+            .map(|file| (Value::from(&*file.name.to_string()), Value::Bytes(file.shared_bytes())));
         let unsynced = snapshot.modules.folders().filter(|(_, is_on_master)| !is_on_master);
         let greeting = Map::from_iter([
             ("scratch", worker.scratch.path().into()),

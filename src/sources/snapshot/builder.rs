@@ -419,7 +419,7 @@ struct ConfigDisk<'a, 'b>(&'a mut RecordingDisk<'b>);
 
 impl Disk for ConfigDisk<'_, '_> {
     fn read(&mut self, path: &Path) -> Result<Option<Arc<[u8]>>, Diagnostic> {
-        Ok(self.0.privileged_tree(path, WatchScope::ConfigFile).file("")?.map(|file| file.bytes.clone()))
+        Ok(self.0.privileged_tree(path, WatchScope::ConfigFile).file("")?.map(|file| file.shared_bytes()))
     }
 }
 

@@ -54,7 +54,7 @@ impl FolderAtRevision {
 impl Disk for FolderAtRevision {
     fn read(&mut self, path: &Path) -> Result<Option<Arc<[u8]>>, Diagnostic> {
         let Some(below) = self.tracked(path) else { return CurrentDisk.read(path) };
-        Ok(self.tree.file(below)?.map(|file| file.bytes.clone()))
+        Ok(self.tree.file(below)?.map(|file| file.shared_bytes()))
     }
 }
 

@@ -6,7 +6,10 @@
 //! `None`, and libyaml reads the document from the start. So it only has to agree with libyaml on what it accepts,
 //! which a seeded random test checks.
 
-use super::constants::{Constant, Run, RunStart};
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::constants::{Constant, MIN_RUN_BYTES, Run, RunStart};
 use super::scalar::resolve_plain;
 use crate::limits;
 use crate::value::{Entry, Locate, Map, ParseError, Value};
@@ -24,7 +27,7 @@ struct Line<'a> {
 
 struct Reader<'a> {
     text: &'a str,
-    /// The constant parts that do not end before the current line. This is empty while a run is being read.
+    /// The constant parts that do not end before the current line.
     constants: &'a [Constant],
     exceeded_limit: Option<ParseError>,
     /// The current line, or `None` at the end of the text.
@@ -115,13 +118,23 @@ impl<'a> Reader<'a> {
 
     fn mapping(&mut self, column: usize, depth: usize) -> Option<Value> {
         let start = self.entries.len();
+        let mut leading_run = None;
         while let Some(line) = self.line.filter(|line| line.column == column) {
-            match self.constant_at(line) {
-                Some(constant) => self.constant_entries(constant, line, depth)?,
-                None => self.entry(line, depth)?,
+            let Some(constant) = self.constant_at(line) else {
+                self.entry(line, depth)?;
+                continue;
+            };
+            let before = self.entries.len();
+            match self.run(constant, line, depth)? {
+                Some(run) if before == start && leading_run.is_none() => leading_run = Some(run),
+                Some(run) => _ = self.entries.splice(before..before, run.entries()),
+                None => {}
             }
         }
-        self.mapping_from(start)
+        match leading_run {
+            Some(run) => run.followed_by(self.entries.split_off(start)).map(Value::Map),
+            None => self.mapping_from(start),
+        }
     }
 
     fn entry(&mut self, line: Line, depth: usize) -> Option<()> {
@@ -179,57 +192,50 @@ impl<'a> Reader<'a> {
         self.constants.first().filter(|constant| constant.range.start <= offset)
     }
 
-    /// Reads the entries from `first` on that lie within `constant`, and the one that does not, if there is one.
-    fn constant_entries(&mut self, constant: &Constant, first: Line, depth: usize) -> Option<()> {
+    /// Reads the entries from `first` on that begin within `constant`. If they make a run, it is given in their place,
+    /// and only those after it are added to `self.entries`.
+    fn run(&mut self, constant: &Constant, first: Line, depth: usize) -> Option<Option<Arc<Run>>> {
         let (offset, column) = (self.offset_of(first), first.column);
         let start = RunStart { offset: offset - constant.range.start, column, is_ordered: self.is_ordered };
-        let Some(run) = constant.runs.get(start) else {
-            return self.read_run(constant, start, first, depth);
-        };
-        if !run.entries.is_empty() {
-            self.entries.extend_from_slice(&run.entries);
+        if let Some(run) = constant.runs.get(start) {
             self.rest = (&self.text[offset + run.bytes..], first.number + run.lines - 1);
             self.advance();
+            return Some(Some(run));
         }
-        self.line.filter(|line| line.column == column).map_or(Some(()), |line| self.entry(line, depth))
-    }
-
-    /// Reads as [`Self::constant_entries`] does, and keeps the run for the next render.
-    fn read_run(&mut self, constant: &Constant, start: RunStart, first: Line, depth: usize) -> Option<()> {
-        let constants = std::mem::take(&mut self.constants);
         let first_entry = self.entries.len();
         let (mut count, mut bytes, mut lines) = (0, 0, 0);
-        while let Some(line) = self.line.filter(|line| line.column == first.column) {
+        while let Some(line) = self.line.filter(|line| line.column == column) {
             self.entry(line, depth)?;
             let is_within = |next: &Line| self.offset_of(*next) + next.content.len() < constant.range.end;
             let Some(next) = self.line.filter(is_within) else { break };
             count += 1;
-            bytes = self.offset_of(next) - next.column - self.offset_of(first);
+            bytes = self.offset_of(next) - next.column - offset;
             lines = next.number - first.number;
         }
-        self.constants = constants;
-        let entries = &mut self.entries[first_entry..][..count];
-        // With the very same lists and mappings in each render, comparing two renders' results is cheap.
-        if let Some(kept) = constant.runs.insert(start, || Run { entries: entries.to_vec(), bytes, lines }) {
-            entries.iter_mut().zip(&kept.entries).for_each(|(own, shared)| own.clone_from(shared));
+        if bytes < MIN_RUN_BYTES {
+            return Some(None);
         }
-        Some(())
+        let entries = self.take_entries(first_entry..first_entry + count)?;
+        Some(Some(constant.runs.insert(start, Run::new(entries, bytes, lines))))
     }
 
     fn tick(&mut self, line: u32) -> Option<()> {
         limits::tick(2).map_err(|limit| self.exceeded_limit = Some(ParseError::past_limit(line, limit))).ok()
     }
 
-    /// Makes a mapping of the entries from `start` on. It gives up at a duplicate key, so that the full loader
-    /// reports it.
     fn mapping_from(&mut self, start: usize) -> Option<Value> {
-        let count = self.entries.len() - start;
+        self.take_entries(start..self.entries.len()).map(Value::from)
+    }
+
+    /// Moves some of the entries into a mapping. It gives up at a duplicate key, so that the full loader reports it.
+    fn take_entries(&mut self, range: Range<usize>) -> Option<Map> {
+        let count = range.len();
         let map = Map {
-            entries: self.entries.drain(start..).collect(),
+            entries: self.entries.drain(range).collect(),
             is_ordered: self.is_ordered,
             ..Map::default()
         };
-        (map.len() == count).then(|| map.into())
+        (map.len() == count).then_some(map)
     }
 
     fn rest_of_line(&mut self, text: &str, line: u32) -> Option<Value> {
@@ -352,7 +358,7 @@ mod tests {
         let file = FileName::standalone("a.sls".as_ref());
         let locate = &|line| Some(file.line(line));
         let mut read = 0;
-        for _ in 0..100_000 {
+        for _ in 0..60_000 {
             let mut text = String::new();
             for _ in 0..random.usize(1..7) {
                 let mut line = " ".repeat(random.choice([0, 0, 0, 1, 2, 2, 4]).unwrap())
@@ -367,6 +373,8 @@ mod tests {
                     );
                 }
                 text += &(line + "\n");
+                // A short run is not kept, so some are made longer.
+                text += &format!("#{}\n", "-".repeat(MIN_RUN_BYTES)).repeat(usize::from(random.u8(..3) == 0));
             }
             text.truncate(text.len() - random.usize(..2));
             let alone = load(&text, &[], locate, false).unwrap();

@@ -1,6 +1,7 @@
 //! When git misbehaves, reads are fresh or refused or say that they may not be, and it all heals.
 
 use std::fs;
+use std::process::Command;
 use std::time::{Duration, SystemTime};
 
 use serde_json::json;
@@ -220,10 +221,13 @@ fn mirrors_do_not_keep_what_force_pushes_or_edits_removed() {
         tell(&server, &forge.url(), "master", &commit);
         assert_eq!(read(&server, ""), n);
     }
-    let objects = forge
-        .site
-        .git(forge.mirrors()[0].to_str().unwrap(), &["cat-file", "--batch-all-objects", "--batch-check"]);
-    assert!(objects.matches("commit").count() < 25, "{objects}");
+    // The mirror is repacked in the background, and each fetch starts that again if it has fallen behind.
+    eventually(|| {
+        assert_eq!(read(&server, "verify=true"), 45);
+        let list = ["cat-file", "--batch-all-objects", "--batch-check"];
+        let objects = Command::new("git").arg("-C").arg(&forge.mirrors()[0]).args(list).output().unwrap();
+        objects.status.success() && String::from_utf8_lossy(&objects.stdout).matches("commit").count() < 25
+    });
 
     forge.site.write("pillar/top.sls", "");
     forge.site.write("master.yaml", crate::support::CONFIG);

@@ -120,6 +120,7 @@ fn an_older_report_does_not_take_the_place_of_a_damaged_one() {
     drop(server);
     let file = site.path("cache/grains").read_dir().unwrap().next().unwrap().unwrap().path();
     fs::write(&file, fs::read_to_string(&file).unwrap().replace("Rocky", "Rokcy")).unwrap();
+    site.compile(&["web1"]).refuses_with(&["damaged"]);
     let server = site.serve();
     server.pillar("web1").problem(409, "grains-required");
     assert_eq!(server.report("web1", ROCKY).status, 204);
