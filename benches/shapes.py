@@ -86,6 +86,8 @@ OWN_TARGET = "  'L@{{ grains.id }}':\n    - ignore_missing: true\n    - hosts.{{
 class Shape:
     files: Callable[[Hosts], dict[str, str]]
     size: int
+    # A benchmark needs many minions where each is cheap, so that the one parse does not drown them.
+    minions: int
 
 
 def hosts_of(count: int) -> Hosts:
@@ -126,7 +128,7 @@ def with_a_map(use: str) -> Shape:
         used = {name: text for name, text in maps.items() if name in use} or {"hosts.yaml": text}
         return {**used, "top.sls": "base:\n  '*':\n    - host\n", "map.jinja": IMPORT, "host.sls": use}
 
-    return Shape(files, 10_000)
+    return Shape(files, 10_000, 500 if "addresses" in use else 5000)
 
 
 def with_targets(kind: str, last_lines: str = "") -> Shape:
@@ -139,7 +141,7 @@ def with_targets(kind: str, last_lines: str = "") -> Shape:
         roles = {f"roles/{role}.sls": f"roles:\n  {role}: true\n" for role in ROLES}
         return {**roles, "top.sls": "base:\n" + "".join(lines) + last_lines}
 
-    return Shape(files, 5000)
+    return Shape(files, 5000, 5000)
 
 
 SHAPES = (

@@ -17,7 +17,6 @@ import shapes
 from aims import conclude
 
 ROUNDS = 3
-MINIONS = 2500
 LOOK_UP_SIZES = [1000, 100_000]
 
 
@@ -39,11 +38,12 @@ def seconds(binary: Path, folder: Path, minions: dict[str, object]) -> tuple[flo
 
 def share_of_salt(binary: Path, folder: Path, name: str) -> float:
     shape = shapes.SHAPES[name]
-    shapes.generate(folder, shape, shape.size, MINIONS)
+    shapes.generate(folder, shape, shape.size, shape.minions)
     salt = costs.Salt(folder)
     rounds = [(salt.seconds_a_minion(1), *seconds(binary, folder, salt.inventory)) for _ in range(ROUNDS)]
     with (folder / "all").open() as lines:
-        answers = {line["id"]: line["pillar"] for line in map(json.loads, lines)}
+        sampled = (line for line in lines if line.split('"', 4)[3] in salt.pillars)
+        answers = {line["id"]: line["pillar"] for line in map(json.loads, sampled)}
     if any(
         not pillar or json.dumps(answers[it]) != json.dumps(pillar) for it, pillar in salt.pillars.items()
     ):

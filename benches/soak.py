@@ -33,7 +33,8 @@ def one_round(
         hosts.write_text(hosts.read_text() + f"spare-{number}: {{}}\n")
     agents.milliseconds_to_wake(editor.edit, set(agents.etags), f'"edit":{editor.count + 1}}}')
     with agents.connect() as connection:
-        for declared in random.sample(grains[WAITERS:], REPORTS):
+        # The same minions report each time, since the first four reports of any other would rightly take memory.
+        for declared in grains[-REPORTS:]:
             body = real_grains(declared, number)
             fields = f"Authorization: Bearer {agents.operator}\r\nContent-Length: {len(body)}\r\n"
             connection.sendall(

@@ -27,3 +27,24 @@ pub fn sized<K: Clone + Eq + Hash, V: Clone>(
     let options = options.expect("both capacities are set");
     Cache::with_options(options, SizeOf(size_of), Default::default(), Default::default())
 }
+
+/// The keys that have come up once lately. A cache that keeps a result only from the second time is not filled with
+/// results that are of use to one minion alone.
+pub struct SeenOnce<K>(Cache<K, ()>);
+
+impl<K: Clone + Eq + Hash> Default for SeenOnce<K> {
+    fn default() -> Self {
+        Self(Cache::new(256))
+    }
+}
+
+impl<K: Clone + Eq + Hash> SeenOnce<K> {
+    /// Notes that `key` has come up, and says whether it had before.
+    pub fn is_repeat(&self, key: K) -> bool {
+        let is_repeat = self.0.remove(&key).is_some();
+        if !is_repeat {
+            self.0.insert(key, ());
+        }
+        is_repeat
+    }
+}

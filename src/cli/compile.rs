@@ -22,6 +22,7 @@ use crate::compiler::pillar;
 use crate::compiler::pillar::{Refusal, check_environments, site_warnings};
 use crate::compiler::render::Renderer;
 use crate::inspect::unknown_grains;
+use crate::scheduler;
 use crate::service::grains::StoredReports;
 use crate::sources::folder::WatchMode;
 use crate::value::json::{SharingWriter, Style};
@@ -69,6 +70,13 @@ enum Output {
     Yaml,
 }
 
+/// A batch has about this much output, which then stays in the processor's cache until it is written.
+const BATCH_BYTES: usize = 1 << 20;
+const MAX_BATCH_LEN: usize = 256;
+
+/// Each thread needs several minions of a batch, or it would mostly wait for the slowest.
+const MIN_BATCH_LEN_PER_CORE: usize = 8;
+
 pub fn run(args: &Args) -> Result<(), CommandFailed> {
     let (local, Minions { contexts, reports }) = open(args)?;
     let renderer = pillar::new_renderer();
@@ -77,7 +85,9 @@ pub fn run(args: &Args) -> Result<(), CommandFailed> {
     let mut report = Report { warnings, ..Report::default() };
     let series = SharingWriter::default();
     // Batches keep the output in order without holding all of it.
-    for batch in contexts.chunks(256) {
+    let min_batch_len = MIN_BATCH_LEN_PER_CORE * scheduler::cores();
+    let (mut rest, mut batch_len) = (&contexts[..], min_batch_len);
+    while let Some(batch) = rest.split_off(..batch_len.min(rest.len())).filter(|batch| !batch.is_empty()) {
         let results: Vec<_> = match batch {
             [only] => vec![compile_one(args, only, &renderer, &series)],
             _ => batch.par_iter().map(|context| compile_one(args, context, &renderer, &series)).collect(),
@@ -88,7 +98,9 @@ pub fn run(args: &Args) -> Result<(), CommandFailed> {
                 texts.push(text);
             }
         }
-        let is_output_open = progress.suspend(|| print_data(texts.concat()))?;
+        let text = texts.concat();
+        batch_len = (batch.len() * BATCH_BYTES / text.len().max(1)).min(MAX_BATCH_LEN).max(min_batch_len);
+        let is_output_open = progress.suspend(|| print_data(text))?;
         if !is_output_open {
             break;
         }

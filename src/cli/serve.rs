@@ -31,6 +31,8 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<(), CommandFailed> {
+    // With huge pages the kernel fills up again what the allocator has given back, and memory creeps upwards.
+    _ = nix::sys::prctl::set_thp_disable(true);
     args.log.start();
     let snapshots = SnapshotStore::open(args.site.site()?, WatchMode::Watch, |config| {
         config.listen = args.listen.unwrap_or_else(|| config.listen.clone());

@@ -11,10 +11,9 @@ use std::sync::{Arc, LazyLock, Weak};
 
 use foldhash::HashMap;
 use parking_lot::{Mutex, RwLock};
-use quick_cache::sync::Cache;
 
 use super::{ErrorKind, Map, ParseError, Text, Value, json, toml, yaml};
-use crate::cache::{self, SizedCache};
+use crate::cache::{self, SeenOnce, SizedCache};
 use crate::limits;
 
 /// Parsing a shorter text costs about as much as looking it up.
@@ -162,9 +161,9 @@ fn find_by_hash(text: &str, hash: u64) -> Option<Arc<SharedText>> {
     found.filter(|shared| ***shared == *text)
 }
 
-/// A text that a template has made is kept from the second time that it is seen, since many are for one minion alone.
+/// A text that a template has made is kept from the second time that it is seen.
 fn find_by_content(text: &str) -> Option<Arc<SharedText>> {
-    static SEEN: LazyLock<Cache<u64, ()>> = LazyLock::new(|| Cache::new(256));
+    static SEEN: LazyLock<SeenOnce<u64>> = LazyLock::new(SeenOnce::default);
     static KEPT: LazyLock<SizedCache<u64, Arc<SharedText>>> = LazyLock::new(|| {
         cache::sized(MAX_BYTES_FOUND_BY_CONTENT, |_, shared| shared.len() * PARSED_BYTES_PER_BYTE)
     });
@@ -174,8 +173,7 @@ fn find_by_content(text: &str) -> Option<Arc<SharedText>> {
         KEPT.get(&hash);
         return Some(shared);
     }
-    if SEEN.remove(&hash).is_none() {
-        SEEN.insert(hash, ());
+    if !SEEN.is_repeat(hash) {
         return None;
     }
     let shared = SharedText::register(text, hash);

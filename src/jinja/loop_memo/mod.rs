@@ -13,12 +13,11 @@ mod variables;
 use std::hash::{Hash, Hasher};
 use std::sync::{Arc, LazyLock, OnceLock, Weak};
 
-use quick_cache::sync::Cache;
-
 use super::ast::For;
 use super::output::Fragment;
 use super::python::{Obj, Result, budget, placeholder};
 use super::{Frame, Output, globals};
+use crate::cache::SeenOnce;
 use crate::tree::{CacheItem, FileScopedCache};
 use crate::value::{ExactHash, Fingerprint, List, Map, Text, Value};
 
@@ -30,8 +29,7 @@ const MAX_BYTES: usize = 128 << 20;
 static RESULTS: LazyLock<FileScopedCache<Arc<LoopResult>>> =
     LazyLock::new(|| FileScopedCache::new(MAX_BYTES as u64));
 
-/// The keys that have come up once. A result is kept from the second time, since many are of use to one minion alone.
-static SEEN: LazyLock<Cache<Fingerprint, ()>> = LazyLock::new(|| Cache::new(256));
+static SEEN: LazyLock<SeenOnce<Fingerprint>> = LazyLock::new(SeenOnce::default);
 
 #[derive(Default)]
 pub(super) struct LoopMemo {
@@ -89,12 +87,8 @@ impl Frame {
         let Some(inputs) = is_long.then(|| self.inputs_of(definition)).flatten() else { return run(output) };
         match RESULTS.get(&inputs.key).as_deref() {
             Some(LoopResult { effects: Some(effects), .. }) => return effects.repeat(&inputs, output, self),
-            Some(_) => return run(output),
-            None if SEEN.remove(&inputs.key).is_some() => {}
-            None => {
-                SEEN.insert(inputs.key, ());
-                return run(output);
-            }
+            None if SEEN.is_repeat(inputs.key) => {}
+            _ => return run(output),
         }
         let (mut own_output, steps_left) = (Output::with_origins(), budget::steps_left());
         run(&mut own_output)?;
