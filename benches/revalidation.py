@@ -29,7 +29,7 @@ from cryptography.hazmat.primitives.asymmetric import padding, rsa
 import fleet
 from aims import conclude
 from reporting import serving_reported
-from serving import Server
+from serving import Reader, Server
 
 SECRET = "a secret that only the benchmark uses"
 KEY = rsa.generate_private_key(public_exponent=65537, key_size=2048)
@@ -186,6 +186,9 @@ def main() -> None:
         for way, (variables, tokens) in ({"open, unpinned": ways["open"]} | ways).items():
             program = [args.binary] if "unpinned" in way else [*on_core(-1), args.binary]
             servers[way] = running.enter_context(serving_reported(program, folder, variables))
+            # A replica first moves the reports into Valkey, and refuses reads meanwhile.
+            Reader(servers[way]).await_compiles(args.minions)
+            servers[way].await_rest(0.5)
             (folder / way).write_text(revalidations(servers[way], tokens))
         rounds = [
             {

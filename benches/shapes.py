@@ -86,7 +86,7 @@ OWN_TARGET = "  'L@{{ grains.id }}':\n    - ignore_missing: true\n    - hosts.{{
 class Shape:
     files: Callable[[Hosts], dict[str, str]]
     size: int
-    # A benchmark needs many minions where each is cheap, so that the one parse does not drown them.
+    # How many to compile, which is fewer where each pillar has a line for every host.
     minions: int
 
 

@@ -1,7 +1,7 @@
 """Compares pillard with Salt on each tree of `shapes.py`, in answers and in CPU a minion.
 
-Salt's time is the compile alone in a warm process. pillard's is what each further minion adds to `compile --all`, and so
-leaves out the one parse that all minions share, which is printed beside it.
+Salt's time is the compile alone in a warm process. pillard's is its whole process for `compile --all`, and so includes
+each minion's share of the one parse. Only the comparison of two sizes of map leaves that out.
 """
 
 import argparse
@@ -28,19 +28,14 @@ def compile_all(binary: Path, folder: Path, minions: dict[str, object]) -> float
     ).cpu
 
 
-def seconds(binary: Path, folder: Path, minions: dict[str, object]) -> tuple[float, float]:
-    """The CPU time for the first few minions, and for each further one."""
-    # There are several, so that each thread does what it does only once.
-    few = dict(list(minions.items())[:10])
-    first = compile_all(binary, folder, few)
-    return first, (compile_all(binary, folder, minions) - first) / (len(minions) - len(few))
-
-
 def share_of_salt(binary: Path, folder: Path, name: str) -> float:
     shape = shapes.SHAPES[name]
     shapes.generate(folder, shape, shape.size, shape.minions)
     salt = costs.Salt(folder)
-    rounds = [(salt.seconds_a_minion(1), *seconds(binary, folder, salt.inventory)) for _ in range(ROUNDS)]
+    minions = salt.inventory
+    rounds = [
+        (salt.seconds_a_minion(1), compile_all(binary, folder, minions) / len(minions)) for _ in range(ROUNDS)
+    ]
     with (folder / "all").open() as lines:
         sampled = (line for line in lines if line.split('"', 4)[3] in salt.pillars)
         answers = {line["id"]: line["pillar"] for line in map(json.loads, sampled)}
@@ -48,11 +43,9 @@ def share_of_salt(binary: Path, folder: Path, name: str) -> float:
         not pillar or json.dumps(answers[it]) != json.dumps(pillar) for it, pillar in salt.pillars.items()
     ):
         sys.exit(f"{name}: an answer differs from Salt's")
-    of_salt, first, each = (median(column) for column in zip(*rounds, strict=True))
-    share = median(each / of_salt for of_salt, _, each in rounds)
-    print(
-        f"{name:28} Salt {of_salt:6.2f} s; at first {first * 1e3:4.0f} ms, then {each * 1e3:6.3f} ms: 1/{1 / share:.0f}"
-    )
+    of_salt, own = (median(column) for column in zip(*rounds, strict=True))
+    share = median(own / of_salt for of_salt, own in rounds)
+    print(f"{name:34} Salt {of_salt:6.2f} s, pillard {own * 1e3:6.3f} ms: 1/{1 / share:.0f}")
     return share
 
 
@@ -66,12 +59,13 @@ def look_up_seconds(binary: Path, folder: Path, size: int) -> float:
     )
     listed = json.loads((folder / "inventory.json").read_text())
     minions: dict[str, object] = {f"{name}+{n}": {} for n in range(100) for name in listed}
-    first, each = (
-        median(column)
-        for column in zip(*(seconds(binary, folder, minions) for _ in range(ROUNDS)), strict=True)
-    )
+    # The first run has a few minions, so that each thread does in both runs what it does only once.
+    few = dict(list(minions.items())[:10])
+    rounds = [(compile_all(binary, folder, few), compile_all(binary, folder, minions)) for _ in range(ROUNDS)]
+    first = median(first for first, _ in rounds)
+    each = median(whole - first for first, whole in rounds) / (len(minions) - len(few))
     print(f"a look-up among {size:,} hosts: at first {first * 1e3:.0f} ms, then {each * 1e6:.1f} µs")
-    return float(each)
+    return each
 
 
 def main() -> None:
