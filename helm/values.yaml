@@ -144,8 +144,8 @@ shutdownDelaySeconds: 5
 
 # Enough for 10,000 minions; see docs/operations.md.
 resources:
-  requests: {cpu: 250m, memory: 1Gi}
-  limits: {memory: 2Gi}
+  requests: {cpu: 250m, memory: 512Mi}
+  limits: {memory: 1536Mi}
 
 # These meet the pod security level `restricted`. The image runs under any uid.
 podSecurityContext:
