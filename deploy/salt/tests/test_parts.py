@@ -1,12 +1,15 @@
 """What needs no daemon."""
 
 import math
+from unittest import mock
 
 import pytest
 
-from saltext.pillard import grains
+from saltext.pillard import grains, masters
 from saltext.pillard.backoff import Backoff
+from saltext.pillard.daemon import PillarCopy
 from saltext.pillard.digests import changed_keys, top_level_digests
+from saltext.pillard.mine import MineUpdater
 from saltext.pillard.settings import PillardError, Settings, is_exempt
 from saltext.pillard.shadow import _is_expected_difference, differences
 
@@ -92,6 +95,27 @@ def test_a_report_keeps_the_order_and_holds_any_grain():
 )
 def test_shadow_mode_compares_what_a_minion_would_get(salts, pillards, found):
     assert list(differences(salts, pillards)) == found
+
+
+@pytest.mark.parametrize(
+    ("states", "updates"),
+    [
+        ([{"a": "1"}, {"a": "2", "b": "1"}, {"a": "2", "b": "2"}], [0, 0, 1]),
+        ([{"a": "1"}, {"a": "1", "b": "2"}, {"a": "2", "b": "2"}], [0, 0, 1]),
+        ([{"a": "1"}, {"a": "2", "b": "2"}, {"a": "2", "b": "2"}], [0, 1, 1]),
+        ([{"a": "1"}, {"a": "1", "b": "1"}], [0, 0]),
+        ([{"a": "1"}, {"b": "1"}], [0, 1]),
+    ],
+)
+def test_a_master_that_joins_during_a_change_causes_no_second_update_of_the_mine(
+    states, updates, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(masters, "is_reachable", lambda uri: True)
+    daemon = mock.Mock()
+    updater = MineUpdater({"mine_enabled": True, "cachedir": tmp_path}, daemon)
+    for etags, expected in zip(states, updates, strict=True):
+        updater.update_if_changed([PillarCopy(uri, uri, etag) for uri, etag in etags.items()])
+        assert daemon.run_job.call_count == expected
 
 
 def test_pauses_grow_to_the_longest():

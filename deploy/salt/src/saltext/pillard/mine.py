@@ -18,13 +18,14 @@ class MineUpdater:
         self._opts = opts
         self._daemon = daemon
         # The ETag of each master's copy at the last mine update, by master URI.
-        self._etags: dict[str, str | None] | None = None
+        self._etags: dict[str, str | None] = {}
 
     def update_if_changed(self, copies: list[PillarCopy]) -> None:
         etags = {copy.master_uri: copy.etag for copy in copies}
-        # The daemon fills the mine itself when it starts, so the first ETags need no update.
-        if self._etags is None:
-            self._etags = etags
+        # The daemon fills the mine itself when it starts, and when another active master first answers. So a
+        # master's first ETag needs no update, except after a failover.
+        if not self._etags or len(copies) > 1:
+            self._etags = etags | self._etags
         changed_etags = {etag for uri, etag in etags.items() if etag and etag != self._etags.get(uri)}
         if changed_etags and self._opts["mine_enabled"] and _masters_are_ready(copies, changed_etags):
             self._etags = etags
