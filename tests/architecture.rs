@@ -17,13 +17,13 @@ const TOP_DOWN: &str = "cli http client auth inspect service sources cluster com
 const PURE_MODULES: [&str; 2] = ["compiler", "jinja"];
 
 /// All that the pure modules may use of the standard library. Addresses and paths are only data.
-const PURE_STD: &str = "any array borrow cell char cmp collections convert fmt hash iter mem num ops option panic ptr rc \
+const PURE_STD: &str = "any array borrow cell char cmp collections convert error fmt hash iter mem num ops option panic ptr rc \
     result slice str string vec sync::Arc sync::LazyLock sync::OnceLock sync::Weak sync::atomic time::Duration path::Path path::PathBuf \
     net::IpAddr net::Ipv4Addr net::Ipv6Addr net::SocketAddr";
 
 /// The dependencies that they may use. Any other might do I/O.
 const PURE_CRATES: &str = "base64 blake2 fancy_regex foldhash form_urlencoded hex hmac html_escape http indexmap ipnet \
-    itertools itoa jiff jmespath md5 memchr num_bigint num_integer num_traits percent_encoding rand_mt regex serde \
+    itertools itoa jiff jmespath jsonschema md5 memchr num_bigint num_integer num_traits percent_encoding rand_mt regex serde \
     serde_json sha1 sha2 sha3 smallvec smol_str stacker thiserror toml unicode_general_category uuid";
 
 /// pillard's own modules below them that do I/O.

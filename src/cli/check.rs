@@ -19,7 +19,7 @@ const MAX_LINE_CHARACTERS: usize = 160;
 /// Compile every known minion, and report errors and traps
 #[derive(clap::Args)]
 #[command(
-    after_help = "It exits 1 if a pillar does not compile, or reads grains that are not known.\n\nExamples:\n  pillard check --config /etc/salt/master\n  \
+    after_help = "It exits 1 if a pillar does not compile, breaks a schema, or reads grains that are not known.\n\nExamples:\n  pillard check --config /etc/salt/master\n  \
     pillard check --root . --inventory minions.json --review --strict --allow unused-file"
 )]
 pub struct Args {

@@ -13,6 +13,7 @@
 //! | `pillar` | Top files, includes, merging and external pillars |
 //! | `matchers` | Whether a target matches a minion |
 //! | `render` | One file's text to data, and the memo that shares the result between minions |
+//! | `schemas` | Whether the finished pillar satisfies the site's JSON Schemas |
 //! | `functions`, `filters` | `salt[...]`, and the filters that need a source |
 //! | `inputs` | Passes each read on to the context, and records it as a dependency |
 //! | `view`, `keys` | The trait through which the compiler reads, and what it asks pillard's own sources |
@@ -26,8 +27,10 @@ pub mod matchers;
 pub mod modules;
 pub mod pillar;
 pub mod render;
+mod schemas;
 mod view;
 
 pub use self::inputs::{CompileContext, Dependencies};
 pub use self::pillar::{Compiled, Refusal, compile, compile_traced, new_renderer};
+pub use self::schemas::FILE_NAME as SCHEMAS_FILE;
 pub use self::view::{ExtPillarFunction, Key, LookedUp, LookupKey, Reader, SdbDriver, SiteFiles, View};

@@ -79,6 +79,7 @@ pub enum Code {
     SaltVersionMismatch,
     TooLarge,
     CompileFailed,
+    SchemaViolation,
     GrainsIncomplete,
     InternalError,
     SourceUnavailable,
@@ -96,7 +97,9 @@ impl Code {
             Self::SaltVersionMismatch => StatusCode::PRECONDITION_FAILED,
             Self::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
             // Not 5xx: one minion's broken file must not make a load balancer eject every replica.
-            Self::CompileFailed | Self::GrainsIncomplete => StatusCode::UNPROCESSABLE_ENTITY,
+            Self::CompileFailed | Self::SchemaViolation | Self::GrainsIncomplete => {
+                StatusCode::UNPROCESSABLE_ENTITY
+            }
             Self::InternalError => StatusCode::INTERNAL_SERVER_ERROR,
             Self::SourceUnavailable => StatusCode::SERVICE_UNAVAILABLE,
         }
@@ -133,6 +136,12 @@ impl Problem {
         Self { extensions: extensions.into(), ..Self::new(code, cause) }
     }
 
+    /// The problem for the error that has ended a compile.
+    pub fn from_compile_error(cause: &Diagnostic) -> Self {
+        let is_violation = cause.kind == ErrorKind::SchemaViolation;
+        Self::from_diagnostic(if is_violation { Code::SchemaViolation } else { Code::CompileFailed }, cause)
+    }
+
     pub fn with_source(self, source: Option<&'static str>) -> Self {
         Self { source, ..self }
     }
@@ -145,6 +154,10 @@ impl Problem {
             Code::CompileFailed => Self::new(
                 self.code,
                 "the pillar does not compile; an operator's token gets the file, the line and the cause",
+            ),
+            Code::SchemaViolation => Self::new(
+                self.code,
+                "the pillar breaks a schema; an operator's token gets the key, the rule and the line that set the value",
             ),
             Code::SourceUnavailable => Self::new(
                 self.code,

@@ -22,6 +22,10 @@ pub enum ErrorKind {
     DataShape,
     /// Only a warning: YAML 1.1 reads a value otherwise than its author is likely to expect.
     YamlLint,
+    /// Only a warning: a JSON Schema has a keyword that checks nothing.
+    SchemaLint,
+    /// The pillar has compiled, and breaks one of the site's JSON Schemas.
+    SchemaViolation,
     /// A target of a top file, or the list under it, is wrong or cannot match anybody.
     Target,
     /// An SLS file, a template or another file that is asked for does not exist.

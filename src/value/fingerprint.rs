@@ -4,13 +4,14 @@
 use std::fmt;
 use std::hash::{Hash, Hasher};
 
+use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use super::Value;
 
 /// 128 bits of BLAKE3, so equal fingerprints mean equal inputs even if a minion chose them.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Fingerprint([u8; 16]);
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Fingerprint(#[serde(with = "hex")] [u8; 16]);
 
 impl Fingerprint {
     pub fn of(input: impl Hash) -> Self {

@@ -5,6 +5,9 @@
 
 use super::{Map, Origin, Value, python, yaml};
 
+/// A value, and the line that set it.
+pub type Placed<'a> = (&'a Value, Option<&'a Origin>);
+
 /// Follows `key` down from `root`, one step between each two delimiters.
 pub fn find<'a>(root: &'a Value, key: &str, delimiter: &str) -> Option<&'a Value> {
     key.split(delimiter).try_fold(root, step)
@@ -12,18 +15,22 @@ pub fn find<'a>(root: &'a Value, key: &str, delimiter: &str) -> Option<&'a Value
 
 /// Returns the value at `steps`, and the origin of the last key on the way that has one. A list's items have no
 /// origin of their own.
-pub fn find_placed<'a>(root: &'a Map, steps: &[impl AsRef<str>]) -> Option<(&'a Value, Option<&'a Origin>)> {
-    let placed_in = |map: &'a Map, name: &str| {
-        let entry = map.entry(name).or_else(|| map.entries.get(&typed_key(name)?))?;
-        Some((&entry.value, entry.origin.as_ref()))
-    };
+pub fn find_placed<'a>(root: &'a Map, steps: &[impl AsRef<str>]) -> Option<Placed<'a>> {
     let (first, rest) = steps.split_first()?;
-    rest.iter().try_fold(placed_in(root, first.as_ref())?, |(parent, above), name| {
-        let value = step(parent, name.as_ref())?;
-        let holders = parent.one_or_many().iter().filter_map(|item| placed_in(item.as_map()?, name.as_ref()));
-        let own = holders.filter(|(held, _)| std::ptr::eq(*held, value)).find_map(|(_, origin)| origin);
-        Some((value, own.or(above)))
-    })
+    rest.iter().try_fold(placed_in(root, first.as_ref())?, |parent, name| placed_step(parent, name.as_ref()))
+}
+
+/// Like [`step`], with the origin of the key, or else that of the parent.
+pub fn placed_step<'a>((parent, above): Placed<'a>, name: &str) -> Option<Placed<'a>> {
+    let value = step(parent, name)?;
+    let holders = parent.one_or_many().iter().filter_map(|item| placed_in(item.as_map()?, name));
+    let own = holders.filter(|(held, _)| std::ptr::eq(*held, value)).find_map(|(_, origin)| origin);
+    Some((value, own.or(above)))
+}
+
+fn placed_in<'a>(map: &'a Map, name: &str) -> Option<Placed<'a>> {
+    let entry = map.entry(name).or_else(|| map.entries.get(&typed_key(name)?))?;
+    Some((&entry.value, entry.origin.as_ref()))
 }
 
 /// One step of a look-up.

@@ -12,6 +12,7 @@
 mod diagnostic;
 mod error_kind;
 mod fingerprint;
+mod format;
 mod interner;
 pub mod json;
 pub mod lookup;
@@ -36,6 +37,7 @@ use std::sync::{Arc, LazyLock};
 pub use diagnostic::{Confidential, ConfidentialName, Diagnostic};
 pub use error_kind::ErrorKind;
 pub use fingerprint::{ExactHash, Fingerprint};
+pub use format::Format;
 pub use interner::Interner;
 pub use map::{Entry, FileName, Map, Origin};
 pub use minion_id::{InvalidId, MinionId};

@@ -1,12 +1,15 @@
 //! A request may name a `pillarenv` and a `saltenv`. This module validates those names, and combines them with the
 //! configuration to decide which environments are read.
 
+use serde::{Deserialize, Serialize};
+
 use crate::config::{ANY_ENV, Settings};
 use crate::pattern::glob;
 use crate::value::{LINE_BREAKS, Text};
 
 /// The environments that a request names.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(into = "[Option<String>; 2]", try_from = "[Option<String>; 2]")]
 pub struct Environments {
     pillarenv: Option<Text>,
     saltenv: Option<Text>,
@@ -17,6 +20,20 @@ pub struct Environments {
     "an environment has at most 255 bytes, and no glob or control character, `..`, leading dot or leading slash"
 )]
 pub struct InvalidEnvironment;
+
+impl From<Environments> for [Option<String>; 2] {
+    fn from(environments: Environments) -> Self {
+        environments.requested().map(|name| name.map(Into::into))
+    }
+}
+
+impl TryFrom<[Option<String>; 2]> for Environments {
+    type Error = InvalidEnvironment;
+
+    fn try_from([pillarenv, saltenv]: [Option<String>; 2]) -> Result<Self, InvalidEnvironment> {
+        Self::new(pillarenv.as_deref(), saltenv.as_deref())
+    }
+}
 
 impl Environments {
     /// Validates the names. One may become part of a root's path through `__env__`, so it must not lead out of that

@@ -18,6 +18,11 @@ impl Inputs {
         Ok(remotes)
     }
 
+    /// The inputs of the git remotes that have been compiled so far.
+    pub fn of_git_remotes(&self) -> Vec<Rc<Self>> {
+        self.state.borrow().git.iter().flat_map(|(_, remotes)| remotes).cloned().collect()
+    }
+
     /// Makes the inputs of the pillar that `pillar.items()` compiles. The render that calls it stays out of the memo.
     pub fn for_nested_pillar(&self, environments: Environments) -> Result<Rc<Self>, Diagnostic> {
         const MAX_DEPTH: usize = 3;

@@ -31,6 +31,8 @@ pub struct Trace {
     pub removed: Vec<Origin>,
     /// The targets of the top files, in the order in which they were matched.
     pub targets: Vec<TargetUse>,
+    /// The line and the text of each target that has a schema, and whether it matched.
+    pub schema_targets: Vec<(Origin, Text, bool)>,
     pub files: IndexMap<Arc<FileName>, FileUse>,
     /// Each file that another with the same name hides, and the file that was read instead.
     pub shadowed: IndexMap<Arc<FileName>, Arc<FileName>>,

@@ -24,7 +24,7 @@ use self::id::IdPattern;
 use self::network::Network;
 pub use self::on_master::{CachedMinions, MasterMatch};
 use self::subdict::{Comparison, SubdictPattern};
-use super::inputs::{Data, Inputs};
+use super::inputs::{CompileContext, Data, Inputs};
 use crate::limits;
 use crate::value::{Map, Text, Value};
 
@@ -67,6 +67,16 @@ impl Target {
         Self::with_delimiter(text, matcher, ":", nodegroups)
     }
 
+    /// Parses a compound target that pillard's own user has written. Salt lets one with a mistake match nobody, and
+    /// this fails with the mistake instead.
+    pub fn parse_strictly(text: &str, nodegroups: &Map) -> Result<Self, String> {
+        let target = Self::parse(text, "compound", nodegroups).map_err(|error| error.to_string())?;
+        match target.mistakes.first() {
+            Some(mistake) => Err(mistake.clone()),
+            None => Ok(target),
+        }
+    }
+
     pub fn with_delimiter(
         text: &str,
         matcher: &str,
@@ -84,6 +94,18 @@ impl Target {
     /// A nodegroup's own definition, as a target.
     pub fn of_nodegroup(name: &str, nodegroups: &Map) -> Result<Self, TargetError> {
         Self::parse(name, "nodegroup", nodegroups)
+    }
+
+    /// Matches a minion outside of a compile, for an operator who asks which minions are meant. A grain that is not
+    /// known matches nothing. If the target reads the pillar and that is not known, the minion may be meant.
+    pub fn may_match(&self, minion: CompileContext, pillar: Option<&Value>) -> Result<bool, String> {
+        let inputs = Inputs::new(minion);
+        match pillar.and_then(Value::as_map) {
+            Some(pillar) => inputs.write(Data::Pillar, pillar.clone(), true),
+            None if self.reads_pillar() => return Ok(true),
+            None => {}
+        }
+        limits::job(|| self.matches(&inputs))
     }
 
     pub fn matches(&self, minion: &Inputs) -> Result<bool, String> {

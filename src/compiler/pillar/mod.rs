@@ -39,7 +39,9 @@ pub use self::availability::{check_environments, check_folders, check_has_data, 
 pub use self::external::{arguments, failed, unknown_data};
 use super::inputs::{CompileContext, Dependencies, Inputs, Trace};
 use super::render::{FileRole, MAX_PILLAR_BYTES, RenderJob, Renderer};
+use super::schemas;
 use crate::config::Settings;
+use crate::jinja::python::placeholder;
 use crate::limits;
 use crate::value::merge::merge;
 use crate::value::python::Repr;
@@ -63,6 +65,18 @@ pub enum Refusal {
     /// The server is too busy, or has met a bug. This says nothing about the pillar.
     #[error(transparent)]
     NotAttempted(Diagnostic),
+}
+
+impl Refusal {
+    /// The refusal as an error, with its place if it has one.
+    pub fn to_diagnostic(&self) -> Diagnostic {
+        match self {
+            Self::SourceUnavailable(cause) | Self::CompileFailed(cause) | Self::NotAttempted(cause) => {
+                cause.clone()
+            }
+            other => Diagnostic::new(other.to_string()),
+        }
+    }
 }
 
 pub struct Compiled {
@@ -96,8 +110,13 @@ fn compile_from(inputs: Inputs, renderer: &Arc<Renderer>) -> Compiled {
     let own_renderer = renderer.clone();
     inputs.compile_without_secrets_by(move |inputs| Compilation::new(inputs, &own_renderer).run());
     let mut compilation = Compilation::new(&inputs, renderer);
-    let run =
-        || compilation.run().and_then(|pillar| inputs.check_pillar_without_secrets(&pillar).map(|()| pillar));
+    let run = || {
+        let pillar = compilation.run()?;
+        inputs.check_pillar_without_secrets(&pillar)?;
+        let check_schemas = || schemas::check(&inputs, &pillar, &mut compilation.warnings);
+        placeholder::in_use_while(inputs.is_under_review(), check_schemas)?;
+        Ok(pillar)
+    };
     // A panic in one minion's compile must not take the service down for the others.
     let pillar = catch_unwind(AssertUnwindSafe(|| limits::job(run))).unwrap_or_else(|_| {
         Err(Diagnostic::new("pillard met a bug of its own; please report it, with its log")

@@ -15,12 +15,13 @@ const BUCKET_SECONDS: [f64; 13] =
 
 /// These counters exist from the start, at zero. An alert on an increase would miss the first event of a counter that
 /// only appears with it.
-const INITIAL_OUTCOMES: [&str; 7] = [
+const INITIAL_OUTCOMES: [&str; 8] = [
     "ok",
     "unauthenticated",
     "forbidden",
     "grains-required",
     "compile-failed",
+    "schema-violation",
     "source-unavailable",
     "internal-error",
 ];

@@ -31,7 +31,7 @@ use crate::http::problem::Problem;
         (status = 404, description = "`no-such-key` or `no-such-environment`", body = Problem, content_type = "application/problem+json"),
         (status = 412, description = "`salt-version-mismatch`", body = Problem, content_type = "application/problem+json"),
         (status = 413, description = "`too-large`", body = Problem, content_type = "application/problem+json"),
-        (status = 422, description = "`compile-failed` or `grains-incomplete`", body = Problem, content_type = "application/problem+json"),
+        (status = 422, description = "`compile-failed` or `schema-violation` or `grains-incomplete`", body = Problem, content_type = "application/problem+json"),
         (status = 503, description = "`source-unavailable`", body = Problem, content_type = "application/problem+json"),
     ),
 )]

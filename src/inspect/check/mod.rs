@@ -31,6 +31,8 @@ use crate::value::{Diagnostic, ErrorKind, FileName, Text, decode_text, yaml};
 pub enum FindingKind {
     #[value(skip)]
     CompileFailed,
+    /// A pillar breaks one of the site's JSON Schemas. This is an error
+    SchemaViolation,
     /// A pillar reads grains that are not known. This is an error; if it is allowed, they count as absent
     UnknownGrains,
     /// A minion needs something that --review withholds
@@ -41,6 +43,8 @@ pub enum FindingKind {
     SaltTrap,
     /// A top file, or a part of one, has no effect
     IgnoredTop,
+    /// A JSON Schema has a keyword that checks nothing
+    UnknownKeyword,
     /// A target matches no known minion
     UnmatchedTarget,
     /// No known minion gets an SLS file
@@ -52,7 +56,7 @@ pub enum FindingKind {
 impl FindingKind {
     /// Whether the server would refuse the pillar. The other kinds are warnings, and sort after these.
     pub fn is_error(self) -> bool {
-        matches!(self, Self::CompileFailed | Self::UnknownGrains)
+        matches!(self, Self::CompileFailed | Self::SchemaViolation | Self::UnknownGrains)
     }
 }
 
@@ -85,6 +89,9 @@ impl Findings {
 
     fn add_failure(&mut self, failure: Failure, minion: Option<&Text>) {
         match failure {
+            Failure::Broken(error) if error.kind == ErrorKind::SchemaViolation => {
+                self.add(FindingKind::SchemaViolation, error, minion)
+            }
             Failure::Broken(error) => self.add(FindingKind::CompileFailed, error, minion),
             Failure::Skipped(cause) => self.add(FindingKind::Skipped, cause, minion),
         }
@@ -124,10 +131,10 @@ pub fn check(contexts: &[CompileContext], progress: impl Fn()) -> Vec<Finding> {
             let id = &context.grains.id;
             let failure = pillar_or_failure(&compiled, context).err();
             for warning in compiled.warnings {
-                let kind = if warning.kind == ErrorKind::YamlLint {
-                    FindingKind::YamlSurprise
-                } else {
-                    FindingKind::SaltTrap
+                let kind = match warning.kind {
+                    ErrorKind::YamlLint => FindingKind::YamlSurprise,
+                    ErrorKind::SchemaLint => FindingKind::UnknownKeyword,
+                    _ => FindingKind::SaltTrap,
                 };
                 findings.add(kind, warning, Some(id));
             }

@@ -8,6 +8,7 @@ use indexmap::IndexMap;
 
 use super::secrets::{claimed_secret_warning, secret_key_in_source};
 use super::{FindingKind, Findings};
+use crate::compiler::SCHEMAS_FILE;
 use crate::compiler::inputs::{CompileContext, Outcome, Trace};
 use crate::pattern::glob;
 use crate::tree::File;
@@ -21,11 +22,14 @@ pub(super) struct Usage {
     shadowed: HashMap<Arc<FileName>, Arc<FileName>>,
     /// Each target's best outcome over all minions. The key is its line, its environment and its text.
     targets: IndexMap<(Origin, Text, String), Outcome>,
+    /// For the line and the text of each target that has a schema, whether it has matched any minion.
+    schema_targets: IndexMap<(Origin, Text), bool>,
     /// For each SLS name: a target that names it and did not match, and the grains which that target has read.
     missed: HashMap<Text, (Origin, Vec<Text>)>,
     /// The SLS names and globs that were given to a minion which failed. It may not have got as far as reading them,
     /// so they are not reported as unused.
     given_to_failed_minions: HashSet<Text>,
+    has_failed: bool,
     has_failed_early: bool,
 }
 
@@ -44,6 +48,10 @@ impl Usage {
         }
         self.shadowed.extend(trace.shadowed.clone());
         self.has_failed_early |= has_failed && trace.targets.is_empty();
+        for (origin, text, is_match) in &trace.schema_targets {
+            *self.schema_targets.entry((origin.clone(), text.clone())).or_default() |= is_match;
+        }
+        self.has_failed |= has_failed;
         for target in &trace.targets {
             let Some(origin) = target.origin.clone() else { continue };
             for name in target.names.iter().filter(|_| target.outcome == Outcome::Missed) {
@@ -77,6 +85,16 @@ impl Usage {
             self.report_targets(findings);
             self.report_files(findings, context);
         }
+        // A minion that has failed may not have got as far as the schemas.
+        for ((origin, text), _) in
+            self.schema_targets.iter().filter(|(_, is_match)| !**is_match && !self.has_failed)
+        {
+            findings.add(
+                FindingKind::UnmatchedTarget,
+                Diagnostic::at(Some(origin), matches_nobody(text)),
+                None,
+            );
+        }
     }
 
     fn report_targets(&self, findings: &mut Findings) {
@@ -92,10 +110,9 @@ impl Usage {
                         "this top file is never read for `{env}`, so this target is ignored; move it to that environment's top file"
                     ),
                 ),
-                Outcome::Missed if !explained.contains(&(Some(origin.file.clone()), Some(origin.line))) => (
-                    FindingKind::UnmatchedTarget,
-                    format!("the target `{text}` matches no known minion; correct or remove it"),
-                ),
+                Outcome::Missed if !explained.contains(&(Some(origin.file.clone()), Some(origin.line))) => {
+                    (FindingKind::UnmatchedTarget, matches_nobody(text))
+                }
                 _ => continue,
             };
             findings.add(kind, Diagnostic::at(Some(origin), cause), None);
@@ -109,6 +126,19 @@ impl Usage {
         let read: HashSet<_> = self.read.keys().map(ToString::to_string).collect();
         let globs: Vec<_> = self.given_to_failed_minions.iter().filter(|name| glob::is_glob(name)).collect();
         for (name, file) in self.in_roots.iter().filter(|(name, _)| !read.contains(&name.to_string())) {
+            let is_named_like_schemas = name
+                .path
+                .rsplit('/')
+                .next()
+                .is_some_and(|it| it.replace('_', "-").starts_with("pillard-schema"));
+            // A minion that has failed may not have got as far as the schemas.
+            if is_named_like_schemas && !self.has_failed {
+                let cause = format!(
+                    "this file checks nothing, since only the first root's `{SCHEMAS_FILE}` beside {top_file} is read; \
+                    rename it, or move its targets there"
+                );
+                findings.add(FindingKind::UnusedFile, Diagnostic::in_file(name, cause), None);
+            }
             let Some(sls) = file.sls_name() else { continue };
             let is_top = name.path == top_file || name.path.ends_with(&format!("/{top_file}"));
             let cause = match self.shadowed.get(name) {
@@ -149,4 +179,8 @@ impl Usage {
             findings.add(kind, Diagnostic::in_file(name, cause), None);
         }
     }
+}
+
+fn matches_nobody(target: &str) -> String {
+    format!("the target `{target}` matches no known minion; correct or remove it")
 }

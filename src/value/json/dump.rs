@@ -205,23 +205,16 @@ impl Writer<'_> {
         }
     }
 
-    /// Returns a scalar's text in JSON, without quotes or escapes.
+    /// Like [`served_text`], but fails for what this style cannot write.
     fn unquoted_scalar<'v>(&self, scalar: &'v Value) -> Result<Cow<'v, str>, Diagnostic> {
-        Ok(match scalar {
-            Value::Str(text) => text.as_str().into(),
-            Value::Null => "null".into(),
-            Value::Bool(flag) => if *flag { "true" } else { "false" }.into(),
-            Value::Int(_) | Value::BigInt(_) => scalar.to_string().into(),
-            Value::Float(number) if number.is_nan() => "NaN".into(),
-            Value::Float(number) => python::float_repr(*number).replace("inf", "Infinity").into(),
-            Value::Bytes(bytes) if self.style.strict => {
-                str::from_utf8(bytes).map_or_else(|_| BASE64_STANDARD.encode(bytes).into(), Cow::from)
+        match scalar {
+            Value::Bytes(_) if self.style.strict => Ok(served_text(scalar)),
+            Value::Bytes(_) | Value::List(_) | Value::Map(_) => {
+                Err(Diagnostic::new(format!("JSON cannot hold {} here", scalar.kind()))
+                    .with_kind(ErrorKind::DataShape))
             }
-            other => {
-                return Err(Diagnostic::new(format!("JSON cannot hold {} here", other.kind()))
-                    .with_kind(ErrorKind::DataShape));
-            }
-        })
+            _ => Ok(served_text(scalar)),
+        }
     }
 
     fn string(&mut self, text: &str) {
@@ -264,4 +257,19 @@ pub fn sorted_entries(map: &Map) -> Option<Vec<(&Value, &Entry)>> {
     }
     entries.sort_by(|a, b| a.0.compare_scalars(b.0).unwrap_or(std::cmp::Ordering::Equal));
     Some(entries)
+}
+
+/// A scalar's text in served JSON, without quotes or escapes.
+pub fn served_text(scalar: &Value) -> Cow<'_, str> {
+    match scalar {
+        Value::Str(text) => text.as_str().into(),
+        Value::Null => "null".into(),
+        Value::Bool(flag) => if *flag { "true" } else { "false" }.into(),
+        Value::Float(number) if number.is_nan() => "NaN".into(),
+        Value::Float(number) => python::float_repr(*number).replace("inf", "Infinity").into(),
+        Value::Bytes(bytes) => {
+            str::from_utf8(bytes).map_or_else(|_| BASE64_STANDARD.encode(bytes).into(), Cow::from)
+        }
+        other => other.to_string().into(),
+    }
 }

@@ -3,7 +3,7 @@
 mod dump;
 mod load;
 
-pub use dump::{SharingWriter, Style, dump, sorted_entries};
+pub use dump::{SharingWriter, Style, dump, served_text, sorted_entries};
 pub use load::{load, load_records};
 
 #[cfg(test)]
