@@ -19,6 +19,7 @@ use tokio_rustls::rustls::ServerConfig;
 use super::token::Claims;
 use super::{Caller, Rejection, Role, Secrets, certificate, revocation};
 use crate::config::Access;
+use crate::service::EtagOf;
 use crate::service::grains::{AcceptedKey, KeyDigest};
 use crate::sources::AccessFiles;
 use crate::value::Diagnostic;
@@ -80,6 +81,12 @@ impl Weighter<Box<[u8]>, VerifiedToken> for BySize {
 }
 
 impl Credentials {
+    /// Gives the ETag of a body from its hash, as these credentials key it.
+    pub fn etag_of(self: &Arc<Self>) -> EtagOf {
+        let credentials = self.clone();
+        Arc::new(move |hash| credentials.secrets.keyed_hash(hash))
+    }
+
     /// Returns the credentials, and an error for each file that is unusable. The revocations and the certificate
     /// then stay as in `last`. The secrets do not, because removing a secret must invalidate its tokens.
     pub(super) fn load(

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::log::LogArgs;
+use super::logging::LogArgs;
 use super::remote::RemoteArgs;
 use super::{CommandFailed, duration};
 use crate::client::agent::Agent;

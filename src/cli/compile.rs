@@ -12,7 +12,7 @@ use rayon::prelude::*;
 
 use super::environments::EnvironmentArgs;
 use super::escape::{printable_json, printable_yaml};
-use super::local::{LocalSite, Minions, use_grains_file};
+use super::local::{LocalSite, Minions, pillar_of, use_grains_file};
 use super::site::SiteArgs;
 use super::terminal::{Progress, print_data};
 use super::unknown_grains::how_to_supply;
@@ -50,6 +50,10 @@ pub struct Args {
 
     #[command(flatten)]
     environments: EnvironmentArgs,
+
+    /// Take the files from this git revision. The grains are today's, and nothing in the files is run
+    #[arg(long, value_name = "REV")]
+    at: Option<String>,
 
     /// Print this value alone, as in users:deploy:groups:0
     #[arg(long)]
@@ -126,11 +130,15 @@ pub fn compile_minion(args: &Args) -> Result<String, Refusal> {
 fn open(args: &Args) -> Result<(LocalSite, Minions), Refusal> {
     let watch_mode = if args.all { WatchMode::ReadOnce } else { WatchMode::ReadOnUse };
     let local = LocalSite::open(&args.site, &args.environments, watch_mode, |service| {
+        service.is_reviewing = args.at.is_some();
         if args.grains.is_some() {
             use_grains_file(service);
         }
     });
-    let local = local.map_err(Refusal::CompileFailed)?;
+    let mut local = local.map_err(Refusal::CompileFailed)?;
+    if let Some(revision) = &args.at {
+        local.go_back_to(revision).map_err(Refusal::CompileFailed)?;
+    }
     let minions = match &args.id {
         Some(id) => local.minion(id, args.grains.as_deref()).map_err(Refusal::CompileFailed)?,
         None if local.view.snapshot.inventory.fingerprint.is_some() => local.listed_minions(),
@@ -165,7 +173,7 @@ fn compile_one(
     if !compiled.dependencies.unknown_grains.is_empty() {
         return CompileOutcome::UnknownGrains(compiled.dependencies.unknown_grains);
     }
-    let text = compiled.pillar.and_then(|pillar| {
+    let text = pillar_of(&compiled, context).and_then(|pillar| {
         let missing = |key| {
             let hint = suggest::key_hint(&pillar, key, &args.delimiter, "leave --key out to see what it has");
             Diagnostic::new(format!("the pillar has no key {key:?}; {hint}")).with_kind(ErrorKind::NoSuchKey)

@@ -1,22 +1,19 @@
 //! `pillard explain` compiles one minion's pillar with a trace, without a server, and prints where a key comes from.
 //! The explanation is printed even if the compile fails or the key is missing, and the command fails after that.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::builder::NonEmptyStringValueParser;
-use itertools::Itertools;
 use serde::Serialize;
 
 use super::escape::printable;
-use super::local::{MinionSelectionArgs, Minions, use_grains_file};
-use super::terminal::{
-    BOLD, DIM, GREEN, Output, place_and_cause, print_json, print_lines, short_path, styled,
-};
+use super::local::{MinionSelectionArgs, Minions, pillar_of, use_grains_file};
+use super::terminal::{BOLD, DIM, GREEN, Output, place, place_and_cause, print_json, print_lines, styled};
 use super::unknown_grains::how_to_supply;
 use super::{CommandFailed, say};
 use crate::compiler::pillar::check_environments;
 use crate::inspect::explain::{Explained, Explanation, Missing, explain};
-use crate::inspect::{Place, unknown_grains};
+use crate::inspect::unknown_grains;
 use crate::value::json::Style;
 use crate::value::{Value, json};
 
@@ -37,6 +34,10 @@ pub struct Args {
     /// A YAML or JSON file of all the minion's grains, in place of the inventory's and its last report
     #[arg(long, value_name = "FILE")]
     grains: Option<PathBuf>,
+
+    /// Take the files from this git revision. The grains are today's, and nothing in the files is run
+    #[arg(long, value_name = "REV")]
+    at: Option<String>,
 
     /// What stands between the steps of the key
     #[arg(long, default_value = ":", value_parser = NonEmptyStringValueParser::new())]
@@ -61,11 +62,15 @@ struct Document<'a> {
 }
 
 pub fn run(args: &Args) -> Result<(), CommandFailed> {
-    let local = args.fleet.open(|service| {
+    let mut local = args.fleet.open(|service| {
+        service.is_reviewing = args.at.is_some();
         if args.grains.is_some() {
             use_grains_file(service);
         }
     })?;
+    if let Some(revision) = &args.at {
+        local.go_back_to(revision)?;
+    }
     let Minions { contexts, reports } = local.minion(&args.id, args.grains.as_deref())?;
     let context = &contexts[0];
     check_environments(context)?;
@@ -82,7 +87,7 @@ pub fn run(args: &Args) -> Result<(), CommandFailed> {
     for warning in compiled.warnings.iter() {
         say("warning", place_and_cause(warning, args.show_values));
     }
-    compiled.pillar.map_err(|error| place_and_cause(&error, args.show_values))?;
+    pillar_of(&compiled, context).map_err(|error| place_and_cause(&error, args.show_values))?;
     let Some(missing) = missing else { return Ok(()) };
     let hint = missing.nearest.map(|key| format!("; the nearest is {key:?}")).unwrap_or_default();
     Err(format!("the pillar has no key {:?}{hint}", explanation.key.unwrap_or_default()).into())
@@ -152,12 +157,4 @@ fn describe(explanation: &Explanation, missing: Option<&Missing>, shows_values: 
         .map(|file| printable(format!("{}, by {}", place(&file.place), place(&file.hidden_by))));
     section("Files hidden", hidden.collect());
     lines
-}
-
-/// Formats a place as `PATH:LINE at COMMIT`, leaving out the parts that it does not have.
-fn place(at: &Place) -> String {
-    let line = at.line.map(|line| format!(":{line}")).unwrap_or_default();
-    let commit = at.commit.as_ref().map(|commit| format!(" at {commit:.12}")).unwrap_or_default();
-    let origins = at.looked_up.iter().map(|name| format!(", from {}", printable(name))).join("");
-    format!("{}{line}{commit}{origins}", short_path(&Path::new(&at.source).join(&at.file).to_string_lossy()))
 }

@@ -1,100 +1,176 @@
-//! Sets up the log of the commands that keep running, `serve` and `agent`. It goes to standard error, as text or
-//! JSON, with control characters escaped.
+//! `pillard log` prints the commits that changed a minion's pillar, without a server. `inspect::log` finds them.
 
-use std::io::{self, Write};
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
+use std::path::PathBuf;
 
-use tracing_subscriber::filter::{LevelFilter, Targets};
-use tracing_subscriber::prelude::*;
+use clap::builder::NonEmptyStringValueParser;
+use jiff::civil::DateTime;
+use jiff::tz::TimeZone;
+use jiff::{Span, Timestamp, ZonedDateTime};
+use serde::Serialize;
 
-use super::escape::{printable, printable_json};
+use super::escape::printable;
+use super::local::{HOW_OLD_COMMITS_COMPILE, MinionSelectionArgs, Minions, use_grains_file};
+use super::terminal::{
+    DIM, Output, YELLOW, change_lines, count, first_of, paragraphs, print_json, print_lines, short_message,
+    styled,
+};
+use super::unknown_grains::how_to_supply;
+use super::{CommandFailed, say};
+use crate::compiler::pillar::check_environments;
+use crate::inspect::changes::ChangeJson;
+use crate::inspect::log::{Entry, Log, LogQuery};
+use crate::inspect::unknown_grains;
+use crate::sources::git::Commit;
+use crate::sources::snapshot::Revisions;
 
-static IS_JSON: AtomicBool = AtomicBool::new(false);
+const MAX_FAILURES: usize = 10;
 
+/// List the commits that changed a minion's pillar, newest first. They get today's grains, and nothing in them runs
 #[derive(clap::Args)]
-pub struct LogArgs {
-    /// How the log on standard error is written
-    #[arg(
-        long,
-        value_name = "FORMAT",
-        env = "PILLARD_LOG_FORMAT",
-        hide_env_values = true,
-        default_value = "text"
-    )]
-    log_format: Format,
+#[command(after_help = "Examples:\n  pillard log --config /etc/salt/master web1\n  \
+    pillard log --since '2 weeks ago' --show-values web1 nginx:port")]
+pub struct Args {
+    #[command(flatten)]
+    fleet: MinionSelectionArgs,
 
-    /// How much is logged
-    #[arg(
-        long,
-        value_name = "LEVEL",
-        env = "PILLARD_LOG_LEVEL",
-        hide_env_values = true,
-        default_value = "info"
-    )]
-    log_level: Level,
+    /// The minion's id
+    id: String,
+
+    /// List only the commits that changed this key, as in users:deploy:groups
+    #[arg(value_parser = NonEmptyStringValueParser::new())]
+    key: Option<String>,
+
+    /// Leave out the commits before this time, as in 2026-03-01, 2026-03-01T09:00Z, 12h or '2 weeks ago'
+    #[arg(long, value_name = "WHEN", value_parser = point_in_time)]
+    since: Option<Timestamp>,
+
+    /// A YAML or JSON file of all the minion's grains, in place of the inventory's and its last report
+    #[arg(long, value_name = "FILE")]
+    grains: Option<PathBuf>,
+
+    /// What stands between the steps of the key
+    #[arg(long, default_value = ":", value_parser = NonEmptyStringValueParser::new())]
+    delimiter: String,
+
+    /// Show the old and new values and those in causes, which may be secrets
+    #[arg(long)]
+    show_values: bool,
+
+    /// The format to print
+    #[arg(long, short, value_enum, default_value = "text")]
+    output: Output,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Level {
-    /// Problems, changes of state, and the audit trail
-    Info,
-    /// Also each step of each read. It shows no value either
-    Debug,
+#[derive(Serialize)]
+struct EntryJson<'a> {
+    commit: String,
+    time: String,
+    author: &'a str,
+    subject: &'a str,
+    changes: Vec<ChangeJson<'a>>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-enum Format {
-    /// A message, and then name=value for each field
-    Text,
-    /// One object a line
-    Json,
-}
-
-impl LogArgs {
-    pub fn start(&self) {
-        let format = self.log_format;
-        let own_level = match self.log_level {
-            Level::Info => LevelFilter::INFO,
-            Level::Debug => LevelFilter::DEBUG,
-        };
-        // The debug lines of libraries stay off, because they could quote a request and its secrets.
-        let filter = Targets::new().with_default(LevelFilter::INFO).with_target("pillard", own_level);
-        let log = tracing_subscriber::fmt()
-            .with_max_level(own_level)
-            .with_writer(move || EscapingStderr(format))
-            .with_target(false)
-            .log_internal_errors(false);
-        IS_JSON.store(self.log_format == Format::Json, Relaxed);
-        match self.log_format {
-            Format::Text => log.finish().with(filter).init(),
-            Format::Json => log.json().flatten_event(true).finish().with(filter).init(),
+pub fn run(args: &Args) -> Result<(), CommandFailed> {
+    let local = args.fleet.open(|service| {
+        service.is_reviewing = true;
+        if args.grains.is_some() {
+            use_grains_file(service);
+        }
+    })?;
+    let Minions { contexts, reports } = local.minion(&args.id, args.grains.as_deref())?;
+    let context = &contexts[0];
+    check_environments(context)?;
+    let query = LogQuery {
+        context,
+        key: args.key.as_deref(),
+        delimiter: &args.delimiter,
+        since: args.since,
+        view_of: &|snapshot| local.view_of(snapshot.into()),
+    };
+    let log = query.run(&mut Revisions::of_site(local.view.snapshot.clone(), &local.environments)?)?;
+    if log.has_any_pillar {
+        match args.output {
+            Output::Json => {
+                print_json(&Vec::from_iter(log.entries.iter().map(|it| as_json(it, args.show_values))))?
+            }
+            Output::Text => {
+                print_lines(&paragraphs(log.entries.iter().map(|it| describe(it, args.show_values))))?
+            }
         }
     }
+    warn_of_gaps(&log, args.show_values);
+    if !log.unknown_grains.is_empty() {
+        return Err(
+            format!("{}; {}", unknown_grains(&log.unknown_grains), how_to_supply(&reports, true)).into()
+        );
+    }
+    if !log.has_any_pillar {
+        return Err("no commit gives this minion a pillar, so there is nothing to compare".into());
+    }
+    if let Some(key) = args.key.as_ref().filter(|_| !log.has_any_value) {
+        say(
+            "warning",
+            format!(
+                "the pillar has the key {key:?} in none of these commits; `pillard explain` finds the nearest"
+            ),
+        );
+    }
+    let (commits, compiles) = (count(log.commits, "commit"), indicatif::HumanCount(log.compiles as u64));
+    say("note", format!("read {commits} and compiled {compiles}, {HOW_OLD_COMMITS_COMPILE}"));
+    Ok(())
 }
 
-/// Every line of the log passes through here, so no caller has to remember to escape users' text.
-struct EscapingStderr(Format);
-
-impl Write for EscapingStderr {
-    /// The subscriber writes each event in one call, so any line break before the last is from users' text.
-    fn write(&mut self, event: &[u8]) -> io::Result<usize> {
-        let text = String::from_utf8_lossy(event);
-        let text = text.strip_suffix('\n').unwrap_or(&text);
-        let line = match self.0 {
-            Format::Text => printable(text),
-            Format::Json => printable_json(text.into()),
-        };
-        io::stderr().write_all((line + "\n").as_bytes())?;
-        Ok(event.len())
+fn warn_of_gaps(log: &Log, shows_values: bool) {
+    let short_id = |commit: &Commit| commit.id.to_hex_with_len(12).to_string();
+    for (cause, commits) in log.failures.iter().take(MAX_FAILURES) {
+        let ids = first_of(commits.iter().map(short_id), 3);
+        let cause = short_message(cause, shows_values);
+        say(
+            "warning",
+            format!("there is no pillar at {ids}, so any change there counts for the next commit: {cause}"),
+        );
     }
-
-    fn flush(&mut self) -> io::Result<()> {
-        io::stderr().flush()
+    let others: usize = log.failures.values().skip(MAX_FAILURES).map(Vec::len).sum();
+    if others > 0 {
+        say("warning", format!("there is no pillar at {} either", count(others, "older commit")));
+    }
+    for commit in &log.shallow {
+        let id = short_id(commit);
+        say(
+            "warning",
+            format!(
+                "the clone is shallow, so {id} and older commits are left out; run `git fetch --unshallow`"
+            ),
+        );
     }
 }
 
-/// Whether the log is JSON, in which case any other message on standard error has to be JSON too.
-pub fn is_json() -> bool {
-    IS_JSON.load(Relaxed)
+fn describe(Entry { commit, changes }: &Entry, shows_values: bool) -> Vec<String> {
+    let id = styled(YELLOW, commit.id.to_hex_with_len(12));
+    let heading = format!(
+        "{id} {}  {}",
+        printable(&commit.subject),
+        styled(DIM, format!("{}, {}", commit.author, commit.time))
+    );
+    [vec![heading], change_lines(changes, shows_values)].concat()
+}
+
+fn as_json(Entry { commit, changes }: &Entry, shows_values: bool) -> EntryJson<'_> {
+    EntryJson {
+        commit: commit.id.to_string(),
+        time: commit.time.to_string(),
+        author: &commit.author,
+        subject: &commit.subject,
+        changes: changes.iter().map(|change| change.to_json(shows_values)).collect(),
+    }
+}
+
+/// Parses the argument of `--since`. A time without an offset is local. git would take a text that it cannot read for
+/// the present, and so would list nothing.
+fn point_in_time(text: &str) -> Result<Timestamp, &'static str> {
+    let local = || text.parse::<DateTime>().ok()?.to_zoned_datetime(TimeZone::system()).ok();
+    let span = if text == "yesterday" { "1 day".into() } else { text.to_owned() };
+    let ago = || ZonedDateTime::now().checked_sub(span.parse::<Span>().ok()?.abs()).ok();
+    let time = text.parse().ok().or_else(|| local().or_else(ago).map(|time| time.timestamp()));
+    time.ok_or("give a date or a time, as in `2026-03-01` or `2026-03-01T09:00Z`, or an age, as in `12h` or `2 weeks ago`")
 }

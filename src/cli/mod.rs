@@ -14,8 +14,11 @@ mod explain;
 mod get;
 mod local;
 mod log;
+mod logging;
 mod manual;
+mod query;
 mod remote;
+mod rollout;
 mod serve;
 mod site;
 mod terminal;
@@ -50,6 +53,9 @@ enum Command {
     Explain(explain::Args),
     Check(check::Args),
     Diff(diff::Args),
+    Log(log::Args),
+    Query(query::Args),
+    Rollout(rollout::Args),
     Token(token::Args),
     Get(get::Args),
     Agent(agent::Args),
@@ -81,6 +87,9 @@ pub fn run() -> ExitCode {
         Command::Explain(args) => explain::run(&args),
         Command::Check(args) => check::run(&args),
         Command::Diff(args) => diff::run(&args),
+        Command::Log(args) => log::run(&args),
+        Command::Query(args) => query::run(args),
+        Command::Rollout(args) => rollout::run(args),
         Command::Completions(args) => manual::print_completions(&args),
         Command::Man(args) => manual::write_pages(&args),
         Command::Token(args) => token::run(args),
@@ -110,7 +119,7 @@ fn parse_arguments() -> Command {
 
 impl<E: Display> From<E> for CommandFailed {
     fn from(error: E) -> Self {
-        if log::is_json() {
+        if logging::is_json() {
             tracing::error!("{error}")
         } else {
             say("error", error)

@@ -1,5 +1,5 @@
-//! The options that `get` and `agent` share. They say which servers to ask, how to authenticate, and which pillar to
-//! read.
+//! The options of the commands that ask a server. They say which servers to ask, how to authenticate, and for `get` and
+//! `agent` which pillar to read.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -8,38 +8,46 @@ use clap::builder::NonEmptyStringValueParser;
 
 use super::duration;
 use super::environments::EnvironmentArgs;
-use crate::client::{Address, Cache, Client, Identity, Query, Server};
+use crate::client::{Address, Cache, Client, Identity, OperatorClient, Query, Server};
 use crate::config::cache_home;
 use crate::value::MinionId;
+
+pub const SERVER_VARIABLE: &str = "PILLARD_SERVER";
+
+#[derive(clap::Args)]
+pub struct ServerArgs {
+    /// A server's URL, or unix:PATH. Of several, the next is asked when one is unavailable
+    #[arg(
+        long = "server",
+        short,
+        value_name = "URL",
+        env = SERVER_VARIABLE,
+        hide_env_values = true,
+        required = true,
+        value_delimiter = ','
+    )]
+    pub servers: Vec<Address>,
+
+    /// A file with a token from `pillard token` [default: the variable PILLARD_TOKEN]
+    #[arg(long, value_name = "FILE")]
+    token_file: Option<PathBuf>,
+
+    /// Trust these PEM certificates, in place of the system's
+    #[arg(long, value_name = "FILE")]
+    ca_file: Option<PathBuf>,
+}
 
 #[derive(clap::Args)]
 pub struct RemoteArgs {
     /// The minion's id
     id: MinionId,
 
-    /// A server's URL, or unix:PATH. Of several, the next is asked when one is unavailable
-    #[arg(
-        long = "server",
-        short,
-        value_name = "URL",
-        env = "PILLARD_SERVER",
-        hide_env_values = true,
-        required = true,
-        value_delimiter = ','
-    )]
-    servers: Vec<Address>,
-
-    /// A file with a token from `pillard token` [default: the variable PILLARD_TOKEN]
-    #[arg(long, value_name = "FILE")]
-    token_file: Option<PathBuf>,
+    #[command(flatten)]
+    server: ServerArgs,
 
     /// The minion's private Salt key, to sign its own token with
     #[arg(long, value_name = "FILE", conflicts_with = "token_file")]
     minion_key: Option<PathBuf>,
-
-    /// Trust these PEM certificates, in place of the system's
-    #[arg(long, value_name = "FILE")]
-    ca_file: Option<PathBuf>,
 
     /// A YAML or JSON file of the minion's grains, to report and to compile from
     #[arg(long, value_name = "FILE")]
@@ -61,19 +69,26 @@ pub struct RemoteArgs {
     cache_dir: Option<PathBuf>,
 }
 
-impl RemoteArgs {
-    pub fn open(self, key: Option<String>) -> Result<(Client, Cache), String> {
-        let servers = self.servers.into_iter().map(|address| Server::new(address, self.ca_file.as_deref()));
-        let identity = match (self.token_file, self.minion_key, std::env::var(Identity::VARIABLE)) {
-            (Some(path), ..) => Identity::TokenFile(path),
-            (_, Some(path), _) => Identity::MinionKey(path),
-            (.., Ok(token)) if !token.is_empty() => Identity::Token(token),
+impl ServerArgs {
+    pub fn open(&self) -> Result<OperatorClient, String> {
+        let servers =
+            self.servers.iter().map(|address| Server::new(address.clone(), self.ca_file.as_deref()));
+        let identity = match (self.token_file.clone(), std::env::var(Identity::VARIABLE)) {
+            (Some(path), _) => Identity::TokenFile(path),
+            (_, Ok(token)) if !token.is_empty() => Identity::Token(token),
             _ => Identity::Anonymous,
         };
+        Ok(OperatorClient { servers: servers.collect::<Result<_, _>>()?, identity })
+    }
+}
+
+impl RemoteArgs {
+    pub fn open(self, key: Option<String>) -> Result<(Client, Cache), String> {
+        let OperatorClient { servers, identity } = self.server.open()?;
         let EnvironmentArgs { pillarenv, saltenv } = self.environments;
         let client = Client {
-            servers: servers.collect::<Result<_, _>>()?,
-            identity,
+            servers,
+            identity: self.minion_key.map_or(identity, |path| Identity::MinionKey(self.id.clone(), path)),
             id: self.id,
             query: Query { key, delimiter: self.delimiter, pillarenv, saltenv },
             grains_file: self.grains,

@@ -2,7 +2,7 @@
 //! service, so that a mistake in either ends it at once.
 
 use super::CommandFailed;
-use super::log::LogArgs;
+use super::logging::LogArgs;
 use super::site::SiteArgs;
 use crate::auth::CredentialStore;
 use crate::config::Listen;

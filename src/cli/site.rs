@@ -23,10 +23,14 @@ pub struct SiteArgs {
 }
 
 impl SiteArgs {
+    pub fn is_given(&self) -> bool {
+        self.config.is_some() || self.root.is_some()
+    }
+
     /// Like [`SiteArgs::site`], but works without any configuration. It is for a command that reads no pillar, and so
     /// can do with `PILLARD_*` variables alone.
     pub fn site_if_any(&self) -> io::Result<Site> {
-        let is_named = self.config.is_some() || self.root.is_some() || Path::new(SALT_MASTER_CONFIG).exists();
+        let is_named = self.is_given() || Path::new(SALT_MASTER_CONFIG).exists();
         if is_named { self.site() } else { Ok(Site::Root("/".into())) }
     }
 

@@ -12,6 +12,8 @@ use itertools::Itertools;
 
 use super::CommandFailed;
 use super::escape::{printable, printable_json};
+use crate::inspect::Place;
+use crate::inspect::changes::{Change, one_line};
 use crate::value::Diagnostic;
 
 pub const BOLD: Style = Style::new().bold();
@@ -93,14 +95,48 @@ pub fn count(number: usize, noun: &str) -> String {
 
 /// Counts the minions and names the first five, as in `7 minions: a, b, c, d, e and 2 more`.
 pub fn some_minions(ids: impl ExactSizeIterator<Item = impl Display>) -> String {
-    const NAMED: usize = 5;
-    let total = ids.len();
-    let named = ids.take(NAMED).map(printable).join(", ");
-    let mut text = format!("{}: {named}", count(total, "minion"));
-    if total > NAMED {
-        text += &format!(" and {} more", indicatif::HumanCount((total - NAMED) as u64));
-    }
-    text
+    format!("{}: {}", count(ids.len(), "minion"), first_of(ids, 5))
+}
+
+/// Names the first few of a list, as in `a, b and 2 more`.
+pub fn first_of(names: impl ExactSizeIterator<Item = impl Display>, at_most: usize) -> String {
+    let more = names.len().saturating_sub(at_most);
+    let named = names.take(at_most).map(printable).join(", ");
+    if more == 0 { named } else { format!("{named} and {} more", indicatif::HumanCount(more as u64)) }
+}
+
+/// Formats a place as `PATH:LINE at COMMIT`, leaving out the parts that it does not have.
+pub fn place(at: &Place) -> String {
+    let line = at.line.map(|line| format!(":{line}")).unwrap_or_default();
+    let commit = at.commit.as_ref().map(|commit| format!(" at {commit:.12}")).unwrap_or_default();
+    let origins = at.looked_up.iter().map(|name| format!(", from {}", printable(name))).join("");
+    format!("{}{line}{commit}{origins}", short_path(&Path::new(&at.source).join(&at.file).to_string_lossy()))
+}
+
+/// A line for each of the first changes, as in `~ nginx:port`, and one that counts the others.
+pub fn change_lines(changes: &[Change], shows_values: bool) -> Vec<String> {
+    const MAX_KEYS: usize = 30;
+    let describe = |change: &Change| {
+        let sign = match (&change.before, &change.after) {
+            (None, _) => styled(GREEN, "+"),
+            (_, None) => styled(RED, "-"),
+            _ => styled(YELLOW, "~"),
+        };
+        if !shows_values {
+            return format!("{sign} {}", printable(&change.key));
+        }
+        let values = [&change.before, &change.after].into_iter().flatten().map(one_line).join(" -> ");
+        format!("{sign} {}", printable(format!("{}: {values}", change.key)))
+    };
+    let more = changes.len().checked_sub(MAX_KEYS).filter(|more| *more > 0);
+    let more = more.map(|more| format!("  and {}", count(more, "more key")));
+    changes.iter().take(MAX_KEYS).map(describe).chain(more).collect()
+}
+
+/// Joins blocks of lines, with an empty line between each two.
+pub fn paragraphs(blocks: impl IntoIterator<Item = Vec<String>>) -> Vec<String> {
+    let blocks = blocks.into_iter().filter(|block| !block.is_empty());
+    Itertools::intersperse(blocks, vec![String::new()]).flatten().collect()
 }
 
 /// Makes a path relative to the working directory if it lies below that, as editors and CI logs expect.

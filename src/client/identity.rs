@@ -15,14 +15,14 @@ pub enum Identity {
     Anonymous,
     Token(String),
     TokenFile(PathBuf),
-    /// The minion's private Salt key.
-    MinionKey(PathBuf),
+    /// A minion, and its private Salt key.
+    MinionKey(MinionId, PathBuf),
 }
 
 impl Identity {
     pub const VARIABLE: &str = "PILLARD_TOKEN";
 
-    pub(super) fn token(&self, id: &MinionId) -> Result<Option<String>, String> {
+    pub(super) fn token(&self) -> Result<Option<String>, String> {
         Ok(Some(match self {
             Self::Anonymous => return Ok(None),
             Self::Token(text) => {
@@ -34,7 +34,7 @@ impl Identity {
                     format!("{}: it does not hold one token; get one from `pillard token`", path.display())
                 })?
             }
-            Self::MinionKey(path) => {
+            Self::MinionKey(id, path) => {
                 let claims = Claims::new(Role::Minion, id.as_text(), OWN_TOKEN_LIFETIME)
                     .map_err(|error| error.to_string())?;
                 let key = read(path, "--minion-key")?;

@@ -1,4 +1,4 @@
-//! The HTTP client behind `pillard get` and `pillard agent`.
+//! The HTTP client behind `pillard get` and `pillard agent`. `operator` is the one behind `rollout` and `query`.
 //!
 //! A read is a conditional `GET` with the ETag of the last answer, and may ask the server to wait for a change. If
 //! the client has grains, each `GET` carries their digest. The grains themselves are sent only when they differ from
@@ -11,6 +11,7 @@ pub mod agent;
 mod backoff;
 mod cache;
 mod identity;
+mod operator;
 mod server;
 mod wait;
 
@@ -24,6 +25,7 @@ use sha2::{Digest, Sha256};
 
 pub use self::cache::Cache;
 pub use self::identity::Identity;
+pub use self::operator::OperatorClient;
 pub use self::server::{Address, Server};
 use crate::sources::read_grains;
 use crate::value::json::Style;
@@ -78,12 +80,16 @@ pub fn unverified_warning(seconds: &str) -> String {
     )
 }
 
-enum Failure {
+#[derive(Debug, thiserror::Error)]
+pub enum Failure {
     /// This server cannot answer, and another may.
+    #[error("{0}")]
     Unavailable(String),
     /// The connection ended without an answer, or a proxy answered in the server's place.
+    #[error("{0}")]
     Interrupted(String),
     /// The server has rejected the request itself, so no other server is tried.
+    #[error("{0}")]
     Refused(String),
 }
 
@@ -138,7 +144,7 @@ impl Client {
         let as_json =
             |path: &PathBuf| json::dump(&Value::Map(read_grains(path, self.id.as_text())?), Style::SERVED);
         let grains = self.grains_file.as_ref().map(as_json).transpose().map_err(|error| error.to_string())?;
-        Ok(RequestData { token: self.identity.token(&self.id)?, grains })
+        Ok(RequestData { token: self.identity.token()?, grains })
     }
 
     /// Reads from the server in use, and adapts the wait to a proxy on the way. A proxy's timeout looks like an

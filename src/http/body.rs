@@ -14,10 +14,9 @@ use axum::body::Bytes;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::timeout;
 
-use super::format::Format;
 use super::problem::Problem;
 use crate::scheduler::{self, JobError, KeyedSemaphore, QUEUE_TIMEOUT, Queue};
-use crate::value::{MinionId, Value};
+use crate::value::{Format, MinionId, Value};
 
 /// A value up to this [`Value::weight`] is encoded on the calling thread. The weight is about eight times the size of
 /// typical JSON.
@@ -76,7 +75,7 @@ impl LargeBodies {
     /// Encodes `value`. A large body first waits for its permits, and is refused if that takes too long.
     pub async fn encode(&self, id: &MinionId, value: &Value, format: Format) -> Result<Bytes, Problem> {
         if value.weight(SMALL_WEIGHT) <= SMALL_WEIGHT {
-            let bytes = format.encode(value)?;
+            let bytes = encode_now(value, format)?;
             if bytes.len() <= SMALL_BYTES {
                 return Ok(bytes.into());
             }
@@ -98,7 +97,7 @@ impl LargeBodies {
         let (of_minion, mut of_budget) =
             permits.map_err(|_| JobError::Overloaded("clients to read large answers"))?;
         let encode = move || {
-            let bytes = format.encode(&value)?.into_boxed_slice();
+            let bytes = encode_now(&value, format)?.into_boxed_slice();
             // Give back what the estimate had too much.
             drop(of_budget.split(share.saturating_sub(bytes.len())));
             Ok(Bytes::from_owner(LargeBody { bytes, _permits: [of_minion, of_budget] }))
@@ -121,4 +120,8 @@ impl LargeBodies {
         let _waiting = WaitingGuard(&self.waiting);
         self.budget.clone().acquire_many_owned(bytes as u32).await.expect("nothing closes the semaphore")
     }
+}
+
+fn encode_now(value: &Value, format: Format) -> Result<Vec<u8>, Problem> {
+    format.encode(value).map_err(|error| Problem::from_compile_error(&error))
 }

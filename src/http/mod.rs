@@ -9,10 +9,10 @@
 //!
 //! The files beside these are what several routes share, such as problems, formats and large bodies.
 
+mod accept;
 mod app;
 mod body;
 mod extract;
-mod format;
 mod middleware;
 mod problem;
 mod refusal;

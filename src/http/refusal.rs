@@ -8,6 +8,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 use super::problem::{Code, Problem};
 use crate::compiler::pillar::Refusal;
 use crate::config::Access;
+use crate::service::ListError;
 use crate::value::MinionId;
 
 pub fn problem_for_refusal(
@@ -26,7 +27,7 @@ pub fn problem_for_refusal(
     match refusal {
         Refusal::NoSuchEnvironment(_) => Problem::new(Code::NoSuchEnvironment, refusal),
         Refusal::SourceUnavailable(cause) => Problem::from_diagnostic(Code::SourceUnavailable, cause),
-        Refusal::CompileFailed(cause) => Problem::from_diagnostic(Code::CompileFailed, cause),
+        Refusal::CompileFailed(cause) => Problem::from_compile_error(cause),
         Refusal::NotAttempted(cause) => Problem::not_attempted(cause),
         Refusal::UnknownDigest => {
             Problem::new(Code::GrainsRequired, format!("{refusal}; {}", how_to_report()))
@@ -50,4 +51,16 @@ fn grains_url(id: &MinionId, headers: &HeaderMap, access: &Access) -> String {
         percent_encode(host, AUTHORITY),
         percent_encode(id.as_text().as_bytes(), SEGMENT)
     )
+}
+
+impl From<ListError> for Problem {
+    fn from(error: ListError) -> Self {
+        match error {
+            ListError::Target(_) => Self::bad_request(error),
+            ListError::NoSuchEnvironment(_) => Self::new(Code::NoSuchEnvironment, error),
+            ListError::ValkeyUnavailable(_) => Self::new(Code::SourceUnavailable, error),
+            ListError::NotAttempted(cause) => Self::not_attempted(&cause),
+            ListError::BrokenFile(cause) => Self::from_diagnostic(Code::SourceUnavailable, &cause),
+        }
+    }
 }

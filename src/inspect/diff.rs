@@ -9,13 +9,14 @@ use std::sync::Arc;
 
 use indexmap::{IndexMap, IndexSet};
 
+use super::changes::{Change, changes};
 use super::for_each_minion;
 use super::review::{Failure, check_sources, pillar_or_failure, unknown_grains, without_minion_name};
 use crate::compiler::inputs::CompileContext;
 use crate::compiler::pillar::Compiled;
 use crate::compiler::render::Renderer;
 use crate::compiler::{View, pillar};
-use crate::value::{Diagnostic, ExactHash, Fingerprint, Map, Text, Value};
+use crate::value::{Diagnostic, ExactHash, Fingerprint, Text, Value};
 
 #[derive(Default)]
 pub struct Diff {
@@ -42,13 +43,6 @@ pub struct Group {
 /// A group of minions, each with its error. The errors differ at most in the minion's own name.
 pub type FailureGroup = Vec<(Text, Diagnostic)>;
 
-pub struct Change {
-    /// The path of the key, joined by colons.
-    pub key: String,
-    pub before: Option<Value>,
-    pub after: Option<Value>,
-}
-
 impl Diff {
     /// Adds the broken minions and the unknown grains of `other`, which is the diff with the pillarenv `env`.
     /// Minions that are already listed as broken are left out.
@@ -63,16 +57,6 @@ impl Diff {
             if !group.is_empty() {
                 self.broken.push(group);
             }
-        }
-    }
-}
-
-impl Change {
-    pub fn kind(&self) -> &'static str {
-        match (&self.before, &self.after) {
-            (None, _) => "added",
-            (_, None) => "removed",
-            _ => "changed",
         }
     }
 }
@@ -160,11 +144,7 @@ fn compare(
         }
         other => other?,
     };
-    let mut changes = Vec::new();
-    if let (Value::Map(old), Value::Map(new)) = (&old, &new) {
-        collect_changes(old, new, "", &mut changes);
-    }
-    Ok(changes)
+    Ok(changes("", Some(&old), Some(&new)))
 }
 
 /// Skips a minion whose pillar has read grains that are not known. With its real grains it might read other files,
@@ -176,38 +156,6 @@ fn check_grains_are_known(compiled: &Compiled, notes: &mut Notes) -> Result<(), 
     }
     notes.unknown_grains.clone_from(names);
     Err(Failure::Skipped(Diagnostic::new(unknown_grains(names))))
-}
-
-fn collect_changes(old: &Map, new: &Map, prefix: &str, changes: &mut Vec<Change>) {
-    let added =
-        new.iter().filter(|(key, _)| old.get(key).is_none()).map(|(key, value)| (key, None, Some(value)));
-    for (key, before, after) in old.iter().map(|(key, value)| (key, Some(value), new.get(key))).chain(added) {
-        match (before, after) {
-            (Some(before), Some(after)) if is_same(before, after) => {}
-            (Some(Value::Map(before)), Some(Value::Map(after))) => {
-                collect_changes(before, after, &format!("{prefix}{key}:"), changes)
-            }
-            _ => changes.push(Change {
-                key: format!("{prefix}{key}"),
-                before: before.cloned(),
-                after: after.cloned(),
-            }),
-        }
-    }
-}
-
-/// Compares two values strictly by type, so that `1` differs from `1.0`, and ignores the order of keys.
-fn is_same(a: &Value, b: &Value) -> bool {
-    match (a, b) {
-        (Value::Map(a), Value::Map(b)) => {
-            let is_in_b = |(key, value)| b.get(key).is_some_and(|other| is_same(value, other));
-            Arc::ptr_eq(a, b) || a.len() == b.len() && a.iter().all(is_in_b)
-        }
-        (Value::List(a), Value::List(b)) => {
-            a.items.len() == b.items.len() && a.items.iter().zip(&b.items).all(|(a, b)| is_same(a, b))
-        }
-        _ => a.is_identical(b),
-    }
 }
 
 /// A fingerprint that is equal for the lists of changes that belong in one group.

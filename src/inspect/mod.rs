@@ -6,25 +6,32 @@
 //! | `keys` | Which keys does this mapping have, and who set them? |
 //! | `check` | Which minions fail to compile, and what is likely a mistake? |
 //! | `diff` | Which pillars would this change alter? |
+//! | `log` | Which commits have changed this minion's pillar? |
+//! | `query` | Which minions have this key, and which have the same value? |
+//! | `rollout` | Which minions hold their current pillar? |
 //!
 //! They use the same compiler as a read, so they cannot disagree with the server. They return data, and leave its
 //! presentation to the CLI and the HTTP routes.
 
+pub mod changes;
 pub mod check;
 pub mod diff;
 mod environments;
 pub mod explain;
 pub mod keys;
+pub mod log;
 mod missing;
 mod origins;
 mod places;
+pub mod query;
 mod review;
+pub mod rollout;
 
 use rayon::prelude::*;
 
 pub use self::environments::{in_environments, passes};
 pub use self::places::Place;
-pub use self::review::unknown_grains;
+pub use self::review::{Failure, pillar_or_failure, unknown_grains};
 use crate::compiler::inputs::CompileContext;
 
 /// Runs `work` for each minion on all cores, and passes the results to `take` in order. It works in batches, so that

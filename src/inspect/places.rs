@@ -3,13 +3,13 @@
 use std::collections::HashMap;
 use std::path::Path;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::compiler::inputs::{BranchSelection, CompileContext};
 use crate::value::{FileName, Origin};
 
-#[derive(Clone, PartialEq, Serialize, ToSchema)]
+#[derive(Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Place {
     /// A root, a git remote as `URL@BRANCH/ROOT`, or the folder of a file that is in neither.
     pub source: String,
@@ -20,7 +20,7 @@ pub struct Place {
     /// Of the template, and not of the text that it renders to. Null where the whole file is meant.
     pub line: Option<u32>,
     /// The secrets, queries and URLs from which that line got the value, such as `Vault: secret/db`.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schema(required = false)]
     pub looked_up: Vec<String>,
 }

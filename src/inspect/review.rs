@@ -8,9 +8,16 @@ use crate::compiler::inputs::{ALL_GRAINS, CompileContext, denied_in_review};
 use crate::compiler::pillar::{Compiled, Refusal, check_environments};
 use crate::value::{Diagnostic, ErrorKind, Text, Value};
 
-pub(super) enum Failure {
+pub enum Failure {
     Broken(Diagnostic),
     Skipped(Diagnostic),
+}
+
+impl Failure {
+    pub fn cause(&self) -> &Diagnostic {
+        let (Self::Broken(cause) | Self::Skipped(cause)) = self;
+        cause
+    }
 }
 
 /// Checks that the requested environments exist and that their sources are available. The result is the same for
@@ -24,7 +31,7 @@ pub(super) fn check_sources(context: &CompileContext) -> Result<(), Failure> {
 
 /// Returns the pillar, or why there is none. Under review, a compile that needed a denied input is skipped whatever
 /// its result: its pillar would not be the real one, and its error could reveal what was denied.
-pub(super) fn pillar_or_failure(compiled: &Compiled, context: &CompileContext) -> Result<Value, Failure> {
+pub fn pillar_or_failure(compiled: &Compiled, context: &CompileContext) -> Result<Value, Failure> {
     match compiled.dependencies.volatility.volatile.first().filter(|_| context.is_under_review()) {
         Some((input, _)) if matches!(input.kind, ErrorKind::DeniedInReview | ErrorKind::ValueUnknown) => {
             Err(Failure::Skipped(input.clone()))

@@ -3,12 +3,12 @@
 
 use std::sync::Arc;
 
-use super::{ClusterStatus, Service};
-use crate::compiler::CompileContext;
-use crate::compiler::inputs::{Environments, Grains};
+use super::rollout::RolloutMetrics;
+use super::{ClusterStatus, EtagOf, Service};
+use crate::compiler::inputs::Environments;
 use crate::compiler::pillar::{check_folders, check_has_data};
 use crate::scheduler::JobError;
-use crate::sources::{Freshness, Health};
+use crate::sources::Health;
 
 pub struct FleetMetrics {
     pub is_ready: bool,
@@ -20,6 +20,7 @@ pub struct FleetMetrics {
     pub minions_awaiting_grains: usize,
     /// A broken configuration or inventory, and edits that count only after a restart.
     pub rejected_edits: usize,
+    pub rollout: RolloutMetrics,
     pub waiting: usize,
     pub compiles: u64,
     pub renders: u64,
@@ -32,21 +33,19 @@ impl Service {
         // A root that is being replaced as a whole is missing for a moment.
         let synced = self.sources.snapshots.after_pending_writes(|pending| pending.path.is_empty()).await?;
         let snapshot = &synced.snapshot;
-        let view = self.sources.view(snapshot.clone(), Freshness::LastKnown);
-        let nobody = Grains::declared_only("".into(), None, self.config().clone());
         Ok(self.sources.is_ready(snapshot)
             && check_has_data(snapshot.files()).is_ok()
             && snapshot.modules.check_readable().is_ok()
-            && check_folders(&CompileContext::new(view, nobody, Environments::default())).is_ok())
+            && check_folders(&self.context_of_nobody(snapshot.clone(), Environments::default())).is_ok())
     }
 
-    pub async fn metrics(self: &Arc<Self>) -> Result<FleetMetrics, JobError> {
+    pub async fn metrics(self: &Arc<Self>, etag_of: EtagOf) -> Result<FleetMetrics, JobError> {
         let is_ready = self.is_ready().await?;
         let service = self.clone();
-        self.metrics_queue.run(move || service.collect_metrics(is_ready)).await
+        self.metrics_queue.run(move || service.collect_metrics(is_ready, &etag_of)).await
     }
 
-    fn collect_metrics(&self, is_ready: bool) -> FleetMetrics {
+    fn collect_metrics(&self, is_ready: bool, etag_of: &EtagOf) -> FleetMetrics {
         let snapshot = self.sources.snapshots.latest();
         let refusals = self.pillars.count_refusals();
         FleetMetrics {
@@ -58,6 +57,7 @@ impl Service {
             minions_not_checked: refusals.not_checked,
             minions_awaiting_grains: refusals.awaiting_grains,
             rejected_edits: snapshot.rejected.len(),
+            rollout: self.rollout_metrics(&snapshot, etag_of),
             waiting: self.notifier.waiter_count(),
             compiles: self.pillars.compiles(),
             renders: self.pillars.renderer().renders(),

@@ -1,17 +1,16 @@
-//! Lists the known minions, and those among them that a target matches.
+//! Lists the minions, and those among them that a target matches.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::{Request, Service};
+use super::{ReadResult, Request, Service};
 use crate::cluster::ValkeyUnavailable;
 use crate::compiler::Refusal;
-use crate::compiler::inputs::{Data, Inputs};
+use crate::compiler::inputs::Environments;
 use crate::compiler::matchers::Target;
-use crate::limits;
 use crate::scheduler::JobError;
 use crate::sources::{Freshness, Snapshot};
-use crate::value::{Diagnostic, Map, MinionId};
+use crate::value::{Diagnostic, MinionId, Value};
 
 pub struct KnownMinion {
     pub id: MinionId,
@@ -26,6 +25,8 @@ pub enum ListError {
     #[error("the minions that have reported are not known: {0}")]
     ValkeyUnavailable(#[from] ValkeyUnavailable),
     #[error("{0}")]
+    NoSuchEnvironment(Refusal),
+    #[error("{0}")]
     BrokenFile(Diagnostic),
     #[error("{0}")]
     NotAttempted(Diagnostic),
@@ -37,86 +38,108 @@ impl From<JobError> for ListError {
     }
 }
 
+/// All the minions, sorted by id, and the target to choose from them by.
+struct Candidates {
+    ids: Vec<MinionId>,
+    target: Option<Target>,
+    snapshot: Arc<Snapshot>,
+}
+
 impl Service {
-    /// The minions that are declared or have reported, and that match a compound `target`, sorted by id.
+    /// The minions that match a compound `target`, sorted by id. If that reads the pillar, each minion's is read, and
+    /// one that is refused matches nothing.
     pub async fn known_minions(
         self: &Arc<Self>,
         target: Option<String>,
     ) -> Result<Vec<KnownMinion>, ListError> {
+        let candidates = self.candidates(target).await?;
+        let mut pillars = Vec::new();
+        for id in candidates.ids.iter().filter(|_| candidates.need_pillars()) {
+            let result = self.read(&Request::latest(id.clone())).await;
+            if let Err(Refusal::NotAttempted(cause)) = result.pillar {
+                return Err(ListError::NotAttempted(cause));
+            }
+            pillars.push(Some(data_of(&result).unwrap_or_else(Value::empty_map)));
+        }
+        let service = self.clone();
+        let list = move || {
+            let reported: BTreeSet<_> = service.grains.reported_ids().collect();
+            let inventory = candidates.snapshot.inventory.clone();
+            let describe = |id: MinionId| KnownMinion {
+                is_declared: inventory.minions.contains_key(id.as_text()),
+                has_reported: reported.contains(&id),
+                id,
+            };
+            Ok(service.matching(candidates, pillars)?.into_iter().map(describe).collect())
+        };
+        self.operator_queue.run(list).await?
+    }
+
+    /// Like [`Service::known_minions`], but runs nothing. If the target reads a pillar that cannot be had so, the
+    /// minion is kept, since leaving it out would hide that it may be meant.
+    pub async fn targeted_ids(
+        self: &Arc<Self>,
+        target: Option<String>,
+        environments: &Environments,
+        verifies: bool,
+    ) -> Result<Vec<MinionId>, ListError> {
+        let candidates = self.candidates(target).await?;
+        let request = |id: &MinionId| Request {
+            environments: environments.clone(),
+            verifies,
+            ..Request::latest(id.clone())
+        };
+        let requests = candidates.ids.iter().filter(|_| candidates.need_pillars()).map(request).collect();
+        let pillars = self.read_many(requests).await?.iter().map(data_of).collect();
+        let service = self.clone();
+        self.operator_queue.run(move || service.matching(candidates, pillars)).await?
+    }
+
+    async fn candidates(self: &Arc<Self>, target: Option<String>) -> Result<Candidates, ListError> {
         self.sync_with_valkey().await?;
         let snapshot = self.sources.snapshots.after_config_writes().await?.snapshot.clone();
         if let Some(error) = snapshot.site_errors().next() {
             return Err(ListError::BrokenFile(error.clone()));
         }
-        let (service, listed) = (self.clone(), snapshot.clone());
-        let list =
-            move || (target.map(|text| parse_target(&text, &listed)).transpose(), service.list(&listed));
-        let (target, known) = self.operator_queue.run(list).await?;
-        let Some(target) = target? else { return Ok(known) };
-
-        let mut candidates = Vec::new();
-        for minion in known {
-            let pillar = if target.reads_pillar() { self.pillar_to_match(&minion.id).await? } else { None };
-            candidates.push((minion, pillar));
-        }
         let service = self.clone();
-        let filter = move || {
-            let mut matching = Vec::new();
-            for (minion, pillar) in candidates {
-                if service.is_targeted(&minion.id, pillar, &target, &snapshot).map_err(ListError::Target)? {
-                    matching.push(minion);
-                }
-            }
-            Ok(matching)
+        let list = move || {
+            let target =
+                target.map(|text| Target::parse_strictly(&text, &snapshot.config.settings.nodegroups));
+            let target = target.transpose().map_err(ListError::Target)?;
+            Ok(Candidates { ids: service.listed_ids(&snapshot), target, snapshot })
         };
-        self.operator_queue.run(filter).await?
+        self.operator_queue.run(list).await?
     }
 
-    fn list(&self, snapshot: &Snapshot) -> Vec<KnownMinion> {
-        let reported: BTreeSet<_> = self.grains.reported_ids().collect();
-        let describe = |id: MinionId| KnownMinion {
-            is_declared: snapshot.inventory.minions.contains_key(id.as_text()),
-            has_reported: reported.contains(&id),
-            id,
-        };
-        self.known_ids(snapshot).into_iter().map(describe).collect()
-    }
-
-    /// A pillar that does not compile matches nothing. One that the server was too busy for fails the list.
-    async fn pillar_to_match(self: &Arc<Self>, id: &MinionId) -> Result<Option<Arc<Map>>, ListError> {
-        match self.read(&Request::latest(id.clone())).await.pillar {
-            Ok(pillar) => Ok(pillar.data.as_ref().ok().and_then(|data| data.as_map()).cloned()),
-            Err(Refusal::NotAttempted(cause)) => Err(ListError::NotAttempted(cause)),
-            Err(_) => Ok(None),
-        }
-    }
-
-    /// A grain that is not known matches nothing.
-    fn is_targeted(
+    /// `pillars` has an item for each candidate if the target reads them, and none otherwise.
+    fn matching(
         &self,
-        id: &MinionId,
-        pillar: Option<Arc<Map>>,
-        target: &Target,
-        snapshot: &Arc<Snapshot>,
-    ) -> Result<bool, String> {
-        let Ok((_, context)) = self.resolve(&Request::latest(id.clone()), snapshot, Freshness::LastKnown)
-        else {
-            return Ok(false);
+        candidates: Candidates,
+        pillars: Vec<Option<Value>>,
+    ) -> Result<Vec<MinionId>, ListError> {
+        let Candidates { ids, target: Some(target), snapshot } = candidates else {
+            return Ok(candidates.ids);
         };
-        let inputs = Inputs::new(context);
-        if let Some(pillar) = pillar {
-            inputs.write(Data::Pillar, pillar, true);
+        let mut pillars = pillars.into_iter();
+        let mut matching = Vec::new();
+        for id in ids {
+            let pillar = pillars.next().flatten();
+            let resolved = self.resolve(&Request::latest(id.clone()), &snapshot, Freshness::LastKnown);
+            let Ok((_, context)) = resolved else { continue };
+            if target.may_match(context, pillar.as_ref()).map_err(ListError::Target)? {
+                matching.push(id);
+            }
         }
-        limits::job(|| target.matches(&inputs))
+        Ok(matching)
     }
 }
 
-/// Salt lets a target with a mistake match nobody. An operator who asks for a list is told of it instead.
-fn parse_target(text: &str, snapshot: &Snapshot) -> Result<Target, ListError> {
-    let target = Target::parse(text, "compound", &snapshot.config.settings.nodegroups);
-    let target = target.map_err(|error| ListError::Target(error.to_string()))?;
-    match target.mistakes.first() {
-        Some(mistake) => Err(ListError::Target(mistake.clone())),
-        None => Ok(target),
+impl Candidates {
+    fn need_pillars(&self) -> bool {
+        self.target.as_ref().is_some_and(Target::reads_pillar)
     }
+}
+
+fn data_of(result: &ReadResult) -> Option<Value> {
+    result.pillar.as_ref().ok()?.data.as_ref().ok().cloned()
 }

@@ -8,6 +8,7 @@
 //! | `grains` | The reports of each minion, on the disk or in Valkey |
 //! | `cache` | The compiled pillars, each with its dependencies |
 //! | `notifier` | The reads that wait for a change, and the subscribers of `/events` |
+//! | `rollout` | The ETag that each minion has last sent |
 //! | `replication` | What this replica shares with the others through Valkey |
 //!
 //! `read` is the path of one read through them, and the place to start. `background` does early what reads would
@@ -15,6 +16,7 @@
 
 mod background;
 mod cache;
+mod fleet_read;
 pub mod grains;
 mod master_caches;
 mod metrics;
@@ -25,6 +27,7 @@ mod refresh;
 mod replication;
 mod reporting;
 mod request;
+mod rollout;
 mod status;
 mod waiting;
 mod webhooks;
@@ -44,12 +47,14 @@ pub use self::read::{CacheMiss, ReadResult};
 pub use self::replication::ClusterStatus;
 use self::replication::Replication;
 pub use self::request::Request;
+use self::rollout::Sightings;
+pub use self::rollout::{EtagOf, Evidence, MinionState, RolloutState};
 pub use self::status::{Failure, FleetStatus, VolatileInput};
 pub use self::webhooks::Webhooks;
 use crate::config::ServiceConfig;
 use crate::scheduler::{CompilePool, Queue};
 use crate::sources::Sources;
-use crate::value::Diagnostic;
+use crate::value::{Diagnostic, MinionId};
 
 /// Writing a report waits for the disk or for Valkey, so it is worth more threads than there are cores.
 const REPORT_THREADS: usize = 16;
@@ -61,6 +66,7 @@ pub struct Service {
     grains: GrainsStore,
     pillars: PillarCache,
     notifier: Notifier,
+    sightings: Arc<Sightings>,
     /// `None` for a server that runs alone.
     replication: Option<Arc<Replication>>,
     read_limits: ReadLimits,
@@ -77,16 +83,18 @@ impl Service {
     pub fn new(sources: Sources) -> Result<Arc<Self>, Diagnostic> {
         let sources = Arc::new(sources);
         let config = sources.config();
+        let sightings = Arc::new(Sightings::new(config.valkey.is_some()));
         let replication = config
             .valkey
             .as_ref()
-            .map(|valkey| Replication::new(valkey, config.salt_release, &sources).map(Arc::new));
+            .map(|valkey| Replication::new(valkey, &sources, sightings.clone()).map(Arc::new));
         let replication = replication.transpose()?;
         Ok(Arc::new(Self {
             webhooks: Arc::new(Webhooks::new(sources.snapshots.clone(), replication.clone())),
             grains: GrainsStore::open(sources.snapshots.clone(), replication.clone()),
             pillars: PillarCache::default(),
             notifier: Notifier::default(),
+            sightings,
             replication,
             read_limits: ReadLimits::default(),
             compile_pool: CompilePool::default(),
@@ -104,5 +112,11 @@ impl Service {
     /// How many pillars have been compiled since the start.
     pub fn compiles(&self) -> u64 {
         self.pillars.compiles()
+    }
+
+    /// Passes on that one of a minion's pillars has changed.
+    fn publish_change(&self, id: &MinionId) {
+        self.sightings.note_change(id);
+        self.notifier.publish(id);
     }
 }

@@ -11,7 +11,7 @@ use tokio::time::timeout_at;
 use tracing::debug;
 
 use super::cache::{PillarKey, Reuse};
-use super::request::{Resolved, check_inventory, check_sources, declared_grains, refusal_for_site_file};
+use super::request::{Resolved, check_inventory, check_sources, refusal_for_site_file};
 use super::{Pillar, Request, Service};
 use crate::cluster::ValkeyUnavailable;
 use crate::compiler::{CompileContext, Refusal};
@@ -124,16 +124,21 @@ impl Service {
 
     fn unchanged_pillar(&self, request: &Request, passed_barrier: Option<Arc<Synced>>) -> Option<ReadResult> {
         let synced = self.sources.if_synced(&self.sync_request(request, None), passed_barrier)?;
-        let (_, pillar) = self.cached_pillar(request, &synced).ok()?;
-        let pillar = pillar.filter(|pillar| pillar.is_clear_of_pending_writes(&synced))?;
+        let result = self.unchanged_pillar_in(request, &synced)?;
         debug!(
             generation = synced.snapshot.generation,
             "no source has changed, and the cached pillar is valid"
         );
+        Some(result)
+    }
+
+    pub(super) fn unchanged_pillar_in(&self, request: &Request, synced: &Synced) -> Option<ReadResult> {
+        let (_, pillar) = self.cached_pillar(request, synced).ok()?;
+        let pillar = pillar.filter(|pillar| pillar.is_clear_of_pending_writes(synced))?;
         Some(self.result_of(request, synced.snapshot.clone(), Ok(pillar)))
     }
 
-    fn result_of(
+    pub(super) fn result_of(
         &self,
         request: &Request,
         snapshot: Arc<Snapshot>,
@@ -183,7 +188,7 @@ impl Service {
 
     /// Gets the pillar of a snapshot. If it depends on a file that is being saved, this waits for the save to
     /// end, and gets the pillar of a later snapshot.
-    async fn read_after_pending_writes(
+    pub(super) async fn read_after_pending_writes(
         self: &Arc<Self>,
         request: &Request,
         mut synced: Arc<Synced>,
@@ -266,9 +271,14 @@ impl Service {
             let _permits = (&of_minion, &of_pillar);
             let (resolved, context) = service.resolve(&request, &snapshot, freshness)?;
             check_sources(&context, &snapshot)?;
+            if request.runs_nothing
+                && let Some(pillar) = service.pillars.as_last_read(&resolved.key, &context)
+            {
+                return Ok(pillar);
+            }
             let update = service.pillars.validate_or_compile(&resolved.key, &context, resolved.at, reuse)?;
             if update.has_changed {
-                service.notifier.publish(&request.id);
+                service.publish_change(&request.id);
             }
             Ok(update.pillar)
         };
@@ -302,16 +312,14 @@ impl Service {
         }
     }
 
-    fn sync_request<'a>(&self, request: &'a Request, arrived: Option<Instant>) -> SyncRequest<'a> {
+    pub(super) fn sync_request<'a>(&self, request: &'a Request, arrived: Option<Instant>) -> SyncRequest<'a> {
         let verifies = request.verifies || request.is_without_valkey || self.config().git_verify;
         SyncRequest { environments: &request.environments, verifies, arrived }
     }
 
     /// The commit that the file of a read's error is served from, if it is a file of a git remote.
     pub fn commit_of(&self, error: &Diagnostic, request: &Request, snapshot: &Arc<Snapshot>) -> Option<Text> {
-        let grains = declared_grains(&request.id, snapshot, self.config());
-        let view = self.sources.view(snapshot.clone(), Freshness::LastKnown);
-        CompileContext::new(view, grains, request.environments.clone()).commit_of(error.file.as_ref()?)
+        self.context_of_nobody(snapshot.clone(), request.environments.clone()).commit_of(error.file.as_ref()?)
     }
 
     /// Runs an operator's question, such as `explain`, on the context that a read of `snapshot` compiles in.
@@ -330,7 +338,7 @@ impl Service {
     }
 }
 
-fn unavailable(cause: Diagnostic) -> Refusal {
+pub(super) fn unavailable(cause: Diagnostic) -> Refusal {
     match cause.kind {
         ErrorKind::Overloaded | ErrorKind::Internal => Refusal::NotAttempted(cause),
         _ => Refusal::SourceUnavailable(cause),

@@ -44,7 +44,11 @@ impl Service {
     pub(super) fn refresh_if_wanted(&self, key: PillarKey, snapshot: &Arc<Snapshot>) {
         // A failure has to be checked again, or the metrics would count it for ever.
         let is_failing = || self.pillars.last(&key).is_some_and(|(_, pillar)| pillar.data.is_err());
-        if self.is_known(&key.id, snapshot) || self.notifier.has_subscribers() || is_failing() {
+        if self.is_known(&key.id, snapshot)
+            || self.sightings.contains(&key.id)
+            || self.notifier.has_subscribers()
+            || is_failing()
+        {
             self.refresh(key, snapshot);
         }
     }
@@ -58,23 +62,24 @@ impl Service {
         let (key, at) = (&resolved.key, resolved.at);
         let has_sources = check_sources(&context, snapshot).is_ok();
         if self.pillars.note_sources(key, has_sources) {
-            self.notifier.publish(&key.id);
+            self.publish_change(&key.id);
         }
         if !has_sources {
             return None;
         }
         if let Some((last_at, pillar)) = self.pillars.last(key)
             && !pillar.dependencies.volatility.is_snapshot_outdated
+            && pillar.needs_no_refresh(last_at, at)
         {
-            let is_as_last_read = || pillar.is_volatile() && pillar.dependencies.is_valid_in(&context);
-            if pillar.needs_no_refresh(last_at, at) || is_as_last_read() {
-                return Some(pillar);
-            }
+            return Some(pillar);
+        }
+        if let Some(pillar) = self.pillars.as_last_read(key, &context) {
+            return Some(pillar);
         }
         let reuse = Reuse { volatile_max_age: self.config().volatile_ttl, recomputes_since: None };
         let update = self.pillars.validate_or_compile(key, &context, at, reuse).ok()?;
         if update.has_changed {
-            self.notifier.publish(&key.id);
+            self.publish_change(&key.id);
         }
         // Subscribers must not miss a change, so for them only the compiles count that they were told of.
         let counts = update.has_changed || (update.was_compiled && !self.notifier.has_subscribers());

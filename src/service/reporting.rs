@@ -46,7 +46,7 @@ impl Service {
     pub async fn forget(self: &Arc<Self>, id: MinionId) -> Result<(), ReportError> {
         self.sync_with_valkey().await?;
         self.change_grains(id, |service, id| {
-            service.react_to(id, service.grains.forget(id)?);
+            service.react_to(id, service.grains.forget(id, service.sightings.contains(id))?);
             Ok(())
         })
         .await
@@ -98,6 +98,7 @@ impl Service {
             }
             GrainsChange::Forgotten { had_reported } => {
                 self.pillars.remove_minion(id);
+                self.sightings.remove(id);
                 if had_reported {
                     self.notifier.wake(id);
                     self.notifier.publish(id);

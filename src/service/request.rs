@@ -33,6 +33,8 @@ pub struct Request {
     pub accepts_last_poll: bool,
     /// The read waits for a change, so the last poll will do for look-ups such as those in Vault.
     pub accepts_polled_lookups: bool,
+    /// Nothing with effects is run. A volatile pillar is given as it was last read, or as far as its first command.
+    pub runs_nothing: bool,
     /// Valkey could not be asked, so neither the latest report nor the last push is known.
     pub is_without_valkey: bool,
 }
@@ -50,6 +52,7 @@ impl Request {
             recomputes: false,
             accepts_last_poll: false,
             accepts_polled_lookups: false,
+            runs_nothing: false,
             is_without_valkey: false,
         }
     }
@@ -108,8 +111,18 @@ impl Service {
         view.is_without_valkey = request.is_without_valkey;
         let mut context = CompileContext::new(Arc::new(view), grains, request.environments.clone());
         context.audits_grains = true;
-        context.is_background = matches!(freshness, Freshness::LastKnown);
+        context.is_background = request.runs_nothing || matches!(freshness, Freshness::LastKnown);
         Ok((resolved, context))
+    }
+
+    /// A context for questions about the sources, which are the same for every minion.
+    pub(super) fn context_of_nobody(
+        &self,
+        snapshot: Arc<Snapshot>,
+        environments: Environments,
+    ) -> CompileContext {
+        let nobody = Grains::declared_only("".into(), None, self.config().clone());
+        CompileContext::new(self.sources.view(snapshot, Freshness::LastKnown), nobody, environments)
     }
 }
 

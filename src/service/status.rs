@@ -139,9 +139,7 @@ impl Service {
     ) {
         let request = Request::from(key);
         let add = |list: &mut BTreeMap<_, _>, cause: &Diagnostic| {
-            let failure =
-                || Failure { cause: cause.clone(), commit: self.commit_of(cause, &request, snapshot) };
-            list.entry(request.id.clone()).or_insert_with(failure);
+            list.entry(request.id.clone()).or_insert_with(|| self.failure(cause.clone(), &request, snapshot));
         };
         if let Some(cause) = pillar.failure() {
             add(&mut findings.failing, cause);
@@ -153,6 +151,10 @@ impl Service {
                 Err(cause) => add(&mut findings.failing, &cause),
             }
         }
+    }
+
+    pub(super) fn failure(&self, cause: Diagnostic, request: &Request, snapshot: &Arc<Snapshot>) -> Failure {
+        Failure { commit: self.commit_of(&cause, request, snapshot), cause }
     }
 
     /// A warning if `inventory_complete` makes a pillar take a grain as absent that its minion has reported.

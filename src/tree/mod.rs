@@ -178,15 +178,6 @@ impl Tree {
         Self { named: Some(named), ..Self::new(nodes) }
     }
 
-    /// The nodes, with the names that their files are read under.
-    pub(crate) fn named_nodes(&self) -> Nodes {
-        let named = |node: &Node| match node {
-            Node::File(file) => Node::File(self.with_name(file)),
-            other => other.clone(),
-        };
-        self.nodes.iter().map(|(path, node)| (path.clone(), named(node))).collect()
-    }
-
     fn with_name(&self, file: &Arc<File>) -> Arc<File> {
         self.named.as_ref().map_or_else(|| file.clone(), |named| named.copy_of(file))
     }

@@ -192,8 +192,8 @@ fn minions_are_listed_in_pages_and_by_target() {
             .map(|it| it["id"].clone())
             .collect::<Vec<_>>()
     };
-    let first =
-        json!({"minions": [{"id": "db1", "declared": false, "reported": true}], "total": 3, "next": "db1"});
+    let row = json!({"id": "db1", "declared": false, "reported": true, "state": "unseen", "since": null, "last_seen": null});
+    let first = json!({"minions": [row], "total": 3, "next": "db1"});
     assert_eq!(server.get("/minions?limit=1").json(), first);
     assert_eq!(ids("after=db1"), ["web1", "web2"]);
     assert_eq!(ids("target=G@os:Debian+and+web*"), ["web1"]);

@@ -1,50 +1,61 @@
 //! `pillard diff` compiles every known minion before and after a change, and prints the differences.
 //!
 //! With `--against`, the roots on disk are the new side, and the old side is the same folders at a git revision. With
-//! `--ref`, the configured branches are the old side, and the new side has the given branch in their place.
-//! `inspect::diff` does the comparing. The change may come from anyone, so both sides are compiled in review mode,
-//! which runs nothing.
+//! `--ref`, the configured branches are the old side, and the new side has the given branch in their place. With `--from`
+//! and `--to`, both sides are revisions. `inspect::diff` does the comparing. The change may come from anyone, so both
+//! sides are compiled in review mode, which runs nothing.
 //!
-//! With `--against`, the other environments are compared as well. A minion that breaks in one of them counts as
+//! Except with `--ref`, the other environments are compared as well. A minion that breaks in one of them counts as
 //! broken, but other changes there only cause a warning.
 
 mod summary;
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
 use itertools::Itertools;
-use serde_json::{Map, json};
+use serde::Serialize;
 
-use super::local::{MinionSelectionArgs, Minions};
+use super::local::{LocalSite, MinionSelectionArgs, Minions, resolve};
 use super::terminal::{Progress, place_and_cause, print_data, print_json, print_lines};
 use super::unknown_grains::how_to_supply;
 use super::{CommandFailed, say};
 use crate::compiler::View;
 use crate::compiler::inputs::{BranchSelection, CompileContext};
 use crate::inspect;
-use crate::inspect::diff::{Change, Diff, FailureGroup};
+use crate::inspect::changes::ChangeJson;
+use crate::inspect::diff::{Diff, FailureGroup};
 use crate::inspect::{in_environments, unknown_grains};
 use crate::sources::Snapshot;
-use crate::value::json::Style;
-use crate::value::{Value, json};
+use crate::sources::snapshot::Revisions;
 
 /// Show which minions and keys a change alters or breaks. The files are not trusted, so nothing in them runs
 #[derive(clap::Args)]
 #[command(after_help = "It exits 1 if a minion breaks or is skipped.\n\nExamples:\n  \
     pillard diff --config /etc/salt/master --against HEAD\n  \
-    pillard diff --ref feature/login --output markdown > comment.md")]
+    pillard diff --ref feature/login --output markdown > comment.md\n  \
+    pillard diff --from v1.4 --to v1.5")]
+#[command(group = clap::ArgGroup::new("change").required(true))]
 pub struct Args {
     #[command(flatten)]
     fleet: MinionSelectionArgs,
 
     /// Compare the roots on disk with the same folders at this revision of their git work tree
-    #[arg(long, value_name = "REV", required_unless_present = "branch", conflicts_with = "branch")]
+    #[arg(long, value_name = "REV", group = "change")]
     against: Option<String>,
 
     /// Compare each git remote's configured branch with this one
-    #[arg(long = "ref", value_name = "BRANCH")]
+    #[arg(long = "ref", value_name = "BRANCH", group = "change")]
     branch: Option<String>,
+
+    /// Compare this revision of the work tree or the git remotes with --to. Both get today's grains
+    #[arg(long, value_name = "REV", group = "change")]
+    from: Option<String>,
+
+    /// The revision that --from is compared with [default: the files as they are now]
+    #[arg(long, value_name = "REV", conflicts_with_all = ["against", "branch"])]
+    to: Option<String>,
 
     /// Show the old and new values and those in causes, which may be secrets
     #[arg(long)]
@@ -72,21 +83,9 @@ pub fn run(args: &Args) -> Result<(), CommandFailed> {
     for (_, environments) in &other_environments {
         local.fetch_for(environments)?;
     }
-    let before: Arc<dyn View> = match &args.branch {
-        None => local
-            .view_of(Arc::new(local.view.snapshot.at_revision(args.against.as_deref().unwrap_or_default())?)),
-        Some(branch) => {
-            let settings = &local.view.snapshot.config.settings;
-            let selections = BranchSelection::all(settings.git_remotes(), &local.environments, settings);
-            // The reviewed branch was made from one branch of its repository, so it replaces only the first that is
-            // configured for each.
-            let selections = selections.unique_by(|selection| &selection.remote.endpoint);
-            let replaced: Vec<_> =
-                selections.map(|selection| (&*selection.remote.endpoint, selection.branch)).collect();
-            let after = local.view_of(Arc::new(local.view.snapshot.on_branch(branch, &replaced)?));
-            std::mem::replace(&mut local.view, after) as Arc<dyn View>
-        }
-    };
+    let [before, after] = sides(args, &local)?.map(|snapshot| local.view_of(snapshot));
+    let before: Arc<dyn View> = before;
+    local.view = after;
     let Minions { contexts, reports } = local.known_minions()?;
     let progress = Progress::new(contexts.len() * (1 + other_environments.len()));
     let mut diff = inspect::diff::diff(&contexts, &before, args.show_values, || progress.advance(1));
@@ -114,7 +113,7 @@ pub fn run(args: &Args) -> Result<(), CommandFailed> {
     match args.output {
         Output::Text => print_lines(&summary::text(&diff, args.show_values))?,
         Output::Markdown => _ = print_data(summary::markdown(&diff, args.show_values))?,
-        Output::Json => print_json(&as_json(&diff, args.show_values))?,
+        Output::Json => print_json(&Document::of(&diff, args.show_values))?,
     }
     for note in &notes {
         say("warning", note);
@@ -125,6 +124,41 @@ pub fn run(args: &Args) -> Result<(), CommandFailed> {
         );
     }
     if diff.broken.is_empty() && diff.skipped.is_empty() { Ok(()) } else { Err(CommandFailed) }
+}
+
+/// The site before the change, and after it.
+fn sides(args: &Args, local: &LocalSite) -> Result<[Arc<Snapshot>; 2], CommandFailed> {
+    let today = local.view.snapshot.clone();
+    if let Some(branch) = &args.branch {
+        let settings = &today.config.settings;
+        let selections = BranchSelection::all(settings.git_remotes(), &local.environments, settings);
+        // The reviewed branch was made from one branch of its repository, so it replaces only the first that is
+        // configured for each.
+        let selections = selections.unique_by(|selection| &selection.remote.endpoint);
+        let replaced: Vec<_> =
+            selections.map(|selection| (&*selection.remote.endpoint, selection.branch)).collect();
+        return Ok([today.clone(), today.on_branch(branch, &replaced)?.into()]);
+    }
+    if let Some(from) = &args.from {
+        let mut revisions = Revisions::of_site(today.clone(), &local.environments)?;
+        let from = resolve(&revisions, from, &[])?;
+        let to = args.to.as_ref().map(|to| resolve(&revisions, to, &from)).transpose()?;
+        let after = to.map(|to| revisions.snapshot(&to)).transpose()?.map_or(today, Arc::new);
+        say("note", "both revisions are compiled with today's grains");
+        return Ok([revisions.snapshot(&from)?.into(), after]);
+    }
+    let name = args.against.as_deref().unwrap_or_default();
+    let mut revisions = Revisions::of_work_trees(today.clone())?;
+    // A work tree that was left as it is would seem to have no change.
+    let in_each = revisions.repositories().map(|repository| {
+        let missing = format!(
+            "the repository {} has no revision {name:?}; correct --against, or fetch it if the clone is shallow",
+            revisions.name(repository)
+        );
+        revisions.resolve_in(repository, name)?.ok_or_else(|| CommandFailed::from(missing))
+    });
+    let against: Vec<_> = in_each.try_collect()?;
+    Ok([revisions.snapshot(&against)?.into(), today])
 }
 
 /// Makes errors name the reviewed branch. Its files were compiled under the configured branch's name, so that the
@@ -150,31 +184,27 @@ fn label_errors_with_branch(branch: &str, contexts: &[CompileContext], snapshot:
     }
 }
 
-fn as_json(diff: &Diff, shows_values: bool) -> serde_json::Value {
-    let describe = |change: &Change| {
-        let mut described = json!({"key": change.key, "change": change.kind()});
-        for (name, value) in [("before", &change.before), ("after", &change.after)] {
-            if let Some(value) = value.as_ref().filter(|_| shows_values) {
-                let text = one_line(value);
-                described[name] = serde_json::from_str(&text).unwrap_or_else(|_| text.into());
-            }
-        }
-        described
-    };
-    let changed = diff.changed.iter().flat_map(|group| {
-        let changes = serde_json::Value::from_iter(group.changes.iter().map(describe));
-        group.minions.iter().map(move |id| (id.to_string(), changes.clone()))
-    });
-    let causes = |groups: &[FailureGroup]| {
-        let minions = groups.iter().flatten();
-        Map::from_iter(
-            minions.map(|(id, cause)| (id.to_string(), place_and_cause(cause, shows_values).into())),
-        )
-    };
-    json!({"changed": Map::from_iter(changed), "broken": causes(&diff.broken), "skipped": causes(&diff.skipped)})
+/// What `--output json` prints. Each part has the minions as its keys.
+#[derive(Serialize)]
+struct Document<'a> {
+    broken: BTreeMap<&'a str, String>,
+    changed: BTreeMap<&'a str, Vec<ChangeJson<'a>>>,
+    skipped: BTreeMap<&'a str, String>,
 }
 
-/// Formats a value as JSON, or as its plain text if JSON cannot represent it.
-fn one_line(value: &Value) -> String {
-    json::dump(value, Style::SERVED).unwrap_or_else(|_| value.to_string())
+impl<'a> Document<'a> {
+    fn of(diff: &'a Diff, shows_values: bool) -> Self {
+        let changed = diff.changed.iter().flat_map(|group| {
+            let changes = group.changes.iter().map(|change| change.to_json(shows_values)).collect_vec();
+            group.minions.iter().map(move |id| (id.as_str(), changes.clone()))
+        });
+        let causes = |groups: &'a [FailureGroup]| {
+            groups
+                .iter()
+                .flatten()
+                .map(|(id, cause)| (id.as_str(), place_and_cause(cause, shows_values)))
+                .collect()
+        };
+        Self { broken: causes(&diff.broken), changed: changed.collect(), skipped: causes(&diff.skipped) }
+    }
 }

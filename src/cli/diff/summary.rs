@@ -4,20 +4,15 @@
 use anstream::adapter::strip_str;
 use itertools::Itertools;
 
-use super::one_line;
-use crate::cli::escape::printable;
-use crate::cli::terminal::{BOLD, GREEN, RED, YELLOW, count, short_message, some_minions, styled};
-use crate::inspect::diff::{Change, Diff, FailureGroup};
+use crate::cli::terminal::{BOLD, RED, change_lines, count, paragraphs, short_message, some_minions, styled};
+use crate::inspect::diff::{Diff, FailureGroup};
 
 const MAX_GROUPS: usize = 20;
-const MAX_KEYS: usize = 30;
 /// Forges limit the length of a comment, the strictest of them to 65,536 characters.
 const MAX_MARKDOWN_CHARACTERS: usize = 60_000;
 
 pub fn text(diff: &Diff, shows_values: bool) -> Vec<String> {
-    let blocks =
-        groups(diff, shows_values).into_iter().flat_map(|lines| lines.into_iter().chain([String::new()]));
-    blocks.chain([styled(BOLD, headline(diff))]).collect()
+    paragraphs(groups(diff, shows_values).into_iter().chain([vec![styled(BOLD, headline(diff))]]))
 }
 
 /// All text that the reviewed branch controls is inside one code block, where it cannot add formatting, mention users
@@ -58,13 +53,8 @@ fn groups(diff: &Diff, shows_values: bool) -> Vec<Vec<String>> {
         }
     };
     let changed = diff.changed.iter().map(|group| {
-        let mut lines = vec![styled(BOLD, format!("Changed for {}", some_minions(group.minions.iter())))];
-        lines.extend(group.changes.iter().take(MAX_KEYS).map(|change| describe(change, shows_values)));
-        let more = group.changes.len().saturating_sub(MAX_KEYS);
-        if more > 0 {
-            lines.push(format!("  and {}", count(more, "more key")));
-        }
-        (group.minions.len(), lines)
+        let heading = styled(BOLD, format!("Changed for {}", some_minions(group.minions.iter())));
+        (group.minions.len(), [vec![heading], change_lines(&group.changes, shows_values)].concat())
     });
     [
         truncate_groups(diff.broken.iter().map(failing("Broken"))),
@@ -85,17 +75,4 @@ fn truncate_groups(mut groups: impl Iterator<Item = (usize, Vec<String>)>) -> Ve
         shown.push(vec![format!("And {minions} in {groups}; --output json has all")]);
     }
     shown
-}
-
-fn describe(change: &Change, shows_values: bool) -> String {
-    let sign = match (&change.before, &change.after) {
-        (None, _) => styled(GREEN, "+"),
-        (_, None) => styled(RED, "-"),
-        _ => styled(YELLOW, "~"),
-    };
-    if !shows_values {
-        return format!("{sign} {}", printable(&change.key));
-    }
-    let values = [&change.before, &change.after].into_iter().flatten().map(one_line).join(" -> ");
-    format!("{sign} {}", printable(format!("{}: {values}", change.key)))
 }

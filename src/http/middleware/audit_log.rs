@@ -4,24 +4,53 @@
 use std::net::IpAddr;
 use std::time::Duration;
 
+use itertools::Itertools;
+
+use super::guard::AuthContext;
 use crate::auth::Caller;
+use crate::compiler::inputs::Environments;
 use crate::http::transport::connections::Connection;
+use crate::inspect::query::Group;
 use crate::log_throttle::LogThrottle;
-use crate::service::Request;
+use crate::service::{ReadResult, Request};
 
 /// Logs a pillar before its response is sent. A 304 contains no data, and so is not logged.
-pub fn log_served_pillar(caller: &Caller, request: &Request, key: Option<&str>) {
+pub fn log_served_pillar(auth: &AuthContext, request: &Request, key: Option<&str>, result: &ReadResult) {
     let [pillarenv, saltenv] = request.environments.requested();
     tracing::info!(
-        who = caller.to_string(),
-        token = caller.token_id(),
+        who = auth.caller.to_string(),
+        token = auth.caller.token_id(),
         from = peer_address().map(|address| address.to_string()),
         minion = request.id.as_text().as_str(),
         pillarenv,
         saltenv,
         key,
+        revision = auth.credentials.secrets.keyed_hash(result.revision()).to_string(),
+        commit = joined(result.snapshot.commits(&request.environments)),
         "audit: gave a pillar"
     );
+}
+
+/// Logs one value of a query before it is sent. The line names the first of the minions that have it, and counts them.
+pub fn log_shown_value(caller: &Caller, key: &str, environments: &Environments, group: &Group) {
+    let [pillarenv, saltenv] = environments.requested();
+    tracing::info!(
+        who = caller.to_string(),
+        token = caller.token_id(),
+        from = peer_address().map(|address| address.to_string()),
+        minion = group.minions.first(),
+        minions = group.minions.len(),
+        pillarenv,
+        saltenv,
+        key = group.keys.first().map_or(key, String::as_str),
+        commit = joined(group.set_by.iter().filter_map(|place| place.commit.clone())),
+        "audit: showed a value"
+    );
+}
+
+/// A pillar has a commit for each git remote that it reads, and none if it reads only folders.
+fn joined(commits: impl Iterator<Item = String>) -> Option<String> {
+    Some(commits.unique().join(",")).filter(|joined| !joined.is_empty())
 }
 
 /// Logs refused requests. Each combination of caller, address and reason is logged once a minute, so that a flood of

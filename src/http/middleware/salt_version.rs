@@ -6,7 +6,7 @@ use axum::http::{HeaderMap, HeaderName};
 use crate::config::SaltRelease;
 use crate::http::problem::{Code, Problem};
 
-const SALT_VERSION: HeaderName = HeaderName::from_static("salt-version");
+pub const SALT_VERSION: HeaderName = HeaderName::from_static("salt-version");
 
 /// A request without the header passes.
 pub fn check(headers: &HeaderMap, configured: SaltRelease) -> Result<(), Problem> {

@@ -50,7 +50,7 @@ macro_rules! key_route {
                 (status = 400, description = "`bad-request`", body = Problem, content_type = "application/problem+json"),
                 (status = 404, description = "`no-such-key` or `no-such-environment`", body = Problem, content_type = "application/problem+json"),
                 (status = 409, description = "`grains-required`", body = Problem, content_type = "application/problem+json"),
-                (status = 422, description = "`compile-failed`", body = Problem, content_type = "application/problem+json"),
+                (status = 422, description = "`compile-failed` or `schema-violation`", body = Problem, content_type = "application/problem+json"),
                 (status = 503, description = "`source-unavailable`", body = Problem, content_type = "application/problem+json"),
             ),
         )]
@@ -96,7 +96,7 @@ fn explanation(
     query: &KeyQuery,
 ) -> Result<Explanation, Problem> {
     let explained = explain(context, snapshot, query.key.as_deref(), delimiter(query.delimiter.as_deref())?);
-    explained.compiled.pillar.map_err(|cause| Problem::from_diagnostic(Code::CompileFailed, &cause))?;
+    explained.compiled.pillar.map_err(|cause| Problem::from_compile_error(&cause))?;
     let Some(missing) = explained.missing else { return Ok(explained.explanation) };
     let hint = missing.nearest.as_ref().map_or(String::new(), |key| format!("the nearest is {key:?}, and "));
     let key = query.key.as_deref().unwrap_or_default();
@@ -135,7 +135,9 @@ async fn with_pillar<T: Send + 'static>(
     let result = app.service.read(&request).await;
     let pillar = result.pillar.map_err(refused)?;
     if let Err(refusal) = &pillar.data {
-        return Err(refused(refusal.clone()));
+        let commit =
+            pillar.failure().and_then(|cause| app.service.commit_of(cause, &request, &result.snapshot));
+        return Err(refused(refusal.clone()).with_commit(commit));
     }
     let inspect =
         move |context: &CompileContext, snapshot: &Snapshot| inspect(context, snapshot, &pillar, &query);

@@ -9,9 +9,9 @@ use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use tokio::sync::OwnedSemaphorePermit;
 
+use crate::http::accept::accepted_format;
 use crate::http::app::App;
 use crate::http::extract::{Id, request_for};
-use crate::http::format::Format;
 use crate::http::middleware::guard::AuthContext;
 use crate::http::problem::{Code, Problem};
 use crate::http::refusal::problem_for_refusal;
@@ -52,7 +52,7 @@ pub async fn get_grains(
     let grains = grains.map_err(|refusal| {
         problem_for_refusal(&refusal, &id, &headers, app.access()).redact_for(&auth.caller)
     })?;
-    let format = Format::accepted(&headers);
+    let format = accepted_format(&headers);
     let body = app
         .large_bodies
         .encode(&id, &grains.into(), format)

@@ -17,7 +17,7 @@ use prometheus::{Gauge, GaugeVec, IntCounter, Opts, TEXT_FORMAT, TextEncoder};
 
 use crate::http::app::App;
 use crate::http::problem::{Code, Problem};
-use crate::service::FleetMetrics;
+use crate::service::{FleetMetrics, RolloutState};
 use crate::sources::Health;
 
 /// Give the metrics, in Prometheus's text format
@@ -25,10 +25,10 @@ use crate::sources::Health;
     responses((status = 200, description = "The metrics.", body = String, content_type = "text/plain")),
 )]
 pub async fn get_metrics(State(app): State<Arc<App>>) -> Result<impl IntoResponse, Problem> {
-    let metrics = app.service.metrics().await?;
-    let credential_problems = app.credentials().await?.0.problems.len();
+    let (credentials, _) = app.credentials().await?;
+    let metrics = app.service.metrics(credentials.etag_of()).await?;
     let internal_error = |error: prometheus::Error| Problem::new(Code::InternalError, error);
-    let of_service = service_families(&metrics, credential_problems).map_err(internal_error)?;
+    let of_service = service_families(&metrics, credentials.problems.len()).map_err(internal_error)?;
     let of_process = ProcessCollector::for_self().collect();
     let all: Vec<_> = app.request_metrics.collect().chain(of_service).chain(of_process).collect();
     let text = TextEncoder::new().encode_to_string(&all).map_err(internal_error)?;
@@ -77,6 +77,11 @@ fn service_families(
             metrics.minions_not_checked,
             "Minions whose pillar needs a command or Python, and has not been read since it changed.",
         ),
+        (
+            "pillard_longest_behind_seconds",
+            metrics.rollout.longest_behind.as_secs() as usize,
+            "The longest time for which a minion has been behind its current pillar.",
+        ),
         ("pillard_waiters", metrics.waiting, "Reads that wait for a change."),
         (
             "pillard_rejected_edits",
@@ -94,6 +99,12 @@ fn service_families(
         gauge.set(value as f64);
         all.extend(gauge.collect());
     }
+    let help = "Minions by whether they hold their current pillar.";
+    let by_state = GaugeVec::new(Opts::new("pillard_minions", help), &["state"])?;
+    for state in RolloutState::ALL {
+        by_state.with_label_values(&[state.name()]).set(metrics.rollout.minions[state as usize] as f64);
+    }
+    all.extend(by_state.collect());
     let gauge_per_source =
         |name: &str, help: &str, value_of: fn(&Health) -> Option<f64>, worst: fn(f64, f64) -> f64| {
             let gauges = GaugeVec::new(Opts::new(name, help), &["kind", "source"])?;

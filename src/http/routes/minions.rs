@@ -14,8 +14,8 @@ use super::grains::problem_for_report_error;
 use crate::http::app::App;
 use crate::http::extract::{Id, Parameters};
 use crate::http::middleware::guard::AuthContext;
-use crate::http::problem::{Code, Problem};
-use crate::service::ListError;
+use crate::http::problem::Problem;
+use crate::inspect::rollout::{self, timestamp};
 
 const MAX_PAGE: usize = 10_000;
 
@@ -25,6 +25,9 @@ const MAX_PAGE: usize = 10_000;
 pub struct MinionsQuery {
     /// A compound target, such as `web* and G@os:Debian`.
     target: Option<String>,
+    /// Lists only the minions in this state.
+    #[param(inline)]
+    state: Option<rollout::State>,
     /// The `next` of the page before.
     after: Option<String>,
     /// How many to give; 1,000 if left out.
@@ -49,11 +52,16 @@ struct Minion {
     declared: bool,
     /// Whether it has reported its grains.
     reported: bool,
+    state: rollout::State,
+    /// RFC 3339. Since when it has held its current pillar, or has not. Null if it has not been seen.
+    since: Option<String>,
+    /// RFC 3339. When it last asked for its pillar. Null if it has not been seen.
+    last_seen: Option<String>,
 }
 
 /// List the known minions
 ///
-/// Those in the inventory, and those that have reported their grains.
+/// Those in the inventory, those that have reported their grains, and those that have asked for their pillar within a day.
 #[utoipa::path(get, path = "/minions", tag = "minions", params(MinionsQuery),
     responses(
         (status = 200, description = "One page.", body = MinionPage),
@@ -63,40 +71,46 @@ struct Minion {
 )]
 pub async fn list_minions(
     State(app): State<Arc<App>>,
-    _: AuthContext,
+    auth: AuthContext,
     Parameters(query): Parameters<MinionsQuery>,
 ) -> Result<Json<MinionPage>, Problem> {
     let limit = query.limit.unwrap_or(1000);
     if !(1..=MAX_PAGE).contains(&limit) {
         return Err(Problem::bad_request("`limit` is out of range; give 1 to 10000"));
     }
-    let known = app.service.known_minions(query.target).await;
-    let known = known.map_err(|error| match error {
-        ListError::Target(_) => Problem::bad_request(error),
-        ListError::ValkeyUnavailable(_) => Problem::new(Code::SourceUnavailable, error),
-        ListError::NotAttempted(cause) => Problem::not_attempted(&cause),
-        ListError::BrokenFile(cause) => Problem::from_diagnostic(Code::SourceUnavailable, &cause),
-    })?;
-    let start = match &query.after {
-        Some(after) => known.partition_point(|minion| minion.id.as_text().as_str() <= after.as_str()),
-        None => 0,
-    };
-    let rest = &known[start..];
-    let page = rest.iter().take(limit);
-    let minions: Vec<_> = page
-        .map(|known| Minion {
-            id: known.id.as_text().to_string(),
-            declared: known.is_declared,
-            reported: known.has_reported,
-        })
-        .collect();
-    let next = minions.last().filter(|_| rest.len() > limit).map(|last| last.id.clone());
-    Ok(Json(MinionPage { minions, total: known.len(), next }))
+    let mut known = app.service.known_minions(query.target).await?;
+    let mut total = known.len();
+    let is_after = |id: &str| query.after.as_ref().is_none_or(|after| id > after.as_str());
+    // Without a filter, only this page needs states. The one minion beyond it tells that there is another page.
+    if query.state.is_none() {
+        known.retain(|minion| is_after(minion.id.as_text()));
+        known.truncate(limit + 1);
+    }
+    let ids = known.iter().map(|minion| minion.id.clone()).collect();
+    let states = app.service.states(ids, false, auth.credentials.etag_of()).await?;
+    let rows = known.iter().zip(states).map(|(known, state)| Minion {
+        id: known.id.as_text().to_string(),
+        declared: known.is_declared,
+        reported: known.has_reported,
+        state: state.state.into(),
+        since: state.since.map(timestamp),
+        last_seen: state.last_seen.map(timestamp),
+    });
+    let mut minions: Vec<_> = rows.collect();
+    if let Some(state) = query.state {
+        minions.retain(|minion| minion.state == state);
+        total = minions.len();
+        minions.retain(|minion| is_after(&minion.id));
+    }
+    let has_more = minions.len() > limit;
+    minions.truncate(limit);
+    let next = minions.last().filter(|_| has_more).map(|last| last.id.clone());
+    Ok(Json(MinionPage { minions, total, next }))
 }
 
 /// Forget what a minion reported
 ///
-/// What the inventory declares for it stays.
+/// It is then `unseen` until it asks again. What the inventory declares for it stays.
 #[utoipa::path(delete, path = "/minions/{id}", tag = "minions",
     params(("id" = String, Path, description = "The minion's id.")),
     responses(

@@ -13,6 +13,8 @@ mod metrics;
 mod minions;
 pub mod pillar;
 mod preview;
+mod query;
+mod rollout;
 mod status;
 
 use std::sync::Arc;
@@ -46,6 +48,8 @@ pub fn operator_routes() -> Routes {
     Routes::new()
         .routes(routes!(minions::list_minions))
         .routes(routes!(minions::delete_minion))
+        .routes(routes!(rollout::get_rollout))
+        .routes(routes!(query::get_query))
         .routes(routes!(explain::get_explanation))
         .routes(routes!(explain::get_keys))
         .routes(routes!(events::get_events))

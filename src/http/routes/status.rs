@@ -6,7 +6,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use axum::Json;
 use axum::extract::State;
@@ -19,6 +19,7 @@ use crate::compiler::inputs::GrainDependentInclude;
 use crate::http::app::App;
 use crate::http::middleware::guard::AuthContext;
 use crate::http::problem::Problem;
+use crate::inspect::rollout::timestamp;
 use crate::service;
 use crate::service::{FleetStatus, VolatileInput};
 use crate::sources::SourceStatus;
@@ -271,11 +272,6 @@ impl From<SourceStatus> for Source {
             fetches: source.fetches,
         }
     }
-}
-
-fn timestamp(time: SystemTime) -> String {
-    // humantime panics for a time before 1970.
-    humantime::format_rfc3339_seconds(time.max(SystemTime::UNIX_EPOCH)).to_string()
 }
 
 impl From<&Diagnostic> for Message {

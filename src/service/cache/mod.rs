@@ -142,6 +142,13 @@ impl PillarCache {
         self.slots.get(key)?.verified.lock().clone()
     }
 
+    /// A volatile pillar as it was last read, if nothing that can be watched has changed since.
+    pub fn as_last_read(&self, key: &PillarKey, context: &CompileContext) -> Option<Arc<Pillar>> {
+        let (_, pillar) = self.last(key)?;
+        let is_volatile = pillar.is_volatile() && !pillar.dependencies.volatility.is_snapshot_outdated;
+        (is_volatile && pillar.dependencies.is_valid_in(context)).then_some(pillar)
+    }
+
     /// Whether another's compile of this pillar is worth waiting for. A volatile one is not, unless it may be reused.
     pub fn may_share_next_compile(&self, key: &PillarKey, reuse: Reuse) -> bool {
         !reuse.volatile_max_age.is_zero() || !self.last(key).is_some_and(|(_, pillar)| pillar.is_volatile())

@@ -1,16 +1,15 @@
 //! The result of one compile, as the cache keeps it.
 
-use super::VerifiedAt;
-use crate::value::ErrorKind;
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::{Duration, Instant};
 
+use super::VerifiedAt;
 use crate::compiler::inputs::InputKey;
 use crate::compiler::{CompileContext, Compiled, Dependencies, Refusal};
 use crate::sources::Synced;
-use crate::value::{Diagnostic, ExactHash, Fingerprint, Value};
+use crate::value::{Diagnostic, ErrorKind, ExactHash, Fingerprint, Format, Value};
 
 pub struct Pillar {
     pub data: Result<Value, Refusal>,
@@ -38,7 +37,7 @@ pub struct Reuse {
 }
 
 impl Pillar {
-    pub(super) fn new(Compiled { pillar, dependencies, warnings }: Compiled, started: Instant) -> Self {
+    pub fn new(Compiled { pillar, dependencies, warnings }: Compiled, started: Instant) -> Self {
         let data = match &dependencies.volatility.unavailable {
             // The compile's own error has the line and the function too, unless a template has swallowed it.
             Some(cause) => Err(Refusal::SourceUnavailable(
@@ -91,6 +90,15 @@ impl Pillar {
             Err(Refusal::CompileFailed(cause)) if self.dependencies.volatility.is_deferred => Some(cause),
             _ => None,
         }
+    }
+
+    /// The hash of the whole document in a format, if there is one and the format can hold it.
+    pub fn hash(&self, format: Format) -> Option<Fingerprint> {
+        let cached = &self.etags[format as usize];
+        cached.get().copied().or_else(|| {
+            let encoded = format.encode(self.data.as_ref().ok()?).ok()?;
+            Some(*cached.get_or_init(|| Fingerprint::of_bytes(&encoded)))
+        })
     }
 
     /// Changes when anything that the compile read does.

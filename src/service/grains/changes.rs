@@ -81,9 +81,10 @@ impl GrainsStore {
         Ok(())
     }
 
-    pub fn forget(&self, id: &MinionId) -> Result<GrainsChange, ReportError> {
+    /// `is_seen` says that the minion has a sighting, which the other replicas have to drop even if it has no report.
+    pub fn forget(&self, id: &MinionId, is_seen: bool) -> Result<GrainsChange, ReportError> {
         match &self.replication {
-            Some(replication) if self.reports.get(id).is_some() => {
+            Some(replication) if is_seen || self.reports.get(id).is_some() => {
                 replication.store.forget(id.as_text())?;
                 Ok(GrainsChange::None)
             }

@@ -153,7 +153,7 @@ impl GrainsStore {
     }
 
     /// The count of events in the folder of keys, unless some are still in the kernel's queue.
-    fn key_events(&self) -> Option<u64> {
+    pub fn key_events(&self) -> Option<u64> {
         self.keys.folder()?;
         self.snapshots.if_unchanged()?.key_events
     }

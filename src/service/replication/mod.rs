@@ -1,7 +1,7 @@
-//! What replicas share through Valkey: reported grains, the webhooks that they have taken, and the mine that masters
-//! send. No pillar and no secret goes there.
+//! What replicas share through Valkey: reported grains, the webhooks that they have taken, the mine that masters send,
+//! and the ETags that minions have sent. No pillar and no secret goes there.
 //!
-//! Each poll of Valkey returns the digests of new grains reports, new webhooks and writes to the mine. Valkey keeps a
+//! Each poll of Valkey returns the digests of new grains reports, and what else has changed. Valkey keeps a
 //! random epoch, which changes whenever it may have lost data. A replica that sees a new one takes its reports as lost,
 //! and fetches each git remote, so that losing Valkey causes refusals and never an old answer.
 
@@ -14,6 +14,7 @@ use parking_lot::{Mutex, RwLock};
 
 use self::store::Change;
 pub use self::store::{Cursor, ReportState, SharedStore};
+use super::rollout::Sightings;
 use crate::cluster::{Rounds, ValkeyUnavailable};
 use crate::config::{SaltRelease, ValkeyAccess};
 use crate::scheduler::Queue;
@@ -36,6 +37,7 @@ pub struct Replication {
     /// The hooks that are in Valkey, which the git source reads.
     hooks: Arc<RwLock<Hooks>>,
     received_caches: Arc<ReceivedCaches>,
+    sightings: Arc<Sightings>,
     /// The hooks that this replica has taken and that are not in Valkey yet, by repository.
     unshared: Mutex<IndexMap<String, Hook>>,
 }
@@ -57,17 +59,18 @@ pub trait Listener {
 impl Replication {
     pub fn new(
         access: &ValkeyAccess,
-        salt_release: SaltRelease,
         sources: &Sources,
+        sightings: Arc<Sightings>,
     ) -> Result<Self, Diagnostic> {
         Ok(Self {
             store: SharedStore::new(access)?,
             rounds: Rounds::default(),
             queue: Queue::new("Valkey", MAX_WAITING_COMPILES),
-            salt_release,
+            salt_release: sources.config().salt_release,
             other_salt_major: Mutex::default(),
             hooks: sources.git.shared_hooks.clone(),
             received_caches: sources.received_caches.clone(),
+            sightings,
             unshared: Mutex::default(),
         })
     }
@@ -98,11 +101,14 @@ impl Replication {
         unshared.insert(repository, hook);
     }
 
-    /// Shares this replica's hooks, and reads what has changed. One thread calls this in a loop.
+    /// Shares this replica's hooks and sightings, and reads what has changed. One thread calls this in a loop.
     pub fn run_round(&self, cursor: &mut Cursor, listener: &impl Listener) {
         let was_up = self.rounds.failure().is_none();
         self.rounds.run_next(|| {
-            let outcome = self.pass_hooks_on().and_then(|()| self.read_changes(cursor, listener));
+            let outcome = self
+                .pass_hooks_on()
+                .and_then(|()| self.sightings.share(|new| self.store.set_sightings(new)))
+                .and_then(|()| self.read_changes(cursor, listener));
             let address = || self.store.valkey.address();
             match &outcome {
                 Err(cause) if was_up => {
@@ -142,6 +148,7 @@ impl Replication {
             if is_new_epoch {
                 listener.begin_epoch(&self.store, cursor.epoch.is_empty())?;
                 self.received_caches.clear();
+                self.sightings.share_all_again();
             }
             let mut hooks = Vec::new();
             for change in page.changes {
@@ -149,6 +156,7 @@ impl Replication {
                     Change::Minion(id, state) => listener.set_report_state(&id, state),
                     Change::Hooks(repository, latest) => hooks.push((repository, latest)),
                     Change::Cache(entry) => self.received_caches.apply([entry]),
+                    Change::Seen(id, sighting) => self.sightings.merge(&id, sighting),
                 }
             }
             let mut known = self.hooks.write();

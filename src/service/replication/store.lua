@@ -1,8 +1,8 @@
 -- Everything that pillard does in Valkey. Each call runs one of the `operations`, atomically, for store.rs.
 --
--- The hash `state` holds the data. The sorted set `log` scores each `minion:`, `hooks:` and `cache:` field with the
--- number of its last change, so that a replica can ask for the changes after the last one that it saw. The field
--- `era` names the epoch, which begins anew whenever data may have been lost.
+-- The hash `state` holds the data. The sorted set `log` scores each `minion:`, `hooks:`, `cache:` and `seen:` field
+-- with the number of its last change, so that a replica can ask for the changes after the last one that it saw. The
+-- field `era` names the epoch, which begins anew whenever data may have been lost.
 -- docs/architecture.md lists all the fields.
 local state, log = KEYS[1], KEYS[2]
 local operation = ARGV[1]
@@ -55,7 +55,8 @@ local function set_reports(id, newest, kept)
     end
   end
   if digests == '' then
-    redis.call('HDEL', state, 'owner:' .. id)
+    redis.call('HDEL', state, 'owner:' .. id, 'seen:' .. id)
+    redis.call('ZREM', log, 'seen:' .. id)
   end
   change('minion:' .. id, digests)
 end
@@ -175,6 +176,20 @@ function operations.cache(deadline, ...)
   local entries = { ... }
   for at = 1, #entries, 2 do
     change('cache:' .. entries[at], entries[at + 1])
+  end
+end
+
+-- Stores the sightings that are newer than the stored ones. The arguments are pairs of an id and a sighting as JSON.
+function operations.seen(...)
+  local entries = { ... }
+  for at = 1, #entries, 2 do
+    local field = 'seen:' .. entries[at]
+    local new = cjson.decode(entries[at + 1])
+    local old = cjson.decode(get(field) or '{"version":0,"last_seen":0}')
+    if new.version > old.version or new.version == old.version and new.last_seen > old.last_seen then
+      -- A full Valkey refuses this write, which is no reason to refuse reads.
+      pcall(change, field, entries[at + 1])
+    end
   end
 end
 

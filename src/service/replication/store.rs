@@ -1,4 +1,4 @@
-//! Reads and writes what replicas share in Valkey: grains reports, webhooks and the masters' caches.
+//! Reads and writes what replicas share in Valkey: grains reports, webhooks, the masters' caches and sightings.
 //!
 //! Each operation is one call of the script `store.lua`, which makes it atomic. The script keeps the data in a hash,
 //! and numbers each change in a sorted set. A replica holds a [`Cursor`] into those numbers, and asks for what has
@@ -13,11 +13,12 @@ use redis::{FromRedisValue, Script, ScriptInvocation, ToRedisArgs};
 use crate::cluster::{TIMEOUT, Valkey, ValkeyUnavailable};
 use crate::config::{SaltRelease, ValkeyAccess};
 use crate::service::grains::{Digest, Owner};
+use crate::service::rollout::Sighting;
 use crate::sources::git::hooks::{Hook, random_id};
 use crate::sources::mine::ReceivedEntry;
-use crate::value::Diagnostic;
+use crate::value::{Diagnostic, MinionId};
 
-const RESEED_BATCH_SIZE: usize = 200;
+const BATCH_SIZE: usize = 200;
 
 const KEYS: [&str; 2] = ["pillard:v1:state", "pillard:v1:changes"];
 static SCRIPT: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("store.lua")));
@@ -59,6 +60,7 @@ pub(super) enum Change {
     Minion(String, ReportState),
     Hooks(String, Vec<Hook>),
     Cache(ReceivedEntry),
+    Seen(MinionId, Sighting),
 }
 
 impl SharedStore {
@@ -126,7 +128,7 @@ impl SharedStore {
         &self,
         minions: impl Iterator<Item = (&'a str, Owner, Vec<(Digest, Vec<u8>)>)>,
     ) -> Result<(), ValkeyUnavailable> {
-        for batch in &minions.chunks(RESEED_BATCH_SIZE) {
+        for batch in &minions.chunks(BATCH_SIZE) {
             let mut calls = redis::pipe();
             calls.load_script(&SCRIPT);
             for (id, owner, reports) in batch {
@@ -142,6 +144,19 @@ impl SharedStore {
     pub fn set_cache_entries(&self, entries: &[ReceivedEntry]) -> Result<(), ValkeyUnavailable> {
         let pairs: Vec<_> = entries.iter().map(|entry| (&entry.field, &entry.text)).collect();
         self.write_with_deadline("cache", pairs)
+    }
+
+    /// Stores each sighting unless Valkey has a newer one.
+    pub(super) fn set_sightings(&self, sightings: &[(MinionId, Sighting)]) -> Result<(), ValkeyUnavailable> {
+        sightings.chunks(BATCH_SIZE).try_for_each(|batch| {
+            let pairs = batch.iter().map(|(id, sighting)| {
+                (
+                    id.as_text().as_str(),
+                    serde_json::to_string(sighting).expect("a sighting has only numbers and text"),
+                )
+            });
+            self.run("seen", pairs.collect_vec())
+        })
     }
 
     pub(super) fn add_hook(&self, repository: &str, hook: &Hook) -> Result<(), ValkeyUnavailable> {
@@ -199,6 +214,7 @@ impl Change {
                 Self::Hooks(repository.into(), value.lines().map(Hook::from_line).collect())
             }
             ("cache", field) => Self::Cache(ReceivedEntry { field: field.into(), text: value.into() }),
+            ("seen", id) => Self::Seen(id.parse().ok()?, serde_json::from_str(value).ok()?),
             ("minion", id) if value.is_empty() => Self::Minion(id.into(), ReportState::Forgotten),
             ("minion", id) => {
                 let state = match (hex::decode(value), owner.parse()) {

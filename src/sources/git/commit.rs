@@ -1,27 +1,20 @@
 //! Reads the files of a commit into a [`Tree`], straight from git's objects and without a work tree.
 //!
-//! Symlinks are resolved within the commit. One that leads out of the repository becomes an error, so a commit
-//! cannot make pillard read this host's files.
-//!
 //! A checkout starts as a copy of another, which is the branch's previous one or that of a similar branch. Both are
-//! persistent maps, so only the paths that differ take memory, and only their blobs are read.
+//! persistent maps, so only the paths that differ take memory, and only their blobs are read. From the previous one,
+//! only the folders that differ are visited.
 
 use std::collections::BTreeMap;
-use std::rc::Rc;
 use std::sync::Arc;
 
 use foldhash::HashMap;
 use gix::ObjectId;
-use gix::objs::tree::EntryKind;
 use imbl::OrdMap;
 
+use super::reader::{Link, Reader, is_over_limit};
 use crate::compiler::keys::TreeSpec;
-use crate::tree::{
-    File, MAX_ENTRIES, MAX_FILE_BYTES, MAX_FOLDER_DEPTH, MAX_LINKS, Node, Tree, self_and_ancestors,
-};
-use crate::value::{Diagnostic, FileName, Text};
-
-const MAX_TOTAL_BYTES: u64 = 1 << 30;
+use crate::tree::{Node, Nodes, Tree, self_and_ancestors};
+use crate::value::Text;
 
 /// The files of one branch, tag or commit, in memory.
 pub struct Checkout {
@@ -33,17 +26,25 @@ pub struct Checkout {
     pub(super) tip: ObjectId,
     /// `tip` in hexadecimal.
     pub commit: Text,
-    blobs: Blobs,
+    pub(super) objects: Objects,
 }
 
-type Blobs = OrdMap<String, ObjectId>;
+/// What the paths of a checkout are in git.
+#[derive(Clone, Default)]
+pub(super) struct Objects {
+    /// The folder that was read, unless it is missing or too large.
+    folder: Option<ObjectId>,
+    pub blobs: OrdMap<String, ObjectId>,
+    pub links: BTreeMap<String, Link>,
+    bytes: u64,
+}
 
 /// The checkout that a new one shares its unchanged files with.
 #[derive(Clone, Copy, Default)]
 pub enum Base<'a> {
     #[default]
     None,
-    /// An earlier commit of the same branch.
+    /// Another commit of the same branch, read with the same root and mountpoint.
     Previous(&'a Checkout),
     OtherBranch(&'a Checkout),
 }
@@ -57,7 +58,7 @@ pub fn read(
     base: Base,
 ) -> Result<Checkout, String> {
     let source = format!("{url}@{}/{}", spec.branch, spec.root).trim_end_matches('/').to_owned();
-    read_as(repository, tip, source, spec, base)
+    read_as(repository, tip, source, spec, base).map_err(unreadable_mirror)
 }
 
 /// Like [`read`], with the files named after `source` and not after a URL.
@@ -67,42 +68,71 @@ pub fn read_as(
     source: String,
     spec: &TreeSpec,
     base: Base,
-) -> Result<Checkout, String> {
+) -> gix::Result<Checkout> {
     let (base, previous) = match base {
         Base::None => (None, None),
-        Base::Previous(checkout) => (Some(checkout), Some(&*checkout.tree)),
+        Base::Previous(checkout) => (Some(checkout), Some(checkout)),
         Base::OtherBranch(checkout) => (Some(checkout), None),
     };
-    let tagged = repository
-        .find_object(tip)
-        .map_err(unreadable_mirror)?
-        .peel_tags_to_end()
-        .map_err(unreadable_mirror)?;
+    let tagged = repository.find_object(tip)?.peel_tags_to_end()?;
     // A tag may point at a single blob, which has no tree.
-    let top =
-        if tagged.kind.is_blob() { None } else { Some(tagged.peel_to_tree().map_err(unreadable_mirror)?.id) };
-    let mut reader = Reader {
-        repository,
-        source: &source,
-        base,
-        folders: HashMap::default(),
-        nodes: HashMap::default(),
-        blobs: HashMap::default(),
-        bytes: 0,
+    let top = if tagged.kind.is_blob() { None } else { Some(tagged.peel_to_tree()?.id) };
+    let mut reader = Reader::new(repository, &source, base);
+    let chain = reader.find_folder(top, &spec.root)?;
+    let (mut nodes, mut objects) = match (&chain, previous.and_then(|it| Some((it, it.objects.folder?)))) {
+        (None, _) => Default::default(),
+        (Some(chain), Some((previous, earlier))) => {
+            reader.update_folder(&spec.mountpoint, earlier, chain, &mut Vec::new())?;
+            updated(previous, &mut reader)
+        }
+        (Some(chain), None) => {
+            reader
+                .nodes
+                .extend(self_and_ancestors(&spec.mountpoint).map(|path| (path.to_owned(), Node::Folder)));
+            reader.add_folder(&spec.mountpoint, chain, &mut Vec::new())?;
+            whole(base, &mut reader)
+        }
     };
-    if let PathTarget::Folder(chain) = reader.resolve(Vec::from_iter(top), &spec.root)? {
-        reader.nodes.extend(self_and_ancestors(&spec.mountpoint).map(|path| (path.to_owned(), Node::Folder)));
-        reader.add_folder(&spec.mountpoint, &chain, &mut Vec::new())?;
-    }
-    if reader.is_over_limit() {
+    objects.folder = chain.and_then(|chain| chain.last().copied());
+    if is_over_limit(nodes.len(), objects.bytes) {
         let cause = "it holds more than a million files or 1 GiB; point `root` at the pillar's own folder";
-        reader.nodes = HashMap::from_iter([(String::new(), reader.unreadable("", cause))]);
-        reader.blobs.clear();
+        (nodes, objects) = (Nodes::unit(String::new(), reader.unreadable("", cause)), Objects::default());
     }
-    let nodes = sharing(base.map(|base| &base.tree.nodes), reader.nodes);
-    let blobs = sharing(base.map(|base| &base.blobs), reader.blobs);
-    let tree = Arc::new(Tree::of_branch(nodes, source.clone(), previous));
-    Ok(Checkout { tree, blobs, tip, commit: tip.to_string().into(), source })
+    let tree = Arc::new(Tree::of_branch(nodes, source.clone(), previous.map(|it| &*it.tree)));
+    Ok(Checkout { tree, objects, tip, commit: tip.to_string().into(), source })
+}
+
+/// Takes all that the reader has found.
+fn whole(base: Option<&Checkout>, reader: &mut Reader) -> (Nodes, Objects) {
+    let nodes = sharing(base.map(|base| &base.tree.nodes), std::mem::take(&mut reader.nodes));
+    let blobs = sharing(base.map(|base| &base.objects.blobs), std::mem::take(&mut reader.blobs));
+    (nodes, Objects { folder: None, blobs, links: std::mem::take(&mut reader.links), bytes: reader.bytes })
+}
+
+/// Applies the differences that the reader has found.
+fn updated(previous: &Checkout, reader: &mut Reader) -> (Nodes, Objects) {
+    let (mut nodes, mut objects) = (previous.tree.nodes.clone(), previous.objects.clone());
+    for removed in &reader.removed {
+        let folder = format!("{removed}/");
+        let inside = previous.tree.nodes.range(folder.clone()..).map(|(path, _)| path);
+        for path in inside.take_while(|path| path.starts_with(&folder)).chain([removed]) {
+            if let Some(Node::File(file)) = nodes.remove(path) {
+                objects.bytes -= file.bytes.len() as u64;
+            }
+            objects.blobs.remove(path);
+        }
+        let inside = objects.links.range(folder.clone()..).map(|(path, _)| path.clone());
+        for path in
+            Vec::from_iter(inside.take_while(|path| path.starts_with(&folder))).iter().chain([removed])
+        {
+            objects.links.remove(path);
+        }
+    }
+    nodes.extend(reader.nodes.drain());
+    objects.blobs.extend(reader.blobs.drain());
+    objects.links.append(&mut reader.links);
+    objects.bytes += reader.bytes;
+    (nodes, objects)
 }
 
 /// A map of `entries` that shares its memory with `base` wherever the two are equal.
@@ -124,123 +154,4 @@ fn sharing<T: Clone + PartialEq>(
 
 pub fn unreadable_mirror(error: impl std::fmt::Display) -> String {
     format!("its mirror cannot be read: {error}")
-}
-
-type Entries = BTreeMap<String, (EntryKind, ObjectId)>;
-
-/// What a path in a commit leads to.
-enum PathTarget {
-    File(ObjectId),
-    /// The folders from the top of the commit down to this one.
-    Folder(Vec<ObjectId>),
-    Nothing,
-    /// A symlink or `..` leads out of the repository.
-    Outside,
-}
-
-struct Reader<'a> {
-    repository: &'a gix::Repository,
-    source: &'a str,
-    base: Option<&'a Checkout>,
-    folders: HashMap<ObjectId, Rc<Entries>>,
-    nodes: HashMap<String, Node>,
-    blobs: HashMap<String, ObjectId>,
-    bytes: u64,
-}
-
-impl Reader<'_> {
-    /// Adds everything in the last folder of `chain` at `path`. `open` lists the folders that are being added
-    /// already, so that a symlink back to one of them does not loop.
-    fn add_folder(&mut self, path: &str, chain: &[ObjectId], open: &mut Vec<ObjectId>) -> Result<(), String> {
-        let Some(&id) = chain.last().filter(|id| !open.contains(id) && open.len() < MAX_FOLDER_DEPTH) else {
-            return Ok(());
-        };
-        open.push(id);
-        for name in self.entries(id)?.keys() {
-            if self.is_over_limit() {
-                break;
-            }
-            let child = if path.is_empty() { name.clone() } else { format!("{path}/{name}") };
-            let node = match self.resolve(chain.to_vec(), name)? {
-                PathTarget::Nothing => continue,
-                PathTarget::Outside => {
-                    self.unreadable(&child, "this link leads out of the repository; commit the file itself")
-                }
-                PathTarget::File(blob) => self.file(&child, blob)?,
-                PathTarget::Folder(chain) => {
-                    self.add_folder(&child, &chain, open)?;
-                    Node::Folder
-                }
-            };
-            self.nodes.insert(child, node);
-        }
-        open.pop();
-        Ok(())
-    }
-
-    /// Resolves `route` and the symlinks on it, starting in the last folder of `chain`.
-    fn resolve(&mut self, mut chain: Vec<ObjectId>, route: &str) -> Result<PathTarget, String> {
-        let mut remaining: Vec<String> = route.rsplit('/').map(Into::into).collect();
-        let mut links_followed = 0;
-        while let (Some(step), Some(&folder)) = (remaining.pop(), chain.last()) {
-            match (step.as_str(), self.entries(folder)?.get(&step)) {
-                ("" | ".", _) => {}
-                ("..", _) => _ = chain.pop(),
-                (_, Some(&(EntryKind::Tree, id))) => chain.push(id),
-                (_, Some(&(EntryKind::Blob | EntryKind::BlobExecutable, id))) if remaining.is_empty() => {
-                    return Ok(PathTarget::File(id));
-                }
-                (_, Some(&(EntryKind::Link, id))) if links_followed < MAX_LINKS => {
-                    let target = self.repository.find_blob(id).map_err(unreadable_mirror)?.take_data();
-                    if target.starts_with(b"/") {
-                        return Ok(PathTarget::Outside);
-                    }
-                    links_followed += 1;
-                    remaining.extend(String::from_utf8_lossy(&target).rsplit('/').map(Into::into));
-                }
-                _ => return Ok(PathTarget::Nothing),
-            }
-        }
-        Ok(if chain.is_empty() { PathTarget::Outside } else { PathTarget::Folder(chain) })
-    }
-
-    fn entries(&mut self, folder: ObjectId) -> Result<Rc<Entries>, String> {
-        if let Some(known) = self.folders.get(&folder) {
-            return Ok(known.clone());
-        }
-        let mut entries = Entries::new();
-        for entry in self.repository.find_tree(folder).map_err(unreadable_mirror)?.iter() {
-            let entry = entry.map_err(unreadable_mirror)?;
-            if let Ok(name) = str::from_utf8(entry.filename()) {
-                entries.insert(name.to_owned(), (entry.mode().kind(), entry.object_id()));
-            }
-        }
-        Ok(self.folders.entry(folder).or_insert(Rc::new(entries)).clone())
-    }
-
-    fn file(&mut self, path: &str, blob: ObjectId) -> Result<Node, String> {
-        let unchanged = self.base.filter(|base| base.blobs.get(path) == Some(&blob));
-        let file = match unchanged.and_then(|base| base.tree.nodes.get(path)) {
-            Some(Node::File(file)) => file.clone(),
-            _ if self.repository.find_header(blob).map_err(unreadable_mirror)?.size() > MAX_FILE_BYTES => {
-                return Ok(self.unreadable(path, "cannot be read: it is larger than 64 MiB"));
-            }
-            _ => Arc::new(File::new(
-                Arc::new(FileName { source: String::new(), path: path.to_owned() }),
-                self.repository.find_blob(blob).map_err(unreadable_mirror)?.take_data(),
-            )),
-        };
-        self.bytes += file.bytes.len() as u64;
-        self.blobs.insert(path.to_owned(), blob);
-        Ok(Node::File(file))
-    }
-
-    fn is_over_limit(&self) -> bool {
-        self.nodes.len() > MAX_ENTRIES || self.bytes > MAX_TOTAL_BYTES
-    }
-
-    fn unreadable(&self, path: &str, cause: &str) -> Node {
-        let name = Arc::new(FileName { source: self.source.to_owned(), path: path.to_owned() });
-        Node::Unreadable(Arc::new(Diagnostic::in_file(&name, cause)))
-    }
 }

@@ -53,15 +53,36 @@ impl Fetched {
         if previous.tips == tips {
             return Ok(previous.clone());
         }
+        previous.with_tips(tips, &repository, url)
+    }
+
+    /// A copy in which `branch` is at another commit of the same mirror.
+    pub(super) fn moved_to(
+        &self,
+        branch: &str,
+        tip: ObjectId,
+        repository: &gix::Repository,
+        url: &str,
+    ) -> Result<Arc<Self>, String> {
+        self.with_tips(self.tips_with(branch, tip), repository, url)
+    }
+
+    /// A copy with other refs, in which the same branches are checked out.
+    fn with_tips(
+        &self,
+        tips: BTreeMap<String, ObjectId>,
+        repository: &gix::Repository,
+        url: &str,
+    ) -> Result<Arc<Self>, String> {
         let fetched = Self::new(tips);
-        let Checkouts { kept, mut dropped } = previous.checkouts.lock().clone();
+        let Checkouts { kept, mut dropped } = self.checkouts.lock().clone();
         dropped.retain(|spec| fetched.tip(&spec.branch).is_some());
         fetched.checkouts.lock().dropped = dropped;
         for (spec, (old, last_used)) in kept {
-            let checkout = match fetched.resolve(&repository, &spec)? {
+            let checkout = match fetched.resolve(repository, &spec)? {
                 None => continue,
                 Some(tip) if tip == old.tip => old,
-                Some(tip) => Arc::new(commit::read(&repository, tip, url, &spec, Base::Previous(&old))?),
+                Some(tip) => Arc::new(commit::read(repository, tip, url, &spec, Base::Previous(&old))?),
             };
             fetched.checkouts.lock().kept.insert(spec, (checkout, last_used));
         }
@@ -81,9 +102,13 @@ impl Fetched {
     }
 
     pub(in crate::sources) fn with_branch_at(&self, branch: &str, tip: ObjectId) -> Arc<Self> {
+        Arc::new(Self::new(self.tips_with(branch, tip)))
+    }
+
+    fn tips_with(&self, branch: &str, tip: ObjectId) -> BTreeMap<String, ObjectId> {
         let mut tips = self.tips.clone();
         tips.insert(format!("refs/remotes/origin/{branch}"), tip);
-        Arc::new(Self::new(tips))
+        tips
     }
 
     pub fn tips(&self) -> &BTreeMap<String, ObjectId> {
@@ -186,7 +211,7 @@ fn may_be_commit(spec: &TreeSpec) -> bool {
     spec.allows_commit && could_name_commit(&spec.branch)
 }
 
-fn open(mirror: &Path) -> Result<gix::Repository, String> {
+pub(super) fn open(mirror: &Path) -> Result<gix::Repository, String> {
     gix::open_opts(mirror, gix::open::Options::isolated().open_path_as_is(true)).map_err(unreadable_mirror)
 }
 

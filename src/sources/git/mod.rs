@@ -8,7 +8,8 @@
 //! brought the push, or is refused. A push that nobody announces is found by the next poll.
 //!
 //! `remote` holds the state that reads and the fetching thread (`fetcher`) share, and is the place to start. `store`
-//! is the mirror on the disk, which `maintenance` keeps compact, and `fetched` and `commit` read it.
+//! is the mirror on the disk, which `maintenance` keeps compact, and `fetched`, `commit` and `reader` read it. `history` and
+//! `work_tree` read earlier commits, for the commands that look back.
 
 mod address;
 mod checkouts;
@@ -16,9 +17,11 @@ mod command;
 mod commit;
 mod fetched;
 mod fetcher;
+mod history;
 pub mod hooks;
 mod maintenance;
 mod pending_pushes;
+mod reader;
 mod remote;
 mod remotes;
 mod ssh;
@@ -34,6 +37,8 @@ use parking_lot::RwLock;
 
 pub use self::address::{is_same_repository, repository_name};
 pub use self::fetched::Fetched;
+pub(super) use self::history::Branch;
+pub use self::history::Commit;
 use self::hooks::Hooks;
 pub use self::hooks::Push;
 pub use self::remotes::RemoteSnapshot;

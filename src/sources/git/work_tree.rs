@@ -1,93 +1,149 @@
-//! Reads earlier revisions from a clone on this host, for `pillard diff --against`.
+//! Reads earlier commits from a clone on this host, for the commands that look back.
 
-use std::path::Path;
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::Arc;
 
 use gix::ObjectId;
 
-use super::{commit, version};
+use super::commit::{Base, Checkout};
+use super::history::{Commit, add_caches, rev_parse};
+use super::reader::Link;
+use super::{command, commit, version};
 use crate::compiler::keys::TreeSpec;
 use crate::pattern::path;
 use crate::sources::folder::sandbox::is_work_tree;
-use crate::tree::Nodes;
+use crate::tree::{Nodes, Tree};
 
-/// A git work tree, given by its top folder.
-pub struct WorkTree<'a>(pub &'a Path);
+pub struct WorkTree {
+    pub top: PathBuf,
+    repository: gix::Repository,
+    /// What git ignores, as it lists that: a folder ends in a slash.
+    ignored: Vec<String>,
+    /// What was last read under each source name, so that the next commit is read as its difference from that.
+    last: HashMap<String, (Checkout, Arc<Tree>)>,
+    submodules: HashMap<PathBuf, Self>,
+}
 
-impl WorkTree<'_> {
-    /// Reads the files of `folder` at `revision`, including those of the submodules that are checked out. They are
-    /// named as if they were at `mountpoint` in `source`.
+impl WorkTree {
+    pub fn open(top: &Path) -> Result<Self, String> {
+        version::check()?;
+        if query(top, &["config", "--local", "--get", "extensions.objectFormat"])?.trim() == "sha256" {
+            return Err(format!(
+                "pillard cannot read the SHA-256 repository {}; keep the pillar in a SHA-1 one",
+                top.display()
+            ));
+        }
+        let mut repository = gix::open_opts(top, gix::open::Options::isolated())
+            .map_err(|error| format!("its git repository cannot be opened: {error}"))?;
+        add_caches(&mut repository);
+        let ignored =
+            query(top, &["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"])?;
+        let ignored = ignored.split_terminator('\0').map(String::from).collect();
+        Ok(Self { top: top.into(), repository, ignored, last: HashMap::new(), submodules: HashMap::new() })
+    }
+
+    pub fn resolve(&self, revision: &str) -> Result<Option<ObjectId>, String> {
+        rev_parse(git(&self.top), revision)
+    }
+
+    pub fn commit(&self, id: ObjectId) -> Result<Commit, String> {
+        Commit::read(&self.repository, id).map_err(|error| self.unreadable(id, error))
+    }
+
+    /// Reads the files of `folder` at `commit`, including those of the submodules that are checked out, and names them
+    /// as if they were in `source`. `untracked` is added where the commit has nothing.
     pub fn read(
-        &self,
-        revision: &str,
+        &mut self,
+        commit: ObjectId,
+        folder: &str,
+        source: &str,
+        untracked: Nodes,
+    ) -> Result<Arc<Tree>, String> {
+        self.read_at_mountpoint(commit, folder, "", source, untracked)
+    }
+
+    fn read_at_mountpoint(
+        &mut self,
+        commit: ObjectId,
         folder: &str,
         mountpoint: &str,
         source: &str,
-    ) -> Result<Nodes, String> {
-        version::check()?;
-        if self.git(&["config", "--local", "--get", "extensions.objectFormat"])?.trim() == "sha256" {
-            return Err(format!(
-                "pillard cannot read the SHA-256 repository {}; keep the pillar in a SHA-1 one",
-                self.0.display()
-            ));
-        }
-        let repository = gix::open_opts(self.0, gix::open::Options::isolated())
-            .map_err(|error| format!("its git repository cannot be opened: {error}"))?;
-        let spec = TreeSpec {
-            branch: revision.into(),
-            allows_commit: false,
-            root: folder.into(),
-            mountpoint: mountpoint.into(),
-        };
-        let tip = self.resolve(revision)?;
-        let mut nodes =
-            commit::read_as(&repository, tip, source.into(), &spec, Default::default())?.tree.named_nodes();
-        for entry in self.git(&["ls-tree", "-r", "-z", &format!("{tip}:{folder}")])?.split('\0') {
-            // Mode 160000 marks a submodule.
-            let Some((commit, name)) =
-                entry.strip_prefix("160000 commit ").and_then(|it| it.split_once('\t'))
-            else {
-                continue;
-            };
-            let top = self.0.join(folder).join(name);
-            // A branch under review may have replaced the submodule with a symlink to another repository.
-            let is_inside = top.canonicalize().is_ok_and(|real| {
-                self.0.canonicalize().is_ok_and(|own| real.starts_with(&own) && real != own)
-            });
-            if is_inside && is_work_tree(&top) {
-                nodes.extend(WorkTree(&top).read(commit, "", &path::join([mountpoint, name]), source)?);
+        untracked: Nodes,
+    ) -> Result<Arc<Tree>, String> {
+        let spec = TreeSpec { root: folder.into(), mountpoint: mountpoint.into(), ..TreeSpec::default() };
+        let last = self.last.remove(source);
+        let base = last.as_ref().map_or(Base::None, |(checkout, _)| Base::Previous(checkout));
+        let checkout = commit::read_as(&self.repository, commit, source.into(), &spec, base);
+        let checkout = checkout.map_err(|error| self.unreadable(commit, error))?;
+        let mut more = untracked;
+        for (at, link) in &checkout.objects.links {
+            if let Link::Submodule(commit) = link
+                && let Some(submodule) =
+                    self.submodule(&path::join([folder, at[mountpoint.len()..].trim_start_matches('/')]))?
+            {
+                more.extend(
+                    submodule.read_at_mountpoint(*commit, "", at, source, Nodes::new())?.nodes.clone(),
+                );
             }
         }
-        Ok(nodes)
+        let mut tree = checkout.tree.clone();
+        if !more.is_empty() {
+            let mut nodes = tree.nodes.clone();
+            nodes.extend(more.into_iter().filter(|(path, _)| !tree.nodes.contains_key(path)));
+            tree = Arc::new(Tree::of_branch(nodes, source.into(), last.as_ref().map(|(_, tree)| &**tree)));
+        }
+        self.last.insert(source.into(), (checkout, tree.clone()));
+        Ok(tree)
+    }
+
+    /// The submodule at a path, if it is checked out.
+    fn submodule(&mut self, path: &str) -> Result<Option<&mut Self>, String> {
+        let entry = match self.submodules.entry(self.top.join(path)) {
+            Entry::Occupied(known) => return Ok(Some(known.into_mut())),
+            Entry::Vacant(entry) => entry,
+        };
+        // A branch under review may have replaced the submodule with a symlink to another repository.
+        let is_inside = entry
+            .key()
+            .canonicalize()
+            .is_ok_and(|real| self.top.canonicalize().is_ok_and(|own| real.starts_with(&own) && real != own));
+        if !is_inside || !is_work_tree(entry.key()) {
+            return Ok(None);
+        }
+        let submodule = Self::open(entry.key())?;
+        Ok(Some(entry.insert(submodule)))
     }
 
     /// The files and folders that git ignores, by their paths below `folder`.
-    pub fn ignored(&self, folder: &str) -> Result<Vec<String>, String> {
+    pub fn ignored(&self, folder: &str) -> Vec<String> {
         let prefix = if folder.is_empty() { String::new() } else { format!("{folder}/") };
-        let listed =
-            self.git(&["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"])?;
-        let below = listed
-            .split_terminator('\0')
+        let below = self
+            .ignored
+            .iter()
             .filter_map(|path| path.strip_prefix(&prefix).or(prefix.starts_with(path).then_some("")));
-        Ok(below.map(|path| path.trim_end_matches('/').into()).collect())
+        below.map(|path| path.trim_end_matches('/').into()).collect()
     }
 
-    fn resolve(&self, revision: &str) -> Result<ObjectId, String> {
-        // Git would take a leading dash for an option, and `rev-parse` knows `--end-of-options` only from 2.30.
-        let found = if revision.starts_with('-') {
-            String::new()
-        } else {
-            self.git(&["rev-parse", "--verify", "--quiet", &format!("{revision}^{{commit}}")])?
-        };
-        ObjectId::from_hex(found.trim().as_bytes()).map_err(|_| {
-            format!("the repository {} has no revision {revision:?}; correct --against, or fetch it if the clone is shallow", self.0.display())
-        })
+    fn unreadable(&self, commit: ObjectId, error: gix::Error) -> String {
+        format!(
+            "the commit {commit} of the repository {} cannot be read: {error}; fetch it if the clone is shallow or partial",
+            self.top.display()
+        )
     }
+}
 
-    /// Runs git in the work tree, and returns its output, which is empty if it fails.
-    fn git(&self, args: &[&str]) -> Result<String, String> {
-        let mut git = Command::new("git");
-        git.current_dir(self.0).env("GIT_DIR", self.0.join(".git")).env("GIT_WORK_TREE", self.0).args(args);
-        super::command::query(git)
-    }
+fn git(top: &Path) -> Command {
+    let mut git = Command::new("git");
+    git.current_dir(top).env("GIT_DIR", top.join(".git")).env("GIT_WORK_TREE", top);
+    git
+}
+
+/// Runs git in the work tree, and returns its output, which is empty if it fails.
+fn query(top: &Path, args: &[&str]) -> Result<String, String> {
+    let mut git = git(top);
+    git.args(args);
+    command::query(git)
 }

@@ -1,36 +1,39 @@
-//! Reads `ext_pillar` as it was at an earlier revision, for `pillard diff --against`. Vault's paths and SQL queries
+//! Reads `ext_pillar` as it was at an earlier revision, for the commands that look back. Vault's paths and SQL queries
 //! stand there, so a site that keeps its master configuration beside its pillar can review a change of one.
 
 use std::io::ErrorKind::NotFound;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use gix::ObjectId;
 use itertools::Itertools;
 
 use super::Snapshot;
 use crate::config::{Config, Disk, Folders};
 use crate::sources::folder::sandbox::is_work_tree;
 use crate::sources::git::WorkTree;
-use crate::tree::{Tree, is_within};
+use crate::tree::{Nodes, Tree, is_within};
 use crate::value::{Diagnostic, FileName};
 
 impl Snapshot {
-    /// `None` unless the configuration is in the work tree of a root, and its `ext_pillar` has changed.
-    pub(super) fn config_at(&self, revision: &str) -> Result<Option<Config>, Diagnostic> {
+    /// `None` unless the configuration is in this work tree, and its `ext_pillar` was another at `commit`.
+    pub(super) fn config_at(
+        &self,
+        work_tree: &mut WorkTree,
+        commit: ObjectId,
+    ) -> Result<Option<Config>, Diagnostic> {
         let Some((file, folder)) = self.config.file.as_ref().and_then(|file| Some((file, file.parent()?)))
         else {
             return Ok(None);
         };
-        let holds_a_root = |top: &&Path| self.roots.values().flatten().any(|root| root.path.starts_with(top));
-        let Some(top) = folder.ancestors().find(|folder| is_work_tree(folder)).filter(holds_a_root) else {
+        if folder.ancestors().find(|folder| is_work_tree(folder)) != Some(&work_tree.top) {
             return Ok(None);
-        };
-        let refused = |cause| Diagnostic::in_file(&FileName::standalone(file), cause);
-        let below = folder.strip_prefix(top).unwrap_or(folder).to_string_lossy();
-        let tree =
-            WorkTree(top).read(revision, &below, "", &folder.display().to_string()).map_err(refused)?;
-        let ignored = WorkTree(top).ignored(&below).map_err(refused)?;
-        let mut earlier = FolderAtRevision { folder: folder.into(), tree: Tree::new(tree), ignored };
+        }
+        let below = folder.strip_prefix(&work_tree.top).unwrap_or(folder).to_string_lossy();
+        let tree = work_tree.read(commit, &below, &folder.display().to_string(), Nodes::new());
+        let tree = tree.map_err(|cause| Diagnostic::in_file(&FileName::standalone(file), cause))?;
+        let mut earlier =
+            FolderAtRevision { folder: folder.into(), tree, ignored: work_tree.ignored(&below) };
         Ok(self.config.with_earlier_ext_pillar(&mut CurrentDisk, &mut earlier))
     }
 }
@@ -38,7 +41,7 @@ impl Snapshot {
 /// The disk, with one folder as it was at a revision.
 struct FolderAtRevision {
     folder: PathBuf,
-    tree: Tree,
+    tree: Arc<Tree>,
     /// What git ignores is in no commit, and counts as unchanged.
     ignored: Vec<String>,
 }

@@ -18,12 +18,13 @@ use parking_lot::RwLock;
 pub use self::access::AccessFiles;
 pub use self::builder::read_service_config;
 pub use self::changes::ChangedFiles;
+pub use self::revisions::{Revision, Revisions};
 pub use self::store::{SnapshotStore, Synced};
 use super::Inventory;
 use super::folder::vfs::OnDemand;
 use super::git::RemoteSnapshot;
 use crate::compiler::SiteFiles;
-use crate::compiler::inputs::Environments;
+use crate::compiler::inputs::{BranchSelection, Environments};
 use crate::compiler::modules::CustomModules;
 use crate::config::{Config, Endpoint};
 use crate::tree::Root;
@@ -85,6 +86,16 @@ impl Snapshot {
     /// Whether `__env__` gives these environments roots that this snapshot has not read.
     pub fn lacks_roots_for(&self, environments: &Environments) -> bool {
         self.files().has_unread_roots(environments.dynamic_env(&self.config.settings))
+    }
+
+    /// The commit of each git remote that these environments read, in hexadecimal.
+    pub fn commits<'a>(&'a self, environments: &'a Environments) -> impl Iterator<Item = String> {
+        let settings = &self.config.settings;
+        BranchSelection::all(settings.git_remotes(), environments, settings).filter_map(|selection| {
+            let fetched = self.remote(&selection.remote.endpoint)?.fetched.as_ref()?;
+            let tip_of = |branch| fetched.tip(branch).or_else(|| fetched.checked_out(branch));
+            Some(selection.branches().into_iter().find_map(tip_of)?.to_string())
+        })
     }
 
     pub fn remote(&self, endpoint: &Endpoint) -> Option<&RemoteSnapshot> {

@@ -1,71 +1,278 @@
-//! Derives a snapshot with other commits from the current one, for `pillard diff`. `--against` reads the roots from
-//! an earlier revision of their work tree, and `--ref` puts another branch in place of a git remote's own.
+//! Derives snapshots with other commits from today's, for `diff`, `log` and `--at`.
+//!
+//! A site's files may be in several repositories: the work trees that hold its roots, and the branches of its git
+//! remotes. [`Revisions`] opens them, and makes a snapshot in which some of them are at other commits. The inventory and
+//! all else stay as they are today.
 
 use std::collections::HashMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
+use gix::ObjectId;
+use itertools::Itertools;
+
+use crate::compiler::inputs::{BranchSelection, Environments};
 use crate::config::{ANY_ENV, Endpoint, Folders, expand_glob};
 use crate::pattern::{glob, path};
 use crate::sources::Snapshot;
 use crate::sources::folder::sandbox::is_work_tree;
-use crate::sources::git::WorkTree;
-use crate::tree::{Root, Tree, is_within};
+use crate::sources::git::{Branch, Commit, WorkTree};
+use crate::tree::{Nodes, Root, is_within};
 use crate::value::{Diagnostic, FileName};
 
-impl Snapshot {
-    /// A copy in which each root that lies in a git work tree is as it was at `revision`. Other roots are unchanged.
-    pub fn at_revision(&self, revision: &str) -> Result<Self, Diagnostic> {
-        let mut earlier = self.copy();
-        let mut read = HashMap::new();
-        let mut at_revision = |path: &Path| -> Result<Option<Root>, Diagnostic> {
-            if !read.contains_key(path) {
-                let current = self.roots.values().flatten().find(|root| root.path == path);
-                let refused = |cause| Diagnostic::in_file(&FileName::standalone(path), cause);
-                read.insert(path.to_owned(), root_at(path, revision, current).map_err(refused)?);
+pub struct Revisions {
+    today: Arc<Snapshot>,
+    repositories: Vec<Repository>,
+    /// For each folder, the top of the work tree that it is in, and its path below that.
+    locations: HashMap<PathBuf, Option<(PathBuf, String)>>,
+}
+
+enum Repository {
+    WorkTree(WorkTree),
+    Branch(Branch),
+}
+
+/// A commit of one of the repositories, which are numbered from 0.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Revision {
+    pub repository: usize,
+    pub commit: ObjectId,
+}
+
+impl Revisions {
+    /// Opens the work trees that hold the roots. It fails if there is none.
+    pub fn of_work_trees(today: Arc<Snapshot>) -> Result<Self, Diagnostic> {
+        let revisions = Self::with_work_trees(today)?;
+        revisions.check_not_empty("point `pillar_roots` into a clone, or use --ref for git remotes")?;
+        Ok(revisions)
+    }
+
+    /// Opens the work trees that hold the roots, and the branches that these environments read.
+    pub fn of_site(today: Arc<Snapshot>, environments: &Environments) -> Result<Self, Diagnostic> {
+        let mut revisions = Self::with_work_trees(today.clone())?;
+        let settings = &today.config.settings;
+        let selections = BranchSelection::all(settings.git_remotes(), environments, settings);
+        for selection in selections.unique_by(|selection| (&selection.remote.endpoint, selection.branch)) {
+            let Some(remote) = today.remote(&selection.remote.endpoint) else { continue };
+            let branch = Branch::open(remote, &selection.branches());
+            let branch = branch
+                .map_err(|cause| Diagnostic::new(format!("{}: {cause}", selection.remote.endpoint.url)))?;
+            revisions.repositories.extend(branch.map(Repository::Branch));
+        }
+        revisions.check_not_empty(
+            "the history of a pillar is that of its clone or its git remotes, so keep it in git",
+        )?;
+        Ok(revisions)
+    }
+
+    fn with_work_trees(today: Arc<Snapshot>) -> Result<Self, Diagnostic> {
+        let mut revisions =
+            Self { today: today.clone(), repositories: Vec::new(), locations: HashMap::new() };
+        let above_globs =
+            today.roots.keys().flat_map(|env| patterns(&today, env)).filter_map(|it| above_glob(&it));
+        let folders = today.roots.values().flatten().map(|root| root.path.clone()).chain(above_globs);
+        for folder in folders {
+            let Some((top, _)) = revisions.locate(&folder) else { continue };
+            if revisions.work_tree_index(&top).is_none() {
+                let work_tree = WorkTree::open(&top).map_err(|cause| in_folder(&folder, cause))?;
+                revisions.repositories.push(Repository::WorkTree(work_tree));
             }
-            Ok(read[path].clone())
+        }
+        Ok(revisions)
+    }
+
+    fn check_not_empty(&self, hint: &str) -> Result<(), Diagnostic> {
+        match self.today.roots.values().flatten().next() {
+            _ if !self.repositories.is_empty() => Ok(()),
+            Some(root) if !root.exists() => {
+                Err(in_folder(&root.path, format!("there is no such folder; {hint}")))
+            }
+            _ => Err(Diagnostic::new(format!("no root lies in a git work tree; {hint}"))),
+        }
+    }
+
+    pub fn repositories(&self) -> std::ops::Range<usize> {
+        0..self.repositories.len()
+    }
+
+    /// The folder of a work tree, or `URL@BRANCH`.
+    pub fn name(&self, repository: usize) -> String {
+        match &self.repositories[repository] {
+            Repository::WorkTree(work_tree) => work_tree.top.display().to_string(),
+            Repository::Branch(branch) => branch.source(),
+        }
+    }
+
+    /// Whether a file is from this repository.
+    pub fn has_file(&mut self, repository: usize, file: &FileName) -> bool {
+        let top = self.locate(Path::new(&file.source)).map(|(top, _)| top);
+        match &self.repositories[repository] {
+            Repository::WorkTree(work_tree) => top.is_some_and(|top| top == work_tree.top),
+            Repository::Branch(branch) => Path::new(&file.source).starts_with(branch.source()),
+        }
+    }
+
+    /// What a name such as `HEAD~2` means in one repository, if anything.
+    pub fn resolve_in(&self, repository: usize, name: &str) -> Result<Option<Revision>, Diagnostic> {
+        let commit = match &self.repositories[repository] {
+            Repository::WorkTree(work_tree) => work_tree.resolve(name),
+            Repository::Branch(branch) => branch.resolve(name),
         };
+        Ok(commit.map_err(Diagnostic::new)?.map(|commit| Revision { repository, commit }))
+    }
+
+    /// What a name means in each repository that knows it. Of the branches of one remote, only one is taken to be
+    /// meant: the one that `compared_with` has, or the first that has the commit in its history, or else the first.
+    pub fn resolve(&self, name: &str, compared_with: &[Revision]) -> Result<Vec<Revision>, Diagnostic> {
+        let branch = |revision: &Revision| match &self.repositories[revision.repository] {
+            Repository::WorkTree(_) => None,
+            Repository::Branch(branch) => Some(branch),
+        };
+        let found: Vec<_> =
+            self.repositories().map(|it| self.resolve_in(it, name)).flatten_ok().try_collect()?;
+        let found = found.into_iter().sorted_by_cached_key(|revision| {
+            let is_compared = compared_with.iter().any(|other| other.repository == revision.repository);
+            (!is_compared, branch(revision).is_some_and(|own| !own.contains(revision.commit)))
+        });
+        let mut meant = Vec::new();
+        for revision in found {
+            let is_same_remote =
+                |other| branch(other).zip(branch(&revision)).is_some_and(|(a, b)| a.is_of_same_remote(b));
+            if !meant.iter().any(is_same_remote) {
+                meant.push(revision);
+            }
+        }
+        Ok(meant)
+    }
+
+    pub fn commit(&self, revision: Revision) -> Result<Commit, Diagnostic> {
+        let commit = match &self.repositories[revision.repository] {
+            Repository::WorkTree(work_tree) => work_tree.commit(revision.commit),
+            Repository::Branch(branch) => branch.commit(revision.commit),
+        };
+        commit.map_err(Diagnostic::new)
+    }
+
+    /// Today's snapshot with these repositories at these commits. Reading one commit after another costs only their
+    /// differences.
+    pub fn snapshot(&mut self, revisions: &[Revision]) -> Result<Snapshot, Diagnostic> {
+        let today = self.today.clone();
+        let mut earlier = today.copy();
         for (env, roots) in &mut earlier.roots {
-            let configured = &self.config.settings.roots;
-            let mut earlier_roots = Vec::new();
-            for pattern in configured.get(env).or(configured.get(ANY_ENV)).into_iter().flatten() {
-                let pattern = pattern.to_string_lossy().replace(ANY_ENV, env);
-                let current = roots.iter().filter(|root| {
-                    root.path == Path::new(&pattern) || glob::matches(&pattern, &root.path.to_string_lossy())
-                });
-                // A glob may have matched other folders at that revision, so it is expanded again there.
-                let folder = Path::new(path::split(glob::literal_prefix(&pattern)).0);
-                let above_glob = if glob::is_glob(&pattern) { at_revision(folder)? } else { None };
-                let paths = match above_glob {
-                    Some(mut above) => {
-                        let below = Path::new(&pattern).strip_prefix(folder).unwrap_or(folder);
-                        expand_glob(below, &mut above)?.iter().map(|found| folder.join(found)).collect()
+            *roots = self.roots_at(env, revisions)?;
+        }
+        for revision in revisions {
+            match &mut self.repositories[revision.repository] {
+                Repository::WorkTree(work_tree) => {
+                    if let Some(config) = today.config_at(work_tree, revision.commit)? {
+                        earlier.config = Arc::new(config);
                     }
-                    None => Vec::from_iter(current.map(|root| root.path.clone())),
-                };
-                for path in paths {
-                    let unchanged = || roots.iter().find(|root| root.path == path).cloned();
-                    earlier_roots.extend(at_revision(&path)?.or_else(unchanged));
+                }
+                Repository::Branch(branch) => {
+                    let moved = branch.at(revision.commit);
+                    let moved =
+                        moved.map_err(|cause| Diagnostic::new(format!("{}: {cause}", branch.source())))?;
+                    for remote in
+                        earlier.remotes.iter_mut().filter(|it| Arc::ptr_eq(&it.remote, &moved.remote))
+                    {
+                        *remote = moved.clone();
+                    }
                 }
             }
-            *roots = earlier_roots;
-        }
-        if read.values().all(Option::is_none) {
-            if let Some(absent) = self.roots.values().flatten().next().filter(|root| !root.exists()) {
-                let cause = "there is no such folder; correct the root, or use --ref for git remotes";
-                return Err(Diagnostic::in_file(&FileName::standalone(&absent.path), cause));
-            }
-            return Err(Diagnostic::new(
-                "no root lies in a git work tree; point `pillar_roots` into a clone, or use --ref for git remotes",
-            ));
-        }
-        if let Some(config) = self.config_at(revision)? {
-            earlier.config = Arc::new(config);
         }
         Ok(earlier)
     }
 
+    fn roots_at(&mut self, env: &str, revisions: &[Revision]) -> Result<Vec<Root>, Diagnostic> {
+        let today = self.today.clone();
+        let roots = &today.roots[env];
+        let mut earlier_roots = Vec::new();
+        for pattern in patterns(&today, env) {
+            let current = roots.iter().filter(|root| {
+                root.path == Path::new(&pattern) || glob::matches(&pattern, &root.path.to_string_lossy())
+            });
+            // A glob may have matched other folders at that commit, so it is expanded again there.
+            let above = above_glob(&pattern).map(|folder| self.root_at(&folder, revisions)).transpose()?;
+            let paths = match above.flatten() {
+                Some(mut above) => {
+                    let folder = above.path.clone();
+                    let below = Path::new(&pattern).strip_prefix(&folder).unwrap_or(&folder);
+                    expand_glob(below, &mut above)?.iter().map(|found| folder.join(found)).collect()
+                }
+                None => Vec::from_iter(current.map(|root| root.path.clone())),
+            };
+            for path in paths {
+                let unchanged = || roots.iter().find(|root| root.path == path).cloned();
+                earlier_roots.extend(self.root_at(&path, revisions)?.or_else(unchanged));
+            }
+        }
+        Ok(earlier_roots)
+    }
+
+    /// The root at `path` as it was, or `None` if it is in none of these revisions' work trees. Its files keep their
+    /// names, so those that have not changed count as the same inputs.
+    fn root_at(&mut self, path: &Path, revisions: &[Revision]) -> Result<Option<Root>, Diagnostic> {
+        let Some((top, below)) = self.locate(path) else { return Ok(None) };
+        let index = self.work_tree_index(&top);
+        let Some(revision) = revisions.iter().find(|it| Some(it.repository) == index) else {
+            return Ok(None);
+        };
+        let Repository::WorkTree(work_tree) = &mut self.repositories[revision.repository] else {
+            return Ok(None);
+        };
+        // What git ignores is in no commit, and counts as unchanged.
+        let current = self.today.roots.values().flatten().find(|root| root.path == path);
+        let mut untracked = Nodes::new();
+        for ignored in work_tree.ignored(&below) {
+            let on_disk = current.iter().flat_map(|root| root.tree.nodes.range(ignored.clone()..));
+            let on_disk = on_disk.take_while(|(path, _)| path.starts_with(&ignored));
+            let on_disk = on_disk.filter(|(path, _)| is_within(path, &ignored));
+            untracked.extend(on_disk.map(|(path, node)| (path.clone(), node.clone())));
+        }
+        let tree = work_tree.read(revision.commit, &below, &path.display().to_string(), untracked);
+        let tree = tree.map_err(|cause| in_folder(path, cause))?;
+        Ok(Some(Root { path: path.to_owned(), tree, commit: None, polled_because: None }))
+    }
+
+    fn work_tree_index(&self, top: &Path) -> Option<usize> {
+        self.repositories
+            .iter()
+            .position(|it| matches!(it, Repository::WorkTree(work_tree) if work_tree.top == top))
+    }
+
+    fn locate(&mut self, folder: &Path) -> Option<(PathBuf, String)> {
+        let in_work_tree = |path: &Path| {
+            let top = path.ancestors().find(|folder| folder.is_absolute() && is_work_tree(folder))?;
+            Some((top.to_owned(), path.strip_prefix(top).ok()?.to_str()?.to_owned()))
+        };
+        let is_plain = |path: &&Path| path.iter().all(|name| name != "..");
+        let find = || {
+            Some(folder)
+                .filter(is_plain)
+                .and_then(in_work_tree)
+                .or_else(|| in_work_tree(&folder.canonicalize().ok()?))
+        };
+        self.locations.entry(folder.into()).or_insert_with(find).clone()
+    }
+}
+
+/// The entries of `pillar_roots` for an environment.
+fn patterns(snapshot: &Snapshot, env: &str) -> Vec<String> {
+    let configured = &snapshot.config.settings.roots;
+    let patterns = configured.get(env).or(configured.get(ANY_ENV)).into_iter().flatten();
+    patterns.map(|pattern| pattern.to_string_lossy().replace(ANY_ENV, env)).collect()
+}
+
+/// The last folder before the first wildcard, if the pattern has one.
+fn above_glob(pattern: &str) -> Option<PathBuf> {
+    glob::is_glob(pattern).then(|| path::split(glob::literal_prefix(pattern)).0.into())
+}
+
+fn in_folder(folder: &Path, cause: String) -> Diagnostic {
+    Diagnostic::in_file(&FileName::standalone(folder), cause)
+}
+
+impl Snapshot {
     /// A copy in which each of the `replaced` branches points at the tip of `branch`, in the remotes that have that.
     pub fn on_branch(&self, branch: &str, replaced: &[(&Endpoint, &str)]) -> Result<Self, Diagnostic> {
         let mut later = self.copy();
@@ -106,37 +313,6 @@ impl Snapshot {
             revision: OnceLock::new(),
         }
     }
-}
-
-/// The root at `path` as it was at `revision`, or `None` if it is in no work tree. Its files keep their names, so
-/// those that have not changed count as the same inputs.
-fn root_at(path: &Path, revision: &str, current: Option<&Root>) -> Result<Option<Root>, String> {
-    let in_work_tree = |path: &Path| {
-        let top = path.ancestors().find(|folder| is_work_tree(folder))?;
-        Some((top.to_owned(), path.strip_prefix(top).ok()?.to_str()?.to_owned()))
-    };
-    let is_plain = |path: &&Path| path.iter().all(|name| name != "..");
-    let found = Some(path)
-        .filter(is_plain)
-        .and_then(in_work_tree)
-        .or_else(|| in_work_tree(&path.canonicalize().ok()?));
-    let Some((top, below)) = found else { return Ok(None) };
-    let work_tree = WorkTree(&top);
-    let mut nodes = work_tree.read(revision, &below, "", &path.display().to_string())?;
-    // What git ignores is in no commit, and counts as unchanged.
-    for ignored in work_tree.ignored(&below)? {
-        let on_disk = current.iter().flat_map(|root| root.tree.nodes.range(ignored.clone()..));
-        let on_disk = on_disk.take_while(|(path, _)| path.starts_with(&ignored));
-        for (path, node) in on_disk.filter(|(path, _)| is_within(path, &ignored)) {
-            nodes.entry(path.clone()).or_insert_with(|| node.clone());
-        }
-    }
-    Ok(Some(Root {
-        path: path.to_owned(),
-        tree: Arc::new(Tree::new(nodes)),
-        commit: None,
-        polled_because: None,
-    }))
 }
 
 /// Lets a glob be expanded within a root. Paths are relative to the root.

@@ -27,6 +27,8 @@ fn each_route_admits_whom_the_table_says_and_nobody_else() {
         ("PATCH /masters/{name}/cache", master),
         ("DELETE /minions/{id}", operator),
         ("GET /minions", operator),
+        ("GET /rollout", operator),
+        ("GET /query", operator),
         ("GET /minions/{id}/explain", operator),
         ("GET /minions/{id}/keys", operator),
         ("GET /events", operator),
@@ -49,7 +51,7 @@ fn each_route_admits_whom_the_table_says_and_nobody_else() {
                 let is_endless = path == "/events" && rank >= least;
                 let reply = server.request(
                     &if is_endless { "HEAD".into() } else { method.to_uppercase() },
-                    &path.replace("{id}", "web1").replace("{name}", "salt"),
+                    &path.replace("{id}", "web1").replace("{name}", "salt").replace("/query", "/query?key=a"),
                     &[("authorization", &bearer(token))],
                     body,
                 );
@@ -63,7 +65,7 @@ fn each_route_admits_whom_the_table_says_and_nobody_else() {
             }
         }
     }
-    for path in ["/metrics/x", "/", "/minions/web1/pillar//", "//status", "/ui/x"] {
+    for path in ["/metrics/x", "/minions/web1/pillar//", "//status", "/ui/x"] {
         assert_eq!(server.get(path).header("www-authenticate"), r#"Bearer realm="pillard""#);
         server.get_as(&callers[own], path).problem(403, "forbidden");
         server.get_as(&callers[operator], path).problem(404, "no-such-route");

@@ -2,7 +2,7 @@ use insta::assert_snapshot;
 use serde_json::json;
 
 use super::WITH_INVENTORY;
-use crate::support::{Run, Site, assert_mentions, repository};
+use crate::support::{Run, Site, assert_mentions};
 
 const COMMON: &str = "ntp: {server: marker-a, port: 123}\nhost: {{ grains.id }}\n";
 
@@ -133,24 +133,15 @@ fn a_key_cannot_leave_the_markdowns_code_block_or_steer_a_terminal() {
 
 #[test]
 fn the_gitlab_job_in_the_manual_runs() {
-    let manual = std::fs::read_to_string(repository("docs/inspecting.md")).unwrap();
-    let script: String = manual
-        .split("  script:\n")
-        .nth(1)
-        .unwrap()
-        .lines()
-        .map_while(|line| line.strip_prefix("    - "))
-        .flat_map(|line| [line, "\n"])
-        .collect();
     let site = site();
     site.write("minions.json", r#"{"db1": {}}"#);
+    site.write("pillar/pillard-schemas.yaml", "db*: {properties: {db: {type: integer}}}");
     let base = site.commit(".");
-    let programs = std::path::Path::new(env!("CARGO_BIN_EXE_pillard")).parent().unwrap().display();
-    for (text, code, words) in [("db: 2", 0, "~ db"), ("db: [", 1, "1 broken")] {
+    for (text, code, words) in
+        [("db: 2", 0, "~ db"), ("db: [", 1, "1 broken"), ("db: text", 1, "rule `type`")]
+    {
         site.write("pillar/db.sls", text);
-        let mut job = std::process::Command::new("bash");
-        job.args(["-ec", &script]).current_dir(site.path("")).env("CI_MERGE_REQUEST_DIFF_BASE_SHA", &base);
-        let run = Run::of(job.env("PATH", format!("{programs}:{}", std::env::var("PATH").unwrap())));
+        let run = Run::of(site.gitlab_job("pillar").env("CI_MERGE_REQUEST_DIFF_BASE_SHA", &base));
         assert_eq!(run.code, Some(code), "{run:?}");
         assert_mentions(&site.read("pillar.md"), &[words]);
     }

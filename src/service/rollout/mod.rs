@@ -1,0 +1,248 @@
+//! Tells which minions hold their current pillar.
+//!
+//! Each read that a minion makes for itself leaves a [`Sighting`], which has the ETag that it has sent. A minion's
+//! [`RolloutState`] is not stored. It is worked out when somebody asks, by reading the pillar as the minion would and
+//! comparing the two ETags. So it is as fresh as a read, and an edit needs to update nothing here.
+
+mod sighting;
+mod sightings;
+
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+pub use self::sighting::{Evidence, Sighting};
+use self::sighting::{Holding, Time};
+pub use self::sightings::Sightings;
+use super::cache::PillarKey;
+use super::request::{Resolved, check_inventory};
+use super::{Failure, ListError, Pillar, Request, Service};
+use crate::compiler::Refusal;
+use crate::sources::Snapshot;
+use crate::value::{Diagnostic, Fingerprint, Format, MinionId};
+
+/// A minion that is neither declared nor has reported is listed for this long after its last request.
+const LISTED_FOR: Duration = Duration::from_secs(24 * 3600);
+
+/// Turns the hash of a body into the ETag that is served for it.
+pub type EtagOf = Arc<dyn Fn(Fingerprint) -> Fingerprint + Send + Sync>;
+
+/// Of a minion that reads several environments, the greatest of their states counts.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum RolloutState {
+    /// It has not asked for its pillar.
+    Unseen,
+    /// It has sent the ETag of its current pillar.
+    Current,
+    Behind,
+    /// Its pillar is refused.
+    Failing,
+}
+
+impl RolloutState {
+    pub const ALL: [Self; 4] = [Self::Current, Self::Behind, Self::Failing, Self::Unseen];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Unseen => "unseen",
+            Self::Current => "current",
+            Self::Behind => "behind",
+            Self::Failing => "failing",
+        }
+    }
+}
+
+pub struct MinionState {
+    pub id: MinionId,
+    pub state: RolloutState,
+    /// Since when it has held its current pillar, or has not. `None` if it has not been seen.
+    pub since: Option<SystemTime>,
+    pub last_seen: Option<SystemTime>,
+    /// Why it is failing.
+    pub failure: Option<Failure>,
+}
+
+#[derive(Default)]
+pub struct RolloutMetrics {
+    /// How many minions are in each state, by its number.
+    pub minions: [usize; 4],
+    /// The longest time for which a minion has been behind.
+    pub longest_behind: Duration,
+}
+
+/// The state of one holding.
+struct Verdict {
+    state: RolloutState,
+    since: Time,
+    cause: Option<Diagnostic>,
+}
+
+impl Service {
+    /// Takes in a request that a minion has made for itself. Once this returns, every replica knows what it has shown.
+    pub async fn note_request(&self, request: &Request, format: Format, evidence: Evidence) {
+        if self
+            .sightings
+            .update(&request.id, |sighting| sighting.note(request, format, evidence, Time::now()))
+        {
+            self.share_sightings().await;
+        }
+    }
+
+    /// Takes in what a waiting read has found, after it began with the current ETag `confirmed`.
+    pub async fn note_wake_up(&self, request: &Request, confirmed: Fingerprint, evidence: Evidence) {
+        let note =
+            |sighting: &mut Sighting| sighting.note_during_wait(request, confirmed, evidence, Time::now());
+        if self.sightings.contains(&request.id) && self.sightings.update(&request.id, note) {
+            self.share_sightings().await;
+        }
+    }
+
+    async fn share_sightings(&self) {
+        if let Some(replication) = self.replication.as_ref().filter(|it| it.rounds.failure().is_none()) {
+            // If the round fails, a later one shares them. The read itself does not depend on it.
+            _ = Box::pin(replication.rounds.sync()).await;
+        }
+    }
+
+    /// The state of each of these minions, with every change that was made or announced before this call. Nothing
+    /// with effects is run for it. `verifies` asks the git remotes and sources such as Vault first.
+    pub async fn states(
+        self: &Arc<Self>,
+        ids: Vec<MinionId>,
+        verifies: bool,
+        etag_of: EtagOf,
+    ) -> Result<Vec<MinionState>, ListError> {
+        self.sync_with_valkey().await?;
+        let minions: Vec<_> = ids.into_iter().map(|id| (self.sightings.get(&id), id)).collect();
+        let requests = minions.iter().flat_map(|(sighting, id)| {
+            let holdings = sighting.iter().flat_map(|sighting| &sighting.holdings);
+            holdings.map(|holding| Request {
+                verifies,
+                accepts_polled_lookups: !verifies,
+                ..holding.request(id.clone())
+            })
+        });
+        let mut results = self.read_many(requests.collect()).await?.into_iter();
+        let snapshot = self.sources.snapshots.after_config_writes().await?.snapshot.clone();
+        let service = self.clone();
+        let state_of = move |(sighting, id): (Option<Sighting>, MinionId)| {
+            let Some(sighting) = sighting else { return service.state_of_unseen(id, &snapshot) };
+            let verdicts = sighting.holdings.iter().zip(&mut results).map(|(holding, result)| {
+                let pillar = result.pillar.as_deref();
+                (judge(holding, pillar, &result.snapshot, &etag_of), holding, result.snapshot)
+            });
+            let worst = verdicts.max_by_key(|(verdict, ..)| verdict.severity());
+            let (verdict, holding, snapshot) = worst.expect("a sighting has a holding");
+            if verdict.state != RolloutState::Current {
+                // A change in a source such as Vault may have gone unnoticed until now.
+                service.sightings.note_change(&id);
+            }
+            MinionState {
+                state: verdict.state,
+                since: Some(verdict.since.into()),
+                last_seen: Some(sighting.last_seen.into()),
+                failure: verdict
+                    .cause
+                    .map(|cause| service.failure(cause, &holding.request(id.clone()), &snapshot)),
+                id,
+            }
+        };
+        Ok(self.operator_queue.run(move || minions.into_iter().map(state_of).collect()).await?)
+    }
+
+    /// Nobody is asking for this minion's pillar, so no source is asked for it either.
+    fn state_of_unseen(&self, id: MinionId, snapshot: &Arc<Snapshot>) -> MinionState {
+        let pillar = self.refresh(PillarKey::default_of(id.clone()), snapshot);
+        let cause = pillar.and_then(|pillar| pillar.failure().cloned());
+        let cause = cause.or_else(|| check_inventory(&id, snapshot, self.config()).err());
+        let failure = cause.map(|cause| self.failure(cause, &Request::latest(id.clone()), snapshot));
+        let state = if failure.is_some() { RolloutState::Failing } else { RolloutState::Unseen };
+        MinionState { id, state, since: None, last_seen: None, failure }
+    }
+
+    /// The minions that are declared, have reported, or have lately asked for their pillar.
+    pub(super) fn listed_ids(&self, snapshot: &Snapshot) -> Vec<MinionId> {
+        let mut ids = self.known_ids(snapshot);
+        ids.extend(self.sightings.seen_within(LISTED_FOR));
+        ids.into_iter().collect()
+    }
+
+    /// Counts the minions by the pillars as they were last compiled. Nothing is compiled or fetched for this.
+    pub(super) fn rollout_metrics(&self, snapshot: &Snapshot, etag_of: &EtagOf) -> RolloutMetrics {
+        let last_compiled = |request: &Request| {
+            let selected = self.grains.select(request, snapshot, self.grains.key_events()).ok()?;
+            Some(self.pillars.last(&Resolved::new(request, snapshot, selected).key)?.1)
+        };
+        let mut metrics = RolloutMetrics::default();
+        for id in self.listed_ids(snapshot) {
+            let holdings = self.sightings.get(&id).into_iter().flat_map(|sighting| sighting.holdings);
+            let verdicts = holdings.map(|holding| match last_compiled(&holding.request(id.clone())) {
+                Some(pillar) => judge(&holding, Ok(&pillar), snapshot, etag_of),
+                None => {
+                    Verdict::of(&holding, holding.etag.is_some() && holding.first_missed_change().is_none())
+                }
+            });
+            let state = match verdicts.max_by_key(Verdict::severity) {
+                Some(Verdict { state: RolloutState::Behind, since, .. }) => {
+                    self.sightings.note_change(&id);
+                    metrics.longest_behind = metrics.longest_behind.max(Time::now().since(since));
+                    RolloutState::Behind
+                }
+                Some(verdict) => verdict.state,
+                None if last_compiled(&Request::latest(id)).is_some_and(|it| it.failure().is_some()) => {
+                    RolloutState::Failing
+                }
+                None => RolloutState::Unseen,
+            };
+            metrics.minions[state as usize] += 1;
+        }
+        metrics
+    }
+}
+
+/// Compares what a minion holds with what it would be given now.
+fn judge(
+    holding: &Holding,
+    pillar: Result<&Pillar, &Refusal>,
+    snapshot: &Snapshot,
+    etag_of: &EtagOf,
+) -> Verdict {
+    let failing =
+        |cause| Verdict { state: RolloutState::Failing, cause: Some(cause), ..Verdict::of(holding, false) };
+    let is_same_site = || holding.site_revision.is_some_and(|held| held == etag_of(snapshot.revision()));
+    let pillar = match pillar {
+        Ok(pillar) => pillar,
+        // The minion will report its grains again with its next read.
+        Err(Refusal::UnknownDigest) => return Verdict::of(holding, false),
+        Err(refusal) => return failing(refusal.to_diagnostic()),
+    };
+    // The minion may have had its commands run by another replica, later than this one has run them.
+    let is_interrupted = pillar.dependencies.volatility.is_interrupted();
+    let is_overtaken = || Time::now().since(holding.confirmed_at) < pillar.started.elapsed();
+    if pillar.is_volatile() && (is_interrupted || is_overtaken()) && is_same_site() {
+        return Verdict::of(holding, true);
+    }
+    match &pillar.data {
+        _ if is_interrupted => Verdict::of(holding, false),
+        Ok(_) => {
+            let is_held = |held| pillar.hash(holding.format).is_some_and(|hash| etag_of(hash) == held);
+            Verdict::of(holding, holding.etag.is_some_and(is_held))
+        }
+        Err(refusal) => failing(refusal.to_diagnostic()),
+    }
+}
+
+impl Verdict {
+    fn of(holding: &Holding, is_current: bool) -> Self {
+        let (state, since) = match holding.etag {
+            _ if is_current => (RolloutState::Current, holding.since),
+            Some(_) => (RolloutState::Behind, holding.first_missed_change().unwrap_or_else(Time::now)),
+            None => (RolloutState::Behind, holding.since),
+        };
+        Self { state, since, cause: None }
+    }
+
+    /// Orders verdicts so that the worst state comes last, and of equal states the one that has lasted longest.
+    fn severity(&self) -> (RolloutState, std::cmp::Reverse<Time>) {
+        (self.state, std::cmp::Reverse(self.since))
+    }
+}

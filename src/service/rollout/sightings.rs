@@ -1,0 +1,109 @@
+//! Keeps the [`Sighting`] of each minion in memory, and a list of those that the other replicas have yet to hear of.
+//!
+//! This is soft state. A server that runs alone loses it when it restarts, and each minion is then unseen until it
+//! asks again.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use indexmap::IndexSet;
+use parking_lot::Mutex;
+use quick_cache::sync::Cache;
+
+use super::sighting::{Sighting, Time};
+use crate::value::MinionId;
+
+const MAX_MINIONS: usize = 250_000;
+
+/// If only the time of a sighting has changed, the other replicas hear of it this often. A 304 would otherwise cost a
+/// write to Valkey.
+const SHARE_INTERVAL: Duration = Duration::from_secs(60);
+
+pub struct Sightings {
+    by_minion: Cache<MinionId, Arc<Mutex<Entry>>>,
+    /// `None` for a server that runs alone.
+    unshared: Option<Mutex<IndexSet<MinionId>>>,
+}
+
+#[derive(Default)]
+struct Entry {
+    sighting: Sighting,
+    /// The `last_seen` that the other replicas have.
+    shared: Time,
+}
+
+impl Sightings {
+    pub fn new(has_replicas: bool) -> Self {
+        Self { by_minion: Cache::new(MAX_MINIONS), unshared: has_replicas.then(Mutex::default) }
+    }
+
+    pub fn get(&self, id: &MinionId) -> Option<Sighting> {
+        Some(self.by_minion.get(id)?.lock().sighting.clone()).filter(|sighting| !sighting.holdings.is_empty())
+    }
+
+    pub fn contains(&self, id: &MinionId) -> bool {
+        self.by_minion.contains_key(id)
+    }
+
+    /// The minions that have been seen within this time.
+    pub fn seen_within(&self, time: Duration) -> impl Iterator<Item = MinionId> {
+        let now = Time::now();
+        let is_recent = move |entry: &Mutex<Entry>| now.since(entry.lock().sighting.last_seen) < time;
+        self.by_minion.iter().filter(move |(_, entry)| is_recent(entry)).map(|(id, _)| id)
+    }
+
+    /// Updates a minion's sighting. `update` says whether it has changed more than the times, and that is returned.
+    pub fn update(&self, id: &MinionId, update: impl FnOnce(&mut Sighting) -> bool) -> bool {
+        let entry = self.entry(id);
+        let Entry { sighting, shared } = &mut *entry.lock();
+        let has_changed = update(sighting);
+        if let Some(unshared) = &self.unshared
+            && (has_changed || sighting.last_seen.since(*shared) >= SHARE_INTERVAL)
+        {
+            *shared = sighting.last_seen;
+            unshared.lock().insert(id.clone());
+        }
+        has_changed
+    }
+
+    pub fn note_change(&self, id: &MinionId) {
+        if let Some(entry) = self.by_minion.get(id) {
+            entry.lock().sighting.note_change(Time::now());
+        }
+    }
+
+    pub fn remove(&self, id: &MinionId) {
+        self.by_minion.remove(id);
+    }
+
+    /// Takes in a sighting from Valkey.
+    pub fn merge(&self, id: &MinionId, other: Sighting) {
+        let entry = self.entry(id);
+        let mut entry = entry.lock();
+        entry.shared = entry.shared.max(other.last_seen);
+        entry.sighting.merge(other);
+    }
+
+    /// Has `write` store the sightings that have not been shared yet. They are kept for the next call if it fails.
+    pub fn share<E>(&self, write: impl FnOnce(&[(MinionId, Sighting)]) -> Result<(), E>) -> Result<(), E> {
+        let Some(unshared) = &self.unshared else { return Ok(()) };
+        let ids = std::mem::take(&mut *unshared.lock());
+        let sightings: Vec<_> = ids.iter().filter_map(|id| Some((id.clone(), self.get(id)?))).collect();
+        write(&sightings).inspect_err(|_| unshared.lock().extend(ids))
+    }
+
+    /// Has every sighting shared again, since Valkey has lost them.
+    pub fn share_all_again(&self) {
+        if let Some(unshared) = &self.unshared {
+            unshared.lock().extend(self.by_minion.iter().map(|(id, _)| id));
+        }
+    }
+
+    fn entry(&self, id: &MinionId) -> Arc<Mutex<Entry>> {
+        self.by_minion.get(id).unwrap_or_else(|| {
+            let Ok(entry) = self.by_minion.get_or_insert_with(id, || Ok::<_, Infallible>(Arc::default()));
+            entry
+        })
+    }
+}
