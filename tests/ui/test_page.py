@@ -1,53 +1,17 @@
-"""The web page in real Chromium. Screenshots go to target/screenshots."""
+"""The web page in real Chromium: signing in, a minion's pillar and the status. Screenshots go to target/screenshots."""
 
 import functools
 import http.server
 import json
-import os
 import re
-import shutil
 import subprocess
 import threading
-from pathlib import Path
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
+from page_support import BINARY, HOSTILE, SECRET, TARGET, token
 from serving import Reader, serving
-
-PROJECT = Path(__file__).parents[2]
-TARGET = Path(os.environ.get("CARGO_TARGET_DIR", PROJECT / "target"))
-BINARY, SECRET = TARGET / "debug/pillard", {"PILLARD_TOKEN_SECRET": "0123456789abcdef" * 2}
-HOSTILE = "<img src=x onerror=alert(1)>\"'&amp;#%+"
-
-expect.set_options(timeout=30_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        program = shutil.which("chromium")
-        assert program, "tools/test installs Chromium"
-        yield playwright.chromium.launch(executable_path=program)
-
-
-@pytest.fixture
-def site(tmp_path):
-    return shutil.copytree(PROJECT / "examples", tmp_path / "site")
-
-
-@pytest.fixture
-def page(browser):
-    """Fails on a script's error, a dialog, a breach of the policy, or a request to another origin."""
-    with browser.new_context(viewport={"width": 1280, "height": 720}) as context:
-        page, faults, urls = context.new_page(), [], []
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on("dialog", lambda dialog: faults.append(dialog.message))
-        page.on("console", lambda it: "Failed to load resource" in it.text or faults.append(it.text))
-        page.on("request", lambda request: urls.append(request.url))
-        page.urls = urls
-        yield page
-        assert faults == [] and len({url.split("/")[2] for url in urls}) == 1
 
 
 @pytest.fixture
@@ -58,11 +22,6 @@ def web_server(tmp_path):
         threading.Thread(target=server.serve_forever, daemon=True).start()
         yield server
         server.shutdown()
-
-
-def token(*role):
-    command = [BINARY, "token", *role]
-    return subprocess.run(command, env=SECRET, capture_output=True, text=True, check=True).stdout.strip()
 
 
 def value_of(page, key):
@@ -147,7 +106,9 @@ def test_changes_and_failures_show_as_they_happen_and_a_lost_server_does(page, s
         expect(value_of(page, "nginx:port")).to_be_focused()
         (site / "pillar/base/hosts/web2.sls").write_text("a: {{ nothing }}")
         expect(page.locator("#failing")).to_contain_text("web2.sls:1")
-        expect(page.locator("#pillar")).to_contain_text("`nothing` is undefined")
+        expect(page.locator("#pillar")).to_contain_text("nothing is undefined")
+        for part in ["#pillar", "#failing"]:
+            expect(page.locator(f"{part} p code").first).to_have_text("nothing")
     expect(page.locator("#link")).to_contain_text("out of date")
 
 
@@ -206,7 +167,7 @@ def test_ids_keys_values_and_errors_stay_text(page, site):
             control.click()
         expect(page.locator(".value code")).to_have_text([json.dumps(it) for it in pillar[HOSTILE].values()])
         expect(page.locator(".story").first).to_contain_text("<b>.sls:2")
-        expect(page.locator("#failing")).to_contain_text("`<i>`")
+        expect(page.locator("#failing p code")).to_contain_text(["<i>"])
         page.get_by_label("Target").fill("<b> and")
         page.keyboard.press("Enter")
         expect(page.locator("#found")).to_contain_text("is wrong")

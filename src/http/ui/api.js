@@ -9,10 +9,11 @@ export const token = {
 };
 
 export class Problem extends Error {
-  /** @param {number} status @param {string} detail */
-  constructor(status, detail) {
+  /** @param {number} status @param {string} detail @param {string} [commit] That of the file at fault. */
+  constructor(status, detail, commit) {
     super(detail);
     this.status = status;
+    this.commit = commit;
   }
 }
 
@@ -27,9 +28,9 @@ export async function get(path, query = {}, signal) {
   const headers = token.get() ? { Authorization: `Bearer ${token.get()}` } : {};
   const answer = await fetch(`${path}?${new URLSearchParams(given)}`, { headers, signal, cache: "no-store" });
   if (answer.ok) return answer;
-  const { detail } = await answer.json().catch(() => ({ detail: `the server answers ${answer.status}` }));
+  const { detail, commit } = await answer.json().catch(() => ({ detail: `the server answers ${answer.status}` }));
   if (answer.status === 401) dispatchEvent(new CustomEvent("refused", { detail }));
-  throw new Problem(answer.status, detail);
+  throw new Problem(answer.status, detail, commit);
 }
 
 /** @type {(...request: Parameters<typeof get>) => Promise<any>} */

@@ -3,10 +3,13 @@
 // A session runs two loops until the user signs out. `follow` reads /events and collects the ids of changed minions.
 // `showChanges` reloads the parts of the page that those affect, at a fixed interval.
 
+import { address, hrefOf } from "./address.js";
 import { changes, token } from "./api.js";
-import { byId } from "./dom.js";
+import { byId, withCode } from "./dom.js";
 import { loadMinions, markChosenMinion } from "./minions.js";
-import { chosenMinion, forgetPillar, loadPillar } from "./pillar.js";
+import { forgetPillar, loadPillar } from "./pillar.js";
+import { forgetQuery, loadQuery } from "./query.js";
+import { forgetRollout, loadRollout } from "./rollout.js";
 import { loadStatus, noteChange } from "./status.js";
 
 /** One edit can change every minion, so changes are collected and shown at this interval. */
@@ -18,6 +21,10 @@ const RETRY_MILLISECONDS = 2000;
 const main = document.querySelector("main");
 const changed = new Set();
 let session = new AbortController();
+let shown = address();
+
+/** What loads each view. */
+const LOADERS = { pillar: [loadMinions, loadPillar], rollout: [loadRollout], query: [loadQuery] };
 
 /** @param {number} milliseconds @returns {Promise<void>} */
 const pause = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
@@ -26,6 +33,20 @@ const pause = (milliseconds) => new Promise((resolve) => setTimeout(resolve, mil
 function showConnectionState(state, text) {
   Object.assign(byId("link"), { className: `badge ${state}`, textContent: text });
 }
+
+/** Shows the view that the address names, with its fields filled in from there. It loads nothing. */
+function showView() {
+  shown = address();
+  for (const part of main.querySelectorAll("[data-view]")) part.hidden = part.dataset.view !== shown.view;
+  for (const field of main.querySelectorAll("input")) field.value = shown[field.name] ?? "";
+  for (const link of document.querySelectorAll("nav a")) {
+    link.href = hrefOf({ view: link.dataset.view, target: shown.target });
+    link.ariaCurrent = link.dataset.view === shown.view ? "page" : null;
+  }
+}
+
+/** @returns {Promise<unknown>} */
+const loadView = () => Promise.all(LOADERS[shown.view].map((load) => load()));
 
 /**
  * Follows /events, and reconnects when the stream ends. It has no history, so each connection reloads everything.
@@ -40,9 +61,10 @@ async function follow(signal) {
         for (const id of ids) changed.add(id);
         if (!isFirstBatch) continue;
         isFirstBatch = false;
-        await Promise.all([loadStatus(), loadMinions(), loadPillar()]);
+        await Promise.all([loadStatus(), loadView()]);
         signal.throwIfAborted();
         main.hidden = false;
+        byId("views").hidden = false;
         byId("sign-in").hidden = true;
         byId("sign-out").hidden = !token.get();
         showConnectionState("good", "live");
@@ -66,8 +88,11 @@ async function showChanges(signal) {
     if (ids.length) noteChange(ids);
     const isStatusDue = tick % TICKS_BETWEEN_STATUSES === 0 && !document.hidden;
     const loads = [];
-    if (ids.includes(chosenMinion())) loads.push(loadPillar());
-    if (ids.length) loads.push(loadMinions());
+    if (ids.includes(shown.id)) loads.push(loadPillar());
+    if (ids.length && shown.view === "pillar") loads.push(loadMinions());
+    if (ids.length && shown.view === "query") loads.push(loadQuery());
+    // No event tells that a minion has taken its pillar, so this view is polled.
+    if (shown.view === "rollout" && !main.hidden && !document.hidden) loads.push(loadRollout());
     if (ids.length || isStatusDue) loads.push(loadStatus());
     await Promise.allSettled(loads);
     await pause(TICK_MILLISECONDS);
@@ -81,17 +106,24 @@ function startSession() {
   showChanges(session.signal);
 }
 
+function forgetViews() {
+  forgetPillar();
+  forgetRollout();
+  forgetQuery();
+}
+
 /** @param {string} why */
 function signOut(why) {
   if (session.signal.aborted) return;
   session.abort();
-  byId("sign-in-problem").textContent = token.get() ? why : "";
+  byId("sign-in-problem").replaceChildren(...withCode(token.get() ? why : ""));
   token.set(null);
-  forgetPillar();
+  forgetViews();
   for (const id of ["counts", "link", "minions", "sources", "failing", "warnings", "changes"]) {
     byId(id).replaceChildren();
   }
   main.hidden = true;
+  byId("views").hidden = true;
   byId("sign-in").hidden = false;
   byId("sign-out").hidden = true;
   byId("token").focus();
@@ -109,14 +141,20 @@ byId("sign-in").onsubmit = (event) => {
 byId("sign-out").onclick = () => signOut("");
 addEventListener("refused", (event) => signOut(event.detail));
 addEventListener("hashchange", async () => {
+  const before = shown;
+  showView();
+  if (session.signal.aborted) return;
+  if (shown.view !== before.view) forgetViews();
   markChosenMinion();
-  await loadPillar();
-  byId("pillar-title").focus();
+  await loadView();
+  if (shown.id && shown.id !== before.id) byId("pillar-title").focus();
 });
 addEventListener("keydown", (event) => {
   if (event.key !== "/" || event.target.matches("input")) return;
   event.preventDefault();
-  byId("target").select();
-  byId("target").focus();
+  const field = main.querySelector(`[data-view="${shown.view}"] input`);
+  field.select();
+  field.focus();
 });
+showView();
 startSession();

@@ -1,8 +1,9 @@
 // The list of minions, and its search by target. Only the first page is loaded until the user asks for more, so the
 // list stays fast however many minions there are.
 
+import { address, goTo } from "./address.js";
 import { getJson } from "./api.js";
-import { byId, count, element, minionLink, show } from "./dom.js";
+import { byId, count, element, minionLink, show, withCode } from "./dom.js";
 
 const PAGE = 100;
 const MAX_LIMIT = 10_000;
@@ -14,9 +15,11 @@ let latestLoad = 0;
 
 export async function loadMinions() {
   const thisLoad = ++latestLoad;
+  if (address().target !== target) limit = PAGE;
+  target = address().target;
   const page = await getJson("minions", { target, limit }).catch((problem) => ({ minions: [], problem }));
   if (thisLoad !== latestLoad) return;
-  byId("found").textContent = page.problem?.message ?? count(page.total, "minion");
+  byId("found").replaceChildren(...withCode(page.problem?.message ?? count(page.total, "minion")));
   byId("found").className = page.problem ? "problem" : "note";
   byId("more-minions").hidden = !page.next || limit === MAX_LIMIT;
   show(list, page.minions.map(({ id }) => element("li", markIfChosen(minionLink(id)))));
@@ -28,15 +31,13 @@ export function markChosenMinion() {
 
 /** @param {HTMLAnchorElement} link @returns {HTMLAnchorElement} */
 function markIfChosen(link) {
-  link.ariaCurrent = link.hash === location.hash ? "true" : null;
+  link.ariaCurrent = link.textContent === address().id ? "true" : null;
   return link;
 }
 
 byId("search").onsubmit = (event) => {
   event.preventDefault();
-  target = byId("target").value.trim() || undefined;
-  limit = PAGE;
-  loadMinions();
+  goTo({ target: byId("target").value.trim() });
 };
 
 byId("more-minions").onclick = async () => {

@@ -1,24 +1,19 @@
 // Shows one minion's pillar as a tree. Each level comes from /keys, which has no values, so a secret reaches the
 // browser only when the user asks to see it.
 
+import { address, goTo } from "./address.js";
 import { get, getJson } from "./api.js";
-import { button, byId, count, element } from "./dom.js";
+import { button, byId, count, element, placeLine, problemElement } from "./dom.js";
 
 const PAGE = 200;
 /** The paths of the mappings that are open, which stay so when the pillar changes. */
 const opened = new Set();
-let pillarenv;
 /** Numbers the loads, so that a slow response cannot replace that of a later request. */
 let latestLoad = 0;
 
-/** @returns {string} */
-export function chosenMinion() {
-  return new URLSearchParams(`id=${location.hash.slice(1)}`).get("id");
-}
-
 /** Builds the tree anew. Values that were shown are hidden again, since they may be out of date. */
 export async function loadPillar() {
-  const id = chosenMinion();
+  const { id } = address();
   const thisLoad = ++latestLoad;
   const container = byId("pillar");
   const tree = id ? await loadLevel(id, []) : element("p.note", "Choose a minion. Press / to search.");
@@ -42,11 +37,8 @@ function request(id, route, steps) {
   while (steps.some((step) => step.includes(String.fromCodePoint(code)))) code++;
   const delimiter = String.fromCodePoint(code);
   const query = steps.length ? { key: steps.join(delimiter), delimiter } : {};
-  return [`minions/${encodeURIComponent(id)}/${route}`, { ...query, pillarenv }];
+  return [`minions/${encodeURIComponent(id)}/${route}`, { ...query, pillarenv: address().pillarenv }];
 }
-
-/** @param {Error} problem @returns {HTMLElement} */
-const problemElement = (problem) => element("p.problem", problem.message);
 
 /** @param {string} id @param {string[]} steps @returns {Promise<HTMLElement>} */
 async function loadLevel(id, steps) {
@@ -130,20 +122,11 @@ function toggle(container, load) {
 
 /** @param {object} explanation From /explain. @returns {HTMLElement} */
 function history({ set_by, overrode }) {
-  const line = (label, { source, file, line, commit, looked_up: lookups = [] }) =>
-    element(
-      "p",
-      `${label} `,
-      element("code", `${source}/${file}:${line}`),
-      commit && ` at ${commit.slice(0, 12)}`,
-      ...lookups.flatMap((name) => [", from ", element("code", name)]),
-    );
-  const earlier = overrode.toReversed().map((it) => line(it.merged ? "Merged with" : "Overrode", it));
-  return element("div", set_by ? line("Set by", set_by) : "No file sets it.", ...earlier);
+  const earlier = overrode.toReversed().map((it) => placeLine(it.merged ? "Merged with" : "Overrode", it));
+  return element("div", set_by ? placeLine("Set by", set_by) : "No file sets it.", ...earlier);
 }
 
 byId("environment").onsubmit = (event) => {
   event.preventDefault();
-  pillarenv = byId("pillarenv").value.trim() || undefined;
-  loadPillar();
+  goTo({ pillarenv: byId("pillarenv").value.trim() });
 };

@@ -1,7 +1,7 @@
 // Shows what /status says: the sources, the failing minions and the warnings. It also lists the latest changes.
 
 import { getJson } from "./api.js";
-import { byId, count, element, show, someMinions } from "./dom.js";
+import { byId, count, element, failureLines, show, someMinions, withCode } from "./dom.js";
 
 const MAX_SHOWN = 30;
 /** The names of the kinds of source that are asked only when a read needs them. */
@@ -14,7 +14,9 @@ export async function loadStatus() {
     `${count(counts.known_minions, "minion")}, ${counts.failing_minions.toLocaleString("en")} failing` +
     (counts.minions_not_checked ? `, ${counts.minions_not_checked.toLocaleString("en")} not checked` : "") +
     (awaiting ? `, ${awaiting.toLocaleString("en")} awaiting grains` : "");
-  show(byId("sources"), [...sources.map(source), ...(valkey ? [valkeyEntry(valkey)] : [])]);
+  // /status has a row for each environment that a root or a branch serves.
+  const bySource = Map.groupBy(sources, (it, at) => JSON.stringify(LOOKUP_KINDS[it.kind] ? at : [it.name, it.branch]));
+  show(byId("sources"), [...[...bySource.values()].map(source), ...(valkey ? [valkeyEntry(valkey)] : [])]);
   const byCause = Map.groupBy([...failing, ...notChecked], ({ file, line, cause }) => JSON.stringify([file, line, cause]));
   const failures = [...byCause.values()].map((all) => message(all[0], someMinions(all.map(({ id }) => id))));
   const unlisted = counts.failing_minions + counts.minions_not_checked - failing.length - notChecked.length;
@@ -28,13 +30,15 @@ function truncated(items) {
   return [...items.slice(0, MAX_SHOWN), ...(rest ? [element("li.note", rest)] : [])];
 }
 
-/** @param {object} it An item of `sources` in /status. @returns {HTMLElement} */
-function source(it) {
+/** @param {object[]} rows The items of `sources` in /status that name one source. @returns {HTMLElement} */
+function source(rows) {
+  const it = rows.find((row) => row.last_error) ?? rows[0];
+  const environments = [...new Set(rows.map((row) => row.environment))].join(", ");
   const [state, label] = it.last_error ? ["bad", "failing"] : it.behind ? ["late", "behind"] : ["good", healthyLabel(it)];
   const time = it.last_verified && new Date(it.last_verified).toLocaleString();
   const facts = LOOKUP_KINDS[it.kind]
     ? [LOOKUP_KINDS[it.kind], time && `last answer ${time}`]
-    : [it.environment, it.branch && `branch ${it.branch}`, it.revision?.slice(0, 8), it.kind === "git" && time && `verified ${time}`];
+    : [environments, it.branch && `branch ${it.branch}`, it.revision?.slice(0, 8), it.kind === "git" && time && `verified ${time}`];
   return entry(state, label, it.name, facts.filter((fact) => fact).join(" · "), it.last_error ?? it.polled_because);
 }
 
@@ -55,13 +59,12 @@ function valkeyEntry(it) {
 /** @type {(state: string, label: string, name: string, facts: string, problem: string | null) => HTMLElement} */
 function entry(state, label, name, facts, problem) {
   const heading = element("div.row", element("code", name), element(`span.badge.${state}`, label));
-  return element("li", heading, element("p.note", facts), problem && element("p.problem", problem));
+  return element("li", heading, element("p.note", facts), problem && element("p.problem", ...withCode(problem)));
 }
 
-/** @param {{file: string?, line: number?, commit: string?, cause: string}} it @param {(Node | string)[]} affected @returns {HTMLElement} */
-function message({ file, line, commit, cause }, affected) {
-  const place = (line ? `${file}:${line}` : file) + (commit ? ` at ${commit.slice(0, 8)}` : "");
-  return element("li", file && element("code", place), element("p", cause), element("p.note", ...affected));
+/** @param {object} it A failure or a warning in /status. @param {(Node | string)[]} affected @returns {HTMLElement} */
+function message(it, affected) {
+  return element("li", ...failureLines(it), element("p.note", ...affected));
 }
 
 /** @param {string[]} ids */
