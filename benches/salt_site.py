@@ -150,17 +150,17 @@ class Site:
         eventually(lambda: is_listening(self.ports["return"], MASTERS[name][0]))
 
     def start_minion(self, settings: dict[str, Any], awaited_master: str | None = "master") -> None:
-        own = {
-            "id": self.minion,
-            "master": "127.0.0.1",
-            "master_port": self.ports["return"],
-            "publish_port": self.ports["publish"],
-            "acceptance_wait_time": 1,
-        }
-        self.write("salt/minion", self._common("minion") | own | settings)
+        self.write("salt/minion", self._minion_options(self.minion, "minion") | settings)
         self._start("minion", *self.command("salt-minion"))
         if awaited_master:
             self.await_minion(awaited_master)
+
+    def start_other_minion(self, minion: str, settings: dict[str, Any]) -> None:
+        """Its id is also the name of its daemon, and of the folder of its configuration."""
+        self.write(f"{minion}/minion", self._minion_options(minion, minion) | settings)
+        self._start(
+            minion, str(self.minions_programs / "salt-minion"), "--config-dir", str(self.folder / minion)
+        )
 
     def await_minion(self, master: str = "master") -> None:
         # The status is no help, since it is also 0 while the master does not answer yet.
@@ -219,6 +219,15 @@ class Site:
             self._daemons[name] = subprocess.Popen(
                 command, cwd=self.folder, env=self._variables, stdout=log, stderr=log, start_new_session=True
             )
+
+    def _minion_options(self, minion: str, name: str) -> dict[str, Any]:
+        return self._common(name) | {
+            "id": minion,
+            "master": "127.0.0.1",
+            "master_port": self.ports["return"],
+            "publish_port": self.ports["publish"],
+            "acceptance_wait_time": 1,
+        }
 
     def _common(self, role: str) -> dict[str, Any]:
         return {

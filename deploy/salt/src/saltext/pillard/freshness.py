@@ -12,6 +12,7 @@ If the pillar cannot be confirmed or fetched, the job fails. With `on_error: sta
 it has instead.
 """
 
+import contextlib
 import copy
 import logging
 from collections import ChainMap
@@ -157,6 +158,11 @@ def _fetch_if_outdated(
             "the master gave the outdated copy again; there, remove `pillar_cache`, `pillarenv` and `saltenv`, "
             "and check that it asks the same pillard"
         )
+    # A rollout counts the minion as current only once it has sent the new ETag. The job does not depend on
+    # that, and the pillar may have changed again meanwhile.
+    if fetched.pillar[ETAG_KEY] != held_etag:
+        with contextlib.suppress(PillardError):
+            client.read_if_changed(grains_report, fetched.pillar[ETAG_KEY])
     return fetched
 
 

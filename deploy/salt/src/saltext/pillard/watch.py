@@ -50,7 +50,7 @@ class PillarWatcher(threading.Thread):
     ) -> None:
         """`copies` all hold the same pillar.
 
-        With several masters, a change is reported only once the master of at least one of the copies is
+        With several masters, pillard is asked only while the master of at least one of the copies is
         reachable.
         """
         # A daemon thread does not hold up the engine's exit.
@@ -90,6 +90,10 @@ class PillarWatcher(threading.Thread):
                 self._server_state.backoff.increase()
 
     def _wait_for_change(self) -> None:
+        # Sending the ETag of a copy that cannot be refreshed would make the minion count as behind in a
+        # rollout, although no job gets that copy while its master is down.
+        if self._pause_if_master_is_down():
+            return
         response = self._client.read_if_changed(self._grains_report, self._etag)
         if response and self._etag is None and self._can_adopt_etag(response):
             self._etag = response.etag
@@ -102,13 +106,16 @@ class PillarWatcher(threading.Thread):
             )
         # A refresh goes to all masters, so requesting one for a master that is down would only load the
         # others.
+        if not self._pause_if_master_is_down():
+            self.changed_response = response
+
+    def _pause_if_master_is_down(self) -> bool:
         self.is_master_down = self._has_several_masters and not any(
             masters.is_reachable(copy.master_uri) for copy in self.copies
         )
         if self.is_master_down:
             self._cancelled.wait(masters.PROBE_INTERVAL_SECONDS)
-        else:
-            self.changed_response = response
+        return self.is_master_down
 
     def _can_adopt_etag(self, response: PillarResponse) -> bool:
         """Whether to treat the ETag of `response` as that of the copies, which have none.
