@@ -68,6 +68,14 @@ groups:
         annotations:
           summary: "The pillars of {{ $value }} minions do not compile."
 
+      # The metric is already a duration, and `for` only lets a replica that has just started catch up.
+      - alert: PillardMinionsBehind
+        expr: max by (job) (pillard_longest_behind_seconds) > 900
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "A minion has lacked its current pillar for {{ $value | humanizeDuration }}."
+
       - alert: PillardMinionsAwaitingGrains
         expr: max by (job) (pillard_minions_awaiting_grains) > 0
         for: 1h

@@ -18,6 +18,7 @@ tests:
       - {series: 'pillard_source_behind{job="pillard", source="site"}', values: 0x20 1 0x38 1x90}
       - {series: 'pillard_failing_minions{job="pillard"}', values: 0x60 3x90}
       - {series: 'pillard_minions_awaiting_grains{job="pillard"}', values: 9x30 0x29 2x90}
+      - {series: 'pillard_longest_behind_seconds{job="pillard"}', values: 0+60x14 0+60x14 0x30 0+60x89}
       - {series: 'pillard_rejected_edits{job="pillard"}', values: 0x60 1x90}
       - {series: 'pillard_credential_problems{job="pillard"}', values: 0x60 1x90}
       - {series: 'pillard_hooks_total{job="pillard", outcome="ok"}', values: 0+1x150}
@@ -41,6 +42,7 @@ tests:
           - {labels: '{alertname="PillardLookupsFailing"}', value: 4}
           - {labels: '{alertname="PillardPushNotFetched"}', value: 1}
           - {labels: '{alertname="PillardMinionsFailing"}', value: 1}
+          - {labels: '{alertname="PillardMinionsBehind"}', value: 1}
           - {labels: '{alertname="PillardMinionsAwaitingGrains"}', value: 1}
           - {labels: '{alertname="PillardEditRejected"}', value: 1}
           - {labels: '{alertname="PillardCredentialsUnusable"}', value: 1}
