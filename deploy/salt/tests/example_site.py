@@ -106,11 +106,12 @@ class Example(Site):
         ) as reply:
             return json.load(reply)
 
-    def rollout(self, timeout):
+    def rollout(self, timeout, target="*"):
         """The exit status of `pillard rollout`, and the states that have any minions."""
         self.write("operator.token", self.token("operator", self.pillards_config))
         options = ["--server", self.url, "--ca-file", "tls.crt", "--token-file", "operator.token"]
-        done = self.run(str(BINARY), "rollout", *options, "--timeout", timeout, "--output", "json")
+        options += ["--timeout", timeout, "--target", target, "--output", "json"]
+        done = self.run(str(BINARY), "rollout", *options)
         return done.returncode, {state: ids for state, ids in json.loads(done.stdout).items() if ids}
 
     def known_minions(self):

@@ -120,6 +120,6 @@ def test_salt_ssh_has_each_change_and_fails_closed(cut_over):
 def test_without_the_engine_one_job_makes_the_minion_current_in_a_rollout(cut_over):
     cut_over.get("app:n")
     n = cut_over.edit()
-    assert cut_over.rollout("0") == (1, {"behind": ["web1"]})
+    assert cut_over.rollout("0", "web*") == (1, {"behind": ["web1"]})
     assert cut_over.get("app:n") == n
-    assert cut_over.rollout("0") == (0, {"current": ["web1"]})
+    assert cut_over.rollout("0", "web*") == (0, {"current": ["web1"]})

@@ -75,6 +75,8 @@ def test_the_minion_keeps_answering_and_following_with_a_master_down(site):
             n = site.edit()
             assert_the_copy_follows(site, n, "master2")
             eventually(lambda count=count: len(heard()) == count)
+    # No job gets the copy of the master that is down, so that copy does not hold up a rollout.
+    assert site.rollout("1m") == (0, {"current": [MINION]})
     assert site.edit() == site.get("app:n", master="master2")
 
     job = ["function=pillard.call", "job_args=[probe.note, noted]", "days=9", "run_on_start=False"]
