@@ -76,6 +76,9 @@ pub fn run(mut args: Args) -> Result<(), CommandFailed> {
         Output::Json => print_json(&answer)?,
         Output::Text => print_lines(&describe(&answer))?,
     }
+    if answer.failing.len() > answer.not_checked.len() {
+        say("warning", "some pillars are refused, so the answer is not complete; `pillard check` says why");
+    }
     if answer.groups.is_empty() && answer.without.is_empty() && answer.failing.is_empty() {
         say(
             "warning",

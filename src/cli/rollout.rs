@@ -88,10 +88,20 @@ pub async fn run(args: Args) -> Result<(), CommandFailed> {
     if rollout.minions.is_empty() && args.target.is_some() {
         return Err("the target matches no known minion; correct --target".into());
     }
+    if !rollout.complete && args.timeout.is_zero() {
+        return Err("the rollout is not complete".into());
+    }
     if !rollout.complete {
-        let waited = humantime::format_duration(args.timeout);
-        return Err(
-            format!("after {waited}, not every minion that has been seen holds its current pillar").into()
+        return Err(format!(
+            "the rollout is not complete after {}",
+            humantime::format_duration(args.timeout)
+        )
+        .into());
+    }
+    if rollout.counts.failing > 0 {
+        say(
+            "warning",
+            "the failing minions have not been seen, so they were not waited for; `pillard check` fails for them",
         );
     }
     if rollout.counts.current == 0 {
@@ -104,29 +114,45 @@ impl Waiter<'_> {
     /// Returns the first verified answer that is complete, or the last one at the deadline. A server that is
     /// unavailable for a while, as during its upgrade, does not end the wait.
     async fn wait(mut self) -> Result<Rollout, Failure> {
-        let mut verify = true;
+        // The last answer that has listed all minions. Most answers only count them.
+        let mut listed = None::<Rollout>;
+        let (mut verify, mut has_lost_minions) = (true, false);
         loop {
             let time_left = self.deadline.saturating_duration_since(Instant::now());
             verify |= time_left.is_zero();
-            let query = Query { target: self.target, verify, limit: (!verify).then_some(0) };
+            let lists_all = verify || has_lost_minions;
+            let query = Query { target: self.target, verify, limit: (!lists_all).then_some(0) };
             let answer =
                 self.client.get("rollout", &query, time_left.clamp(ANSWER_TIMES[0], ANSWER_TIMES[1])).await;
             let is_last = verify && Instant::now() >= self.deadline;
-            match answer {
-                Ok(Rollout { complete: true, .. }) if !verify => {
-                    verify = true;
+            let mut rollout: Rollout = match answer {
+                Err(failure) if is_last || matches!(failure, Failure::Refused(_)) => return Err(failure),
+                Err(failure) => {
+                    self.warn(failure.to_string());
+                    self.pause().await;
                     continue;
                 }
-                Ok(Rollout { complete: true, .. }) | Err(Failure::Refused(_)) => return answer,
-                _ if is_last => return answer,
-                Ok(rollout) => {
-                    verify = false;
-                    self.show(&rollout.counts);
-                }
-                Err(failure) => self.warn(failure.to_string()),
+                Ok(rollout) => rollout,
+            };
+            if let Some(earlier) = listed.as_ref().filter(|_| lists_all) {
+                has_lost_minions = rollout.keep_awaited_from(earlier);
             }
-            tokio::time::sleep_until(self.deadline.min(Instant::now() + POLL_INTERVAL).into()).await;
+            if is_last || verify && rollout.complete {
+                return Ok(rollout);
+            }
+            verify = rollout.complete;
+            if !rollout.complete {
+                self.show(&rollout.counts);
+                self.pause().await;
+            }
+            if lists_all {
+                listed = Some(rollout);
+            }
         }
+    }
+
+    async fn pause(&self) {
+        tokio::time::sleep_until(self.deadline.min(Instant::now() + POLL_INTERVAL).into()).await;
     }
 
     fn show(&mut self, counts: &Counts) {
@@ -201,7 +227,7 @@ fn listed(title: &str, failure: Option<&RolloutFailure>, minions: &[&RolloutMini
     }));
     if minions.len() > MAX_MINIONS {
         lines.push(format!(
-            "  and {} more; --output json has all",
+            "  and {} more; --output json names all",
             HumanCount((minions.len() - MAX_MINIONS) as u64)
         ));
     }

@@ -18,7 +18,7 @@ use crate::compiler::matchers::Target;
 use crate::compiler::{CompileContext, Refusal, pillar};
 use crate::service::Pillar;
 use crate::value::lookup::{Placed, placed_step};
-use crate::value::{ExactHash, Fingerprint, Origin, Text, Value};
+use crate::value::{ExactHash, Fingerprint, Map, Origin, Text, Value};
 
 const WILDCARD: &str = "*";
 const MAX_STEPS: usize = 200;
@@ -164,15 +164,9 @@ impl Search {
             self.add_to_group(id, parent, path);
             return Ok(true);
         };
-        let children: Vec<(Value, Placed)> = match parent {
-            (Value::Map(map), above) if step == WILDCARD => map
-                .entries()
-                .map(|(key, entry)| (key.clone(), (&entry.value, entry.origin.as_ref().or(above))))
-                .collect(),
-            (Value::List(list), above) if step == WILDCARD => {
-                (0..).zip(&list.items).map(|(index, item)| (Value::Int(index), (item, above))).collect()
-            }
-            _ => Vec::from_iter(placed_step(parent, step).map(|child| (step.as_str().into(), child))),
+        let children = match step.as_str() {
+            WILDCARD => all_children(parent, !rest.is_empty()),
+            name => Vec::from_iter(placed_step(parent, name).map(|child| (name.into(), child))),
         };
         self.expansions += if step == WILDCARD { children.len() } else { 0 };
         if self.expansions > MAX_EXPANSIONS {
@@ -245,6 +239,23 @@ impl Search {
         let mut groups: Vec<_> = groups.collect();
         groups.sort_by_key(|group| std::cmp::Reverse(group.minions.len()));
         QueryAnswer { groups, ..self.answer }
+    }
+}
+
+/// What `*` stands for, with the keys. Salt lets a step in a list name a key of a mapping in that list too. Those count
+/// only if more steps follow, since the last step would otherwise give each value twice.
+fn all_children<'a>((parent, above): Placed<'a>, has_more_steps: bool) -> Vec<(Value, Placed<'a>)> {
+    let entries = |map: &'a Arc<Map>| {
+        map.entries().map(move |(key, entry)| (key.clone(), (&entry.value, entry.origin.as_ref().or(above))))
+    };
+    match parent {
+        Value::Map(map) => entries(map).collect(),
+        Value::List(list) => {
+            let items = (0..).zip(&list.items).map(|(index, item)| (Value::Int(index), (item, above)));
+            let mappings = list.items.iter().filter(|_| has_more_steps).filter_map(Value::as_map);
+            items.chain(mappings.flat_map(entries)).collect()
+        }
+        _ => Vec::new(),
     }
 }
 

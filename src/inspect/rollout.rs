@@ -1,6 +1,7 @@
 //! `rollout`: which minions hold their current pillar, as the server sends it and the command reads it. The service
 //! works out the states.
 
+use std::collections::HashMap;
 use std::time::SystemTime;
 
 use itertools::Itertools;
@@ -29,7 +30,7 @@ pub struct Rollout {
     pub minions: Vec<RolloutMinion>,
 }
 
-#[derive(Default, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize, ToSchema)]
 #[schema(as = RolloutCounts)]
 pub struct Counts {
     pub current: usize,
@@ -63,16 +64,48 @@ pub struct RolloutFailure {
 impl Rollout {
     /// Lists at most `limit` minions of each state, and counts them all.
     pub fn of(minions: &[MinionState], limit: usize) -> Self {
-        use RolloutState::{Behind, Current, Failing, Unseen};
-        let with_state = |state| minions.iter().filter(move |minion| minion.state == state);
-        let [current, behind, failing, unseen] = RolloutState::ALL.map(|state| with_state(state).count());
-        let listed =
-            [Failing, Behind, Unseen, Current].into_iter().flat_map(|state| with_state(state).take(limit));
+        let states = minions.iter().map(|minion| (minion.state.into(), minion.last_seen.is_some()));
+        let with_state = |state| minions.iter().filter(move |minion| minion.state == state).take(limit);
+        let order =
+            [RolloutState::Failing, RolloutState::Behind, RolloutState::Unseen, RolloutState::Current];
         Self {
-            complete: minions.iter().all(|minion| minion.state == Current || minion.last_seen.is_none()),
-            counts: Counts { current, behind, failing, unseen },
-            minions: listed.map_into().collect(),
+            minions: order.into_iter().flat_map(with_state).map_into().collect(),
+            ..Self::counting(states)
         }
+    }
+
+    /// Takes each minion's state, and whether it has been seen.
+    fn counting(states: impl Iterator<Item = (State, bool)>) -> Self {
+        let (mut counts, mut complete) = (Counts::default(), true);
+        for (state, is_seen) in states {
+            complete &= state == State::Current || !is_seen;
+            match state {
+                State::Current => counts.current += 1,
+                State::Behind => counts.behind += 1,
+                State::Failing => counts.failing += 1,
+                State::Unseen => counts.unseen += 1,
+            }
+        }
+        Self { complete, counts, minions: Vec::new() }
+    }
+
+    /// A server forgets whom it has seen when it restarts. This puts back the minions that were not current in an
+    /// `earlier` answer and are unseen in this one, and says whether there were any. Both must list all minions.
+    pub fn keep_awaited_from(&mut self, earlier: &Self) -> bool {
+        let is_awaited =
+            |minion: &&RolloutMinion| minion.state != State::Current && minion.last_seen.is_some();
+        let awaited: HashMap<_, _> =
+            earlier.minions.iter().filter(is_awaited).map(|it| (&it.id, it)).collect();
+        let mut has_lost_any = false;
+        for minion in self.minions.iter_mut().filter(|minion| minion.last_seen.is_none()) {
+            let Some(known) = awaited.get(&minion.id) else { continue };
+            minion.state = if minion.failure.is_some() { State::Failing } else { State::Behind };
+            (minion.since, minion.last_seen) = (known.since.clone(), known.last_seen.clone());
+            has_lost_any = true;
+        }
+        let states = self.minions.iter().map(|minion| (minion.state, minion.last_seen.is_some()));
+        Self { complete: self.complete, counts: self.counts, .. } = Self::counting(states);
+        has_lost_any
     }
 
     pub fn with_state(&self, state: State) -> impl Iterator<Item = &RolloutMinion> {

@@ -27,9 +27,9 @@ impl Service {
         environments: Environments,
         look: impl FnOnce(&CompileContext, Vec<(MinionId, ReadResult)>) -> T + Send + 'static,
     ) -> Result<T, ListError> {
-        let ids = self.targeted_ids(target, &environments, false).await?;
         let request =
             |id: &MinionId| Request { environments: environments.clone(), ..Request::latest(id.clone()) };
+        let ids = self.match_without_running(target, request).await?;
         let results = self.read_many(ids.iter().map(request).collect()).await?;
         if let Some(Err(refusal @ Refusal::NoSuchEnvironment(_))) = results.first().map(|first| &first.pillar)
         {

@@ -6,7 +6,6 @@ use std::sync::Arc;
 use super::{ReadResult, Request, Service};
 use crate::cluster::ValkeyUnavailable;
 use crate::compiler::Refusal;
-use crate::compiler::inputs::Environments;
 use crate::compiler::matchers::Target;
 use crate::scheduler::JobError;
 use crate::sources::{Freshness, Snapshot};
@@ -52,9 +51,9 @@ impl Service {
         self: &Arc<Self>,
         target: Option<String>,
     ) -> Result<Vec<KnownMinion>, ListError> {
-        let candidates = self.candidates(target).await?;
+        let Candidates { ids, target, snapshot } = self.candidates(target).await?;
         let mut pillars = Vec::new();
-        for id in candidates.ids.iter().filter(|_| candidates.need_pillars()) {
+        for id in ids.iter().filter(|_| target.as_ref().is_some_and(Target::reads_pillar)) {
             let result = self.read(&Request::latest(id.clone())).await;
             if let Err(Refusal::NotAttempted(cause)) = result.pillar {
                 return Err(ListError::NotAttempted(cause));
@@ -64,35 +63,40 @@ impl Service {
         let service = self.clone();
         let list = move || {
             let reported: BTreeSet<_> = service.grains.reported_ids().collect();
-            let inventory = candidates.snapshot.inventory.clone();
             let describe = |id: MinionId| KnownMinion {
-                is_declared: inventory.minions.contains_key(id.as_text()),
+                is_declared: snapshot.inventory.minions.contains_key(id.as_text()),
                 has_reported: reported.contains(&id),
                 id,
             };
-            Ok(service.matching(candidates, pillars)?.into_iter().map(describe).collect())
+            let ids = match target {
+                Some(target) => service.matching(
+                    &target,
+                    ids.into_iter().map(Request::latest).collect(),
+                    pillars,
+                    &snapshot,
+                )?,
+                None => ids,
+            };
+            Ok(ids.into_iter().map(describe).collect())
         };
         self.operator_queue.run(list).await?
     }
 
-    /// Like [`Service::known_minions`], but runs nothing. If the target reads a pillar that cannot be had so, the
-    /// minion is kept, since leaving it out would hide that it may be meant.
-    pub async fn targeted_ids(
+    /// Like [`Service::known_minions`], but runs no command to read a pillar. A minion whose pillar cannot be had so is
+    /// kept, since leaving it out would hide that it may be meant. `request_of` says which grains and pillar to match.
+    pub(super) async fn match_without_running(
         self: &Arc<Self>,
         target: Option<String>,
-        environments: &Environments,
-        verifies: bool,
+        request_of: impl Fn(&MinionId) -> Request,
     ) -> Result<Vec<MinionId>, ListError> {
-        let candidates = self.candidates(target).await?;
-        let request = |id: &MinionId| Request {
-            environments: environments.clone(),
-            verifies,
-            ..Request::latest(id.clone())
-        };
-        let requests = candidates.ids.iter().filter(|_| candidates.need_pillars()).map(request).collect();
-        let pillars = self.read_many(requests).await?.iter().map(data_of).collect();
+        let Candidates { ids, target, snapshot } = self.candidates(target).await?;
+        let Some(target) = target else { return Ok(ids) };
+        let requests: Vec<_> = ids.iter().map(request_of).collect();
+        let results =
+            if target.reads_pillar() { self.read_many(requests.clone()).await? } else { Vec::new() };
+        let pillars = results.iter().map(data_of).collect();
         let service = self.clone();
-        self.operator_queue.run(move || service.matching(candidates, pillars)).await?
+        self.operator_queue.run(move || service.matching(&target, requests, pillars, &snapshot)).await?
     }
 
     async fn candidates(self: &Arc<Self>, target: Option<String>) -> Result<Candidates, ListError> {
@@ -111,32 +115,28 @@ impl Service {
         self.operator_queue.run(list).await?
     }
 
-    /// `pillars` has an item for each candidate if the target reads them, and none otherwise.
+    /// `pillars` has an item for each request if the target reads them, and none otherwise.
     fn matching(
         &self,
-        candidates: Candidates,
+        target: &Target,
+        requests: Vec<Request>,
         pillars: Vec<Option<Value>>,
+        snapshot: &Arc<Snapshot>,
     ) -> Result<Vec<MinionId>, ListError> {
-        let Candidates { ids, target: Some(target), snapshot } = candidates else {
-            return Ok(candidates.ids);
-        };
         let mut pillars = pillars.into_iter();
         let mut matching = Vec::new();
-        for id in ids {
+        for request in requests {
             let pillar = pillars.next().flatten();
-            let resolved = self.resolve(&Request::latest(id.clone()), &snapshot, Freshness::LastKnown);
-            let Ok((_, context)) = resolved else { continue };
+            let resolve = |request: &Request| self.resolve(request, snapshot, Freshness::LastKnown);
+            // Newer reports may have pushed out the one that the request names.
+            let resolved = resolve(&request).or_else(|_| resolve(&Request::latest(request.id.clone())));
+            let (_, context) =
+                resolved.map_err(|refusal| ListError::NotAttempted(refusal.to_diagnostic()))?;
             if target.may_match(context, pillar.as_ref()).map_err(ListError::Target)? {
-                matching.push(id);
+                matching.push(request.id);
             }
         }
         Ok(matching)
-    }
-}
-
-impl Candidates {
-    fn need_pillars(&self) -> bool {
-        self.target.as_ref().is_some_and(Target::reads_pillar)
     }
 }
 

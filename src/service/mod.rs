@@ -54,7 +54,7 @@ pub use self::webhooks::Webhooks;
 use crate::config::ServiceConfig;
 use crate::scheduler::{CompilePool, Queue};
 use crate::sources::Sources;
-use crate::value::{Diagnostic, MinionId};
+use crate::value::Diagnostic;
 
 /// Writing a report waits for the disk or for Valkey, so it is worth more threads than there are cores.
 const REPORT_THREADS: usize = 16;
@@ -112,11 +112,5 @@ impl Service {
     /// How many pillars have been compiled since the start.
     pub fn compiles(&self) -> u64 {
         self.pillars.compiles()
-    }
-
-    /// Passes on that one of a minion's pillars has changed.
-    fn publish_change(&self, id: &MinionId) {
-        self.sightings.note_change(id);
-        self.notifier.publish(id);
     }
 }

@@ -278,7 +278,7 @@ impl Service {
             }
             let update = service.pillars.validate_or_compile(&resolved.key, &context, resolved.at, reuse)?;
             if update.has_changed {
-                service.publish_change(&request.id);
+                service.publish_change(&resolved);
             }
             Ok(update.pillar)
         };

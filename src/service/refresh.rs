@@ -62,7 +62,7 @@ impl Service {
         let (key, at) = (&resolved.key, resolved.at);
         let has_sources = check_sources(&context, snapshot).is_ok();
         if self.pillars.note_sources(key, has_sources) {
-            self.publish_change(&key.id);
+            self.publish_change(&resolved);
         }
         if !has_sources {
             return None;
@@ -79,7 +79,7 @@ impl Service {
         let reuse = Reuse { volatile_max_age: self.config().volatile_ttl, recomputes_since: None };
         let update = self.pillars.validate_or_compile(key, &context, at, reuse).ok()?;
         if update.has_changed {
-            self.publish_change(&key.id);
+            self.publish_change(&resolved);
         }
         // Subscribers must not miss a change, so for them only the compiles count that they were told of.
         let counts = update.has_changed || (update.was_compiled && !self.notifier.has_subscribers());

@@ -7,7 +7,6 @@ use axum::extract::State;
 use serde::Deserialize;
 use utoipa::IntoParams;
 
-use crate::compiler::inputs::Environments;
 use crate::http::app::App;
 use crate::http::extract::{Parameters, flag};
 use crate::http::middleware::guard::AuthContext;
@@ -43,7 +42,6 @@ pub async fn get_rollout(
     Parameters(query): Parameters<RolloutQuery>,
 ) -> Result<Json<Rollout>, Problem> {
     let verifies = query.verify == Some(true);
-    let ids = app.service.targeted_ids(query.target, &Environments::default(), verifies).await?;
-    let states = app.service.states(ids, verifies, auth.credentials.etag_of()).await?;
+    let states = app.service.rollout(query.target, verifies, auth.credentials.etag_of()).await?;
     Ok(Json(Rollout::of(&states, query.limit.unwrap_or(usize::MAX))))
 }

@@ -6,6 +6,7 @@
 
 mod sighting;
 mod sightings;
+mod verdict;
 
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -13,12 +14,12 @@ use std::time::{Duration, SystemTime};
 pub use self::sighting::{Evidence, Sighting};
 use self::sighting::{Holding, Time};
 pub use self::sightings::Sightings;
+use self::verdict::Verdict;
 use super::cache::PillarKey;
 use super::request::{Resolved, check_inventory};
-use super::{Failure, ListError, Pillar, Request, Service};
-use crate::compiler::Refusal;
+use super::{Failure, ListError, ReadResult, Request, Service};
 use crate::sources::Snapshot;
-use crate::value::{Diagnostic, Fingerprint, Format, MinionId};
+use crate::value::{Fingerprint, Format, MinionId};
 
 /// A minion that is neither declared nor has reported is listed for this long after its last request.
 const LISTED_FOR: Duration = Duration::from_secs(24 * 3600);
@@ -69,31 +70,27 @@ pub struct RolloutMetrics {
     pub longest_behind: Duration,
 }
 
-/// The state of one holding.
-struct Verdict {
-    state: RolloutState,
-    since: Time,
-    cause: Option<Diagnostic>,
-}
-
 impl Service {
     /// Takes in a request that a minion has made for itself. Once this returns, every replica knows what it has shown.
     pub async fn note_request(&self, request: &Request, format: Format, evidence: Evidence) {
-        if self
-            .sightings
-            .update(&request.id, |sighting| sighting.note(request, format, evidence, Time::now()))
-        {
+        let note = |sighting: &mut Sighting| sighting.note_request(request, format, evidence, Time::now());
+        if self.sightings.update(&request.id, note) {
             self.share_sightings().await;
         }
     }
 
     /// Takes in what a waiting read has found, after it began with the current ETag `confirmed`.
     pub async fn note_wake_up(&self, request: &Request, confirmed: Fingerprint, evidence: Evidence) {
-        let note =
-            |sighting: &mut Sighting| sighting.note_during_wait(request, confirmed, evidence, Time::now());
-        if self.sightings.contains(&request.id) && self.sightings.update(&request.id, note) {
+        let note = |sighting: &mut Sighting| sighting.note_wake_up(request, confirmed, evidence, Time::now());
+        if self.sightings.update_if_seen(&request.id, note) {
             self.share_sightings().await;
         }
+    }
+
+    /// Tells the rollout and the subscribers that a pillar has changed.
+    pub(super) fn publish_change(&self, Resolved { key, at, .. }: &Resolved) {
+        self.sightings.update_if_seen(&key.id, |sighting| sighting.note_change(key, at.report, Time::now()));
+        self.notifier.publish(&key.id);
     }
 
     async fn share_sightings(&self) {
@@ -101,6 +98,24 @@ impl Service {
             // If the round fails, a later one shares them. The read itself does not depend on it.
             _ = Box::pin(replication.rounds.sync()).await;
         }
+    }
+
+    /// The state of each minion that matches `target`, by the grains and the environment that it has last asked with.
+    pub async fn rollout(
+        self: &Arc<Self>,
+        target: Option<String>,
+        verifies: bool,
+        etag_of: EtagOf,
+    ) -> Result<Vec<MinionState>, ListError> {
+        let own_request = |id: &MinionId| {
+            let sighting = self.sightings.get(id).unwrap_or_default();
+            let request = sighting
+                .latest_holding()
+                .map_or_else(|| Request::latest(id.clone()), |it| it.request(id.clone()));
+            Request { verifies, accepts_polled_lookups: !verifies, ..request }
+        };
+        let ids = self.match_without_running(target, own_request).await?;
+        self.states(ids, verifies, etag_of).await
     }
 
     /// The state of each of these minions, with every change that was made or announced before this call. Nothing
@@ -122,31 +137,54 @@ impl Service {
             })
         });
         let mut results = self.read_many(requests.collect()).await?.into_iter();
+        // The reads may have found that a volatile pillar has changed, which the other replicas cannot see for themselves.
+        self.share_sightings().await;
         let snapshot = self.sources.snapshots.after_config_writes().await?.snapshot.clone();
         let service = self.clone();
-        let state_of = move |(sighting, id): (Option<Sighting>, MinionId)| {
-            let Some(sighting) = sighting else { return service.state_of_unseen(id, &snapshot) };
-            let verdicts = sighting.holdings.iter().zip(&mut results).map(|(holding, result)| {
-                let pillar = result.pillar.as_deref();
-                (judge(holding, pillar, &result.snapshot, &etag_of), holding, result.snapshot)
-            });
-            let worst = verdicts.max_by_key(|(verdict, ..)| verdict.severity());
-            let (verdict, holding, snapshot) = worst.expect("a sighting has a holding");
-            if verdict.state != RolloutState::Current {
-                // A change in a source such as Vault may have gone unnoticed until now.
-                service.sightings.note_change(&id);
-            }
-            MinionState {
-                state: verdict.state,
-                since: Some(verdict.since.into()),
-                last_seen: Some(sighting.last_seen.into()),
-                failure: verdict
-                    .cause
-                    .map(|cause| service.failure(cause, &holding.request(id.clone()), &snapshot)),
-                id,
-            }
+        let state_of = move |(sighting, id)| match sighting {
+            Some(sighting) => service.state_of_seen(id, &sighting, &mut results, &etag_of),
+            None => service.state_of_unseen(id, &snapshot),
         };
         Ok(self.operator_queue.run(move || minions.into_iter().map(state_of).collect()).await?)
+    }
+
+    /// Takes one of the `results` for each holding of the sighting.
+    fn state_of_seen(
+        &self,
+        id: MinionId,
+        sighting: &Sighting,
+        results: impl Iterator<Item = ReadResult>,
+        etag_of: &EtagOf,
+    ) -> MinionState {
+        // The reads themselves may have found a change, and noted it in the sighting.
+        let updated = self.sightings.get(&id).unwrap_or_default();
+        let verdicts = sighting.holdings.iter().zip(results).map(|(holding, result)| {
+            let holding = updated.holding(&holding.environments).unwrap_or(holding);
+            let verdict = Verdict::of(holding, result.pillar.as_deref(), &result.snapshot, etag_of);
+            self.remember_since(&id, holding, &verdict);
+            (verdict, holding, result.snapshot)
+        });
+        let worst = verdicts.max_by_key(|(verdict, ..)| verdict.severity());
+        let (verdict, holding, snapshot) = worst.expect("a sighting has a holding");
+        MinionState {
+            state: verdict.state,
+            since: Some(verdict.since.into()),
+            last_seen: Some(sighting.last_seen.into()),
+            failure: verdict.cause.map(|cause| self.failure(cause, &holding.request(id.clone()), &snapshot)),
+            id,
+        }
+    }
+
+    /// Only a verdict shows that a change has been reverted, or that one was made before this replica started. This keeps
+    /// what it has shown, so that later verdicts give the right time.
+    fn remember_since(&self, id: &MinionId, holding: &Holding, verdict: &Verdict) {
+        let missed_change = (verdict.state != RolloutState::Current).then_some(verdict.since);
+        if holding.etag.is_some() && missed_change != holding.first_missed_change() {
+            self.sightings.update_if_seen(id, |sighting| {
+                sighting.set_missed_change(&holding.environments, missed_change);
+                false
+            });
+        }
     }
 
     /// Nobody is asking for this minion's pillar, so no source is asked for it either.
@@ -175,15 +213,16 @@ impl Service {
         let mut metrics = RolloutMetrics::default();
         for id in self.listed_ids(snapshot) {
             let holdings = self.sightings.get(&id).into_iter().flat_map(|sighting| sighting.holdings);
-            let verdicts = holdings.map(|holding| match last_compiled(&holding.request(id.clone())) {
-                Some(pillar) => judge(&holding, Ok(&pillar), snapshot, etag_of),
-                None => {
-                    Verdict::of(&holding, holding.etag.is_some() && holding.first_missed_change().is_none())
-                }
+            let verdicts = holdings.map(|holding| {
+                let verdict = match last_compiled(&holding.request(id.clone())) {
+                    Some(pillar) => Verdict::of(&holding, Ok(&pillar), snapshot, etag_of),
+                    None => Verdict::without_pillar(&holding),
+                };
+                self.remember_since(&id, &holding, &verdict);
+                verdict
             });
             let state = match verdicts.max_by_key(Verdict::severity) {
                 Some(Verdict { state: RolloutState::Behind, since, .. }) => {
-                    self.sightings.note_change(&id);
                     metrics.longest_behind = metrics.longest_behind.max(Time::now().since(since));
                     RolloutState::Behind
                 }
@@ -196,53 +235,5 @@ impl Service {
             metrics.minions[state as usize] += 1;
         }
         metrics
-    }
-}
-
-/// Compares what a minion holds with what it would be given now.
-fn judge(
-    holding: &Holding,
-    pillar: Result<&Pillar, &Refusal>,
-    snapshot: &Snapshot,
-    etag_of: &EtagOf,
-) -> Verdict {
-    let failing =
-        |cause| Verdict { state: RolloutState::Failing, cause: Some(cause), ..Verdict::of(holding, false) };
-    let is_same_site = || holding.site_revision.is_some_and(|held| held == etag_of(snapshot.revision()));
-    let pillar = match pillar {
-        Ok(pillar) => pillar,
-        // The minion will report its grains again with its next read.
-        Err(Refusal::UnknownDigest) => return Verdict::of(holding, false),
-        Err(refusal) => return failing(refusal.to_diagnostic()),
-    };
-    // The minion may have had its commands run by another replica, later than this one has run them.
-    let is_interrupted = pillar.dependencies.volatility.is_interrupted();
-    let is_overtaken = || Time::now().since(holding.confirmed_at) < pillar.started.elapsed();
-    if pillar.is_volatile() && (is_interrupted || is_overtaken()) && is_same_site() {
-        return Verdict::of(holding, true);
-    }
-    match &pillar.data {
-        _ if is_interrupted => Verdict::of(holding, false),
-        Ok(_) => {
-            let is_held = |held| pillar.hash(holding.format).is_some_and(|hash| etag_of(hash) == held);
-            Verdict::of(holding, holding.etag.is_some_and(is_held))
-        }
-        Err(refusal) => failing(refusal.to_diagnostic()),
-    }
-}
-
-impl Verdict {
-    fn of(holding: &Holding, is_current: bool) -> Self {
-        let (state, since) = match holding.etag {
-            _ if is_current => (RolloutState::Current, holding.since),
-            Some(_) => (RolloutState::Behind, holding.first_missed_change().unwrap_or_else(Time::now)),
-            None => (RolloutState::Behind, holding.since),
-        };
-        Self { state, since, cause: None }
-    }
-
-    /// Orders verdicts so that the worst state comes last, and of equal states the one that has lasted longest.
-    fn severity(&self) -> (RolloutState, std::cmp::Reverse<Time>) {
-        (self.state, std::cmp::Reverse(self.since))
     }
 }

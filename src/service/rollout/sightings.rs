@@ -53,9 +53,23 @@ impl Sightings {
         self.by_minion.iter().filter(move |(_, entry)| is_recent(entry)).map(|(id, _)| id)
     }
 
-    /// Updates a minion's sighting. `update` says whether it has changed more than the times, and that is returned.
+    /// Updates a minion's sighting, which is made if there is none. `update` says whether the other replicas have to hear
+    /// of it at once, and that is returned.
     pub fn update(&self, id: &MinionId, update: impl FnOnce(&mut Sighting) -> bool) -> bool {
-        let entry = self.entry(id);
+        self.update_entry(id, &self.entry(id), update)
+    }
+
+    /// Like [`Sightings::update`], but does nothing for a minion that has not been seen.
+    pub fn update_if_seen(&self, id: &MinionId, update: impl FnOnce(&mut Sighting) -> bool) -> bool {
+        self.by_minion.get(id).is_some_and(|entry| self.update_entry(id, &entry, update))
+    }
+
+    fn update_entry(
+        &self,
+        id: &MinionId,
+        entry: &Mutex<Entry>,
+        update: impl FnOnce(&mut Sighting) -> bool,
+    ) -> bool {
         let Entry { sighting, shared } = &mut *entry.lock();
         let has_changed = update(sighting);
         if let Some(unshared) = &self.unshared
@@ -65,12 +79,6 @@ impl Sightings {
             unshared.lock().insert(id.clone());
         }
         has_changed
-    }
-
-    pub fn note_change(&self, id: &MinionId) {
-        if let Some(entry) = self.by_minion.get(id) {
-            entry.lock().sighting.note_change(Time::now());
-        }
     }
 
     pub fn remove(&self, id: &MinionId) {
@@ -96,7 +104,8 @@ impl Sightings {
     /// Has every sighting shared again, since Valkey has lost them.
     pub fn share_all_again(&self) {
         if let Some(unshared) = &self.unshared {
-            unshared.lock().extend(self.by_minion.iter().map(|(id, _)| id));
+            let ids: Vec<_> = self.by_minion.iter().map(|(id, _)| id).collect();
+            unshared.lock().extend(ids);
         }
     }
 

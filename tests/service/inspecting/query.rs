@@ -168,3 +168,11 @@ fn the_variable_names_the_server_unless_an_option_names_a_site() {
     assert_eq!(minions_of(&query(&["--config", "master.yaml"]).json()), json!([["local"]]));
     assert_eq!(query(&["--config", "master.yaml", "--server", &server.address]).code, Some(2));
 }
+
+#[test]
+fn a_wildcard_finds_each_key_that_naming_the_step_would() {
+    let site = site();
+    site.write("pillar/common.sls", "users: [{ann: {shell: bash}}, {name: bob, shell: bash}]");
+    let keys = &site.run("query users:*:shell --target db1 -o json").json()["groups"][0]["keys"];
+    assert_eq!(*keys, json!(["users:1:shell", "users:ann:shell"]));
+}

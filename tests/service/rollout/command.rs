@@ -4,7 +4,7 @@ use insta::assert_snapshot;
 use serde_json::json;
 
 use super::{Minion, Operator, site};
-use crate::support::{Run, assert_mentions, eventually, free_port};
+use crate::support::{Run, Server, assert_mentions, eventually, free_port};
 
 #[test]
 fn output() {
@@ -69,4 +69,32 @@ fn a_mistake_ends_it_at_once() {
     let down = format!("http://127.0.0.1:{}", free_port());
     Run::of(&mut site.pillard(&["rollout", "--server", &down, "--timeout", "0"]))
         .refuses_with(&["check --server"]);
+}
+
+#[test]
+fn a_restart_of_the_server_does_not_end_the_wait() {
+    let site = site();
+    let listen = format!("127.0.0.1:{}", free_port());
+    let serve =
+        || Server::start(&mut site.pillard(&["serve", "--config", "master.yaml", "--listen", &listen]));
+    let server = serve();
+    let [web1, web2] = ["web1", "web2"].map(|id| Minion::new(&site, id));
+    web1.catch_up(&server);
+    web2.catch_up(&server);
+    site.write("pillar/web.sls", "port: 81");
+    let mut command = site.pillard(&["rollout", "--server", &server.address, "-o", "json"]);
+    command.env("PILLARD_TOKEN", site.token("--operator", "ops")).stdout(Stdio::piped());
+    let mut rollout = command.stderr(std::fs::File::create(site.path("log")).unwrap()).spawn().unwrap();
+    eventually(|| site.read("log").contains("0 of 3 minions current, 2 behind"));
+    drop(server);
+    let server = serve();
+    web1.catch_up(&server);
+    eventually(|| site.read("log").contains("1 of 3 minions current, 1 behind"));
+    assert!(rollout.try_wait().unwrap().is_none());
+    web2.catch_up(&server);
+    let output = rollout.wait_with_output().unwrap();
+    assert_eq!(
+        serde_json::from_slice::<serde_json::Value>(&output.stdout).unwrap()["current"],
+        json!(["web1", "web2"])
+    );
 }

@@ -9,7 +9,7 @@ use std::cell::RefCell;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use crate::support::{Reply, SECRET, Server, Site, assert_mentions, bearer};
+use crate::support::{Reply, SECRET, Server, Site, assert_mentions, bearer, eventually};
 
 fn site() -> Site {
     Site::new(&[
@@ -132,6 +132,25 @@ fn a_revert_makes_current_only_those_who_never_took_the_change() {
     assert_eq!(web1.read(&server).status, 200);
     site.write("pillar/web.sls", "port: 80");
     assert_eq!(Operator::new(&site, &server).states(), "db1:unseen web1:behind web2:current");
+
+    // A client that has lost its copy takes the change without sending an ETag.
+    site.write("pillar/web.sls", "port: 81");
+    Minion::new(&site, "web2").read(&server);
+    site.write("pillar/web.sls", "port: 80");
+    assert_eq!(Operator::new(&site, &server).row("web2")["state"], "behind");
+}
+
+#[test]
+fn a_mistyped_environment_fails_a_minion_only_until_it_confirms_its_own() {
+    let site = site();
+    let server = site.serve();
+    let operator = Operator::new(&site, &server);
+    let mistaken =
+        Minion { path: "/minions/web1/pillar?pillarenv=typo".into(), ..Minion::new(&site, "web1") };
+    mistaken.read(&server).problem(404, "no-such-environment");
+    assert_eq!(operator.row("web1")["state"], "failing");
+    Minion::new(&site, "web1").catch_up(&server);
+    assert_eq!(operator.row("web1")["state"], "current");
 }
 
 #[test]
@@ -187,6 +206,10 @@ fn a_minion_is_judged_by_the_format_grains_and_environment_that_it_asks_with() {
     assert_eq!(operator.row("web1")["state"], "current");
     site.write("dev/dev.sls", "dev: {{ grains.n + 1 }}");
     assert_eq!(operator.row("web1")["state"], "behind");
+    assert_eq!(
+        [operator.row("I@dev:2")["id"].clone(), operator.row("G@n:1")["id"].clone()],
+        ["web1", "web1"]
+    );
 }
 
 #[test]
@@ -195,7 +218,7 @@ fn a_waiting_minion_is_current_until_its_wait_is_answered() {
     let server = site.serve();
     let (operator, token) = (Operator::new(&site, &server), site.token("--minion", "web1"));
     let waiting = server.wait(&token, "/minions/web1/pillar?");
-    crate::support::eventually(|| operator.row("web1")["state"] == "current");
+    eventually(|| operator.row("web1")["state"] == "current");
     site.write("pillar/web.sls", "port: 81");
     assert_eq!(waiting.answer().status, 200);
     site.write("pillar/web.sls", "port: 80");
@@ -236,7 +259,7 @@ fn the_metrics_count_the_states_and_say_how_long_a_minion_has_been_behind() {
     assert_eq!((counts(), server.metric("pillard_longest_behind_seconds")), ([1.0, 0.0, 0.0, 2.0], 0.0));
     site.write("pillar/web.sls", "port: 81");
     let since = operator.row("web1")["since"].clone();
-    crate::support::eventually(|| server.metric("pillard_longest_behind_seconds") >= 2.0);
+    eventually(|| server.metric("pillard_longest_behind_seconds") >= 2.0);
 
     // Further edits, and a read that is not followed by the ETag, do not restart the clock.
     site.write("pillar/web.sls", "port: 82");
@@ -247,4 +270,20 @@ fn the_metrics_count_the_states_and_say_how_long_a_minion_has_been_behind() {
     assert_eq!(counts(), [0.0, 1.0, 0.0, 2.0]);
     web1.read(&server);
     assert_eq!((counts(), server.metric("pillard_longest_behind_seconds")), ([1.0, 0.0, 0.0, 2.0], 0.0));
+}
+
+#[test]
+fn a_change_that_was_reverted_does_not_count_towards_the_time_behind() {
+    let site = site();
+    let server = site.serve();
+    let operator = Operator::new(&site, &server);
+    let since = || operator.row("web1")["since"].as_str().unwrap().to_owned();
+    Minion::new(&site, "web1").catch_up(&server);
+    site.write("pillar/web.sls", "port: 81");
+    let reverted = since();
+    eventually(|| server.metric("pillard_longest_behind_seconds") >= 1.0);
+    site.write("pillar/web.sls", "port: 80");
+    assert_eq!(operator.row("web1")["state"], "current");
+    site.write("pillar/web.sls", "port: 82");
+    assert!(since() > reverted);
 }

@@ -93,3 +93,21 @@ fn a_replica_runs_no_command_to_judge_a_volatile_pillar() {
     assert_eq!(states(), ["current", "current"]);
     assert_eq!(site.read("runs").len(), 6);
 }
+
+#[test]
+fn a_change_outside_the_roots_makes_a_volatile_pillar_outdated_on_each_replica() {
+    let (site, valkey) = (site(), Valkey::start());
+    site.write_rooted(
+        "pillar/web.sls",
+        "a: {{ salt['cmd.run']('echo 1') }}\nb: {{ salt['file.read']('@ROOT@/outside') }}",
+    );
+    site.write("outside", "1");
+    let replicas = ["a", "b"].map(|name| site.replica(name, &valkey.url()));
+    let operators = [0, 1].map(|at| Operator::new(&site, &replicas[at]));
+    Minion::new(&site, "web1").catch_up(&replicas[0]);
+    assert_eq!(operators[1].row("web1")["state"], "current");
+    site.write("outside", "2");
+    for operator in &operators {
+        assert_eq!(operator.row("web1")["state"], "behind");
+    }
+}

@@ -23,8 +23,15 @@ const PILLAR_VOLATILE: HeaderName = HeaderName::from_static("pillar-volatile");
 
 pub(super) struct Answer {
     pub response: Response,
-    /// The current ETag, if the request has sent it, so that the response is a 304.
-    pub confirmed: Option<Fingerprint>,
+    /// `None` for a problem.
+    pub etag: Option<Fingerprint>,
+}
+
+impl Answer {
+    /// The current ETag, if the request has sent it.
+    pub fn confirmed(&self) -> Option<Fingerprint> {
+        self.etag.filter(|_| self.response.status() == StatusCode::NOT_MODIFIED)
+    }
 }
 
 impl PillarRead {
@@ -33,7 +40,7 @@ impl PillarRead {
         let mut answer = self.body_or_304(result, secrets).await.unwrap_or_else(|problem| {
             let problem =
                 problem.with_commit(self.commit_at_fault(result)).with_source(result.unavailable_source());
-            Answer { response: problem.redact_for(&auth.caller).into_response(), confirmed: None }
+            Answer { response: problem.redact_for(&auth.caller).into_response(), etag: None }
         });
         let headers = answer.response.headers_mut();
         headers.insert(PILLAR_REVISION, header_value(&secrets.keyed_hash(result.revision()).hex()));
@@ -89,7 +96,7 @@ impl PillarRead {
         headers.insert(ETAG, header_value(&quoted));
         headers.insert(CACHE_CONTROL, HeaderValue::from_static("private, no-cache"));
         headers.insert(VARY, HeaderValue::from_static("Accept, Grains-Digest"));
-        Ok(Answer { response, confirmed: is_current.then_some(etag) })
+        Ok(Answer { response, etag: Some(etag) })
     }
 }
 

@@ -82,7 +82,7 @@ impl PillarRead {
             // The future is boxed, because thousands of requests wait at once and only a few of them are reading.
             let (token_time_left, answer, result) =
                 Box::pin(wait.read(self.read_during_wait(confirmed))).await?;
-            confirmed = answer.confirmed;
+            confirmed = answer.confirmed();
             if confirmed.is_none() || Instant::now() >= end || *app.is_draining.borrow() {
                 return Ok(answer.response);
             }
@@ -122,7 +122,7 @@ impl PillarRead {
         // again can tell whether the copy is outdated. A body always comes from new look-ups, since the last poll may
         // have been another minion's, and so says nothing of this one's rights.
         let recheck = match &result.pillar {
-            _ if answer.confirmed.is_some() => None,
+            _ if answer.confirmed().is_some() => None,
             Ok(pillar) if is_first && pillar.is_volatile() && pillar.started < arrived => {
                 Some(request.clone())
             }
@@ -143,7 +143,7 @@ impl PillarRead {
                 Some(confirmed) => app.service.note_wake_up(request, confirmed, evidence).await,
             }
         }
-        if answer.confirmed.is_some() {
+        if answer.confirmed().is_some() {
             tracing::debug!(parent: &self.span, "unchanged, so the 304 is held back until the wait ends");
         } else {
             self.log(&auth, &answer.response, &result);
@@ -153,10 +153,12 @@ impl PillarRead {
 
     fn evidence(&self, auth: &AuthContext, answer: &Answer, result: &ReadResult) -> Evidence {
         let site_revision = || auth.credentials.secrets.keyed_hash(result.snapshot.revision());
-        match answer.confirmed {
+        match answer.confirmed() {
             Some(etag) => Evidence::Current { etag, site_revision: result.is_volatile().then(site_revision) },
-            None if !self.headers.contains_key(IF_NONE_MATCH) => Evidence::Unconditional,
-            None if answer.response.status() == StatusCode::OK => Evidence::Outdated,
+            None if !self.headers.contains_key(IF_NONE_MATCH) => {
+                Evidence::Unconditional { served: answer.etag }
+            }
+            None if answer.etag.is_some() => Evidence::Outdated,
             None => Evidence::Refused,
         }
     }
