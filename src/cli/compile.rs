@@ -12,7 +12,8 @@ use rayon::prelude::*;
 
 use super::environments::EnvironmentArgs;
 use super::escape::{printable_json, printable_yaml};
-use super::local::{LocalSite, Minions, pillar_of, use_grains_file};
+use super::local::{LocalSite, Minions, use_grains_file};
+use super::revisions::pillar_of;
 use super::site::SiteArgs;
 use super::terminal::{Progress, print_data};
 use super::unknown_grains::how_to_supply;

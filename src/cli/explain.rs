@@ -7,7 +7,8 @@ use clap::builder::NonEmptyStringValueParser;
 use serde::Serialize;
 
 use super::escape::printable;
-use super::local::{MinionSelectionArgs, Minions, pillar_of, use_grains_file};
+use super::local::{MinionSelectionArgs, Minions, use_grains_file};
+use super::revisions::pillar_of;
 use super::terminal::{BOLD, DIM, GREEN, Output, place, place_and_cause, print_json, print_lines, styled};
 use super::unknown_grains::how_to_supply;
 use super::{CommandFailed, say};

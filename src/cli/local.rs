@@ -8,23 +8,18 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Instant;
 
-use itertools::Itertools;
-
 use super::environments::EnvironmentArgs;
+use super::revisions::{HOW_OLD_COMMITS_COMPILE, Past};
 use super::site::SiteArgs;
 use super::{CommandFailed, say};
-use crate::compiler::Compiled;
 use crate::compiler::inputs::{CompileContext, Environments, Grains};
 use crate::config::ServiceConfig;
-use crate::inspect::{Failure, passes, pillar_or_failure};
+use crate::inspect::passes;
 use crate::service::grains::StoredReports;
 use crate::sources::folder::WatchMode;
-use crate::sources::snapshot::{Revision, Revisions};
+use crate::sources::snapshot::Revisions;
 use crate::sources::{Freshness, Snapshot, SnapshotStore, SourceView, Sources, SyncRequest, read_grains};
-use crate::value::{Diagnostic, ErrorKind, Row, Table, Text, Value};
-
-pub const HOW_OLD_COMMITS_COMPILE: &str =
-    "with today's grains. Nothing is run or decrypted, and placeholders stand for look-ups such as Vault's";
+use crate::value::{Diagnostic, ErrorKind, Row, Table, Text};
 
 /// The sources of a site, opened by this process.
 pub struct LocalSite {
@@ -106,12 +101,9 @@ impl LocalSite {
     /// trusted, so the site must have been opened for a review.
     pub fn go_back_to(&mut self, name: &str) -> Result<(), Diagnostic> {
         let mut revisions = Revisions::of_site(self.view.snapshot.clone(), &self.environments)?;
-        let found = resolve(&revisions, name, &[])?;
-        self.view = self.view_of(revisions.snapshot(&found)?.into());
-        let commits = found
-            .iter()
-            .map(|it| format!("{} of {}", it.commit.to_hex_with_len(12), revisions.name(it.repository)));
-        say("note", format!("this is {}, {HOW_OLD_COMMITS_COMPILE}", commits.format(" and ")));
+        let past = Past::named(name, &mut revisions, &[])?;
+        self.view = self.view_of(past.snapshot);
+        say("note", format!("this is {}, {HOW_OLD_COMMITS_COMPILE}", past.description));
         Ok(())
     }
 
@@ -205,33 +197,6 @@ impl LocalSite {
         let grains = Grains { reported, ..Grains::declared_only(id, declared, self.service().clone()) };
         CompileContext::new(self.view.clone(), grains, self.environments.clone())
     }
-}
-
-/// The commits that a revision names. It fails unless at least one of the site's repositories knows it.
-pub fn resolve(
-    revisions: &Revisions,
-    name: &str,
-    compared_with: &[Revision],
-) -> Result<Vec<Revision>, Diagnostic> {
-    let found = revisions.resolve(name, compared_with)?;
-    if found.is_empty() {
-        let names = revisions.repositories().map(|repository| revisions.name(repository)).join(" or ");
-        let cause = format!(
-            "there is no revision {name:?} in {names}; correct it, or fetch it if the clone is shallow"
-        );
-        return Err(option_error(cause));
-    }
-    Ok(found)
-}
-
-/// The pillar of a compile. One of an old commit is refused if it has needed something that a review does not allow.
-pub fn pillar_of(compiled: &Compiled, context: &CompileContext) -> Result<Value, Diagnostic> {
-    pillar_or_failure(compiled, context).map_err(|failure| match failure {
-        Failure::Broken(cause) => cause,
-        Failure::Skipped(cause) => {
-            cause.map_cause(|cause| format!("{cause}, and --at compiles as a review does"))
-        }
-    })
 }
 
 fn option_error(error: impl ToString) -> Diagnostic {

@@ -9,7 +9,8 @@ use jiff::{Span, Timestamp, ZonedDateTime};
 use serde::Serialize;
 
 use super::escape::printable;
-use super::local::{HOW_OLD_COMMITS_COMPILE, MinionSelectionArgs, Minions, use_grains_file};
+use super::local::{MinionSelectionArgs, Minions, use_grains_file};
+use super::revisions::HOW_OLD_COMMITS_COMPILE;
 use super::terminal::{
     DIM, Output, YELLOW, change_lines, count, first_of, paragraphs, print_json, print_lines, short_message,
     styled,
@@ -19,7 +20,7 @@ use super::{CommandFailed, say};
 use crate::compiler::pillar::check_environments;
 use crate::inspect::changes::ChangeJson;
 use crate::inspect::log::{Entry, Log, LogQuery};
-use crate::inspect::unknown_grains;
+use crate::inspect::{Failure, unknown_grains};
 use crate::sources::git::Commit;
 use crate::sources::snapshot::Revisions;
 
@@ -122,13 +123,21 @@ pub fn run(args: &Args) -> Result<(), CommandFailed> {
 
 fn warn_of_gaps(log: &Log, shows_values: bool) {
     let short_id = |commit: &Commit| commit.id.to_hex_with_len(12).to_string();
-    for (cause, commits) in log.failures.iter().take(MAX_FAILURES) {
+    for (failure, commits) in log.failures.iter().take(MAX_FAILURES) {
         let ids = first_of(commits.iter().map(short_id), 3);
-        let cause = short_message(cause, shows_values);
-        say(
-            "warning",
-            format!("there is no pillar at {ids}, so any change there counts for the next commit: {cause}"),
-        );
+        let (effect, cause) = match failure {
+            Failure::Broken(cause) => (
+                format!("there is no pillar at {ids}, so any change there counts for the next commit"),
+                cause,
+            ),
+            Failure::Skipped(cause) => (
+                format!(
+                    "the pillar at {ids} is not known, so changes there and in the next commit may be missing"
+                ),
+                cause,
+            ),
+        };
+        say("warning", format!("{effect}: {}", short_message(cause, shows_values)));
     }
     let others: usize = log.failures.values().skip(MAX_FAILURES).map(Vec::len).sum();
     if others > 0 {

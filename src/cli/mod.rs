@@ -18,6 +18,7 @@ mod logging;
 mod manual;
 mod query;
 mod remote;
+mod revisions;
 mod rollout;
 mod serve;
 mod site;

@@ -19,7 +19,7 @@ use crate::compiler::{CompileContext, Dependencies, View, pillar};
 use crate::sources::Snapshot;
 use crate::sources::git::Commit;
 use crate::sources::snapshot::{Revision, Revisions};
-use crate::value::{Diagnostic, Map, Text, Value, lookup};
+use crate::value::{Diagnostic, FileName, Map, Text, Value, lookup};
 
 pub struct LogQuery<'a> {
     /// The minion, with today's grains.
@@ -36,7 +36,7 @@ pub struct Log {
     /// Newest first.
     pub entries: Vec<Entry>,
     /// The commits at which there is no pillar to compare, by the cause. Each list has the newest first.
-    pub failures: IndexMap<Diagnostic, Vec<Commit>>,
+    pub failures: IndexMap<Failure, Vec<Commit>>,
     /// The grains that some pillar has read and that are not known.
     pub unknown_grains: IndexSet<Text>,
     /// The oldest commits of shallow clones. What they have changed is not known.
@@ -52,10 +52,50 @@ pub struct Entry {
     pub changes: Vec<Change>,
 }
 
-/// The pillar of one commit, which is also that of each older one until a dependency differs.
-struct Outcome {
-    pillar: Result<Value, Failure>,
-    dependencies: Option<Dependencies>,
+/// Gives the pillar at each commit of one repository in turn, newest first.
+struct Walk<'a> {
+    query: &'a LogQuery<'a>,
+    revisions: &'a mut Revisions,
+    renderer: &'a Arc<Renderer>,
+    next: Option<Revision>,
+    /// The result of the last compile, which holds for older commits too until a dependency differs.
+    compiled: Option<(Result<Value, Failure>, Dependencies)>,
+}
+
+impl Walk<'_> {
+    fn step(&mut self, log: &mut Log) -> Result<Option<(Commit, Result<Value, Failure>)>, Diagnostic> {
+        let Some(revision) = self.next else { return Ok(None) };
+        let commit = self.revisions.commit(revision)?;
+        self.next = commit.parent.map(|parent| Revision { commit: parent, ..revision });
+        log.commits += 1;
+        let pillar = match self.revisions.snapshot_of_past(&[revision])? {
+            Some(snapshot) => self.pillar_in(snapshot, log),
+            None => Err(Failure::Broken(Diagnostic::new("none of today's roots is there"))),
+        };
+        Ok(Some((commit, pillar)))
+    }
+
+    fn pillar_in(&mut self, snapshot: Snapshot, log: &mut Log) -> Result<Value, Failure> {
+        let mut context = self.query.context.clone();
+        context.view = (self.query.view_of)(snapshot);
+        check_sources(&context)?;
+        if let Some((pillar, dependencies)) = &self.compiled
+            && dependencies.is_valid_in(&context)
+        {
+            return pillar.clone();
+        }
+        log.compiles += 1;
+        let compiled = pillar::compile(&context, self.renderer);
+        let pillar = match &compiled.dependencies.unknown_grains[..] {
+            [] => pillar_or_failure(&compiled, &context),
+            names => {
+                log.unknown_grains.extend(names.iter().cloned());
+                Err(Failure::Skipped(Diagnostic::new(unknown_grains(names))))
+            }
+        };
+        self.compiled = Some((pillar.clone(), compiled.dependencies));
+        pillar
+    }
 }
 
 impl LogQuery<'_> {
@@ -79,48 +119,39 @@ impl LogQuery<'_> {
         renderer: &Arc<Renderer>,
         log: &mut Log,
     ) -> Result<Vec<Entry>, Diagnostic> {
+        let next = revisions.resolve_in(repository, "HEAD")?;
+        let mut walk = Walk { query: self, revisions, renderer, next, compiled: None };
         let mut entries = Vec::new();
-        let mut next = revisions.resolve_in(repository, "HEAD")?;
-        let mut last = None::<Outcome>;
         // The oldest commit so far that has a pillar, which is yet to be compared with an older one.
-        let mut later = None::<(Commit, Value)>;
-        let mut is_start_known = true;
-        while let Some(revision) = next {
-            let commit = revisions.commit(revision)?;
+        let mut pending = None::<(Commit, Value)>;
+        // Whether a pillar may have been served before that commit, although it cannot be compiled here.
+        let mut has_unknown_past = false;
+        while let Some((commit, pillar)) = walk.step(log)? {
             let is_too_old = self.since.is_some_and(|since| commit.time < since);
-            next = commit.parent.map(|commit| Revision { repository, commit });
-            let mut context = self.context.clone();
-            context.view = (self.view_of)(revisions.snapshot(&[revision])?);
-            log.commits += 1;
-            let is_valid = |last: &Outcome| {
-                last.dependencies.as_ref().is_some_and(|it| it.is_valid_in(&context))
-                    && check_sources(&context).is_ok()
-            };
-            let outcome = last.take().filter(is_valid).unwrap_or_else(|| compile(&context, renderer, log));
-            if commit.is_shallow && !is_too_old {
-                log.shallow.push(commit.clone());
-            }
-            match &last.insert(outcome).pillar {
+            let is_shallow = commit.is_shallow;
+            log.shallow.extend((is_shallow && !is_too_old).then(|| commit.clone()));
+            match pillar {
                 Ok(pillar) => {
                     log.has_any_pillar = true;
-                    log.has_any_value |= self.value_in(pillar).is_some();
-                    entries
-                        .extend(later.take().and_then(|(commit, after)| self.entry(commit, pillar, &after)));
-                    is_start_known = !commit.is_shallow;
-                    later = Some((commit, pillar.clone())).filter(|_| !is_too_old);
+                    log.has_any_value |= self.value_in(&pillar).is_some();
+                    entries.extend(
+                        pending.take().and_then(|(commit, after)| self.entry(commit, &pillar, &after)),
+                    );
+                    pending = Some((commit, pillar)).filter(|_| !is_too_old);
+                    has_unknown_past = is_shallow;
                 }
                 Err(failure) => {
-                    is_start_known &= matches!(failure, Failure::Broken(_)) && !commit.is_shallow;
-                    log.failures.entry(failure.cause().clone()).or_default().push(commit);
+                    has_unknown_past |= is_shallow || matches!(failure, Failure::Skipped(_));
+                    log.failures.entry(failure).or_default().push(commit);
                 }
             }
-            if is_too_old && later.is_none() {
+            if is_too_old && pending.is_none() {
                 break;
             }
         }
-        if let Some((commit, after)) = later.filter(|_| is_start_known) {
-            let before = without_keys_of(repository, revisions, &after);
-            entries.extend(self.entry(commit, &before, &after));
+        if let Some((first, Value::Map(after))) = pending.filter(|_| !has_unknown_past) {
+            let before = without_values_of(&after, &mut |file| revisions.has_file(repository, file));
+            entries.extend(self.entry(first, &before.into(), &Value::Map(after)));
         }
         Ok(entries)
     }
@@ -136,27 +167,18 @@ impl LogQuery<'_> {
     }
 }
 
-fn compile(context: &CompileContext, renderer: &Arc<Renderer>, log: &mut Log) -> Outcome {
-    if let Err(failure) = check_sources(context) {
-        return Outcome { pillar: Err(failure), dependencies: None };
-    }
-    log.compiles += 1;
-    let compiled = pillar::compile(context, renderer);
-    let pillar = match &compiled.dependencies.unknown_grains[..] {
-        [] => pillar_or_failure(&compiled, context),
-        names => {
-            log.unknown_grains.extend(names.iter().cloned());
-            Err(Failure::Skipped(Diagnostic::new(unknown_grains(names))))
-        }
-    };
-    Outcome { pillar, dependencies: Some(compiled.dependencies) }
-}
-
-/// What the site's other sources give, which is the pillar as it was before a repository's first commit.
-fn without_keys_of(repository: usize, revisions: &mut Revisions, pillar: &Value) -> Value {
-    let entries = pillar.as_map().into_iter().flat_map(|map| map.entries());
-    let others = entries.filter(|(_, entry)| {
-        !entry.origin.as_ref().is_some_and(|it| revisions.has_file(repository, &it.file))
+/// A pillar without the values that some files have set. What the site's other sources give stands for the pillar before
+/// a repository's first commit.
+fn without_values_of(map: &Map, is_left_out: &mut impl FnMut(&FileName) -> bool) -> Map {
+    let others = map.entries().filter_map(|(key, entry)| {
+        let value = match &entry.value {
+            Value::Map(inner) if !inner.is_empty() => {
+                Some(without_values_of(inner, is_left_out)).filter(|rest| !rest.is_empty())?.into()
+            }
+            _ if entry.origin.as_ref().is_some_and(|origin| is_left_out(&origin.file)) => return None,
+            other => other.clone(),
+        };
+        Some((key.clone(), value))
     });
-    Map::from_iter(others.map(|(key, entry)| (key.clone(), entry.value.clone()))).into()
+    others.collect()
 }

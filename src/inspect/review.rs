@@ -8,16 +8,10 @@ use crate::compiler::inputs::{ALL_GRAINS, CompileContext, denied_in_review};
 use crate::compiler::pillar::{Compiled, Refusal, check_environments};
 use crate::value::{Diagnostic, ErrorKind, Text, Value};
 
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub enum Failure {
     Broken(Diagnostic),
     Skipped(Diagnostic),
-}
-
-impl Failure {
-    pub fn cause(&self) -> &Diagnostic {
-        let (Self::Broken(cause) | Self::Skipped(cause)) = self;
-        cause
-    }
 }
 
 /// Checks that the requested environments exist and that their sources are available. The result is the same for

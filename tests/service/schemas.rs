@@ -177,6 +177,8 @@ fn a_mistake_in_the_file_refuses_with_its_line_and_never_passes_a_pillar_uncheck
         ("- type: object", "pillard-schemas.yaml: this holds a list"),
         ("a: {}\n'a and': {}", "pillard-schemas.yaml:2: this target is wrong"),
         ("1: {}", "quote it"),
+        ("type: object\nrequired: [b]", "pillard-schemas.yaml:1: `type` is a keyword"),
+        ("'*': {required: [443]}", "quote a key such as '443'"),
         ("'*': web.json", "as in `$ref: web.json`"),
         ("'*':\n  type: int", "pillard-schemas.yaml:2: `type` is wrong"),
         ("'*':\n  required: a", "pillard-schemas.yaml:2"),
@@ -259,4 +261,17 @@ fn a_review_reports_only_what_the_real_secrets_could_not_mend() {
     assert_eq!(run.code, Some(0), "{run:?}");
     site.write("pillar/common.sls", site.read("pillar/common.sls").replace("[a]", "[]"));
     assert_mentions(&site.run("check --review").stdout, &["`nginx:sites` is empty"]);
+
+    // A secret that the schema does not look at keeps no rule from counting.
+    for schema in
+        ["{if: {required: [nginx]}, then: {required: [tls]}}", "{anyOf: [{required: [a]}, {required: [b]}]}"]
+    {
+        site.write(SCHEMAS, format!("'*': {schema}"));
+        assert_mentions(&site.run("check --review").stdout, &["error[schema-violation]"]);
+    }
+    let on_secret = "{properties: {nginx: {properties: {port: {type: string}}}}}";
+    site.write(SCHEMAS, format!("'*': {{if: {on_secret}, then: {{required: [tls]}}, format: ip-v4}}"));
+    let run = site.run("check --review");
+    assert_eq!(run.code, Some(0), "{run:?}");
+    assert_mentions(&run.stdout, &["no such `format`"]);
 }

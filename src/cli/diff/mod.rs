@@ -17,7 +17,8 @@ use std::sync::Arc;
 use itertools::Itertools;
 use serde::Serialize;
 
-use super::local::{LocalSite, MinionSelectionArgs, Minions, resolve};
+use super::local::{LocalSite, MinionSelectionArgs, Minions};
+use super::revisions::Past;
 use super::terminal::{Progress, place_and_cause, print_data, print_json, print_lines};
 use super::unknown_grains::how_to_supply;
 use super::{CommandFailed, say};
@@ -141,11 +142,11 @@ fn sides(args: &Args, local: &LocalSite) -> Result<[Arc<Snapshot>; 2], CommandFa
     }
     if let Some(from) = &args.from {
         let mut revisions = Revisions::of_site(today.clone(), &local.environments)?;
-        let from = resolve(&revisions, from, &[])?;
-        let to = args.to.as_ref().map(|to| resolve(&revisions, to, &from)).transpose()?;
-        let after = to.map(|to| revisions.snapshot(&to)).transpose()?.map_or(today, Arc::new);
-        say("note", "both revisions are compiled with today's grains");
-        return Ok([revisions.snapshot(&from)?.into(), after]);
+        let from = Past::named(from, &mut revisions, &[])?;
+        let to = args.to.as_ref().map(|to| Past::named(to, &mut revisions, &from.revisions)).transpose()?;
+        let after = to.as_ref().map_or("the files as they are now", |to| &to.description);
+        say("note", format!("this compares {} with {after}, both with today's grains", from.description));
+        return Ok([from.snapshot, to.map_or(today, |to| to.snapshot)]);
     }
     let name = args.against.as_deref().unwrap_or_default();
     let mut revisions = Revisions::of_work_trees(today.clone())?;

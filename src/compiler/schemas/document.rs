@@ -100,15 +100,21 @@ impl Document {
                 || is_among(ANNOTATIONS, name)
                 || name.starts_with("x-")
         };
-        let unknown = self.keywords().into_iter().filter(|(name, _)| !name.as_str().is_some_and(is_known));
+        let is_known_format = |name: &str| jsonschema::options().is_known_format(Draft::Draft202012, name);
         let warning = |(name, entry): (&Value, &Entry)| {
-            let cause = format!(
-                "`{name}` is no keyword of JSON Schema, so it checks nothing; correct it, or put it under \
-                `properties` or `$defs`"
-            );
-            Diagnostic::at(entry.origin.as_ref(), cause).with_kind(ErrorKind::SchemaLint)
+            let cause = match (name.as_str(), entry.value.as_str()) {
+                (Some("format"), Some(format)) if !is_known_format(format) => {
+                    "JSON Schema has no such `format`, so it checks nothing; name one such as ipv4, hostname or email".into()
+                }
+                (Some(name), _) if is_known(name) => return None,
+                _ => format!(
+                    "`{name}` is no keyword of JSON Schema, so it checks nothing; correct it, or put it under \
+                    `properties` or `$defs`"
+                ),
+            };
+            Some(Diagnostic::at(entry.origin.as_ref(), cause).with_kind(ErrorKind::SchemaLint))
         };
-        unknown.map(warning).collect()
+        self.keywords().into_iter().filter_map(warning).collect()
     }
 
     /// The keywords of the schema, and of all the schemas inside it.
@@ -144,6 +150,7 @@ impl Document {
                 self.value.kind()
             ),
             "type" => "`type` is wrong; write object, array, string, integer, number, boolean or 'null', or a list of them".into(),
+            "required" => "`required` takes a list of keys; write one, and quote a key such as '443'".into(),
             "pattern" => "`pattern` is not a regular expression; correct it".into(),
             keyword => format!("JSON Schema does not allow this value for `{keyword}`; correct it"),
         };

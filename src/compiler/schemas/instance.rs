@@ -4,6 +4,7 @@
 //! checking the few keys that a schema names.
 
 use std::borrow::Cow;
+use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
 use jsonschema::JsonType;
@@ -11,6 +12,7 @@ use jsonschema::json::{Array, Json, Node, NodeIdentity, Object};
 use num_traits::ToPrimitive;
 use serde_json::Number;
 
+use crate::jinja::python::placeholder;
 use crate::limits;
 use crate::value::json::served_text;
 use crate::value::{Map, Origin, Value, lookup};
@@ -18,6 +20,11 @@ use crate::value::{Map, Origin, Value, lookup};
 /// The validator recurses at each `$ref`. Half of this is enough for the longest chain of them that fits into a schema,
 /// and only the part that is used takes memory.
 const STACK_BYTES: usize = 256 << 20;
+
+thread_local! {
+    /// `None` outside of [`noting_unknown`].
+    static HAS_READ_UNKNOWN: Cell<Option<bool>> = const { Cell::new(None) };
+}
 
 pub(super) struct PillarJson;
 
@@ -86,7 +93,10 @@ struct OverLimit;
 pub(super) fn within_limits<T>(validate: impl FnOnce() -> T) -> Option<T> {
     match with_deep_stack(|| catch_unwind(AssertUnwindSafe(validate))) {
         Ok(result) => Some(result),
-        Err(payload) if payload.is::<OverLimit>() => None,
+        Err(payload) if payload.is::<OverLimit>() => {
+            HAS_READ_UNKNOWN.set(None);
+            None
+        }
         Err(payload) => resume_unwind(payload),
     }
 }
@@ -96,7 +106,31 @@ fn counted(value: &Value) -> &Value {
     if limits::tick(1).is_err() || stacker::remaining_stack().is_some_and(|left| left < STACK_BYTES / 2) {
         resume_unwind(Box::new(OverLimit));
     }
+    if HAS_READ_UNKNOWN.get() == Some(false) && is_unknown(value) {
+        HAS_READ_UNKNOWN.set(Some(true));
+    }
     value
+}
+
+/// Runs a validation in a review, and also says whether it has looked at anything that the review does not know.
+pub(super) fn noting_unknown<T>(validate: impl FnOnce() -> T) -> (T, bool) {
+    HAS_READ_UNKNOWN.set(Some(false));
+    (validate(), HAS_READ_UNKNOWN.take() == Some(true))
+}
+
+/// Whether a value is a placeholder or a ciphertext, or a mapping that has a placeholder among its keys.
+fn is_unknown(value: &Value) -> bool {
+    match value {
+        Value::Str(text) => placeholder::is_in(text) || text.contains("-----BEGIN PGP MESSAGE-----"),
+        Value::Map(map) => map.keys().any(is_unknown),
+        _ => false,
+    }
+}
+
+pub(super) fn has_unknown_part(value: &Value) -> bool {
+    is_unknown(value)
+        || value.as_list().is_some_and(|items| items.iter().any(has_unknown_part))
+        || value.as_map().is_some_and(|map| map.iter().any(|(_, value)| has_unknown_part(value)))
 }
 
 impl Json for PillarJson {
@@ -158,6 +192,7 @@ impl<'a> Node<'a, PillarJson> for &'a Value {
     }
 
     fn to_value(&self) -> Cow<'a, serde_json::Value> {
+        HAS_READ_UNKNOWN.set(HAS_READ_UNKNOWN.get().map(|has_read| has_read || has_unknown_part(self)));
         Cow::Owned(to_json(counted(self)))
     }
 

@@ -89,6 +89,12 @@ impl Rule {
         let Some(text) = target.as_str() else {
             return Err(at_target(format!("YAML reads this target as {}; quote it", target.kind())));
         };
+        if text.starts_with('$') || ["type", "properties", "required", "definitions", "title"].contains(&text)
+        {
+            return Err(at_target(format!(
+                "`{text}` is a keyword of JSON Schema, and a target is expected here; indent the schema under `'*':`"
+            )));
+        }
         let target = Target::parse_strictly(text, &settings.nodegroups)
             .map_err(|cause| at_target(format!("this target is wrong: {cause}")))?;
         let schema = Arc::new(Document::new(entry.value.clone(), origin.clone())?);

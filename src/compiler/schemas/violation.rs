@@ -8,7 +8,7 @@ use itertools::Itertools;
 use jsonschema::ValidationError;
 use jsonschema::error::{TypeKind, ValidationErrorKind as Kind};
 
-use super::instance::{Path, find_by_pointer, within_limits};
+use super::instance::{Path, find_by_pointer, has_unknown_part, noting_unknown, within_limits};
 use super::schema::Schema;
 use crate::jinja::python::placeholder;
 use crate::limits;
@@ -16,10 +16,13 @@ use crate::value::{Diagnostic, ErrorKind, Value};
 
 pub(super) fn check(schema: &Schema, pillar: &Value) -> Result<(), Diagnostic> {
     let first_violation = || {
-        if schema.validator.is_valid(pillar) {
+        let is_valid = || schema.validator.is_valid(pillar);
+        let (is_valid, has_read_unknown) =
+            if placeholder::are_in_use() { noting_unknown(is_valid) } else { (is_valid(), false) };
+        if is_valid {
             return None;
         }
-        let error = match placeholder::are_in_use() {
+        let error = match has_read_unknown {
             true => schema.validator.iter_errors(pillar).find(|error| is_certain(error, pillar))?,
             false => schema.validator.validate(pillar).err()?,
         };
@@ -86,7 +89,7 @@ fn what_is_wrong(kind: &Kind, value: &Value) -> String {
     }
 }
 
-/// Whether a violation that a review has found would be one with the real values too.
+/// Whether a violation would be one with the real values too, if the review's validation has met an unknown value.
 fn is_certain(error: &ValidationError, pillar: &Value) -> bool {
     let path = find_by_pointer(pillar, error.instance_path().as_str());
     let value = path.values[path.values.len() - 1];
@@ -109,14 +112,5 @@ fn is_certain(error: &ValidationError, pillar: &Value) -> bool {
         (_, Kind::Required { .. } | Kind::MinProperties { .. }) => !may_lack_keys,
         (Value::Map(_), _) if may_lack_keys => false,
         _ => !has_unknown_part(value),
-    }
-}
-
-fn has_unknown_part(value: &Value) -> bool {
-    match value {
-        Value::Str(text) => placeholder::is_in(text) || text.contains("-----BEGIN PGP MESSAGE-----"),
-        Value::List(list) => list.items.iter().any(has_unknown_part),
-        Value::Map(map) => map.iter().any(|(key, value)| has_unknown_part(key) || has_unknown_part(value)),
-        _ => false,
     }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
+use std::fmt::Display;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Arc;
@@ -15,7 +16,8 @@ use super::{command, commit, version};
 use crate::compiler::keys::TreeSpec;
 use crate::pattern::path;
 use crate::sources::folder::sandbox::is_work_tree;
-use crate::tree::{Nodes, Tree};
+use crate::tree::{Node, Nodes, Tree, self_and_ancestors};
+use crate::value::{Diagnostic, FileName};
 
 pub struct WorkTree {
     pub top: PathBuf,
@@ -62,7 +64,21 @@ impl WorkTree {
         source: &str,
         untracked: Nodes,
     ) -> Result<Arc<Tree>, String> {
+        if let Some((path, pinned)) = self.submodule_above(commit, folder)
+            && let Some(submodule) = self.submodule(path)?
+        {
+            return submodule.read(pinned, folder[path.len()..].trim_start_matches('/'), source, untracked);
+        }
         self.read_at_mountpoint(commit, folder, "", source, untracked)
+    }
+
+    /// The path of the submodule that `folder` is in at `commit`, if any, and the commit that it is pinned to.
+    pub fn submodule_above<'a>(&self, commit: ObjectId, folder: &'a str) -> Option<(&'a str, ObjectId)> {
+        let tree = self.repository.find_commit(commit).ok()?.tree().ok()?;
+        self_and_ancestors(folder).filter(|path| !path.is_empty()).find_map(|path| {
+            let entry = tree.lookup_entry_by_path(path).ok()??;
+            entry.mode().is_commit().then(|| (path, entry.object_id()))
+        })
     }
 
     fn read_at_mountpoint(
@@ -73,6 +89,12 @@ impl WorkTree {
         source: &str,
         untracked: Nodes,
     ) -> Result<Arc<Tree>, String> {
+        // A submodule's old commit may be gone. That concerns only the minions that read its files.
+        if !self.repository.has_object(commit) {
+            let name = Arc::new(FileName { source: source.into(), path: mountpoint.into() });
+            let error = Diagnostic::in_file(&name, self.unreadable(commit, "there is no such commit"));
+            return Ok(Arc::new(Tree::new(Nodes::unit(mountpoint.into(), Node::Unreadable(error.into())))));
+        }
         let spec = TreeSpec { root: folder.into(), mountpoint: mountpoint.into(), ..TreeSpec::default() };
         let last = self.last.remove(source);
         let base = last.as_ref().map_or(Base::None, |(checkout, _)| Base::Previous(checkout));
@@ -127,7 +149,7 @@ impl WorkTree {
         below.map(|path| path.trim_end_matches('/').into()).collect()
     }
 
-    fn unreadable(&self, commit: ObjectId, error: gix::Error) -> String {
+    fn unreadable(&self, commit: ObjectId, error: impl Display) -> String {
         format!(
             "the commit {commit} of the repository {} cannot be read: {error}; fetch it if the clone is shallow or partial",
             self.top.display()

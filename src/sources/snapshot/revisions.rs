@@ -17,7 +17,7 @@ use crate::pattern::{glob, path};
 use crate::sources::Snapshot;
 use crate::sources::folder::sandbox::is_work_tree;
 use crate::sources::git::{Branch, Commit, WorkTree};
-use crate::tree::{Nodes, Root, is_within};
+use crate::tree::{Node, Nodes, Root, Tree, is_within};
 use crate::value::{Diagnostic, FileName};
 
 pub struct Revisions {
@@ -25,6 +25,8 @@ pub struct Revisions {
     repositories: Vec<Repository>,
     /// For each folder, the top of the work tree that it is in, and its path below that.
     locations: HashMap<PathBuf, Option<(PathBuf, String)>>,
+    /// For the top of each submodule that counts as a part of another work tree, the top of that.
+    superprojects: HashMap<PathBuf, PathBuf>,
 }
 
 enum Repository {
@@ -40,16 +42,18 @@ pub struct Revision {
 }
 
 impl Revisions {
-    /// Opens the work trees that hold the roots. It fails if there is none.
+    /// Opens the work trees that hold the roots, each of which counts for itself. It fails if there is none.
     pub fn of_work_trees(today: Arc<Snapshot>) -> Result<Self, Diagnostic> {
         let revisions = Self::with_work_trees(today)?;
         revisions.check_not_empty("point `pillar_roots` into a clone, or use --ref for git remotes")?;
         Ok(revisions)
     }
 
-    /// Opens the work trees that hold the roots, and the branches that these environments read.
+    /// Opens the work trees that hold the roots, and the branches that these environments read. A work tree that is a
+    /// submodule of another of them counts as a part of that.
     pub fn of_site(today: Arc<Snapshot>, environments: &Environments) -> Result<Self, Diagnostic> {
         let mut revisions = Self::with_work_trees(today.clone())?;
+        revisions.join_submodules()?;
         let settings = &today.config.settings;
         let selections = BranchSelection::all(settings.git_remotes(), environments, settings);
         for selection in selections.unique_by(|selection| (&selection.remote.endpoint, selection.branch)) {
@@ -66,8 +70,12 @@ impl Revisions {
     }
 
     fn with_work_trees(today: Arc<Snapshot>) -> Result<Self, Diagnostic> {
-        let mut revisions =
-            Self { today: today.clone(), repositories: Vec::new(), locations: HashMap::new() };
+        let mut revisions = Self {
+            today: today.clone(),
+            repositories: Vec::new(),
+            locations: HashMap::new(),
+            superprojects: HashMap::new(),
+        };
         let above_globs =
             today.roots.keys().flat_map(|env| patterns(&today, env)).filter_map(|it| above_glob(&it));
         let folders = today.roots.values().flatten().map(|root| root.path.clone()).chain(above_globs);
@@ -79,6 +87,32 @@ impl Revisions {
             }
         }
         Ok(revisions)
+    }
+
+    fn join_submodules(&mut self) -> Result<(), Diagnostic> {
+        while let Some((index, outer_top)) = self.find_submodule()? {
+            if let Repository::WorkTree(submodule) = self.repositories.remove(index) {
+                self.superprojects.insert(submodule.top, outer_top);
+            }
+        }
+        Ok(())
+    }
+
+    /// The number of a work tree that is a submodule of another, and the top of that other.
+    fn find_submodule(&self) -> Result<Option<(usize, PathBuf)>, Diagnostic> {
+        let work_trees =
+            self.repositories.iter().enumerate().filter_map(|(index, repository)| match repository {
+                Repository::WorkTree(work_tree) => Some((index, work_tree)),
+                Repository::Branch(_) => None,
+            });
+        for ((index, inner), (_, outer)) in work_trees.clone().cartesian_product(work_trees) {
+            let Some(path) = inner.top.strip_prefix(&outer.top).ok().and_then(Path::to_str) else { continue };
+            let head = outer.resolve("HEAD").map_err(Diagnostic::new)?;
+            if head.is_some_and(|head| outer.submodule_above(head, path).is_some()) {
+                return Ok(Some((index, outer.top.clone())));
+            }
+        }
+        Ok(None)
     }
 
     fn check_not_empty(&self, hint: &str) -> Result<(), Diagnostic> {
@@ -183,6 +217,25 @@ impl Revisions {
         Ok(earlier)
     }
 
+    /// Like [`Revisions::snapshot`], for looking at the past. A root that these commits lack was probably not configured
+    /// then, and so counts as empty. `None` if they lack every source.
+    pub fn snapshot_of_past(&mut self, revisions: &[Revision]) -> Result<Option<Snapshot>, Diagnostic> {
+        let mut earlier = self.snapshot(revisions)?;
+        if earlier.remotes.is_empty()
+            && !earlier.roots.values().flatten().any(|root| root.tree.top().is_some())
+        {
+            return Ok(None);
+        }
+        let exists_today =
+            |path: &Path| self.today.roots.values().flatten().any(|it| it.path == path && it.exists());
+        for root in earlier.roots.values_mut().flatten() {
+            if root.tree.top().is_none() && exists_today(&root.path) {
+                root.tree = Arc::new(Tree::new(Nodes::unit(String::new(), Node::Folder)));
+            }
+        }
+        Ok(Some(earlier))
+    }
+
     fn roots_at(&mut self, env: &str, revisions: &[Revision]) -> Result<Vec<Root>, Diagnostic> {
         let today = self.today.clone();
         let roots = &today.roots[env];
@@ -252,7 +305,12 @@ impl Revisions {
                 .and_then(in_work_tree)
                 .or_else(|| in_work_tree(&folder.canonicalize().ok()?))
         };
-        self.locations.entry(folder.into()).or_insert_with(find).clone()
+        let (mut top, mut below) = self.locations.entry(folder.into()).or_insert_with(find).clone()?;
+        while let Some(outer) = self.superprojects.get(&top) {
+            below = top.strip_prefix(outer).ok()?.join(below).to_str()?.trim_end_matches('/').into();
+            top.clone_from(outer);
+        }
+        Some((top, below))
     }
 }
 

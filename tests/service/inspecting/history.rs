@@ -145,14 +145,68 @@ fn a_file_that_appears_a_link_and_a_merge_count_and_uncommitted_edits_do_not() {
 fn each_repository_of_a_site_is_followed() {
     let site = site_with_history("pillar");
     site.write("other/top.sls", "base: {'*': [extra]}");
-    site.write("other/extra.sls", "extra: 1");
+    site.write("other/extra.sls", "extra: 1\nnginx: {tls: 1}");
     site.commit_files("other", "Add more", &[]);
     let site =
         site.configure(&format!("ext_pillar: [git: ['master file://@ROOT@/other']]\n{WITH_INVENTORY}"));
     let mut entries = log(&site, "db1");
     entries.sort();
-    assert_eq!(entries, ["Add more: +extra", "Start: +db", "Tune it again: ~db", "Tune the database: ~db"]);
-    assert_eq!(site.run("compile --at HEAD~6 db1").json(), json!({"db": 1, "extra": 1}));
+    assert_eq!(
+        entries,
+        ["Add more: +extra +nginx", "Start: +db", "Tune it again: ~db", "Tune the database: ~db"]
+    );
+    assert_eq!(site.run("compile --at HEAD~6 db1").json(), json!({"db": 1, "extra": 1, "nginx": {"tls": 1}}));
+    assert_eq!(log(&site, "web1 nginx:port"), ["Use TLS: ~nginx:port", "Start: +nginx:port"]);
+    site.git("pillar", &["tag", "here"]);
+    site.git("other", &["tag", "there"]);
+    site.run("diff --from here --to there").refuses_with(&[r#"no revision "there" in"#]);
+}
+
+#[test]
+fn a_root_that_came_later_is_empty_until_then() {
+    let site = site_with_history(".");
+    site.write("dev/top.sls", "dev: {'*': [dev]}");
+    site.write("dev/dev.sls", "dev: 1");
+    site.write("master.d/dev.conf", "pillar_roots: {base: [pillar], dev: [dev]}");
+    site.commit_files(".", "Add dev", &[]);
+    assert_eq!(
+        log(&site, "db1"),
+        ["Add dev: +dev", "Tune it again: ~db", "Tune the database: ~db", "Start: +db"]
+    );
+    let run = site.run("compile --at HEAD~ db1");
+    assert_eq!(run.json(), json!({"db": 3}));
+    assert_mentions(&run.stderr, &["dev has no files at HEAD~"]);
+    Run::of(&mut site.pillard(&["compile", "--root", "dev", "--at", "HEAD~", "db1"]))
+        .refuses_with(&["none of today's roots"]);
+}
+
+#[test]
+fn a_submodule_is_at_the_commit_that_the_site_has_pinned() {
+    for (roots, folder, name) in
+        [("[pillar]", "pillar/lib", "lib.shared"), ("[pillar, lib/sls]", "lib", "shared")]
+    {
+        let site = Site::with_sls(&format!("include: [{name}]"));
+        site.write("master.yaml", format!("pillar_roots: {{base: {roots}}}"));
+        let file = if name == "shared" { "lib/sls/shared.sls" } else { "pillar/lib/shared.sls" };
+        for n in 1..=3 {
+            site.write(file, format!("n: {n}"));
+            site.commit_files(folder, "In the submodule", &[]);
+            site.commit_files(".", &format!("Pin {n}"), &[]);
+        }
+        assert_eq!(log(&site, "web1"), ["Pin 3: ~n", "Pin 2: ~n", "Pin 1: +n"]);
+        site.git(".", &["tag", "v1", "HEAD~2"]);
+        assert_eq!(site.run("compile --at v1 web1").json(), json!({"n": 1}));
+
+        // The submodule's history is lost, and the site's newest commits are still listed.
+        site.remove(&format!("{folder}/.git"));
+        for n in 4..=5 {
+            site.write(file, format!("n: {n}"));
+            site.commit_files(folder, "Anew", &[]);
+            site.commit_files(".", &format!("Pin {n}"), &[]);
+        }
+        assert_eq!(log(&site, "web1")[0], "Pin 5: ~n");
+        assert_mentions(&site.run("log web1").stderr, &["there is no such commit"]);
+    }
 }
 
 #[test]

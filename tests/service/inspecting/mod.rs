@@ -37,7 +37,7 @@ impl Site {
             (r"\b[0-9a-f]{12,40}\b", "COMMIT"),
             (r"\d{4}-\d\d-\d\dT[\d:]{8}Z", "TIME"),
         ];
-        let text = text.replace(self.path("").to_str().unwrap(), "SITE/");
+        let text = text.replace(self.path("").to_str().unwrap().trim_end_matches('/'), "SITE");
         varying.iter().fold(text, |text, (old, new)| Regex::new(old).unwrap().replace_all(&text, *new).into())
     }
 
