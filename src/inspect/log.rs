@@ -52,6 +52,9 @@ pub struct Entry {
     pub changes: Vec<Change>,
 }
 
+/// The pillar at one commit, or why there is none.
+type Outcome = Result<Value, Failure>;
+
 /// Gives the pillar at each commit of one repository in turn, newest first.
 struct Walk<'a> {
     query: &'a LogQuery<'a>,
@@ -59,11 +62,11 @@ struct Walk<'a> {
     renderer: &'a Arc<Renderer>,
     next: Option<Revision>,
     /// The result of the last compile, which holds for older commits too until a dependency differs.
-    compiled: Option<(Result<Value, Failure>, Dependencies)>,
+    compiled: Option<(Outcome, Dependencies)>,
 }
 
 impl Walk<'_> {
-    fn step(&mut self, log: &mut Log) -> Result<Option<(Commit, Result<Value, Failure>)>, Diagnostic> {
+    fn step(&mut self, log: &mut Log) -> Result<Option<(Commit, Outcome)>, Diagnostic> {
         let Some(revision) = self.next else { return Ok(None) };
         let commit = self.revisions.commit(revision)?;
         self.next = commit.parent.map(|parent| Revision { commit: parent, ..revision });
@@ -75,7 +78,7 @@ impl Walk<'_> {
         Ok(Some((commit, pillar)))
     }
 
-    fn pillar_in(&mut self, snapshot: Snapshot, log: &mut Log) -> Result<Value, Failure> {
+    fn pillar_in(&mut self, snapshot: Snapshot, log: &mut Log) -> Outcome {
         let mut context = self.query.context.clone();
         context.view = (self.query.view_of)(snapshot);
         check_sources(&context)?;

@@ -7,7 +7,9 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Instant;
 
+use futures_util::future::join_all;
 use futures_util::{StreamExt, stream};
+use itertools::Itertools;
 
 use super::read::unavailable;
 use super::{ListError, ReadResult, Request, Service};
@@ -47,22 +49,20 @@ impl Service {
         mut requests: Vec<Request>,
     ) -> Result<Vec<ReadResult>, ListError> {
         let arrived = Instant::now();
-        let mut synced = HashMap::new();
         for request in &mut requests {
             request.runs_nothing = true;
-            if !synced.contains_key(&request.environments) {
-                let outcome = self.sources.sync(&self.sync_request(request, Some(arrived))).await;
-                synced.insert(
-                    request.environments.clone(),
-                    outcome.map(|(synced, _)| synced).map_err(unavailable),
-                );
-            }
         }
+        // All environments are synced at once, so that they share a fetch of each git remote.
+        let syncs = requests.iter().unique_by(|request| &request.environments).map(|request| async move {
+            let outcome = self.sources.sync(&self.sync_request(request, Some(arrived))).await;
+            (request.environments.clone(), outcome.map(|(synced, _)| synced).map_err(unavailable))
+        });
+        let synced = HashMap::<_, _>::from_iter(join_all(syncs).await);
         let service = self.clone();
         let look_in_cache = move |request: Request| match &synced[&request.environments] {
-            Ok(synced) => {
-                service.unchanged_pillar_in(&request, synced).ok_or_else(|| (request, synced.clone()))
-            }
+            Ok(synced) => service
+                .unchanged_pillar_in(&request, synced)
+                .ok_or_else(|| Box::new((request, synced.clone()))),
             Err(refusal) => {
                 Ok(service.result_of(&request, service.sources.snapshots.latest(), Err(refusal.clone())))
             }
@@ -70,10 +70,10 @@ impl Service {
         let cached: Vec<_> =
             self.operator_queue.run(move || requests.into_iter().map(look_in_cache).collect()).await?;
 
-        let complete = |cached| async move {
+        let complete = |cached: Result<_, Box<_>>| async move {
             let (request, synced) = match cached {
                 Ok(result) => return result,
-                Err(miss) => miss,
+                Err(miss) => *miss,
             };
             let (snapshot, pillar) =
                 Box::pin(self.read_after_pending_writes(&request, synced, arrived)).await;

@@ -149,13 +149,13 @@ pub struct Tree {
     pub(crate) nodes: Nodes,
     /// This is set for a git branch, whose nodes other branches share.
     named: Option<NamedFiles>,
-    sls_files: OnceLock<Arc<[SlsFile]>>,
+    sls_files: OnceLock<Arc<Vec<SlsFile>>>,
     unreadable: OnceLock<Vec<(String, Arc<Diagnostic>)>>,
     fingerprint: OnceLock<Fingerprint>,
     top_listing: OnceLock<Result<Arc<Listing>, Diagnostic>>,
 }
 
-#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct SlsFile {
     /// `a.b`, for `a/b.sls` or `a/b/init.sls`.
     pub name: Text,
@@ -175,27 +175,50 @@ impl Tree {
             Some(named) => named.carried_over(file_at),
             None => NamedFiles::new(source),
         };
-        Self { named: Some(named), ..Self::new(nodes) }
+        let tree = match earlier {
+            Some(earlier) => earlier.next_version(nodes),
+            None => Self::new(nodes),
+        };
+        Self { named: Some(named), ..tree }
     }
 
     fn with_name(&self, file: &Arc<File>) -> Arc<File> {
         self.named.as_ref().map_or_else(|| file.clone(), |named| named.copy_of(file))
     }
 
-    /// Makes the next version of this tree. If files have only been edited, what was derived from this version is
-    /// carried over, so the cost does not grow with the size of the tree.
+    /// Makes the next version of this tree. If only a few files and folders differ, what was derived from this version is
+    /// updated and not derived again, which would visit every node.
     pub(crate) fn next_version(&self, nodes: Nodes) -> Self {
-        let edits = self.nodes.diff(&nodes).map(|difference| match difference {
-            DiffItem::Update { old: (_, old @ Node::File(_)), new: (_, new @ Node::File(_)) } => {
-                Some([old, new].map(Fingerprint::of))
-            }
-            _ => None,
+        const MAX_DIFFERENCES: usize = 64;
+        let mut sls_files = self.sls_files.get().cloned();
+        let mut fingerprint = self.fingerprint.get().copied();
+        let differences = self.nodes.diff(&nodes).map(|difference| match difference {
+            DiffItem::Add(path, new) => (path, [None, Some(new)]),
+            DiffItem::Remove(path, old) => (path, [Some(old), None]),
+            DiffItem::Update { old: (path, old), new: (_, new) } => (path, [Some(old), Some(new)]),
         });
-        let Some(edits) = edits.collect::<Option<Vec<_>>>() else { return Self::new(nodes) };
-        let fingerprint =
-            self.fingerprint.get().map(|old| edits.into_iter().flatten().fold(*old, Fingerprint::toggled));
+        for (count, (path, versions)) in differences.enumerate() {
+            if count == MAX_DIFFERENCES
+                || !versions.iter().flatten().all(|it| matches!(it, Node::File(_) | Node::Folder))
+            {
+                return Self::new(nodes.clone());
+            }
+            let [old, new] = versions.map(|node| node.filter(|node| matches!(node, Node::File(_))));
+            let toggle = |fingerprint| {
+                old.into_iter().chain(new).map(Fingerprint::of).fold(fingerprint, Fingerprint::toggled)
+            };
+            fingerprint = fingerprint.map(toggle);
+            if old.is_some() != new.is_some()
+                && let Some((files, file)) = sls_files.as_mut().zip(SlsFile::at(path))
+            {
+                match files.binary_search(&file) {
+                    Ok(at) if new.is_none() => _ = Arc::make_mut(files).remove(at),
+                    Ok(at) | Err(at) => Arc::make_mut(files).insert(at, file),
+                }
+            }
+        }
         Self {
-            sls_files: self.sls_files.clone(),
+            sls_files: sls_files.map(OnceLock::from).unwrap_or_default(),
             unreadable: self.unreadable.clone(),
             fingerprint: fingerprint.map(OnceLock::from).unwrap_or_default(),
             ..Self::new(nodes)
@@ -310,5 +333,37 @@ impl SlsFile {
         let stem = path.strip_suffix("/init.sls").or_else(|| path.strip_suffix(".sls"))?;
         let folder = path.rsplit_once('/').map_or("", |(folder, _)| folder);
         Some(Self { name: stem.replace('/', ".").into(), folder: folder.into() })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::value::FileName;
+
+    #[test]
+    fn what_is_carried_over_to_the_next_version_equals_what_would_be_derived_from_it() {
+        let mut random = fastrand::Rng::with_seed(7);
+        let mut tree = Tree::default();
+        for _ in 0..500 {
+            let mut nodes = tree.nodes.clone();
+            for _ in 0..random.usize(1..4) {
+                let path =
+                    random.choice(["a.sls", "a/init.sls", "a/b.sls", "a.b.sls", "b.sls", "c"]).unwrap();
+                let name = Arc::new(FileName { source: String::new(), path: path.into() });
+                match random.u8(..10) {
+                    0..3 => nodes.remove(path),
+                    3 => nodes.insert(path.into(), Node::Folder),
+                    4 => nodes.insert(path.into(), Node::Unreadable(Diagnostic::in_file(&name, "no").into())),
+                    _ => nodes.insert(path.into(), Node::File(File::new(name, vec![random.u8(..2)]).into())),
+                };
+            }
+            tree = tree.next_version(nodes.clone());
+            let derived = Tree::new(nodes);
+            assert!(
+                tree.sls_files("").eq(derived.sls_files("")) && tree.unreadable().eq(derived.unreadable())
+            );
+            assert_eq!(tree.fingerprint(), derived.fingerprint());
+        }
     }
 }
