@@ -170,8 +170,8 @@ impl LogQuery<'_> {
     }
 }
 
-/// A pillar without the values that some files have set. What the site's other sources give stands for the pillar before
-/// a repository's first commit.
+/// A pillar without the values that some files have set. What the site's other sources give stands for the pillar
+/// before a repository's first commit.
 fn without_values_of(map: &Map, is_left_out: &mut impl FnMut(&FileName) -> bool) -> Map {
     let others = map.entries().filter_map(|(key, entry)| {
         let value = match &entry.value {

@@ -10,8 +10,8 @@ use utoipa::ToSchema;
 
 use crate::service::{MinionState, RolloutState};
 
-/// `current` if the minion has sent the ETag of its current pillar, and `behind` if it has not. `failing` if that pillar
-/// is refused. `unseen` if it has not asked since the server started.
+/// `current` if the minion has sent the ETag of its current pillar, and `behind` if it has not. `failing` if that
+/// pillar is refused. `unseen` if it has not asked since the server started.
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum State {

@@ -186,8 +186,8 @@ impl Tree {
         self.named.as_ref().map_or_else(|| file.clone(), |named| named.copy_of(file))
     }
 
-    /// Makes the next version of this tree. If only a few files and folders differ, what was derived from this version is
-    /// updated and not derived again, which would visit every node.
+    /// Makes the next version of this tree. If only a few files and folders differ, what was derived from this version
+    /// is updated and not derived again, which would visit every node.
     pub(crate) fn next_version(&self, nodes: Nodes) -> Self {
         const MAX_DIFFERENCES: usize = 64;
         let mut sls_files = self.sls_files.get().cloned();

@@ -1,9 +1,9 @@
 //! `pillard diff` compiles every known minion before and after a change, and prints the differences.
 //!
 //! With `--against`, the roots on disk are the new side, and the old side is the same folders at a git revision. With
-//! `--ref`, the configured branches are the old side, and the new side has the given branch in their place. With `--from`
-//! and `--to`, both sides are revisions. `inspect::diff` does the comparing. The change may come from anyone, so both
-//! sides are compiled in review mode, which runs nothing.
+//! `--ref`, the configured branches are the old side, and the new side has the given branch in their place. With
+//! `--from` and `--to`, both sides are revisions. `inspect::diff` does the comparing. The change may come from anyone,
+//! so both sides are compiled in review mode, which runs nothing.
 //!
 //! Except with `--ref`, the other environments are compared as well. A minion that breaks in one of them counts as
 //! broken, but other changes there only cause a warning.

@@ -61,7 +61,8 @@ struct Minion {
 
 /// List the known minions
 ///
-/// Those in the inventory, those that have reported their grains, and those that have asked for their pillar within a day.
+/// Those in the inventory, those that have reported their grains, and those that have asked for their pillar within a
+/// day.
 #[utoipa::path(get, path = "/minions", tag = "minions", params(MinionsQuery),
     responses(
         (status = 200, description = "One page.", body = MinionPage),

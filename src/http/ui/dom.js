@@ -46,7 +46,8 @@ export function someMinions(ids, total = ids.length, shown = 3) {
  * pillard's messages put names and code between backticks. This makes those parts `code` elements.
  * @param {string} message @returns {(Node | string)[]}
  */
-export const withCode = (message) => message.split(/`([^`]+)`/).map((part, at) => (at % 2 ? element("code", part) : part));
+export const withCode = (message) =>
+  message.split(/`([^`]+)`/).map((part, at) => (at % 2 ? element("code", part) : part));
 
 /** @param {Error & {commit?: string}} problem @returns {HTMLElement} */
 export function problemElement({ message, commit }) {

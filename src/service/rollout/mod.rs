@@ -4,16 +4,20 @@
 //! [`RolloutState`] is not stored. It is worked out when somebody asks, by reading the pillar as the minion would and
 //! comparing the two ETags. So it is as fresh as a read, and an edit needs to update nothing here.
 
+mod holding;
 mod sighting;
 mod sightings;
+mod time;
 mod verdict;
 
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-pub use self::sighting::{Evidence, Sighting};
-use self::sighting::{Holding, Time};
+pub use self::holding::Evidence;
+use self::holding::Holding;
+pub use self::sighting::Sighting;
 pub use self::sightings::Sightings;
+use self::time::Time;
 use self::verdict::Verdict;
 use super::cache::PillarKey;
 use super::request::{Resolved, check_inventory};
@@ -137,7 +141,8 @@ impl Service {
             })
         });
         let mut results = self.read_many(requests.collect()).await?.into_iter();
-        // The reads may have found that a volatile pillar has changed, which the other replicas cannot see for themselves.
+        // The reads may have found that a volatile pillar has changed, which the other replicas cannot see for
+        // themselves.
         self.share_sightings().await;
         let snapshot = self.sources.snapshots.after_config_writes().await?.snapshot.clone();
         let service = self.clone();
@@ -175,8 +180,8 @@ impl Service {
         }
     }
 
-    /// Only a verdict shows that a change has been reverted, or that one was made before this replica started. This keeps
-    /// what it has shown, so that later verdicts give the right time.
+    /// Only a verdict shows that a change has been reverted, or that one was made before this replica started. This
+    /// keeps what it has shown, so that later verdicts give the right time.
     fn remember_since(&self, id: &MinionId, holding: &Holding, verdict: &Verdict) {
         let missed_change = (verdict.state != RolloutState::Current).then_some(verdict.since);
         if holding.etag.is_some() && missed_change != holding.first_missed_change() {

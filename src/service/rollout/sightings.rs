@@ -11,7 +11,8 @@ use indexmap::IndexSet;
 use parking_lot::Mutex;
 use quick_cache::sync::Cache;
 
-use super::sighting::{Sighting, Time};
+use super::sighting::Sighting;
+use super::time::Time;
 use crate::value::MinionId;
 
 const MAX_MINIONS: usize = 250_000;
@@ -53,8 +54,8 @@ impl Sightings {
         self.by_minion.iter().filter(move |(_, entry)| is_recent(entry)).map(|(id, _)| id)
     }
 
-    /// Updates a minion's sighting, which is made if there is none. `update` says whether the other replicas have to hear
-    /// of it at once, and that is returned.
+    /// Updates a minion's sighting, which is made if there is none. `update` says whether the other replicas have to
+    /// hear of it at once, and that is returned.
     pub fn update(&self, id: &MinionId, update: impl FnOnce(&mut Sighting) -> bool) -> bool {
         self.update_entry(id, &self.entry(id), update)
     }

@@ -2,7 +2,8 @@
 
 use std::cmp::Reverse;
 
-use super::sighting::{Holding, Time};
+use super::holding::Holding;
+use super::time::Time;
 use super::{EtagOf, RolloutState};
 use crate::compiler::Refusal;
 use crate::service::Pillar;

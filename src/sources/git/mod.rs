@@ -8,8 +8,8 @@
 //! brought the push, or is refused. A push that nobody announces is found by the next poll.
 //!
 //! `remote` holds the state that reads and the fetching thread (`fetcher`) share, and is the place to start. `store`
-//! is the mirror on the disk, which `maintenance` keeps compact, and `fetched`, `commit` and `reader` read it. `history` and
-//! `work_tree` read earlier commits, for the commands that look back.
+//! is the mirror on the disk, which `maintenance` keeps compact, and `fetched`, `commit` and `reader` read it.
+//! `history` and `work_tree` read earlier commits, for the commands that look back.
 
 mod address;
 mod checkouts;

@@ -48,7 +48,8 @@ pub struct PillarQuery {
     /// Asks the git remotes first, and refuses if one does not answer. Also computes volatile inputs anew.
     #[serde(default, deserialize_with = "flag")]
     verify: Option<bool>,
-    /// With `If-None-Match`: holds the 304 back for this many seconds, and answers as soon as the body changes or breaks.
+    /// With `If-None-Match`: holds the 304 back for this many seconds, and answers as soon as the body changes or
+    /// breaks.
     #[param(minimum = 0, maximum = 300)]
     wait: Option<f64>,
 }
