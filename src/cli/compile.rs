@@ -174,7 +174,10 @@ fn compile_one(
     if !compiled.dependencies.unknown_grains.is_empty() {
         return CompileOutcome::UnknownGrains(compiled.dependencies.unknown_grains);
     }
-    let text = pillar_of(&compiled, context).and_then(|pillar| {
+    let pillar = pillar_of(&compiled, context);
+    // A second reference would make the writer take this for a pillar that minions share, and keep its text.
+    drop(compiled.pillar);
+    let text = pillar.and_then(|pillar| {
         let missing = |key| {
             let hint = suggest::key_hint(&pillar, key, &args.delimiter, "leave --key out to see what it has");
             Diagnostic::new(format!("the pillar has no key {key:?}; {hint}")).with_kind(ErrorKind::NoSuchKey)

@@ -214,6 +214,15 @@ fn references_that_multiply_or_never_end_meet_a_limit() {
         refusal(&site, &json!({"*": {"$ref": "#/$defs/d0", "$defs": definitions}}).to_string(), "a: 1");
     assert_mentions(&message, &["`b` is missing"]);
 
+    // A long chain that is followed again at each level of deep data needs more stack than a thread has.
+    let chain = (0..300).map(|n| (format!("d{n}"), json!({"$ref": format!("#/$defs/d{}", n + 1)})));
+    let last = json!({"type": "object", "additionalProperties": {"$ref": "#/$defs/d0"}});
+    let definitions = serde_json::Map::from_iter(chain.chain([("d300".into(), last)]));
+    let schemas = json!({"*": {"$ref": "#/$defs/d0", "$defs": definitions}}).to_string();
+    let nested = |innermost| format!("{}{innermost}{}", "{a: ".repeat(150), "}".repeat(150));
+    assert_eq!(refusal(&site, &schemas, &nested("{}")), "");
+    assert_mentions(&refusal(&site, &schemas, &nested("1")), &["rule `type`"]);
+
     for number in 0..=200 {
         site.write(
             &format!("pillar/{number}.json"),

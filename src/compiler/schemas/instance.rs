@@ -12,16 +12,22 @@ use jsonschema::json::{Array, Json, Node, NodeIdentity, Object};
 use num_traits::ToPrimitive;
 use serde_json::Number;
 
+use super::document::MAX_WEIGHT;
 use crate::jinja::python::placeholder;
 use crate::limits;
 use crate::value::json::served_text;
 use crate::value::{Map, Origin, Value, lookup};
 
-/// The validator recurses at each `$ref`. Half of this is enough for the longest chain of them that fits into a schema,
-/// and only the part that is used takes memory.
-const STACK_BYTES: usize = 256 << 20;
+/// The validator recurses at each `$ref`, and can be stopped only when it reads a value. So it has to keep enough stack
+/// in reserve for the longest chain of references in the schema, which is this much for each byte of that.
+const RESERVE_PER_BYTE: usize = 8;
+const MIN_RESERVE_BYTES: usize = 256 << 10;
+
+/// Only the part of this that is used takes memory.
+const DEEP_STACK_BYTES: usize = 2 * RESERVE_PER_BYTE * MAX_WEIGHT;
 
 thread_local! {
+    static RESERVE_BYTES: Cell<usize> = const { Cell::new(0) };
     /// `None` outside of [`noting_unknown`].
     static HAS_READ_UNKNOWN: Cell<Option<bool>> = const { Cell::new(None) };
 }
@@ -83,27 +89,31 @@ fn to_number(value: &Value) -> Option<Number> {
 }
 
 pub(super) fn with_deep_stack<T>(work: impl FnOnce() -> T) -> T {
-    stacker::grow(STACK_BYTES, work)
+    stacker::grow(DEEP_STACK_BYTES, work)
 }
 
 /// The payload with which a validation that has met a limit unwinds, since the validator has no other way to stop.
 struct OverLimit;
 
-/// Runs a validation. `None` if it takes too much time or stack.
-pub(super) fn within_limits<T>(validate: impl FnOnce() -> T) -> Option<T> {
-    match with_deep_stack(|| catch_unwind(AssertUnwindSafe(validate))) {
+/// Runs a validation by a schema of this weight. `None` if it takes too much time or stack.
+pub(super) fn within_limits<T>(weight: usize, validate: impl Fn() -> T) -> Option<T> {
+    let reserve = MIN_RESERVE_BYTES.max(RESERVE_PER_BYTE * weight);
+    RESERVE_BYTES.set(reserve);
+    let attempt = || match catch_unwind(AssertUnwindSafe(&validate)) {
         Ok(result) => Some(result),
         Err(payload) if payload.is::<OverLimit>() => {
             HAS_READ_UNKNOWN.set(None);
             None
         }
         Err(payload) => resume_unwind(payload),
-    }
+    };
+    // Making a deep stack costs more than most validations, so the thread's own is tried first.
+    stacker::maybe_grow(2 * reserve, DEEP_STACK_BYTES, attempt).or_else(|| with_deep_stack(attempt))
 }
 
 /// Counts one step of the validation, and gives the value back.
 fn counted(value: &Value) -> &Value {
-    if limits::tick(1).is_err() || stacker::remaining_stack().is_some_and(|left| left < STACK_BYTES / 2) {
+    if limits::tick(1).is_err() || stacker::remaining_stack().is_some_and(|left| left < RESERVE_BYTES.get()) {
         resume_unwind(Box::new(OverLimit));
     }
     if HAS_READ_UNKNOWN.get() == Some(false) && is_unknown(value) {

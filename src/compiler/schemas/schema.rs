@@ -46,7 +46,7 @@ struct CachedStep {
 impl CacheItem for CachedStep {
     fn bytes(&self) -> u32 {
         let weight = match &self.step {
-            Ok(Step::Built(schema)) => 3 * schema.documents.weight(),
+            Ok(Step::Built(schema)) => 3 * schema.weight(),
             Ok(Step::NeedsFile { documents, .. }) => documents.0.last().map_or(0, |last| last.weight),
             Err(_) => 0,
         };
@@ -83,6 +83,11 @@ impl Schema {
             tokens.push(referenced.liveness_token());
             step = cached(key, &tokens, || documents.with(&referenced)?.build())?;
         }
+    }
+
+    /// About how much memory its documents take.
+    pub fn weight(&self) -> usize {
+        self.documents.weight()
     }
 
     /// The line of the target.

@@ -33,7 +33,7 @@ pub(super) fn check(schema: &Schema, pillar: &Value) -> Result<(), Diagnostic> {
             that lead to each other many times";
         Diagnostic::at(Some(schema.start()), cause).with_kind(ErrorKind::LimitExceeded)
     };
-    let validate = || within_limits(first_violation).ok_or_else(over_limit);
+    let validate = || within_limits(schema.weight(), first_violation).ok_or_else(over_limit);
     limits::file(validate, |_| over_limit())?.map_or(Ok(()), Err)
 }
 

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use super::VerifiedAt;
 use crate::compiler::inputs::InputKey;
 use crate::compiler::{CompileContext, Compiled, Dependencies, Refusal};
+use crate::service::rollout::SightingLink;
 use crate::sources::Synced;
 use crate::value::{Diagnostic, ErrorKind, ExactHash, Fingerprint, Format, Value};
 
@@ -18,6 +19,7 @@ pub struct Pillar {
     /// Hashes of the whole document in each format, worked out when they are first asked for.
     pub etags: [OnceLock<Fingerprint>; 2],
     revision: OnceLock<Fingerprint>,
+    pub(in crate::service) sighting: SightingLink,
     /// Whether it depends on a source that each read has to ask again.
     pub has_lookups: bool,
     /// When the compile began, which is as old as its volatile values can be.
@@ -58,6 +60,7 @@ impl Pillar {
             dependencies,
             etags: Default::default(),
             revision: OnceLock::new(),
+            sighting: SightingLink::default(),
             has_lookups,
             started,
             is_superseded: AtomicBool::new(false),

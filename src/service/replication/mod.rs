@@ -156,7 +156,7 @@ impl Replication {
                     Change::Minion(id, state) => listener.set_report_state(&id, state),
                     Change::Hooks(repository, latest) => hooks.push((repository, latest)),
                     Change::Cache(entry) => self.received_caches.apply([entry]),
-                    Change::Seen(id, sighting) => self.sightings.merge(&id, sighting),
+                    Change::Seen(id, sighting) => self.sightings.merge(&id, *sighting),
                 }
             }
             let mut known = self.hooks.write();

@@ -60,7 +60,7 @@ pub(super) enum Change {
     Minion(String, ReportState),
     Hooks(String, Vec<Hook>),
     Cache(ReceivedEntry),
-    Seen(MinionId, Sighting),
+    Seen(MinionId, Box<Sighting>),
 }
 
 impl SharedStore {

@@ -16,7 +16,7 @@ use std::time::{Duration, SystemTime};
 pub use self::holding::Evidence;
 use self::holding::Holding;
 pub use self::sighting::Sighting;
-pub use self::sightings::Sightings;
+pub use self::sightings::{SightingLink, Sightings};
 use self::time::Time;
 use self::verdict::Verdict;
 use super::cache::PillarKey;
@@ -76,9 +76,16 @@ pub struct RolloutMetrics {
 
 impl Service {
     /// Takes in a request that a minion has made for itself. Once this returns, every replica knows what it has shown.
-    pub async fn note_request(&self, request: &Request, format: Format, evidence: Evidence) {
+    pub async fn note_request(
+        &self,
+        request: &Request,
+        result: &ReadResult,
+        format: Format,
+        evidence: Evidence,
+    ) {
         let note = |sighting: &mut Sighting| sighting.note_request(request, format, evidence, Time::now());
-        if self.sightings.update(&request.id, note) {
+        let link = result.pillar.as_ref().ok().map(|pillar| &pillar.sighting);
+        if self.sightings.update(&request.id, link, note) {
             self.share_sightings().await;
         }
     }

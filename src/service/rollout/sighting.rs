@@ -5,7 +5,8 @@
 
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use smallvec::SmallVec;
 
 use super::holding::{Evidence, Holding};
 use super::time::Time;
@@ -26,7 +27,19 @@ pub struct Sighting {
     /// Grows whenever a holding changes. Replicas keep the sighting with the greatest version, and of those the latest.
     pub version: u64,
     pub last_seen: Time,
-    pub holdings: Vec<Holding>,
+    #[serde(serialize_with = "serialize_holdings", deserialize_with = "deserialize_holdings")]
+    pub holdings: Holdings,
+}
+
+/// Nearly every minion has one holding. Keeping that inline saves each 304 a miss of the processor's cache.
+type Holdings = SmallVec<[Holding; 1]>;
+
+fn serialize_holdings<S: Serializer>(holdings: &Holdings, output: S) -> Result<S::Ok, S::Error> {
+    output.collect_seq(holdings)
+}
+
+fn deserialize_holdings<'de, D: Deserializer<'de>>(input: D) -> Result<Holdings, D::Error> {
+    Vec::deserialize(input).map(Into::into)
 }
 
 /// Each method that takes something in says whether the other replicas have to hear of it at once.
@@ -133,7 +146,6 @@ impl Sighting {
     fn add_holding(&mut self, request: &Request, format: Format, now: Time) -> usize {
         self.holdings.sort_by_key(|holding| std::cmp::Reverse(holding.asked_at));
         self.holdings.truncate(MAX_ENVIRONMENTS - 1);
-        self.holdings.reserve_exact(1);
         self.holdings.push(Holding::new(request, format, now));
         self.holdings.len() - 1
     }

@@ -4,7 +4,7 @@
 //! asks again.
 
 use std::convert::Infallible;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
 use indexmap::IndexSet;
@@ -26,6 +26,10 @@ pub struct Sightings {
     /// `None` for a server that runs alone.
     unshared: Option<Mutex<IndexSet<MinionId>>>,
 }
+
+/// A cached pillar's link to its minion's sighting. Looking that up by the id would add 4% to the cost of a 304.
+#[derive(Default)]
+pub struct SightingLink(OnceLock<Weak<Mutex<Entry>>>);
 
 #[derive(Default)]
 struct Entry {
@@ -56,8 +60,14 @@ impl Sightings {
 
     /// Updates a minion's sighting, which is made if there is none. `update` says whether the other replicas have to
     /// hear of it at once, and that is returned.
-    pub fn update(&self, id: &MinionId, update: impl FnOnce(&mut Sighting) -> bool) -> bool {
-        self.update_entry(id, &self.entry(id), update)
+    pub fn update(
+        &self,
+        id: &MinionId,
+        link: Option<&SightingLink>,
+        update: impl FnOnce(&mut Sighting) -> bool,
+    ) -> bool {
+        let linked = link.and_then(|link| link.0.get_or_init(|| Arc::downgrade(&self.entry(id))).upgrade());
+        self.update_entry(id, &linked.unwrap_or_else(|| self.entry(id)), update)
     }
 
     /// Like [`Sightings::update`], but does nothing for a minion that has not been seen.

@@ -62,10 +62,8 @@ impl PillarRead {
     pub async fn answer(&self, auth: &AuthContext, result: &ReadResult) -> Response {
         let answer = self.respond(auth, result).await;
         if self.counts_for_rollout {
-            self.app
-                .service
-                .note_request(&self.request, self.format, self.evidence(auth, &answer, result))
-                .await;
+            let evidence = self.evidence(auth, &answer, result);
+            self.app.service.note_request(&self.request, result, self.format, evidence).await;
         }
         self.log(auth, &answer.response, result);
         answer.response
@@ -139,7 +137,7 @@ impl PillarRead {
         if self.counts_for_rollout {
             let evidence = self.evidence(&auth, &answer, &result);
             match confirmed {
-                None => app.service.note_request(request, self.format, evidence).await,
+                None => app.service.note_request(request, &result, self.format, evidence).await,
                 Some(confirmed) => app.service.note_wake_up(request, confirmed, evidence).await,
             }
         }
