@@ -1,14 +1,17 @@
 """docker-compose.yml as it is, and then with a git server, under load and with faults."""
 
 import contextlib
+import http.client
 import itertools
 import json
 import os
 import shutil
 import threading
+import time
 import uuid
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -110,6 +113,17 @@ class Load:
         assert reply.status == 204, reply
         self.acknowledged["reported"] = n
 
+    def repeat_report_slowly(self):
+        """Sends the proxy the head of the request first and the body later, as a slow network does."""
+        body = json.dumps({"n": self.acknowledged["reported"]}).encode()
+        with contextlib.closing(
+            http.client.HTTPConnection(urlsplit(self.urls["proxy"]).netloc)
+        ) as connection:
+            connection.request("PUT", "/minions/web1/grains", headers={"Content-Length": str(len(body))})
+            time.sleep(0.05)
+            connection.send(body)
+            return connection.getresponse().status
+
     def read(self, place):
         least = dict(self.acknowledged)
         reply = request(f"{self.urls[place]}/minions/web1/pillar")
@@ -183,6 +197,7 @@ def test_a_replica_cut_off_from_valkey_refuses_and_the_proxy_asks_the_other(load
         load.change("pillard-1")
         assert load.read("pillard-2") == 503
         load.report("proxy")
+        assert [load.repeat_report_slowly() for _ in range(10)] == [204] * 10
     eventually(lambda: load.read("pillard-2") == 200)
     load.change("pillard-2")
     assert load.lost_by_the_proxy() == {}
