@@ -23,8 +23,11 @@ const POLL_INTERVAL: Duration = Duration::from_millis(500);
 /// How often progress is written where there is no terminal, as in the log of a CI job.
 const LOG_INTERVAL: Duration = Duration::from_secs(10);
 
-/// A server has at least the first of these to answer, and at most the second, so that there is time to try the next.
-const ANSWER_TIMES: [Duration; 2] = [Duration::from_secs(15), Duration::from_secs(60)];
+/// A server gets this long to answer even if `--timeout` is about to run out.
+const MIN_ANSWER_TIME: Duration = Duration::from_secs(15);
+
+/// A server gets no longer than this to answer, so that there is time left to try the next one.
+const MAX_ANSWER_TIME: Duration = Duration::from_secs(60);
 
 const MAX_MINIONS: usize = 20;
 const MAX_FAILURES: usize = 10;
@@ -123,7 +126,7 @@ impl Waiter<'_> {
             let lists_all = verify || has_lost_minions;
             let query = Query { target: self.target, verify, limit: (!lists_all).then_some(0) };
             let answer =
-                self.client.get("rollout", &query, time_left.clamp(ANSWER_TIMES[0], ANSWER_TIMES[1])).await;
+                self.client.get("rollout", &query, time_left.clamp(MIN_ANSWER_TIME, MAX_ANSWER_TIME)).await;
             let is_last = verify && Instant::now() >= self.deadline;
             let mut rollout: Rollout = match answer {
                 Err(failure) if is_last || matches!(failure, Failure::Refused(_)) => return Err(failure),

@@ -11,9 +11,8 @@ use indexmap::{IndexMap, IndexSet};
 
 use super::changes::{Change, changes};
 use super::for_each_minion;
-use super::review::{Failure, check_sources, pillar_or_failure, unknown_grains, without_minion_name};
+use super::review::{Failure, check_grains_are_known, check_sources, pillar_or_failure, without_minion_name};
 use crate::compiler::inputs::CompileContext;
-use crate::compiler::pillar::Compiled;
 use crate::compiler::render::Renderer;
 use crate::compiler::{View, pillar};
 use crate::value::{Diagnostic, ExactHash, Fingerprint, Text, Value};
@@ -116,7 +115,7 @@ fn compare(
 ) -> Result<Vec<Change>, Failure> {
     check_sources(context)?;
     let compiled = pillar::compile(context, renderer);
-    check_grains_are_known(&compiled, notes)?;
+    check_grains_are_known(&compiled, &mut notes.unknown_grains)?;
     let new = pillar_or_failure(&compiled, context);
     let mut earlier = context.clone();
     earlier.view = before.clone();
@@ -134,7 +133,7 @@ fn compare(
     let new = new?;
     let old = had_sources.and_then(|()| {
         let compiled = pillar::compile(&earlier, renderer);
-        check_grains_are_known(&compiled, notes)?;
+        check_grains_are_known(&compiled, &mut notes.unknown_grains)?;
         pillar_or_failure(&compiled, &earlier)
     });
     let old = match old {
@@ -145,17 +144,6 @@ fn compare(
         other => other?,
     };
     Ok(changes("", Some(&old), Some(&new)))
-}
-
-/// Skips a minion whose pillar has read grains that are not known. With its real grains it might read other files,
-/// so nothing can be said about it, not even that it is unchanged.
-fn check_grains_are_known(compiled: &Compiled, notes: &mut Notes) -> Result<(), Failure> {
-    let names = &compiled.dependencies.unknown_grains;
-    if names.is_empty() {
-        return Ok(());
-    }
-    notes.unknown_grains.clone_from(names);
-    Err(Failure::Skipped(Diagnostic::new(unknown_grains(names))))
 }
 
 /// A fingerprint that is equal for the lists of changes that belong in one group.

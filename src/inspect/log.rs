@@ -13,7 +13,7 @@ use itertools::Itertools;
 use jiff::Timestamp;
 
 use super::changes::{Change, changes};
-use super::review::{Failure, check_sources, pillar_or_failure, unknown_grains};
+use super::review::{Failure, check_grains_are_known, check_sources, pillar_or_failure};
 use crate::compiler::render::Renderer;
 use crate::compiler::{CompileContext, Dependencies, View, pillar};
 use crate::sources::Snapshot;
@@ -89,13 +89,8 @@ impl Walk<'_> {
         }
         log.compiles += 1;
         let compiled = pillar::compile(&context, self.renderer);
-        let pillar = match &compiled.dependencies.unknown_grains[..] {
-            [] => pillar_or_failure(&compiled, &context),
-            names => {
-                log.unknown_grains.extend(names.iter().cloned());
-                Err(Failure::Skipped(Diagnostic::new(unknown_grains(names))))
-            }
-        };
+        let pillar = check_grains_are_known(&compiled, &mut log.unknown_grains)
+            .and_then(|()| pillar_or_failure(&compiled, &context));
         self.compiled = Some((pillar.clone(), compiled.dependencies));
         pillar
     }

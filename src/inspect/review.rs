@@ -35,6 +35,20 @@ pub fn pillar_or_failure(compiled: &Compiled, context: &CompileContext) -> Resul
     }
 }
 
+/// Skips a pillar that has read grains which are not known, and adds their names to `unknown`. With the real grains
+/// it might read other files, so nothing can be said about it, not even that it is unchanged.
+pub(super) fn check_grains_are_known(
+    compiled: &Compiled,
+    unknown: &mut impl Extend<Text>,
+) -> Result<(), Failure> {
+    let names = &compiled.dependencies.unknown_grains;
+    if names.is_empty() {
+        return Ok(());
+    }
+    unknown.extend(names.iter().cloned());
+    Err(Failure::Skipped(Diagnostic::new(unknown_grains(names))))
+}
+
 /// The message for a pillar that has read grains which are not known. The server refuses such a pillar even if it
 /// compiles.
 pub fn unknown_grains<'a>(names: impl IntoIterator<Item = &'a Text>) -> String {

@@ -59,7 +59,7 @@ struct Local {
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 struct HexDigest(#[serde(with = "hex")] Digest);
 
-/// Each method that takes something in says whether the other replicas have to hear of it at once.
+/// Each method that records an event returns whether the other replicas must be told of it at once.
 impl Holding {
     pub fn new(request: &Request, format: Format, now: Time) -> Self {
         Self {
@@ -101,7 +101,7 @@ impl Holding {
         self.local = Local { took_confirmation, ..own.local };
     }
 
-    /// Takes in that the pillar of `key`, which is compiled from `report`, has changed.
+    /// Records that the pillar of `key`, which is compiled from `report`, has changed.
     pub fn note_change(&mut self, key: &PillarKey, report: Option<Digest>, now: Time) -> bool {
         let has_same_grains = match self.digest {
             Some(digest) => Some(digest.0) == report,

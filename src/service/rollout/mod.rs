@@ -2,7 +2,7 @@
 //!
 //! Each read that a minion makes for itself leaves a [`Sighting`], which has the ETag that it has sent. A minion's
 //! [`RolloutState`] is not stored. It is worked out when somebody asks, by reading the pillar as the minion would and
-//! comparing the two ETags. So it is as fresh as a read, and an edit needs to update nothing here.
+//! comparing the two ETags. So it is as fresh as a read.
 
 mod holding;
 mod sighting;
@@ -75,7 +75,7 @@ pub struct RolloutMetrics {
 }
 
 impl Service {
-    /// Takes in a request that a minion has made for itself. Once this returns, every replica knows what it has shown.
+    /// Records a request that a minion has made for itself. Once this returns, every replica knows what it has shown.
     pub async fn note_request(
         &self,
         request: &Request,
@@ -90,7 +90,7 @@ impl Service {
         }
     }
 
-    /// Takes in what a waiting read has found, after it began with the current ETag `confirmed`.
+    /// Records what a waiting read has found, after it began with the current ETag `confirmed`.
     pub async fn note_wake_up(&self, request: &Request, confirmed: Fingerprint, evidence: Evidence) {
         let note = |sighting: &mut Sighting| sighting.note_wake_up(request, confirmed, evidence, Time::now());
         if self.sightings.update_if_seen(&request.id, note) {
@@ -218,8 +218,9 @@ impl Service {
 
     /// Counts the minions by the pillars as they were last compiled. Nothing is compiled or fetched for this.
     pub(super) fn rollout_metrics(&self, snapshot: &Snapshot, etag_of: &EtagOf) -> RolloutMetrics {
+        let key_events = self.grains.key_events();
         let last_compiled = |request: &Request| {
-            let selected = self.grains.select(request, snapshot, self.grains.key_events()).ok()?;
+            let selected = self.grains.select(request, snapshot, key_events).ok()?;
             Some(self.pillars.last(&Resolved::new(request, snapshot, selected).key)?.1)
         };
         let mut metrics = RolloutMetrics::default();

@@ -42,7 +42,7 @@ fn deserialize_holdings<'de, D: Deserializer<'de>>(input: D) -> Result<Holdings,
     Vec::deserialize(input).map(Into::into)
 }
 
-/// Each method that takes something in says whether the other replicas have to hear of it at once.
+/// Each method that records an event returns whether the other replicas must be told of it at once.
 impl Sighting {
     pub fn note_request(&mut self, request: &Request, format: Format, evidence: Evidence, now: Time) -> bool {
         self.last_seen = now;
@@ -63,7 +63,7 @@ impl Sighting {
         self.advance_version_if(has_changed, now)
     }
 
-    /// Takes in what a waiting read has found after it began. The minion sent `confirmed` back then, so this says
+    /// Records what a waiting read has found after it began. The minion sent `confirmed` back then, so this says
     /// nothing about it now, and is ignored if a later request has shown another ETag.
     pub fn note_wake_up(
         &mut self,
@@ -78,7 +78,7 @@ impl Sighting {
         self.advance_version_if(has_changed, now)
     }
 
-    /// Takes in that the pillar of `key`, which is compiled from `report`, has changed.
+    /// Records that the pillar of `key`, which is compiled from `report`, has changed.
     pub fn note_change(&mut self, key: &PillarKey, report: Option<Digest>, now: Time) -> bool {
         let holding = self.holding_mut(&key.environments);
         let has_changed = holding.is_some_and(|holding| holding.note_change(key, report, now));

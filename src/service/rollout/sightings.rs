@@ -96,7 +96,7 @@ impl Sightings {
         self.by_minion.remove(id);
     }
 
-    /// Takes in a sighting from Valkey.
+    /// Merges a sighting from Valkey into what this replica has seen.
     pub fn merge(&self, id: &MinionId, other: Sighting) {
         let entry = self.entry(id);
         let mut entry = entry.lock();

@@ -158,8 +158,13 @@ impl Fetched {
         Ok(Some(checkouts.insert(spec, checkout)))
     }
 
+    /// The object that `name` is served from, whether it is a branch, a tag or a commit id that has been checked out.
+    pub fn served_tip(&self, name: &str) -> Option<ObjectId> {
+        self.tip(name).or_else(|| self.checked_out(name))
+    }
+
     /// The object that `name` was resolved to, if it has been checked out. The name may be a shortened commit id.
-    pub fn checked_out(&self, name: &str) -> Option<ObjectId> {
+    fn checked_out(&self, name: &str) -> Option<ObjectId> {
         self.checkouts
             .lock()
             .kept

@@ -1,4 +1,4 @@
-//! Reads the earlier commits of a git remote's branch, and says what a commit is, for the commands that look back.
+//! Reads the earlier commits of a git remote's branch, and says what a commit is, for `diff`, `log` and `--at`.
 
 use std::process::Command;
 use std::sync::Arc;
@@ -63,8 +63,7 @@ impl Branch {
     /// The first of `names` that the remote has.
     pub fn open(remote: &RemoteSnapshot, names: &[&str]) -> Result<Option<Self>, String> {
         let Some(today) = remote.fetched.clone() else { return Ok(None) };
-        let tip_of =
-            |name: &&str| Some((name.to_string(), today.tip(name).or_else(|| today.checked_out(name))?));
+        let tip_of = |name: &&str| Some((name.to_string(), today.served_tip(name)?));
         let Some((name, tip)) = names.iter().find_map(tip_of) else { return Ok(None) };
         let mut repository = fetched::open(&remote.remote.store.mirror())?;
         add_caches(&mut repository);

@@ -9,7 +9,7 @@
 //!
 //! `remote` holds the state that reads and the fetching thread (`fetcher`) share, and is the place to start. `store`
 //! is the mirror on the disk, which `maintenance` keeps compact, and `fetched`, `commit` and `reader` read it.
-//! `history` and `work_tree` read earlier commits, for the commands that look back.
+//! `history` and `work_tree` read earlier commits, for `diff`, `log` and `--at`.
 
 mod address;
 mod checkouts;

@@ -25,7 +25,7 @@ pub(super) fn of_remote(remote: &GitRemote, view: &SourceView) -> Option<SourceS
     let failure = selection.root(view).err();
     let tip = selection.branches().into_iter().find_map(|name| {
         let fetched = remote_snapshot.fetched.as_ref()?;
-        fetched.tip(name).or_else(|| fetched.checked_out(name))
+        fetched.served_tip(name)
     });
     Some(SourceStatus {
         kind: "git",

@@ -1,4 +1,4 @@
-//! Reads earlier commits from a clone on this host, for the commands that look back.
+//! Reads earlier commits from a clone on this host, for `diff`, `log` and `--at`.
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;

@@ -1,4 +1,4 @@
-//! Reads `ext_pillar` as it was at an earlier revision, for the commands that look back. Vault's paths and SQL queries
+//! Reads `ext_pillar` as it was at an earlier revision, for `diff`, `log` and `--at`. Vault's paths and SQL queries
 //! stand there, so a site that keeps its master configuration beside its pillar can review a change of one.
 
 use std::io::ErrorKind::NotFound;

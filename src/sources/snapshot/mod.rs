@@ -93,8 +93,7 @@ impl Snapshot {
         let settings = &self.config.settings;
         BranchSelection::all(settings.git_remotes(), environments, settings).filter_map(|selection| {
             let fetched = self.remote(&selection.remote.endpoint)?.fetched.as_ref()?;
-            let tip_of = |branch| fetched.tip(branch).or_else(|| fetched.checked_out(branch));
-            Some(selection.branches().into_iter().find_map(tip_of)?.to_string())
+            Some(selection.branches().into_iter().find_map(|branch| fetched.served_tip(branch))?.to_string())
         })
     }
 

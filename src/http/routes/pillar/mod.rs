@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use axum::Extension;
 use axum::extract::State;
-use axum::http::header::{ACCEPT, AUTHORIZATION, CACHE_CONTROL, HOST, IF_NONE_MATCH};
+use axum::http::header::{AUTHORIZATION, CACHE_CONTROL, HOST, IF_NONE_MATCH};
 use axum::http::{HeaderMap, HeaderValue};
 use axum::response::{IntoResponse, Response};
 use serde::Deserialize;
@@ -156,7 +156,7 @@ fn says_no_cache(headers: &HeaderMap) -> bool {
 fn copy_needed_headers(headers: &HeaderMap) -> HeaderMap {
     let needed: Vec<_> = headers
         .iter()
-        .filter(|(name, _)| [ACCEPT, AUTHORIZATION, HOST, IF_NONE_MATCH].contains(name))
+        .filter(|(name, _)| [AUTHORIZATION, HOST, IF_NONE_MATCH].contains(name))
         .filter_map(|(name, value)| Some((name.clone(), HeaderValue::from_bytes(value.as_bytes()).ok()?)))
         .collect();
     // Every waiting read keeps this map, so it gets no more room than it needs.
