@@ -1,5 +1,5 @@
 # The example site on two replicas: docker compose up --build --detach
-# It has no authentication, so it is published on loopback only. See docs/deployment.md.
+# It has no authentication, so it is published on loopback only. See docs/guides/deployment.md.
 
 x-restricted: &restricted
   read_only: true

@@ -142,7 +142,7 @@ logFormat: json
 # How long a replica that is told to stop still takes requests, while it is being taken out of the Service.
 shutdownDelaySeconds: 5
 
-# Enough for 10,000 minions; see docs/operations.md.
+# Enough for 10,000 minions; see docs/guides/operations.md.
 resources:
   requests: {cpu: 250m, memory: 512Mi}
   limits: {memory: 1536Mi}

@@ -1,7 +1,7 @@
 //! pillard compiles SaltStack pillar and serves it over HTTP, never stale.
 //!
 //! The product is the `pillard` command. This library is its inside, open to the tests and the
-//! fuzz targets, and not a stable interface. `docs/architecture.md` has the map and the invariants.
+//! fuzz targets, and not a stable interface. `docs/design/architecture.md` has the map and the invariants.
 
 pub mod auth;
 pub mod cache;

@@ -1,4 +1,4 @@
-//! Keeps two rules of `docs/architecture.md`: imports point down, and `compiler/` and `jinja/` do no I/O.
+//! Keeps two rules of `docs/design/architecture.md`: imports point down, and `compiler/` and `jinja/` do no I/O.
 //!
 //! The source is parsed, and each path in it is resolved to an absolute one, so no way of spelling an import gets
 //! past. Methods such as `Path::exists` are called without a path, so clippy checks those; see `clippy.toml`.

@@ -1,4 +1,4 @@
-# Prometheus rules for the job `pillard`. docs/operations.md says what to do about each.
+# Prometheus rules for the job `pillard`. docs/guides/operations.md says what to do about each.
 groups:
   - name: pillard
     rules:

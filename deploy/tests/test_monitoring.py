@@ -14,7 +14,7 @@ FOLDER = PROJECT / "deploy/monitoring"
 RULES = yaml.safe_load((FOLDER / "alerts.yaml").read_text())["groups"][0]["rules"]
 PANELS = json.loads((FOLDER / "dashboard.json").read_text())["panels"]
 QUERIES = [target["expr"] for panel in PANELS for target in panel["targets"]]
-MANUAL = (PROJECT / "docs/operations.md").read_text()
+MANUAL = (PROJECT / "docs/guides/operations.md").read_text()
 
 
 @pytest.fixture(scope="module")

@@ -1,5 +1,5 @@
 //! `pillard completions` and `pillard man` generate shell completions and manual pages from the same definitions as
-//! `--help`. The test here checks that `docs/commands.md` matches those too.
+//! `--help`. The test here checks that `docs/reference/commands.md` matches those too.
 
 use std::path::PathBuf;
 
@@ -54,7 +54,7 @@ fn the_docs_have_each_commands_help() {
         format!("\n## {}\n\n```\n{lines}```\n", command.get_name())
     };
     crate::generated_docs::check(
-        "commands.md",
+        "reference/commands.md",
         &pillard.get_subcommands_mut().map(section).collect::<String>(),
     );
 }

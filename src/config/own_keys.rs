@@ -1,7 +1,7 @@
 //! Lists pillard's own keys, and gathers their values from the `pillard:` sections and the `PILLARD_*` variables.
 //!
 //! [`KEYS`] is the one list of them. It decides which keys are accepted and how a variable is parsed, and the table
-//! in `docs/configuration.md` is generated from it. `service.rs` turns the gathered values into typed fields.
+//! in `docs/reference/configuration.md` is generated from it. `service.rs` turns the gathered values into typed fields.
 
 use std::ffi::OsStr;
 use std::process::Command;
@@ -71,7 +71,7 @@ const KEYS: &[(&str, KeyType, &str, &str)] = &[
     ("salt_version", KeyType::Text, "`3008`",
         "The [release of Salt](salt-compatibility.md#releases) whose answers pillard gives: `3006`, `3007` or `3008`. A patch number is ignored"),
     ("listen", KeyType::Text, "`127.0.0.1:8476`",
-        "An address, or `unix:PATH` for a socket of mode 0660. Beyond loopback it needs [authentication and TLS](security.md), or `auth: none`"),
+        "An address, or `unix:PATH` for a socket of mode 0660. Beyond loopback it needs [authentication and TLS](../design/security.md), or `auth: none`"),
     ("cache_dir", KeyType::Path, "one for each site under `~/.cache/pillard`",
         "Git mirrors and reported grains. Mode 0700. It must be writable. It can be deleted at any time, and what is damaged in it is rebuilt"),
     ("inventory", KeyType::Path, "none",
@@ -85,21 +85,21 @@ const KEYS: &[(&str, KeyType, &str, &str)] = &[
     ("multiline_grains", KeyType::Names, "none",
         "Reported grains that templates may read although they hold a line break"),
     ("volatile_ttl", KeyType::Text, "`0s`",
-        "How long a [volatile](gpg-and-python.md#volatile-inputs) result is reused"),
+        "How long a [volatile](../guides/gpg-and-python.md#volatile-inputs) result is reused"),
     ("volatile_poll_interval", KeyType::Text, "`5m`",
         "How often commands, Python and other volatile inputs are computed again for a read that [waits](http.md#waiting-for-a-change)"),
     ("poll_interval", KeyType::Text, "`30s`",
-        "How often [Vault](vault.md), [PostgreSQL and HTTP servers](sources.md) are asked for the reads that wait"),
+        "How often [Vault](../guides/vault.md), [PostgreSQL and HTTP servers](../guides/sources.md) are asked for the reads that wait"),
     ("vault_token_file", KeyType::Path, "none",
-        "A file with the master's token for [Vault](vault.md#credentials), in place of `vault:auth:token`. An edit counts at once"),
+        "A file with the master's token for [Vault](../guides/vault.md#credentials), in place of `vault:auth:token`. An edit counts at once"),
     ("vault_secret_id_file", KeyType::Path, "none",
         "The same for `vault:auth:secret_id`"),
     ("postgres_password_file", KeyType::Path, "none",
         "The same for `postgres:pass`"),
     ("mine_masters", KeyType::Names, "none",
-        "The masters that [send their mine](sources.md#away-from-the-master) to pillard. Without any, it is read from `cachedir`"),
+        "The masters that [send their mine](../guides/sources.md#away-from-the-master) to pillard. Without any, it is read from `cachedir`"),
     ("python", KeyType::Program, "none",
-        "A Python that has Salt, for [what is not native](gpg-and-python.md#python)"),
+        "A Python that has Salt, for [what is not native](../guides/gpg-and-python.md#python)"),
     ("python_workers", KeyType::Text, "`8`",
         "The most Python processes at once"),
     ("python_timeout", KeyType::Text, "`30s`",
@@ -133,7 +133,7 @@ const KEYS: &[(&str, KeyType, &str, &str)] = &[
     ("allowed_hosts", KeyType::Names, "none",
         "`Host` values to accept besides loopback's, while authentication is off"),
     ("valkey", KeyType::Text, "none",
-        "The `redis://` or `rediss://` URL that [replicas](replicas.md) share"),
+        "The `redis://` or `rediss://` URL that [replicas](../guides/replicas.md) share"),
     ("valkey_file", KeyType::Path, "none",
         "The same, from a file"),
     ("valkey_password", KeyType::Text, "none",
@@ -141,7 +141,7 @@ const KEYS: &[(&str, KeyType, &str, &str)] = &[
     ("valkey_password_file", KeyType::Path, "none",
         "The same, from a file"),
     ("review_options", KeyType::Names, "none",
-        "Options that a [branch under review](inspecting.md#a-branch-under-review-is-not-trusted) may read"),
+        "Options that a [branch under review](../guides/inspecting.md#a-branch-under-review-is-not-trusted) may read"),
     ("shutdown_delay", KeyType::Text, "`1s`",
         "How long requests are still taken after SIGTERM"),
 ];
@@ -260,5 +260,5 @@ fn the_docs_list_each_key() {
     let rows =
         KEYS.iter().map(|(name, _, default, meaning)| format!("| `{name}` | {default} | {meaning} |\n"));
     let table = format!("| Key | Default | Meaning |\n|---|---|---|\n{}", rows.collect::<String>());
-    crate::generated_docs::check("configuration.md", &table);
+    crate::generated_docs::check("reference/configuration.md", &table);
 }

@@ -1,4 +1,4 @@
-"""The steps of docs/salt.md on each release: shadow mode, the cut-over with one file, and going back.
+"""The steps of docs/guides/salt.md on each release: shadow mode, the cut-over with one file, and going back.
 
 The tests of one pair of releases share a site, and each goes on from the one before.
 """

@@ -1,4 +1,4 @@
-//! Keeps the list in `docs/salt-compatibility.md` true. `UPDATE_DOCS=1 cargo test support_list` rewrites it.
+//! Keeps the list in `docs/reference/salt-compatibility.md` true. `UPDATE_DOCS=1 cargo test support_list` rewrites it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
@@ -61,5 +61,5 @@ fn the_docs_list_what_the_code_supports() {
     let sources =
         std::sync::Arc::new(Sources::new(SnapshotStore::open(site, WatchMode::ReadOnce, |_| ()).unwrap()));
     let view = sources.view(sources.snapshots.latest(), Freshness::LastKnown);
-    crate::generated_docs::check("salt-compatibility.md", &list(&*view));
+    crate::generated_docs::check("reference/salt-compatibility.md", &list(&*view));
 }

@@ -3,7 +3,7 @@
 -- The hash `state` holds the data. The sorted set `log` scores each `minion:`, `hooks:`, `cache:` and `seen:` field
 -- with the number of its last change, so that a replica can ask for the changes after the last one that it saw. The
 -- field `era` names the epoch, which begins anew whenever data may have been lost.
--- docs/architecture.md lists all the fields.
+-- docs/design/architecture.md lists all the fields.
 local state, log = KEYS[1], KEYS[2]
 local operation = ARGV[1]
 -- A random id from the caller, which is used only if this call begins an epoch.

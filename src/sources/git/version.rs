@@ -4,7 +4,7 @@ use std::process::Command;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-/// The release that RHEL 8.0 came with. docs/git.md states it.
+/// The release that RHEL 8.0 came with. docs/guides/git.md states it.
 const OLDEST: (u32, u32) = (2, 18);
 
 /// Only a success is remembered, so that installing a newer git needs no restart.

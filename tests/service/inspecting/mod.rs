@@ -43,7 +43,7 @@ impl Site {
 
     /// The script of one of the manual's GitLab jobs.
     pub(crate) fn gitlab_job(&self, name: &str) -> Command {
-        let manual = std::fs::read_to_string(repository("docs/inspecting.md")).unwrap();
+        let manual = std::fs::read_to_string(repository("docs/guides/inspecting.md")).unwrap();
         let (_, job) = manual.split_once(&format!("\n{name}:\n")).unwrap();
         let lines =
             job.split_once("  script:\n").unwrap().1.lines().map_while(|line| line.strip_prefix("    - "));
