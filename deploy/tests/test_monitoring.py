@@ -14,7 +14,8 @@ FOLDER = PROJECT / "deploy/monitoring"
 RULES = yaml.safe_load((FOLDER / "alerts.yaml").read_text())["groups"][0]["rules"]
 PANELS = json.loads((FOLDER / "dashboard.json").read_text())["panels"]
 QUERIES = [target["expr"] for panel in PANELS for target in panel["targets"]]
-MANUAL = (PROJECT / "docs/guides/operations.md").read_text()
+METRICS_PAGE = (PROJECT / "docs/reference/metrics.md").read_text()
+OPERATIONS_PAGE = (PROJECT / "docs/guides/operations.md").read_text()
 
 
 @pytest.fixture(scope="module")
@@ -61,5 +62,6 @@ def test_alerts_and_panels_use_only_metrics_that_exist(metrics):
 
 
 def test_the_manual_has_each_metric_and_each_alert(metrics):
-    names = re.findall(r"^# TYPE (pillard_\w+)", metrics, re.MULTILINE) + [rule["alert"] for rule in RULES]
-    assert [name for name in names if f"`{name}`" not in MANUAL] == []
+    names = re.findall(r"^# TYPE (pillard_\w+)", metrics, re.MULTILINE)
+    assert [name for name in names if f"`{name}`" not in METRICS_PAGE] == []
+    assert [rule["alert"] for rule in RULES if f"`{rule['alert']}`" not in OPERATIONS_PAGE] == []
