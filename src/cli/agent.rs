@@ -11,18 +11,18 @@ use super::remote::RemoteArgs;
 use super::{CommandFailed, duration};
 use crate::client::agent::Agent;
 
-/// Keep a file equal to a minion's pillar, and run a command when it changes
+/// Keep a minion's current pillar in a file, and run a command when it changes
 #[derive(clap::Args)]
 #[command(
     after_help = "Examples:\n  pillard agent --server http://localhost:8476 web1 --out pillar.json\n  \
     pillard agent --server https://salt:8476 --token-file token web1 --key app --out /etc/app.json --exec 'systemctl reload app'"
 )]
 pub struct Args {
-    /// The JSON file. It is replaced in one step, and has the mode 0600
+    /// The JSON file to write. It is replaced atomically, and has mode 0600
     #[arg(long, value_name = "FILE")]
     out: PathBuf,
 
-    /// A shell command to run after the file has changed, and again until it succeeds
+    /// A shell command to run after the file has changed. It is retried until it succeeds
     #[arg(long, value_name = "COMMAND")]
     exec: Option<String>,
 
@@ -30,11 +30,11 @@ pub struct Args {
     #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = duration, requires = "exec")]
     exec_timeout: Duration,
 
-    /// How long each request waits for a change. Keep it below the time-out of any proxy on the way
+    /// How long each request waits for a change. Keep it below the timeout of any proxy in front of the server
     #[arg(long, value_name = "DURATION", default_value = "50s", value_parser = parse_wait)]
     wait: Duration,
 
-    /// Keep this value alone, as in users:deploy
+    /// Write only the value of this key, such as users:deploy
     #[arg(long)]
     key: Option<String>,
 

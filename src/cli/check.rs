@@ -16,29 +16,30 @@ use crate::inspect::check::{Finding, FindingKind, check};
 
 const MAX_LINE_CHARACTERS: usize = 160;
 
-/// Compile every known minion, and report errors and traps
+/// Compile every known minion's pillar, and report errors and likely mistakes
 #[derive(clap::Args)]
 #[command(
-    after_help = "It exits 1 if a pillar does not compile, breaks a schema, or reads grains that are not known.\n\nExamples:\n  pillard check --config /etc/salt/master\n  \
+    after_help = "The exit status is 1 if a pillar does not compile, violates a schema, or reads grains that are not known.\n\nExamples:\n  pillard check --config /etc/salt/master\n  \
     pillard check --root . --inventory minions.json --review --strict --allow unused-file"
 )]
 pub struct Args {
     #[command(flatten)]
     fleet: MinionSelectionArgs,
 
-    /// Do not trust the files: run nothing, and read nothing outside the roots, as `diff` does
+    /// Treat the pillar files as untrusted, as `diff` does: run no commands or Python, and read nothing outside the
+    /// pillar roots
     #[arg(long)]
     review: bool,
 
-    /// Exit 1 for a warning too
+    /// Exit with status 1 on warnings as well as on errors
     #[arg(long)]
     strict: bool,
 
-    /// Leave out findings of this kind
+    /// Do not report findings of this kind
     #[arg(long, value_name = "KIND", value_delimiter = ',')]
     allow: Vec<FindingKind>,
 
-    /// Quote the source lines and the values in causes, which may be secrets
+    /// Show source lines, and the values in error messages. They may contain secrets
     #[arg(long)]
     show_values: bool,
 

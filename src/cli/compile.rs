@@ -45,22 +45,24 @@ pub struct Args {
     #[arg(long, conflicts_with_all = ["id", "grains"])]
     all: bool,
 
-    /// A YAML or JSON file of all the minion's grains, in place of the inventory's and its last report
+    /// A YAML or JSON file with all of the minion's grains. It replaces the grains from the inventory and from the
+    /// minion's last report
     #[arg(long, value_name = "FILE")]
     grains: Option<PathBuf>,
 
     #[command(flatten)]
     environments: EnvironmentArgs,
 
-    /// Take the files from this git revision. The grains are today's, and nothing in the files is run
+    /// Use the pillar files of this git revision, with the current grains. Commands and Python in those files are not
+    /// run
     #[arg(long, value_name = "REV")]
     at: Option<String>,
 
-    /// Print this value alone, as in users:deploy:groups:0
+    /// Print only the value of this key, such as users:deploy:groups:0
     #[arg(long)]
     key: Option<String>,
 
-    /// What stands between the steps of --key
+    /// The separator between the parts of a nested key
     #[arg(long, default_value = ":", value_parser = NonEmptyStringValueParser::new())]
     delimiter: String,
 

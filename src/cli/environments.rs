@@ -4,7 +4,7 @@ use crate::compiler::inputs::{Environments, InvalidEnvironment};
 
 #[derive(clap::Args)]
 pub struct EnvironmentArgs {
-    /// Read this environment alone
+    /// Use only this pillar environment
     #[arg(long, value_name = "ENV", value_parser = environment)]
     pub pillarenv: Option<String>,
 

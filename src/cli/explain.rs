@@ -18,7 +18,7 @@ use crate::inspect::unknown_grains;
 use crate::value::json::Style;
 use crate::value::{Value, json};
 
-/// Say where a value comes from, and which targets, files and grains made a minion's pillar
+/// Show where a value comes from, and which targets, files and grains made a minion's pillar
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  pillard explain --config /etc/salt/master web1 nginx:port\n  \
     pillard explain --root /srv/pillar --grains web1.json --output json web1")]
@@ -29,22 +29,24 @@ pub struct Args {
     /// The minion's id
     id: String,
 
-    /// The key, as in users:deploy:groups:0
+    /// The key to explain, such as users:deploy:groups:0
     key: Option<String>,
 
-    /// A YAML or JSON file of all the minion's grains, in place of the inventory's and its last report
+    /// A YAML or JSON file with all of the minion's grains. It replaces the grains from the inventory and from the
+    /// minion's last report
     #[arg(long, value_name = "FILE")]
     grains: Option<PathBuf>,
 
-    /// Take the files from this git revision. The grains are today's, and nothing in the files is run
+    /// Use the pillar files of this git revision, with the current grains. Commands and Python in those files are not
+    /// run
     #[arg(long, value_name = "REV")]
     at: Option<String>,
 
-    /// What stands between the steps of the key
+    /// The separator between the parts of a nested key
     #[arg(long, default_value = ":", value_parser = NonEmptyStringValueParser::new())]
     delimiter: String,
 
-    /// In text, show the value and those that it overrode
+    /// Show the value, and the values that it overrode, in the text output
     #[arg(long, requires = "key")]
     show_values: bool,
 

@@ -17,7 +17,7 @@ pub struct Args {
     #[command(flatten)]
     remote: RemoteArgs,
 
-    /// Print this value alone, as in users:deploy:groups:0
+    /// Print only the value of this key, such as users:deploy:groups:0
     key: Option<String>,
 }
 

@@ -43,7 +43,7 @@ pub struct MinionSelectionArgs {
     #[command(flatten)]
     site: SiteArgs,
 
-    /// A YAML or JSON file of `id: grains`, in place of the configuration's inventory
+    /// A YAML or JSON file that maps minion ids to grains. It replaces the configured inventory
     #[arg(long, short, value_name = "FILE")]
     inventory: Option<PathBuf>,
 

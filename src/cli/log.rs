@@ -26,7 +26,8 @@ use crate::sources::snapshot::Revisions;
 
 const MAX_FAILURES: usize = 10;
 
-/// List the commits that changed a minion's pillar, newest first. They get today's grains, and nothing in them runs
+/// List the commits that changed a minion's pillar, newest first. Each is compiled with the current grains, and without
+/// running commands or Python
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  pillard log --config /etc/salt/master web1\n  \
     pillard log --since '2 weeks ago' --show-values web1 nginx:port")]
@@ -37,23 +38,24 @@ pub struct Args {
     /// The minion's id
     id: String,
 
-    /// List only the commits that changed this key, as in users:deploy:groups
+    /// List only the commits that changed this key, such as users:deploy:groups
     #[arg(value_parser = NonEmptyStringValueParser::new())]
     key: Option<String>,
 
-    /// Leave out the commits before this time, as in 2026-03-01, 2026-03-01T09:00Z, 12h or '2 weeks ago'
+    /// Leave out the commits before this time, such as 2026-03-01, 2026-03-01T09:00Z, 12h or '2 weeks ago'
     #[arg(long, value_name = "WHEN", value_parser = point_in_time)]
     since: Option<Timestamp>,
 
-    /// A YAML or JSON file of all the minion's grains, in place of the inventory's and its last report
+    /// A YAML or JSON file with all of the minion's grains. It replaces the grains from the inventory and from the
+    /// minion's last report
     #[arg(long, value_name = "FILE")]
     grains: Option<PathBuf>,
 
-    /// What stands between the steps of the key
+    /// The separator between the parts of a nested key
     #[arg(long, default_value = ":", value_parser = NonEmptyStringValueParser::new())]
     delimiter: String,
 
-    /// Show the old and new values and those in causes, which may be secrets
+    /// Show the old and new values, and the values in error messages. They may contain secrets
     #[arg(long)]
     show_values: bool,
 

@@ -14,7 +14,7 @@ static IS_JSON: AtomicBool = AtomicBool::new(false);
 
 #[derive(clap::Args)]
 pub struct LogArgs {
-    /// How the log on standard error is written
+    /// The format of the log, which goes to standard error
     #[arg(
         long,
         value_name = "FORMAT",
@@ -39,7 +39,7 @@ pub struct LogArgs {
 enum Level {
     /// Problems, changes of state, and the audit trail
     Info,
-    /// Also each step of each read. It shows no value either
+    /// Also each step of each read. Pillar values are not logged at this level either
     Debug,
 }
 
@@ -47,7 +47,7 @@ enum Level {
 enum Format {
     /// A message, and then name=value for each field
     Text,
-    /// One object a line
+    /// One JSON object per line
     Json,
 }
 

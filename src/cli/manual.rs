@@ -22,7 +22,7 @@ pub struct CompletionsArgs {
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  pillard man | man -l -\n  pillard man --out /usr/local/share/man/man1")]
 pub struct ManArgs {
-    /// The folder for pillard.1, pillard-serve.1 and the others
+    /// Write pillard.1, pillard-serve.1 and the other pages to this directory
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
 }

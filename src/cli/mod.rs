@@ -40,7 +40,7 @@ use crate::sources::git;
 
 /// Compiles SaltStack pillar and serves it over HTTP, never stale.
 ///
-/// Exit status: 0 done, 1 refused, 2 wrong usage.
+/// The exit status is 0 on success, 1 on an error, and 2 for wrong usage.
 #[derive(Parser)]
 #[command(
     name = "pillard",

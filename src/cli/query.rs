@@ -24,21 +24,22 @@ const MAX_GROUPS: usize = 50;
 const MAX_MINIONS: usize = 50;
 const MAX_PLACES: usize = 5;
 
-/// Say which minions have a key, grouped by equal value, and which lines set it. No command is run
+/// Show which minions have a key, grouped by value, and which lines set it. Commands and Python in the pillar files are
+/// not run
 #[derive(clap::Args)]
 #[command(
-    after_help = "Without --server, --config, --root or --inventory, it asks the server in PILLARD_SERVER if that is set.\n\n\
+    after_help = "Without --server, --config, --root or --inventory, the command asks the server in PILLARD_SERVER if that is set.\n\n\
     Examples:\n  pillard query --config /etc/salt/master postgres:password\n  \
     pillard query --server https://salt:8476 --target 'web*' --show-values nginx:port\n  \
     pillard query 'users:*:shell'"
 )]
 #[command(mut_arg("servers", |arg| arg.required(false).env(None).conflicts_with_all(["config", "root", "inventory"])))]
 pub struct Args {
-    /// The key, as in users:deploy:shell. A step may be *, for each key of a mapping or item of a list
+    /// The key, such as users:deploy:shell. A part may be *, which matches every key of a mapping or item of a list
     #[arg(value_parser = NonEmptyStringValueParser::new())]
     key: String,
 
-    /// Only the minions that this compound target matches
+    /// Include only the minions that match this compound target
     #[arg(long, short, value_name = "EXPR")]
     target: Option<String>,
 
@@ -48,11 +49,11 @@ pub struct Args {
     #[command(flatten)]
     server: ServerArgs,
 
-    /// How long each server has to answer
+    /// How long to wait for each server's response
     #[arg(long, value_name = "DURATION", default_value = "1m", value_parser = duration)]
     timeout: Duration,
 
-    /// What stands between the steps of the key
+    /// The separator between the parts of a nested key
     #[arg(long, default_value = ":", value_parser = NonEmptyStringValueParser::new())]
     delimiter: String,
 

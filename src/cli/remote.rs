@@ -16,7 +16,7 @@ pub const SERVER_VARIABLE: &str = "PILLARD_SERVER";
 
 #[derive(clap::Args)]
 pub struct ServerArgs {
-    /// A server's URL, or unix:PATH. Of several, the next is asked when one is unavailable
+    /// The server's URL, or unix:PATH. Separate several with commas, and the next is tried when one is unavailable
     #[arg(
         long = "server",
         short,
@@ -28,11 +28,11 @@ pub struct ServerArgs {
     )]
     pub servers: Vec<Address>,
 
-    /// A file with a token from `pillard token` [default: the variable PILLARD_TOKEN]
+    /// A file that contains a token from `pillard token` [default: the variable PILLARD_TOKEN]
     #[arg(long, value_name = "FILE")]
     token_file: Option<PathBuf>,
 
-    /// Trust these PEM certificates, in place of the system's
+    /// Trust the CA certificates in this PEM file instead of the system's
     #[arg(long, value_name = "FILE")]
     ca_file: Option<PathBuf>,
 }
@@ -45,26 +45,27 @@ pub struct RemoteArgs {
     #[command(flatten)]
     server: ServerArgs,
 
-    /// The minion's private Salt key, to sign its own token with
+    /// The minion's private Salt key. The command signs its own token with it
     #[arg(long, value_name = "FILE", conflicts_with = "token_file")]
     minion_key: Option<PathBuf>,
 
-    /// A YAML or JSON file of the minion's grains, to report and to compile from
+    /// A YAML or JSON file with the minion's grains. They are reported to the server, which compiles the pillar with
+    /// them
     #[arg(long, value_name = "FILE")]
     grains: Option<PathBuf>,
 
     #[command(flatten)]
     environments: EnvironmentArgs,
 
-    /// What stands between the steps of a key [default: :]
+    /// The separator between the parts of a nested key [default: :]
     #[arg(long, value_parser = NonEmptyStringValueParser::new())]
     delimiter: Option<String>,
 
-    /// How long each server has to answer
+    /// How long to wait for each server's response
     #[arg(long, value_name = "DURATION", default_value = "15s", value_parser = duration)]
     timeout: Duration,
 
-    /// Where to keep what lasts between runs [default: ~/.cache/pillard]
+    /// The directory for cached pillars and other state between runs [default: ~/.cache/pillard]
     #[arg(long, value_name = "DIR", env = "PILLARD_CACHE_DIR")]
     cache_dir: Option<PathBuf>,
 }

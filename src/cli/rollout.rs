@@ -32,22 +32,22 @@ const MAX_ANSWER_TIME: Duration = Duration::from_secs(60);
 const MAX_MINIONS: usize = 20;
 const MAX_FAILURES: usize = 10;
 
-/// Wait until the minions hold their current pillar, and say which do not
+/// Wait until the minions have their current pillar, and list those that do not
 #[derive(clap::Args)]
 #[command(
-    after_help = "It exits 0 once each minion that the server has seen is current, and 1 at the timeout. \
-    It needs an operator's token.\n\nExamples:\n  git push && pillard rollout --server https://salt:8476\n  \
+    after_help = "The exit status is 0 once each minion that the server has seen is current, and 1 at the timeout. \
+    The command needs an operator's token.\n\nExamples:\n  git push && pillard rollout --server https://salt:8476\n  \
     pillard rollout --server https://salt:8476 --target 'web* and G@os:Debian' --timeout 0 --output json"
 )]
 pub struct Args {
     #[command(flatten)]
     server: ServerArgs,
 
-    /// Only the minions that this compound target matches
+    /// Include only the minions that match this compound target
     #[arg(long, short, value_name = "EXPR")]
     target: Option<String>,
 
-    /// How long to wait. With 0, it asks once
+    /// How long to wait. With 0, the command checks once and exits
     #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = longest_wait)]
     timeout: Duration,
 

@@ -13,7 +13,7 @@ use crate::service::Service;
 use crate::sources::folder::WatchMode;
 use crate::sources::{SnapshotStore, Sources};
 
-/// Serve each minion's pillar over HTTP, as it is at the instant of the request
+/// Serve each minion's current pillar over HTTP
 #[derive(clap::Args)]
 #[command(
     after_help = "Examples:\n  pillard serve --config /etc/salt/master\n  pillard serve --root /srv/pillar --listen unix:/run/pillard.sock"
@@ -22,7 +22,7 @@ pub struct Args {
     #[command(flatten)]
     site: SiteArgs,
 
-    /// An address such as 0.0.0.0:8476, or unix:PATH [default: 127.0.0.1:8476]
+    /// The address to listen on, such as 0.0.0.0:8476 or unix:PATH [default: 127.0.0.1:8476]
     #[arg(long, value_name = "ADDR")]
     listen: Option<Listen>,
 

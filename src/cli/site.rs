@@ -13,11 +13,12 @@ const SALT_MASTER_CONFIG: &str = "/etc/salt/master";
 #[derive(clap::Args)]
 #[group(multiple = false)]
 pub struct SiteArgs {
-    /// A Salt master configuration, or the folder that has it as `master`; its master.d/*.conf and `include` are read too [default: /etc/salt/master]
+    /// The Salt master's configuration file, or the directory that contains it as `master`. master.d/*.conf and
+    /// included files are read too [default: /etc/salt/master]
     #[arg(long, short, value_name = "PATH")]
     config: Option<PathBuf>,
 
-    /// A pillar folder, as the one root of the environment `base`
+    /// Use this directory as the only pillar root of `base`, instead of a configuration
     #[arg(long, value_name = "DIR")]
     root: Option<PathBuf>,
 }

@@ -15,7 +15,7 @@ use crate::sources::AccessFiles;
 use crate::sources::snapshot::read_service_config;
 use crate::value::MinionId;
 
-/// Make a token that is signed with `token_secret`, or revoke one
+/// Create a token that is signed with `token_secret`, or revoke one
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  pillard token --config /etc/salt/master --minion web1\n  \
     pillard token --operator on-call --expires 12h\n  pillard token --revoke 3f6c0a9e51b27d48c0de1a77")]
@@ -26,7 +26,7 @@ pub struct Args {
     #[command(flatten)]
     purpose: Purpose,
 
-    /// How long the token lasts
+    /// How long the token is valid
     #[arg(long, value_name = "DURATION", default_value = "90d", value_parser = duration, conflicts_with = "revoke")]
     expires: Duration,
 }
@@ -34,19 +34,19 @@ pub struct Args {
 #[derive(clap::Args)]
 #[group(required = true, multiple = false)]
 struct Purpose {
-    /// For this minion's own pillar and grains
+    /// Create a token for this minion's own pillar and grains
     #[arg(long, value_name = "ID")]
     minion: Option<MinionId>,
 
-    /// For every minion's pillar and grains
+    /// Create a master's token, for every minion's pillar and grains
     #[arg(long, value_name = "NAME", value_parser = parse_name)]
     master: Option<String>,
 
-    /// For everything
+    /// Create an operator's token, for the whole API
     #[arg(long, value_name = "NAME", value_parser = parse_name)]
     operator: Option<String>,
 
-    /// Add a token, or the id that the audit log gives it, to the file `revoked_tokens`
+    /// Revoke a token by adding it to the `revoked_tokens` file. Pass the token, or its id from the audit log
     #[arg(long, value_name = "TOKEN")]
     revoke: Option<String>,
 }

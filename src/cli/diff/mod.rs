@@ -31,9 +31,9 @@ use crate::inspect::{in_environments, unknown_grains};
 use crate::sources::Snapshot;
 use crate::sources::snapshot::Revisions;
 
-/// Show which minions and keys a change alters or breaks. The files are not trusted, so nothing in them runs
+/// Show which minions and keys a change alters or breaks. Commands and Python in the pillar files are not run
 #[derive(clap::Args)]
-#[command(after_help = "It exits 1 if a minion breaks or is skipped.\n\nExamples:\n  \
+#[command(after_help = "The exit status is 1 if a minion's pillar breaks or is skipped.\n\nExamples:\n  \
     pillard diff --config /etc/salt/master --against HEAD\n  \
     pillard diff --ref feature/login --output markdown > comment.md\n  \
     pillard diff --from v1.4 --to v1.5")]
@@ -42,15 +42,15 @@ pub struct Args {
     #[command(flatten)]
     fleet: MinionSelectionArgs,
 
-    /// Compare the roots on disk with the same folders at this revision of their git work tree
+    /// Compare the pillar roots on disk with the same directories at this git revision
     #[arg(long, value_name = "REV", group = "change")]
     against: Option<String>,
 
-    /// Compare each git remote's configured branch with this one
+    /// Compare each git remote's configured branch with this branch
     #[arg(long = "ref", value_name = "BRANCH", group = "change")]
     branch: Option<String>,
 
-    /// Compare this revision of the work tree or the git remotes with --to. Both get today's grains
+    /// Compare this revision of the work tree or the git remotes with --to. Both sides use the current grains
     #[arg(long, value_name = "REV", group = "change")]
     from: Option<String>,
 
@@ -58,7 +58,7 @@ pub struct Args {
     #[arg(long, value_name = "REV", conflicts_with_all = ["against", "branch"])]
     to: Option<String>,
 
-    /// Show the old and new values and those in causes, which may be secrets
+    /// Show the old and new values, and the values in error messages. They may contain secrets
     #[arg(long)]
     show_values: bool,
 

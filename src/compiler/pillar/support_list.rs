@@ -1,7 +1,12 @@
-//! Keeps the list in `docs/reference/salt-compatibility.md` true. `UPDATE_DOCS=1 cargo test support_list` rewrites it.
+//! Keeps the list of what is native in `docs/reference/salt-compatibility.md` true.
+//! `UPDATE_DOCS=1 cargo test --lib docs` rewrites it.
+//!
+//! The compiler finds its functions by `match`, so it cannot list them. This tries each name that a release of Salt
+//! has, and adds the names that the sources register.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
+use std::sync::Arc;
 
 use itertools::Itertools;
 use serde_json::Value;
@@ -9,57 +14,86 @@ use serde_json::Value;
 use super::external;
 use crate::compiler::View;
 use crate::compiler::render::is_native;
-use crate::config::SaltRelease;
+use crate::config::{SaltRelease, Site};
+use crate::sources::{Freshness, SnapshotStore, Sources, folder::WatchMode};
 
-/// Two table cells: one with the names that are native, and one with the others.
-fn cells<'a>(names: impl IntoIterator<Item = &'a str>, is_native: impl Fn(&str) -> bool) -> [String; 2] {
-    let (native, others): (Vec<_>, _) = names.into_iter().partition(|name| is_native(name));
-    [native, others]
-        .map(|names| if names.is_empty() { String::new() } else { format!("`{}`", names.join(" ")) })
+/// The names of one kind in any release. 3008 alone would not do, since it has moved many modules to extensions.
+fn salt_names(kind: &str) -> BTreeSet<String> {
+    let mut names = BTreeSet::new();
+    for release in SaltRelease::ALL {
+        let all: Value = serde_json::from_str(release.names()).unwrap();
+        if kind != "functions" {
+            names.extend(words(&all[kind]).map(str::to_owned));
+            continue;
+        }
+        for (module, functions) in
+            all[kind].as_object().unwrap().values().flat_map(|it| it.as_object().unwrap())
+        {
+            names.extend(words(functions).map(|function| format!("{module}.{function}")));
+        }
+    }
+    names
 }
 
 fn words(list: &Value) -> impl Iterator<Item = &str> {
     list.as_str().unwrap().split(' ')
 }
 
-fn list(sources: &dyn View) -> String {
-    let salt: Value = serde_json::from_str(SaltRelease::default().names()).unwrap();
-    let mut out = String::from("\n| Kind | Native | Through Python | Refused |\n|---|---|---|---|\n");
-    for (kind, title) in [("filters", "Filters"), ("tests", "Tests"), ("globals", "Globals")] {
-        let [native, others] = cells(words(&salt[kind]), |name| is_native(kind, name));
-        writeln!(out, "| {title} | {native} | | {others} |").unwrap();
+fn native_names(kind: &str) -> BTreeSet<String> {
+    salt_names(kind).into_iter().filter(|name| is_native(kind, name)).collect()
+}
+
+fn as_code(names: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+    names.into_iter().map(|name| format!("`{}`", name.as_ref())).join(", ")
+}
+
+fn renderers_and_external_pillars(sources: &dyn View) -> String {
+    let mut ext_pillars = salt_names("ext_pillars");
+    ext_pillars.retain(|name| external::find(name).is_some());
+    ext_pillars.extend(sources.ext_pillars().iter().map(|(name, _)| (*name).to_owned()));
+    let renderers = as_code(native_names("renderers"));
+    format!("\n### Renderers\n\n{renderers}\n\n### External pillars\n\n{}\n", as_code(ext_pillars))
+}
+
+fn functions(sources: &dyn View) -> String {
+    let mut names = native_names("functions");
+    names.extend(sources.functions().map(|(name, _)| name.to_owned()));
+    let mut modules = BTreeMap::<_, Vec<_>>::new();
+    for name in &names {
+        let (module, function) = name.split_once('.').unwrap();
+        modules.entry(module).or_default().push(function);
     }
-    let renderers = cells(words(&salt["renderers"]), |name| is_native("renderers", name));
-    let ext_pillars = cells(words(&salt["ext_pillars"]), |name| {
-        external::find(name).is_some() || sources.ext_pillars().iter().any(|(own, _)| *own == name)
-    });
-    for (title, [native, others]) in [("Renderers", renderers), ("External pillars", ext_pillars)] {
-        writeln!(out, "| {title} | {native} | {others}, and any other | |").unwrap();
+    let mut out = String::from("\n### Functions\n\n| Module | Native functions |\n|---|---|\n");
+    for (module, functions) in modules {
+        writeln!(out, "| `{module}` | {} |", as_code(functions)).unwrap();
     }
-    let mut modules = BTreeMap::<_, BTreeSet<_>>::new();
-    for (module, functions) in
-        salt["functions"].as_object().unwrap().values().flat_map(|it| it.as_object().unwrap())
-    {
-        modules.entry(module).or_default().extend(words(functions));
-    }
-    let rows = modules.into_iter().map(|(module, names)| {
-        let is_either =
-            |name: String| is_native("functions", &name) || sources.functions().any(|(own, _)| own == name);
-        (module, cells(names, |name| is_either(format!("{module}.{name}"))))
-    });
-    out += "\n### Functions\n\n| Module | Native | Through Python |\n|---|---|---|\n";
-    for (module, [native, others]) in rows.sorted_by_key(|(_, [native, _])| native.is_empty()) {
-        writeln!(out, "| `{module}` | {native} | {others} |").unwrap();
+    out
+}
+
+/// Python never runs a filter, a test or a global, so each one that is not native is named as refused.
+fn jinja() -> String {
+    let mut out = String::new();
+    for kind in ["filters", "tests", "globals"] {
+        let (native, refused): (Vec<_>, Vec<_>) =
+            salt_names(kind).into_iter().partition(|name| is_native(kind, name));
+        writeln!(out, "\n### Jinja {kind}\n\n{}", as_code(native)).unwrap();
+        if !refused.is_empty() {
+            writeln!(out, "\npillard refuses these {kind}, even if `python` is set: {}.", as_code(refused))
+                .unwrap();
+        }
     }
     out
 }
 
 #[test]
 fn the_docs_list_what_the_code_supports() {
-    use crate::sources::{Freshness, SnapshotStore, Sources, folder::WatchMode};
-    let site = crate::config::Site::Root("/nonexistent".into());
-    let sources =
-        std::sync::Arc::new(Sources::new(SnapshotStore::open(site, WatchMode::ReadOnce, |_| ()).unwrap()));
+    // Templates have Vault's functions only if the configuration has the option `vault`.
+    let folder = tempfile::tempdir().unwrap();
+    let config = folder.path().join("master");
+    std::fs::write(&config, "vault: {}\npillar_roots: {base: [pillar]}\n").unwrap();
+    let store = SnapshotStore::open(Site::MasterConfig(config), WatchMode::ReadOnce, |_| ()).unwrap();
+    let sources = Arc::new(Sources::new(store));
     let view = sources.view(sources.snapshots.latest(), Freshness::LastKnown);
-    crate::generated_docs::check("reference/salt-compatibility.md", &list(&*view));
+    let list = [renderers_and_external_pillars(&*view), functions(&*view), jinja()].concat();
+    crate::generated_docs::check("reference/salt-compatibility.md", &list);
 }
