@@ -111,7 +111,7 @@ pub enum RunError {
     NotStarted(io::Error),
     #[error("was stopped after {} s", .0.as_secs_f32())]
     TimedOut(Duration),
-    #[error("printed more than 64 MiB")]
+    #[error("printed more than {} MiB", MAX_OUTPUT_BYTES >> 20)]
     TooMuchOutput,
     #[error("could not be read: {0}")]
     Io(#[from] io::Error),

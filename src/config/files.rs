@@ -67,8 +67,13 @@ fn read_included(
     let mut merged = Arc::default();
     for pattern in patterns {
         for path in expand_glob(&resolve(including.parent().unwrap_or(&including), pattern), disk)? {
-            if chain.contains(&path) || chain.len() == MAX_CHAIN {
+            if chain.contains(&path) {
                 let cause = format!("`include` leads back to {} in a circle; remove it", path.display());
+                return Err(Diagnostic::in_file(&FileName::standalone(&including), cause));
+            }
+            if chain.len() == MAX_CHAIN {
+                let cause =
+                    format!("this `include` makes a chain of more than {MAX_CHAIN} files; flatten it");
                 return Err(Diagnostic::in_file(&FileName::standalone(&including), cause));
             }
             let Some(mut options) = read_one(&path, disk)? else { continue };

@@ -16,6 +16,7 @@ use super::for_each_minion;
 use super::places::{Place, Places};
 use crate::compiler::matchers::Target;
 use crate::compiler::{CompileContext, Refusal, pillar};
+use crate::limits::with_commas;
 use crate::service::Pillar;
 use crate::value::lookup::{Placed, placed_step};
 use crate::value::{ExactHash, Fingerprint, Map, Origin, Text, Value};
@@ -170,7 +171,10 @@ impl Search {
         };
         self.expansions += if step == WILDCARD { children.len() } else { 0 };
         if self.expansions > MAX_EXPANSIONS {
-            return Err("`*` stands for more than 5,000,000 values over all minions; give a target, or name that step".into());
+            return Err(format!(
+                "`*` stands for more than {} values over all minions; give a target, or name that step",
+                with_commas(MAX_EXPANSIONS)
+            ));
         }
         let mut has_found = false;
         for (key, child) in children {

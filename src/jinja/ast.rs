@@ -7,6 +7,7 @@ use super::loop_memo::LoopMemo;
 use super::output::count_lines;
 use super::predicates::Predicate;
 use super::public_names::PublicNames;
+use super::python::budget;
 use super::python::operators::Operator;
 use crate::value::{FileName, LONG_TEXT_BYTES, SharedText, Text, Value, yaml};
 
@@ -147,7 +148,7 @@ impl Target {
     pub fn names(&self) -> Vec<Text> {
         match self {
             Self::Name(name) => vec![name.clone()],
-            Self::Unpack(targets) => targets.iter().flat_map(Self::names).collect(),
+            Self::Unpack(targets) => budget::with_stack(|| targets.iter().flat_map(Self::names).collect()),
             Self::Namespace(..) => Vec::new(),
         }
     }

@@ -141,7 +141,7 @@ impl Frame {
             }
             Target::Unpack(targets) if placeholder::is_placeholder(&value) => {
                 for (at, target) in targets.iter().enumerate() {
-                    self.assign(target, access::item(&value, &at.into())?)?;
+                    budget::with_stack(|| self.assign(target, access::item(&value, &at.into())?))?;
                 }
             }
             // A loop over a dict's items gets here for each one, so a tuple is not copied first.
@@ -149,7 +149,7 @@ impl Frame {
                 if let Some(tuple) = value.as_seq(SeqKind::Tuple).filter(|it| it.len() == targets.len()) =>
             {
                 for (target, item) in targets.iter().zip(tuple.items().iter()) {
-                    self.assign(target, item.clone())?;
+                    budget::with_stack(|| self.assign(target, item.clone()))?;
                 }
             }
             Target::Unpack(targets) => {
@@ -158,7 +158,7 @@ impl Frame {
                     fail!("{} values cannot be unpacked into {} names", items.len(), targets.len());
                 }
                 for (target, item) in targets.iter().zip(items) {
-                    self.assign(target, item)?;
+                    budget::with_stack(|| self.assign(target, item))?;
                 }
             }
         }

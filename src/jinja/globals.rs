@@ -5,6 +5,7 @@ use std::rc::Rc;
 
 use super::python::methods::dict;
 use super::python::{Args, Dict, Obj, Object, Result, SeqKind, error, fail, print};
+use crate::limits::with_commas;
 use crate::value::Confidential;
 
 /// The globals that pillard does not support. `lipsum` makes filler text, `show_full_context` dumps Python objects,
@@ -49,7 +50,7 @@ fn range(args: Args) -> Result<Obj> {
         .map(Obj::Int)
         .collect();
     if items.len() > MAX_LEN {
-        fail!(LimitExceeded, "`range` is limited to 100,000 numbers, as in Salt");
+        fail!(LimitExceeded, "`range` is limited to {} numbers, as in Salt", with_commas(MAX_LEN));
     }
     Obj::seq(SeqKind::Range { start, stop, step }, items)
 }

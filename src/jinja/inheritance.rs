@@ -49,8 +49,14 @@ impl Frame {
     pub(super) fn extend(&self, name: &Obj) -> Result<()> {
         let parent = self.run.loader.require(name.expect_str()?)?;
         let mut inheritance = self.run.inheritance.borrow_mut();
-        if inheritance.has_parent() || inheritance.chain.len() > MAX_ANCESTORS {
-            fail!("a template can extend only one other, and never itself; remove this `extends`");
+        if inheritance.has_parent() {
+            fail!("a template can extend only one other; remove this `extends`");
+        }
+        if inheritance.chain.len() > MAX_ANCESTORS {
+            fail!(
+                LimitExceeded,
+                "`extends` chains more than {MAX_ANCESTORS} deep; look for a template that extends itself"
+            );
         }
         inheritance.chain.push(parent.clone());
         inheritance.parent = Some(parent);

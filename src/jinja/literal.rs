@@ -7,7 +7,7 @@ use regex::Regex;
 use unicode_general_category::{GeneralCategory, get_general_category};
 
 use crate::value::Value;
-use crate::value::python::{parse_float, parse_int};
+use crate::value::python::{parse_float, parse_int, too_many_digits};
 
 /// A literal's value, and the length of its text.
 pub struct Literal {
@@ -49,7 +49,7 @@ pub fn number(text: &str, follows_dot: bool) -> Result<Literal, String> {
     } else {
         INTEGER.find(text).map_or("", |found| found.as_str())
     };
-    let value = parse_int(digits, 0).ok_or("invalid Jinja: this number has too many digits; quote it")?;
+    let value = parse_int(digits, 0).ok_or_else(|| format!("invalid Jinja: {}", too_many_digits()))?;
     if matches!(digits.as_bytes(), [b'0', b'0'..=b'9' | b'_', ..]) && value.is_truthy() {
         return Err("invalid Jinja: a number cannot begin with 0; quote it".into());
     }

@@ -152,8 +152,8 @@ impl Loader {
             return Ok(known.clone());
         }
         let mut output = Output::with_origins();
-        let variables =
-            Frame::run(self, template, &context.unwrap_or(&self.globals).flattened(), &mut output)?;
+        let outer = context.unwrap_or(&self.globals).flattened();
+        let variables = budget::descend(|| Frame::run(self, template, &outer, &mut output))?;
         let module = Rc::new(Module { variables, output });
         if context.is_none() {
             self.modules.borrow_mut().insert(name.into(), module.clone());
@@ -182,7 +182,7 @@ impl Frame {
         for name in names.iter().filter(|name| !name.is_undefined()) {
             let Some(template) = loader.find(name.expect_str()?)? else { continue };
             if with_context {
-                return Frame::run(loader, template, &self.scope, output).map(drop);
+                return budget::descend(|| Frame::run(loader, template, &self.scope, output)).map(drop);
             }
             return output.write_text(
                 loader.module(name.expect_str()?, None)?.output.as_str(),

@@ -41,7 +41,7 @@ use self::inheritance::Inheritance;
 use self::loader::Loader;
 pub use self::loader::Module;
 pub use self::output::Output;
-use self::python::{Error, Obj, Result, budget};
+use self::python::{Error, Obj, Result};
 use self::scope::Scope;
 use self::syntax::Syntax;
 use crate::tree::File;
@@ -109,7 +109,7 @@ impl Frame {
                 inheritance: inheritance.clone(),
             };
             let frame = Self { run: Rc::new(run), scope: top.clone() };
-            budget::descend(|| frame.execute_top_level(&template.body, output))?;
+            frame.execute_top_level(&template.body, output)?;
             next = inheritance.borrow_mut().take_parent();
         }
         Ok(top)

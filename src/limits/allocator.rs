@@ -16,6 +16,14 @@ pub fn held_bytes() -> isize {
     HELD.get()
 }
 
+/// Runs `work` with `bytes` added to this thread's count. It is for memory that bypasses the allocator, as a stack does.
+pub fn holding<T>(bytes: usize, work: impl FnOnce() -> T) -> T {
+    count(bytes as isize);
+    let result = work();
+    count(-(bytes as isize));
+    result
+}
+
 /// Counts what passes through the allocator `A`. Unless this is the global allocator, no memory limit applies.
 pub struct Counting<A>(pub A);
 

@@ -15,14 +15,16 @@ use std::time::{Duration, Instant};
 use parking_lot::{Mutex, MutexGuard};
 use rustix::time::{ClockId, clock_gettime};
 
-pub use self::allocator::{Counting, held_bytes};
+pub use self::allocator::{Counting, held_bytes, holding};
 use crate::scheduler;
 use crate::scheduler::heavy_jobs;
 
 /// A build without optimisation takes about ten times as long over the same work.
 const SECOND: Duration = Duration::from_secs(if cfg!(debug_assertions) { 10 } else { 1 });
-const MAX_FILE_TIME: Duration = SECOND.saturating_mul(3);
-const MAX_JOB_TIME: Duration = SECOND.saturating_mul(10);
+pub const MAX_FILE_SECONDS: u32 = 3;
+const MAX_JOB_SECONDS: u32 = 10;
+const MAX_FILE_TIME: Duration = SECOND.saturating_mul(MAX_FILE_SECONDS);
+const MAX_JOB_TIME: Duration = SECOND.saturating_mul(MAX_JOB_SECONDS);
 const MAX_FILE_BYTES: isize = 320 << 20;
 
 const TICKS_PER_CHECK: usize = 256;
@@ -32,12 +34,14 @@ const SAMPLE_INTERVAL: Duration = Duration::from_millis(5);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Exceeded {
-    #[error("this takes more than 3 s of CPU time; look for a loop that repeats costly work")]
+    #[error(
+        "this takes more than {MAX_FILE_SECONDS} s of CPU time; look for a loop that repeats costly work"
+    )]
     Time,
-    #[error("this takes more than 320 MiB of memory; look for data that grows in a loop")]
+    #[error("this takes more than {} MiB of memory; look for data that grows in a loop", MAX_FILE_BYTES >> 20)]
     Memory,
     #[error(
-        "by here, the pillar has taken more than 10 s of CPU time; look for a file that is included many times"
+        "by here, the pillar has taken more than {MAX_JOB_SECONDS} s of CPU time; look for a file that is included many times"
     )]
     JobTime,
     /// The job has become heavy, and the scheduler has no thread for it yet.
@@ -178,6 +182,14 @@ pub fn tick_job() -> Result<(), Exceeded> {
 /// Whether the scheduler has abandoned this job, to start it again later. Its results must then not be kept.
 pub fn is_abandoned() -> bool {
     scheduler::is_requeued()
+}
+
+/// Writes a limit for a message, with commas between the thousands as in the manual.
+pub fn with_commas(number: usize) -> String {
+    match number {
+        ..1000 => number.to_string(),
+        _ => format!("{},{:03}", with_commas(number / 1000), number % 1000),
+    }
 }
 
 /// Gives the result of `work` and the time that it took, for `/status` and `explain` to report.

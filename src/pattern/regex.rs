@@ -11,7 +11,7 @@ use std::fmt::Write;
 use std::sync::{Arc, LazyLock};
 
 pub use fancy_regex::Captures;
-use fancy_regex::{Expr, LookAround};
+use fancy_regex::{Expr, LookAround, RegexBuilder};
 use itertools::Itertools;
 
 use super::prefilter::Prefilter;
@@ -21,6 +21,7 @@ use crate::limits::Exceeded;
 use crate::{cache, limits};
 
 const MAX_PATTERN_BYTES: usize = 200_000;
+const MAX_BACKTRACKS: usize = 1_000_000;
 const MAX_COMPILED_BYTES: u64 = 64 << 20;
 const MAX_PREFILTER_BYTES: u64 = 32 << 20;
 
@@ -40,9 +41,15 @@ impl Flags {
 pub enum RegexError {
     #[error("invalid regular expression: {0}")]
     Invalid(String),
-    #[error("the regular expression backtracks too much; simplify it")]
+    #[error(
+        "the regular expression backtracks more than {} times; simplify it",
+        limits::with_commas(MAX_BACKTRACKS)
+    )]
     TooCostly,
-    #[error("the regular expression has more than {MAX_PATTERN_BYTES} bytes; split it")]
+    #[error(
+        "the regular expression has more than {} bytes; split it",
+        limits::with_commas(MAX_PATTERN_BYTES)
+    )]
     TooLong,
     #[error(transparent)]
     Limit(#[from] Exceeded),
@@ -174,7 +181,7 @@ fn build(translated: &str) -> Result<fancy_regex::Regex, String> {
         return Err("a group cannot be called".into());
     }
     python_syntax::check_look_behinds(&tree.expr)?;
-    fancy_regex::Regex::new(translated).map_err(|error| error.to_string())
+    RegexBuilder::new(translated).backtrack_limit(MAX_BACKTRACKS).build().map_err(|error| error.to_string())
 }
 
 /// Rewrites a Python pattern and its flags as a pattern that means the same to fancy-regex.

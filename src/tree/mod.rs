@@ -29,6 +29,11 @@ pub const MAX_ENTRIES: usize = 1_000_000;
 pub const MAX_FOLDER_DEPTH: usize = 100;
 pub const MAX_LINKS: usize = 40;
 
+/// Whether a root with this many nodes is past [`MAX_ENTRIES`]. One of the nodes is the root itself.
+pub fn has_too_many_entries(nodes: usize) -> bool {
+    nodes > MAX_ENTRIES + 1
+}
+
 #[derive(Clone, Debug, PartialEq, Hash)]
 pub enum Node {
     File(Arc<File>),

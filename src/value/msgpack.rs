@@ -14,16 +14,22 @@ const SALT_DATE: i8 = 78;
 
 /// Reads what Salt has written. With `field`, that is a mapping of which only this key's value is wanted.
 pub fn load(mut bytes: &[u8], field: Option<&str>) -> Result<Value, String> {
-    // The reader counts two levels for each list or mapping.
-    let whole = rmpv::decode::read_value_ref_with_max_depth(&mut bytes, 2 * MAX_DEPTH)
-        .map_err(|_| "it is not complete MessagePack, or nests too deeply")?;
-    let (Some(field), ValueRef::Map(pairs)) = (field, &whole) else { return convert(&whole) };
+    // The reader counts two levels for each list or mapping, and up to three for a scalar. This leaves room for the
+    // mapping around `field`, and `convert` applies the exact limit.
+    let whole = rmpv::decode::read_value_ref_with_max_depth(&mut bytes, 2 * (MAX_DEPTH + 1) + 3)
+        .map_err(|_| format!("it is not complete MessagePack, or nests more than {MAX_DEPTH} deep"))?;
+    let (Some(field), ValueRef::Map(pairs)) = (field, &whole) else { return convert(&whole, 0) };
     let wanted = pairs.iter().find(|(key, _)| *key == ValueRef::from(field));
-    wanted.map_or(Ok(Value::Null), |(_, value)| convert(value))
+    wanted.map_or(Ok(Value::Null), |(_, value)| convert(value, 0))
 }
 
-fn convert(value: &ValueRef) -> Result<Value, String> {
+/// `depth` counts the lists and mappings around the value.
+fn convert(value: &ValueRef, depth: usize) -> Result<Value, String> {
+    let convert_inner = |inner: &ValueRef| convert(inner, depth + 1);
     Ok(match value {
+        ValueRef::Array(_) | ValueRef::Map(_) if depth == MAX_DEPTH => {
+            return Err(format!("it nests more than {MAX_DEPTH} deep"));
+        }
         ValueRef::Nil => Value::Null,
         ValueRef::Boolean(flag) => Value::Bool(*flag),
         ValueRef::Integer(number) => number
@@ -38,11 +44,11 @@ fn convert(value: &ValueRef) -> Result<Value, String> {
             date_as_printed(bytes).ok_or("it holds a date that is not valid")?
         }
         ValueRef::Binary(bytes) | ValueRef::Ext(_, bytes) => Value::Bytes((*bytes).into()),
-        ValueRef::Array(items) => items.iter().map(convert).collect::<Result<Vec<_>, _>>()?.into(),
+        ValueRef::Array(items) => items.iter().map(convert_inner).collect::<Result<Vec<_>, _>>()?.into(),
         ValueRef::Map(pairs) => {
-            let pair = |(key, value): &(_, _)| match convert(key)? {
+            let pair = |(key, value): &(_, _)| match convert_inner(key)? {
                 Value::List(_) | Value::Map(_) => Err("it has a list or a mapping as a key".to_owned()),
-                key => Ok((key, convert(value)?)),
+                key => Ok((key, convert_inner(value)?)),
             };
             pairs.iter().map(pair).collect::<Result<Map, _>>()?.into()
         }
@@ -91,6 +97,21 @@ fn write(out: &mut ByteBuf, value: &Value) {
                 write(out, key);
                 write(out, value);
             }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_value_may_nest_as_deeply_as_in_any_other_format() {
+        let nested = |levels| (0..levels).fold(Value::from("text"), |inner, _| vec![inner].into());
+        let under_key = |value| Value::from(Map::from_iter([(Value::from("data"), value)]));
+        for (levels, is_read) in [(MAX_DEPTH, true), (MAX_DEPTH + 1, false)] {
+            assert_eq!(load(&dump(&nested(levels)), None).is_ok(), is_read);
+            assert_eq!(load(&dump(&under_key(nested(levels))), Some("data")).is_ok(), is_read);
         }
     }
 }

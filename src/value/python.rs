@@ -8,6 +8,7 @@ use num_bigint::BigInt;
 use unicode_general_category::{GeneralCategory as Category, get_general_category};
 
 use super::{MAX_DIGITS, Value};
+use crate::limits::with_commas;
 
 /// Python's `str(value)`.
 impl fmt::Display for Value {
@@ -131,7 +132,7 @@ pub fn parse_int(text: &str, radix: u32) -> Option<Value> {
         _ => (if radix == 0 { 10 } else { radix }, unsigned),
     };
     let is_group = |group: &str| !group.is_empty() && group.chars().all(|c| c.is_digit(radix));
-    if !(2..=36).contains(&radix) || digits.len() > MAX_DIGITS || !digits.split('_').all(is_group) {
+    if !(2..=36).contains(&radix) || has_too_many_digits(digits) || !digits.split('_').all(is_group) {
         return None;
     }
     let sign = if text.starts_with('-') { -1 } else { 1 };
@@ -139,6 +140,16 @@ pub fn parse_int(text: &str, radix: u32) -> Option<Value> {
         Ok(small) => Some(Value::Int(sign * small)),
         Err(_) => BigInt::parse_bytes(digits.as_bytes(), radix).map(|big| Value::from(big * sign)),
     }
+}
+
+/// Whether the text of an integer is past [`MAX_DIGITS`]. As in Python, a sign and underscores do not count.
+pub fn has_too_many_digits(text: &str) -> bool {
+    text.len() > MAX_DIGITS && text.bytes().filter(u8::is_ascii_alphanumeric).count() > MAX_DIGITS
+}
+
+/// The message for an integer that is past [`MAX_DIGITS`].
+pub fn too_many_digits() -> String {
+    format!("this number has more than {} digits; quote it", with_commas(MAX_DIGITS))
 }
 
 /// Python's `float(text)`.

@@ -3,21 +3,31 @@
 use ::toml::Spanned;
 use ::toml::de::{DeTable, DeValue};
 
-use super::{Entry, ErrorKind, Locate, Map, ParseError, Value, line_at, python};
+use super::{Entry, ErrorKind, Locate, MAX_DEPTH, Map, ParseError, Value, line_at, python};
+
+/// The crate's parser never checks `limits`, and dense text takes a hundred times its size in memory.
+const MAX_BYTES: usize = 4 << 20;
+
+const STACK_BYTES: usize = 16 << 20;
 
 pub fn load(text: &str, locate: Locate) -> Result<Value, ParseError> {
-    // The crate's parser never checks `limits`, and dense text takes a hundred times its size in memory.
-    if text.len() > 4 << 20 {
+    if text.len() > MAX_BYTES {
         return Err(ParseError::past_limit(
             1,
-            "this is more than 4 MiB of TOML; split it, or use YAML or JSON",
+            format!("this is more than {} MiB of TOML; split it, or use YAML or JSON", MAX_BYTES >> 20),
         ));
     }
+    // The parser allows 80 nested brackets with 80 dotted keys in each, and frees such a table by recursion.
+    stacker::maybe_grow(STACK_BYTES, STACK_BYTES, || read(text, locate))
+}
+
+fn read(text: &str, locate: Locate) -> Result<Value, ParseError> {
     let table = DeTable::parse(text).map_err(|error| {
         let line = line_at(text.as_bytes(), error.span().map_or(0, |span| span.start));
         ParseError::new(line, format!("invalid TOML: {}", super::Confidential(error.message())))
     })?;
-    Reader { line_ends: text.match_indices('\n').map(|(at, _)| at).collect(), locate }.table(table.get_ref())
+    Reader { line_ends: text.match_indices('\n').map(|(at, _)| at).collect(), locate }
+        .table(table.get_ref(), 1)
 }
 
 struct Reader<'a> {
@@ -30,18 +40,19 @@ impl Reader<'_> {
         self.line_ends.partition_point(|&end| end < item.span().start) as u32 + 1
     }
 
-    fn table(&self, table: &DeTable) -> Result<Value, ParseError> {
+    /// `depth` counts the tables and arrays around the values of this table, which is one of them.
+    fn table(&self, table: &DeTable, depth: usize) -> Result<Value, ParseError> {
         let mut map = Map::default();
         let mut entries: Vec<_> = table.iter().collect();
         entries.sort_by_cached_key(|(key, value)| first_mention(key.span().start, value.get_ref()));
         for (key, value) in entries {
-            let entry = Entry { value: self.value(value)?, origin: (self.locate)(self.line(key)) };
+            let entry = Entry { value: self.value(value, depth)?, origin: (self.locate)(self.line(key)) };
             map.insert_entry(key.get_ref().as_ref().into(), entry);
         }
         Ok(map.into())
     }
 
-    fn value(&self, value: &Spanned<DeValue>) -> Result<Value, ParseError> {
+    fn value(&self, value: &Spanned<DeValue>, depth: usize) -> Result<Value, ParseError> {
         let refused = |cause| ParseError::new(self.line(value), cause);
         match value.get_ref() {
             DeValue::String(text) => Ok(text.as_ref().into()),
@@ -54,10 +65,15 @@ impl Reader<'_> {
             }
             DeValue::Datetime(_) => Err(refused("pillard does not support TOML dates and times; quote it")
                 .with_kind(ErrorKind::Unsupported)),
-            DeValue::Array(items) => {
-                items.iter().map(|item| self.value(item)).collect::<Result<Vec<_>, _>>().map(Value::from)
+            DeValue::Array(_) | DeValue::Table(_) if depth == MAX_DEPTH => {
+                Err(ParseError::too_deep(self.line(value)))
             }
-            DeValue::Table(table) => self.table(table),
+            DeValue::Array(items) => items
+                .iter()
+                .map(|item| self.value(item, depth + 1))
+                .collect::<Result<Vec<_>, _>>()
+                .map(Value::from),
+            DeValue::Table(table) => self.table(table, depth + 1),
         }
     }
 }

@@ -2,6 +2,7 @@
 
 mod access;
 mod added_source;
+mod boundaries;
 mod client;
 mod command_line;
 mod configuration;

@@ -20,14 +20,14 @@ pub fn items_at(source: &Obj, paths: Vec<Obj>, default: &Obj, delimiter: &str) -
 }
 
 pub fn deep_copy(value: &Obj) -> Result<Obj> {
-    budget::descend(|| match value {
-        Obj::Seq(seq) if seq.kind != SeqKind::Generator => {
+    match value {
+        Obj::Seq(seq) if seq.kind != SeqKind::Generator => budget::descend(|| {
             Obj::seq(seq.kind, value.to_vec()?.iter().map(deep_copy).collect::<Result<_>>()?)
-        }
-        Obj::Dict(dict) => dict.copy_with(deep_copy).map(Obj::Dict),
+        }),
+        Obj::Dict(dict) => budget::descend(|| dict.copy_with(deep_copy).map(Obj::Dict)),
         Obj::View(..) => fail!("a dict's keys, values or items cannot be copied; add `| list`"),
         _ => Ok(value.clone()),
-    })
+    }
 }
 
 /// Merges `later` into `earlier` at every depth, in place.

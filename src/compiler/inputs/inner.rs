@@ -29,7 +29,10 @@ impl Inputs {
         let settings = self.settings();
         self.state.borrow_mut().recording.reads = None;
         if self.context.depth >= MAX_DEPTH {
-            let cause = "the second pillar that this call compiles reaches the call again, without end; use `pillar.get`, or import the data";
+            let cause = format!(
+                "calls that compile a second pillar nest more than {MAX_DEPTH} deep, as when that pillar reaches the \
+                 call again; use `pillar.get`, or import the data"
+            );
             return Err(Diagnostic::new(cause).with_kind(ErrorKind::LimitExceeded));
         }
         // The read has synced the git branches and the `__env__` roots of its own environment alone, so those of

@@ -16,6 +16,7 @@ use super::{Inputs, Sink};
 use crate::compiler::View;
 use crate::compiler::keys::{PathLookup, PathQuery, ReadPath, UnwatchIfGone};
 use crate::config::{ANY_ENV, Folders, expand_glob};
+use crate::limits::with_commas;
 use crate::pattern::{glob, path};
 use crate::tree::{Child, File, Kind, Listing, Tree};
 use crate::value::{Diagnostic, ErrorKind, FileName, Text};
@@ -150,7 +151,8 @@ impl Inputs {
                 visits += 1;
                 if visits > MAX_VISITS {
                     return Err(Diagnostic::new(format!(
-                        "{folder} holds more than 100,000 files; name a smaller folder"
+                        "{folder} holds more than {} files and folders; name a smaller folder",
+                        with_commas(MAX_VISITS)
                     ))
                     .with_kind(ErrorKind::LimitExceeded));
                 }

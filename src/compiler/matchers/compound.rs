@@ -31,7 +31,10 @@ impl Parser<'_> {
                 _ => tokens.push_back(self.token(word)?),
             }
         }
-        let parsed = parse_or(&mut tokens, 0).filter(|_| tokens.is_empty());
+        if bracket_depth(&tokens) > MAX_NESTING {
+            return Ok(self.nobody(format!("its brackets nest more than {MAX_NESTING} deep; simplify it")));
+        }
+        let parsed = parse_or(&mut tokens).filter(|_| tokens.is_empty());
         let mistake = "it is not a valid compound target; join its words with `and` or `or`, and put blanks around brackets";
         Ok(parsed.unwrap_or_else(|| self.nobody(mistake.into())))
     }
@@ -76,6 +79,21 @@ fn split_prefix(word: &str) -> Option<(char, &str, &str)> {
     }
 }
 
+/// How deeply the brackets nest, which is also how deeply the parser will recurse.
+fn bracket_depth(tokens: &VecDeque<Token>) -> usize {
+    let mut open = 0_usize;
+    let mut deepest = 0;
+    for token in tokens {
+        match token {
+            Token::Operator(operator) if operator == "(" => open += 1,
+            Token::Operator(operator) if operator == ")" => open = open.saturating_sub(1),
+            _ => {}
+        }
+        deepest = deepest.max(open);
+    }
+    deepest
+}
+
 fn is_next(tokens: &VecDeque<Token>, operator: &str) -> bool {
     matches!(tokens.front(), Some(Token::Operator(next)) if next == operator)
 }
@@ -89,19 +107,19 @@ fn take(tokens: &mut VecDeque<Token>, operator: &str) -> bool {
     true
 }
 
-fn parse_or(tokens: &mut VecDeque<Token>, depth: usize) -> Option<Expression> {
-    let mut parts = vec![parse_and(tokens, depth)?];
+fn parse_or(tokens: &mut VecDeque<Token>) -> Option<Expression> {
+    let mut parts = vec![parse_and(tokens)?];
     while take(tokens, "or") {
-        parts.push(parse_and(tokens, depth)?);
+        parts.push(parse_and(tokens)?);
     }
     Some(only_or(parts, Expression::Any))
 }
 
-fn parse_and(tokens: &mut VecDeque<Token>, depth: usize) -> Option<Expression> {
-    let mut parts = vec![parse_not(tokens, depth)?];
+fn parse_and(tokens: &mut VecDeque<Token>) -> Option<Expression> {
+    let mut parts = vec![parse_not(tokens)?];
     // `a not b` means `a and not b`.
     while take(tokens, "and") || is_next(tokens, "not") {
-        parts.push(parse_not(tokens, depth)?);
+        parts.push(parse_not(tokens)?);
     }
     Some(only_or(parts, Expression::All))
 }
@@ -111,14 +129,14 @@ fn only_or(parts: Vec<Expression>, join: fn(Vec<Expression>) -> Expression) -> E
     <[_; 1]>::try_from(parts).map_or_else(join, |[only]| only)
 }
 
-fn parse_not(tokens: &mut VecDeque<Token>, depth: usize) -> Option<Expression> {
+fn parse_not(tokens: &mut VecDeque<Token>) -> Option<Expression> {
     let is_negated = take(tokens, "not");
     let operand = match tokens.pop_front()? {
         Token::Term(term) => term,
-        Token::Operator(open) if open != "(" || depth == MAX_NESTING => return None,
+        Token::Operator(open) if open != "(" => return None,
         Token::Operator(_) if take(tokens, ")") => Expression::Nobody,
         Token::Operator(_) => {
-            let inner = parse_or(tokens, depth + 1)?;
+            let inner = parse_or(tokens)?;
             if !take(tokens, ")") {
                 return None;
             }

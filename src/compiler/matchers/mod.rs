@@ -31,7 +31,7 @@ use crate::value::{Map, Text, Value};
 const MAX_TARGET_BYTES: usize = 4 << 20;
 
 /// The most delimiters in a grain or pillar target. Matching may recurse once for each, so this bounds the stack.
-const MAX_STEPS: usize = 200;
+const MAX_DELIMITERS: usize = 200;
 
 /// A parsed target.
 pub struct Target {
@@ -84,7 +84,10 @@ impl Target {
         nodegroups: &Map,
     ) -> Result<Self, TargetError> {
         if text.len() > MAX_TARGET_BYTES {
-            return Err(TargetError::Invalid("the target is longer than 4 MiB; split it".into()));
+            return Err(TargetError::Invalid(format!(
+                "the target is longer than {} MiB; split it",
+                MAX_TARGET_BYTES >> 20
+            )));
         }
         let mut parser = Parser { nodegroups, mistakes: Vec::new() };
         let expression = parser.single(matcher, text, delimiter)?;
@@ -156,11 +159,11 @@ impl Parser<'_> {
         };
         let parsed = match matcher {
             "grain" | "grain_pcre" | "pillar" | "pillar_pcre" | "pillar_exact"
-                if text.len() > MAX_STEPS
-                    && [delimiter, ":"].iter().any(|it| text.matches(it).nth(MAX_STEPS).is_some()) =>
+                if text.len() > MAX_DELIMITERS
+                    && [delimiter, ":"].iter().any(|it| text.matches(it).nth(MAX_DELIMITERS).is_some()) =>
             {
                 return Err(TargetError::Invalid(format!(
-                    "the target has more than {MAX_STEPS} steps, which no data is deep enough for; shorten it"
+                    "the target has more than {MAX_DELIMITERS} delimiters, which no data is deep enough for; shorten it"
                 )));
             }
             "compound" => return self.compound(text.split_whitespace().map(Text::from).collect()),

@@ -2,6 +2,7 @@
 
 use super::Parser;
 use super::compound::OPERATORS;
+use crate::limits::with_commas;
 use crate::value::{Text, Value};
 
 const MAX_WORDS: usize = 1_000_000;
@@ -35,7 +36,8 @@ impl Parser<'_> {
         *word_count += words.len();
         if *word_count > MAX_WORDS || enclosing.len() == MAX_NESTING {
             return Err(format!(
-                "the nodegroup `{name}` expands past a million words or 100 levels; simplify it"
+                "the nodegroup `{name}` expands past {} words or {MAX_NESTING} levels; simplify it",
+                with_commas(MAX_WORDS)
             ));
         }
         if let Some(joined) = as_one_word(&words) {

@@ -19,8 +19,9 @@ use crate::compiler::render::MAX_PILLAR_BYTES;
 use crate::limits;
 use crate::tree::File;
 use crate::value::merge::{Strategy, nest};
-use crate::value::{Diagnostic, Entry, ErrorKind, Map, Origin, Text, Value};
+use crate::value::{Diagnostic, Entry, ErrorKind, MAX_DEPTH, Map, Origin, Text, Value};
 
+/// The most levels of includes below a file that the top file names.
 const MAX_INCLUDE_DEPTH: usize = 200;
 
 /// One entry of an `include` list.
@@ -60,10 +61,12 @@ impl Compilation<'_> {
         let items = include.value.as_list().ok_or_else(|| {
             refused(ErrorKind::DataShape, "`include` is not a list; put `- ` before each name, or remove it")
         })?;
-        if env_state.depth == MAX_INCLUDE_DEPTH {
+        if env_state.depth == MAX_INCLUDE_DEPTH && !items.is_empty() {
             return Err(refused(
                 ErrorKind::LimitExceeded,
-                "includes nest more than 200 files deep; flatten them",
+                &format!(
+                    "this include is more than {MAX_INCLUDE_DEPTH} levels below a file that the top file names; flatten the chain"
+                ),
             ));
         }
         env_state.depth += 1;
@@ -216,8 +219,11 @@ impl<'a> MergePart<'a> {
         let data = stored.map_or(&self.data, |stored| &stored.data).clone();
         let Some(key) = self.key else { return Ok(data) };
         nest(data, &key.split(':').collect::<Vec<_>>(), self.origin).ok_or_else(|| {
-            Diagnostic::at(self.origin, "this `key` nests the data more than 200 deep; shorten it")
-                .with_kind(ErrorKind::LimitExceeded)
+            Diagnostic::at(
+                self.origin,
+                format!("this `key` nests the data more than {MAX_DEPTH} deep; shorten it"),
+            )
+            .with_kind(ErrorKind::LimitExceeded)
         })
     }
 }

@@ -180,9 +180,10 @@ impl<'a> Compilation<'a> {
     fn add_weight(&mut self, weight: usize) -> Result<(), String> {
         self.weight += weight;
         if self.weight > MAX_PILLAR_BYTES {
-            return Err(
-                "with this, the pillar takes more than 256 MiB; look for data that aliases or includes repeat".into(),
-            );
+            return Err(format!(
+                "with this, the pillar takes more than {} MiB; look for data that aliases or includes repeat",
+                MAX_PILLAR_BYTES >> 20
+            ));
         }
         limits::check_job().map_err(|limit| limit.to_string())
     }

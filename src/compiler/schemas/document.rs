@@ -49,7 +49,10 @@ pub(super) fn path_in_roots(uri: &str) -> Option<String> {
 }
 
 pub(super) fn too_large(at: &Origin) -> Diagnostic {
-    let cause = "this schema takes more than 16 MiB of memory, with the files that it refers to; split it";
+    let cause = format!(
+        "this schema takes more than {} MiB of memory, with the files that it refers to; split it",
+        MAX_WEIGHT >> 20
+    );
     Diagnostic::at(Some(at), cause).with_kind(ErrorKind::LimitExceeded)
 }
 

@@ -29,8 +29,11 @@ pub(super) fn check(schema: &Schema, pillar: &Value) -> Result<(), Diagnostic> {
         Some(describe(&error, schema, pillar))
     };
     let over_limit = || {
-        let cause = "checking this schema takes more than 3 s of CPU time, or nests too deeply; look for references \
-            that lead to each other many times";
+        let cause = format!(
+            "checking this schema takes more than {} s of CPU time, or nests too deeply; look for references \
+             that lead to each other many times",
+            limits::MAX_FILE_SECONDS
+        );
         Diagnostic::at(Some(schema.start()), cause).with_kind(ErrorKind::LimitExceeded)
     };
     let validate = || within_limits(schema.weight(), first_violation).ok_or_else(over_limit);

@@ -149,7 +149,10 @@ impl<D: Disk> Resolver<'_, D> {
     fn profile(&mut self, name: &str, depth: usize) -> Result<Map, String> {
         let profile = Value::Map(find_profile(self.options, name)?.clone());
         if depth == MAX_NESTED_PROFILES {
-            return Err(format!("the sdb profile `{name}` leads back to itself; write its settings out"));
+            return Err(format!(
+                "the sdb profile `{name}` leads back to itself, or is in a chain of more than {MAX_NESTED_PROFILES} \
+                 profiles; write its settings out"
+            ));
         }
         let resolved =
             replace_addresses(&profile, None, &mut |address, _| match self.look_up(address, depth + 1) {

@@ -100,11 +100,12 @@ pub(super) async fn read_body(
     id: &MinionId,
     request: HttpRequest,
 ) -> Result<(Upload, Option<OwnedSemaphorePermit>), Problem> {
-    let if_too_large = "a report has at most 4 MiB; leave the largest grains out";
+    let if_too_large =
+        format!("a report has at most {} MiB; leave the largest grains out", MAX_REPORT_BYTES >> 20);
     // A wait for the permit is caused by this minion's other slow transfers, so the client's timeout applies to it.
     Connection::enter(Phase::AwaitingClient);
     let permit = if upload::is_large(&request) { Some(app.large_bodies.permit_for(id).await) } else { None };
-    let upload = app.report_uploads.read(request, MAX_REPORT_BYTES, if_too_large).await?;
+    let upload = app.report_uploads.read(request, MAX_REPORT_BYTES, &if_too_large).await?;
     Ok((upload, permit))
 }
 

@@ -13,6 +13,7 @@ use utoipa::ToSchema;
 use crate::http::app::App;
 use crate::http::middleware::guard::AuthContext;
 use crate::http::problem::{Code, Problem};
+use crate::limits::with_commas;
 use crate::service::{CacheState, ReceiveError};
 use crate::sources::mine::ReceivedEntry;
 
@@ -91,8 +92,12 @@ pub async fn patch_master_cache(
     request: Request,
 ) -> Result<Json<MasterCache>, Problem> {
     let name = master_name(name)?;
-    let if_too_large = "a request has at most 32 MiB and 1,000 entries; send them in parts";
-    let upload = app.report_uploads.read(request, MAX_BODY_BYTES, if_too_large).await?;
+    let if_too_large = format!(
+        "a request has at most {} MiB and {} entries; send them in parts",
+        MAX_BODY_BYTES >> 20,
+        with_commas(MAX_ENTRIES)
+    );
+    let upload = app.report_uploads.read(request, MAX_BODY_BYTES, &if_too_large).await?;
     // The parser's own message could quote a value.
     let changes: MasterCacheChanges = serde_json::from_slice(&upload).map_err(|error| {
         Problem::bad_request(format!("the body is wrong at column {}; see /openapi.json", error.column()))

@@ -77,7 +77,7 @@ pub async fn list_minions(
 ) -> Result<Json<MinionPage>, Problem> {
     let limit = query.limit.unwrap_or(1000);
     if !(1..=MAX_PAGE).contains(&limit) {
-        return Err(Problem::bad_request("`limit` is out of range; give 1 to 10000"));
+        return Err(Problem::bad_request(format!("`limit` is out of range; give 1 to {MAX_PAGE}")));
     }
     let mut known = app.service.known_minions(query.target).await?;
     let mut total = known.len();

@@ -118,14 +118,18 @@ fn from_entries(entries: &Obj) -> Result<Obj> {
 /// Returns a copy with every string encoded as bytes. Salt's `json_decode_*` filters do this too, despite their
 /// names.
 fn encode_strings(value: &Obj) -> Result<Obj> {
-    budget::descend(|| match value {
+    match value {
         Obj::Str(text) | Obj::Markup(text) => Obj::bytes(text.as_bytes()),
-        Obj::Dict(dict) => Obj::dict(
-            dict.pairs()?.iter().map(|(key, value)| Ok((encode_strings(key)?, encode_strings(value)?))),
-        ),
-        _ if value.is_list_or_tuple() => Obj::collect(value.to_vec()?.iter().map(encode_strings)),
+        Obj::Dict(dict) => budget::descend(|| {
+            Obj::dict(
+                dict.pairs()?.iter().map(|(key, value)| Ok((encode_strings(key)?, encode_strings(value)?))),
+            )
+        }),
+        _ if value.is_list_or_tuple() => {
+            budget::descend(|| Obj::collect(value.to_vec()?.iter().map(encode_strings)))
+        }
         _ => Ok(value.clone()),
-    })
+    }
 }
 
 /// Parses the lines of a table as the `mysql` client prints it. Returns a dict of the rows, keyed by `column`.

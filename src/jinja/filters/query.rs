@@ -14,6 +14,7 @@ use crate::jinja::python::methods::text::join;
 use crate::jinja::python::operators::{Operator, negate};
 use crate::jinja::python::scan::{Reached, SharedItem};
 use crate::jinja::python::{Dict, Obj, Result, ViewKind, access, budget, compare, error, fail};
+use crate::limits::with_commas;
 use crate::value::json::Style;
 use crate::value::{Confidential, Value, json};
 
@@ -21,7 +22,7 @@ pub(super) fn search(expression: &str, data: &Obj) -> Result<Obj> {
     // The crate's parser recurses without a limit, so the query's length is bounded and the stack is sized by it.
     const MAX_LEN: usize = 4000;
     if expression.len() > MAX_LEN {
-        fail!("the query is longer than {MAX_LEN} bytes; split it");
+        fail!(LimitExceeded, "the query is longer than {} bytes; split it", with_commas(MAX_LEN));
     }
     budget::spend(expression.len())?;
     stacker::maybe_grow(expression.len() * (16 << 10), MAX_LEN * (20 << 10), || {
@@ -48,7 +49,10 @@ fn evaluate(query: &Ast, data: &Obj) -> Result<Obj> {
             Obj::Dict(dict) => Ok(dict.get(&name.as_str().into())?.unwrap_or_default()),
             _ => data.defined().map(|_| Obj::None),
         },
-        Ast::Subexpr { lhs, rhs, .. } => budget::descend(|| evaluate(rhs, &evaluate_on_data(lhs)?)),
+        Ast::Subexpr { lhs, rhs, .. } => {
+            let left = evaluate_on_data(lhs)?;
+            budget::descend(|| evaluate(rhs, &left))
+        }
         Ast::Index { idx, .. } => if_list(data.clone(), &|list| {
             Ok(access::own_item(&list, &Obj::Int((*idx).into()))?.unwrap_or_default())
         }),

@@ -142,7 +142,7 @@ pub fn to_json(value: &Obj, indent: Option<Obj>, separators: Option<Obj>, style:
         .iter()
         .any(|text| text.len() > MAX_SPACING)
     {
-        fail!(LimitExceeded, "an indent or a separator has at most {MAX_SPACING} characters");
+        fail!(LimitExceeded, "an indent or a separator has at most {MAX_SPACING} bytes");
     }
     Ok(json::dump(
         &value.freeze()?,

@@ -116,7 +116,7 @@ fn arguments(args: &CallArgs) -> impl Iterator<Item = &Expr> {
 fn is_made_of_names(target: &Target) -> bool {
     match target {
         Target::Name(_) => true,
-        Target::Unpack(targets) => targets.iter().all(is_made_of_names),
+        Target::Unpack(targets) => budget::with_stack(|| targets.iter().all(is_made_of_names)),
         Target::Namespace(..) => false,
     }
 }

@@ -28,7 +28,7 @@ fn expr_at(line: u32, kind: ExprKind) -> Expr {
 impl<'s> Parser<'s> {
     /// Parses one `item`, or a tuple of them without parentheses, as in `a, b`.
     pub(super) fn bare_tuple(&mut self, item: Rule<'s>) -> Result<Expr> {
-        let first = self.nested(item)?;
+        let first = self.part(item)?;
         if !self.is_at(",") {
             return Ok(first);
         }
@@ -37,19 +37,20 @@ impl<'s> Parser<'s> {
         while self.take(",")
             && !matches!(self.peek(), Token::VariableEnd | Token::BlockEnd | Token::Symbol(")"))
         {
-            items.push(self.nested(item)?);
+            items.push(self.part(item)?);
         }
         Ok(expr_at(line, ExprKind::Tuple(items)))
     }
 
     pub(super) fn expression(&mut self) -> Result<Expr> {
-        self.nested(|parser| {
+        self.part(|parser| {
             let unknown_before = parser.unknown_names.len();
             let mut value = parser.disjunction()?;
             while parser.take("if") {
-                parser.deepen()?;
-                let condition = parser.disjunction()?;
-                let otherwise = if parser.take("else") { Some(parser.expression()?) } else { None };
+                parser.nest_left_operand()?;
+                let condition = parser.nested(Self::disjunction)?;
+                let otherwise =
+                    if parser.take("else") { Some(parser.nested(Self::expression)?) } else { None };
                 value = expr_at(value.line, ExprKind::Conditional { value, condition, otherwise });
                 // In an inline `if`, as in the tag, Jinja2 reports an unknown filter or test only when it is reached.
                 parser.unknown_names.truncate(unknown_before);
@@ -79,7 +80,11 @@ impl<'s> Parser<'s> {
         let first = self.sum()?;
         let mut rest = Vec::new();
         while let Some((_, comparison)) = COMPARISONS.iter().find(|(words, _)| self.take_all(words)) {
-            rest.push((*comparison, self.sum()?));
+            // The operands of `a < b < c` are all on one level.
+            if rest.is_empty() {
+                self.nest_left_operand()?;
+            }
+            rest.push((*comparison, self.nested(Self::sum)?));
         }
         Ok(if rest.is_empty() { first } else { expr_at(first.line, ExprKind::Compare(first, rest)) })
     }
@@ -97,10 +102,11 @@ impl<'s> Parser<'s> {
         if !self.is_at("~") {
             return Ok(first);
         }
+        self.nest_left_operand()?;
         let line = first.line;
         let mut parts = vec![first];
         while self.take("~") {
-            parts.push(self.product()?);
+            parts.push(self.nested(Self::product)?);
         }
         Ok(expr_at(line, ExprKind::Concat(parts)))
     }
@@ -117,11 +123,7 @@ impl<'s> Parser<'s> {
 
     /// Unlike Python's, Jinja's powers group from the left.
     fn power(&mut self) -> Result<Expr> {
-        self.left_associative(
-            |parser| parser.nested(Self::filtered),
-            &[("**", Operator::Power)],
-            ExprKind::Arithmetic,
-        )
+        self.left_associative(Self::filtered, &[("**", Operator::Power)], ExprKind::Arithmetic)
     }
 
     /// Parses operands with left-associative `operators` between them. `join` makes the node for each operator.
@@ -133,27 +135,26 @@ impl<'s> Parser<'s> {
     ) -> Result<Expr> {
         let mut left = operand(self)?;
         while let Some((_, operator)) = operators.iter().find(|(word, _)| self.take(word)) {
-            self.deepen()?;
-            left = expr_at(left.line, join(*operator, left, operand(self)?));
+            self.nest_left_operand()?;
+            left = expr_at(left.line, join(*operator, left, self.nested(operand)?));
         }
         Ok(left)
     }
 
     fn filtered(&mut self) -> Result<Expr> {
         let mut value = self.signed()?;
-        loop {
+        while matches!(self.peek(), Token::Symbol("|" | "(") | Token::Name("is")) {
+            self.nest_left_operand()?;
             let line = self.line();
-            value = match self.peek() {
-                Token::Symbol("|") => {
-                    self.advance();
-                    expr_at(line, ExprKind::Filter(value, self.filter_call()?))
-                }
-                Token::Name("is") => self.test(value)?,
-                Token::Symbol("(") => expr_at(line, ExprKind::Call(value, self.arguments()?)),
-                _ => return Ok(value),
+            value = if self.take("|") {
+                expr_at(line, ExprKind::Filter(value, self.filter_call()?))
+            } else if self.is_at("(") {
+                expr_at(line, ExprKind::Call(value, self.arguments()?))
+            } else {
+                self.test(value)?
             };
-            self.deepen()?;
         }
+        Ok(value)
     }
 
     fn signed(&mut self) -> Result<Expr> {
@@ -169,23 +170,30 @@ impl<'s> Parser<'s> {
     }
 
     fn postfix(&mut self, mut value: Expr) -> Result<Expr> {
-        loop {
+        while matches!(self.peek(), Token::Symbol("(" | "[" | ".")) {
+            self.nest_left_operand()?;
             let line = self.line();
             let kind = if self.is_at("(") {
                 ExprKind::Call(value, self.arguments()?)
             } else if self.take("[") {
-                self.subscript(value)?
-            } else if !self.take(".") {
-                return Ok(value);
-            } else if let Token::Literal(index @ Value::Int(_)) = self.peek().clone() {
-                self.advance();
-                ExprKind::Item(value, expr_at(line, ExprKind::Constant(index)))
+                self.nested(|parser| parser.subscript(value))?
             } else {
-                ExprKind::Attribute(value, self.name()?)
+                self.attribute(value)?
             };
-            self.deepen()?;
             value = expr_at(line, kind);
         }
+        Ok(value)
+    }
+
+    /// Parses `.name`, or `.0`, which is an index.
+    fn attribute(&mut self, value: Expr) -> Result<ExprKind> {
+        let line = self.line();
+        self.expect(".")?;
+        let Token::Literal(index @ Value::Int(_)) = self.peek().clone() else {
+            return Ok(ExprKind::Attribute(value, self.name()?));
+        };
+        self.advance();
+        Ok(ExprKind::Item(value, expr_at(line, ExprKind::Constant(index))))
     }
 
     fn subscript(&mut self, value: Expr) -> Result<ExprKind> {
@@ -236,9 +244,9 @@ impl<'s> Parser<'s> {
                 ExprKind::Constant(joined.as_str().into())
             }
             Token::Literal(number) => ExprKind::Constant(number),
-            Token::Symbol("(") if self.take(")") => ExprKind::Tuple(Vec::new()),
+            Token::Symbol("(") if self.take(")") => self.nested(|_| Ok(ExprKind::Tuple(Vec::new())))?,
             Token::Symbol("(") => {
-                let inner = self.bare_tuple(Self::expression)?;
+                let inner = self.nested(|parser| parser.bare_tuple(Self::expression))?;
                 self.expect(")")?;
                 return Ok(inner);
             }
@@ -309,8 +317,11 @@ impl<'s> Parser<'s> {
             Token::Name("is") => return Err(self.error("tests cannot be chained; join them with `and`")),
             Token::Name("else" | "or" | "and") => CallArgs::default(),
             Token::Name(_) | Token::Literal(_) | Token::Symbol("[" | "{") => {
-                let only = self.primary()?;
-                CallArgs { positional: vec![self.postfix(only)?], ..CallArgs::default() }
+                let only = self.nested(|parser| {
+                    let value = parser.primary()?;
+                    parser.postfix(value)
+                })?;
+                CallArgs { positional: vec![only], ..CallArgs::default() }
             }
             _ => CallArgs::default(),
         };

@@ -24,9 +24,11 @@ use super::lexer::{Token, syntax_error, tokenize};
 use super::public_names::PublicNames;
 use super::python::budget;
 use super::syntax::{Syntax, TemplateSource};
+use crate::limits::with_commas;
 use crate::value::{Confidential, Diagnostic, ErrorKind, FileName, ParseError, Text};
 
-/// How deeply tags, brackets and chains of operators may nest. Jinja2 gives up well before this.
+/// How deeply tags, brackets and operators may nest. Each is one level for all that it encloses or applies to, so the
+/// `a` in `(a + b) | abs` is three levels deep. This bounds the height of the tree. Jinja2 gives up well before it.
 const MAX_NESTING: usize = 1000;
 
 type Result<T> = std::result::Result<T, ParseError>;
@@ -53,7 +55,10 @@ pub fn parse(
 struct Parser<'s> {
     tokens: Vec<(Token<'s>, u32)>,
     at: usize,
+    /// How many tags, brackets and operators are open at the current token.
     nesting: usize,
+    /// The deepest level in what the innermost [`Parser::part`] has parsed so far.
+    deepest: usize,
     blocks: Vec<Arc<Block>>,
     /// Which of `varargs`, `kwargs` and `caller` the macro being parsed has mentioned so far.
     special_names: SpecialNames,
@@ -82,6 +87,7 @@ impl<'s> Parser<'s> {
             host,
             at: 0,
             nesting: 0,
+            deepest: 0,
             blocks: Vec::new(),
             special_names: SpecialNames::default(),
             is_in_loop: false,
@@ -176,42 +182,58 @@ impl<'s> Parser<'s> {
         Ok(name.into())
     }
 
-    /// Parses items separated by commas, up to and including `close`. A trailing comma is allowed.
+    /// Parses the items inside brackets, which are separated by commas, up to and including `close`. A trailing comma
+    /// is allowed.
     fn comma_separated<T>(
         &mut self,
         close: &str,
         mut item: impl FnMut(&mut Self) -> Result<T>,
     ) -> Result<Vec<T>> {
-        let mut items = Vec::new();
-        while !self.take(close) {
-            items.push(item(self)?);
-            if !self.is_at(close) && !self.take(",") {
-                return Err(self.expected(&format!("`,` or `{close}`")));
+        self.nested(|parser| {
+            let mut items = Vec::new();
+            while !parser.take(close) {
+                items.push(item(parser)?);
+                if !parser.is_at(close) && !parser.take(",") {
+                    return Err(parser.expected(&format!("`,` or `{close}`")));
+                }
             }
-        }
-        Ok(items)
+            Ok(items)
+        })
     }
 
-    /// Runs a rule one level deeper, and then restores the nesting count, including what the rule has added to it.
+    /// Runs a rule one level deeper. This is for the inside of a tag or of brackets, and for what follows an operator.
     fn nested<T>(&mut self, rule: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        let outer = self.nesting;
-        self.deepen()?;
-        let parsed = budget::with_stack(|| rule(self));
-        self.nesting = outer;
+        self.check_level(self.nesting + 1)?;
+        self.nesting += 1;
+        let parsed = budget::with_stack(|| self.part(rule));
+        self.nesting -= 1;
         parsed
     }
 
-    /// Counts one more level of the tree. A chain such as `a + b + c` is parsed in a loop, but still makes a deep
-    /// tree.
-    fn deepen(&mut self) -> Result<()> {
-        self.nesting += 1;
-        if self.nesting > MAX_NESTING {
-            Err(self
-                .error("this nests or chains more than 1,000 deep; split it up")
-                .with_kind(ErrorKind::LimitExceeded))
-        } else {
-            Ok(())
+    /// Runs a rule whose operators do not apply to anything before it, such as the rule for one item of a list.
+    fn part<T>(&mut self, rule: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        let deepest_before = std::mem::replace(&mut self.deepest, self.nesting);
+        let parsed = rule(self);
+        self.deepest = self.deepest.max(deepest_before);
+        parsed
+    }
+
+    /// Moves what has been parsed of the current part one level down, because it turns out to be the left operand of
+    /// an operator. A chain such as `a + b + c` is parsed in a loop, but still makes a deep tree.
+    fn nest_left_operand(&mut self) -> Result<()> {
+        self.deepest += 1;
+        self.check_level(self.deepest)
+    }
+
+    fn check_level(&self, level: usize) -> Result<()> {
+        if level <= MAX_NESTING {
+            return Ok(());
         }
+        let cause = format!(
+            "tags, brackets and operators nest or chain more than {} deep; split this up",
+            with_commas(MAX_NESTING)
+        );
+        Err(self.error(&cause).with_kind(ErrorKind::LimitExceeded))
     }
 
     fn error(&self, cause: &str) -> ParseError {

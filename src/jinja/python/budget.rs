@@ -85,7 +85,8 @@ pub fn spend(steps: usize) -> Result<()> {
     if left.is_none() {
         fail!(
             LimitExceeded,
-            "the template takes more than 60 million steps; look for an endless or deeply nested loop"
+            "the template takes more than {} million steps; look for an endless or deeply nested loop",
+            MAX_STEPS / 1_000_000
         );
     }
     Ok(limits::tick(steps)?)
@@ -112,7 +113,11 @@ pub fn spend_on_text(bytes: usize) -> Result<()> {
 
 pub fn check_text(bytes: usize) -> Result<()> {
     if bytes > MAX_TEXT {
-        fail!(LimitExceeded, "this makes more than 64 MiB of text; look for text that doubles in a loop");
+        fail!(
+            LimitExceeded,
+            "this makes more than {} MiB of text; look for text that doubles in a loop",
+            MAX_TEXT >> 20
+        );
     }
     Ok(())
 }
@@ -127,7 +132,8 @@ pub fn check_items(count: usize) -> Result<()> {
     if count > MAX_ITEMS {
         fail!(
             LimitExceeded,
-            "this makes a list of more than 4 million items; look for a list that grows without end"
+            "this makes a list of more than {} million items; look for a list that grows without end",
+            MAX_ITEMS / 1_000_000
         );
     }
     Ok(())
@@ -148,7 +154,13 @@ pub fn descend<T>(step: impl FnOnce() -> Result<T>) -> Result<T> {
     result
 }
 
-/// Moves to a new stack segment when this one runs low, so that no template can overflow it.
+/// Moves to a new stack segment when this one runs low, so that no template can overflow it. The segment counts
+/// towards the limit on memory, because deep calls of a deeply nested macro can take gigabytes of stack.
 pub fn with_stack<T>(step: impl FnOnce() -> T) -> T {
-    stacker::maybe_grow(512 << 10, 4 << 20, step)
+    const MIN_FREE_BYTES: usize = 512 << 10;
+    const SEGMENT_BYTES: usize = 4 << 20;
+    if stacker::remaining_stack().is_some_and(|free| free >= MIN_FREE_BYTES) {
+        return step();
+    }
+    limits::holding(SEGMENT_BYTES, || stacker::grow(SEGMENT_BYTES, step))
 }

@@ -11,8 +11,9 @@ use super::set_order::SetTable;
 use super::{
     Error, Obj, Result, SeqKind, ViewKind, budget, compare, error, fail, in_python, percent, print, set_order,
 };
+use crate::limits::with_commas;
 
-/// This is about 4,300 decimal digits, beyond which Python refuses to print an integer.
+/// This is a little over 4,300 decimal digits, beyond which Python refuses to print an integer.
 const MAX_BITS: u64 = 14_300;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -58,8 +59,13 @@ impl Operator {
     }
 
     fn on_integers(self, a: BigInt, b: BigInt) -> Result<BigInt> {
-        let too_large =
-            || error!(LimitExceeded, "the result has more than 4,300 digits; use smaller numbers");
+        let too_large = || {
+            error!(
+                LimitExceeded,
+                "the result has more than {} bits; use smaller numbers",
+                with_commas(MAX_BITS as usize)
+            )
+        };
         budget::spend((a.bits() + b.bits()) as usize / 16)?;
         let result = match self {
             Self::Add => a + b,

@@ -14,8 +14,8 @@ pub fn format(value: &Obj) -> Result<String> {
 }
 
 fn with_sorted_keys(value: &Obj) -> Result<Obj> {
-    budget::descend(|| match value {
-        Obj::Dict(dict) if !dict.is_ordered.get() => {
+    match value {
+        Obj::Dict(dict) if !dict.is_ordered.get() => budget::descend(|| {
             // `pprint` orders keys of different types by the names of those types, which these ranks follow.
             let rank = |key: &Obj| match key {
                 Obj::None => 0,
@@ -30,12 +30,12 @@ fn with_sorted_keys(value: &Obj) -> Result<Obj> {
                 keys.into_iter()
                     .map(|key| Ok((key.clone(), with_sorted_keys(&dict.get(&key)?.unwrap_or_default())?))),
             )
-        }
-        Obj::Seq(seq) if value.is_list_or_tuple() => {
+        }),
+        Obj::Seq(seq) if value.is_list_or_tuple() => budget::descend(|| {
             Obj::seq(seq.kind, value.to_vec()?.iter().map(with_sorted_keys).collect::<Result<_>>()?)
-        }
+        }),
         _ => Ok(value.clone()),
-    })
+    }
 }
 
 /// Writes a value that starts at `column`. `reserved` is the width of the brackets and commas that will follow it on

@@ -13,7 +13,7 @@ use crate::sources::inventory::parse_grains;
 use crate::value::{FileName, Interner, MinionId, Table, Value};
 
 /// The most memory that one report's grains may take, by [`Value::weight`]. Most minions' grains take about 20 kB.
-const MAX_WEIGHT: usize = 16 << 20;
+pub(super) const MAX_WEIGHT: usize = 16 << 20;
 
 #[derive(Default)]
 pub(super) struct ReportParser {

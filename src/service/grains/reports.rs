@@ -14,7 +14,9 @@ use parking_lot::RwLock;
 use sha2::{Digest as _, Sha256};
 
 use super::Owner;
+use super::parser::MAX_WEIGHT;
 use crate::cluster::ValkeyUnavailable;
+use crate::limits::with_commas;
 use crate::scheduler::JobError;
 use crate::value::{Diagnostic, MinionId, Row};
 
@@ -36,9 +38,9 @@ pub enum ReportError {
     Malformed(Diagnostic),
     #[error("the report lacks the required grains {}, so the last one stays; report them too", .0.join(", "))]
     Incomplete(Vec<String>),
-    #[error("{MAX_MINIONS} minions have reported already; delete those that are gone")]
+    #[error("{} minions have reported already; delete those that are gone", with_commas(MAX_MINIONS))]
     TooManyMinions,
-    #[error("the grains take more than 16 MiB of memory, which is about 150,000 keys; leave the largest out")]
+    #[error("the grains take more than {} MiB of memory, which is about 150,000 keys; leave the largest out", MAX_WEIGHT >> 20)]
     TooLarge,
     #[error("the other replicas cannot be told: {0}")]
     Unshared(#[from] ValkeyUnavailable),

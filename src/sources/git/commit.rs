@@ -11,9 +11,10 @@ use foldhash::HashMap;
 use gix::ObjectId;
 use imbl::OrdMap;
 
-use super::reader::{Link, Reader, is_over_limit};
+use super::reader::{Link, MAX_TOTAL_BYTES, Reader, is_over_limit};
 use crate::compiler::keys::TreeSpec;
-use crate::tree::{Node, Nodes, Tree, self_and_ancestors};
+use crate::limits::with_commas;
+use crate::tree::{MAX_ENTRIES, Node, Nodes, Tree, self_and_ancestors};
 use crate::value::Text;
 
 /// The files of one branch, tag or commit, in memory.
@@ -95,8 +96,12 @@ pub fn read_as(
     };
     objects.folder = chain.and_then(|chain| chain.last().copied());
     if is_over_limit(nodes.len(), objects.bytes) {
-        let cause = "it holds more than a million files or 1 GiB; point `root` at the pillar's own folder";
-        (nodes, objects) = (Nodes::unit(String::new(), reader.unreadable("", cause)), Objects::default());
+        let cause = format!(
+            "it holds more than {} files and folders, or {} GiB; point `root` at the pillar's own folder",
+            with_commas(MAX_ENTRIES),
+            MAX_TOTAL_BYTES >> 30
+        );
+        (nodes, objects) = (Nodes::unit(String::new(), reader.unreadable("", &cause)), Objects::default());
     }
     let tree = Arc::new(Tree::of_branch(nodes, source.clone(), previous.map(|it| &*it.tree)));
     Ok(Checkout { tree, objects, tip, commit: tip.to_string().into(), source })

@@ -13,10 +13,10 @@ use gix::objs::tree::{EntryKind, EntryRef};
 use itertools::Itertools;
 
 use super::commit::Checkout;
-use crate::tree::{File, MAX_ENTRIES, MAX_FILE_BYTES, MAX_FOLDER_DEPTH, MAX_LINKS, Node};
+use crate::tree::{File, MAX_FILE_BYTES, MAX_FOLDER_DEPTH, MAX_LINKS, Node, has_too_many_entries};
 use crate::value::{Diagnostic, FileName};
 
-const MAX_TOTAL_BYTES: u64 = 1 << 30;
+pub(super) const MAX_TOTAL_BYTES: u64 = 1 << 30;
 
 /// An entry whose content is not in its own object, and so can change while the entry does not.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -51,7 +51,7 @@ pub(super) struct Reader<'a> {
 }
 
 pub(super) fn is_over_limit(nodes: usize, bytes: u64) -> bool {
-    nodes > MAX_ENTRIES || bytes > MAX_TOTAL_BYTES
+    has_too_many_entries(nodes) || bytes > MAX_TOTAL_BYTES
 }
 
 impl<'a> Reader<'a> {
@@ -83,7 +83,7 @@ impl<'a> Reader<'a> {
         chain: &[ObjectId],
         open: &mut Vec<ObjectId>,
     ) -> gix::Result<()> {
-        let Some(&id) = chain.last().filter(|id| !open.contains(id) && open.len() < MAX_FOLDER_DEPTH) else {
+        let Some(&id) = chain.last().filter(|id| !open.contains(id)) else {
             return Ok(());
         };
         open.push(id);
@@ -102,8 +102,7 @@ impl<'a> Reader<'a> {
         chain: &[ObjectId],
         open: &mut Vec<ObjectId>,
     ) -> gix::Result<()> {
-        let Some(&id) = chain.last().filter(|_| open.len() < MAX_FOLDER_DEPTH && !self.is_over_limit())
-        else {
+        let Some(&id) = chain.last().filter(|_| !self.is_over_limit()) else {
             return Ok(());
         };
         if id == earlier && !self.had_links_in(path) {
@@ -120,6 +119,7 @@ impl<'a> Reader<'a> {
             let child = join(path, name);
             if let Some((old, new)) =
                 old.zip(new).filter(|(old, new)| old.mode.is_tree() && new.mode.is_tree())
+                && open.len() <= MAX_FOLDER_DEPTH
             {
                 self.update_folder(&child, old.oid.into(), &[chain, &[new.oid.into()]].concat(), open)?;
                 self.nodes.insert(child, Node::Folder);
@@ -170,6 +170,11 @@ impl<'a> Reader<'a> {
                 self.unreadable(&path, "this link leads out of the repository; commit the file itself")
             }
             PathTarget::File(blob) => self.file(&path, blob)?,
+            // `open` begins with the root, so its length is the depth of this folder below the root.
+            PathTarget::Folder(_) if open.len() > MAX_FOLDER_DEPTH => self.unreadable(
+                &path,
+                &format!("cannot be read: folders nest more than {MAX_FOLDER_DEPTH} deep"),
+            ),
             PathTarget::Folder(chain) => {
                 self.add_folder(&path, &chain, open)?;
                 Node::Folder
@@ -224,7 +229,8 @@ impl<'a> Reader<'a> {
         let file = match unchanged.and_then(|base| base.tree.nodes.get(path)) {
             Some(Node::File(file)) => file.clone(),
             _ if self.repository.find_header(blob)?.size() > MAX_FILE_BYTES => {
-                return Ok(self.unreadable(path, "cannot be read: it is larger than 64 MiB"));
+                let cause = format!("cannot be read: it is larger than {} MiB", MAX_FILE_BYTES >> 20);
+                return Ok(self.unreadable(path, &cause));
             }
             _ => Arc::new(File::new(
                 Arc::new(FileName { source: String::new(), path: path.to_owned() }),

@@ -47,7 +47,7 @@ pub fn exchange(request: RequestBuilder) -> Result<http::Response<Vec<u8>>, Stri
     *response.headers_mut() = std::mem::take(received.headers_mut());
     let size = received.take(MAX_BODY_BYTES + 1).read_to_end(response.body_mut());
     if size.map_err(|error| root_cause(&error))? as u64 > MAX_BODY_BYTES {
-        return Err("the response is larger than 64 MiB".into());
+        return Err(format!("the response is larger than {} MiB", MAX_BODY_BYTES >> 20));
     }
     Ok(response)
 }

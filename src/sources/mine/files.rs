@@ -270,7 +270,9 @@ fn read_listing(folder: &Path, is_in_cache: bool) -> Result<Ids, String> {
 
 fn read_data(file: &Path, field: Option<&str>) -> Result<Value, String> {
     let bytes = privilege::read_at(file, |file| match file.metadata()? {
-        found if found.len() > MAX_FILE_BYTES => Err(io::Error::other("it is larger than 64 MiB")),
+        found if found.len() > MAX_FILE_BYTES => {
+            Err(io::Error::other(format!("it is larger than {} MiB", MAX_FILE_BYTES >> 20)))
+        }
         found if !found.is_file() => Err(io::ErrorKind::NotFound.into()),
         _ => fs::read(file),
     });

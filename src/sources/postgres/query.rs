@@ -13,6 +13,7 @@ use tokio_postgres::types::{Format, IsNull, ToSql, Type, to_sql_checked};
 use tokio_postgres::{Client, Column, SimpleQueryMessage, SimpleQueryRow};
 
 use super::{Statement, columns};
+use crate::limits::with_commas;
 use crate::value::{Diagnostic, ErrorKind, Value};
 
 const MAX_ROWS: usize = 500_000;
@@ -84,7 +85,7 @@ async fn fetch(
         }
     }
     if table.len() > MAX_ROWS + 1 {
-        let cause = "a query gives more than 500,000 rows; narrow it with `WHERE`";
+        let cause = format!("a query gives more than {} rows; narrow it with `WHERE`", with_commas(MAX_ROWS));
         return Err(QueryError::Data(Diagnostic::new(cause).with_kind(ErrorKind::LimitExceeded)));
     }
     Ok(table.into())

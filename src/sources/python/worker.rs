@@ -154,11 +154,13 @@ impl Worker {
         let mut socket = self.channel.get_ref();
         let sent = socket.set_read_timeout(Some(limit)).and(socket.set_write_timeout(Some(limit)));
         let sent = sent.and_then(|()| socket.write_all(lines.as_bytes()));
-        match sent.and_then(|()| self.channel.by_ref().take(MAX_REPLY_BYTES).read_line(&mut reply)) {
+        match sent.and_then(|()| self.channel.by_ref().take(MAX_REPLY_BYTES + 1).read_line(&mut reply)) {
             Err(error) if error.kind() == ErrorKind::WouldBlock => {
                 Err(format!("Python was stopped after {} s", limit.as_secs_f32()))
             }
-            Ok(len) if len as u64 == MAX_REPLY_BYTES => Err("Python gave more than 256 MiB".into()),
+            Ok(len) if len as u64 > MAX_REPLY_BYTES => {
+                Err(format!("Python gave more than {} MiB", MAX_REPLY_BYTES >> 20))
+            }
             Ok(_) if reply.ends_with('\n') => {
                 let reply = json::load(&reply, &|_| None)
                     .map_err(|error| format!("Python's answer is unusable: {}", error.cause))?;

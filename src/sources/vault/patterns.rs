@@ -6,6 +6,7 @@
 use indexmap::IndexMap;
 
 use crate::compiler::inputs::python::needs_python;
+use crate::limits::with_commas;
 use crate::value::{Diagnostic, ErrorKind, Value};
 
 /// Lists in grains come from the minion, and each further one multiplies the results.
@@ -40,7 +41,10 @@ pub(super) fn expand(
     }
     let count = choices.values().fold(1, |count: usize, texts| count.saturating_mul(texts.len()));
     if count > MAX_RESULTS {
-        let cause = format!("the pattern `{pattern}` gives more than {MAX_RESULTS} names; shorten its lists");
+        let cause = format!(
+            "the pattern `{pattern}` gives more than {} names; shorten its lists",
+            with_commas(MAX_RESULTS)
+        );
         return Err(Diagnostic::new(cause).with_kind(ErrorKind::LimitExceeded));
     }
     Ok((0..count).map(|nth| fill_in(&pieces, &choices, nth)).collect())

@@ -3,10 +3,11 @@
 
 use std::ops::Range;
 
-use jiter::{Jiter, JiterError, NumberAny, NumberInt, Peek};
+use jiter::{Jiter, JiterError, JiterErrorType, JsonErrorType, NumberAny, NumberInt, Peek};
 
 use crate::limits;
 use crate::limits::Exceeded;
+use crate::value::python::too_many_digits;
 use crate::value::{Entry, Interner, Locate, MAX_DEPTH, Map, ParseError, Value, line_at};
 
 pub fn load(text: &str, locate: Locate) -> Result<Value, ParseError> {
@@ -40,10 +41,14 @@ fn read(text: &str, locate: Locate, records: Option<Records>) -> Result<Value, P
     let mut reader = Reader { jiter: parser_of(text), start: 0, text, locate, records, counted: (0, 1) };
     let document = reader.document();
     document.map_err(|failure| match failure {
-        ReadError::Syntax(error) => ParseError::new(
-            line_at(text, reader.start + error.index),
-            format!("invalid JSON: {}", error.error_type),
-        ),
+        ReadError::Syntax(error) => {
+            let cause = match error.error_type {
+                // The parser has the same limit on digits as Python.
+                JiterErrorType::JsonError(JsonErrorType::NumberOutOfRange) => too_many_digits(),
+                other => format!("invalid JSON: {other}"),
+            };
+            ParseError::new(line_at(text, reader.start + error.index), cause)
+        }
         ReadError::Limit(limit) => ParseError::past_limit(reader.line(), limit),
         ReadError::TooDeep => ParseError::too_deep(reader.line()),
     })

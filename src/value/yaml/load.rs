@@ -147,7 +147,7 @@ impl<'a> Builder<'a> {
     }
 
     fn alias(&mut self, name: &Text, line: u32, depth: usize) -> Result<Value, ParseError> {
-        let refusal = |why| ParseError::new(line, format!("the alias *{} {why}", Confidential(name)));
+        let refusal = |why: &str| ParseError::new(line, format!("the alias *{} {why}", Confidential(name)));
         let anchored = match self.anchors.get(name) {
             Some(Some(anchored)) => anchored,
             Some(None) => return Err(refusal("is inside its own anchor; data cannot contain itself")),
@@ -159,7 +159,10 @@ impl<'a> Builder<'a> {
         self.aliased_bytes += anchored.bytes;
         self.deepest = self.deepest.max(depth + anchored.height);
         if self.aliased_bytes > MAX_ALIASED_BYTES {
-            let error = refusal("expands the file past 128 MiB; use fewer nested aliases");
+            let error = refusal(&format!(
+                "expands the file past {} MiB; use fewer nested aliases",
+                MAX_ALIASED_BYTES >> 20
+            ));
             return Err(error.with_kind(ErrorKind::LimitExceeded));
         }
         if self.deepest > MAX_DEPTH {

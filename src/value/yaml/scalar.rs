@@ -8,8 +8,10 @@ use regex::Regex;
 use smol_str::StrExt;
 
 use super::timestamp::is_timestamp;
-use crate::value::python::{decode_base64, float_repr, parse_float, parse_int};
-use crate::value::{Confidential, MAX_DIGITS, Value};
+use crate::value::python::{
+    decode_base64, float_repr, has_too_many_digits, parse_float, parse_int, too_many_digits,
+};
+use crate::value::{Confidential, Value};
 
 fn anchored_regex(pattern: &str) -> Regex {
     Regex::new(&format!("(?x)^(?:{pattern})$")).expect("the pattern is fixed")
@@ -87,6 +89,7 @@ pub(super) fn construct(type_name: &str, text: &str) -> Result<Value, String> {
         {
             Some(Value::Int(small))
         }
+        "int" if has_too_many_digits(text) => return Err(too_many_digits()),
         "int" => integer(text),
         "float" => float(text).map(Value::Float),
         "binary" => binary(text).map(|bytes| Value::Bytes(bytes.into())),
@@ -142,9 +145,6 @@ fn binary(text: &str) -> Option<Vec<u8>> {
 }
 
 fn integer(text: &str) -> Option<Value> {
-    if text.len() > MAX_DIGITS {
-        return None;
-    }
     let text = without_leading_zeros(text).replace('_', "");
     let unsigned = text.trim_start_matches(['-', '+']);
     match unsigned.as_bytes() {

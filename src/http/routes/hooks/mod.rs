@@ -106,10 +106,11 @@ hook_route! {
 }
 
 async fn receive(app: &App, forge: Forge, request: Request) -> HookResult {
-    let if_too_large = "a payload has at most 32 MiB; polling will find this push";
+    let if_too_large =
+        format!("a payload has at most {} MiB; polling will find this push", MAX_PAYLOAD_BYTES >> 20);
     let headers = request.headers().clone();
     let query = request.uri().query().unwrap_or_default().to_owned();
-    let upload = app.hook_uploads.read(request, MAX_PAYLOAD_BYTES, if_too_large).await?;
+    let upload = app.hook_uploads.read(request, MAX_PAYLOAD_BYTES, &if_too_large).await?;
     let service = app.service.clone();
     app.hook_queue.run(move || announce(&service, forge, &headers, &query, &upload)).await?
 }

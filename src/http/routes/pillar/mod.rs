@@ -92,7 +92,9 @@ pub async fn get_pillar(
 ) -> Result<Response, Problem> {
     let wait = query.wait.unwrap_or(0.0);
     if !(0.0..=MAX_WAIT_SECONDS).contains(&wait) {
-        return Err(Problem::bad_request("`wait` is out of range; give 0 to 300 seconds"));
+        return Err(Problem::bad_request(format!(
+            "`wait` is out of range; give 0 to {MAX_WAIT_SECONDS} seconds"
+        )));
     }
     let request = checked_request(&app, &auth, id, &query, &headers)?;
     let mut read = PillarRead::new(app, &auth, request, query, headers);

@@ -25,12 +25,17 @@ use super::watch::{WatchReason, Watcher};
 use super::{WatchScope, WatchedPath, read};
 use crate::compiler::inputs::denied_in_review;
 use crate::config::privilege;
+use crate::limits::with_commas;
 use crate::sources::folder::sandbox::SandboxRoots;
 use crate::sources::folder::unfinished;
 use crate::tree::{
     Deferred, File, Kind, MAX_ENTRIES, MAX_FILE_BYTES, MAX_FOLDER_DEPTH, MAX_LINKS, Node, Nodes,
+    has_too_many_entries,
 };
 use crate::value::{Diagnostic, FileName};
+
+/// This also applies to the inventory, which for 100,000 minions is far larger than any SLS file.
+const MAX_CONFIG_BYTES: u64 = 1 << 30;
 
 /// In a volume from a ConfigMap or a Secret, each key is a symlink that leads through a symlink of this name.
 const KUBERNETES_DATA: &str = "..data";
@@ -104,8 +109,11 @@ impl<'a> Scanner<'a> {
         if let Some((watcher, ids)) = self.watcher.as_mut().zip(detached) {
             watcher.release(ids);
         }
-        if self.result.nodes.len() > MAX_ENTRIES {
-            let error = io::Error::other("it holds more than a million files");
+        if has_too_many_entries(self.result.nodes.len()) {
+            let error = io::Error::other(format!(
+                "it holds more than {} files and folders",
+                with_commas(MAX_ENTRIES)
+            ));
             self.result.nodes = BTreeMap::from([(watched.path.clone(), unreadable(watched, &error))]);
         }
         mem::take(&mut self.result)
@@ -180,11 +188,11 @@ impl<'a> Scanner<'a> {
 
     fn read_folder(&mut self, watched: &WatchedPath, path: &Path) -> io::Result<()> {
         let leads_back_up = self.open_folders.iter().any(|open| open.starts_with(path));
-        if leads_back_up || self.result.nodes.len() > MAX_ENTRIES {
+        if leads_back_up || has_too_many_entries(self.result.nodes.len()) {
             return Ok(());
         }
         if watched.path.matches('/').count() >= MAX_FOLDER_DEPTH {
-            return Err(io::Error::other("folders nest more than 100 deep"));
+            return Err(io::Error::other(format!("folders nest more than {MAX_FOLDER_DEPTH} deep")));
         }
         self.watch(path, WatchReason::Folder, watched);
         let entries = fs::read_dir(path)?.collect::<io::Result<Vec<_>>>()?;
@@ -244,8 +252,8 @@ impl<'a> Scanner<'a> {
 
     fn read_file(&mut self, watched: &WatchedPath, path: &Path) -> io::Result<Option<Node>> {
         self.watch(path, WatchReason::File, watched);
-        // An inventory of 100,000 minions is far larger than any SLS file.
-        let limit = if watched.target.scope == WatchScope::ConfigFile { 1 << 30 } else { MAX_FILE_BYTES };
+        let limit =
+            if watched.target.scope == WatchScope::ConfigFile { MAX_CONFIG_BYTES } else { MAX_FILE_BYTES };
         let node_of = |bytes| Node::File(Arc::new(File::new(file_name(watched), bytes)));
         let Some(changes) = &self.changes else { return Ok(Some(node_of(read::read_as_is(path, limit)?))) };
         let mut change = changes.get(watched).copied().unwrap_or_else(|| Change::new(self.inherited_event));
