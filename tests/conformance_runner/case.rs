@@ -1,14 +1,12 @@
-//! Compiles each minion of one case as `pillard compile` does, and compares the result with Salt's answer.
+//! Compiles each minion of one case, and compares the result with Salt's answer.
 
 use std::fs;
 use std::path::Path;
 
-use clap::Parser;
-use pillard::cli::{CompileArgs, compile_minion};
-use pillard::compiler::Refusal;
 use pillard::value::json::Style;
 use pillard::value::{ErrorKind, Map, Value, json};
 
+use crate::compile::{Refused, compile, name_of};
 use crate::files;
 
 pub struct Case<'a> {
@@ -42,7 +40,8 @@ impl Case<'_> {
             let minion = minion.as_map().unwrap();
             let result = compile(minion, &root);
             if let Err(problem) = self.judge(index, self.expected_refusal(minion, setup.release), &result) {
-                let (salt, pillard) = (&self.answers[index], describe(&result));
+                let salt = &self.answers[index];
+                let pillard = result.map_or_else(|refused| refused.message, |pillar| pillar.to_string());
                 failures.push(format!(
                     "minion {}: {problem}\n  salt:    {salt}\n  pillard: {pillard}",
                     index + 1
@@ -67,7 +66,7 @@ impl Case<'_> {
         &self,
         index: usize,
         refused: Option<String>,
-        result: &Result<Value, Refusal>,
+        result: &Result<Value, Refused>,
     ) -> Result<(), String> {
         let [salt, reference] = [self.answers, self.reference_answers]
             .map(|answers| answers[index].as_map().unwrap().field("pillar"));
@@ -77,11 +76,12 @@ impl Case<'_> {
             }
             Ok(_) if refused.is_some() => return Err("nothing is refused; remove `refused`".into()),
             Ok(_) => return Ok(()),
-            Err(refusal) => kind_of(refusal),
+            Err(_) if salt.is_some() => return Err("only pillard refuses".into()),
+            Err(Refused { kind: None, .. }) => return Ok(()),
+            Err(Refused { kind: Some(kind), .. }) => kind.clone(),
         };
         match refused {
             _ if kind == name_of(ErrorKind::Internal) => Err("pillard has met a bug of its own".into()),
-            _ if salt.is_some() => Err("only pillard refuses".into()),
             _ if kind == name_of(ErrorKind::Other) => {
                 Err("the error has no kind; give it one where it is raised".into())
             }
@@ -111,61 +111,4 @@ fn configure(root: &Path, setup: Setup) {
     );
     fs::create_dir_all(root.join("master.d")).unwrap();
     fs::write(root.join("master.d/pillard.conf"), format!("pillard: {section}\n")).unwrap();
-}
-
-#[derive(Parser)]
-struct CommandLine {
-    #[command(flatten)]
-    args: CompileArgs,
-}
-
-fn compile(minion: &Map, root: &Path) -> Result<Value, Refusal> {
-    let grains_file = root.with_file_name("grains.json");
-    let grains = minion.field("grains").cloned().unwrap_or_else(Value::empty_map);
-    fs::write(&grains_file, json::dump(&grains, Style::PYTHON).unwrap()).unwrap();
-    let mut words = vec![
-        "compile".to_owned(),
-        format!("--config={}", root.join("master.yaml").display()),
-        format!("--grains={}", grains_file.display()),
-        "--output=json".to_owned(),
-    ];
-    for option in ["pillarenv", "saltenv", "key", "delimiter"] {
-        words.extend(minion.field(option).map(|value| format!("--{option}={value}")));
-    }
-    words.extend(["--".to_owned(), minion.field("id").unwrap().to_string()]);
-    let printed = compile_minion(&CommandLine::try_parse_from(words).unwrap().args)?;
-    Ok(json::load(&printed.replace(root.to_str().unwrap(), "@ROOT@"), &|_| None).unwrap())
-}
-
-fn describe(result: &Result<Value, Refusal>) -> String {
-    match result {
-        Ok(pillar) => pillar.to_string(),
-        Err(refusal @ Refusal::CompileFailed(error)) => {
-            format!("({}) {}", kind_of(refusal), error.with_values())
-        }
-        Err(refusal) => format!("({}) {refusal}", kind_of(refusal)),
-    }
-}
-
-/// The name that the field `refused` has for a refusal.
-fn kind_of(refusal: &Refusal) -> String {
-    match refusal {
-        Refusal::CompileFailed(error) | Refusal::SourceUnavailable(error) | Refusal::NotAttempted(error) => {
-            name_of(error.kind)
-        }
-        Refusal::NoSuchEnvironment(_) => "no-such-environment".into(),
-        Refusal::GrainsRequired(_) | Refusal::UnknownDigest => "unknown-grains".into(),
-    }
-}
-
-/// `MissingFile` is `missing-file`.
-fn name_of(kind: ErrorKind) -> String {
-    let mut name = String::new();
-    for letter in format!("{kind:?}").chars() {
-        if letter.is_ascii_uppercase() && !name.is_empty() {
-            name.push('-');
-        }
-        name.push(letter.to_ascii_lowercase());
-    }
-    name
 }

@@ -3,6 +3,7 @@
 //! A test is named `RELEASE::SUITE::CASE`. CONTRIBUTING.md describes the cases, under "Cases with Salt's answers".
 
 mod case;
+mod compile;
 mod files;
 #[path = "../service/support/salt_release.rs"]
 mod salt_release;
