@@ -25,6 +25,7 @@ pillar:
     # For ssh. Keys: ssh-privatekey, known_hosts.
     existingSecret: ""
   # Paths and their text, for a small tree without secrets. The chart makes a ConfigMap of them.
+  # pillar_values.py prints this value for a directory.
   files: {}
   # A ConfigMap of your own, as in a pod's `configMap` volume: `name`, and `items` for files in folders.
   configMap: {}

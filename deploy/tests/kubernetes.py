@@ -119,15 +119,20 @@ class Kubelet:
         folder, group = self.folder / uuid.uuid4().hex[:8], pod["securityContext"]["fsGroup"]
         folder.mkdir()
         if source := volume.get("configMap"):
-            project(folder, self.namespace.request(f"configmaps/{source['name']}").json()["data"], source)
+            stored = self.namespace.request(f"configmaps/{source['name']}").json()
+            project(folder, stored.get("data", {}) | decoded(stored.get("binaryData", {})), source)
         elif source := volume.get("secret"):
             data = self.namespace.request(f"secrets/{source['secretName']}").json()["data"]
-            project(folder, {key: base64.b64decode(text).decode() for key, text in data.items()}, source)
+            project(folder, decoded(data), source)
         else:
             assert "emptyDir" in volume
             folder.chmod(0o2777)
         run("chgrp", "-R", group, folder)
         return folder
+
+
+def decoded(data):
+    return {key: base64.b64decode(text or "").decode() for key, text in data.items()}
 
 
 def project(folder, data, source):

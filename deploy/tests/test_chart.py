@@ -1,6 +1,8 @@
 """The Helm chart: what it refuses, what an API server makes of it, and whether its pods work."""
 
 import contextlib
+import os
+import shutil
 import ssl
 
 import pytest
@@ -8,6 +10,7 @@ import yaml
 
 from containers import OTHERS, docker, log_of
 from kubernetes import ApiServer, Kubelet, Namespace
+from manual import steps_of
 from programs import PROJECT, eventually, need, request, run, write
 from servers import POSTGRES_PASSWORD, Servers
 from sites import TOP, commit, encrypted_sls
@@ -206,3 +209,53 @@ def test_the_pods_of_each_example_become_ready_and_pass_the_charts_test(
     assert request(f"{url}/status", headers=headers, tls=tls).json()["warnings"] == []
     test = kubelet.start(chart_test, "test")
     assert docker("wait", test) == "0", log_of(test)
+
+
+def test_the_quick_start_serves_a_tree_with_subdirectories(api_server, network, tmp_path):
+    need("kubectl")
+    tree = {
+        "top.sls": "base: {'*': [roles.web, users]}",
+        "roles/web.sls": "{% import_text 'roles/message of the day.txt' as motd %}\nmotd: {{ motd | json }}",
+        "roles/message of the day.txt": "größer 🚀",
+        "shared/init.sls": "\ufeffusers:\r\n  - deploy\r\n",
+        "empty.sls": "",
+        "control-characters.txt": "\x1b\x7f\x85",
+    }
+    root = write(tmp_path / "pillar", tree)
+    (root / "users").symlink_to("shared")
+    commit(root, {})
+    (tmp_path / "helm").symlink_to(CHART)
+    namespace = Namespace(api_server)
+    variables = os.environ | {"KUBECONFIG": shutil.copy(api_server.config, tmp_path), "HOME": str(tmp_path)}
+    run("kubectl", "config", "set-context", "--current", f"--namespace={namespace.name}", env=variables)
+    for script, _ in steps_of(PROJECT / "docs/guides/kubernetes.md"):
+        script = script.replace("/srv/pillar", str(root)).replace("YOUR_REGISTRY/", "")
+        run("bash", "-ec", script, cwd=tmp_path, env=variables)
+
+    [deployment] = namespace.workloads("deployments")
+    container = Kubelet(namespace, network, tmp_path).start(pod_of(deployment), "pillard")
+    token = docker(
+        "exec", container, "pillard", "token", "--config=/etc/pillard/master.yaml", "--operator=test"
+    )
+    tls = ssl.create_default_context(cafile=tmp_path / "pillard.crt")
+    tls.check_hostname = False
+    url = f"https://{network.address_of(container)}:8476"
+    eventually(lambda: request(f"{url}/readyz", tls=tls).status == 200, network.logs)
+    reply = request(f"{url}/minions/web1/pillar", headers={"Authorization": f"Bearer {token}"}, tls=tls)
+    assert reply.json() == {"motd": "größer 🚀", "users": ["deploy"]}
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda file: file.write_bytes(b"a: 1\nb: gr\xf6\xdfer"), "web.sls:2: the file is not UTF-8"),
+        (lambda file: file.write_text("#" * (1 << 20) + "\n"), "web.sls, the tree has more than the 1 MiB"),
+        (lambda file: file.symlink_to(file.parent), "web.sls is a link to a directory that contains it"),
+        (lambda file: None, "has no files"),
+        (lambda file: file.parent.rmdir(), "cannot be read: No such file"),
+    ],
+)
+def test_a_tree_that_a_configmap_cannot_hold_is_refused(tmp_path, spoil, message):
+    spoil(tmp_path / "web.sls")
+    done = run(CHART / "pillar_values.py", tmp_path, check=False)
+    assert (done.returncode, done.stdout) == (1, "") and message in done.stderr, done.stderr

@@ -19,8 +19,9 @@ metadata:
   namespace: {{ .Release.Namespace | quote }}
   labels:
     {{- include "pillard.labels" (list . "server") | nindent 4 }}
-data:
+# Helm sends an object as YAML, which cannot carry a byte order mark or a control character in `data`.
+binaryData:
   {{- range $path, $text := .Values.pillar.files }}
-  {{ include "pillard.fileKey" $path }}: {{ toJson $text }}
+  {{ include "pillard.fileKey" $path }}: {{ b64enc $text | quote }}
   {{- end }}
 {{- end }}

@@ -1,0 +1,11 @@
+"""The commands in a page of the manual, for the tests that run them."""
+
+import re
+
+
+def steps_of(page):
+    """Each `sh` block, with the `text` block that follows it at once, or None."""
+    blocks = re.finditer(
+        r"^```sh\n(.*?)^```\n(?:\n```text\n(.*?)^```\n)?", page.read_text(), re.DOTALL | re.MULTILINE
+    )
+    return [block.groups() for block in blocks]
