@@ -1,5 +1,5 @@
 # The example site on two replicas: docker compose up --build --detach
-# It has no authentication, so it is published on loopback only. See docs/guides/deployment.md.
+# It has no authentication, so it is published on loopback only. See docs/guides/containers.md.
 
 x-restricted: &restricted
   read_only: true
@@ -13,7 +13,7 @@ x-replica: &replica
     context: .
     dockerfile: deploy/Dockerfile
     target: pillard
-    args: [BUILD_IMAGE, BASE_IMAGE]
+    args: [BUILD_IMAGE, BASE_IMAGE, PROFILE]
   command: [serve, --config, /site/master.yaml]
   environment:
     PILLARD_AUTH: none

@@ -21,7 +21,10 @@ MINION = "web1"
 # Each master's address, and its folder of configuration.
 MASTERS = {"master": ("127.0.0.1", "salt"), "master2": ("127.0.0.2", "salt2")}
 ON_THE_MINION = {"module_executors": ["pillard", "direct_call"]}
-PORTS = itertools.count(random.randrange(15_000, 30_000))
+# Tests that run side by side draw from separate ranges, which are also below those of the Rust tests. Otherwise one could take
+# a port that another has chosen and is not listening on yet.
+WORKER = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+PORTS = itertools.count(5_000 + 500 * WORKER + random.randrange(200))
 MAKE_CERTIFICATE = (
     "openssl req -x509 -days 365 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout tls.key -out tls.crt "
     "-subj /CN=pillard -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE"

@@ -6,14 +6,15 @@ ARG BUILD_IMAGE=rust:1.95-bookworm
 ARG BASE_IMAGE=debian:bookworm-slim
 
 FROM ${BUILD_IMAGE} AS build
+ARG PROFILE=release
 WORKDIR /build
 ENV CARGO_PROFILE_RELEASE_STRIP=symbols
 COPY Cargo.toml Cargo.lock ./
 COPY fuzz fuzz
 # The dependencies get a layer of their own, which an edit of the source leaves alone.
-RUN mkdir src && touch src/lib.rs && cargo build --release --locked --lib
+RUN mkdir src && touch src/lib.rs && cargo build --profile "$PROFILE" --locked --lib
 COPY src src
-RUN touch src/lib.rs && cargo build --release --locked --bin pillard
+RUN touch src/lib.rs && cargo install --profile "$PROFILE" --locked --path . --target-dir target --root /out
 
 FROM ${BASE_IMAGE} AS pillard
 # ssh refuses to run under a uid that has no account, so libnss-unknown gives each one.
@@ -27,7 +28,7 @@ RUN useradd --uid 10001 --user-group --create-home pillard \
         /usr/share/doc/git* /usr/share/locale/*/LC_MESSAGES/git.mo \
     && git config --system safe.directory '*' \
     && install --directory --mode 1777 /var/cache/pillard
-COPY --from=build /build/target/release/pillard /usr/local/bin/
+COPY --from=build /out/bin/pillard /usr/local/bin/
 ENV HOME=/home/pillard XDG_CACHE_HOME=/var/cache PILLARD_LISTEN=0.0.0.0:8476
 USER 10001:10001
 EXPOSE 8476

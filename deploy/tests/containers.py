@@ -1,5 +1,6 @@
 """Images that need no registry, and containers that are removed after a test."""
 
+import fcntl
 import os
 import shutil
 import ssl
@@ -8,18 +9,21 @@ import tempfile
 import uuid
 from pathlib import Path
 
-from programs import PROJECT, eventually, leave_out, need, run, write
+from programs import PROJECT, TARGET, copy_compiled_dependencies, eventually, leave_out, need, run, write
 
 BASE, BUILDER, OTHERS = "pillard-test-base", "pillard-test-builder", "pillard-test-others"
-PILLARD, WITH_SALT = "pillard-test", "pillard-test:salt"
-BUILD_ARGUMENTS = {"BUILD_IMAGE": BUILDER, "BASE_IMAGE": BASE}
-
+PILLARD, WITH_SALT, SALT_HOST = "pillard-test", "pillard-test:salt", "pillard-test-salt-host"
 # The tests need no speed, and the optimiser would take most of their time.
+BUILD_ARGUMENTS = {"BUILD_IMAGE": BUILDER, "BASE_IMAGE": BASE, "PROFILE": "dev"}
+CARGO_HOME = Path(os.environ.get("CARGO_HOME", Path.home() / ".cargo"))
+
+# Stands in for Rust's image. It has the dependencies as this machine has compiled them, and Cargo takes them for up to
+# date if their source is at the same path. So the image's build compiles only pillard itself.
 BUILDER_FILE = f"""
 FROM {BASE}
 RUN apt-get update && apt-get install --yes --no-install-recommends gcc g++ libc6-dev make
-COPY . /usr/local
-ENV CARGO_PROFILE_RELEASE_OPT_LEVEL=0 CARGO_PROFILE_RELEASE_LTO=off CARGO_PROFILE_RELEASE_CODEGEN_UNITS=256
+COPY . /
+ENV CARGO_HOME={CARGO_HOME} CARGO_INCREMENTAL=0
 """
 
 # Stands in for the images of Valkey and HAProxy, and is the git server and the host with systemd.
@@ -43,6 +47,13 @@ def build_images():
     need("docker", "debootstrap")
     if docker("info", check=False).returncode or os.geteuid():
         leave_out("this needs root, and a Docker daemon")
+    # Tests that run side by side take turns, and all but the first find the layers in Docker's cache.
+    with (TARGET / "images.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        build_each_image()
+
+
+def build_each_image():
     with tempfile.TemporaryDirectory() as folder:
         for image, make in [(BASE, make_base), (BUILDER, make_builder), (OTHERS, make_others)]:
             if docker("image", "inspect", image, check=False).returncode:
@@ -66,10 +77,11 @@ def make_base(root):
 
 def make_builder(folder):
     toolchain = Path(run("rustc", "--print", "sysroot"))
-    shutil.copytree(toolchain / "lib", write(folder, {"Dockerfile": BUILDER_FILE}) / "lib")
-    (folder / "bin").mkdir()
+    shutil.copytree(toolchain / "lib", write(folder, {"Dockerfile": BUILDER_FILE}) / "usr/local/lib")
+    (folder / "usr/local/bin").mkdir()
     for program in ["cargo", "rustc"]:
-        shutil.copy(toolchain / "bin" / program, folder / "bin")
+        shutil.copy(toolchain / "bin" / program, folder / "usr/local/bin")
+    copy_compiled_dependencies(folder / "build/target")
     docker("build", "--tag", BUILDER, folder)
 
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import socket
 import subprocess
@@ -14,7 +15,8 @@ from pathlib import Path
 import pytest
 
 PROJECT = Path(__file__).parents[2]
-BINARY = Path(os.environ.get("CARGO_TARGET_DIR", PROJECT / "target")) / "debug/pillard"
+TARGET = Path(os.environ.get("CARGO_TARGET_DIR", PROJECT / "target"))
+BINARY = TARGET / "debug/pillard"
 
 
 def run(*command, check=True, **options):
@@ -42,6 +44,18 @@ def eventually(has_happened, explain=str, seconds=120):
         assert time.monotonic() < deadline, f"it did not happen in {seconds} s\n{explain()}"
         time.sleep(0.1)
     return result
+
+
+def copy_compiled_dependencies(target):
+    """Makes a Cargo target directory in which a `dev` build has only pillard itself left to compile."""
+    messages = run("cargo", "build", "--locked", "--message-format=json", cwd=PROJECT).splitlines()
+    # The name of each file of one compiled unit has that unit's hash.
+    of_dependencies = [line for line in messages if '"package_id":"registry+' in line]
+    hashes = set(re.findall(r"-([0-9a-f]{16})\b", "".join(of_dependencies)))
+    for name in [".fingerprint", "build", "deps"]:
+        (target / "debug" / name).mkdir(parents=True)
+        paths = [path for path in (TARGET / "debug" / name).iterdir() if path.stem[-16:] in hashes]
+        run("cp", "--archive", *paths, target / "debug" / name)
 
 
 def free_port():

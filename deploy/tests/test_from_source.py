@@ -1,30 +1,21 @@
-"""pillard as a new user gets it: from the crate, from a git URL, and by the README's commands."""
+"""pillard as it is built from its source: from the crate, from a git URL, and by the README's commands."""
 
 import contextlib
 import json
 import os
 import re
 import shutil
-import socket
 import subprocess
 import sys
 import tarfile
 import urllib.request
-from pathlib import Path
 
 import pytest
 
+from programs import BINARY, PROJECT, copy_compiled_dependencies, free_port, run
 from serving import serving
 
-PROJECT = Path(__file__).parents[2]
-TARGET = Path(os.environ.get("CARGO_TARGET_DIR", PROJECT / "target"))
 README = (PROJECT / "README.md").read_text()
-
-
-def run(*command, **options):
-    done = subprocess.run(command, capture_output=True, text=True, check=False, **options)
-    assert done.returncode == 0, f"{command}: {done.stdout}{done.stderr}"
-    return done.stdout
 
 
 def copy_project(folder):
@@ -60,14 +51,7 @@ def from_git(folder):
 
 @pytest.mark.parametrize("source", [from_the_crate, from_git])
 def test_an_installed_pillard_has_its_page_and_its_python_worker(tmp_path, source):
-    # A copy of the build folder saves compiling the dependencies again.
-    (tmp_path / "target/debug").mkdir(parents=True)
-    run(
-        "cp",
-        "-a",
-        *(TARGET / "debug" / name for name in [".fingerprint", "build", "deps"]),
-        tmp_path / "target/debug",
-    )
+    copy_compiled_dependencies(tmp_path / "target")
     options = ["--debug", "--locked", "--root", tmp_path, "--target-dir", tmp_path / "target"]
     run(
         "cargo",
@@ -99,16 +83,15 @@ def test_an_installed_pillard_has_its_page_and_its_python_worker(tmp_path, sourc
 
 
 def test_the_readmes_commands_give_what_it_shows(tmp_path):
-    """With the debug build, and on a free port."""
+    """On a free port, and with the binary that `cargo run` has no need to build again."""
     clone = copy_project(tmp_path / "clone")
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        address = f"localhost:{listener.getsockname()[1]}"
+    address = f"localhost:{free_port()}"
     variables = os.environ | {"PILLARD_LISTEN": address, "PILLARD_CACHE_DIR": str(tmp_path / "cache")}
-    variables["PATH"] = f"{TARGET}/debug:{variables['PATH']}"
+    variables["PATH"] = f"{BINARY.parent}:{variables['PATH']}"
     for words in [["init"], ["add", "--all"], ["commit", "--message=all"]]:
         run("git", "-c", "user.name=test", "-c", "user.email=test@example.com", *words, cwd=clone)
-    [serve] = re.findall(r"^cargo run --release -- (.*?) +#", README, re.MULTILINE)
-    command = [TARGET / "debug/pillard", *serve.split()]
+    [serve] = re.findall(r"^cargo run -- (.*?) +#", README, re.MULTILINE)
+    command = [BINARY, *serve.split()]
     with subprocess.Popen(command, cwd=clone, env=variables, stderr=subprocess.PIPE, text=True) as server:
         try:
             assert any("listening on" in line for line in server.stderr)
