@@ -11,6 +11,7 @@ from containers import OTHERS, PILLARD, Network, docker
 from programs import PROJECT, Reply, eventually, request, run, write
 from servers import POSTGRES_PASSWORD, VAULT_TOKEN, Servers
 from sites import TOP, commit, encrypted_sls
+from systemd_container import boot_container
 
 CAP_DAC_READ_SEARCH, CAP_LEASE = 2, 28
 PKI, CACHE = "/etc/salt/pki/master", "/var/cache/salt/master"
@@ -164,22 +165,8 @@ def boot(network: Network, tmp_path: Path) -> Callable[[str], Host]:
     docker("cp", f"{network.start(PILLARD, '--version')}:/usr/local/bin/pillard", folder)
 
     def boot(installation: str) -> Host:
-        set_up = f"""
-            useradd --system --home-dir /opt/saltstack/salt salt
-            {installation}
-            mount -o remount,rw /sys/fs/cgroup
-            for hierarchy in /sys/fs/cgroup/*/; do ! mountpoint -q $hierarchy || mount -o remount,bind,rw $hierarchy; done
-            exec /lib/systemd/systemd --unit=basic.target
-        """
-        # systemd makes mounts for the unit's sandbox. It gets no device, and no writable /proc/sys.
-        rights = ["--cap-add=SYS_ADMIN", "--security-opt=apparmor=unconfined", "--cgroupns=private"]
-        # It can grant only a capability that it has, and Docker leaves these out.
-        rights += ["--cap-add=LEASE", "--cap-add=DAC_READ_SEARCH"]
-        options = ["--tmpfs=/run", "--env=container=docker", f"--volume={folder}:/host:ro"]
-        container = network.start(*rights, *options, OTHERS, "sh", "-ec", set_up)
-        is_up = ["exec", container, "systemctl", "is-active", "basic.target"]
-        eventually(lambda: not docker(*is_up, check=False).returncode, network.logs)
-        host = Host(network, container)
+        set_up = f"useradd --system --home-dir /opt/saltstack/salt salt\n{installation}"
+        host = Host(network, boot_container(network, OTHERS, set_up, f"--volume={folder}:/host:ro"))
         host.systemctl("start")
         host.shell(MASTER_STARTS)
         return host
