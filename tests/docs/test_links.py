@@ -20,7 +20,8 @@ def anchors_of(page):
 
 def links_of(page):
     """Gives each relative link as it is written, with the file and the anchor that it names."""
-    for link in re.findall(r"\]\((?!\w+:)([^)\s]+)\)", prose_of(page)):
+    without_code = re.sub(r"`[^`\n]*`", "", prose_of(page))
+    for link in re.findall(r"\]\((?!\w+:)([^)\s]+)\)", without_code):
         path, _, anchor = link.partition("#")
         yield link, (page.parent / path).resolve() if path else page, anchor
 
