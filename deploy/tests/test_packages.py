@@ -49,7 +49,7 @@ class Host:
 
     def attempt(self, script):
         """The result's `stdout` has both outputs."""
-        command = ["timeout", "300", "bash", "-ec", f"exec 2>&1\n{script}"]
+        command = ["timeout", "1200", "bash", "-ec", f"exec 2>&1\n{script}"]
         return docker("exec", "--workdir=/root", self.container, *command, check=False)
 
     def shell(self, script):
@@ -178,12 +178,9 @@ def test_the_tutorials_commands_give_what_it_shows(master, network, packages):
 
     steps = steps_of(PROJECT / "docs/tutorial.md")
     assert sum(shown is not None for _, shown in steps) >= 6
-    variables = ""
-    for script, shown in steps:
-        # The reader has one shell, so a variable lasts until the end.
-        if shown is None:
-            master.shell(variables + script)
-        else:
-            printed = master.attempt(variables + script).stdout
-            assert " ".join(shown.split()) in " ".join(printed.split()), f"{script}\n{printed}"
-        variables += "".join(re.findall(r"^[A-Z]+=.*\n", script, re.MULTILINE))
+    # The reader has one shell. A step that shows its output may fail, since some show an error.
+    marker = "== the step has ended =="
+    scripts = [f"set {'+e' if shown else '-e'}\n{script}echo {marker}\n" for script, shown in steps]
+    outputs = master.shell("".join(scripts)).split(marker)[:-1]
+    for (script, shown), printed in zip(steps, outputs, strict=True):
+        assert " ".join((shown or "").split()) in " ".join(printed.split()), f"{script}\n{printed}"

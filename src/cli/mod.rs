@@ -46,7 +46,8 @@ use crate::sources::git;
     name = "pillard",
     version,
     after_help = "Examples:\n  pillard serve --config /etc/salt/master\n  \
-    pillard compile --root /srv/pillar web1\n  pillard explain web1 nginx:port\n  pillard diff --against HEAD"
+    pillard compile --root /srv/pillar web1\n  pillard explain web1 nginx:port\n  pillard diff --against HEAD\n\n\
+    The packages put the tutorial and the rest of the manual in /usr/share/doc/pillard."
 )]
 enum Command {
     Serve(serve::Args),

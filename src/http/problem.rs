@@ -153,11 +153,13 @@ impl Problem {
             _ if caller.is_operator() || self.is_public => self,
             Code::CompileFailed => Self::new(
                 self.code,
-                "the pillar does not compile; an operator's token gets the file, the line and the cause",
+                "the pillar does not compile; for the file, the line and the cause, run `pillard compile` on \
+                 pillard's host, or ask with an operator's token",
             ),
             Code::SchemaViolation => Self::new(
                 self.code,
-                "the pillar breaks a schema; an operator's token gets the key, the rule and the line that set the value",
+                "the pillar breaks a schema; for the key, the rule and the line that set the value, run \
+                 `pillard compile` on pillard's host, or ask with an operator's token",
             ),
             Code::SourceUnavailable => Self::new(
                 self.code,

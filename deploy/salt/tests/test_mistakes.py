@@ -76,7 +76,7 @@ def test_compare_names_the_keys_that_differ_and_whom_it_could_not_compare(site):
 
     site.start_pillard({"pillar_roots": {"base": ["other"]}})
     status, report = site.status_and_result("pillard.compare", "web*")
-    differences = {"app:n": "the type is another", "app:password": "the value is another"}
+    differences = {"app:n": "the types differ", "app:password": "the values differ"}
     assert (status, report["different"]) == (1, {MINION: differences})
     assert "marker" not in json.dumps(report)
 

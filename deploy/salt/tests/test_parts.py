@@ -87,9 +87,9 @@ def test_a_report_keeps_the_order_and_holds_any_grain():
     ("salts", "pillards", "found"),
     [
         ({"a": (b"x", 2**70, math.nan, b"\xff")}, {"a": ["x", str(2**70), float("nan"), b"\xff"]}, []),
-        ({"a": [1, True, 1.0]}, {"a": [True, 1, 1]}, [(("a", n), "the type is another") for n in range(3)]),
-        ({"a": [1]}, {"a": [1, 2]}, [(("a",), "the list has another length")]),
-        ({"a": {"b": 1, "c": 2}}, {"a": {"c": 2, "b": 1}}, [(("a",), "the keys are in another order")]),
+        ({"a": [1, True, 1.0]}, {"a": [True, 1, 1]}, [(("a", n), "the types differ") for n in range(3)]),
+        ({"a": [1]}, {"a": [1, 2]}, [(("a",), "the lists differ in length")]),
+        ({"a": {"b": 1, "c": 2}}, {"a": {"c": 2, "b": 1}}, [(("a",), "the keys are in a different order")]),
         ({"a": None}, {"b": None}, [(("a",), "only Salt has it"), (("b",), "only pillard has it")]),
     ],
 )

@@ -14,7 +14,7 @@ from .accepted_keys import AcceptedKey, AcceptedKeys
 from .settings import Options
 
 NOT_CACHED_MESSAGE = (
-    "the master has no grains of it that are newer than its key; "
+    "the master has not cached this minion's grains since its key was accepted; "
     "run `saltutil.refresh_pillar` on it, with `minion_data_cache` on"
 )
 

@@ -152,7 +152,8 @@ class Connection:
                 raise TlsError(f"{error}; check `url` and `ca_file`") from None
             error_type = ConnectionClosedError if is_closed else ServerUnavailableError
             raise error_type(
-                f"it cannot be reached: {error}; check `url`, and that pillard runs there"
+                f"it cannot be reached: {error}; check `url`, that pillard runs there, "
+                "and that it has been restarted since `listen` was set"
             ) from None
 
     def _connect(self) -> None:

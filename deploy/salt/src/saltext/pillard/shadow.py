@@ -81,20 +81,20 @@ def differences(salt_value: Any, pillard_value: Any, path: KeyPath = ()) -> Iter
         salt_order = [key for key in salt_value if key in pillard_value]
         pillard_order = [key for key in pillard_value if key in salt_value]
         if salt_order != pillard_order:
-            yield path, "the keys are in another order"
+            yield path, "the keys are in a different order"
     elif isinstance(salt_value, list) and isinstance(pillard_value, list):
         if len(salt_value) != len(pillard_value):
-            yield path, "the list has another length"
+            yield path, "the lists differ in length"
         else:
             for index, (salt_item, pillard_item) in enumerate(zip(salt_value, pillard_value, strict=True)):
                 yield from differences(salt_item, pillard_item, (*path, index))
     elif not isinstance(salt_value, type(pillard_value)) or isinstance(salt_value, bool) != isinstance(
         pillard_value, bool
     ):
-        yield path, "the type is another"
+        yield path, "the types differ"
     # `repr` is compared too, because NaN is not equal to itself.
     elif salt_value != pillard_value and repr(salt_value) != repr(pillard_value):
-        yield path, "the value is another"
+        yield path, "the values differ"
 
 
 def _as_minion_receives(value: Any) -> Any:

@@ -115,7 +115,10 @@ def _parse_job_return(job_return: object) -> list[Finding]:
     # Any other return is taken to be an error message, such as that the function is not available. Only its
     # end is shown, on one line.
     cause = " ".join(str(job_return).split())[-300:]
-    remedy = "install or upgrade saltext.pillard there, let `whitelist_modules` allow `pillard`, and restart the minion"
+    remedy = (
+        "install or upgrade saltext.pillard there, let `whitelist_modules` allow `pillard`, and restart the minion. "
+        "If it refuses every job, reach it with `salt --module-executors='[direct_call]'`"
+    )
     return [Finding("extension", PROBLEM, f"{cause} - {remedy}")]
 
 

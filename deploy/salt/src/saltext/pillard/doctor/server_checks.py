@@ -89,11 +89,11 @@ def _check_access(server_url: str, response: HttpResponse, is_master: bool) -> I
     else:
         # Other errors still show that the token was accepted. The preview was sent without grains, so it is
         # no problem if the pillar does not compile.
-        yield Finding("token", OK, f"{server_url} lets this host in")
+        yield Finding("token", OK, f"{server_url} accepts this host's credentials")
         if isinstance(error := response.error(), SaltVersionMismatchError):
             yield Finding("release", PROBLEM, f"{server_url}: {error}")
         elif is_master:
-            yield Finding("release", OK, f"{server_url} gives the answers of Salt {releases.MAJOR}")
+            yield Finding("release", OK, f"{server_url} is set to Salt {releases.MAJOR} too")
 
 
 def _check_token(token: str, is_master: bool) -> Finding:
@@ -123,7 +123,7 @@ def _check_expiry(check: str, subject: str, expires_at: float, remedy: str) -> F
 def _check_clock(server_url: str, server_time: float) -> Finding:
     seconds_ahead = time.time() - server_time
     if abs(seconds_ahead) <= CLOCK_WARNING_SECONDS:
-        return Finding("clock", OK, f"it is within {CLOCK_WARNING_SECONDS} s of that of {server_url}")
+        return Finding("clock", OK, f"this host and {server_url} agree to within {CLOCK_WARNING_SECONDS} s")
     # A token that a minion signs may be valid for as little as one period, so with a clock that is this far
     # off it can be expired on arrival.
     level = PROBLEM if abs(seconds_ahead) >= tokens.PERIOD_SECONDS else WARNING
