@@ -12,7 +12,7 @@ import urllib.request
 
 import pytest
 
-from programs import BINARY, PROJECT, copy_compiled_dependencies, free_port, run
+from programs import BINARY, PROJECT, TARGET, copy_compiled_dependencies, free_port, run
 from serving import serving
 
 README = (PROJECT / "README.md").read_text()
@@ -87,7 +87,7 @@ def test_the_readmes_commands_give_what_it_shows(tmp_path):
     clone = copy_project(tmp_path / "clone")
     address = f"localhost:{free_port()}"
     variables = os.environ | {"PILLARD_LISTEN": address, "PILLARD_CACHE_DIR": str(tmp_path / "cache")}
-    variables["PATH"] = f"{BINARY.parent}:{variables['PATH']}"
+    (clone / "target").symlink_to(TARGET)
     for words in [["init"], ["add", "--all"], ["commit", "--message=all"]]:
         run("git", "-c", "user.name=test", "-c", "user.email=test@example.com", *words, cwd=clone)
     [serve] = re.findall(r"^cargo run -- (.*?) +#", README, re.MULTILINE)
