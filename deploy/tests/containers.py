@@ -17,8 +17,8 @@ PILLARD, WITH_SALT, SALT_HOST = "pillard-test", "pillard-test:salt", "pillard-te
 BUILD_ARGUMENTS = {"BUILD_IMAGE": BUILDER, "BASE_IMAGE": BASE, "PROFILE": "dev"}
 CARGO_HOME = Path(os.environ.get("CARGO_HOME", Path.home() / ".cargo"))
 
-# Stands in for Rust's image. It has the dependencies as this machine has compiled them, and Cargo takes them for up to
-# date if their source is at the same path. So the image's build compiles only pillard itself.
+# This stands in for Rust's image, and includes the dependencies that this machine has already compiled. Cargo reuses them
+# only if CARGO_HOME is the same path as here. The image's build then compiles only pillard itself.
 BUILDER_FILE = f"""
 FROM {BASE}
 RUN apt-get update && apt-get install --yes --no-install-recommends gcc g++ libc6-dev make

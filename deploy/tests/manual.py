@@ -4,7 +4,7 @@ import re
 
 
 def steps_of(page):
-    """Each `sh` block, with the `text` block that follows it at once, or None."""
+    """Returns a pair for each `sh` block: its commands, and the output in the `text` block after it or None."""
     blocks = re.finditer(
         r"^```sh\n(.*?)^```\n(?:\n```text\n(.*?)^```\n)?", page.read_text(), re.DOTALL | re.MULTILINE
     )

@@ -49,7 +49,7 @@ def eventually(has_happened, explain=str, seconds=120):
 def copy_compiled_dependencies(target):
     """Makes a Cargo target directory in which a `dev` build has only pillard itself left to compile."""
     messages = run("cargo", "build", "--locked", "--message-format=json", cwd=PROJECT).splitlines()
-    # The name of each file of one compiled unit has that unit's hash.
+    # Cargo ends the name of each artifact with a hash, by which the dependencies' files can be told from all others.
     of_dependencies = [line for line in messages if '"package_id":"registry+' in line]
     hashes = set(re.findall(r"-([0-9a-f]{16})\b", "".join(of_dependencies)))
     for name in [".fingerprint", "build", "deps"]:

@@ -48,7 +48,7 @@ class Host:
         self.container = boot_container(network, SALT_HOST, "", *options)
 
     def attempt(self, script):
-        """The result's `stdout` has both outputs."""
+        """Runs a script that may fail. Its standard error is merged into the result's `stdout`."""
         command = ["timeout", "1200", "bash", "-ec", f"exec 2>&1\n{script}"]
         return docker("exec", "--workdir=/root", self.container, *command, check=False)
 
@@ -178,7 +178,8 @@ def test_the_tutorials_commands_give_what_it_shows(master, network, packages):
 
     steps = steps_of(PROJECT / "docs/tutorial.md")
     assert sum(shown is not None for _, shown in steps) >= 6
-    # The reader has one shell. A step that shows its output may fail, since some show an error.
+    # All steps run in one shell, as the reader's do. Where the page shows a step's output, only that is checked and
+    # not the exit status, because some steps are meant to fail.
     marker = "== the step has ended =="
     scripts = [f"set {'+e' if shown else '-e'}\n{script}echo {marker}\n" for script, shown in steps]
     outputs = master.shell("".join(scripts)).split(marker)[:-1]
