@@ -47,8 +47,11 @@ def is_free(port: int, address: str) -> bool:
     return not is_listening(port, address)
 
 
-def eventually(has_happened: Callable[[], object], seconds: float = 90) -> None:
-    """For what happens in the background. Never use it for what a job must see at once."""
+def eventually(has_happened: Callable[[], object], seconds: float = 240) -> None:
+    """For what happens in the background. Never use it for what a job must see at once.
+
+    The default deadline only ends a test that hangs, so it allows for a very busy machine.
+    """
     end = time.monotonic() + seconds
     while not has_happened():
         if time.monotonic() > end:
@@ -151,6 +154,9 @@ class Site:
             self.configure_master(settings, name)
         self._start(name, *self.command("salt-master", master=name))
         eventually(lambda: is_listening(self.ports["return"], MASTERS[name][0]))
+        # The port opens before the workers are ready, and until then each sign-in of a minion times out.
+        ping = self.command("salt", "--timeout=60", "nobody", "test.ping", master=name)
+        eventually(lambda: "No minions matched" in self.run(*ping).stdout)
 
     def start_minion(self, settings: dict[str, Any], awaited_master: str | None = "master") -> None:
         self.write("salt/minion", self._minion_options(self.minion, "minion") | settings)

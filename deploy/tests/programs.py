@@ -37,8 +37,11 @@ def need(*programs):
         leave_out(f"this needs {' and '.join(missing)}; see CONTRIBUTING.md")
 
 
-def eventually(has_happened, explain=str, seconds=120):
-    """For what happens in the background. Never use it for what a read must see at once."""
+def eventually(has_happened, explain=str, seconds=240):
+    """For what happens in the background. Never use it for what a read must see at once.
+
+    The default deadline only ends a test that hangs, so it allows for a very busy machine.
+    """
     deadline = time.monotonic() + seconds
     while not (result := has_happened()):
         assert time.monotonic() < deadline, f"it did not happen in {seconds} s\n{explain()}"

@@ -87,7 +87,7 @@ def test_it_tries_again_when_the_master_could_not_answer(site):
     eventually(lambda: site.ask_pillard("/status")["counts"]["waiting"] == 0)
     site.start_master()
     site.await_minion()
-    eventually(lambda: site.get("app:n") == n, seconds=180)
+    eventually(lambda: site.get("app:n") == n)
 
 
 def test_it_follows_after_sleeping_through_a_restart(site):

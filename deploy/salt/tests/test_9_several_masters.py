@@ -146,4 +146,4 @@ def test_the_engine_outlives_a_start_without_a_master_and_ends_with_the_daemon(s
     eventually(lambda: waiting_reads(site))
     site.terminate("minion")
     # The daemon of Salt 3007 stays until its last jobs have given up on returning.
-    eventually(lambda: not waiting_reads(site), seconds=240)
+    eventually(lambda: not waiting_reads(site))

@@ -17,7 +17,7 @@ def site(example):
     for minion in ALL[1:]:
         example.start_other_minion(minion, settings)
     example.start_minion(settings)
-    eventually(lambda: example.rollout("0") == (0, {"current": ALL}), seconds=180)
+    eventually(lambda: example.rollout("0") == (0, {"current": ALL}))
     return example
 
 
