@@ -55,7 +55,7 @@ fn service_families(
             (
                 "pillard_unshared_hooks",
                 cluster.unshared_hooks,
-                "Repositories with a hook that only this replica knows of.",
+                "Repositories with a webhook that only this replica knows of.",
             ),
         ]
     });

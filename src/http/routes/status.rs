@@ -81,7 +81,7 @@ struct Valkey {
     address: String,
     /// Why this replica is cut off. Null while it is not.
     last_error: Option<String>,
-    /// For how many repositories it has taken a hook that the other replicas cannot know of.
+    /// For how many repositories it has received a webhook that the other replicas cannot know of.
     unshared_hooks: usize,
 }
 

@@ -73,31 +73,31 @@ macro_rules! hook_route {
 }
 
 hook_route! {
-    /// Take a GitLab push, tag or system hook
+    /// Receive a GitLab webhook or system hook
     ///
     /// Proved by `X-Gitlab-Token`, or by `webhook-signature` with a signing token.
     post_gitlab_hook, "/hooks/gitlab", Forge::GitLab
 }
 hook_route! {
-    /// Take a GitHub hook
+    /// Receive a GitHub webhook
     ///
     /// Proved by `X-Hub-Signature-256`.
     post_github_hook, "/hooks/github", Forge::GitHub
 }
 hook_route! {
-    /// Take a Gitea or Forgejo hook
+    /// Receive a Gitea or Forgejo webhook
     ///
     /// Proved by `X-Gitea-Signature` or `X-Forgejo-Signature`.
     post_gitea_hook, "/hooks/gitea", Forge::Gitea
 }
 hook_route! {
-    /// Take a hook of Bitbucket Cloud or Data Center
+    /// Receive a Bitbucket Cloud or Data Center webhook
     ///
     /// Proved by `X-Hub-Signature`.
     post_bitbucket_hook, "/hooks/bitbucket", Forge::Bitbucket
 }
 hook_route! {
-    /// Take the news of a push from any program
+    /// Receive a webhook for a push from any program
     ///
     /// Proved by `Authorization: Bearer` and the webhook secret. The fields may also be in the query.
     post_plain_hook, "/hooks/plain", Forge::Plain,
@@ -132,11 +132,11 @@ fn announce(service: &Service, forge: Forge, headers: &HeaderMap, query: &str, b
     if !secrets.iter().any(|secret| forge.authenticates(secret, headers, body, &json)) {
         return Err(Problem::new(
             Code::Unauthenticated,
-            "the hook does not prove the secret; give it the value of `webhook_secret`",
+            "the webhook does not prove that it knows the secret; give it the value of `webhook_secret`",
         ));
     }
     let not_json =
-        || Problem::bad_request("the body is not a forge's JSON; set the hook's content type to JSON");
+        || Problem::bad_request("the body is not a forge's JSON; set the webhook's content type to JSON");
     let payload = match forge {
         Forge::Plain => PlainHook::parse(query, body)
             .and_then(|hook| hook.into_payload(service.webhooks.remote_urls()))

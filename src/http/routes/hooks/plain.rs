@@ -31,7 +31,7 @@ impl PlainHook {
                 }
             };
             if field.replace(value.into_owned()).is_some() {
-                return Err("a field is given twice; send one hook for each push");
+                return Err("a field is given twice; send one webhook for each push");
             }
         }
         Ok(hook)
@@ -58,7 +58,7 @@ impl PlainHook {
         let mut urls = remotes;
         if urls.is_empty() {
             return Err(
-                "this server has no git remote; add one to `ext_pillar`, or send the hook to another server",
+                "this server has no git remote; add one to `ext_pillar`, or send the webhook to another server",
             );
         }
         if let Some(repository) = self.repository.as_deref().map(without_login) {
