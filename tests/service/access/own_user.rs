@@ -51,7 +51,10 @@ fn another_user_gets_only_the_probes_the_metrics_and_the_hooks() {
         for path in ["/healthz", "/readyz", "/metrics"] {
             assert_eq!(ask_as(NOBODY, &server, "GET", path).0, "200");
         }
-        assert_mentions(&ask_as(NOBODY, &server, "POST", "/hooks/gitlab").1, &["does not prove the secret"]);
+        assert_mentions(
+            &ask_as(NOBODY, &server, "POST", "/hooks/gitlab").1,
+            &["does not prove that it knows the secret"],
+        );
     }
     let server = site.serve_with(&[("PILLARD_AUTH", "none")]);
     assert_mentions(&ask_as(NOBODY, &server, "GET", "/minions/web1/pillar").1, &["marker-of-web1"]);
