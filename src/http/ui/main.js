@@ -147,6 +147,8 @@ addEventListener("hashchange", async () => {
   if (shown.view !== before.view) forgetViews();
   markChosenMinion();
   await loadView();
+  // The pillar can be shown before the list of minions has loaded, so the user may already be working in it.
+  if (byId("pillar").contains(document.activeElement)) return;
   if (shown.id && shown.id !== before.id) byId("pillar-title").focus();
 });
 addEventListener("keydown", (event) => {
